@@ -28,7 +28,7 @@ from turnbackd.storage.entries import File
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.watching.records import Change
-from turnbackd.workspace.workspace import TABLES
+from turnbackd.workspace.writer import TABLES
 
 FILES = 80_000
 FILES_PER_FOLDER = 20

@@ -9,7 +9,7 @@ from tests.formats.write_store import STORES
 from tests.support.stores import alter_journal, run_sql
 from tests.support.trees import read_tree
 from turnback import __version__
-from turnbackd.workspace.registry import folder_name
+from turnbackd.workspace.threads.registry import folder_name
 
 
 def unpack(archive, box):

@@ -11,7 +11,7 @@ from turnbackd.control.server import MAX_CONNECTIONS
 from turnbackd.settings.model import Settings
 from turnbackd.watching.dirty import MAX_DIRTY_PATHS, DirtyPaths
 from turnbackd.watching.reading import HashOnly
-from turnbackd.workspace import registry
+from turnbackd.workspace.threads import registry
 
 MIB = 1024**2
 

@@ -14,7 +14,7 @@ from turnbackd.maintenance.keeper import Keeper
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 
 class Clock:

@@ -9,8 +9,8 @@ from turnbackd.maintenance.holding import hold_through
 from turnbackd.maintenance.keeper import Keeper
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.shared import Shared
+from turnbackd.workspace.threads.registry import Registry
 
 
 def collect_a_year_from_now(user):

@@ -23,12 +23,12 @@ from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import SNAPSHOT_PATIENCE_S, Request, do, give_snapshot_time
 from turnbackd.history.activity import SessionKey
 from turnbackd.shell.places import Places
-from turnbackd.workspace.manual import foresee
-from turnbackd.workspace.sessions import Speaker
-from turnbackd.workspace.stop_gate import Judged, StopGate
-from turnbackd.workspace.verifying import Caller
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.checks.running import Caller
+from turnbackd.workspace.checks.stop_gate import Judged, StopGate
+from turnbackd.workspace.recording.command_effects import effects_of
+from turnbackd.workspace.recording.sessions import Sender
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 # What is left of a hook's time for the step itself, after waiting for a first snapshot.
 _STEP_S = 0.7
@@ -42,16 +42,16 @@ class Answer(NamedTuple):
     advice: Advice | None = None
 
 
-async def begin_turn(worker: Worker, speaker: Speaker, label: str, deadline: float | None = None) -> Answer:
+async def begin_turn(worker: Worker, sender: Sender, label: str, deadline: float | None = None) -> Answer:
     await give_snapshot_time(worker, _within(SNAPSHOT_PATIENCE_S, deadline))
-    turn, notice = await do(worker, lambda workspace: workspace.sessions.begin_turn(speaker, label))
+    turn, notice = await do(worker, lambda workspace: workspace.sessions.begin_turn(sender, label))
     return Answer(turn, Reply(context=notice or ""))
 
 
 async def begin_call(
     request: Request,
     worker: Worker,
-    speaker: Speaker,
+    sender: Sender,
     call: CallBegin,
     deadline: float | None = None,
     *,
@@ -62,11 +62,11 @@ async def begin_call(
     reply = Reply(decision=verdict.decision, reason=verdict.reason)
 
     async def record() -> Answer:
-        turn = await record_call(request, worker, speaker, call, deadline)
+        turn = await record_call(request, worker, sender, call, deadline)
         if not verdict.hits:
             return Answer(turn)
         findings = await do(
-            worker, lambda workspace: call_audit.record_verdict(workspace, speaker.key, call, verdict)
+            worker, lambda workspace: call_audit.record_verdict(workspace, sender.key, call, verdict)
         )
         return Answer(turn, reply, findings=findings)
 
@@ -152,20 +152,20 @@ async def resolved(request: Request, worker: Worker | None, call: CallBegin, cwd
 
 
 async def record_call(
-    request: Request, worker: Worker, speaker: Speaker, call: CallBegin, deadline: float | None
+    request: Request, worker: Worker, sender: Sender, call: CallBegin, deadline: float | None
 ) -> TurnId:
     """Only opens the call. That is all that is done in the other workspaces that a call reaches into."""
     patience_left_s = worker.started_at + SNAPSHOT_PATIENCE_S - time.monotonic()
     await give_snapshot_time(worker, _within(patience_left_s, deadline))
     subject = call.command or (call.url if call.kind == "http" else None)
-    foresight = None
+    effects = None
     if call.kind == "shell" and call.command:
         places = Places(worker.root, os.path.realpath(request.services.shared.home))
-        foresight = await asyncio.to_thread(foresee, call.command, call.workdir or worker.root, places)
+        effects = await asyncio.to_thread(effects_of, call.command, call.workdir or worker.root, places)
     turn, _ = await do(
         worker,
         lambda workspace: workspace.sessions.begin_call(
-            speaker, call.call, call.tool, call.kind or "other", call.paths, subject, deadline, foresight
+            sender, call.call, call.tool, call.kind or "other", call.paths, subject, deadline, effects
         ),
     )
     return turn.began.turn

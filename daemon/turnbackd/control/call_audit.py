@@ -13,8 +13,8 @@ from turnbackd.audit.rule import Hit, guarded
 from turnbackd.checks.guard import manifest_writes
 from turnbackd.history.activity import SessionKey
 from turnbackd.history.attribution import NAMING_KINDS
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 
 class Reading(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from turnbackd.checks.manifest import Check
 from turnbackd.control.request import Request
-from turnbackd.workspace.verifying import Caller
+from turnbackd.workspace.checks.running import Caller
 
 T = TypeVar("T")
 

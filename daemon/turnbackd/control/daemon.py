@@ -25,8 +25,8 @@ from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import format_time
 from turnbackd.tasks.manager import Tasks
-from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.shared import Shared
+from turnbackd.workspace.threads.registry import Registry
 
 if TYPE_CHECKING:
     from turnbackd.control.upkeep import Upkeep

@@ -34,10 +34,10 @@ from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.history.activity import OpenTurn
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.records import EndReason
-from turnbackd.workspace.hook_trail import note_drop
-from turnbackd.workspace.processes import agent_process
-from turnbackd.workspace.sessions import Speaker
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.recording.hook_trail import note_drop
+from turnbackd.workspace.recording.processes import agent_process
+from turnbackd.workspace.recording.sessions import Sender
+from turnbackd.workspace.threads.worker import Worker
 
 # Redaction looks this far past what a label keeps.
 _REMEMBERED_PROMPT = 10_000
@@ -90,7 +90,7 @@ class HookedSession:
         conversation.turns = {}
         if worker is None:
             return Reply()
-        answer = await agent_steps.begin_turn(worker, self._speaker(worker), prompt, self._deadline)
+        answer = await agent_steps.begin_turn(worker, self._sender(worker), prompt, self._deadline)
         self._remember_turn(worker, answer.turn)
         return answer.reply
 
@@ -104,12 +104,12 @@ class HookedSession:
             return Reply()
         first, *others = workers
         answer = await agent_steps.begin_call(
-            self._request, first, self._speaker(first), call, self._deadline, can_ask=self._can_ask
+            self._request, first, self._sender(first), call, self._deadline, can_ask=self._can_ask
         )
         self._remember_turn(first, answer.turn)
         for worker in others if answer.reply.decision != "deny" else ():
             turn = await agent_steps.record_call(
-                self._request, worker, self._speaker(worker), call, self._deadline
+                self._request, worker, self._sender(worker), call, self._deadline
             )
             self._remember_turn(worker, turn)
         return answer.reply
@@ -195,12 +195,12 @@ class HookedSession:
             and (turn := workspace.recorder.activity.sessions.get(self._key))
         }
 
-    def _speaker(self, worker: Worker) -> Speaker:
+    def _sender(self, worker: Worker) -> Sender:
         conversation = self._conversation
         resumes = (
             conversation.turns.get(worker.root) if conversation.continues_prompt(self._message) else None
         )
-        return Speaker(self._key, self._process, self._request.lineage, conversation.label, resumes)
+        return Sender(self._key, self._process, self._request.lineage, conversation.label, resumes)
 
     def _remember_turn(self, worker: Worker, turn: TurnId | None) -> None:
         if turn and self._conversation.label is not None:

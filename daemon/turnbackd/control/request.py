@@ -18,11 +18,11 @@ from turnbackd.history.attribution import WINDOW_KINDS
 from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.keeper import Keeper
 from turnbackd.tasks.manager import Tasks
-from turnbackd.workspace.processes import lineage
-from turnbackd.workspace.registry import Registry
+from turnbackd.workspace.recording.processes import lineage
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 T = TypeVar("T")
 

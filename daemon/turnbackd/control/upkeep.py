@@ -6,8 +6,8 @@ import time
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from turnbackd.maintenance.keeper import Keeper
-from turnbackd.workspace.registry import Registry
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.threads.worker import Worker
 
 _CHECK_S = 30
 

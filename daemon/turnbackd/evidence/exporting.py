@@ -25,8 +25,8 @@ from turnbackd.history.tasks import names_task
 from turnbackd.storage.records import Logged, format_time
 from turnbackd.watching.coverage import PACKS_FOLDER
 from turnbackd.watching.tree import is_within
-from turnbackd.workspace.exports import Exported, latest_exports
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.recording.exports import Exported, latest_exports
+from turnbackd.workspace.threads.worker import Worker
 
 
 def export(

@@ -26,8 +26,8 @@ from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.storage.records import format_time
 from turnbackd.tasks.check_scripts import check_altered_by
 from turnbackd.tasks.review import scripts_before
-from turnbackd.workspace.checking import Survey
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.recording.check_results import Survey
+from turnbackd.workspace.writer import Workspace
 
 
 def gather(

@@ -12,8 +12,8 @@ from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.tasks.manager import Tasks
 from turnbackd.tasks.saving import as_it_stands
-from turnbackd.workspace.verifying import survey
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.checks.running import survey
+from turnbackd.workspace.threads.worker import Worker
 
 # It passed in its worktree, but not where it was to be applied.
 _REFUSED_AT_HOME = ("rolled_back", "rollback_failed")

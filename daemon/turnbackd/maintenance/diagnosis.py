@@ -18,7 +18,7 @@ from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
 from turnbackd.watching.volumes import file_system_type, is_remote
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 _INOTIFY = Path("/proc/sys/fs/inotify")
 # Editors and build tools draw on the same limits.

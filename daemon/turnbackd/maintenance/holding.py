@@ -13,9 +13,9 @@ from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, snapshot_of
 from turnbackd.watching.tree import Tree
-from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.workspace import TABLES, Workspace
+from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.writer import TABLES, Workspace
 
 T = TypeVar("T")
 # Runs a job on the workspace's worker, and returns its result.

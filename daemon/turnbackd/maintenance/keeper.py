@@ -15,7 +15,7 @@ from turnbackd.maintenance.holding import Hold, LetGo
 from turnbackd.maintenance.policy import DAY_S
 from turnbackd.maintenance.room import TIGHT, Room
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.worker import as_failure
+from turnbackd.workspace.threads.worker import as_failure
 
 _ROUTINE_S = DAY_S / 4
 # A daemon that has just started has better things to do.

@@ -25,11 +25,11 @@ from turnbackd.tasks.work import Work
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.tree import ancestors
-from turnbackd.workspace.present import WorkspacePresent
-from turnbackd.workspace.turns import redact_label
-from turnbackd.workspace.verifying import Caller
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.checks.running import Caller
+from turnbackd.workspace.recording.turns import redact_label
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.undo.present import WorkspacePresent
+from turnbackd.workspace.writer import Workspace
 
 _NAMED = 5
 _ACTIONS: dict[Action, Action] = {"restore": "update", "recreate": "create"}

@@ -21,7 +21,7 @@ from turnbackd.tasks.saving import now
 from turnbackd.tasks.worktree import repository_of
 from turnbackd.text.secrets import redact
 from turnbackd.watching.tree import is_within, workspace_path
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 FINDINGS_GOAL = "Fix the approved findings"
 _GOAL_LENGTH = 1000

@@ -23,9 +23,9 @@ from turnbackd.tasks.reporting import with_latest_round
 from turnbackd.tasks.review import Review, Workers, outcomes, review, verify
 from turnbackd.tasks.rounds import Launch, run_round
 from turnbackd.tasks.saving import save
-from turnbackd.workspace.processes import process_of
-from turnbackd.workspace.verifying import Caller
-from turnbackd.workspace.worker import Worker, as_failure
+from turnbackd.workspace.checks.running import Caller
+from turnbackd.workspace.recording.processes import process_of
+from turnbackd.workspace.threads.worker import Worker, as_failure
 
 _REMEMBERED_NOTICES = 500
 

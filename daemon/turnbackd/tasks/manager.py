@@ -20,9 +20,9 @@ from turnbackd.tasks.reporting import cut_short
 from turnbackd.tasks.review import Workers
 from turnbackd.tasks.rounds import prompt_file
 from turnbackd.tasks.saving import load, save
-from turnbackd.workspace.processes import is_alive
-from turnbackd.workspace.registry import Registry
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.recording.processes import is_alive
+from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.threads.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -28,10 +28,10 @@ from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.tasks.check_scripts import scripts_of
 from turnbackd.tasks.work import Bounds, Work, allowing
 from turnbackd.text.secrets import find_secrets
-from turnbackd.workspace.checking import Survey
-from turnbackd.workspace.verifying import Caller, run_checks, survey
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.checks.running import Caller, run_checks, survey
+from turnbackd.workspace.recording.check_results import Survey
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 # Past this many, the rest of a task's breaches are one finding.
 _MAX_BREACHES = 100

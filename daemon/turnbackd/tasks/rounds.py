@@ -14,9 +14,9 @@ from turnbackd.history.queries import History
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage.disk import trying_to
 from turnbackd.tasks.agents import Agent, secret_values
-from turnbackd.workspace.processes import process_of
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.recording.processes import process_of
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 _KEPT_OUTPUT_CHARS = 4000
 

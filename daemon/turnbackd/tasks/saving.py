@@ -8,8 +8,8 @@ from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task, TaskLog, task_id
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage.records import format_time
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 _IN_THE_WORKSPACE = ("applied", "applied_unverified", "rollback_failed")
 

@@ -13,7 +13,7 @@ from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.tree import disk_path
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 # We hold no copy of these, yet they are part of the project.
 _COPIED_FROM_DISK = (Reason.TOO_LARGE, Reason.EXCLUDED)

@@ -10,7 +10,7 @@ from turnbackd.settings.last_good import LastGood
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.workspace.right_of_way import RightOfWay
+from turnbackd.workspace.priority import JobPriority
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Shared:
     disk: Disk
     store: ObjectStore
     clock: Callable[[], float] = time.time
-    right_of_way: RightOfWay = field(default_factory=RightOfWay)
+    priority: JobPriority = field(default_factory=JobPriority)
 
     def settings(self, root: str | None = None, directory: Path | None = None) -> SettingsSource:
         """The user's, with those of the project at `root`. `directory` holds its state, if it has any."""

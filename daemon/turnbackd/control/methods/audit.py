@@ -29,8 +29,8 @@ from turnbackd.git.repository import project_root
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.shell.places import Places
-from turnbackd.workspace.health import as_problem
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.health import as_problem
+from turnbackd.workspace.writer import Workspace
 
 # A finding may hold a path, a message and a command, and a page may hold each finding twice.
 _PAGE_FINDINGS = PAGE_ITEMS // 4

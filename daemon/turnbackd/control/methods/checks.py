@@ -26,10 +26,10 @@ from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.git.repository import project_root
 from turnbackd.storage.disk import trying_to
-from turnbackd.workspace.checking import Survey
-from turnbackd.workspace.health import as_problem
-from turnbackd.workspace.verifying import run_checks
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.checks.running import run_checks
+from turnbackd.workspace.recording.check_results import Survey
+from turnbackd.workspace.threads.health import as_problem
+from turnbackd.workspace.writer import Workspace
 
 
 @method("init", user_only="write the checks that verify its own work")

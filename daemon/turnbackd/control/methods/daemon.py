@@ -19,10 +19,10 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.control.request import Request, Services, catch_up
 from turnbackd.control.table import METHODS, method
 from turnbackd.settings.model import Settings
-from turnbackd.workspace.health import as_problem, problems_of, status_of, summary_of
-from turnbackd.workspace.hook_trail import drop_problems
-from turnbackd.workspace.processes import lineage
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.recording.hook_trail import drop_problems
+from turnbackd.workspace.recording.processes import lineage
+from turnbackd.workspace.threads.health import as_problem, problems_of, status_of, summary_of
+from turnbackd.workspace.threads.worker import Worker
 
 
 @method("hello")

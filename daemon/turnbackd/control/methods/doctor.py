@@ -5,9 +5,9 @@ import asyncio
 from turnback.protocol.doctor import Diagnosis, DoctorParams, DoctorResult
 from turnbackd.control.request import Request, Services, catch_up, do
 from turnbackd.control.table import method
-from turnbackd.workspace.health import failures_of
-from turnbackd.workspace.hook_trail import drop_problems
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.recording.hook_trail import drop_problems
+from turnbackd.workspace.threads.health import failures_of
+from turnbackd.workspace.threads.worker import Worker
 
 
 @method("doctor")

@@ -26,8 +26,8 @@ from turnbackd.control.table import METHODS, method
 from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
 from turnbackd.storage.disk import trying_to
-from turnbackd.workspace.exports import latest_exports
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.recording.exports import latest_exports
+from turnbackd.workspace.writer import Workspace
 
 if TYPE_CHECKING:
     from turnbackd.evidence.selection import Selection

@@ -31,8 +31,8 @@ from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline, call_info
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.watching.tree import is_within
-from turnbackd.workspace.past import content_before
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.undo.past import content_before
+from turnbackd.workspace.writer import Workspace
 
 _LOG_SCAN_PATIENCE_S = 0.04
 _SHOW_SCAN_PATIENCE_S = 2.0

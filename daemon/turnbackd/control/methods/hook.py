@@ -18,8 +18,8 @@ from turnbackd.control.hooked_session import HookedSession
 from turnbackd.control.request import Request
 from turnbackd.control.table import method
 from turnbackd.history.activity import SessionKey
-from turnbackd.workspace.health import failures_of, is_want_of_room
-from turnbackd.workspace.hook_trail import note_drop, note_heard
+from turnbackd.workspace.recording.hook_trail import note_drop, note_heard
+from turnbackd.workspace.threads.health import failures_of, is_want_of_room
 
 # Anything larger is read off the event loop, so that it holds up no other agent.
 _SMALL_PAYLOAD = 256 * 1024

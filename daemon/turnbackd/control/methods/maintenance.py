@@ -19,7 +19,7 @@ from turnbackd.control.table import method
 from turnbackd.history.records import Forgotten
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.watching.tree import workspace_path
-from turnbackd.workspace.health import as_problem
+from turnbackd.workspace.threads.health import as_problem
 
 
 @method("gc", user_only="delete history")

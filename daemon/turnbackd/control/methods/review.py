@@ -31,7 +31,7 @@ from turnbackd.storage.entries import File, Unprotected
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.patch import unified
 from turnbackd.text.secrets import find_secrets
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 T = TypeVar("T")
 

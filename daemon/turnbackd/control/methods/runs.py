@@ -16,9 +16,9 @@ from turnbackd.agents.events import CallBegin
 from turnbackd.control import call_audit
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
-from turnbackd.workspace.health import problems_of
-from turnbackd.workspace.processes import process_of
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.recording.processes import process_of
+from turnbackd.workspace.threads.health import problems_of
+from turnbackd.workspace.writer import Workspace
 
 
 @method("checkpoint")

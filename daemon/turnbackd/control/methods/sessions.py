@@ -21,14 +21,14 @@ from turnbackd.control import agent_steps
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.history.activity import SessionKey
-from turnbackd.workspace.processes import process_of
-from turnbackd.workspace.sessions import Speaker
+from turnbackd.workspace.recording.processes import process_of
+from turnbackd.workspace.recording.sessions import Sender
 
 
 @method("turn.begin")
 async def begin_turn(request: Request, params: TurnBeginParams) -> TurnBeginResult:
     worker = await request.worker_for_agent(params.workspace)
-    answer = await agent_steps.begin_turn(worker, _speaker(request, params), params.label or "")
+    answer = await agent_steps.begin_turn(worker, _sender(request, params), params.label or "")
     assert answer.turn
     return TurnBeginResult(turn=answer.turn, context=answer.reply.context or None)
 
@@ -62,7 +62,7 @@ async def begin_call(request: Request, params: CallBeginParams) -> CallBeginResu
     )
     call = await agent_steps.resolved(request, worker, call, params.workspace)
     answer = await agent_steps.begin_call(
-        request, worker, _speaker(request, params), call, can_ask=params.can_ask
+        request, worker, _sender(request, params), call, can_ask=params.can_ask
     )
     assert answer.turn
     return CallBeginResult(
@@ -106,5 +106,5 @@ def _key(params: SessionParams) -> SessionKey:
     return SessionKey(params.agent, params.session)
 
 
-def _speaker(request: Request, params: SessionParams) -> Speaker:
-    return Speaker(_key(params), process_of(params.pid), request.lineage)
+def _sender(request: Request, params: SessionParams) -> Sender:
+    return Sender(_key(params), process_of(params.pid), request.lineage)

@@ -17,13 +17,13 @@ from turnback.protocol.settings import (
 )
 from turnbackd.audit.catalogue import RULES
 from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
+from turnbackd.control.editable_file import EditableFile
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.settings.document import bad_config, read_toml, values_in
 from turnbackd.settings.model import RuleId
-from turnbackd.workspace.configuring import EditableFile
-from turnbackd.workspace.health import as_problem
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.health import as_problem
+from turnbackd.workspace.writer import Workspace
 
 
 @method("settings.read")

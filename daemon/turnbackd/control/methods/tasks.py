@@ -35,8 +35,8 @@ from turnbackd.tasks.agents import known_agents
 from turnbackd.tasks.review import findings_of
 from turnbackd.tasks.saving import as_it_stands, load
 from turnbackd.text.secrets import redact
-from turnbackd.workspace.verifying import Caller
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.checks.running import Caller
+from turnbackd.workspace.threads.worker import Worker
 
 _FOLLOW_INTERVAL_S = 0.05
 _HEARTBEAT_S = 1.0

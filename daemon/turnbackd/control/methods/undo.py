@@ -9,7 +9,7 @@ from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams
 from turnbackd.control.pages import PAGE_ITEMS
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
-from turnbackd.workspace.undoing import Choose
+from turnbackd.workspace.undo.undoing import Choose
 
 R = TypeVar("R", bound=Report)
 

@@ -9,7 +9,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.control.request import Request, catch_up
 from turnbackd.control.table import method
 from turnbackd.storage.entries import Reason
-from turnbackd.workspace.health import problems_of, summary_of
+from turnbackd.workspace.threads.health import problems_of, summary_of
 
 
 @method("watch")

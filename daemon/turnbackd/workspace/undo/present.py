@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from turnbackd.storage.entries import Entry
 from turnbackd.watching.tree import disk_path, join
-from turnbackd.workspace.recorder import Recorder
+from turnbackd.workspace.recording.recorder import Recorder
 
 
 class WorkspacePresent:

@@ -17,7 +17,7 @@ from turnbackd.history.queries import History
 from turnbackd.settings.source import SettingsSource
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
-from turnbackd.workspace.recorder import Recorder
+from turnbackd.workspace.recording.recorder import Recorder
 
 _NAMED_CHANGES = 5
 # For a run that may have read other content than it began and ended with. No digest equals it.

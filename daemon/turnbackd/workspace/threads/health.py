@@ -13,8 +13,8 @@ from turnback.protocol.daemon import (
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.capture import too_many_files
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 _LISTED_PATHS = 1000
 _LISTED_DAMAGE = 5

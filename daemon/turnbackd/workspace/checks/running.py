@@ -11,8 +11,8 @@ from turnbackd.checks.manifest import Check
 from turnbackd.checks.output import Output
 from turnbackd.checks.runner import run_command
 from turnbackd.checks.trust import toolchain_variables
-from turnbackd.workspace.checking import Survey
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.recording.check_results import Survey
+from turnbackd.workspace.threads.worker import Worker
 
 _WAIT_S = 0.05
 # Checks of one workspace share its build folders, so they take turns.

@@ -15,8 +15,8 @@ from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Shortfall
 from turnbackd.watching.tree import parent_of
-from turnbackd.workspace.guests import Guests
-from turnbackd.workspace.turns import Turns
+from turnbackd.workspace.recording.guests import Guests
+from turnbackd.workspace.recording.turns import Turns
 
 _CHOSEN_REASONS = (Reason.DERIVED, Reason.EXCLUDED, Reason.OTHER_WORKSPACE, Reason.TURNBACK)
 

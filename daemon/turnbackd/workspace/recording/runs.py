@@ -8,9 +8,9 @@ from turnback.protocol.history import TurnKind
 from turnbackd.history.activity import OpenTurn, Run
 from turnbackd.history.records import COMMAND_LENGTH, EndReason, Process
 from turnbackd.text.secrets import redact_arguments
-from turnbackd.workspace.processes import is_alive
-from turnbackd.workspace.recorder import Recorder
-from turnbackd.workspace.turns import count_redactions, redact_label
+from turnbackd.workspace.recording.processes import is_alive
+from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.recording.turns import count_redactions, redact_label
 
 
 class Runs:

@@ -20,7 +20,7 @@ _EFFECTS_PER_CALL = 10
 _LISTED_EFFECTS = 1000
 
 
-class Foresight(NamedTuple):
+class CommandEffects(NamedTuple):
     """What the text of a shell command tells of its effects."""
 
     manual: tuple[str, ...] = ()
@@ -28,7 +28,7 @@ class Foresight(NamedTuple):
     writes: frozenset[str] = frozenset()
 
 
-def foresee(command: str, cwd: str, places: Places) -> Foresight:
+def effects_of(command: str, cwd: str, places: Places) -> CommandEffects:
     """Needs the whole command: the journal's copy is cut short, and `git push` tends to come last."""
     writes: set[str] = set()
 
@@ -42,7 +42,7 @@ def foresee(command: str, cwd: str, places: Places) -> Foresight:
     manual = [redact(message, LABEL_LENGTH).text for message in messages[:_EFFECTS_PER_CALL]]
     if unlisted := len(messages) - len(manual):
         manual.append(f"has {unlisted} more such effects")
-    return Foresight(tuple(manual), frozenset(writes))
+    return CommandEffects(tuple(manual), frozenset(writes))
 
 
 def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> list[ManualEffect]:
@@ -58,7 +58,7 @@ def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> l
 
 def _of_turn(history: History, turn: Turn, places: Places) -> Iterator[ManualEffect]:
     if turn.kind == "run" and (command := turn.began.command):
-        for message in foresee(command, places.workspace, places).manual:
+        for message in effects_of(command, places.workspace, places).manual:
             yield ManualEffect(turn=turn.id, tool="run", message=message, command=command)
     for call in reversed(history.calls(turn.number)):
         doubt = "" if call.outcome in ("ok", None) else f", if it got that far ({call.outcome})"

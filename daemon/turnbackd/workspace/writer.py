@@ -27,14 +27,14 @@ from turnbackd.watching.dirty import SETTLE_S, Boundary
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, save_tree, snapshot_of
 from turnbackd.watching.tree import Tree
 from turnbackd.workspace.auditing import Auditing
-from turnbackd.workspace.checking import Checking
-from turnbackd.workspace.exports import EXPORT_TABLES
-from turnbackd.workspace.recorder import Recorder
-from turnbackd.workspace.runs import Runs
-from turnbackd.workspace.sessions import Sessions
+from turnbackd.workspace.recording.check_results import Checking
+from turnbackd.workspace.recording.exports import EXPORT_TABLES
+from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.recording.runs import Runs
+from turnbackd.workspace.recording.sessions import Sessions
+from turnbackd.workspace.recording.turns import Turns
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.turns import Turns
-from turnbackd.workspace.undoing import Undoing
+from turnbackd.workspace.undo.undoing import Undoing
 
 log = logging.getLogger(__name__)
 

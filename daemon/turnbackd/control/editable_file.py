@@ -16,7 +16,7 @@ from turnbackd.settings.document import MAX_FILE_BYTES, bad_config
 from turnbackd.storage.disk import trying_to
 from turnbackd.text.files import read_regular
 from turnbackd.watching.tree import is_within
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 # The user's file is shared by all workspaces, and so by their workers.
 _SAVING = threading.Lock()

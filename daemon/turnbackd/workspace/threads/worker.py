@@ -15,7 +15,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.bulk import BulkWriter
 from turnbackd.storage.entries import File
 from turnbackd.watching.scan import Observation
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ class Worker:
         def pause() -> None:
             if self._stopping.is_set():
                 raise _stopped(self.root)
-            workspace.shared.right_of_way.give()
+            workspace.shared.priority.wait_for_jobs()
 
         if workspace.capture.has_tree:
             workspace.auditing.scan(lambda job: self.submit(lambda _: job()).result(), pause)
@@ -190,7 +190,7 @@ class Worker:
         if queued and queued[1].set_running_or_notify_cancel():
             job, future = queued
             try:
-                with workspace.shared.right_of_way.taken():
+                with workspace.shared.priority.running_job():
                     future.set_result(job(workspace))
             except Exception as error:
                 future.set_exception(error)

@@ -20,8 +20,8 @@ from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.tree import ancestors, is_within, workspace_path
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from turnbackd.checks.tables import CheckLog
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage.entries import File, Symlink
-from turnbackd.workspace.checking import Survey
-from turnbackd.workspace.verifying import Caller, run_checks, survey
-from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.checks.running import Caller, run_checks, survey
+from turnbackd.workspace.recording.check_results import Survey
+from turnbackd.workspace.threads.worker import Worker
 
 _STORED = (File, Symlink)
 _GIVING_UP = {

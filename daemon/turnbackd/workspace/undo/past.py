@@ -5,7 +5,7 @@ import os
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Directory, File, Symlink, Unprotected
-from turnbackd.workspace.workspace import Workspace
+from turnbackd.workspace.writer import Workspace
 
 
 def content_before(workspace: Workspace, named: str, turn_name: str) -> tuple[str, File | Symlink]:

@@ -26,11 +26,11 @@ from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Shortfall
 from turnbackd.watching.tree import ancestors
-from turnbackd.workspace.manual import manual_effects
-from turnbackd.workspace.present import WorkspacePresent
-from turnbackd.workspace.recorder import Recorder
-from turnbackd.workspace.sessions import Sessions
-from turnbackd.workspace.turns import redact_label
+from turnbackd.workspace.recording.command_effects import manual_effects
+from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.recording.sessions import Sessions
+from turnbackd.workspace.recording.turns import redact_label
+from turnbackd.workspace.undo.present import WorkspacePresent
 
 Choose = Callable[[Selector], Selection]
 

@@ -12,24 +12,24 @@ from contextlib import contextmanager
 _LONGEST_WAIT_S = 1.0
 
 
-class RightOfWay:
+class JobPriority:
     def __init__(self) -> None:
-        self._holders = 0
+        self._jobs = 0
         self._changed = threading.Condition()
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
+    def running_job(self) -> Iterator[None]:
         with self._changed:
-            self._holders += 1
+            self._jobs += 1
         try:
             yield
         finally:
             with self._changed:
-                self._holders -= 1
+                self._jobs -= 1
                 self._changed.notify_all()
 
-    def give(self) -> None:
+    def wait_for_jobs(self) -> None:
         """Call it between the steps of background work, holding no lock that a job needs."""
-        if self._holders:
+        if self._jobs:
             with self._changed:
-                self._changed.wait_for(lambda: not self._holders, _LONGEST_WAIT_S)
+                self._changed.wait_for(lambda: not self._jobs, _LONGEST_WAIT_S)

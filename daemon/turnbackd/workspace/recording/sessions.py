@@ -16,15 +16,15 @@ from turnbackd.history.records import COMMAND_LENGTH, CallBegan, EndReason, Name
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.tree import workspace_path
-from turnbackd.workspace.manual import Foresight
-from turnbackd.workspace.notices import undo_notice
-from turnbackd.workspace.processes import is_alive
-from turnbackd.workspace.recorder import Recorder
-from turnbackd.workspace.runs import Runs
-from turnbackd.workspace.turns import count_redactions, redact_label
+from turnbackd.workspace.recording.command_effects import CommandEffects
+from turnbackd.workspace.recording.notices import undo_notice
+from turnbackd.workspace.recording.processes import is_alive
+from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.recording.runs import Runs
+from turnbackd.workspace.recording.turns import count_redactions, redact_label
 
 
-class Speaker(NamedTuple):
+class Sender(NamedTuple):
     """The session that an event comes from."""
 
     key: SessionKey
@@ -45,14 +45,14 @@ class Sessions:
         self._runs = runs
         self._open = recorder.activity.sessions
 
-    def begin_turn(self, speaker: Speaker, label: str | None) -> tuple[TurnId, str | None]:
+    def begin_turn(self, sender: Sender, label: str | None) -> tuple[TurnId, str | None]:
         """Returns the turn, and what the agent should be told of undos since its last prompt."""
-        self._hear(speaker)
+        self._hear(sender)
         self._recorder.mark_boundary()
-        self._close(speaker.key, "next-prompt")
+        self._close(sender.key, "next-prompt")
         with self._ledger.index.reading() as database:
-            notice = undo_notice(History(database), speaker.key)
-        turn = self._open_turn(speaker, label or "")
+            notice = undo_notice(History(database), sender.key)
+        turn = self._open_turn(sender, label or "")
         self._ledger.flush()
         return turn.began.turn, notice
 
@@ -68,23 +68,23 @@ class Sessions:
 
     def begin_call(
         self,
-        speaker: Speaker,
+        sender: Sender,
         call: str,
         tool: str,
         kind: CallKind,
         paths: Sequence[str] = (),
         command: str | None = None,
         deadline: float | None = None,
-        foresight: Foresight | None = None,
+        effects: CommandEffects | None = None,
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
-        self._hear(speaker)
+        self._hear(sender)
         named = self.locate(paths, follow=kind != "delete")
         if _can_write(kind):
             self._recorder.checkpoint(Boundary.CALL, named)
         if kind in NAMING_KINDS:
             self._recorder.activity.end_saves(named)
-        turn = self._turn_for_call(speaker)
+        turn = self._turn_for_call(sender)
         turn.last_active = self._ledger.clock()
         if earlier := turn.calls.get(call):
             if (earlier.kind, earlier.paths, earlier.command) == (kind, frozenset(named), command):
@@ -98,11 +98,11 @@ class Sessions:
             kind=kind,
             paths=self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named)),
             command=line.text or None,
-            manual=list(foresight.manual) if foresight else [],
+            manual=list(effects.manual) if effects else [],
             redactions=count_redactions(line),
         )
         root = self._recorder.capture.root
-        writes = frozenset(workspace_path(root, path) for path in (foresight.writes if foresight else ()))
+        writes = frozenset(workspace_path(root, path) for path in (effects.writes if effects else ()))
         turn.calls[call] = OpenCall(
             self._ledger.add(began).seq, call, tool, kind, frozenset(named), command, writes
         )
@@ -139,9 +139,9 @@ class Sessions:
             yield
         finally:
             if key and turn and key not in self._open:
-                speaker = Speaker(key, turn.process, label=None if turn.began.by_gap else turn.began.label)
+                sender = Sender(key, turn.process, label=None if turn.began.by_gap else turn.began.label)
                 for call in calls:
-                    self.begin_call(speaker, call.id, call.tool, call.kind, sorted(call.paths), call.command)
+                    self.begin_call(sender, call.id, call.tool, call.kind, sorted(call.paths), call.command)
 
     def announce_save(self, path: str) -> None:
         """What the file holds so far is not the user's doing; what it holds next is."""
@@ -203,54 +203,54 @@ class Sessions:
         guests.keep_only(self._recorder.activity.claimed_paths())
         return list(map(NamedPath, paths))
 
-    def _hear(self, speaker: Speaker) -> None:
-        for run in self._runs.above(speaker.lineage):
+    def _hear(self, sender: Sender) -> None:
+        for run in self._runs.above(sender.lineage):
             if not run.sessions:
                 self._recorder.checkpoint(Boundary.CALL)
-            run.sessions.add(speaker.key)
+            run.sessions.add(sender.key)
 
-    def _turn_for_call(self, speaker: Speaker) -> OpenTurn:
-        turn = self._open.get(speaker.key)
-        if turn and speaker.process not in (None, turn.process):
+    def _turn_for_call(self, sender: Sender) -> OpenTurn:
+        turn = self._open.get(sender.key)
+        if turn and sender.process not in (None, turn.process):
             # The session was taken up by a new process. The old one's calls will never report.
             if turn.process and not is_alive(turn.process):
-                self._close(speaker.key, "gone")
-            turn.process = speaker.process
+                self._close(sender.key, "gone")
+            turn.process = sender.process
         return (
-            self._open.get(speaker.key)
-            or self._reopen_turn(speaker)
+            self._open.get(sender.key)
+            or self._reopen_turn(sender)
             or self._open_turn(
-                speaker,
-                speaker.label or "",
-                by_gap=speaker.label is None,
-                continued=speaker.label is not None,
+                sender,
+                sender.label or "",
+                by_gap=sender.label is None,
+                continued=sender.label is not None,
             )
         )
 
-    def _reopen_turn(self, speaker: Speaker) -> OpenTurn | None:
-        if speaker.resumes is None:
+    def _reopen_turn(self, sender: Sender) -> OpenTurn | None:
+        if sender.resumes is None:
             return None
         self._ledger.flush()
         with self._ledger.index.reading() as database:
             history = History(database)
-            turn = next(history.turns(kinds=["agent"], session=speaker.key), None)
-            if not turn or turn.id != speaker.resumes or history.was_taken_back(turn.number):
+            turn = next(history.turns(kinds=["agent"], session=sender.key), None)
+            if not turn or turn.id != sender.resumes or history.was_taken_back(turn.number):
                 return None
         self._ledger.add(TurnResumed(turn=turn.id))
-        self._open[speaker.key] = OpenTurn(turn.seq, turn.began, self._ledger.clock(), speaker.process)
-        return self._open[speaker.key]
+        self._open[sender.key] = OpenTurn(turn.seq, turn.began, self._ledger.clock(), sender.process)
+        return self._open[sender.key]
 
     def _open_turn(
-        self, speaker: Speaker, label: str, *, by_gap: bool = False, continued: bool = False
+        self, sender: Sender, label: str, *, by_gap: bool = False, continued: bool = False
     ) -> OpenTurn:
         redacted = redact_label(label)
-        turn = self._open[speaker.key] = self._recorder.turns.begin(
+        turn = self._open[sender.key] = self._recorder.turns.begin(
             "agent",
-            agent=speaker.key.agent,
-            session=speaker.key.session,
+            agent=sender.key.agent,
+            session=sender.key.session,
             label=redacted.text,
             redactions=count_redactions(redacted),
-            process=speaker.process,
+            process=sender.process,
             partly_covered=not self._recorder.capture.has_tree,
             by_gap=by_gap,
             continued=continued,

@@ -1,0 +1,1 @@
+"""Running checks beside the worker, on request and when an agent stops."""

@@ -1,0 +1,1 @@
+"""What the worker writes into the journal: changes, turns, calls and results."""

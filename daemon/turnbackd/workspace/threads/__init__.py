@@ -1,0 +1,1 @@
+"""The threads of each workspace, and which workspaces there are."""
