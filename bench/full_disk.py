@@ -13,7 +13,7 @@ from tests.support.hooked import HookedAgent
 from tests.support.sandbox import Sandbox
 from tests.support.stores import noise
 from tests.support.trees import read_tree
-from turnback.install.program import write_program
+from turnback.system.hook_program import write_program
 
 MIB = 1024**2
 

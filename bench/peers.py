@@ -12,7 +12,7 @@ from pathlib import Path
 from bench.measuring import seconds
 from tests.support.npm import tools_dir
 from tests.support.sandbox import Sandbox, wait_for
-from turnback.install.program import program_path, write_program
+from turnback.system.hook_program import program_path, write_program
 
 JUJUTSU = "jujutsu=0.40.0"
 

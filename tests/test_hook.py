@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from turnback.install.agents import AGENTS
-from turnback.install.program import program_path, write_program
 from turnback.paths import Locations
+from turnback.system.hook_program import program_path, write_program
 
 PAYLOAD = b'{"hook_event_name": "PreToolUse", "session_id": "s"}'
 

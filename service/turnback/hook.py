@@ -148,7 +148,7 @@ def _start_daemon(state_dir: str, config_file: str) -> "_socket.socket":
     import subprocess
 
     starter = subprocess.Popen(
-        [sys.executable, "-P", "-m", "turnback.install.program", state_dir, config_file],
+        [sys.executable, "-P", "-m", "turnback.launch", state_dir, config_file],
         cwd="/",
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,

@@ -6,8 +6,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from pathlib import Path
 
+from turnback.connection import connect
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -24,7 +25,7 @@ def daemon_command(locations: Locations) -> list[str]:
     return [*python, "--config", str(locations.config_file), "--state", str(locations.state_dir)]
 
 
-def start_daemon(locations: Locations, connect: Callable[[Locations], socket.socket | None]) -> socket.socket:
+def start_daemon(locations: Locations) -> socket.socket:
     """Starts the service, or else a detached daemon, unless another client already does, and connects."""
     deadline = time.monotonic() + _PATIENCE_S
     may_ask_manager = locations.service_file.exists()
@@ -81,7 +82,7 @@ def wait_until_gone(pid: int) -> None:
 
 def _start_service(locations: Locations) -> None:
     """If that fails, as in a container or over ssh to a Mac, a daemon on demand is better than none."""
-    from turnback.install.managers import this_manager
+    from turnback.system.managers import this_manager
 
     try:
         this_manager().start()
@@ -109,3 +110,7 @@ def _spawn(locations: Locations) -> None:
         raise TurnbackError(
             ErrorKind.UNREACHABLE, f"the daemon did not start: {cause}", f"its log is {locations.log_file}"
         )
+
+
+if __name__ == "__main__":  # How the hook starts the daemon.
+    start_daemon(Locations(config_file=Path(sys.argv[2]), state_dir=Path(sys.argv[1])))

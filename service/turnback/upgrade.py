@@ -1,29 +1,33 @@
 """After an upgrade, the daemon that still runs the older version makes way for the new one."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 
-from turnback.client import Client, connect
-from turnback.install.program import refresh_program
+from turnback.connection import Connection, connect
 from turnback.launch import start_daemon, wait_until_gone
 from turnback.paths import Locations
 from turnback.protocol import VERSION
 from turnback.protocol.errors import TurnbackError
+from turnback.system.hook_program import refresh_program
+
+_PATIENCE_S = 5
 
 
 def is_older(version: str, than: str = VERSION) -> bool:
     return _numbers(version) < _numbers(than)
 
 
-def retire_older_daemon(locations: Locations, open_client: Callable[[], Client]) -> None:
+def retire_older_daemon(locations: Locations) -> None:
     """It stops as on `turnback stop`, with a last checkpoint.
 
     The protocol only grows, so the older one serves on if it is busy, or if it is an agent that asks.
     """
     futile_file = locations.state_dir / "upgrade.futile"
     with suppress(TurnbackError, OSError):
-        with open_client() as client:
+        if (connected := connect(locations)) is None:
+            return
+        connected.settimeout(_PATIENCE_S)
+        with Connection(locations, connected) as client:
             running = client.call("hello")["version"]
             attempt = f"{running} {VERSION}"
             if not is_older(running) or (futile_file.exists() and futile_file.read_text() == attempt):
@@ -31,7 +35,7 @@ def retire_older_daemon(locations: Locations, open_client: Callable[[], Client])
             pid = client.call("stop", if_idle=True)["pid"]
         wait_until_gone(pid)
         refresh_program(locations)
-        start_daemon(locations, connect).close()
+        start_daemon(locations).close()
         # A service may still point at the older installation. `doctor` says so; we do not try again.
         if is_older(locations.version_file.read_text()):
             futile_file.write_text(attempt)

@@ -6,7 +6,7 @@ from tests.support.clients import CLIENTS
 from tests.support.hooked import hooked_client
 from tests.support.sandbox import PROGRAMS, wait_for
 from tests.support.trees import read_tree
-from turnback.install.program import program_path
+from turnback.system.hook_program import program_path
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.npm import node_bin
-from turnback.install.program import program_path
+from turnback.system.hook_program import program_path
 
 pytestmark = pytest.mark.full
 

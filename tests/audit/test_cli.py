@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from tests.support.sandbox import PROGRAMS
-from turnback.cli.findings import SEVERITIES
+from turnback.display.findings import SEVERITIES
 from turnback.protocol.audit import Severity
 
 

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from tests.support.terminal import on_terminal
-from turnback.cli.words import ago
+from turnback.display.words import ago
 
 HOSTILE = "\x1b]0;title\x07\x9b2J\u202e"
 

@@ -8,8 +8,8 @@ import pytest
 from turnback import TurnbackError
 from turnback.install.agents import AGENTS
 from turnback.install.hooks import plan_install, plan_uninstall, project_root, statuses
-from turnback.install.program import write_program
 from turnback.paths import Locations
+from turnback.system.hook_program import write_program
 
 WITH_SETTINGS = ["claude", "codex", "gemini", "cursor"]
 

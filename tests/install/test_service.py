@@ -14,10 +14,10 @@ import pytest
 
 from tests.support import service_manager
 from tests.support.hooked import HookedAgent
-from turnback.install.managers import Launchd, Systemd
 from turnback.install.service import Service
-from turnback.install.shipped import shipped
 from turnback.launch import daemon_command
+from turnback.system.managers import Launchd, Systemd
+from turnback.system.shipped import shipped
 
 AWKWARD = ["/a b/c", "100%", "$HOME", 'say "hi"', "back\\slash", "it's", "é", "new\nline", "a;b", "<&>"]
 

@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from turnback.install.agents import AGENTS
-from turnback.install.program import program_path, write_program
+from turnback.system.hook_program import program_path, write_program
 
 _RUNS_COMMANDS = """
 import json, subprocess, sys

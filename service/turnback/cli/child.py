@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-from turnback.cli.terminal import is_terminal
+from turnback.display.terminal import is_terminal
 
 _FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
 _AWAITED = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD}

@@ -9,11 +9,18 @@ For subcommands, declare `hooks = Group("hooks", help=...)`, and then each with 
 
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from turnback.cli.invocation import Invocation
+from turnback.client import Client
+from turnback.display.terminal import escaped
+from turnback.display.words import one_line
+from turnback.protocol.errors import TurnbackError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # A command line, and what it does.
 Examples = Mapping[str, str]
@@ -108,3 +115,20 @@ def _change_directory(context: click.Context, _: click.Parameter, directories: t
 
 def _use_json(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     context.ensure_object(Invocation).json |= wanted is True
+
+
+def complete_turn(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
+    """Pressing Tab never starts the daemon, and never prints an error."""
+    from click.shell_completion import CompletionItem
+
+    try:
+        with Client(start=False, timeout=1) as client:
+            turns = client.call("log", workspace=context.ensure_object(Invocation).directory)["turns"]
+    except TurnbackError:
+        return []
+    first, dots, last = typed.rpartition("..")
+    return [
+        CompletionItem(first + dots + turn["id"], help=escaped(one_line(turn["label"] or turn["kind"], 60)))
+        for turn in turns
+        if turn["id"].startswith(last.upper())
+    ]

@@ -2,7 +2,7 @@
 
 import click
 
-from turnback.cli.terminal import Styled, hint_line, note, print_json
+from turnback.display.terminal import Styled, hint_line, note, print_json
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _EXIT_CODES: dict[str, int] = {

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from turnback.cli.errors import usage_error
-from turnback.cli.terminal import Progress, Text, out, print_json, warn
-from turnback.cli.words import byte_size, plural
 from turnback.client import Client, Message
+from turnback.display.terminal import Progress, Text, out, print_json, warn
+from turnback.display.words import byte_size, plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 

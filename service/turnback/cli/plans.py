@@ -10,10 +10,10 @@ import click
 from turnback.cli.command import paths_option
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
-from turnback.cli.reports import report_lines, tally, turn_names
-from turnback.cli.terminal import Styled, Text, hint_line, note, out
-from turnback.cli.turns import timeline
 from turnback.client import Message
+from turnback.display.reports import report_lines, tally, turn_names
+from turnback.display.terminal import Styled, Text, hint_line, note, out
+from turnback.display.turns import timeline
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Function = TypeVar("Function", bound=Callable[..., None])

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import click
 
 from turnback.cli.errors import usage_error
-from turnback.cli.terminal import Styled, has_colour, is_terminal, rendered
+from turnback.display.terminal import Styled, has_colour, is_terminal, rendered
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed where there is no terminal.")

@@ -12,8 +12,8 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 from pygments.token import Token, _TokenType
 from rapidfuzz.distance import Postfix, Prefix
 
-from turnback.cli.terminal import escaped
 from turnback.client import Message
+from turnback.display.terminal import escaped
 
 # The first that fits. Few colours leave the eye free for what changed.
 _CLASSES = {

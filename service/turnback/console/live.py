@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 
 from starlette.responses import StreamingResponse
 
-from turnback.client import connect
+from turnback.connection import connect
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 

@@ -8,10 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from turnback.cli.terminal import escaped
-from turnback.cli.turns import shown_path
-from turnback.cli.words import ago, local_time, one_line, plural
 from turnback.console.highlighting import rows_of
+from turnback.display.terminal import escaped
+from turnback.display.turns import shown_path
+from turnback.display.words import ago, local_time, one_line, plural
 
 _MARKDOWN = MarkdownIt("js-default").disable(["link", "image", "autolink", "reference"])
 

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnback.install.edits import read_text
 from turnback.install.hook_settings import HookSettings
 from turnback.install.shims import ListedShim, Shim
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.system.edits import read_text
 
 # The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
 _TIMEOUT_S = 20

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from turnback.client import Client
 from turnback.install.hooks import project_root, statuses
-from turnback.install.managers import this_manager
 from turnback.install.service import Service
 from turnback.launch import wait_until_gone
 from turnback.paths import Locations
 from turnback.protocol import VERSION
 from turnback.protocol.doctor import Diagnosis, Part, Standing
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.system.managers import this_manager
 
 _TRIAL_PATIENCE_S = 30
 _TRIAL_FILES = {"edited.txt": "one\ntwo\nthree\nfour\nfive\n", "deleted.txt": "precious\n"}

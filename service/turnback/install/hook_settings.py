@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from turnback.install.edits import Edit, read_text
 from turnback.install.json_text import Address, JsonText
-from turnback.install.program import PROGRAM_NAME
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.system.edits import Edit, read_text
+from turnback.system.hook_program import PROGRAM_NAME
 
 _OUR_COMMAND = re.compile(rf"/{PROGRAM_NAME}'? \w+ 2>/dev/null \|\|")
 

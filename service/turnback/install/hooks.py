@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from turnback.install.agents import AGENTS, Agent
-from turnback.install.edits import Edit
-from turnback.install.program import is_program_usable, program_path
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import HEARD_DIR
+from turnback.system.edits import Edit
+from turnback.system.hook_program import is_program_usable, program_path
 
 # `outdated`: ours, but not what this version would write, or for another state folder.
 State = Literal["installed", "outdated", "not installed", "unreadable"]

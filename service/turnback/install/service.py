@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from turnback.client import Client
-from turnback.install.edits import Edit, read_text
-from turnback.install.managers import Manager
 from turnback.launch import daemon_command
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.system.edits import Edit, read_text
+from turnback.system.managers import Manager
 
 _PASSED_VARIABLES = ("PATH", "LANG", "XDG_CONFIG_HOME", "TURNBACK_HOME")
 _START_PATIENCE_S = 5

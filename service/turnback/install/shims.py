@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnback.install.edits import Edit, read_text
-from turnback.install.shipped import shipped
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.system.edits import Edit, read_text
+from turnback.system.shipped import shipped
 
 _SIGNATURE = "// Written by `turnback hooks install`"
 _PATCH_FILE = "cordis.patch.yml"

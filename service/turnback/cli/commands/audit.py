@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
-from turnback.cli.command import Section, command
+from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
-from turnback.cli.findings import DECIDED, SEVERITIES, finding_lines
 from turnback.cli.invocation import Invocation, warn_of_problems
-from turnback.cli.terminal import note, out, print_json, warn
-from turnback.cli.turns import complete_turn
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.findings import DECIDED, SEVERITIES, finding_lines
+from turnback.display.terminal import note, out, print_json, warn
+from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 

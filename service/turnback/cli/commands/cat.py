@@ -4,11 +4,11 @@ from itertools import chain
 
 import click
 
-from turnback.cli.command import Section, command
+from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import is_terminal, note, out, print_json
-from turnback.cli.turns import complete_turn, shown_path
-from turnback.cli.words import byte_size
+from turnback.display.terminal import is_terminal, note, out, print_json
+from turnback.display.turns import shown_path
+from turnback.display.words import byte_size
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 

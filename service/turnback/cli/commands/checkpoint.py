@@ -4,9 +4,9 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Text
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.terminal import Text
+from turnback.display.words import plural
 
 
 @command(Section.RECORD, examples={'turnback checkpoint --label "tests pass"': "name the edits made so far"})

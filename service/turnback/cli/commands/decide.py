@@ -1,8 +1,8 @@
 import click
 
 from turnback.cli.command import Section, command
-from turnback.cli.findings import DECIDED, finding_lines
 from turnback.cli.invocation import Invocation
+from turnback.display.findings import DECIDED, finding_lines
 
 
 @command(

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import click
 
-from turnback.cli.command import Section, command, paths_option
+from turnback.cli.command import Section, command, complete_turn, paths_option
 from turnback.cli.invocation import Invocation
-from turnback.cli.patches import patch_lines
-from turnback.cli.terminal import is_terminal, note, out, print_json
-from turnback.cli.turns import change_lines, complete_turn
 from turnback.client import Message
+from turnback.display.patches import patch_lines
+from turnback.display.terminal import is_terminal, note, out, print_json
+from turnback.display.turns import change_lines
 
 
 @command(

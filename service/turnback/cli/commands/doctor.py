@@ -5,9 +5,9 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, hint_line
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, hint_line
+from turnback.display.words import plural
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 

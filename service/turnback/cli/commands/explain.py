@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import click
 
 from turnback.cli.command import Section, command
-from turnback.cli.findings import described, severity_of
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, table
 from turnback.client import Message
+from turnback.display.findings import described, severity_of
+from turnback.display.terminal import Styled, Text, table
 
 _OUTCOMES = {
     "pass": "An agent's call would go ahead, and these would be recorded.",

@@ -3,13 +3,12 @@ from collections.abc import Iterator
 
 import click
 
-from turnback.cli.command import Section, command
+from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, hint_line, table
-from turnback.cli.turns import complete_turn
-from turnback.cli.words import one_line
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, hint_line, table
+from turnback.display.words import one_line
 
 
 @command(

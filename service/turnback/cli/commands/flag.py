@@ -1,9 +1,8 @@
 import click
 
-from turnback.cli.command import Section, command
-from turnback.cli.findings import SEVERITIES, finding_lines
+from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
-from turnback.cli.turns import complete_turn
+from turnback.display.findings import SEVERITIES, finding_lines
 
 
 @command(Section.CHECK, examples={'turnback flag "No retry here" --path api.py': "a note on a file"})

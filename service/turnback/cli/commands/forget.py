@@ -6,10 +6,10 @@ from turnback.cli.command import Section, command
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
-from turnback.cli.terminal import Styled, Text, hint_line, note, table
-from turnback.cli.turns import shown_path
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, hint_line, note, table
+from turnback.display.turns import shown_path
+from turnback.display.words import plural
 
 _LISTED = 10
 

@@ -4,9 +4,9 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, out, print_json
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, out, print_json
+from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _LISTED = 20

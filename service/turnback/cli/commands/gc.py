@@ -2,8 +2,8 @@ from collections.abc import Iterator
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.words import byte_size, plural
 from turnback.client import Message
+from turnback.display.words import byte_size, plural
 
 
 @command(Section.MAINTAIN, examples={"turnback gc": "do now what the daemon does every few hours"})

@@ -6,17 +6,17 @@ import click
 
 from turnback.cli.command import Group, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.patches import patch_lines
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.cli.terminal import Styled, Text, note, table
-from turnback.cli.words import ago, plural
 from turnback.client import Message
+from turnback.display.patches import patch_lines
+from turnback.display.terminal import Styled, Text, note, table
+from turnback.display.words import ago, plural
 from turnback.install.agents import AGENTS
 from turnback.install.hooks import Plan, plan_install, plan_uninstall, project_root, statuses
-from turnback.install.program import write_program
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
+from turnback.system.hook_program import write_program
 
 _STATE_STYLES = {"installed": "green", "outdated": "yellow", "unreadable": "bold red", "not installed": "dim"}
 

@@ -4,9 +4,9 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, hint_line, note, table
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, hint_line, note, table
+from turnback.display.words import plural
 
 
 @command(Section.CHECK, examples={"turnback init --dry-run": "print the proposal, and write nothing"})

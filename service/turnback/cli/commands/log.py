@@ -4,8 +4,8 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import hint_line, is_terminal, note
-from turnback.cli.turns import timeline
+from turnback.display.terminal import hint_line, is_terminal, note
+from turnback.display.turns import timeline
 
 _PAGE_TURNS = 1000
 

@@ -2,11 +2,10 @@ from typing import Any
 
 import click
 
-from turnback.cli.command import Section, command
+from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import carry_out, plan_options
-from turnback.cli.turns import complete_turn
 
 
 @command(

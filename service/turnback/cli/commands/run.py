@@ -10,9 +10,9 @@ from turnback.cli.child import exit_as, run_child, shell_status, signals_held
 from turnback.cli.command import Section, command
 from turnback.cli.errors import report_error, usage_error
 from turnback.cli.invocation import Invocation, warn_of_problems
-from turnback.cli.terminal import Styled, Text, note, print_json, warn
-from turnback.cli.turns import changed_files
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, note, print_json, warn
+from turnback.display.turns import changed_files
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 # As in a shell.

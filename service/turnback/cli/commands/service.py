@@ -5,15 +5,15 @@ import click
 
 from turnback.cli.command import Group, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.patches import patch_lines
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.cli.terminal import Styled, Text, hint_line, note
 from turnback.client import Message
-from turnback.install.edits import Edit
-from turnback.install.managers import this_manager
+from turnback.display.patches import patch_lines
+from turnback.display.terminal import Styled, Text, hint_line, note
 from turnback.install.service import Service
 from turnback.paths import Locations
+from turnback.system.edits import Edit
+from turnback.system.managers import this_manager
 
 service = Group(
     "service",

@@ -2,13 +2,13 @@ from collections.abc import Iterator
 
 import click
 
-from turnback.cli.command import Section, command
-from turnback.cli.findings import finding_lines
+from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, table
-from turnback.cli.turns import change_lines, changed_files, complete_turn, turn_tags
-from turnback.cli.words import ago, local_time, one_line, plural
 from turnback.client import Message
+from turnback.display.findings import finding_lines
+from turnback.display.terminal import Styled, Text, table
+from turnback.display.turns import change_lines, changed_files, turn_tags
+from turnback.display.words import ago, local_time, one_line, plural
 
 _OUTCOME_STYLES = {"ok": "green", "failed": "red", "denied": "bold red", "open": "cyan"}
 

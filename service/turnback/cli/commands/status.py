@@ -4,10 +4,10 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, table
-from turnback.cli.turns import shown_path, timeline
-from turnback.cli.words import ago, byte_size, plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, table
+from turnback.display.turns import shown_path, timeline
+from turnback.display.words import ago, byte_size, plural
 
 _LISTED_PATHS = 10
 _STATES = {

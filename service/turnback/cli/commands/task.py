@@ -8,11 +8,11 @@ from turnback.cli.command import Group, Section, command
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import request_plan, stopped
 from turnback.cli.prompts import confirm, yes_option
-from turnback.cli.reports import report_lines, tally
-from turnback.cli.tasks import list_lines, task_lines
-from turnback.cli.terminal import Styled, Text, hint_line, note, out, table
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.reports import report_lines, tally
+from turnback.display.tasks import list_lines, task_lines
+from turnback.display.terminal import Styled, Text, hint_line, note, out, table
+from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _FOLLOW_S = 30 * 24 * 3600

@@ -7,8 +7,8 @@ import click
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation, warn_of_problems
 from turnback.cli.prompts import confirm, yes_option
-from turnback.cli.terminal import Styled, Text, note, out, print_json
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, note, out, print_json
 
 
 @command(Section.CHECK, examples={"turnback trust --dry-run": "only show what would be trusted"})

@@ -4,7 +4,7 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import note, out, print_json
+from turnback.display.terminal import note, out, print_json
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 

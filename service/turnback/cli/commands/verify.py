@@ -4,9 +4,9 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, note, table
-from turnback.cli.words import ago
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, note, table
+from turnback.display.words import ago
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _STYLES = {"passed": "green", "failed": "bold red", "stale": "yellow", "missing": "yellow"}

@@ -6,8 +6,8 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 if TYPE_CHECKING:

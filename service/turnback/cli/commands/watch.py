@@ -5,9 +5,9 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text
-from turnback.cli.words import plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text
+from turnback.display.words import plural
 
 
 @command(

@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from turnback.cli.turns import shown_path
-from turnback.cli.words import plural
 from turnback.client import Message
 from turnback.console.routing import route
 from turnback.console.visit import Visit
+from turnback.display.turns import shown_path
+from turnback.display.words import plural
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 

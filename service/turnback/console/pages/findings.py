@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from turnback.cli.words import plural
 from turnback.console.routing import route
 from turnback.console.visit import Visit
+from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _FILTERS = ("show", "severity", "rule", "turn", "path")

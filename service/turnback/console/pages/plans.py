@@ -4,9 +4,9 @@ from typing import Any
 
 from starlette.responses import Response
 
-from turnback.cli.reports import tally, turn_names
 from turnback.console.routing import route
 from turnback.console.visit import Visit
+from turnback.display.reports import tally, turn_names
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _LISTED_FILES = 200

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from starlette.responses import Response
 
-from turnback.cli.words import plural
 from turnback.client import Message
 from turnback.console.routing import route
 from turnback.console.visit import Visit
+from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _TURNS = 40

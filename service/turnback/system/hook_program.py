@@ -6,10 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from turnback.client import connect
-from turnback.install.edits import write_atomically
-from turnback.launch import start_daemon
 from turnback.paths import Locations
+from turnback.system.edits import write_atomically
 
 PROGRAM_NAME = "turnback-hook"
 _LONGEST_SHEBANG = 127
@@ -67,7 +65,3 @@ def refresh_program(locations: Locations) -> None:
     if program_path(locations).exists():
         with suppress(OSError):
             write_program(locations)
-
-
-if __name__ == "__main__":  # How the hook starts the daemon.
-    start_daemon(Locations(config_file=Path(sys.argv[2]), state_dir=Path(sys.argv[1])), connect)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from turnback.cli.terminal import Styled, Text, table
-from turnback.cli.turns import SEVERITY_STYLES, shown_path
-from turnback.cli.words import one_line
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, table
+from turnback.display.turns import SEVERITY_STYLES, shown_path
+from turnback.display.words import one_line
 
 # As in the protocol, whose module is too slow to import for `--help`.
 SEVERITIES = tuple(SEVERITY_STYLES)

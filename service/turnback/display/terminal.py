@@ -88,7 +88,7 @@ def out(lines: Iterable[Text], *, paged: bool = False) -> None:
     colour = has_colour(sys.stdout)
     finished = [rendered(line, colour=colour) + "\n" for line in lines]
     if paged and (screen := screen_size()) and len(finished) >= screen.lines:
-        from turnback.cli.pager import page
+        from turnback.display.pager import page
 
         if page("".join(finished)):
             return

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterator
 from itertools import groupby, takewhile
 
-from turnback.cli.terminal import Styled, Text
+from turnback.display.terminal import Styled, Text
 
 _STYLES = {"header": "bold", "@": "cyan", "-": "red", "+": "green", "\\": "dim"}
 

@@ -1,20 +1,12 @@
-"""Turns and their changes: how they are shown, and completed in a shell."""
+"""How turns and their changes are shown."""
 
 import base64
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-import click
-
-from turnback.cli.invocation import Invocation
-from turnback.cli.terminal import Styled, Text, escaped, screen_size, table, width
-from turnback.cli.words import ago, one_line, plural
-from turnback.client import Client, Message
-from turnback.protocol.errors import TurnbackError
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
+from turnback.client import Message
+from turnback.display.terminal import Styled, Text, screen_size, table, width
+from turnback.display.words import ago, one_line, plural
 
 _KIND_STYLES = {"agent": "magenta", "run": "cyan", "undo": "blue", "outside": "dim"}
 _STATUS_MARKS = {
@@ -119,20 +111,3 @@ def _remarks(change: Message, attributed: bool) -> list[str]:
 def shown_path(named: Message) -> str:
     """With the bytes that are not UTF-8 kept, so that the terminal shows which they are."""
     return os.fsdecode(base64.b64decode(named["path_b64"])) if named.get("path_b64") else named["path"] or "."
-
-
-def complete_turn(context: click.Context, _: click.Parameter, typed: str) -> "list[CompletionItem]":
-    """Pressing Tab never starts the daemon, and never prints an error."""
-    from click.shell_completion import CompletionItem
-
-    try:
-        with Client(start=False, timeout=1) as client:
-            turns = client.call("log", workspace=context.ensure_object(Invocation).directory)["turns"]
-    except TurnbackError:
-        return []
-    first, dots, last = typed.rpartition("..")
-    return [
-        CompletionItem(first + dots + turn["id"], help=escaped(one_line(turn["label"] or turn["kind"], 60)))
-        for turn in turns
-        if turn["id"].startswith(last.upper())
-    ]

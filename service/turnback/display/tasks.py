@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Iterator
 
-from turnback.cli.findings import finding_lines
-from turnback.cli.terminal import Styled, Text, table
-from turnback.cli.turns import shown_path
-from turnback.cli.words import ago, one_line, plural
 from turnback.client import Message
+from turnback.display.findings import finding_lines
+from turnback.display.terminal import Styled, Text, table
+from turnback.display.turns import shown_path
+from turnback.display.words import ago, one_line, plural
 
 _STYLES = {"accepted": "bold green", "needs_fix": "bold yellow", "blocked": "bold red", "failed": "bold red"}
 _LISTED_FILES = 20

@@ -9,8 +9,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from turnback.install.shipped import shipped
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.system.shipped import shipped
 
 # Starting or stopping waits for a last checkpoint. Starting on demand must leave time for the other way.
 _PATIENCE_S = 150

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from turnback.cli.terminal import Styled, Text, table
-from turnback.cli.turns import shown_path
-from turnback.cli.words import one_line, plural
 from turnback.client import Message
+from turnback.display.terminal import Styled, Text, table
+from turnback.display.turns import shown_path
+from turnback.display.words import one_line, plural
 
 # Only files that go as planned are ever left out of a list.
 LISTED_FILES = 40
