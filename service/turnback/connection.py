@@ -1,12 +1,12 @@
 """JSON-RPC on the daemon's socket. Nothing here starts a daemon."""
 
-import json
 import os
 import socket
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from turnback import json_bytes
 from turnback.paths import Locations
 from turnback.protocol import MAX_MESSAGE_BYTES
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -30,7 +30,7 @@ class Connection:
         """The method's result. Raises TurnbackError if it fails."""
         self._last_id += 1
         request = {"jsonrpc": "2.0", "id": self._last_id, "method": method, "params": params}
-        line = json.dumps(request, default=os.fspath).encode() + b"\n"
+        line = json_bytes.dumps(request) + b"\n"
         if len(line) > MAX_MESSAGE_BYTES:
             raise TurnbackError(ErrorKind.LIMIT, "the request is larger than the limit of 16 MiB")
         try:
@@ -82,7 +82,7 @@ class Connection:
             raise self._lost(error) from error
         if not line.endswith(b"\n"):
             raise self._lost("it closed the connection")
-        message: Message = json.loads(line)
+        message: Message = json_bytes.loads(line)
         if message.get("method") == "event":
             self._events.append(message["params"])
         elif "method" in message and self._on_notification:

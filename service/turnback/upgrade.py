@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from turnback import api
 from turnback.connection import Connection, connect
 from turnback.launch import start_daemon, wait_until_gone
 from turnback.paths import Locations
@@ -28,11 +29,11 @@ def retire_older_daemon(locations: Locations) -> None:
             return
         connected.settimeout(_PATIENCE_S)
         with Connection(locations, connected) as client:
-            running = client.call("hello")["version"]
+            running = api.ask(client, api.HELLO).version
             attempt = f"{running} {VERSION}"
             if not is_older(running) or (futile_file.exists() and futile_file.read_text() == attempt):
                 return
-            pid = client.call("stop", if_idle=True)["pid"]
+            pid = api.ask(client, api.STOP, if_idle=True).pid
         wait_until_gone(pid)
         refresh_program(locations)
         start_daemon(locations).close()

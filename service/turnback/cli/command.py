@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from turnback import api
 from turnback.cli.invocation import Invocation
 from turnback.client import Client
 from turnback.display.terminal import escaped
@@ -123,12 +124,12 @@ def complete_turn(context: click.Context, _: click.Parameter, typed: str) -> "li
 
     try:
         with Client(start=False, timeout=1) as client:
-            turns = client.call("log", workspace=context.ensure_object(Invocation).directory)["turns"]
+            turns = api.ask(client, api.LOG, workspace=context.ensure_object(Invocation).directory).turns
     except TurnbackError:
         return []
     first, dots, last = typed.rpartition("..")
     return [
-        CompletionItem(first + dots + turn["id"], help=escaped(one_line(turn["label"] or turn["kind"], 60)))
+        CompletionItem(first + dots + turn.id, help=escaped(one_line(turn.label or turn.kind, 60)))
         for turn in turns
-        if turn["id"].startswith(last.upper())
+        if turn.id.startswith(last.upper())
     ]

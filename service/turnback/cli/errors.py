@@ -39,6 +39,5 @@ def report_error(error: TurnbackError, *, as_json: bool) -> int:
     note([Styled("error: ", "bold red"), first], *rest, *map(hint_line, error.hints))
     if as_json:
         details = {name: value for name, value in error.data.items() if name != "report"}
-        summary = {"kind": error.kind, "message": error.message, "hint": "\n".join(error.hints)}
-        print_json({**error.data.get("report", {}), "error": details | summary})
+        print_json({**error.data.get("report", {}), "error": details | error.summary()})
     return _EXIT_CODES.get(error.kind, 1)

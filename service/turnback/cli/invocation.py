@@ -4,13 +4,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
+from turnback import api
 from turnback.cli.errors import usage_error
 from turnback.client import Client, Message
 from turnback.display.terminal import Progress, Text, out, print_json, warn
 from turnback.display.words import byte_size, plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
+
+R = TypeVar("R")
+Page = TypeVar("Page", bound="api.PagedResult | api.CatResult")
 
 
 class Invocation:
@@ -46,36 +50,33 @@ class Invocation:
             self._client = Client(on_notification=self._show_progress)
         return self._client
 
-    def call(self, method: str, /, **params: Any) -> Message:
+    def call(self, method: api.Method[R], /, **params: Any) -> R:
         """Calls a method on this workspace, unless `workspace` is given. None leaves a param out."""
         params = params if "workspace" in params else {"workspace": self.directory, **params}
         try:
-            return self.client.call(
-                method, **{name: value for name, value in params.items() if value is not None}
-            )
+            return api.ask(self.client, method, **params)
         finally:
             self._progress.clear()
 
-    def pages(self, method: str, /, **params: Any) -> Iterator[Message]:
+    def pages(self, method: api.Method[Page], /, **params: Any) -> Iterator[Page]:
         yield (page := self.call(method, **params))
-        while page.get("next_cursor"):
-            yield (page := self.call(method, **params | {"cursor": page["next_cursor"]}))
+        while page.next_cursor:
+            yield (page := self.call(method, **params | {"cursor": page.next_cursor}))
 
-    def collect(self, method: str, field: str, /, **params: Any) -> Message:
-        """A paged method's first page, with the list `field` joined from all of them."""
+    def collect(self, method: api.Method[Page], items: Callable[[Page], list[Any]], /, **params: Any) -> Page:
+        """A paged method's first page, with its list of `items` joined from all of them."""
         result, *later = self.pages(method, **params)
-        result[field] += [item for page in later for item in page[field]]
-        return result | {"next_cursor": None}
+        items(result).extend(item for page in later for item in items(page))
+        result.next_cursor = None
+        return result
 
-    def emit(
-        self, result: Message, render: Callable[[Message], Iterable[Text]], *, paged: bool = False
-    ) -> None:
+    def emit(self, result: R, render: Callable[[R], Iterable[Text]], *, paged: bool = False) -> None:
         """Prints the result, as JSON or as `render`'s lines. Then warns of its `problems`."""
         if self.json:
             print_json(result)
         else:
             out(render(result), paged=paged)
-        warn_of_problems(result)
+        warn_of(getattr(result, "problems", ()))
 
     def close(self) -> None:
         if self._client:
@@ -91,10 +92,9 @@ class Invocation:
             )
 
 
-def warn_of_problems(result: Message) -> None:
-    for problem in result.get("problems", ()):
-        if isinstance(problem, dict) and "message" in problem:
-            warn(problem["message"], *problem.get("hint", "").splitlines())
+def warn_of(problems: Iterable[api.Problem]) -> None:
+    for problem in problems:
+        warn(problem.message, *problem.hint.splitlines())
 
 
 def _working_directory() -> str:

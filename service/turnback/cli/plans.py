@@ -3,20 +3,22 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
+from turnback import api
 from turnback.cli.command import paths_option
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
-from turnback.client import Message
 from turnback.display.reports import report_lines, tally, turn_names
 from turnback.display.terminal import Styled, Text, hint_line, note, out
 from turnback.display.turns import timeline
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Function = TypeVar("Function", bound=Callable[..., None])
+Plan = TypeVar("Plan", bound=api.Report)
+PlanMethod = api.Method[api.Report]
 
 _PLAN_OPTIONS = [
     yes_option,
@@ -58,7 +60,7 @@ def plan_options(function: Function) -> Function:
     return function
 
 
-def carry_out(app: Invocation, method: str, *, yes: bool, dry_run: bool, **params: Any) -> None:
+def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, **params: Any) -> None:
     params["paths"] = [app.path(path) for path in params["paths"]]
     if dry_run:
         plan = request_plan(app, method, params | {"dry_run": True})
@@ -69,44 +71,46 @@ def carry_out(app: Invocation, method: str, *, yes: bool, dry_run: bool, **param
         params = _agreed(app, method, params)
     report = request_plan(app, method, params)
     app.emit(report, lambda report: _outcome_lines(method, report, listed=yes))
-    if report["turn"] and not app.json:
-        way_back = f"turnback undo {report['turn']}" if method == "redo" else "turnback redo"
+    if report.turn and not app.json:
+        way_back = f"turnback undo {report.turn}" if method == "redo" else "turnback redo"
         note(hint_line(f"`{way_back}` takes this back"))
         _mention_replaced_directory(app)
-    if report["failed"]:
+    if report.failed:
         raise click.exceptions.Exit(1)
 
 
-def _agreed(app: Invocation, method: str, params: dict[str, Any]) -> dict[str, Any]:
+def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict[str, Any]:
     """The params of the plan that the user has seen and accepted."""
     while True:
         plan = request_plan(app, method, params | {"dry_run": True})
-        if not plan["stops"]:
+        if not plan.stops:
             break
-        stop = plan["stops"][0]
+        stop = plan.stops[0]
         if not can_ask() or any(
-            each["kind"] not in _WAYS_ON or params[_WAYS_ON[each["kind"]][0]] for each in plan["stops"]
+            each.kind not in _WAYS_ON or params[_WAYS_ON[each.kind][0]] for each in plan.stops
         ):
             _refuse_if_stopped(app, method, plan)
-        note(*_plan_lines(app, method, plan), "", stop["message"])
-        param, choices = _WAYS_ON[stop["kind"]]
+        note(*_plan_lines(app, method, plan), "", stop.message)
+        param, choices = _WAYS_ON[stop.kind]
         if (choice := choose("Do you want to", choices)) is None:
             raise stopped(method, plan)
         params = params | {param: choice}
         note("")
     note(*_plan_lines(app, method, plan))
     confirm(f"{tally(plan, 'to change')}. Go ahead?")
-    return params | {"plan_id": params["plan_id"] or plan["plan_id"]}
+    return params | {"plan_id": params["plan_id"] or plan.plan_id}
 
 
-def request_plan(app: Invocation, method: str, params: dict[str, Any]) -> Message:
+def request_plan(app: Invocation, method: api.Method[Plan], params: dict[str, Any]) -> Plan:
     try:
-        return app.collect(method, "details", **params)
+        return app.collect(method, lambda page: page.details, **params)
     except TurnbackError as error:
-        if report := error.data.get("report"):
-            if cursor := report.get("next_cursor"):
-                report["details"] += app.collect(method, "details", **params, cursor=cursor)["details"]
-                report["next_cursor"] = None
+        if "report" in error.data:
+            report: api.Report = api.typed(error.data["report"])
+            error.data["report"] = report
+            if cursor := report.next_cursor:
+                report.details += request_plan(app, method, params | {"cursor": cursor}).details
+                report.next_cursor = None
             if not app.json:
                 out(report_lines(report))
             if error.kind == ErrorKind.CONFLICT:
@@ -114,43 +118,49 @@ def request_plan(app: Invocation, method: str, params: dict[str, Any]) -> Messag
         raise
 
 
-def _refuse_if_stopped(app: Invocation, method: str, plan: Message) -> None:
-    if plan["stops"]:
+def _refuse_if_stopped(app: Invocation, method: PlanMethod, plan: api.Report) -> None:
+    if plan.stops:
         if not app.json:
             out(_plan_lines(app, method, plan, limit=None))
         raise stopped(method, plan)
 
 
-def stopped(method: str, plan: Message) -> TurnbackError:
-    causes = "; ".join(stop["message"] for stop in plan["stops"])
-    hints = [hint for stop in plan["stops"] for hint in stop["hints"]]
-    action = f"apply {plan['id']}" if method == "task.apply" else f"{method} {turn_names(plan)}"
+def stopped(method: str, plan: api.Report) -> TurnbackError:
+    causes = "; ".join(stop.message for stop in plan.stops)
+    hints = [hint for stop in plan.stops for hint in stop.hints]
+    action = (
+        f"apply {cast(api.ApplyReport, plan).id}"
+        if method == api.TASK_APPLY
+        else f"{method} {turn_names(plan)}"
+    )
     message = f"cannot {action}: {causes}\nNothing was changed."
     return TurnbackError(ErrorKind.CONFLICT, message, *hints, report=plan)
 
 
-def _plan_lines(app: Invocation, method: str, plan: Message, **listing: int | None) -> Iterator[Text]:
+def _plan_lines(
+    app: Invocation, method: PlanMethod, plan: api.Report, **listing: int | None
+) -> Iterator[Text]:
     yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
-    if len(plan["turns"]) <= _TURNS_DESCRIBED:
-        yield from timeline([app.call("show", turn=turn)["turn"] for turn in plan["turns"]], indent="  ")
+    if len(plan.turns) <= _TURNS_DESCRIBED:
+        yield from timeline([app.call(api.SHOW, turn=turn).turn for turn in plan.turns], indent="  ")
     yield ""
     yield from report_lines(plan, **listing)
 
 
-def _dry_run_lines(app: Invocation, method: str, plan: Message) -> Iterator[Text]:
+def _dry_run_lines(app: Invocation, method: PlanMethod, plan: api.Report) -> Iterator[Text]:
     yield from _plan_lines(app, method, plan, limit=None)
     yield ""
     yield f"{tally(plan, 'to change')}. Nothing was changed."
-    yield Styled(f"`--plan-id {plan['plan_id']}` applies exactly this plan.", "dim")
+    yield Styled(f"`--plan-id {plan.plan_id}` applies exactly this plan.", "dim")
 
 
-def _outcome_lines(method: str, report: Message, *, listed: bool) -> Iterator[Text]:
+def _outcome_lines(method: PlanMethod, report: api.Report, *, listed: bool) -> Iterator[Text]:
     if listed:
         yield from report_lines(report)
-    if report["turn"]:
+    if report.turn:
         done = _WORDS[method][1].format(turn_names(report))
-        yield [Styled(done, "bold green"), f": {tally(report, 'changed')} (recorded as {report['turn']})."]
-    elif method == "restore" and not report["details"]:
+        yield [Styled(done, "bold green"), f": {tally(report, 'changed')} (recorded as {report.turn})."]
+    elif method == "restore" and not report.details:
         yield f"Nothing was changed: the record shows no difference there from before {turn_names(report)}."
     else:
         yield f"Nothing was changed: {tally(report, 'to change')}."

@@ -12,7 +12,7 @@ from pygments.lexers import TextLexer, find_lexer_class_for_filename
 from pygments.token import Token, _TokenType
 from rapidfuzz.distance import Postfix, Prefix
 
-from turnback.client import Message
+from turnback import api
 from turnback.display.terminal import escaped
 
 # The first that fits. Few colours leave the eye free for what changed.
@@ -45,15 +45,15 @@ class Row(NamedTuple):
     html: Markup
 
 
-def rows_of(path: str, hunk: Message) -> Iterator[Row]:
-    lines: list[str] = hunk["lines"]
+def rows_of(path: str, hunk: api.DiffHunk) -> Iterator[Row]:
+    lines = hunk.lines
     # A carriage return matters only where some lines lack it.
     is_crlf = all(line.endswith("\r") for line in lines if line[0] != "\\")
     lines = [line[0] + escaped(line[1:].removesuffix("\r") if is_crlf else line[1:]) for line in lines]
     suffix = os.path.splitext(path)[1]
     lexer = _lexer(f"any{suffix}" if suffix else os.path.basename(path))
     old, new = (_pieces([line[1:] for line in lines if line[0] in marks], lexer) for marks in (" -", " +"))
-    old_at, new_at, spans = hunk["old_start"], hunk["new_start"], _changed_spans(lines)
+    old_at, new_at, spans = hunk.old_start, hunk.new_start, _changed_spans(lines)
     for position, line in enumerate(lines):
         has_old, has_new = line[0] in " -", line[0] in " +"
         pieces = next(old) if has_old else [(line[1:], "")]

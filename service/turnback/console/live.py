@@ -1,12 +1,12 @@
 """Tells an open page that something happened. The page then fetches itself again."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing, suppress
 
 from starlette.responses import StreamingResponse
 
+from turnback import json_bytes
 from turnback.connection import connect
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
@@ -27,8 +27,8 @@ async def _events(root: str, is_stopping: Callable[[], bool]) -> AsyncIterator[s
         reader, writer = await asyncio.open_unix_connection(sock=connection)
         with closing(writer):
             request = {"jsonrpc": "2.0", "id": 1, "method": "subscribe", "params": {"workspace": root}}
-            writer.write(json.dumps(request).encode() + b"\n")
-            if "result" not in json.loads(await reader.readline() or "{}"):
+            writer.write(json_bytes.dumps(request) + b"\n")
+            if "result" not in json_bytes.loads(await reader.readline() or b"{}"):
                 return
             # The first covers what happened between the page and its subscription.
             yield "data: changed\n\n"

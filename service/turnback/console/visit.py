@@ -1,22 +1,24 @@
 """One request: what it asks, its connection to the daemon, and the ways to answer it."""
 
-import json
 import os
 import secrets
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qs
 
 import psutil
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from turnback.client import Client, Message
+from turnback import api, json_bytes
+from turnback.client import Client
 from turnback.console.rendering import render, url
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
+
+R = TypeVar("R")
 
 _STATUSES = {
     400: ("invalid_params", "bad_config"),
@@ -66,12 +68,12 @@ class Visit:
             raise TurnbackError(ErrorKind.REFUSED, message, "for such a path, use the command line")
         return os.path.relpath(absolute, self.root)
 
-    def call(self, method: str, /, **params: Any) -> Message:
+    def call(self, method: api.Method[R], /, **params: Any) -> R:
         """A method of the socket, on this workspace. None and "" leave a param out."""
-        given = {name: value for name, value in params.items() if value not in (None, "")}
-        return self._connection().call(method, workspace=self.root, **given)
+        given = {name: value for name, value in params.items() if value != ""}
+        return api.ask(self._connection(), method, workspace=self.root, **given)
 
-    def call_unless(self, kind: ErrorKind, method: str, /, **params: Any) -> Message | None:
+    def call_unless(self, kind: ErrorKind, method: api.Method[R], /, **params: Any) -> R | None:
         """None if the method fails in that way."""
         try:
             return self.call(method, **params)
@@ -83,7 +85,7 @@ class Visit:
     def refuse_an_agent(self) -> None:
         """The daemon sees only our process, which an agent may have detached, or found running."""
         sender = _process_at(self._request.scope["client"], self._request.scope["server"])
-        if self._connection().call("hello", relays_for=sender)["agent"]:
+        if api.ask(self._connection(), api.HELLO, relays_for=sender).agent:
             message = "an agent may not act through the console"
             raise TurnbackError(ErrorKind.FORBIDDEN, message, "ask the user to do it")
 
@@ -100,7 +102,7 @@ class Visit:
         return HTMLResponse(text.encode(errors="replace"), status)
 
     def json(self, content: object, status: int = 200) -> Response:
-        return Response(json.dumps(content), status, media_type="application/json")
+        return Response(json_bytes.dumps(content), status, media_type="application/json")
 
     def done(self, notice: str, path: str, /, **query: object) -> Response:
         """Sends the browser on, to a page that says what was done."""
@@ -113,10 +115,9 @@ class Visit:
 
     def failure(self, error: TurnbackError, status: int | None = None) -> Response:
         status = status or next((status for status, kinds in _STATUSES.items() if error.kind in kinds), 500)
-        told = {"kind": error.kind, "message": error.message, "hint": "\n".join(error.hints)}
         if wants_json(self._request):
-            return self.json({"error": told}, status)
-        return self.page("error.html", status=status, error=told)
+            return self.json({"error": error.summary()}, status)
+        return self.page("error.html", status=status, error=error.summary())
 
     def close(self) -> None:
         if self._client:

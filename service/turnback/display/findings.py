@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from turnback.client import Message
+from turnback import api
 from turnback.display.terminal import Styled, Text, table
 from turnback.display.turns import SEVERITY_STYLES, shown_path
 from turnback.display.words import one_line
@@ -13,13 +13,15 @@ DECIDED = {"approve": "approved", "reject": "rejected", "defer": "deferred"}
 _STOPPED = {"ask": "asked", "deny": "denied"}
 
 
-def finding_lines(findings: Sequence[Message], *, indent: str = "", verbose: bool = False) -> Iterator[Text]:
+def finding_lines(
+    findings: Sequence[api.FindingInfo], *, indent: str = "", verbose: bool = False, with_turn: bool = True
+) -> Iterator[Text]:
     rows = [
         [
-            Styled(finding["id"], "bold"),
-            Styled(finding["turn"] or "", "yellow"),
-            severity_of(finding),
-            finding["rule"],
+            Styled(finding.id, "bold"),
+            Styled((with_turn and finding.turn) or "", "yellow"),
+            severity_of(finding, is_rejected=finding.decision == "reject"),
+            finding.rule,
             [described(finding), _tags(finding)],
         ]
         for finding in findings
@@ -28,28 +30,28 @@ def finding_lines(findings: Sequence[Message], *, indent: str = "", verbose: boo
         yield line
         if verbose:
             details = [
-                finding["command"] and f"$ {one_line(finding['command'])}",
-                finding["advice"],
-                finding["decision_reason"]
-                and f"{DECIDED[finding['decision']]}: {finding['decision_reason']}",
+                finding.command and f"$ {one_line(finding.command)}",
+                finding.advice,
+                finding.decision
+                and finding.decision_reason
+                and f"{DECIDED[finding.decision]}: {finding.decision_reason}",
             ]
             yield from (Styled(f"{indent}    {detail}", "dim") for detail in details if detail)
 
 
-def severity_of(finding: Message) -> Text:
-    is_rejected = finding.get("decision") == "reject"
-    return Styled(finding["severity"], "dim" if is_rejected else SEVERITY_STYLES[finding["severity"]])
+def severity_of(finding: api.Judgement, *, is_rejected: bool = False) -> Text:
+    return Styled(finding.severity, "dim" if is_rejected else SEVERITY_STYLES[finding.severity])
 
 
-def described(finding: Message) -> str:
-    message: str = finding["message"]
+def described(finding: api.Judgement) -> str:
+    message = finding.message
     # A message about a command starts with its name, and says itself what it is about.
-    if finding["path"] in (None, ".") or message.startswith("`"):
+    if finding.path in (None, ".") or message.startswith("`"):
         return message
-    line = f":{finding['line']}" if finding["line"] else ""
+    line = f":{finding.line}" if finding.line else ""
     return f"{shown_path(finding)}{line}: {message}"
 
 
-def _tags(finding: Message) -> Text:
-    tags = [_STOPPED.get(finding["action"]), DECIDED.get(finding["decision"])]
+def _tags(finding: api.FindingInfo) -> Text:
+    tags = [_STOPPED.get(finding.action), DECIDED.get(finding.decision or "")]
     return [[" ", Styled(f"({tag})", "blue")] for tag in tags if tag]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from turnback.client import Message
+from turnback import api
 from turnback.display.terminal import Styled, Text, table
 from turnback.display.turns import shown_path
 from turnback.display.words import one_line, plural
@@ -23,52 +23,49 @@ _STATUS_WORDS = {
 }
 
 
-def report_lines(report: Message, *, limit: int | None = LISTED_FILES) -> Iterator[Text]:
-    details = report["details"]
+def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Iterator[Text]:
+    details = report.details
     routine = [detail for detail in details if _is_routine(detail)]
     listed = routine[:limit] + [detail for detail in details if not _is_routine(detail)]
     yield from table(
-        [[_verb(each), shown_path(each), _credit(each), Styled(each["message"], "dim")] for each in listed],
+        [[_verb(each), shown_path(each), _credit(each), Styled(each.message, "dim")] for each in listed],
         indent="  ",
     )
     if unlisted := len(details) - len(listed):
         yield Styled(
-            f"  … and {unlisted:,} more" + ("; `--dry-run` lists them all" if report["dry_run"] else ""),
-            "dim",
+            f"  … and {unlisted:,} more" + ("; `--dry-run` lists them all" if report.dry_run else ""), "dim"
         )
-    if report["manual"]:
+    if report.manual:
         yield Styled("Files cannot reverse these:", "bold yellow")
-        rows = [
-            [effect["turn"], effect["message"], Styled(one_line(effect["command"] or "", 100), "dim")]
-            for effect in report["manual"]
+        rows: list[list[Text]] = [
+            [effect.turn, effect.message, Styled(one_line(effect.command or "", 100), "dim")]
+            for effect in report.manual
         ]
         yield from table(rows, indent="  ")
-    for remark in report["notes"]:
+    for remark in report.notes:
         yield [Styled("note: ", "cyan"), remark]
 
 
-def turn_names(report: Message) -> str:
-    turns = report["turns"][::-1]
+def turn_names(report: api.Report) -> str:
+    turns = report.turns[::-1]
     return ", ".join(turns) if len(turns) <= 4 else f"{len(turns):,} turns from {turns[0]} to {turns[-1]}"
 
 
-def tally(report: Message, verb: str) -> str:
-    parts = [f"{plural(report['rewound'], 'file')} {verb}"]
-    parts += [f"{report[word]:,} {word}" for word in ("skipped", "failed") if report[word]]
-    parts += [plural(report["conflicts"], "conflict")] if report["conflicts"] else []
+def tally(report: api.Report, verb: str) -> str:
+    parts = [f"{plural(report.rewound, 'file')} {verb}"]
+    parts += [f"{n:,} {word}" for n, word in ((report.skipped, "skipped"), (report.failed, "failed")) if n]
+    parts += [plural(report.conflicts, "conflict")] if report.conflicts else []
     return ", ".join(parts)
 
 
-def _is_routine(detail: Message) -> bool:
-    return bool(detail["status"] == "rewound" and detail["action"] != "overwrite")
+def _is_routine(detail: api.Detail) -> bool:
+    return detail.status == "rewound" and detail.action != "overwrite"
 
 
-def _credit(detail: Message) -> Text:
-    attribution = detail["attribution"]
+def _credit(detail: api.Detail) -> Text:
+    attribution = detail.attribution
     return Styled(f"({attribution})" if attribution else "", "yellow" if attribution == "unsure" else "dim")
 
 
-def _verb(detail: Message) -> Text:
-    return _STATUS_WORDS.get(detail["status"]) or Styled(
-        detail["action"], _ACTION_STYLES.get(detail["action"], "")
-    )
+def _verb(detail: api.Detail) -> Text:
+    return _STATUS_WORDS.get(detail.status) or Styled(detail.action, _ACTION_STYLES.get(detail.action, ""))

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from turnback.client import Message
+from turnback import api
 from turnback.display.findings import finding_lines
-from turnback.display.terminal import Styled, Text, table
+from turnback.display.terminal import Styled, Text, labelled, table
 from turnback.display.turns import shown_path
 from turnback.display.words import ago, one_line, plural
 
@@ -14,79 +14,76 @@ _LISTED_FILES = 20
 _LISTED_OUTPUT_LINES = 10
 
 
-def verdict(task: Message) -> Text:
-    if task["final_status"] is None:
+def verdict(task: api.TaskInfo) -> Text:
+    if task.final_status is None:
         return Styled("running", "cyan")
-    reason = "" if task["stop_reason"] == "success" else f" ({task['stop_reason']})"
-    return [Styled(task["final_status"], _STYLES[task["final_status"]]), reason]
+    reason = "" if task.stop_reason == "success" else f" ({task.stop_reason})"
+    return [Styled(task.final_status, _STYLES[task.final_status]), reason]
 
 
-def list_lines(result: Message) -> Iterator[Text]:
+def list_lines(result: api.TaskListResult) -> Iterator[Text]:
     yield from table(
         [
             [
-                Styled(task["id"], "yellow"),
-                Styled(ago(task["created_at"]), "dim"),
-                task["agent_routing"]["selected_agent"],
+                Styled(task.id, "yellow"),
+                Styled(ago(task.created_at), "dim"),
+                task.agent_routing.selected_agent,
                 verdict(task),
-                f"worktree {task['worktree']['status']}" if task["worktree"] else "",
-                one_line(task["goal"], 50),
+                f"worktree {task.worktree.status}" if task.worktree else "",
+                one_line(task.goal, 50),
             ]
-            for task in result["tasks"]
+            for task in result.tasks
         ]
     )
 
 
-def task_lines(task: Message, *, with_output: bool = True) -> Iterator[Text]:
-    routing, worktree = task["agent_routing"], task["worktree"]
-    yield [Styled(task["id"], "bold yellow"), " ", verdict(task), ": ", one_line(task["goal"], 200)]
-    yield Styled(f"Agent: {routing['selected_agent']} ({routing['reason']})", "dim")
+def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Iterator[Text]:
+    routing, worktree = task.agent_routing, task.worktree
+    yield [Styled(task.id, "bold yellow"), " ", verdict(task), ": ", one_line(task.goal, 200)]
+    yield Styled(f"Agent: {routing.selected_agent} ({routing.reason})", "dim")
     if worktree:
-        yield Styled(f"Worktree: {task['root']} ({worktree['status']})", "dim")
-    yield from _section("Rounds", table([_round(each) for each in task["rounds"]], indent="  "))
-    yield from _section(f"{plural(task['files_count'], 'file')} changed", _files(task))
-    notable = [finding for finding in task["findings"] if finding["severity"] != "info"]
+        yield Styled(f"Worktree: {task.root} ({worktree.status})", "dim")
+    yield from _section("Rounds", table([_round(each) for each in task.rounds], indent="  "))
+    yield from _section(f"{plural(task.files_count, 'file')} changed", _files(task))
+    notable = [finding for finding in task.findings if finding.severity != "info"]
     yield from _section("Findings", finding_lines(notable, indent="  "))
-    rows = [
-        [each["finding"], each["outcome"] or "", each["path"] or "", each["reason"]]
-        for each in task["approvals"]
-    ]
+    rows = [[each.finding, each.outcome or "", each.path or "", each.reason] for each in task.approvals]
     yield from _section("Approved findings", table(rows, indent="  "))
-    if with_output and task["final_status"] == "failed":
-        said = task["output"].splitlines()[-_LISTED_OUTPUT_LINES:]
+    if with_output and task.final_status == "failed":
+        said = task.output.splitlines()[-_LISTED_OUTPUT_LINES:]
         yield from _section("The agent's last words", (f"  {line}" for line in said))
     yield ""
-    yield from ([Styled("warning: ", "yellow"), warning] for warning in task["warnings"])
-    yield from ([Styled("error: ", "red"), error] for error in task["errors"])
-    turns = [turn for each in task["rounds"] for turn in each["turns"]]
-    if task["files_count"] and not (worktree and worktree["status"] == "discarded"):
-        where = f" -C {shlex.quote(task['root'])}" if worktree else ""
+    yield from (labelled("warning", "yellow", warning) for warning in task.warnings)
+    yield from (labelled("error", "red", error) for error in task.errors)
+    turns = [turn for each in task.rounds for turn in each.turns]
+    if task.files_count and not (worktree and worktree.status == "discarded"):
+        where = f" -C {shlex.quote(task.root)}" if worktree else ""
         span = "..".join(dict.fromkeys([turns[0], turns[-1]]))
         yield Styled(f"`turnback{where} diff {span}` shows the change.", "dim")
-    if task["next_action"]:
-        yield task["next_action"]
+    if task.next_action:
+        yield task.next_action
 
 
-def _round(each: Message) -> list[Text]:
-    judged = each["status"] == "done"
+def _round(each: api.TaskRound) -> list[Text]:
+    judged = each.status == "done"
     return [
-        str(each["iteration"]),
-        each["role"],
-        Styled(" ".join(each["turns"]), "yellow"),
-        each["status"],
-        f"checks {each['verification_status']}" if judged else "",
-        f"audit {each['audit_verdict']}" if judged else "",
-        Styled(", ".join(each["fail_checks"]), "red"),
+        str(each.iteration),
+        each.role,
+        Styled(" ".join(each.turns), "yellow"),
+        each.status,
+        f"checks {each.verification_status}" if judged else "",
+        f"audit {each.audit_verdict}" if judged else "",
+        Styled(", ".join(each.fail_checks), "red"),
     ]
 
 
-def _files(task: Message) -> Iterator[Text]:
-    listed = task["files"][:_LISTED_FILES]
+def _files(task: api.TaskInfo) -> Iterator[Text]:
+    listed = task.files[:_LISTED_FILES]
     rows: list[list[Text]] = [
-        [file["status"], shown_path(file), Styled(" ".join(file["allowed_by"]), "dim")] for file in listed
+        [file.status, shown_path(file), Styled(" ".join(file.allowed_by), "dim")] for file in listed
     ]
     yield from table(rows, indent="  ")
-    if more := task["files_count"] - len(listed):
+    if more := task.files_count - len(listed):
         yield Styled(f"  … and {more:,} more", "dim")
 
 

@@ -5,13 +5,16 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TextIO, TypeAlias
+from typing import TextIO, TypeAlias
 from unicodedata import combining, east_asian_width
+
+from turnback import json_bytes
 
 _STYLE_CODES = {"bold": "1", "dim": "2", "reverse": "7", "strike": "9", "red": "31", "green": "32"}
 _STYLE_CODES |= {"yellow": "33", "blue": "34", "magenta": "35", "cyan": "36"}
 # Control characters but the tab, line separators, bidirectional overrides, and bytes that were not UTF-8.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# It is slow to compile, and most commands never need it.
+_UNSAFE = "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _GAP = "  "
 
 
@@ -30,7 +33,9 @@ Text: TypeAlias = "str | Styled | Sequence[Text]"
 
 
 def escaped(text: str) -> str:
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1].replace("\\udc", "\\x"), text)
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda found: ascii(found[0])[1:-1].replace("\\udc", "\\x"), text)
 
 
 def rendered(text: Text, *, colour: bool = False) -> str:
@@ -102,16 +107,21 @@ def note(*lines: Text) -> None:
 
 
 def warn(message: str, *hints: str) -> None:
-    note([Styled("warning: ", "bold yellow"), message], *map(hint_line, hints))
+    note(labelled("warning", "bold yellow", message), *map(hint_line, hints))
 
 
 def hint_line(hint: str) -> Text:
-    return [Styled("hint: ", "cyan"), hint]
+    return labelled("hint", "cyan", hint)
 
 
-def print_json(result: dict[str, Any], *, one_line: bool = False) -> None:
-    indent = 2 if is_terminal(sys.stdout) and not one_line else None
-    _write(sys.stdout, json.dumps(result, indent=indent) + "\n")
+def labelled(label: str, style: str, message: str) -> Text:
+    return [Styled(f"{label}: ", style), message]
+
+
+def print_json(result: object, *, one_line: bool = False) -> None:
+    """In ASCII, so that it is safe on a terminal, and the same in every locale."""
+    text = json_bytes.dumps(result, indent=is_terminal(sys.stdout) and not one_line).decode()
+    _write(sys.stdout, re.sub(r"[^\0-~]+", lambda found: json.dumps(found[0])[1:-1], text) + "\n")
 
 
 class Progress:

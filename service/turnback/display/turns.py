@@ -4,7 +4,7 @@ import base64
 import os
 from collections.abc import Iterator, Sequence
 
-from turnback.client import Message
+from turnback import api
 from turnback.display.terminal import Styled, Text, screen_size, table, width
 from turnback.display.words import ago, one_line, plural
 
@@ -23,7 +23,7 @@ ATTRIBUTION_WORDS = {
 }
 
 
-def timeline(turns: Sequence[Message], *, indent: str = "") -> Iterator[Text]:
+def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Iterator[Text]:
     """A line for each turn. On a terminal, labels are cut to fit."""
     rows = [_cells(turn) for turn in turns]
     screen = screen_size()
@@ -31,44 +31,38 @@ def timeline(turns: Sequence[Message], *, indent: str = "") -> Iterator[Text]:
     for turn, row in zip(turns, rows, strict=True):
         tags = turn_tags(turn)
         room = max(screen.columns - taken - width(tags) - 2, _SHORTEST_LABEL) if screen else None
-        label = one_line(turn["label"], room)
-        row.append([Styled(label, "dim" if turn["undone"] else ""), tags if label else tags[1:]])
+        label = one_line(turn.label, room)
+        row.append([Styled(label, "dim" if turn.undone else ""), tags if label else tags[1:]])
     return table(rows, right=(0, 1, 3), indent=indent)
 
 
-def _cells(turn: Message) -> list[Text]:
+def _cells(turn: api.TurnInfo) -> list[Text]:
     return [
-        Styled(turn["id"], "bold yellow"),
-        Styled(ago(turn["began_at"]), "dim"),
-        Styled(
-            turn["agent"] if turn["kind"] == "agent" else turn["kind"], _KIND_STYLES.get(turn["kind"], "")
-        ),
-        f"{turn['files']:,} {'file ' if turn['files'] == 1 else 'files'}",
+        Styled(turn.id, "bold yellow"),
+        Styled(ago(turn.began_at), "dim"),
+        Styled((turn.kind == "agent" and turn.agent) or turn.kind, _KIND_STYLES.get(turn.kind, "")),
+        f"{turn.files:,} {'file ' if turn.files == 1 else 'files'}",
         line_counts(turn),
     ]
 
 
-def turn_tags(turn: Message) -> list[Text]:
-    severity = turn.get("severity") or "info"
+def turn_tags(turn: api.TurnInfo) -> list[Text]:
+    severity = turn.severity or "info"
     tags = [
-        (turn["ended_at"] is None, "open", "green"),
-        (turn["exit_code"], f"exit {turn['exit_code']}", "red"),
-        (
-            severity != "info",
-            f"{plural(turn.get('findings', 0), 'finding')}, {severity}",
-            SEVERITY_STYLES[severity],
-        ),
-        (turn.get("pinned"), "pinned", "cyan"),
-        (turn["undone"], "undone", "blue"),
-        (turn["partly_undone"] and not turn["undone"], "partly undone", "blue"),
-        (turn["partly_covered"], "began before the first snapshot", "yellow"),
+        (turn.ended_at is None, "open", "green"),
+        (turn.exit_code, f"exit {turn.exit_code}", "red"),
+        (severity != "info", f"{plural(turn.findings, 'finding')}, {severity}", SEVERITY_STYLES[severity]),
+        (turn.pinned, "pinned", "cyan"),
+        (turn.undone, "undone", "blue"),
+        (turn.partly_undone and not turn.undone, "partly undone", "blue"),
+        (turn.partly_covered, "began before the first snapshot", "yellow"),
     ]
     return [part for holds, tag, style in tags if holds for part in (" ", Styled(f"({tag})", style))]
 
 
-def line_counts(counted: Message) -> Text:
+def line_counts(counted: api.TurnInfo | api.ChangeInfo) -> Text:
     """Of a turn or a change."""
-    added, removed = counted["additions"], counted["deletions"]
+    added, removed = counted.additions, counted.deletions
     return [
         Styled(f"+{added:,}" if added else "", "green"),
         " " if added and removed else "",
@@ -76,17 +70,17 @@ def line_counts(counted: Message) -> Text:
     ]
 
 
-def changed_files(turn: Message) -> Text:
+def changed_files(turn: api.TurnInfo) -> Text:
     counts = line_counts(turn)
-    return [plural(turn["files"], "file"), ", " if width(counts) else "", counts]
+    return [plural(turn.files, "file"), ", " if width(counts) else "", counts]
 
 
-def change_lines(changes: Sequence[Message], *, attributed: bool = False) -> Iterator[Text]:
+def change_lines(changes: Sequence[api.ChangeInfo], *, attributed: bool = False) -> Iterator[Text]:
     """`attributed` says of every change why it is credited to the turn, not only of an unsure one."""
     rows = [
         [
-            _STATUS_MARKS[change["status"]],
-            shown_path(change) + ("/" if change["kind"] == "dir" else ""),
+            _STATUS_MARKS[change.status],
+            shown_path(change) + ("/" if change.kind == "dir" else ""),
             line_counts(change),
             Styled(", ".join(_remarks(change, attributed)), "dim"),
         ]
@@ -95,19 +89,17 @@ def change_lines(changes: Sequence[Message], *, attributed: bool = False) -> Ite
     return table(rows, indent="  ")
 
 
-def _remarks(change: Message, attributed: bool) -> list[str]:
+def _remarks(change: api.ChangeInfo, attributed: bool) -> list[str]:
     remarks = [
-        change["note"],
-        change["kind"] == "symlink" and "symlink",
-        change["ignored"] and "git-ignored",
-        ATTRIBUTION_WORDS.get(change["attribution"])
-        if attributed or change["attribution"] == "unsure"
-        else "",
-        change["undone"] and "undone",
+        change.note,
+        change.kind == "symlink" and "symlink",
+        change.ignored and "git-ignored",
+        ATTRIBUTION_WORDS.get(change.attribution) if attributed or change.attribution == "unsure" else "",
+        change.undone and "undone",
     ]
-    return [remark for remark in remarks if remark]
+    return [str(remark) for remark in remarks if remark]
 
 
-def shown_path(named: Message) -> str:
+def shown_path(named: api.WithPath | api.Judgement) -> str:
     """With the bytes that are not UTF-8 kept, so that the terminal shows which they are."""
-    return os.fsdecode(base64.b64decode(named["path_b64"])) if named.get("path_b64") else named["path"] or "."
+    return os.fsdecode(base64.b64decode(named.path_b64)) if named.path_b64 else named.path or "."

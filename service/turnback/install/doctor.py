@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from turnback import api
 from turnback.client import Client
 from turnback.install.hooks import project_root, statuses
 from turnback.install.service import Service
@@ -86,7 +87,7 @@ def of_trial() -> Diagnosis:
             try:
                 _watch_edit_undo(client, Path(scratch, "project"))
             finally:
-                wait_until_gone(client.call("stop")["pid"])
+                wait_until_gone(api.ask(client, api.STOP).pid)
     except TurnbackError as error:
         return of_failure("run", error)
     except OSError as error:
@@ -99,14 +100,14 @@ def _watch_edit_undo(client: Client, root: Path) -> None:
     root.mkdir()
     for name, text in _TRIAL_FILES.items():
         (root / name).write_text(text)
-    client.call("watch", workspace=root)
+    api.ask(client, api.WATCH, workspace=root)
     edited = root / "edited.txt"
     edited.write_text(edited.read_text().replace("one", "changed"))
     (root / "deleted.txt").unlink()
     (root / "added.txt").write_text("new\n")
-    turn = client.call("checkpoint", workspace=root)["turn"]
+    turn = api.ask(client, api.CHECKPOINT, workspace=root).turn
     edited.write_text(edited.read_text() + "a later edit\n")
-    client.call("undo", workspace=root, turns=[turn] if turn else [])
+    api.ask(client, api.UNDO, workspace=root, turns=[turn] if turn else [])
     expected = _TRIAL_FILES | {"edited.txt": _TRIAL_FILES["edited.txt"] + "a later edit\n"}
     if {path.name: path.read_text() for path in root.iterdir()} != expected:
         hint = 'try `watcher = "scan"` in your config.toml, and report this as a bug'

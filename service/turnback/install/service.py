@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from turnback import api
 from turnback.client import Client
 from turnback.launch import daemon_command
 from turnback.paths import Locations
@@ -99,7 +100,7 @@ class Service:
         deadline = time.monotonic() + _HAND_OVER_PATIENCE_S
         while pid and pid == self._manager.pid() and time.monotonic() < deadline:
             with suppress(TurnbackError), Client(start=False, timeout=_START_PATIENCE_S) as client:
-                if client.call("hello")["pid"] == pid:
+                if api.ask(client, api.HELLO).pid == pid:
                     return
             time.sleep(_POLL_S)
         raise TurnbackError(ErrorKind.FAILED, f"{self._manager.name} has not brought the daemon up")

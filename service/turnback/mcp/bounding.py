@@ -1,9 +1,9 @@
 """Cuts a result down to a size. Pure."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
+from turnback import json_bytes
 from turnback.client import Message
 
 _SHORTEST_CUT = 60
@@ -12,12 +12,12 @@ _KEPT_LONGEST = ("error", "id", "lineage_id", "final_status", "stop_reason", "pl
 
 
 def as_text(result: Message) -> str:
-    return json.dumps(result, ensure_ascii=False, separators=(",", ":"))
+    return json_bytes.dumps(result).decode()
 
 
 def bounded(result: Message, max_bytes: int) -> Message:
     """Halves its largest list or text until it fits. `omitted` says how many items each list has lost."""
-    cut: Message = json.loads(json.dumps(result)) | {"truncated": False}
+    cut: Message = json_bytes.loads(json_bytes.dumps(result)) | {"truncated": False}
     omitted: dict[str, int] = {}
     while _size(cut) > max_bytes:
         cut["truncated"] = True
@@ -42,4 +42,4 @@ def _cuttable(holder: Message) -> Iterator[tuple[Message, str]]:
 
 
 def _size(value: Any) -> int:
-    return len(as_text(value).encode(errors="replace"))
+    return len(json_bytes.dumps(value))

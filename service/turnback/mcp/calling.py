@@ -3,23 +3,29 @@
 import asyncio
 import itertools
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, TextContent
 
+from turnback import api
 from turnback.client import Client, Message
 from turnback.mcp.bounding import as_text, bounded
 from turnback.protocol.errors import TurnbackError
 
-# Calls a method on the workspace. None leaves a param out.
-Call = Callable[..., Message]
+R = TypeVar("R")
 
 _DEFAULT_MAX_BYTES = 16384
 
 
+class Call(Protocol):
+    def __call__(self, method: api.Method[R], /, **params: Any) -> R:
+        """Calls a method on the workspace. None leaves a param out."""
+
+
 async def answer(
-    workspace: str, context: Context[Any, Any], work: Callable[[Call], Message]
+    workspace: str, context: Context[Any, Any], work: Callable[[Call], Message | api.Result]
 ) -> CallToolResult:
     """Each call has a connection of its own, so calls overlap, and a restarted daemon is found again."""
     loop, steps = asyncio.get_running_loop(), itertools.count(1)
@@ -29,21 +35,15 @@ async def answer(
             message = params.get("message") or f"Running the check {params['id']}"
             asyncio.run_coroutine_threadsafe(context.report_progress(next(steps), None, message), loop)
 
-    def ask() -> tuple[Message, int]:
+    def ask() -> tuple[Any, int]:
         max_bytes = _DEFAULT_MAX_BYTES
         try:
             with Client(on_notification=report) as client:
-                max_bytes = client.call("hello", as_agent="mcp", workspace=workspace)["mcp_max_bytes"]
-
-                def call(method: str, **params: Any) -> Message:
-                    given = {name: value for name, value in params.items() if value is not None}
-                    return client.call(method, workspace=workspace, **given)
-
-                return work(call), max_bytes
+                hello = api.ask(client, api.HELLO, as_agent="mcp", workspace=workspace)
+                max_bytes = hello.mcp_max_bytes or max_bytes
+                return work(partial(api.ask, client, workspace=workspace)), max_bytes
         except TurnbackError as error:
-            return {
-                "error": {"kind": error.kind, "message": error.message, "hint": "\n".join(error.hints)}
-            }, max_bytes
+            return {"error": error.summary()}, max_bytes
 
     result, max_bytes = await asyncio.to_thread(ask)
     cut = bounded(result, max_bytes)

@@ -8,9 +8,11 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult, ToolAnnotations
 from pydantic import Field
 
+from turnback import api
 from turnback.client import Message
 from turnback.mcp.calling import Call, answer
 from turnback.protocol import VERSION
+from turnback.protocol.audit import Severity, at_least
 
 _INSTRUCTIONS = (
     "Turnback records every change to this workspace as turns, audits them, runs the checks that the user has"
@@ -51,9 +53,11 @@ def _add_task_tools(server: MCPServer[Any], workspace: str) -> None:
     async def list_agents(context: Ctx) -> CallToolResult:
         """List the coding agents that a task can drive, and whether each is installed."""
 
-        def look(call: Call) -> Message:
-            agents = call("task.agents", environment={"PATH": os.environ.get("PATH", "")})["agents"]
-            return {"agents": [_without(agent, "command") for agent in agents]}
+        def look(call: Call) -> api.AgentsResult:
+            result = call(api.TASK_AGENTS, environment={"PATH": os.environ.get("PATH", "")})
+            for agent in result.agents:
+                del agent.command
+            return result
 
         return await answer(workspace, context, look)
 
@@ -96,7 +100,7 @@ def _add_task_tools(server: MCPServer[Any], workspace: str) -> None:
     ) -> CallToolResult:
         """Write a signed evidence pack for a task that has ended, into .turnback/evidence-packs/."""
         return await answer(
-            workspace, context, lambda call: call("export", target=lineage_id, max_items=max_items)
+            workspace, context, lambda call: call(api.EXPORT, target=lineage_id, max_items=max_items)
         )
 
     @server.tool(annotations=_READS)
@@ -106,21 +110,19 @@ def _add_task_tools(server: MCPServer[Any], workspace: str) -> None:
             str | None, Field(description="Only this task's. Default: the workspace's.")
         ] = None,
         turns: Annotated[str | None, Field(description="Only these, such as T3 or T3..T7.")] = None,
-        severity: Literal["info", "low", "medium", "high", "critical"] = "low",
+        severity: Severity = "low",
     ) -> CallToolResult:
         """List the audit's findings that are at least this grave."""
 
         def look(call: Call) -> Message:
             if task_id is None:
-                return _without(
-                    call("audit", turns=turns, severity=severity), "sarif", "lines", "next_cursor"
-                )
-            order, task = ("info", "low", "medium", "high", "critical"), call("task.show", task=task_id)
-            found = [
-                each for each in task["findings"] if order.index(each["severity"]) >= order.index(severity)
-            ]
-            verdict = task["rounds"][-1]["audit_verdict"] if task["rounds"] else None
-            return {"id": task["id"], "audit_verdict": verdict, "findings": found}
+                audit = call(api.AUDIT, turns=turns, severity=severity)
+                del audit.next_cursor
+                return api.plain(audit)
+            task = call(api.TASK_SHOW, task=task_id)
+            found = [each for each in task.findings if at_least(each.severity, severity)]
+            verdict = task.rounds[-1].audit_verdict if task.rounds else None
+            return {"id": task.id, "audit_verdict": verdict, "findings": found}
 
         return await answer(workspace, context, look)
 
@@ -136,10 +138,11 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
     ) -> CallToolResult:
         """Run checks that the user has trusted, and report each as passed, failed, stale or missing."""
 
-        def run(call: Call) -> Message:
-            result = call("verify", checks=checks, status=status_only, progress=True)
-            for check in result["checks"]:
-                check["last_run"] = check["last_run"] and _without(check["last_run"], "output")
+        def run(call: Call) -> api.VerifyResult:
+            result = call(api.VERIFY, checks=checks, status=status_only, progress=True)
+            for check in result.checks:
+                if check.last_run:
+                    del check.last_run.output
             return result
 
         return await answer(workspace, context, run)
@@ -149,23 +152,24 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
         context: Ctx, limit: Annotated[int, Field(ge=1, le=200)] = 20, session: str | None = None
     ) -> CallToolResult:
         """List the recorded turns, newest first."""
-        return await answer(workspace, context, lambda call: call("log", limit=limit, session=session))
+        return await answer(workspace, context, lambda call: call(api.LOG, limit=limit, session=session))
 
     @server.tool(annotations=_READS)
     async def show_turn(context: Ctx, turn: str | None = None) -> CallToolResult:
         """Show which files a turn changed, with its calls and findings. Default: the latest."""
 
-        def look(call: Call) -> Message:
-            shown = call("show", turn=turn)
-            # A command can hold a whole file, as a heredoc.
-            return shown | {"calls": [_without(each, "command") for each in shown["calls"]]}
+        def look(call: Call) -> api.ShowResult:
+            shown = call(api.SHOW, turn=turn)
+            for each in shown.calls:
+                del each.command  # It can hold a whole file, as a heredoc.
+            return shown
 
         return await answer(workspace, context, look)
 
     @server.tool(annotations=_ADDS)
     async def checkpoint(context: Ctx, label: str | None = None) -> CallToolResult:
         """Record the workspace now, so that what follows can be undone apart from what came before."""
-        return await answer(workspace, context, lambda call: call("checkpoint", label=label))
+        return await answer(workspace, context, lambda call: call(api.CHECKPOINT, label=label))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=True, open_world_hint=False))
     async def undo_turn(
@@ -178,25 +182,22 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
     ) -> CallToolResult:
         """Preview taking a turn back, or take it back. Others' work is kept, and never overwritten."""
         return await answer(
-            workspace, context, lambda call: call("undo", turns=[turn], dry_run=dry_run, plan_id=plan_id)
+            workspace, context, lambda call: call(api.UNDO, turns=[turn], dry_run=dry_run, plan_id=plan_id)
         )
 
 
 def _running(params: Message, isolation_mode: str, wait_s: float) -> Callable[[Call], Message]:
     def run(call: Call) -> Message:
         worktree = isolation_mode == "worktree"
-        started = call("task.run", **params, worktree=worktree, environment=dict(os.environ), wait=False)
-        return _task(call, started["id"], wait_s)
+        started = call(api.TASK_RUN, **params, worktree=worktree, environment=dict(os.environ), wait=False)
+        return _task(call, started.id, wait_s)
 
     return run
 
 
 def _task(call: Call, name: str, wait_s: float) -> Message:
-    task = _without(call("task.show", task=name, wait_s=wait_s, progress=True), "output")
-    if task["final_status"] is None:
-        task["next_action"] = "It is still running: call get_task_lineage with this lineage_id."
-    return {"status": "ended" if task["final_status"] else "running", **task}
-
-
-def _without(message: Message, *fields: str) -> Message:
-    return {name: value for name, value in message.items() if name not in fields}
+    task = call(api.TASK_SHOW, task=name, wait_s=wait_s, progress=True)
+    del task.output
+    if task.final_status is None:
+        task.next_action = "It is still running: call get_task_lineage with this lineage_id."
+    return {"status": "ended" if task.final_status else "running", **api.plain(task)}

@@ -1,6 +1,6 @@
 """Messages about findings and the user's decisions on them."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -95,7 +95,7 @@ class AuditResult(PagedResult, kw_only=True):
     # none.
     failing: int = 0
     # This page's findings as a SARIF 2.1.0 log, or as the lines of an audit log.
-    sarif: dict[str, object] | UnsetType = UNSET
+    sarif: dict[str, Any] | UnsetType = UNSET
     lines: list[dict[str, object]] | UnsetType = UNSET
     problems: list[Problem] = []
 

@@ -53,6 +53,9 @@ class TurnbackError(Exception):
         self.hints = hints
         self.data = data
 
+    def summary(self) -> dict[str, str]:
+        return {"kind": str(self.kind), "message": self.message, "hint": "\n".join(self.hints)}
+
     def to_wire(self) -> dict[str, Any]:
         code = next((code for kind, code in _RESERVED_CODES.items() if kind == self.kind), _DOMAIN_CODE)
         data = {**self.data, "kind": str(self.kind), "hint": "\n".join(self.hints)}

@@ -1,13 +1,12 @@
-import json
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
-from turnback.cli.invocation import Invocation, warn_of_problems
+from turnback.cli.invocation import Invocation, warn_of
 from turnback.client import Message
 from turnback.display.findings import DECIDED, SEVERITIES, finding_lines
 from turnback.display.terminal import note, out, print_json, warn
@@ -62,59 +61,53 @@ def audit(
     }
     show = partial(_show, app, form, verbose)
     if follow:
-        app.call("subscribe")
+        app.call(api.SUBSCRIBE)
     result = _fetch(app, filters)
-    if not result["enabled"]:
+    if not result.enabled:
         warn("the audit is off (`audit.enabled = false`), so nothing new is found")
-    if not (app.json or result["findings"] or form != "text" or follow):
+    if not (app.json or result.findings or form != "text" or follow):
         note("No findings.")
     _finish(app, result, show, filters["fail_on"], paged=not follow)
-    for _ in _changes(app, result) if follow else ():
-        result |= _fetch(app, filters | {"since": result["revision"]})
-        if result["findings"]:
-            _finish(app, result, show, filters["fail_on"], paged=False)
+    for event in app.client.events() if follow else ():
+        if event["type"] in ("finding", "decision") and event["seq"] > result.revision:
+            result = _fetch(app, filters | {"since": result.revision})
+            if result.findings:
+                _finish(app, result, show, filters["fail_on"], paged=False)
 
 
-def _fetch(app: Invocation, params: Message) -> Message:
-    result, *later = app.pages("audit", **params)
+def _fetch(app: Invocation, params: Message) -> api.AuditResult:
+    result, *later = app.pages(api.AUDIT, **params)
     for page in later:
-        result["findings"] += page["findings"]
-        if "lines" in page:
-            result["lines"] += page["lines"]
-        if "sarif" in page:
-            result["sarif"]["runs"][0]["results"] += page["sarif"]["runs"][0]["results"]
-    return result | {"next_cursor": None}
-
-
-def _changes(app: Invocation, latest: Message) -> Iterator[Message]:
-    events = app.client.events()
-    return (
-        event
-        for event in events
-        if event["type"] in ("finding", "decision") and event["seq"] > latest["revision"]
-    )
+        result.findings += page.findings
+        if params["format"] == "jsonl" and page.lines:
+            result.lines = (result.lines or []) + page.lines
+        if params["format"] == "sarif" and result.sarif and page.sarif:
+            result.sarif["runs"][0]["results"] += page.sarif["runs"][0]["results"]
+    result.next_cursor = None
+    return result
 
 
 def _finish(
-    app: Invocation, result: Message, show: "partial[None]", fail_on: str | None, *, paged: bool
+    app: Invocation, result: api.AuditResult, show: "partial[None]", fail_on: str | None, *, paged: bool
 ) -> None:
     # With --json, a gate's error carries the result, so that only one object is printed.
-    if not (app.json and result["failing"]):
+    if not (app.json and result.failing):
         show(result, paged)
-    warn_of_problems(result)
-    if result["failing"]:
+    warn_of(result.problems)
+    if result.failing:
         raise TurnbackError(
             ErrorKind.GATE,
-            f"{plural(result['failing'], 'finding')} of severity {fail_on} or above, not rejected",
+            f"{plural(result.failing, 'finding')} of severity {fail_on} or above, not rejected",
             "if one is fine, say so with `turnback decide reject ID --reason TEXT`",
             report=result,
         )
 
 
-def _show(app: Invocation, form: str, verbose: bool, result: Message, paged: bool) -> None:
+def _show(app: Invocation, form: str, verbose: bool, result: api.AuditResult, paged: bool) -> None:
     if app.json or form == "sarif":
-        print_json(result.get("sarif", result))
+        print_json(result if app.json else result.sarif)
     elif form == "jsonl":
-        out(map(json.dumps, result["lines"]))
+        for line in result.lines or ():
+            print_json(line, one_line=True)
     else:
-        out(finding_lines(result["findings"], verbose=verbose), paged=paged)
+        out(finding_lines(result.findings, verbose=verbose), paged=paged)

@@ -4,6 +4,7 @@ from itertools import chain
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import is_terminal, note, out, print_json
@@ -19,18 +20,19 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 )
 def cat(app: Invocation, path: str, before: str) -> None:
     """Print what a file held before a turn."""
-    pages = app.pages("cat", path=app.path(path), before=before)
+    pages = app.pages(api.CAT, path=app.path(path), before=before)
     first = next(pages)
-    pieces = (base64.b64decode(page["content_b64"]) for page in chain([first], pages))
+    pieces = (base64.b64decode(page.content_b64) for page in chain([first], pages))
     if app.json:
-        print_json(first | {"content_b64": base64.b64encode(b"".join(pieces)).decode(), "next_cursor": None})
+        first.content_b64, first.next_cursor = base64.b64encode(b"".join(pieces)).decode(), None
+        print_json(first)
         return
-    if first["kind"] == "symlink":
+    if first.kind == "symlink":
         note(f"{shown_path(first)} was a symlink, to:")
     if not is_terminal(sys.stdout):
         sys.stdout.buffer.writelines(pieces)
     elif b"\0" in (content := b"".join(pieces)):
-        message = f"{shown_path(first)} is binary ({byte_size(first['size'])}), and would garble the terminal"
+        message = f"{shown_path(first)} is binary ({byte_size(first.size)}), and would garble the terminal"
         raise TurnbackError(ErrorKind.REFUSED, message, "send it to a file with `> FILE`")
     elif content:
         text = content.decode(errors="surrogateescape").replace("\r\n", "\n")

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Text
 from turnback.display.words import plural
 
@@ -13,13 +13,11 @@ from turnback.display.words import plural
 @click.option("-m", "--label", metavar="TEXT", help="A name for the turn that this closes.")
 def checkpoint(app: Invocation, label: str | None) -> None:
     """Record now, and close the open outside turn."""
-    app.emit(app.call("checkpoint", label=label), _lines)
+    app.emit(app.call(api.CHECKPOINT, label=label), _lines)
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    if result["changes"]:
-        yield f"Recorded {plural(result['changes'], 'change')}" + (
-            f" as {result['turn']}." if result["turn"] else "."
-        )
+def _lines(result: api.CheckpointResult) -> Iterator[Text]:
+    if result.changes:
+        yield f"Recorded {plural(result.changes, 'change')}" + (f" as {result.turn}." if result.turn else ".")
     else:
         yield "Nothing new to record."

@@ -1,5 +1,6 @@
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import DECIDED, finding_lines
@@ -27,6 +28,6 @@ def decide(
     A decision lapses if what was found changes.
     """
     result = app.call(
-        "decide", decision=decision, ids=ids, reason=reason, expected_revision=expected_revision
+        api.DECIDE, decision=decision, ids=ids, reason=reason, expected_revision=expected_revision
     )
-    app.emit(result, lambda result: finding_lines(result["findings"]))
+    app.emit(result, lambda result: finding_lines(result.findings))

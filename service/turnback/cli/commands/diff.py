@@ -3,12 +3,13 @@ import os
 import sys
 from collections import deque
 from collections.abc import Iterator
+from itertools import chain
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn, paths_option
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.patches import patch_lines
 from turnback.display.terminal import is_terminal, note, out, print_json
 from turnback.display.turns import change_lines
@@ -32,42 +33,36 @@ def diff(app: Invocation, turns: str | None, paths: tuple[str, ...], stat: bool)
     """
     for_reading = is_terminal(sys.stdout) and not app.json
     pages = app.pages(
-        "diff", turns=turns, paths=[app.path(path) for path in paths], binary=not (for_reading or stat)
+        api.DIFF, turns=turns, paths=[app.path(path) for path in paths], binary=not (for_reading or stat)
     )
-    result: Message = {"changes": []}
+    result = next(pages)
 
     def pieces() -> Iterator[bytes]:
-        """The patch may be huge, so it is passed on as it comes. The rest gathers in `result`."""
-        for page in pages:
-            result.update(page, changes=result["changes"] + page["changes"])
-            yield _patch_of(page)
+        """The patch may be huge, so it is passed on as it comes. The changes gather in `result`."""
+        for page in chain([result], pages):
+            if page is not result:
+                result.changes += page.changes
+            yield base64.b64decode(page.patch_b64) if page.patch_b64 else page.patch.encode()
 
     if app.json:
         patch = b"".join(pieces())
-        print_json(result | _patch_fields(patch))
+        result.patch, result.next_cursor = patch.decode(errors="replace"), None
+        result.patch_b64 = None if result.patch.encode() == patch else base64.b64encode(patch).decode()
+        print_json(result)
         return
     if stat:
         deque(pieces(), maxlen=0)
-        out(change_lines(result["changes"]), paged=True)
+        out(change_lines(result.changes), paged=True)
     elif for_reading:
         out(patch_lines(b"".join(pieces())), paged=True)
     else:
         sys.stdout.buffer.writelines(pieces())
         sys.stdout.flush()
-    if not result["changes"]:
+    if not result.changes:
         note("No changes.")
-    elif not stat and (left_out := [change for change in result["changes"] if _is_beyond_a_patch(change)]):
+    elif not stat and (left_out := [change for change in result.changes if _is_beyond_a_patch(change)]):
         note("A patch cannot express these:", *change_lines(left_out))
 
 
-def _patch_of(page: Message) -> bytes:
-    return base64.b64decode(page["patch_b64"]) if page.get("patch_b64") else str(page["patch"]).encode()
-
-
-def _patch_fields(patch: bytes) -> Message:
-    text = patch.decode(errors="replace")
-    return {"patch": text, "patch_b64": None if text.encode() == patch else base64.b64encode(patch).decode()}
-
-
-def _is_beyond_a_patch(change: Message) -> bool:
-    return change["kind"] in ("dir", "unprotected") or os.path.isabs(change["path"])
+def _is_beyond_a_patch(change: api.ChangeInfo) -> bool:
+    return change.kind in ("dir", "unprotected") or os.path.isabs(change.path)

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text, hint_line
 from turnback.display.words import plural
 from turnback.paths import Locations
@@ -35,28 +35,28 @@ def doctor(app: Invocation, trial: bool) -> None:
     Exits 4 if something does not work. Warnings alone exit 0.
     """
     found = _diagnoses(app, trial=trial)
-    problems = sum(each["status"] == "problem" for each in found)
+    problems = sum(each.status == "problem" for each in found)
     result = {"ok": not problems, "diagnoses": found}
     if not (problems and app.json):
-        app.emit(result, _lines)
+        app.emit(result, lambda _: _lines(found))
     if problems:
         raise TurnbackError(ErrorKind.GATE, f"{plural(problems, 'problem')} found", report=result)
 
 
-def _diagnoses(app: Invocation, *, trial: bool) -> list[Message]:
+def _diagnoses(app: Invocation, *, trial: bool) -> list[api.Diagnosis]:
     # `--help` loads every command, and must not wait for these.
     from msgspec import to_builtins
 
     from turnback.install import doctor as look
 
     locations = Locations.from_environment()
-    found: list[object] = [*look.of_agents(Path(app.directory), locations)]
+    found = [*look.of_agents(Path(app.directory), locations)]
     try:
-        found += [look.of_daemon(app.client.call("hello")["version"]), *app.call("doctor")["diagnoses"]]
+        found += [look.of_daemon(api.ask(app.client, api.HELLO).version), *app.call(api.DOCTOR).diagnoses]
     except TurnbackError as error:
         found.append(look.of_failure("environment", error))
     found += [look.of_service(locations), *([look.of_trial()] if trial else [])]
-    return sorted(to_builtins(found), key=lambda each: _place(each["part"]))
+    return sorted(api.typed(to_builtins(found)), key=lambda each: _place(each.part))
 
 
 def _place(part: str) -> int:
@@ -64,16 +64,11 @@ def _place(part: str) -> int:
     return [*_HEADINGS, part].index(part)
 
 
-def _lines(result: Message) -> Iterator[Text]:
+def _lines(found: list[api.Diagnosis]) -> Iterator[Text]:
     part = None
-    for each in result["diagnoses"]:
-        if each["part"] != part:
+    for each in found:
+        if each.part != part:
             yield from [""] if part else []
-            yield Styled(_HEADINGS.get(part := each["part"], part), "bold")
-        yield [
-            "  ",
-            Styled(each["status"].ljust(7), _STYLES.get(each["status"], "dim")),
-            "  ",
-            each["message"],
-        ]
-        yield from ([" " * 11, hint_line(hint)] for hint in each["hint"].splitlines())
+            yield Styled(_HEADINGS.get(part := each.part, part), "bold")
+        yield ["  ", Styled(each.status.ljust(7), _STYLES.get(each.status, "dim")), "  ", each.message]
+        yield from ([" " * 11, hint_line(hint)] for hint in each.hint.splitlines())

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.findings import described, severity_of
 from turnback.display.terminal import Styled, Text, table
 
@@ -32,15 +32,15 @@ def explain(app: Invocation, words: tuple[str, ...]) -> None:
         text = sys.stdin.buffer.read().decode(errors="replace")
     else:
         text = words[0] if len(words) == 1 else shlex.join(words)
-    app.emit(app.call("explain", command=text), _lines)
+    app.emit(app.call(api.EXPLAIN, command=text), _lines)
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    findings = result["findings"]
+def _lines(result: api.ExplainResult) -> Iterator[Text]:
+    findings = result.findings
     if not findings:
-        yield "No rule objects." if result["enabled"] else "The audit is off (`audit.enabled = false`)."
+        yield "No rule objects." if result.enabled else "The audit is off (`audit.enabled = false`)."
         return
-    yield from table([[severity_of(each), each["rule"], described(each)] for each in findings])
+    yield from table([[severity_of(each), each.rule, described(each)] for each in findings])
     yield ""
-    yield from (Styled(advice, "dim") for advice in dict.fromkeys(each["advice"] for each in findings))
-    yield _OUTCOMES[result["decision"]]
+    yield from (Styled(advice, "dim") for advice in dict.fromkeys(each.advice for each in findings))
+    yield _OUTCOMES[result.decision]

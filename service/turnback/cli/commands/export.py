@@ -3,10 +3,10 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text, hint_line, table
 from turnback.display.words import one_line
 
@@ -42,32 +42,32 @@ def export(
     if listing and (target or session or out):
         raise usage_error("`--list` takes no turn, session or folder")
     if listing:
-        app.emit(app.call("export.list", limit=limit), _listing)
+        app.emit(app.call(api.EXPORT_LIST, limit=limit), _listing)
         return
     folder = None if out is None else os.path.realpath(app.path(out))
-    app.emit(app.call("export", target=target, session=session, out=folder, max_items=max_items), _exported)
+    app.emit(app.call(api.EXPORT, target=target, session=session, out=folder, max_items=max_items), _exported)
 
 
-def _verdict(lineage: Message) -> Text:
-    return Styled(lineage["final_status"], "green" if lineage["final_status"] == "accepted" else "yellow")
+def _verdict(lineage: api.LineageSummary) -> Text:
+    return Styled(lineage.final_status, "green" if lineage.final_status == "accepted" else "yellow")
 
 
-def _exported(result: Message) -> Iterator[Text]:
-    yield f"Wrote {result['path']}"
-    yield [_verdict(result), f" ({result['stop_reason']}); checks: {result['verification']['latest_status']}"]
-    if result["final_status"] != "accepted":
-        yield hint_line(result["next_action"])
+def _exported(result: api.ExportResult) -> Iterator[Text]:
+    yield f"Wrote {result.path}"
+    yield [_verdict(result), f" ({result.stop_reason}); checks: {result.verification.latest_status}"]
+    if result.final_status != "accepted":
+        yield hint_line(result.next_action)
 
 
-def _listing(result: Message) -> Iterator[Text]:
+def _listing(result: api.ExportListResult) -> Iterator[Text]:
     rows: list[list[Text]] = [
         [
-            Styled(each["lineage_id"], "dim"),
-            each["target"] or f"--session {each['session'][:13]}",
+            Styled(each.lineage_id, "dim"),
+            each.target or f"--session {(each.session or '')[:13]}",
             _verdict(each),
-            each["export_status"],
-            one_line(each["goal"], 40),
+            each.export_status,
+            one_line(each.goal, 40),
         ]
-        for each in result["lineages"]
+        for each in result.lineages
     ]
     yield from table(rows) if rows else ["No session or wrapped command has been recorded yet."]

@@ -1,5 +1,6 @@
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import SEVERITIES, finding_lines
@@ -18,6 +19,6 @@ def flag(
 ) -> None:
     """Add a finding of your own."""
     result = app.call(
-        "flag", text=text, path=path and app.path(path), line=line, severity=severity, turn=turn
+        api.FLAG, text=text, path=path and app.path(path), line=line, severity=severity, turn=turn
     )
-    app.emit(result, lambda result: finding_lines([result["finding"]]))
+    app.emit(result, lambda result: finding_lines([result.finding]))

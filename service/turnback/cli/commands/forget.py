@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text, hint_line, note, table
 from turnback.display.turns import shown_path
 from turnback.display.words import plural
@@ -42,28 +42,28 @@ def forget(
         )
     wanted = {"path": app.path(paths[0]) if paths else None, "before": before, "all": everything}
     if not (yes or dry_run):
-        note(*_lines(app.call("forget", **wanted, dry_run=True), of_path=bool(paths)))
+        note(*_lines(app.call(api.FORGET, **wanted, dry_run=True), of_path=bool(paths)))
         confirm("Erase it? This cannot be undone.")
     app.emit(
-        app.call("forget", **wanted, dry_run=dry_run), lambda result: _lines(result, of_path=bool(paths))
+        app.call(api.FORGET, **wanted, dry_run=dry_run), lambda result: _lines(result, of_path=bool(paths))
     )
 
 
-def _lines(result: Message, *, of_path: bool) -> Iterator[Text]:
-    verb = "Would erase" if result["dry_run"] else "Erased"
-    turns, versions = plural(result["turns"], "turn"), plural(result["versions"], "stored version")
+def _lines(result: api.ForgetResult, *, of_path: bool) -> Iterator[Text]:
+    verb = "Would erase" if result.dry_run else "Erased"
+    turns, versions = plural(result.turns, "turn"), plural(result.versions, "stored version")
     if of_path:
-        yield f"{verb} {versions}, from {turns} of {result['workspace']}."
+        yield f"{verb} {versions}, from {turns} of {result.workspace}."
     else:
-        yield f"{verb} {turns} of {result['workspace']}, and {versions} of files."
-    if result["pinned"]:
-        yield f"Among them are pinned turns: {', '.join(result['pinned'])}."
-    if result["kept"]:
-        yield f"Kept, since later turns or an open task need them: {', '.join(result['kept'])}."
-    if listed := result["still_held"][:_LISTED]:
+        yield f"{verb} {turns} of {result.workspace}, and {versions} of files."
+    if result.pinned:
+        yield f"Among them are pinned turns: {', '.join(result.pinned)}."
+    if result.kept:
+        yield f"Kept, since later turns or an open task need them: {', '.join(result.kept)}."
+    if listed := result.still_held[:_LISTED]:
         yield Styled("The same content is still held for:", "yellow")
-        yield from table([_holder(each, result["workspace"]) for each in listed], indent="  ")
-        if more := result["still_held_count"] - len(listed):
+        yield from table([_holder(each, result.workspace) for each in listed], indent="  ")
+        if more := result.still_held_count - len(listed):
             yield Styled(f"  … and {more:,} more", "dim")
         yield hint_line(
             "to erase that too: change, delete or `exclude` a live file, then forget each of these"
@@ -74,6 +74,6 @@ def _lines(result: Message, *, of_path: bool) -> Iterator[Text]:
         )
 
 
-def _holder(held: Message, own_root: str) -> list[Text]:
-    where = "" if held["workspace"] == own_root else f" in {held['workspace']}"
-    return [shown_path(held), Styled(("a live file" if held["live"] else "its history") + where, "dim")]
+def _holder(held: api.StillHeld, own_root: str) -> list[Text]:
+    where = "" if held.workspace == own_root else f" in {held.workspace}"
+    return [shown_path(held), Styled(("a live file" if held.live else "its history") + where, "dim")]

@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.words import byte_size, plural
 
 
@@ -13,12 +13,12 @@ def gc(app: Invocation) -> None:
     History expires after retention.days, and sooner when the store nears retention.max_size. Pinned turns,
     the last 48 hours and the present state of every workspace stay.
     """
-    app.emit(app.call("gc", workspace=None), _lines)
+    app.emit(app.call(api.GC, workspace=None), _lines)
 
 
-def _lines(result: Message) -> Iterator[str]:
-    if result["turns"] or result["objects"]:
-        yield f"Dropped {plural(result['turns'], 'turn')}, and freed {byte_size(result['freed_bytes'])}."
+def _lines(result: api.GcResult) -> Iterator[str]:
+    if result.turns or result.objects:
+        yield f"Dropped {plural(result.turns, 'turn')}, and freed {byte_size(result.freed_bytes)}."
     else:
         yield "Nothing has expired."
-    yield f"The store takes {byte_size(result['disk_bytes'])} of its {byte_size(result['max_size'])}."
+    yield f"The store takes {byte_size(result.disk_bytes)} of its {byte_size(result.max_size)}."

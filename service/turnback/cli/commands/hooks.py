@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
@@ -8,12 +8,11 @@ from turnback.cli.command import Group, command
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.client import Message
 from turnback.display.patches import patch_lines
 from turnback.display.terminal import Styled, Text, note, table
 from turnback.display.words import ago, plural
 from turnback.install.agents import AGENTS
-from turnback.install.hooks import Plan, plan_install, plan_uninstall, project_root, statuses
+from turnback.install.hooks import Plan, Status, plan_install, plan_uninstall, project_root, statuses
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.system.hook_program import write_program
@@ -34,6 +33,15 @@ _agents_argument = click.argument(
 )
 _project_option = click.option("--project", is_flag=True, help="In this project's settings, not the user's.")
 _dry_run_option = click.option("-n", "--dry-run", is_flag=True, help="Only show the edit.")
+
+
+@dataclass
+class _Outcome:
+    agent: str
+    file: str
+    changed: bool
+    diff: str
+    notes: list[str]
 
 
 @command(parent=hooks)
@@ -72,9 +80,8 @@ def uninstall(app: Invocation, agents: Sequence[str], project: bool, dry_run: bo
 def status(app: Invocation, agents: Sequence[str], project: bool) -> None:
     """Show which agents are connected, and when each was last heard from."""
     scopes = [_project(app)] if project else [None, _project(app)]
-    app.emit(
-        {"agents": list(map(asdict, statuses(agents, scopes, Locations.from_environment())))}, _status_lines
-    )
+    found = statuses(agents, scopes, Locations.from_environment())
+    app.emit({"agents": found}, lambda _: _status_lines(found))
 
 
 def _project(app: Invocation) -> Path:
@@ -103,20 +110,20 @@ def _report(app: Invocation, plans: list[Plan], done: str, *, dry_run: bool) -> 
     """What worked is reported even if something else did not."""
     wants_notes = done == "installed" and not dry_run
     agents = [
-        {
-            "agent": plan.agent.name,
-            "file": str(plan.file),
-            "changed": bool(plan.edits),
-            "diff": "\n".join(edit.diff() for edit in plan.edits),
-            "notes": [obstacle] if wants_notes and (obstacle := plan.obstacle()) else [],
-        }
+        _Outcome(
+            agent=plan.agent.name,
+            file=str(plan.file),
+            changed=bool(plan.edits),
+            diff="\n".join(edit.diff() for edit in plan.edits),
+            notes=[obstacle] if wants_notes and (obstacle := plan.obstacle()) else [],
+        )
         for plan in plans
         if not plan.error
     ]
     result = {"dry_run": dry_run, "agents": agents}
     errors = [plan.error for plan in plans if plan.error]
     if not errors or (agents and not app.json):
-        app.emit(result, lambda result: _result_lines(result, done))
+        app.emit(result, lambda _: _result_lines(agents, done, dry_run=dry_run))
     if errors:
         hints = dict.fromkeys(hint for error in errors for hint in error.hints)
         raise TurnbackError(
@@ -124,41 +131,37 @@ def _report(app: Invocation, plans: list[Plan], done: str, *, dry_run: bool) -> 
         )
 
 
-def _result_lines(result: Message, done: str) -> Iterator[Text]:
-    changed = f"would be {done}" if result["dry_run"] else done
+def _result_lines(agents: list[_Outcome], done: str, *, dry_run: bool) -> Iterator[Text]:
+    changed = f"would be {done}" if dry_run else done
     unchanged = "already installed" if done == "installed" else "not installed"
     rows: list[list[Text]] = [
-        [
-            Styled(each["agent"], "bold"),
-            changed if each["changed"] else unchanged,
-            Styled(each["file"], "dim"),
-        ]
-        for each in result["agents"]
+        [Styled(each.agent, "bold"), changed if each.changed else unchanged, Styled(each.file, "dim")]
+        for each in agents
     ]
     yield from table(rows) if rows else ["No hooks are installed."]
-    yield from _notes(result)
+    yield from _notes(agents)
 
 
-def _status_lines(result: Message) -> Iterator[Text]:
+def _status_lines(agents: list[Status]) -> Iterator[Text]:
     yield from table(
         [
             [
-                Styled(each["agent"], "bold"),
-                Styled(each["state"], _STATE_STYLES[each["state"]]),
+                Styled(each.agent, "bold"),
+                Styled(each.state, _STATE_STYLES[each.state]),
                 _hearing(each),
-                Styled(", ".join(each["files"]), "dim"),
+                Styled(", ".join(each.files), "dim"),
             ]
-            for each in result["agents"]
+            for each in agents
         ]
     )
-    yield from _notes(result)
+    yield from _notes(agents)
 
 
-def _hearing(agent: Message) -> str:
-    if agent["last_heard"]:
-        return f"last heard {ago(agent['last_heard'])}"
-    return "not heard from yet" if agent["installed"] else "found on this machine" if agent["present"] else ""
+def _hearing(agent: Status) -> str:
+    if agent.last_heard:
+        return f"last heard {ago(agent.last_heard)}"
+    return "not heard from yet" if agent.installed else "found on this machine" if agent.present else ""
 
 
-def _notes(result: Message) -> Iterator[Text]:
-    return ([Styled("note: ", "cyan"), remark] for each in result["agents"] for remark in each["notes"])
+def _notes(agents: Sequence[_Outcome | Status]) -> Iterator[Text]:
+    return ([Styled("note: ", "cyan"), remark] for each in agents for remark in each.notes)

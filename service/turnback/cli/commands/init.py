@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text, hint_line, note, table
 from turnback.display.words import plural
 
@@ -17,18 +17,16 @@ def init(app: Invocation, dry_run: bool) -> None:
     Looks for pytest, ruff, mypy, npm scripts, cargo, go and make targets, and writes .turnback/checks.toml.
     Nothing runs until `turnback trust`.
     """
-    result = app.call("init", dry_run=dry_run)
+    result = app.call(api.INIT, dry_run=dry_run)
     app.emit(result, _lines)
-    if result["written"] and not app.json:
-        first = "edit it if need be" if result["checks"] else "no known tool was found: add your commands"
+    if result.written and not app.json:
+        first = "edit it if need be" if result.checks else "no known tool was found: add your commands"
         note(hint_line(f"{first}, then run `turnback trust`"))
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    if not result["written"]:
-        yield from result["content"].splitlines()
+def _lines(result: api.InitResult) -> Iterator[Text]:
+    if not result.written:
+        yield from result.content.splitlines()
         return
-    yield f"Wrote {result['path']} with {plural(len(result['checks']), 'check')}."
-    yield from table(
-        [[Styled(each["id"], "bold"), each["command"]] for each in result["checks"]], indent="  "
-    )
+    yield f"Wrote {result.path} with {plural(len(result.checks), 'check')}."
+    yield from table([[Styled(each.id, "bold"), each.command] for each in result.checks], indent="  ")

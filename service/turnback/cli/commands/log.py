@@ -2,6 +2,7 @@ import sys
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import hint_line, is_terminal, note
@@ -32,18 +33,18 @@ def log(app: Invocation, limit: int, everything: bool, session: str | None, path
     """List turns, newest first."""
     wanted = sys.maxsize if everything else limit
     filters = {"session": session, "path": None if path is None else app.path(path)}
-    result = app.call("log", limit=min(wanted, _PAGE_TURNS), **filters)
-    while result["next_cursor"] and (missing := wanted - len(result["turns"])) > 0:
-        page = app.call("log", limit=min(missing, _PAGE_TURNS), cursor=result["next_cursor"], **filters)
-        result = page | {"turns": result["turns"] + page["turns"]}
-    app.emit(result, lambda result: timeline(result["turns"]), paged=True)
+    result = app.call(api.LOG, limit=min(wanted, _PAGE_TURNS), **filters)
+    while result.next_cursor and (missing := wanted - len(result.turns)) > 0:
+        page = app.call(api.LOG, limit=min(missing, _PAGE_TURNS), cursor=result.next_cursor, **filters)
+        result.turns, result.next_cursor = result.turns + page.turns, page.next_cursor
+    app.emit(result, lambda result: timeline(result.turns), paged=True)
     if app.json:
         return
-    if not result["turns"]:
+    if not result.turns:
         note(
             "No turn matches."
             if session or path
             else "No turns yet: nothing has changed since the first snapshot."
         )
-    elif result["next_cursor"] and is_terminal(sys.stdout):
+    elif result.next_cursor and is_terminal(sys.stdout):
         note(hint_line("there are older turns; `--all` lists them"))

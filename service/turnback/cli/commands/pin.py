@@ -1,5 +1,6 @@
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 
@@ -8,6 +9,6 @@ from turnback.cli.invocation import Invocation
 @click.argument("turn", metavar="T")
 def pin(app: Invocation, turn: str) -> None:
     """Keep a turn from expiring."""
-    result = app.call("pin", turn=turn)
-    already = "" if result["changed"] else " already"
-    app.emit(result, lambda result: [f"{result['turn']} is{already} pinned, and will not expire."])
+    result = app.call(api.PIN, turn=turn)
+    already = "" if result.changed else " already"
+    app.emit(result, lambda result: [f"{result.turn} is{already} pinned, and will not expire."])

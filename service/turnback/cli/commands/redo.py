@@ -1,5 +1,6 @@
 from typing import Any
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import carry_out, plan_options
@@ -12,4 +13,4 @@ def redo(app: Invocation, **params: Any) -> None:
 
     Repeat it to walk forward through earlier ones.
     """
-    carry_out(app, "redo", **params)
+    carry_out(app, api.REDO, **params)

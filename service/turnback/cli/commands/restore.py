@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
@@ -27,4 +28,4 @@ def restore(app: Invocation, named: tuple[str, ...], paths: tuple[str, ...], **p
     """
     if not named + paths:
         raise usage_error("name the files or folders to restore", "`.` is the whole of this folder")
-    carry_out(app, "restore", paths=named + paths, **params)
+    carry_out(app, api.RESTORE, paths=named + paths, **params)

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
@@ -29,4 +30,4 @@ def rewind(app: Invocation, **params: Any) -> None:
     """Take back a turn and those after it."""
     if bool(params["turn"]) == params["all"]:
         raise usage_error("name one turn to rewind from, or give `--all`", "`turnback log` lists the turns")
-    carry_out(app, "rewind", **params)
+    carry_out(app, api.REWIND, **params)

@@ -1,16 +1,15 @@
 import os
 import shutil
 from contextlib import suppress
-from functools import partial
 from typing import NoReturn
 
 import click
 
+from turnback import api
 from turnback.cli.child import exit_as, run_child, shell_status, signals_held
 from turnback.cli.command import Section, command
 from turnback.cli.errors import report_error, usage_error
-from turnback.cli.invocation import Invocation, warn_of_problems
-from turnback.client import Message
+from turnback.cli.invocation import Invocation, warn_of
 from turnback.display.terminal import Styled, Text, note, print_json, warn
 from turnback.display.turns import changed_files
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -47,11 +46,11 @@ def run(app: Invocation, label: str | None, split: bool, quiet: bool, arguments:
         _refuse(app, arguments[0], "it is not an executable file" if exists else None)
 
     try:
-        began = app.call("run.begin", command=arguments, label=label, split=split, progress=True)
+        began = app.call(api.RUN_BEGIN, command=arguments, label=label, split=split, progress=True)
     except TurnbackError as error:
         message = f"{error.message}\nThe command was not run."
         raise TurnbackError(error.kind, message, *error.hints, **error.data) from error
-    warn_of_problems(began)
+    warn_of(began.problems)
     with signals_held():
         try:
             status = run_child(arguments)
@@ -61,28 +60,28 @@ def run(app: Invocation, label: str | None, split: bool, quiet: bool, arguments:
     with suppress(OSError):
         result = _end(app, began, shell_status(status))
         if app.json:
-            print_json(result | {"exit_code": shell_status(status)})
+            print_json(api.plain(result) | {"exit_code": shell_status(status)})
         elif not quiet:
-            note(*map(_summary, result["turns"]))
+            note(*map(_summary, result.turns))
     exit_as(status)
 
 
-def _end(app: Invocation, began: Message, exit_code: int) -> Message:
+def _end(app: Invocation, began: api.RunBeginResult, exit_code: int) -> api.RunEndResult:
     """Only warns if it fails: the command has run, and its exit status must get through."""
-    end = partial(app.call, "run.end", workspace=began["workspace"], run=began["run"], exit_code=exit_code)
+    params = {"workspace": began.workspace, "run": began.run, "exit_code": exit_code}
     try:
         try:
-            return end()
+            return app.call(api.RUN_END, **params)
         except TurnbackError as error:
             if error.kind != ErrorKind.UNREACHABLE:
                 raise
         # The next daemon takes up a run whose wrapper is still alive.
         app.close()
-        result = end()
+        result = app.call(api.RUN_END, **params)
         warn("the daemon was down for part of this run", "`turnback log` shows which turns hold its changes")
     except TurnbackError as error:
         warn(f"not all of this run was recorded: {error.message}", *error.hints)
-        return {"turns": []}
+        result = api.typed({"turns": []})
     return result
 
 
@@ -93,13 +92,13 @@ def _refuse(app: Invocation, program: str, cause: str | None) -> NoReturn:
     raise click.exceptions.Exit(_NOT_EXECUTABLE if cause else _NOT_FOUND)
 
 
-def _summary(turn: Message) -> Text:
-    prefix = [Styled("turnback: ", "dim"), Styled(turn["id"], "bold yellow")]
-    if not turn["files"]:
+def _summary(turn: api.TurnInfo) -> Text:
+    prefix = [Styled("turnback: ", "dim"), Styled(turn.id, "bold yellow")]
+    if not turn.files:
         return [prefix, " changed no files"]
     return [
         prefix,
         " changed ",
         changed_files(turn),
-        Styled(f"; `turnback undo {turn['id']}` takes it back", "dim"),
+        Styled(f"; `turnback undo {turn.id}` takes it back", "dim"),
     ]

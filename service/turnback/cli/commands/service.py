@@ -7,10 +7,9 @@ from turnback.cli.command import Group, command
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.client import Message
 from turnback.display.patches import patch_lines
 from turnback.display.terminal import Styled, Text, hint_line, note
-from turnback.install.service import Service
+from turnback.install.service import Service, ServiceStatus
 from turnback.paths import Locations
 from turnback.system.edits import Edit
 from turnback.system.managers import this_manager
@@ -67,23 +66,22 @@ def _agree(edit: Edit, question: str, *, yes: bool) -> None:
 
 
 def _report(app: Invocation, managed: Service, **more: bool) -> None:
-    app.emit(asdict(managed.status()) | more, _lines)
+    status = managed.status()
+    app.emit(asdict(status) | more, lambda _: _lines(status))
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    if not result["installed"]:
+def _lines(result: ServiceStatus) -> Iterator[Text]:
+    if not result.installed:
         yield "The service is not installed: after a reboot, the first command or hook starts the daemon."
         return
     state = (
-        Styled(f"running (pid {result['pid']})", "green")
-        if result["running"]
-        else Styled("not running", "yellow")
+        Styled(f"running (pid {result.pid})", "green") if result.running else Styled("not running", "yellow")
     )
-    yield [f"The {result['manager']} service is installed, and ", state, "."]
-    yield Styled(result["file"], "dim")
-    if result["error"]:
-        yield Styled(result["error"], "dim")
-    if not result["current"]:
+    yield [f"The {result.manager} service is installed, and ", state, "."]
+    yield Styled(result.file, "dim")
+    if result.error:
+        yield Styled(result.error, "dim")
+    if not result.current:
         yield "Its file does not name this installation of Turnback, or this store."
-    if not (result["running"] and result["current"]):
+    if not (result.running and result.current):
         yield hint_line("`turnback service install` starts it from here, now and at every login")

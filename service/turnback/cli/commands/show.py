@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.findings import finding_lines
 from turnback.display.terminal import Styled, Text, table
 from turnback.display.turns import change_lines, changed_files, turn_tags
@@ -17,29 +17,29 @@ _OUTCOME_STYLES = {"ok": "green", "failed": "red", "denied": "bold red", "open":
 @click.argument("turn", metavar="[TURN]", required=False, shell_complete=complete_turn)
 def show(app: Invocation, turn: str | None) -> None:
     """Show one turn: the files that it changed, and its calls."""
-    app.emit(app.collect("show", "changes", turn=turn), _lines, paged=True)
+    app.emit(app.collect(api.SHOW, lambda page: page.changes, turn=turn), _lines, paged=True)
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    turn = result["turn"]
-    who = [turn["agent"], ", session ", turn["session"]] if turn["kind"] == "agent" else turn["kind"]
-    yield [Styled(turn["id"], "bold yellow"), " ", who, turn_tags(turn)]
-    where = f", on {turn['branch']}" if turn["branch"] else ""
-    yield Styled(f"{local_time(turn['began_at'])} ({ago(turn['began_at'])}){where}", "dim")
-    if turn["label"]:
+def _lines(result: api.ShowResult) -> Iterator[Text]:
+    turn = result.turn
+    who = f"{turn.agent}, session {turn.session}" if turn.kind == "agent" else turn.kind
+    yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn)]
+    where = f", on {turn.branch}" if turn.branch else ""
+    yield Styled(f"{local_time(turn.began_at)} ({ago(turn.began_at)}){where}", "dim")
+    if turn.label:
         yield ""
-        yield from (["  ", line] for line in turn["label"].splitlines())
-    yield from ("", changed_files(turn) if result["changes"] else "No files changed.")
-    yield from change_lines(result["changes"], attributed=turn["kind"] == "agent")
-    if result["findings"]:
-        yield from ("", plural(len(result["findings"]), "finding"))
-        yield from finding_lines([finding | {"turn": None} for finding in result["findings"]], indent="  ")
-    if result["calls"]:
-        yield from ("", plural(len(result["calls"]), "call"))
-        yield from table([_call_cells(call) for call in result["calls"]], indent="  ")
+        yield from (["  ", line] for line in turn.label.splitlines())
+    yield from ("", changed_files(turn) if result.changes else "No files changed.")
+    yield from change_lines(result.changes, attributed=turn.kind == "agent")
+    if result.findings:
+        yield from ("", plural(len(result.findings), "finding"))
+        yield from finding_lines(result.findings, indent="  ", with_turn=False)
+    if result.calls:
+        yield from ("", plural(len(result.calls), "call"))
+        yield from table([_call_cells(call) for call in result.calls], indent="  ")
 
 
-def _call_cells(call: Message) -> list[Text]:
-    outcome = call["outcome"] or "open"
-    subject = one_line(call["command"]) if call["command"] else ", ".join(call["paths"])
-    return [Styled(outcome, _OUTCOME_STYLES.get(outcome, "yellow")), call["tool"], subject]
+def _call_cells(call: api.CallInfo) -> list[Text]:
+    outcome = call.outcome or "open"
+    subject = one_line(call.command) if call.command else ", ".join(call.paths)
+    return [Styled(outcome, _OUTCOME_STYLES.get(outcome, "yellow")), call.tool, subject]

@@ -2,9 +2,9 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text, table
 from turnback.display.turns import shown_path, timeline
 from turnback.display.words import ago, byte_size, plural
@@ -30,11 +30,11 @@ _STATES = {
 @click.option("-a", "--all", "everything", is_flag=True, help="List every workspace and unprotected path.")
 def status(app: Invocation, everything: bool) -> None:
     """Show health, coverage, open turns and disk use."""
-    app.emit(app.call("status"), lambda result: _lines(result, app.directory, everything))
+    app.emit(app.call(api.STATUS), lambda result: _lines(result, app.directory, everything))
 
 
-def _lines(result: Message, directory: str, everything: bool) -> Iterator[Text]:
-    workspace, daemon = result["workspace"], result["daemon"]
+def _lines(result: api.StatusResult, directory: str, everything: bool) -> Iterator[Text]:
+    workspace, daemon = result.workspace, result.daemon
     if workspace:
         yield from _workspace_lines(workspace, None if everything else _LISTED_PATHS)
     else:
@@ -44,35 +44,30 @@ def _lines(result: Message, directory: str, everything: bool) -> Iterator[Text]:
             Styled("not watched", "yellow"),
             ". `turnback watch` protects it.",
         ]
-    if result["workspaces"] and (everything or not workspace):
+    if result.workspaces and (everything or not workspace):
         yield from ("", Styled("Workspaces", "bold"))
-        rows = [[each["root"], plural(each["files"], "file"), _state(each)] for each in result["workspaces"]]
+        rows = [[each.root, plural(each.files, "file"), _state(each)] for each in result.workspaces]
         yield from table(rows, right=(1,), indent="  ")
     yield ""
     yield Styled(
-        f"Daemon {daemon['version']}, pid {daemon['pid']}, started {ago(daemon['started_at'])}."
-        f" {byte_size(daemon['disk_bytes'])} on disk for {plural(len(result['workspaces']), 'workspace')}.",
+        f"Daemon {daemon.version}, pid {daemon.pid}, started {ago(daemon.started_at)}."
+        f" {byte_size(daemon.disk_bytes)} on disk for {plural(len(result.workspaces), 'workspace')}.",
         "dim",
     )
 
 
-def _workspace_lines(workspace: Message, limit: int | None) -> Iterator[Text]:
-    yield [
-        Styled(workspace["root"], "bold"),
-        ": ",
-        _state(workspace),
-        Styled(f" ({workspace['watcher']})", "dim"),
-    ]
-    yield f"{plural(workspace['files'], 'file')} protected, {plural(workspace['turns'], 'turn')} recorded."
-    if workspace["open_turns"]:
+def _workspace_lines(workspace: api.WorkspaceStatus, limit: int | None) -> Iterator[Text]:
+    yield [Styled(workspace.root, "bold"), ": ", _state(workspace), Styled(f" ({workspace.watcher})", "dim")]
+    yield f"{plural(workspace.files, 'file')} protected, {plural(workspace.turns, 'turn')} recorded."
+    if workspace.open_turns:
         yield from ("", Styled("Open turns", "bold"))
-        yield from timeline(workspace["open_turns"], indent="  ")
-    if listed := workspace["unprotected"][:limit]:
+        yield from timeline(workspace.open_turns, indent="  ")
+    if listed := workspace.unprotected[:limit]:
         yield from ("", Styled("Not protected", "bold"))
-        yield from table([[shown_path(each), Styled(each["reason"], "dim")] for each in listed], indent="  ")
-        if more := workspace["unprotected_count"] - len(listed):
+        yield from table([[shown_path(each), Styled(each.reason, "dim")] for each in listed], indent="  ")
+        if more := workspace.unprotected_count - len(listed):
             yield Styled(f"  … and {more:,} more" + ("; `--all` lists them" if limit else ""), "dim")
 
 
-def _state(workspace: Message) -> Text:
-    return _STATES.get(workspace["state"]) or str(workspace["state"])
+def _state(workspace: api.WorkspaceSummary) -> Text:
+    return _STATES.get(workspace.state) or workspace.state

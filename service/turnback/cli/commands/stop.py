@@ -1,3 +1,4 @@
+from turnback import api
 from turnback.cli.command import command
 from turnback.cli.invocation import Invocation
 from turnback.launch import is_running, wait_until_gone
@@ -13,7 +14,7 @@ def stop(app: Invocation) -> None:
     if not is_running(Locations.from_environment()):
         app.emit({"pid": None}, lambda _: ["The daemon is not running."])
         return
-    result = app.client.call("stop")
+    result = api.ask(app.client, api.STOP)
     app.close()
-    wait_until_gone(result["pid"])
-    app.emit(result, lambda result: [f"Stopped the daemon (pid {result['pid']})."])
+    wait_until_gone(result.pid)
+    app.emit(result, lambda result: [f"Stopped the daemon (pid {result.pid})."])

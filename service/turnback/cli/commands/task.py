@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from turnback import api
 from turnback.cli.command import Group, Section, command
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import request_plan, stopped
 from turnback.cli.prompts import confirm, yes_option
-from turnback.client import Message
 from turnback.display.reports import report_lines, tally
 from turnback.display.tasks import list_lines, task_lines
 from turnback.display.terminal import Styled, Text, hint_line, note, out, table
@@ -52,22 +52,22 @@ def run(app: Invocation, detach: bool, quiet: bool, **params: Any) -> None:
 
     Ctrl-C cancels the task; closing the terminal does not. Exits 4 unless it is accepted.
     """
-    started = app.call("task.run", environment=dict(os.environ), wait=False, progress=True, **params)
+    started = app.call(api.TASK_RUN, environment=dict(os.environ), wait=False, progress=True, **params)
     if detach:
         app.emit(
-            started, lambda started: [f"Started {started['id']}. `turnback task show --follow` follows it."]
+            started, lambda started: [f"Started {started.id}. `turnback task show --follow` follows it."]
         )
         return
-    note(f"Started {started['id']}.", *(f"warning: {warning}" for warning in started["warnings"]))
+    note(f"Started {started.id}.", *(f"warning: {warning}" for warning in started.warnings))
     try:
-        result = _followed(app, started["id"], quiet=quiet)
+        result = _followed(app, started.id, quiet=quiet)
     except KeyboardInterrupt:
         app.close()  # That connection is still waiting.
-        note("", f"Cancelled {app.call('task.cancel', task=started['id'])['id']}.")
+        note("", f"Cancelled {app.call(api.TASK_CANCEL, task=started.id).id}.")
         raise
     note("")
     app.emit(result, lambda result: task_lines(result, with_output=quiet))
-    if result["final_status"] != "accepted":
+    if result.final_status != "accepted":
         raise click.exceptions.Exit(4)
 
 
@@ -75,9 +75,9 @@ def run(app: Invocation, detach: bool, quiet: bool, **params: Any) -> None:
 @click.option("-n", "limit", type=click.IntRange(1, 100), help="At most N tasks. Default: 20.")
 def list_tasks(app: Invocation, limit: int | None) -> None:
     """List tasks, newest first."""
-    result = app.call("task.list", limit=limit)
+    result = app.call(api.TASK_LIST, limit=limit)
     app.emit(result, list_lines)
-    if not (result["tasks"] or app.json):
+    if not (result.tasks or app.json):
         note("No tasks yet. `turnback task run GOAL` starts one.")
 
 
@@ -86,15 +86,15 @@ def list_tasks(app: Invocation, limit: int | None) -> None:
 @click.option("-f", "--follow", is_flag=True, help="Show its progress until it ends.")
 def show(app: Invocation, name: str | None, follow: bool) -> None:
     """Show a task's rounds, files, findings and verdict."""
-    result = app.call("task.show", task=name)
-    app.emit(_followed(app, result["id"], quiet=False) if follow else result, task_lines)
+    result = app.call(api.TASK_SHOW, task=name)
+    app.emit(_followed(app, result.id, quiet=False) if follow else result, task_lines)
 
 
 @command(parent=task)
 @_task_argument
 def cancel(app: Invocation, name: str | None) -> None:
     """End a task, and its agent. What it has written stays."""
-    app.emit(app.call("task.cancel", task=name), task_lines)
+    app.emit(app.call(api.TASK_CANCEL, task=name), task_lines)
 
 
 @command(parent=task)
@@ -108,28 +108,25 @@ def apply(app: Invocation, name: str | None, yes: bool, dry_run: bool, plan_id: 
     The checks then run here, and if one fails, it is rolled back.
     """
     if dry_run or not yes:
-        plan = request_plan(app, "task.apply", {"task": name, "plan_id": plan_id, "dry_run": True})
-        if plan["stops"]:
+        plan = request_plan(app, api.TASK_APPLY, {"task": name, "plan_id": plan_id, "dry_run": True})
+        if plan.stops:
             out(() if app.json else report_lines(plan))
-            raise stopped("task.apply", plan)
+            raise stopped(api.TASK_APPLY, plan)
         if dry_run:
             app.emit(
                 plan,
-                lambda plan: [
-                    *report_lines(plan, limit=None),
-                    f"Plan {plan['plan_id']}; nothing was changed.",
-                ],
+                lambda plan: [*report_lines(plan, limit=None), f"Plan {plan.plan_id}; nothing was changed."],
             )
             return
-        note(Styled(f"Apply {plan['id']} ({plan['final_status']})", "bold"), *report_lines(plan))
+        note(Styled(f"Apply {plan.id} ({plan.final_status})", "bold"), *report_lines(plan))
         confirm(f"{tally(plan, 'to change')}. Go ahead?")
-        name, plan_id = plan["id"], plan["plan_id"]
+        name, plan_id = plan.id, plan.plan_id
     app.listeners["check.begin"] = lambda params: note(Styled(f"Running {params['id']}", "bold"))
     app.listeners["check.output"] = lambda params: note(*params["text"].splitlines())
-    report = request_plan(app, "task.apply", {"task": name, "plan_id": plan_id, "progress": not app.json})
+    report = request_plan(app, api.TASK_APPLY, {"task": name, "plan_id": plan_id, "progress": not app.json})
     app.emit(report, lambda report: _applied(report, listed=yes))
     if not app.json:
-        note(hint_line(f"`turnback undo` takes this back; `turnback task discard {report['id']}` tidies up"))
+        note(hint_line(f"`turnback undo` takes this back; `turnback task discard {report.id}` tidies up"))
 
 
 @command(parent=task)
@@ -137,47 +134,44 @@ def apply(app: Invocation, name: str | None, yes: bool, dry_run: bool, plan_id: 
 @yes_option
 def discard(app: Invocation, name: str | None, yes: bool) -> None:
     """Remove a task's worktree."""
-    shown = app.call("task.show", task=name)
-    if not (worktree := shown["worktree"]):
-        raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{shown['id']} has no worktree")
-    fate = "has been applied" if worktree["status"] == "applied" else "has NOT been applied"
+    shown = app.call(api.TASK_SHOW, task=name)
+    if not (worktree := shown.worktree):
+        raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{shown.id} has no worktree")
+    fate = "has been applied" if worktree.status == "applied" else "has NOT been applied"
     # A task that was interrupted has not counted its files.
-    extent = f" on {plural(shown['files_count'], 'file')}" if shown["files_count"] else ""
-    note(f"Remove {worktree['path']}. Its work{extent} {fate}.")
+    extent = f" on {plural(shown.files_count, 'file')}" if shown.files_count else ""
+    note(f"Remove {worktree.path}. Its work{extent} {fate}.")
     confirm("Go ahead?", yes=yes)
-    app.emit(app.call("task.discard", task=shown["id"]), lambda result: [f"Discarded {result['id']}."])
+    app.emit(app.call(api.TASK_DISCARD, task=shown.id), lambda result: [f"Discarded {result.id}."])
 
 
 @command(parent=task)
 def agents(app: Invocation) -> None:
     """List the agents that a task can drive."""
 
-    def lines(result: Message) -> Iterator[Text]:
+    def lines(result: api.AgentsResult) -> Iterator[Text]:
         states = {True: Styled("installed", "green"), False: Styled("not installed", "dim")}
         yield from table(
-            [
-                [each["name"], states[each["installed"]], " ".join(each["command"])]
-                for each in result["agents"]
-            ]
+            [[each.name, states[each.installed], " ".join(each.command)] for each in result.agents]
         )
 
-    app.emit(app.call("task.agents", environment={"PATH": os.environ.get("PATH", "")}), lines)
+    app.emit(app.call(api.TASK_AGENTS, environment={"PATH": os.environ.get("PATH", "")}), lines)
 
 
-def _followed(app: Invocation, name: str, *, quiet: bool) -> Message:
+def _followed(app: Invocation, name: str, *, quiet: bool) -> api.TaskResult:
     app.listeners["task.progress"] = lambda params: note(Styled(params["message"], "bold"))
     if not quiet:
         app.listeners["task.output"] = lambda params: note(
             *(Styled(line, "dim") for line in params["text"].splitlines())
         )
     while True:
-        result = app.call("task.show", task=name, wait_s=_FOLLOW_S, progress=True)
-        if result["final_status"]:
+        result = app.call(api.TASK_SHOW, task=name, wait_s=_FOLLOW_S, progress=True)
+        if result.final_status:
             return result
 
 
-def _applied(report: Message, *, listed: bool) -> Iterator[Text]:
+def _applied(report: api.ApplyReport, *, listed: bool) -> Iterator[Text]:
     yield from report_lines(report) if listed else ()
-    passed = f" Passed here: {', '.join(report['checks'])}." if report["checks"] else ""
-    done = Styled(f"Applied {report['id']}", "bold green")
-    yield [done, f": {tally(report, 'changed')} (recorded as {report['turn']}).{passed}"]
+    passed = f" Passed here: {', '.join(report.checks)}." if report.checks else ""
+    done = Styled(f"Applied {report.id}", "bold green")
+    yield [done, f": {tally(report, 'changed')} (recorded as {report.turn}).{passed}"]

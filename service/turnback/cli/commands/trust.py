@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
-from turnback.cli.invocation import Invocation, warn_of_problems
+from turnback.cli.invocation import Invocation, warn_of
 from turnback.cli.prompts import confirm, yes_option
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text, note, out, print_json
 
 
@@ -20,7 +20,7 @@ def trust(app: Invocation, dry_run: bool, yes: bool) -> None:
     Checks then run with this shell's PATH and toolchain variables, until the manifest changes.
     """
     environment = dict(os.environ)
-    shown = app.call("trust", dry_run=True, environment=environment)
+    shown = app.call(api.TRUST, dry_run=True, environment=environment)
     if dry_run:
         app.emit(shown, _lines)
         return
@@ -28,25 +28,25 @@ def trust(app: Invocation, dry_run: bool, yes: bool) -> None:
         out(_lines(shown))
     elif not yes:
         note(*_lines(shown))
-    warn_of_problems(shown)
+    warn_of(shown.problems)
     confirm("Trust this? The commands run with your rights, also when an agent asks for them.", yes=yes)
-    result = app.call("trust", fingerprint=shown["fingerprint"], environment=environment)
+    result = app.call(api.TRUST, fingerprint=shown.fingerprint, environment=environment)
     if app.json:
         print_json(result)
     else:
-        out(["Trusted. `turnback verify` runs the checks." if result["checks"] else "Trusted."])
+        out(["Trusted. `turnback verify` runs the checks." if result.checks else "Trusted."])
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    if result["manifest"]:
-        yield f"Checks in {result['manifest']}:"
-    for check in result["checks"]:
-        files = ", ".join(check["files"]) or "any file"
-        yield ["  ", Styled(check["id"], "bold"), Styled(f"  {files}; up to {check['timeout_s']:g} s", "dim")]
-        yield from (f"    $ {line}" for line in check["command"].strip("\n").split("\n"))
-    if result["checks"]:
-        yield f"They run with: {', '.join(result['environment'])}"
-    if result["settings"]:
+def _lines(result: api.TrustResult) -> Iterator[Text]:
+    if result.manifest:
+        yield f"Checks in {result.manifest}:"
+    for check in result.checks:
+        files = ", ".join(check.files) or "any file"
+        yield ["  ", Styled(check.id, "bold"), Styled(f"  {files}; up to {check.timeout_s:g} s", "dim")]
+        yield from (f"    $ {line}" for line in check.command.strip("\n").split("\n"))
+    if result.checks:
+        yield f"They run with: {', '.join(result.environment)}"
+    if result.settings:
         yield "Settings in .turnback/config.toml:"
-    for key, value in result["settings"].items():
+    for key, value in result.settings.items():
         yield f"  {key} = {json.dumps(value, ensure_ascii=False)}"

@@ -2,6 +2,7 @@ import threading
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import note, out, print_json
@@ -16,9 +17,9 @@ def ui(app: Invocation, no_browser: bool, port: int) -> None:
 
     It serves this workspace on 127.0.0.1 until Ctrl-C. Whoever has its address acts as you.
     """
-    if app.client.call("hello")["agent"]:
+    if api.ask(app.client, api.HELLO).agent:
         raise TurnbackError(ErrorKind.FORBIDDEN, "an agent may not open the console", "ask the user to do it")
-    root = app.call("log", limit=1)["workspace"]
+    root = app.call(api.LOG, limit=1).workspace
     app.close()
 
     import webbrowser

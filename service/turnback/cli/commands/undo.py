@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import carry_out, plan_options
@@ -23,4 +24,4 @@ def undo(app: Invocation, **params: Any) -> None:
 
     Later edits survive, in the same file too. If one is in the way, nothing is written.
     """
-    carry_out(app, "undo", **params)
+    carry_out(app, api.UNDO, **params)

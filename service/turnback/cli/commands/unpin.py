@@ -1,5 +1,6 @@
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 
@@ -8,6 +9,6 @@ from turnback.cli.invocation import Invocation
 @click.argument("turn", metavar="T")
 def unpin(app: Invocation, turn: str) -> None:
     """Let a pinned turn expire."""
-    result = app.call("unpin", turn=turn)
-    state = "is no longer pinned" if result["changed"] else "was not pinned"
-    app.emit(result, lambda result: [f"{result['turn']} {state}."])
+    result = app.call(api.UNPIN, turn=turn)
+    state = "is no longer pinned" if result.changed else "was not pinned"
+    app.emit(result, lambda result: [f"{result.turn} {state}."])

@@ -2,6 +2,7 @@ import os
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 
@@ -10,5 +11,5 @@ from turnback.cli.invocation import Invocation
 @click.argument("directory", metavar="[DIR]", default=".", type=click.Path(readable=False))
 def unwatch(app: Invocation, directory: str) -> None:
     """Stop watching a folder, and keep its history."""
-    result = app.call("unwatch", workspace=os.path.realpath(app.path(directory)))
-    app.emit(result, lambda result: [f"No longer watching {result['workspace']}. Its history is kept."])
+    result = app.call(api.UNWATCH, workspace=os.path.realpath(app.path(directory)))
+    app.emit(result, lambda result: [f"No longer watching {result.workspace}. Its history is kept."])

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.client import Message
@@ -37,11 +38,11 @@ def verify(app: Invocation, checks: tuple[str, ...], status: bool, quiet: bool) 
     app.listeners["check.begin"] = begin
     app.listeners["check.output"] = lambda params: note(*params["text"].splitlines())
     shows_output = not (quiet or status or app.json)
-    result = app.call("verify", checks=checks, status=status, progress=shows_output)
-    for check in result["checks"] if shows_output else ():
-        if check["state"] == "failed" and check["id"] in set(result["unmet"]) - shown:
-            note(Styled(f"Output of {check['id']}", "bold"), *check["last_run"]["output"].splitlines())
-    unmet = [] if status else result["unmet"]
+    result = app.call(api.VERIFY, checks=checks, status=status, progress=shows_output)
+    for check in result.checks if shows_output else ():
+        if check.last_run and check.state == "failed" and check.id in set(result.unmet) - shown:
+            note(Styled(f"Output of {check.id}", "bold"), *check.last_run.output.splitlines())
+    unmet = [] if status else result.unmet
     # With --json, a gate's error carries the result, so that only one object is printed.
     if not (app.json and unmet):
         app.emit(result, _lines)
@@ -49,39 +50,36 @@ def verify(app: Invocation, checks: tuple[str, ...], status: bool, quiet: bool) 
         raise TurnbackError(ErrorKind.GATE, f"not passed: {', '.join(unmet)}", *_hints(result), report=result)
 
 
-def _lines(result: Message) -> Iterator[Text]:
+def _lines(result: api.VerifyResult) -> Iterator[Text]:
     yield from table(
-        [
-            [check["id"], Styled(check["state"], _STYLES[check["state"]]), _detail(check)]
-            for check in result["checks"]
-        ]
+        [[check.id, Styled(check.state, _STYLES[check.state]), _detail(check)] for check in result.checks]
     )
-    if result["limitation"]:
-        yield Styled(f"Note: {result['limitation']}.", "yellow")
+    if result.limitation:
+        yield Styled(f"Note: {result.limitation}.", "yellow")
 
 
-def _detail(check: Message) -> str:
-    run = check["last_run"]
+def _detail(check: api.CheckStatus) -> str:
+    run = check.last_run
     if run is None:
-        return "never run" if check["relevant"] else "never run; none of its files has changed"
-    ending = "timed out" if run["timed_out"] else "passed" if run["passed"] else f"exited {run['exit_code']}"
-    said = f"{ending} {ago(run['at'])}, after {run['duration_ms'] / 1000:.1f} s"
-    return f"{said}; that no longer holds" if check["state"] == "stale" else said
+        return "never run" if check.relevant else "never run; none of its files has changed"
+    ending = "timed out" if run.timed_out else "passed" if run.passed else f"exited {run.exit_code}"
+    said = f"{ending} {ago(run.at)}, after {run.duration_ms / 1000:.1f} s"
+    return f"{said}; that no longer holds" if check.state == "stale" else said
 
 
-def _hints(result: Message) -> Iterator[str]:
-    for check in result["checks"]:
-        run = check["last_run"]
-        if check["id"] not in result["unmet"] or run is None:
+def _hints(result: api.VerifyResult) -> Iterator[str]:
+    for check in result.checks:
+        run = check.last_run
+        if check.id not in result.unmet or run is None:
             continue
-        if check["state"] == "stale" and run["changed_meanwhile"]:
+        if check.state == "stale" and run.changed_meanwhile:
             yield (
-                f"{', '.join(run['changed_meanwhile'])} changed while {check['id']} ran; run it again,"
+                f"{', '.join(run.changed_meanwhile)} changed while {check.id} ran; run it again,"
                 " or if it writes that itself, git-ignore it or leave it out of `files`"
             )
-        elif check["state"] == "failed" and not check["ran"]:
-            yield f"its files are as when it failed; `turnback verify {check['id']}` runs it anyway"
-        elif run["timed_out"]:
-            yield f"a larger `timeout_s` on the check {check['id']} gives it more time"
-        elif run["exit_code"] == 127:
+        elif check.state == "failed" and not check.ran:
+            yield f"its files are as when it failed; `turnback verify {check.id}` runs it anyway"
+        elif run.timed_out:
+            yield f"a larger `timeout_s` on the check {check.id} gives it more time"
+        elif run.exit_code == 127:
             yield "checks have the PATH that you had at `turnback trust`; run that again to renew it"

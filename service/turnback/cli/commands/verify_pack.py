@@ -6,7 +6,6 @@ import click
 
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -38,6 +37,7 @@ def verify_pack(app: Invocation, folder: str, key: str | None) -> None:
         "final_status": signed.get("final_status"),
         "faults": faults[:_LISTED_FAULTS],
     }
+    verdict = f"{signed.get('lineage_id')}: {signed.get('final_status')}"
     if faults:
         lines = [
             f"{folder} is not the pack that was signed:",
@@ -46,7 +46,7 @@ def verify_pack(app: Invocation, folder: str, key: str | None) -> None:
         raise TurnbackError(
             ErrorKind.GATE, "\n".join(lines), "ask its author to export it again", report=result
         )
-    app.emit(result, _lines)
+    app.emit(result, lambda _: [*_lines(str(key_id)[:16], expected is not None), verdict])
 
 
 def _read_key(file: str) -> "Ed25519PublicKey":
@@ -68,11 +68,9 @@ def _read_key(file: str) -> "Ed25519PublicKey":
     return key
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    key = result["key_id"][:16]
-    if result["key_checked"]:
+def _lines(key: str, is_checked: bool) -> Iterator[Text]:
+    if is_checked:
         yield [Styled("ok", "green"), f": unchanged since it was signed with the key {key}"]
     else:
         yield [Styled("ok", "yellow"), f": self-consistent, and signed with the key {key}"]
         yield "Anyone can sign a pack. Only `--key FILE` shows who signed this one."
-    yield f"{result['lineage_id']}: {result['final_status']}"

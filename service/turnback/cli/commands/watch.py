@@ -3,9 +3,9 @@ from collections.abc import Iterator
 
 import click
 
+from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.client import Message
 from turnback.display.terminal import Styled, Text
 from turnback.display.words import plural
 
@@ -20,11 +20,11 @@ def watch(app: Invocation, directory: str) -> None:
 
     Returns once the first snapshot is safely on disk. Every later change is recorded, whoever makes it.
     """
-    app.emit(app.call("watch", workspace=os.path.realpath(app.path(directory)), progress=True), _lines)
+    app.emit(app.call(api.WATCH, workspace=os.path.realpath(app.path(directory)), progress=True), _lines)
 
 
-def _lines(result: Message) -> Iterator[Text]:
-    verb = "Already watching " if result["already_watched"] else "Watching "
-    yield [verb, Styled(result["workspace"], "bold"), f": {plural(result['files'], 'file')} protected."]
-    if count := result["unprotected_count"]:
+def _lines(result: api.WatchResult) -> Iterator[Text]:
+    verb = "Already watching " if result.already_watched else "Watching "
+    yield [verb, Styled(result.workspace, "bold"), f": {plural(result.files, 'file')} protected."]
+    if count := result.unprotected_count:
         yield Styled(f"{plural(count, 'path')} left out; `turnback status` says which, and why.", "dim")

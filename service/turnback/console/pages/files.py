@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from turnback.client import Message
+from turnback import api
 from turnback.console.routing import route
 from turnback.console.visit import Visit
 from turnback.display.turns import shown_path
@@ -20,7 +20,7 @@ def history(visit: Visit) -> Response:
     if not (path := visit.path()):
         return visit.page("files.html", recent=_recently_changed(visit))
     log = visit.call(
-        "log.file", path=path, limit=_VERSIONS, cursor=visit["cursor"], reveal=bool(visit["reveal"])
+        api.LOG_FILE, path=path, limit=_VERSIONS, cursor=visit["cursor"], reveal=bool(visit["reveal"])
     )
     return visit.page("history.html", log=log, path=path)
 
@@ -28,7 +28,7 @@ def history(visit: Visit) -> Response:
 @route("/files/forget")
 def ask_to_forget(visit: Visit) -> Response:
     return visit.page(
-        "forget.html", path=visit.path(), result=visit.call("forget", path=visit.path(), dry_run=True)
+        "forget.html", path=visit.path(), result=visit.call(api.FORGET, path=visit.path(), dry_run=True)
     )
 
 
@@ -37,15 +37,15 @@ def forget(visit: Visit) -> Response:
     if not visit["understood"]:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "nothing was deleted", "tick the box first")
     path = visit.path()
-    versions = plural(visit.call("forget", path=path)["versions"], "stored version")
+    versions = plural(visit.call(api.FORGET, path=path).versions, "stored version")
     return visit.done(f"Deleted {versions} of {readable(path)}.", "/files", path=path)
 
 
-def _recently_changed(visit: Visit) -> list[tuple[Message, Message]]:
+def _recently_changed(visit: Visit) -> list[tuple[api.FileDiff, api.TurnInfo]]:
     """Each file with its latest change and that change's turn."""
-    recent: dict[str, tuple[Message, Message]] = {}
-    for turn in visit.call("log", limit=_RECENT_TURNS)["turns"]:
-        if turn["files"] and len(recent) < _RECENT_FILES:
-            for file in visit.call("diff.hunks", turn=turn["id"], limit=_RECENT_FILES, max_lines=1)["files"]:
+    recent: dict[str, tuple[api.FileDiff, api.TurnInfo]] = {}
+    for turn in visit.call(api.LOG, limit=_RECENT_TURNS).turns:
+        if turn.files and len(recent) < _RECENT_FILES:
+            for file in visit.call(api.DIFF_HUNKS, turn=turn.id, limit=_RECENT_FILES, max_lines=1).files:
                 recent.setdefault(shown_path(file), (file, turn))
     return list(recent.values())[:_RECENT_FILES]

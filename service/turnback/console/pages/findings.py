@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from turnback import api
 from turnback.console.routing import route
 from turnback.console.visit import Visit
 from turnback.display.words import plural
@@ -15,7 +16,7 @@ _DECIDED = {"approve": "Approved", "reject": "Rejected", "defer": "Deferred"}
 def findings(visit: Visit) -> Response:
     show = visit["show"] or "none"
     audit = visit.call(
-        "audit",
+        api.AUDIT,
         decision=None if show == "all" else show,
         severity=visit["severity"],
         rules=[visit["rule"]] if visit["rule"] else [],
@@ -24,7 +25,7 @@ def findings(visit: Visit) -> Response:
         cursor=visit["cursor"],
         newest_first=True,
     )
-    rules = sorted({finding["rule"] for finding in audit["findings"]} | {visit["rule"]} - {""})
+    rules = sorted({finding.rule for finding in audit.findings} | {visit["rule"]} - {""})
     is_narrowed = any(visit[name] for name in _FILTERS[1:])
     return visit.page("findings.html", audit=audit, show=show, rules=rules, is_narrowed=is_narrowed)
 
@@ -37,6 +38,6 @@ def decide(visit: Visit) -> Response:
     if not ids:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "no finding is selected", "tick one or more")
     revision = visit.number("revision")
-    visit.call("decide", decision=decision, ids=ids, reason=visit["reason"], expected_revision=revision)
+    visit.call(api.DECIDE, decision=decision, ids=ids, reason=visit["reason"], expected_revision=revision)
     notice = f"{_DECIDED[decision]} {ids[0] if len(ids) == 1 else plural(len(ids), 'finding')}."
     return visit.done(notice, "/findings", **{name: visit[name] for name in _FILTERS})

@@ -4,6 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from turnback import api
 from turnback.console.routing import route
 from turnback.console.visit import Visit
 from turnback.display.reports import tally, turn_names
@@ -37,22 +38,22 @@ def carry_out(visit: Visit) -> Response:
         if error.kind not in (ErrorKind.STALE, ErrorKind.CONFLICT):
             raise
         return _plan_page(visit, was_overtaken=True)
-    if not report["turn"]:
+    if not report.turn:
         return visit.done(f"Nothing was changed: {tally(report, 'to change')}.", "/")
     notice = f"{_DONE[visit['verb']].format(turn_names(report))}: {tally(report, 'changed')}."
-    return visit.done(notice, f"/turns/{report['turn']}")
+    return visit.done(notice, f"/turns/{report.turn}")
 
 
 def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     method, params = _request(visit)
     report = page = visit.call(method, **params, dry_run=True)
-    while visit["all"] and page["next_cursor"]:
-        page = visit.call(method, **params, dry_run=True, cursor=page["next_cursor"])
-        report["details"] += page["details"]
-    details = report["details"] if visit["all"] else report["details"][:_LISTED_FILES]
-    total = sum(report[count] for count in ("rewound", "skipped", "failed", "conflicts"))
+    while visit["all"] and page.next_cursor:
+        page = visit.call(method, **params, dry_run=True, cursor=page.next_cursor)
+        report.details += page.details
+    details = report.details if visit["all"] else report.details[:_LISTED_FILES]
+    total = report.rewound + report.skipped + report.failed + report.conflicts
     # A task's turns are its worktree's.
-    described = report["turns"][:_DESCRIBED_TURNS] if method != "task.apply" else []
+    described = report.turns[:_DESCRIBED_TURNS] if method != api.TASK_APPLY else []
     return visit.page(
         "plan.html",
         status=409 if was_overtaken else 200,
@@ -60,7 +61,7 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
         details=details,
         unlisted=max(total - len(details), 0),
         # `show` would count the lines of every file. This is the newest turn below the next number.
-        turns=[visit.call("log", limit=1, cursor=str(int(each[1:]) + 1))["turns"][0] for each in described],
+        turns=[visit.call(api.LOG, limit=1, cursor=str(int(each[1:]) + 1)).turns[0] for each in described],
         names=turn_names(report),
         tally=tally(report, "to change"),
         path=visit.path(),
@@ -68,10 +69,10 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     )
 
 
-def _request(visit: Visit) -> tuple[str, dict[str, Any]]:
+def _request(visit: Visit) -> tuple[api.Method[api.Report], dict[str, Any]]:
     verb, turn, path = visit["verb"], visit["turn"], visit.path()
     if verb == "apply":
-        return "task.apply", {"task": visit["task"]}
+        return api.TASK_APPLY, {"task": visit["task"]}
     chosen: dict[str, dict[str, Any]] = {
         "undo": {"turns": [turn]},
         "rewind": {"turn": turn, "scope": visit["scope"]},
@@ -80,7 +81,7 @@ def _request(visit: Visit) -> tuple[str, dict[str, Any]]:
     }
     if verb not in chosen:
         raise TurnbackError(ErrorKind.NOT_FOUND, "there is no such page")
-    return verb, chosen[verb] | {
+    return api.Method(verb), chosen[verb] | {
         "paths": [path] if path else [],
         "conflicts": visit["conflicts"],
         "unsure": visit["unsure"],
