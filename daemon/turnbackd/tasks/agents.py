@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from turnback.protocol.agents import KNOWN_AGENTS
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import Routing
 from turnbackd.checks.globs import Globs
@@ -16,8 +17,6 @@ _PLACEHOLDER = re.compile(r"\{(prompt|prompt_file|repo)\}")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|AUTH|PROXY", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 _FOR_EVERY_AGENT = ("TURNBACK_HOME", "NO_COLOR", "*_PROXY", "*_proxy", "REQUESTS_CA_BUNDLE")
-_ANTHROPIC, _OPENAI, _GOOGLE = ("ANTHROPIC_*",), ("OPENAI_*",), ("GEMINI_*", "GOOGLE_*")
-_ANY_PROVIDER = (*_ANTHROPIC, *_OPENAI, *_GOOGLE, "OPENROUTER_API_KEY")
 
 
 class Agent(NamedTuple):
@@ -51,29 +50,11 @@ class Agent(NamedTuple):
         }
 
 
-def _preset(name: str, command: str, *variables: str) -> tuple[str, Agent]:
-    return name, Agent(name, (*command.split(), "{prompt}"), variables)
-
-
-# Each may edit the workspace. None is given a flag that lifts its sandbox or approves every command.
-PRESETS = dict(
-    [
-        _preset(
-            "claude",
-            "claude --permission-mode acceptEdits -p",
-            *(*_ANTHROPIC, "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*"),
-        ),
-        _preset(
-            "codex",
-            "codex exec --sandbox workspace-write --skip-git-repo-check",
-            *(*_OPENAI, "CODEX_HOME", "CODEX_API_KEY"),
-        ),
-        _preset("gemini", "gemini --approval-mode auto_edit -p", *_GOOGLE),
-        _preset("cursor", "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY"),
-        _preset("opencode", "opencode run", *_ANY_PROVIDER, "OPENCODE_*"),
-        _preset("pi", "pi -p", *_ANY_PROVIDER, "PI_*"),
-    ]
-)
+PRESETS = {
+    row.name: Agent(row.name, (*row.task_command.split(), "{prompt}"), tuple(row.task_variables.split()))
+    for row in KNOWN_AGENTS
+    if row.task_command
+}
 
 
 def known_agents(settings: Settings) -> dict[str, Agent]:

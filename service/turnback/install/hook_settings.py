@@ -3,33 +3,34 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from turnback.install.json_text import Address, JsonText
+from turnback.protocol.agents import HookFile
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.edits import Edit, read_text
 from turnback.system.hook_program import PROGRAM_NAME
 
+# The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
+_TIMEOUT_S = 20
+_STOP_TIMEOUT_S = 3600
+# Agents hold up their own exit for these hooks, and allow them little.
+_LEAVING_TIMEOUT_S = 3
 _OUR_COMMAND = re.compile(rf"/{PROGRAM_NAME}'? \w+ 2>/dev/null \|\|")
 
 
-@dataclass(frozen=True)
-class HookSettings:
+@dataclass(frozen=True, kw_only=True)
+class HookSettings(HookFile):
     agent: str
-    file: str
-    # Each event that we listen to, and the timeout that we ask for, in the agent's unit.
-    timeouts: Mapping[str, int]
-    project_file: str | None = None
-    allows_comments: bool = False
-    # Cursor lists handlers directly under an event. The others put them in groups.
-    grouped: bool = True
-    # Cursor runs this agent's hooks, and may take silence for a refusal.
-    never_silent: bool = False
-    handler_fields: Mapping[str, str] = field(default_factory=dict)
-    required_settings: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def timeouts(self) -> dict[str, int]:
+        """Each event that we listen to, and the timeout that we ask for, in the agent's unit."""
+        kinds = (self.events, _TIMEOUT_S), (self.stop, _STOP_TIMEOUT_S), (self.leaving, _LEAVING_TIMEOUT_S)
+        return {name: limit * self.timeout_units_per_s for names, limit in kinds for name in names.split()}
 
     def path(self, folder: Path, *, project: bool) -> Path:
         return folder / (self.project_file if project and self.project_file else self.file)

@@ -1,0 +1,100 @@
+"""The table of coding agents: where each takes our hooks, and how a task runs it.
+
+Each row has an adapter of the same name in `turnbackd/agents/`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class HookFile:
+    """The JSON settings of an agent that runs commands as hooks."""
+
+    file: str
+    # The agent's names of the events that we listen to: the usual ones, its stop, and those at its exit.
+    events: str
+    stop: str = "Stop"
+    leaving: str = "SessionEnd"
+    timeout_units_per_s: int = 1
+    project_file: str | None = None
+    allows_comments: bool = False
+    # Cursor lists handlers directly under an event. The others put them in groups.
+    grouped: bool = True
+    # Cursor runs this agent's hooks, and may take silence for a refusal.
+    never_silent: bool = False
+    handler_fields: Mapping[str, str] = field(default_factory=lambda: {"type": "command"})
+    required_settings: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class KnownAgent:
+    name: str
+    # Its settings, or else where it loads our plugin `plugins/shims/NAME.js` from. Both are in its folder.
+    hooks: HookFile | str
+    # Below the home directory, unless one of the variables is set: then below the folder that it names.
+    user_folder: str
+    folder_variables: Mapping[str, str]
+    project_folder: str | None
+    # What a task runs, followed by the prompt. No flag may lift its sandbox or approve every command.
+    task_command: str = ""
+    # Patterns for the names of the variables that a task passes on to it.
+    task_variables: str = ""
+
+
+_PROVIDERS = "ANTHROPIC_* OPENAI_* GEMINI_* GOOGLE_* OPENROUTER_API_KEY"
+
+# fmt: off
+KNOWN_AGENTS = (
+    KnownAgent(
+        "claude",
+        HookFile(
+            "settings.json",
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure StopFailure",
+            # The command holds a path of this machine, so it stays out of the file that a team shares.
+            project_file="settings.local.json", never_silent=True,
+        ),
+        ".claude", {"CLAUDE_CONFIG_DIR": ""}, ".claude",
+        "claude --permission-mode acceptEdits -p",
+        "ANTHROPIC_* CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_USE_*",
+    ),
+    KnownAgent(
+        "codex",
+        HookFile(
+            "hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse",
+            leaving="Interrupt SessionEnd",
+        ),
+        ".codex", {"CODEX_HOME": ""}, ".codex",
+        "codex exec --sandbox workspace-write --skip-git-repo-check", "OPENAI_* CODEX_HOME CODEX_API_KEY",
+    ),
+    KnownAgent(
+        "gemini",
+        HookFile(
+            "settings.json", "SessionStart BeforeAgent BeforeTool AfterTool", stop="AfterAgent",
+            timeout_units_per_s=1000, allows_comments=True,
+            handler_fields={"name": "turnback", "type": "command"},
+        ),
+        ".gemini", {"GEMINI_CLI_HOME": ".gemini"}, ".gemini",
+        "gemini --approval-mode auto_edit -p", "GEMINI_* GOOGLE_*",
+    ),
+    KnownAgent(
+        "cursor",
+        HookFile(
+            "hooks.json", "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure",
+            stop="stop", leaving="sessionEnd", allows_comments=True, grouped=False, never_silent=True,
+            handler_fields={}, required_settings={"version": 1},
+        ),
+        ".cursor", {}, ".cursor",
+        "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY",
+    ),
+    KnownAgent(
+        "opencode", "plugins/turnback.js", ".config/opencode", {"XDG_CONFIG_HOME": "opencode"}, ".opencode",
+        "opencode run", f"{_PROVIDERS} OPENCODE_*",
+    ),
+    KnownAgent(
+        "pi", "extensions/turnback.js", ".pi/agent", {"PI_CODING_AGENT_DIR": ""}, ".pi",
+        "pi -p", f"{_PROVIDERS} PI_*",
+    ),
+    KnownAgent("dsh", "turnback.mjs", ".dsh", {"DSH_HOME": ""}, None),
+)
+# fmt: on
