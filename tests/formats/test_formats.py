@@ -1,68 +1,90 @@
 """Every release's store opens and undoes. A later release's is refused untouched."""
 
+import hashlib
 import json
 import tarfile
 
 import pytest
 
-from tests.formats.write_store import STORES
+from tests.formats.record_release import RELEASES, answer, events
 from tests.support.stores import alter_journal, run_sql
 from tests.support.trees import read_tree
 from turnback import __version__
-from turnbackd.workspace.threads.registry import folder_name
+
+STORES = sorted(RELEASES.glob("*/store.tar.xz"))
+# Messages for people may be reworded.
+_PROSE = {"message", "advice", "hint", "next_action", "notes"}
 
 
 def unpack(archive, box):
-    """A workspace is known by its path, so its registration is moved to where the test has put it."""
+    """A workspace is known by its path, so its folder is renamed as the first release would name it here."""
     with tarfile.open(archive) as stored:
         stored.extractall(box.out, filter="fully_trusted")
     box.root.rmdir()
     (box.out / "project").rename(box.root)
     (box.out / "state").rename(box.user.locations.state_dir)
+    box.user.configure("[retention]\ndays = 36500\n")
     (old,) = box.user.locations.workspaces_dir.iterdir()
-    registration = old.rename(old.with_name(folder_name(str(box.root)))) / "workspace.json"
+    name = f"project-{hashlib.sha256(bytes(box.root)).hexdigest()[:12]}"
+    registration = old.rename(old.with_name(name)) / "workspace.json"
     moved = json.loads(registration.read_text()) | {"root": str(box.root), "mount_point": "/"}
     registration.write_text(json.dumps(moved))
     return json.loads((box.out / "expected.json").read_text()), registration.parent
 
 
-def test_this_version_has_left_a_store():
-    assert (STORES / f"{__version__}.tar.xz").exists(), "run `python -m tests.formats.write_store`"
+def cut_to(released, today):
+    """`today`, without the fields that came after the release, and with the release's wording."""
+    if isinstance(released, dict) and isinstance(today, dict):
+        shared = released.keys() & today.keys()
+        return {key: released[key] if key in _PROSE else cut_to(released[key], today[key]) for key in shared}
+    if isinstance(released, list) and isinstance(today, list) and len(released) == len(today):
+        return list(map(cut_to, released, today))
+    return today
 
 
-@pytest.mark.parametrize("archive", sorted(STORES.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_a_store_of_each_release_opens_and_undoes(own_sandbox, archive):
+def test_this_version_is_recorded():
+    assert RELEASES / __version__ / "store.tar.xz" in STORES, "run `python -m tests.formats.record_release`"
+
+
+@pytest.mark.parametrize("archive", STORES, ids=lambda path: path.parent.name)
+def test_a_store_of_each_release_gives_the_same_answers_and_undoes(own_sandbox, archive):
     box = own_sandbox
-    expected, _ = unpack(archive, box)
-    assert folder_name("/home/me/my app") == "my_app-38d8f0bcc4da", (
-        "a new name would lose every user's history"
-    )
+    expected, folder = unpack(archive, box)
+
+    def as_released(released, today):
+        return cut_to(released, json.loads(json.dumps(today).replace(str(box.root), expected["root"])))
 
     assert box.call("fsck")["problems"] == []
-    assert [[turn["id"], turn["kind"], turn["pinned"]] for turn in box.turns()] == expected["turns"]
-    assert box.call("verify", status=True)["manifest_state"] == "trusted"
-    assert {each["id"]: each["decision"] for each in box.call("audit")["findings"]}[expected["decided"]]
-    assert box.call("task.show", task=expected["task"])["output"] == "noted\n"
-    box.call("rewind", turn=expected["first"], scope="everyone")
-    assert {path: list(entry) for path, entry in read_tree(box.root).items()} == expected["before_first"]
+    for method, params, released in expected["answers"]:
+        assert as_released(released, answer(box, method, params)) == released, (method, params)
+    assert as_released(expected["events"], events(box)[: len(expected["events"])]) == expected["events"]
+
+    box.call("gc")
+    box.call("undo", turns=["T6"])
+    assert (box.root / "large").read_bytes() == b"\0" + b"0123456789" * 250_000 + b"more\n"
+    box.call("rewind", turn="T3", scope="everyone")
+    assert {path: list(entry) for path, entry in read_tree(box.root).items()} == expected["before_T3"]
     box.call("gc")
     assert box.call("fsck")["problems"] == []
+    box.call("unwatch")
+    box.call("watch")
+    assert box.journal_dir().parent == folder, "a new name for it would lose every user's history"
 
 
 @pytest.mark.parametrize(
     "advance",
     [
-        lambda state, folder: run_sql(state / "objects.db", "PRAGMA user_version = 2"),
-        lambda state, folder: run_sql(folder / "index.db", "PRAGMA user_version = 2"),
-        lambda state, folder: alter_journal(folder, b'{"v":1,"through"', b'{"v":2,"through"'),
-        lambda state, folder: (folder / "journal/999999999999.jsonl").write_text('{"v":2,"new":true}\n'),
+        lambda state, folder: run_sql(state / "objects.db", "PRAGMA user_version = 99"),
+        lambda state, folder: run_sql(folder / "index.db", "PRAGMA user_version = 99"),
+        lambda state, folder: alter_journal(folder, b'{"v":1,"through"', b'{"v":99,"through"'),
+        lambda state, folder: (folder / "journal/999999999999.jsonl").write_text('{"v":99,"new":true}\n'),
     ],
     ids=["store", "index", "carried lines", "journal"],
 )
 @pytest.mark.full
 def test_a_newer_format_is_refused_untouched(own_sandbox, advance):
     box, state = own_sandbox, own_sandbox.user.locations.state_dir
-    _, folder = unpack(STORES / f"{__version__}.tar.xz", box)
+    _, folder = unpack(STORES[-1], box)
     advance(state, folder)
     before = read_tree(folder), (state / "objects.db").read_bytes()
 
