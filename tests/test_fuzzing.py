@@ -56,7 +56,7 @@ ODD_VALUES = [
         {"a": {}},
     ),
 ]
-pytestmark = pytest.mark.parametrize("scale", [1, pytest.param(4, marks=pytest.mark.full)])
+pytestmark = pytest.mark.parametrize("scale", [1, pytest.param(12, marks=pytest.mark.full)])
 
 
 def mangled(data, chance, odd=ODD_BYTES):
