@@ -20,7 +20,7 @@ def rig(tmp_path):
     rig = Rig(tmp_path / "disk")
     (rig.root / "pinned").write_text("before\n")
     rig.start()
-    rig.workspace.checking.trust(Trusted(manifest="accepted"))
+    rig.workspace.checks.trust(Trusted(manifest="accepted"))
     rig.turn({".env": SECRET, "a": "1"})
     rig.turn({"pinned": "after\n"})
     rig.keeper.pin(rig.workspace.directory, "T2", pinned=True)
@@ -44,7 +44,7 @@ def swept(rig, fault, action, check, **options):
         assert read_tree(rig.root) == files
         check(acknowledged)
         assert rig.keeper.fsck().problems == []
-        assert rig.workspace.checking.trusted.manifest == "accepted"
+        assert rig.workspace.trusted.manifest == "accepted"
         assert rig.checkpoint() is None, "the journal does not say what the disk holds"
         assert rig.turn({"pinned": None}) == "T6"
         rig.undo("T6")

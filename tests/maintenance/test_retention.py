@@ -174,12 +174,12 @@ def test_a_pinned_turn_keeps_the_turn_that_it_shares_a_change_with(rig):
 
 
 def test_decisions_trust_and_the_latest_results_survive(rig):
-    turn, ledger, book = rig.turn({"a": "1"}), rig.workspace.ledger, rig.workspace.auditing.book
+    turn, ledger, book = rig.turn({"a": "1"}), rig.workspace.ledger, rig.workspace.findings
     common = {"id": "", "fingerprint": "f", "rule": "r", "severity": "high", "message": "m", "advice": ""}
     decided, _ = book.add([Finding(**common, key=key, action="record", turn=turn) for key in "ab"])
     book.decide([decided.finding.id], "reject", "it is a fixture", None)
     for version in ("old", "new"):
-        rig.workspace.checking.trust(Trusted(manifest=version))
+        rig.workspace.checks.trust(Trusted(manifest=version))
         output = ledger.objects.put(version.encode())
         fields = {"definition": "d", "inputs": version, "passed": True, "exit_code": 0, "duration_ms": 1}
         ledger.commit([CheckRan(id="unit", output=output, **fields)])
@@ -196,7 +196,7 @@ def test_decisions_trust_and_the_latest_results_survive(rig):
         decided.at,
         "it is a fixture",
     )
-    assert rig.workspace.checking.trusted.manifest == "new"
+    assert rig.workspace.trusted.manifest == "new"
     assert rig.store.read(result.output) == b"new"
     assert not is_stored(rig.locations, b"old")
 

@@ -14,7 +14,7 @@ from turnbackd.maintenance.keeper import Keeper
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 
 class Clock:
@@ -41,7 +41,7 @@ class Rig:
         self.store = ObjectStore(self.locations.objects_file, self.disk)
         home = self.top / "home"
         self.shared = Shared(self.locations, home, home / ".config", self.disk, self.store, self.clock)
-        self.workspace = workspace = Workspace(
+        self.workspace = workspace = WorkspaceWriter(
             str(self.root), "/", self.locations.workspaces_dir / "project", self.shared
         )
         self.keeper = Keeper(self.shared, self._hold, let_go=lambda root: None)

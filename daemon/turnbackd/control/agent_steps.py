@@ -28,7 +28,7 @@ from turnbackd.workspace.checks.stop_gate import Judged, StopGate
 from turnbackd.workspace.recording.command_effects import effects_of
 from turnbackd.workspace.recording.sessions import Sender
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 # What is left of a hook's time for the step itself, after waiting for a first snapshot.
 _STEP_S = 0.7
@@ -82,7 +82,7 @@ async def begin_call(
 async def end_call(request: Request, worker: Worker, key: SessionKey, end: CallEnd) -> Answer:
     reading = await call_audit.read_output(worker, key, end)
 
-    def record(workspace: Workspace) -> Answer:
+    def record(workspace: WorkspaceWriter) -> Answer:
         try:
             findings = call_audit.record_reading(workspace, key, end, reading)
         finally:
@@ -121,7 +121,7 @@ async def _judge_stop(
     request: Request, worker: Worker, key: SessionKey, event: Stop, can_send_back: bool
 ) -> Judged:
     workspace = worker.workspace
-    turn = workspace.recorder.activity.sessions.get(key) if workspace else None
+    turn = workspace.open_work.sessions.get(key) if workspace else None
     # A task has rounds of its own, and runs no check before it has looked at what the agent changed.
     if not (workspace and turn and worker.ready.done()) or request.is_from_own_child:
         return Judged()
@@ -171,7 +171,7 @@ async def record_call(
     return turn.began.turn
 
 
-def _configured_kind(workspace: Workspace, tool: str) -> CallKind | None:
+def _configured_kind(workspace: WorkspaceWriter, tool: str) -> CallKind | None:
     """The tool's exact name counts first, then the first pattern that fits it."""
     tools = workspace.recorder.settings().tools
     return tools.get(tool) or next((kind for name, kind in tools.items() if fnmatchcase(tool, name)), None)

@@ -4,17 +4,21 @@ import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turnback.protocol.audit import Advice, FindingInfo
+from msgspec.structs import replace
+
+from turnback.protocol.audit import Action, Advice, FindingInfo
 from turnbackd.agents.events import CallBegin, CallEnd
 from turnbackd.audit.calls import output
 from turnbackd.audit.calls.verdict import Call, Verdict, judge_call
+from turnbackd.audit.findings import Found, Subject, clean, digest, make_finding, path_key
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.checks.guard import manifest_writes
-from turnbackd.history.activity import SessionKey
+from turnbackd.history.activity import OpenTurn, SessionKey
 from turnbackd.history.attribution import NAMING_KINDS
+from turnbackd.history.records import COMMAND_LENGTH
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 
 class Reading(NamedTuple):
@@ -48,7 +52,7 @@ async def verdict_on(worker: Worker, call: CallBegin, *, can_ask: bool) -> Verdi
 
 
 def record_verdict(
-    workspace: Workspace, key: SessionKey, call: CallBegin, verdict: Verdict
+    workspace: WorkspaceWriter, key: SessionKey, call: CallBegin, verdict: Verdict
 ) -> list[FindingInfo]:
     """On the worker, once the call is open."""
     turn = workspace.recorder.activity.sessions.get(key)
@@ -57,7 +61,7 @@ def record_verdict(
     opened = turn.calls[call.call]
     found_in = FoundIn(opened.seq, call.call, call.tool, opened.kind, opened.command)
     try:
-        found = workspace.auditing.record(turn, found_in, verdict.hits)
+        found = _record(workspace, turn, found_in, verdict.hits)
     finally:
         if verdict.decision == "deny":
             workspace.sessions.end_call(key, call.call, "denied")
@@ -69,7 +73,7 @@ async def read_output(worker: Worker, key: SessionKey, end: CallEnd) -> Reading:
     workspace = worker.workspace
     if workspace is None or not (end.output or end.exit_code):
         return Reading()
-    turn = workspace.recorder.activity.sessions.get(key)
+    turn = workspace.open_work.sessions.get(key)
     call = turn.calls.get(end.call) if turn else None
     has_failed = (
         call is not None and call.kind == "shell" and (end.outcome == "failed" or bool(end.exit_code))
@@ -88,7 +92,7 @@ async def read_output(worker: Worker, key: SessionKey, end: CallEnd) -> Reading:
 
 
 def record_reading(
-    workspace: Workspace, key: SessionKey, end: CallEnd, reading: Reading
+    workspace: WorkspaceWriter, key: SessionKey, end: CallEnd, reading: Reading
 ) -> list[FindingInfo]:
     """On the worker, while the call is still open."""
     turn = workspace.recorder.activity.sessions.get(key)
@@ -98,13 +102,32 @@ def record_reading(
     found_in = FoundIn(workspace.ledger.next_seq, end.call, "unknown", "other")
     if call := turn.calls.get(end.call):
         found_in = FoundIn(call.seq, call.id, call.tool, call.kind, call.command)
-    found = workspace.auditing.record(turn, found_in, [(hit, "record") for hit in reading.hits])
+    found = _record(workspace, turn, found_in, [(hit, "record") for hit in reading.hits])
     return [each.info for each in found]
 
 
-def record_run(workspace: Workspace, run_id: str, verdict: Verdict) -> None:
+def record_run(workspace: WorkspaceWriter, run_id: str, verdict: Verdict) -> None:
     """On the worker. The user started it, so nothing is asked or denied."""
     run = workspace.recorder.activity.runs.get(run_id)
     if run and run.turn:
         found_in = FoundIn(run.turn.seq, run.id, "run", "shell", run.command)
-        workspace.auditing.record(run.turn, found_in, [(hit, "record") for hit, _ in verdict.hits])
+        _record(workspace, run.turn, found_in, [(hit, "record") for hit, _ in verdict.hits])
+
+
+def _record(
+    workspace: WorkspaceWriter, turn: OpenTurn, call: FoundIn, hits: Sequence[tuple[Hit, Action]]
+) -> list[Found]:
+    began = turn.began
+    subject = Subject(began.turn, began.agent, began.session)
+    call = replace(call, command=call.command and clean(call.command, COMMAND_LENGTH))
+    findings = []
+    for hit, action in hits:
+        # A write that goes ahead and the change that it makes are one finding.
+        is_change = call.kind in NAMING_KINDS and action == "record" and hit.path
+        key = (
+            path_key(hit, began.turn) if is_change else digest(call.begin, hit.rule.id, hit.message, hit.path)
+        )
+        findings.append(
+            make_finding(hit._replace(content=call.command or ""), key, subject, action, found_in=call)
+        )
+    return workspace.findings.add(findings) if findings else []

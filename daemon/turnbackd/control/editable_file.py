@@ -16,7 +16,7 @@ from turnbackd.settings.document import MAX_FILE_BYTES, bad_config
 from turnbackd.storage.disk import trying_to
 from turnbackd.text.files import read_regular
 from turnbackd.watching.tree import is_within
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 # The user's file is shared by all workspaces, and so by their workers.
 _SAVING = threading.Lock()
@@ -26,7 +26,7 @@ _NOT_SAVED = "nothing was saved"
 class EditableFile:
     """As it was when this was made."""
 
-    def __init__(self, workspace: Workspace, name: str | None) -> None:
+    def __init__(self, workspace: WorkspaceWriter, name: str | None) -> None:
         """`name` is a project's file, from its root. None is the user's, which may well be a symlink."""
         self._workspace = workspace
         self.path = Path(workspace.root, name) if name else Path(workspace.shared.locations.config_file)

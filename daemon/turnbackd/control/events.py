@@ -8,8 +8,8 @@ from typing import Any
 
 from turnbackd.control.connection import Connection
 from turnbackd.storage import codec
-from turnbackd.storage.journal import Journal
 from turnbackd.storage.records import Logged, Record
+from turnbackd.workspace.view import JournalReader
 
 _REPLAY_BATCH = 500
 
@@ -36,7 +36,7 @@ class Events:
         self._subscriptions[connection] = _Subscription(root)
         connection.on_close.append(lambda: self._subscriptions.pop(connection, None))
 
-    async def replay(self, connection: Connection, root: str, journal: Journal, since: int) -> None:
+    async def replay(self, connection: Connection, root: str, journal: JournalReader, since: int) -> None:
         """Sends a new subscriber what came after `since`, with no gap or repeat before what follows."""
         subscription = self._subscriptions[connection]
         held: list[Logged[Record]] = []

@@ -191,8 +191,7 @@ class HookedSession:
         return {
             worker: turn
             for worker in self._request.registry.workers()
-            if (workspace := worker.workspace)
-            and (turn := workspace.recorder.activity.sessions.get(self._key))
+            if (workspace := worker.workspace) and (turn := workspace.open_work.sessions.get(self._key))
         }
 
     def _sender(self, worker: Worker) -> Sender:

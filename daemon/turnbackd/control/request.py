@@ -22,7 +22,8 @@ from turnbackd.workspace.recording.processes import lineage
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 T = TypeVar("T")
 
@@ -81,7 +82,7 @@ class Request:
             (_likelihood(turn), turn.process.pid, key)
             for worker in self.registry.workers()
             if (workspace := worker.workspace)
-            for key, turn in workspace.recorder.activity.sessions.copy().items()
+            for key, turn in workspace.open_work.sessions.items()
             if turn.process and turn.calls
         ]
         by_pid = {pid: key for _, pid, key in sorted(at_work)}
@@ -115,7 +116,11 @@ class Request:
         return await asyncio.to_thread(self.registry.watch_project, path)
 
     async def read(
-        self, path: str, question: Callable[[Workspace, Timeline], T], *, scan_patience_s: float | None = 0
+        self,
+        path: str,
+        question: Callable[[WorkspaceView, Timeline], T],
+        *,
+        scan_patience_s: float | None = 0,
     ) -> T:
         """Asks `question` of history as it is now, on a thread of its own.
 
@@ -139,12 +144,12 @@ class Request:
 
 def _likelihood(turn: OpenTurn) -> tuple[bool, bool, float]:
     """One process may serve several sessions. This ranks them as the source of a request."""
-    calls = turn.calls.copy().values()
+    calls = turn.calls.values()
     runs_us = any("turnback" in (call.command or "") for call in calls)
     return runs_us, any(call.kind in WINDOW_KINDS for call in calls), turn.last_active
 
 
-async def do(worker: Worker, job: Callable[[Workspace], T]) -> T:
+async def do(worker: Worker, job: Callable[[WorkspaceWriter], T]) -> T:
     """Runs `job` on the workspace's worker."""
     return await asyncio.wrap_future(worker.submit(job))
 

@@ -27,11 +27,16 @@ from turnbackd.storage.records import format_time
 from turnbackd.tasks.check_scripts import check_altered_by
 from turnbackd.tasks.review import scripts_before
 from turnbackd.workspace.recording.check_results import Survey
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
 
 
 def gather(
-    workspace: Workspace, timeline: Timeline, survey: Survey, selection: Selection, *, with_files: bool = True
+    workspace: WorkspaceView,
+    timeline: Timeline,
+    survey: Survey,
+    selection: Selection,
+    *,
+    with_files: bool = True,
 ) -> Lineage:
     """As a direct session. `survey` was taken before the view. Without files, it compares no content."""
     history, turns = timeline.history, selection.turns
@@ -49,7 +54,7 @@ def gather(
         id=selection.id,
         goal=next((turn.label for turn in turns if turn.label), "(no prompt or label was recorded)"),
         created_at=turns[0].began_at,
-        updated_at=last.ended_at or format_time(workspace.ledger.clock()),
+        updated_at=last.ended_at or format_time(workspace.shared.clock()),
         final_status="accepted",
         stop_reason="success",
         next_action="Review the change, and merge it.",
@@ -62,7 +67,7 @@ def gather(
         checks=_outcomes(relevant, history, changes, survey.seq) if relevant else [],
         findings=Findings(history.database).of_turns(turn.number for turn in turns),
         warnings=list(_warnings(turns, nets, has_undone=len(standing) < len(changes))),
-        errors=[f"the journal is damaged: {damage}" for damage in workspace.ledger.journal.damage.copy()],
+        errors=[f"the journal is damaged: {damage}" for damage in workspace.journal.damage.copy()],
         unseen=[
             *_unseen(turns, nets),
             *(f"no file shows: {what}" for call in calls for what in call.began.manual),
@@ -162,13 +167,13 @@ def _direct_session(lineage: Lineage, name: str) -> DirectSession:
 
 
 def _altered_checks(
-    workspace: Workspace, checks: Sequence[Check], nets: Sequence[NetChange]
+    workspace: WorkspaceView, checks: Sequence[Check], nets: Sequence[NetChange]
 ) -> Iterator[str]:
     """A pass means little if the work has changed what the check runs."""
     scripts = scripts_before(workspace, checks, nets)
 
     def texts(net: NetChange) -> list[str]:
-        return [text_of(entry, workspace.ledger.store.read) for entry in (net.before, net.after)]
+        return [text_of(entry, workspace.store.read) for entry in (net.before, net.after)]
 
     for net in nets:
         if check := check_altered_by(net.path, scripts, partial(texts, net)):

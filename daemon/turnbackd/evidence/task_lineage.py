@@ -35,12 +35,12 @@ def latest_work(history: History) -> Task | None:
 
 
 def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = True) -> Lineage:
-    with origin.opened.result().ledger.index.reading() as database:
+    with origin.opened.result().reading_index() as database:
         info = as_it_stands(task.info, History(database))
     if not (info.final_status and info.stop_reason):
         raise TurnbackError(ErrorKind.NOT_READY, f"{info.id} is still running", "export it once it has ended")
     found = _work_of(tasks, origin, task, with_files)
-    head = origin.opened.result().ledger.journal.head
+    head = origin.opened.result().journal.head
     lineage = found or Lineage(
         id=info.lineage_id,
         goal="",

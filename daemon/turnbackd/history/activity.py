@@ -1,12 +1,13 @@
 """What is open right now, and so who could own a change. No I/O; it is told the time."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from turnback.protocol.history import CallKind, TurnKind
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.records import Process, TurnBegan
+from turnbackd.history.turn_life import State
 from turnbackd.watching.tree import ancestors
 
 # A write keeps its path this long after it ends, so that a formatter's touch-up belongs to it.
@@ -43,11 +44,12 @@ class OpenCall:
         return is_directory and any(path in ancestors(named) for named in self.paths)
 
 
-@dataclass
+@dataclass(eq=False)
 class OpenTurn:
     seq: int
     began: TurnBegan
     last_active: float
+    state: State
     process: Process | None = None
     calls: dict[str, OpenCall] = field(default_factory=dict)
     ended_calls: list[OpenCall] = field(default_factory=list)
@@ -77,6 +79,13 @@ class Run:
     under: frozenset[int] = frozenset()
 
 
+class OpenWork(NamedTuple):
+    """A copy of what is open, for other threads."""
+
+    sessions: Mapping[SessionKey, OpenTurn]
+    has_runs: bool
+
+
 class Candidates(NamedTuple):
     calls: list[OpenCall]
     runs: list[Run]
@@ -96,6 +105,17 @@ class Activity:
     def open_turns(self) -> list[OpenTurn]:
         turns = [*self.sessions.values(), *(run.turn for run in self.runs.values()), self.outside]
         return [turn for turn in turns if turn]
+
+    def remove(self, turn: OpenTurn) -> None:
+        """A run goes on without it, and its next change begins another turn."""
+        self.sessions = {key: each for key, each in self.sessions.items() if each is not turn}
+        self.outside = None if self.outside is turn else self.outside
+        for run in self.runs.values():
+            run.turn = None if run.turn is turn else run.turn
+
+    def copy(self) -> OpenWork:
+        sessions = {key: replace(turn, calls=turn.calls.copy()) for key, turn in self.sessions.items()}
+        return OpenWork(sessions, bool(self.runs))
 
     def announce_save(self, path: str, now: float) -> None:
         self._saves[path] = now + SAVE_S

@@ -18,7 +18,8 @@ from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
 from turnbackd.watching.volumes import file_system_type, is_remote
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 _INOTIFY = Path("/proc/sys/fs/inotify")
 # Editors and build tools draw on the same limits.
@@ -39,9 +40,9 @@ def failure(part: Part, error: TurnbackError) -> Diagnosis:
     return diagnosis(part, "problem", error.message, *(error.hints or ["see the daemon's log"]))
 
 
-def of_checks(workspace: Workspace) -> list[Diagnosis]:
+def of_checks(workspace: WorkspaceWriter) -> list[Diagnosis]:
     """Runs on the worker."""
-    approval = workspace.checking.approval()
+    approval = workspace.approval()
     if approval.refusal:
         found = [failure("checks", approval.refusal)]
     elif not approval.checks:
@@ -51,7 +52,7 @@ def of_checks(workspace: Workspace) -> list[Diagnosis]:
     for check in approval.checks:
         # Until it is trusted, the PATH that it will have is not known.
         faults = [] if approval.refusal else [*_missing_programs(check, workspace.root, approval.environment)]
-        if check.files and not workspace.checking.inputs.matches_any(check):
+        if check.files and not workspace.checks.inputs.matches_any(check):
             message = f"`files` of the check {check.id} matches no file, so no edit makes it stale"
             faults.append(diagnosis("checks", "problem", message, f"mend its globs in {approval.path}"))
         found += faults or [diagnosis("checks", "ok", f"no fault found in the check {check.id}")]
@@ -102,8 +103,8 @@ def of_store(keeper: Keeper, state_dir: Path) -> Iterator[Diagnosis]:
         yield diagnosis("environment", "ok", f"the store is in {state_dir}, on {kind or 'a local disk'}")
 
 
-def of_watching(workspace: Workspace) -> Diagnosis:
-    capture, kind = workspace.capture, file_system_type(workspace.root)
+def of_watching(workspace: WorkspaceView) -> Diagnosis:
+    capture, kind = workspace.captured, file_system_type(workspace.root)
     if problem := capture.source.problem:
         return diagnosis("environment", "warning", problem.message, problem.hint)
     if is_remote(workspace.root):
@@ -113,8 +114,8 @@ def of_watching(workspace: Workspace) -> Diagnosis:
     return diagnosis("environment", "ok", message)
 
 
-def of_inotify(workspaces: Sequence[Workspace], limits: Path = _INOTIFY) -> Iterator[Diagnosis]:
-    captures = [each.capture for each in workspaces if each.capture.source.name == "inotify"]
+def of_inotify(workspaces: Sequence[WorkspaceView], limits: Path = _INOTIFY) -> Iterator[Diagnosis]:
+    captures = [each.captured for each in workspaces if each.captured.source.name == "inotify"]
     needs = {"watches": sum(len(capture.tree.children) for capture in captures), "instances": len(captures)}
     for what, needed in needs.items() if sys.platform == "linux" else ():
         with suppress(OSError):  # A container may hide them.

@@ -15,7 +15,7 @@ from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, snapshot_of
 from turnbackd.watching.tree import Tree
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
-from turnbackd.workspace.writer import TABLES, Workspace
+from turnbackd.workspace.writer import TABLES, WorkspaceWriter
 
 T = TypeVar("T")
 # Runs a job on the workspace's worker, and returns its result.
@@ -30,7 +30,7 @@ class Holding:
         root: str | None,
         ledger: Ledger,
         shared: Shared,
-        workspace: Workspace | None = None,
+        workspace: WorkspaceWriter | None = None,
         on_worker: OnWorker = lambda job: job(),
     ) -> None:
         self.root = root
@@ -71,8 +71,7 @@ class Holding:
         with suppress(TurnbackError):
             self.workspace.catch_up()
         if end_turns:
-            recorder.end_outside("done")
-            recorder.end_turns({turn.began.turn for turn in recorder.activity.open_turns()}, "done")
+            recorder.end_turns("done")
             recorder.guests.keep_only(())
         self.ledger.flush()
         self.ledger.index.catch_up()
@@ -130,11 +129,11 @@ def hold_through(registry: Registry, directory: Path) -> Iterator[Holding]:
             with hold_unwatched(root, directory, registry.shared) as holding:
                 yield holding
         else:
-            workspace = worker.opened.result()
+            workspace = worker.run(lambda writer: writer)
             yield Holding(
                 root,
                 workspace.ledger,
                 registry.shared,
                 workspace,
-                lambda job: worker.submit(lambda _: job()).result(),
+                lambda job: worker.run(lambda _: job()),
             )

@@ -1,10 +1,9 @@
 """Merges a task's work into its workspace as one turn, and takes it back if the checks fail there."""
 
 import posixpath
-from collections import Counter
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -12,11 +11,11 @@ from turnback.protocol.tasks import ApplyReport, TaskApplyParams, WorktreeStatus
 from turnback.protocol.undo import Action, PlanParams, Stop
 from turnbackd.history.net import NetChange
 from turnbackd.history.queries import PastChange
+from turnbackd.history.records import TurnBegan
 from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task
 from turnbackd.rewind.plan import Plan, Policy, Verdict
 from turnbackd.rewind.planner import make_plan
-from turnbackd.rewind.report import details_of
 from turnbackd.storage.entries import Directory, Unprotected
 from turnbackd.tasks.review import Review, Workers, relevant_checks, review, verify
 from turnbackd.tasks.saving import now, save
@@ -28,8 +27,9 @@ from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.undo.applying import Proposal, carry_out
 from turnbackd.workspace.undo.present import WorkspacePresent
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 _NAMED = 5
 _ACTIONS: dict[Action, Action] = {"restore": "update", "recreate": "create"}
@@ -39,7 +39,7 @@ def apply(workers: Workers, task: Task, params: TaskApplyParams, caller: Caller)
     """Returns the report, with `stops` if nothing was written because of them."""
     seen = review(workers, task.info)
     _require_fit(workers, task, seen)
-    report = workers.origin.submit(lambda origin: _merge(origin, task, seen.work, params)).result()
+    report = workers.origin.run(lambda origin: _merge(origin, task, seen.work, params))
     if report.turn is None:
         return report
     try:
@@ -73,7 +73,7 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
         raise refusal(why + (f", and there are {more} more" if more else ""), hint)
     if not seen.work.files:
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{info.id} changed nothing")
-    if untrusted := workers.origin.opened.result().checking.approval().refusal:
+    if untrusted := workers.origin.opened.result().approval().refusal:
         raise refusal(untrusted.message, *untrusted.hints)
     if unmet := [each for each in relevant_checks(workers.site, seen.work) if each.state != "passed"]:
         states = ", ".join(f"{each.check.id} is {each.state}" for each in unmet)
@@ -82,50 +82,30 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
         )
 
 
-def _merge(origin: Workspace, task: Task, work: Work, params: TaskApplyParams) -> ApplyReport:
+def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyParams) -> ApplyReport:
     """On the worker."""
     info, carried = task.info, _carried(work)
-    origin.recorder.checkpoint(Boundary.TURN, [net.path for net in carried])
+    _, shortfall = origin.recorder.record_what_fits(Boundary.TURN, [net.path for net in carried])
     origin.capture.require_online()
     present = WorkspacePresent(origin.recorder, ())
     plan = _plan(carried, present)
-    if params.plan_id not in (None, plan.id):
-        message = "the workspace or the task's work has changed since that plan was made; nothing was changed"
-        raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
-    details = [replace(each, action=_ACTIONS.get(each.action, each.action)) for each in details_of(plan)]
-    counts = Counter(detail.status for detail in details)
-    report = ApplyReport(
-        id=info.id,
-        final_status=info.final_status,
-        stop_reason=info.stop_reason,
-        plan_id=plan.id,
-        dry_run=params.dry_run,
-        turn=None,
-        turns=[],
-        rewound=0 if counts["conflict"] and not params.dry_run else counts["rewound"],
-        skipped=counts["skipped"],
-        failed=0,
-        conflicts=counts["conflict"],
-        details=details,
-        manual=[],
-        stops=_stops(plan, info.root),
-        notes=_left_out([net.path for net in work.ignored]),
-    )
-    if not (plan.steps or report.stops):
+    stops, notes = _stops(plan, info.root), _left_out([net.path for net in work.ignored])
+    if not (plan.steps or stops):
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"the workspace holds the work of {info.id} already")
-    if not (params.dry_run or report.stops):
-        origin.recorder.end_outside("done")
-        began = origin.recorder.turns.next_record(
-            "apply",
-            label=redact_label(info.goal).text,
-            agent=info.agent_routing.selected_agent,
-            session=info.id,
-        )
-        unverified = _with_status(task, "applied_unverified", began.turn)
+
+    def records(turn: TurnId | None) -> list[Task]:
+        unverified = _with_status(task, "applied_unverified", turn or "")
         unverified.info.updated_at = now(origin)
-        origin.undoing.write(plan, present, began, [unverified])
-        report.turn = began.turn
-    return report
+        return [unverified]
+
+    label, agent = redact_label(info.goal).text, info.agent_routing.selected_agent
+    began = TurnBegan(turn="", kind="apply", label=label, agent=agent, session=info.id)
+    proposal = Proposal(plan, present, shortfall, began, records, stops, notes)
+    report = carry_out(origin.recorder, proposal, params.plan_id, dry_run=params.dry_run)
+    report.details = [replace(each, action=_ACTIONS.get(each.action, each.action)) for each in report.details]
+    return ApplyReport(
+        **asdict(report), id=info.id, final_status=info.final_status, stop_reason=info.stop_reason
+    )
 
 
 def _carried(work: Work) -> list[NetChange]:
@@ -177,9 +157,9 @@ def _left_out(ignored: list[str]) -> list[str]:
 def _rolled_back(origin: Worker, task: Task, turn: TurnId, cause: str) -> TurnbackError:
     params = PlanParams(workspace=origin.root, ignore_head=True)
     try:
-        undone = origin.submit(
+        undone = origin.run(
             lambda workspace: workspace.undoing.run(lambda selector: selector.undo([turn]), params)
-        ).result()
+        )
         obstacle = "; ".join(stop.message for stop in undone.stops)
     except TurnbackError as failure:
         obstacle = failure.message

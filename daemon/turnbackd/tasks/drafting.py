@@ -21,16 +21,16 @@ from turnbackd.tasks.saving import now
 from turnbackd.tasks.worktree import repository_of
 from turnbackd.text.secrets import redact
 from turnbackd.watching.tree import is_within, workspace_path
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
 
 FINDINGS_GOAL = "Fix the approved findings"
 _GOAL_LENGTH = 1000
 _MAX_APPROVALS = 50
 
 
-def draft(workspace: Workspace, params: TaskRunParams, environment: dict[str, str]) -> tuple[Task, Agent]:
+def draft(workspace: WorkspaceView, params: TaskRunParams, environment: dict[str, str]) -> tuple[Task, Agent]:
     workspace.settings.refresh()
-    settings, approval = workspace.settings.current, workspace.checking.approval()
+    settings, approval = workspace.settings.current, workspace.approval()
     if problem := workspace.settings.error or approval.refusal:
         raise problem
     if not (params.goal.strip() or params.findings):
@@ -79,8 +79,8 @@ def _in_scope(pattern: str, root: str) -> str:
     return redact(scope).text
 
 
-def _approved(workspace: Workspace) -> list[ApprovedFinding]:
-    with workspace.ledger.index.reading() as database:
+def _approved(workspace: WorkspaceView) -> list[ApprovedFinding]:
+    with workspace.reading_index() as database:
         fixed = set(_fixed(database))
         approved = [
             found

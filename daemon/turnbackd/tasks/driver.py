@@ -89,7 +89,7 @@ class Driver:
             self._save(with_latest_round(self.task.info, next_action=wording.NEXT_ROUND[step]))
             role = step
             if unmet := [each for each in checks if each.state != "passed"]:
-                feedback = repair_prompt(unmet, lambda each: each.output(site.ledger.store))
+                feedback = repair_prompt(unmet, lambda each: each.output(site.store))
             else:
                 feedback = wording.artefacts(seen.work.artefacts)
         info = reporting.ended(self.task.info, step, seen, self._order.timeout_s)
@@ -100,7 +100,7 @@ class Driver:
         iteration = len(info.rounds) + 1
         self._save(replace(info, rounds=[*info.rounds, TaskRound(iteration=iteration, role=role)]))
         self._say(f"Round {iteration} of at most {info.max_iterations} ({role}): {order.agent.name}")
-        commands = [check.command for check in workers.site.opened.result().checking.approval().checks]
+        commands = [check.command for check in workers.site.opened.result().approval().checks]
         launch = Launch(
             order.agent,
             order.environment,

@@ -54,14 +54,14 @@ class Tasks:
                 ErrorKind.REFUSED, "this is a task's worktree", "start tasks in the project itself"
             )
         callers = params.environment or dict(os.environ)
-        origin.submit(lambda _: workspace.catch_up()).result()
+        origin.run(lambda writer: writer.catch_up())
         if params.findings:
             origin.finish_scans()
         task, agent = draft(workspace, params, callers)
 
         def prepare(pause: Callable[[], None]) -> Worker:
             if task.info.worktree:
-                contents = origin.submit(worktree.contents_of).result()
+                contents = origin.run(worktree.contents_of)
                 worktree.create(
                     workspace, contents, task.info.worktree.path, toolchain_variables(callers)[0], pause
                 )
@@ -90,9 +90,9 @@ class Tasks:
             message = f"the worktree of {task.id} is gone, or is no longer watched"
             raise TurnbackError(ErrorKind.NOT_FOUND, message, f"`turnback task discard {task.id}` tidies up")
         site.ready.result()
-        checking = site.opened.result().checking
-        checking.origin = origin.opened.result().checking
-        site.opened.result().settings.trust(checking.origin.trusted.settings)
+        worktree_view = site.opened.result()
+        worktree_view.origin = origin.opened.result()
+        worktree_view.settings.trust(worktree_view.origin.trusted.settings)
         return Workers(origin, site)
 
     def cancel(self, origin: Worker, name: str | None) -> None:
@@ -131,7 +131,7 @@ class Tasks:
                 raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{task.info.id} has been discarded already")
             if (site := self._registry.find(task.info.root)) and site.root == task.info.root:
                 self._registry.unwatch(site)
-            repository = origin.opened.result().capture.coverage.repository
+            repository = origin.opened.result().repository
             worktree.remove(repository, task.info.worktree.path, dict(os.environ))
             discarded = replace(task.info.worktree, status="discarded")
             save(origin, replace(task, info=replace(task.info, worktree=discarded, next_action="")))
@@ -142,7 +142,7 @@ class Tasks:
         with self._lock:
             # Noted before the journal is read: a driver may save its verdict and end in between.
             running = {key for key, driver in self._drivers.items() if driver.thread.is_alive()}
-            with workspace.ledger.index.reading() as database:
+            with workspace.reading_index() as database:
                 idle = [task for task in TaskLog(database).open() if task.info.lineage_id not in running]
             for task in idle:
                 if task.info.final_status is None:

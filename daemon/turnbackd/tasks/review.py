@@ -31,7 +31,8 @@ from turnbackd.text.secrets import find_secrets
 from turnbackd.workspace.checks.running import Caller, run_checks, survey
 from turnbackd.workspace.recording.check_results import Survey
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 # Past this many, the rest of a task's breaches are one finding.
 _MAX_BREACHES = 100
@@ -86,27 +87,27 @@ def review(workers: Workers, task: TaskInfo) -> Review:
     approval = survey(workers.site).approval
     workers.site.finish_scans()
     if task.approvals:
-        workers.origin.submit(Workspace.catch_up).result()
+        workers.origin.run(WorkspaceWriter.catch_up)
         workers.origin.finish_scans()
     with site.reading() as timeline:
         own, others = _changes_of(task, timeline.history)
     paths = {past.change.path for past in own}
-    ignored = workers.site.submit(lambda _: set(filter(site.capture.coverage.is_ignored, paths))).result()
+    ignored = workers.site.run(lambda writer: set(filter(writer.capture.coverage.is_ignored, paths)))
     work = Work.of(own, others, task.goal, ignored.__contains__)
     scripts = scripts_before(site, approval.checks, [*work.by_checks, *work.unclaimed, *work.nets])
-    where, read = site.auditing.policy().places, partial(text_of, read=site.ledger.store.read)
+    where, read = site.auditing.policy().places, partial(text_of, read=site.store.read)
     protected = PathGlobs(origin.auditing.policy().settings.protected_paths, where)
     hits = list(Bounds(task, protected, scripts, read).breaches(work))
-    workers.site.submit(lambda site: _record(site, task, work, hits)).result()
+    workers.site.run(lambda site: _record(site, task, work, hits))
     return Review(work, findings_of(task, site), _lapsed(task.approvals, origin), not approval.refusal)
 
 
-def scripts_before(site: Workspace, checks: Sequence[Check], nets: Sequence[NetChange]) -> dict[str, str]:
+def scripts_before(site: WorkspaceView, checks: Sequence[Check], nets: Sequence[NetChange]) -> dict[str, str]:
     """What the checks ran before these changes, as `scripts_of` gives it."""
     before = {net.path: net.before for net in nets}
 
     def read(path: str) -> str:
-        return text_of(before.get(path, site.capture.tree.entry(path)), site.ledger.store.read)
+        return text_of(before.get(path, site.captured.tree.entry(path)), site.store.read)
 
     def follow(path: str) -> str:
         return os.path.relpath(os.path.realpath(os.path.join(site.root, path)), site.root)
@@ -135,8 +136,8 @@ def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], lis
     return history.changes_since(0), []
 
 
-def findings_of(task: TaskInfo, site: Workspace) -> list[Found]:
-    with site.ledger.index.reading() as database:
+def findings_of(task: TaskInfo, site: WorkspaceView) -> list[Found]:
+    with site.reading_index() as database:
         found = Findings(database).matching(Filter(turns=None if task.worktree else _turn_numbers(task)))
         return sorted(found, key=lambda each: -SEVERITIES.index(each.finding.severity))
 
@@ -156,7 +157,7 @@ def verify(worker: Worker, work: Work, caller: Caller) -> list[Assessed]:
     return _relevant(after, work)
 
 
-def outcomes(task: TaskInfo, seen: Review, site: Workspace) -> list[ApprovedFinding]:
+def outcomes(task: TaskInfo, seen: Review, site: WorkspaceView) -> list[ApprovedFinding]:
     """What became of each approved finding, now that the task has its final status."""
     scope, judged = Globs(task.scope), []
     for approved in task.approvals:
@@ -170,7 +171,7 @@ def outcomes(task: TaskInfo, seen: Review, site: Workspace) -> list[ApprovedFind
         elif task.final_status != "accepted":
             judged.append(replace(approved, outcome="blocked", reason="the task was not accepted"))
         elif approved.rule == "secret-added" and any(
-            find_secrets(text_of(net.after, site.ledger.store.read)) for net in own
+            find_secrets(text_of(net.after, site.store.read)) for net in own
         ):
             judged.append(replace(approved, outcome="skipped", reason="the file still holds a secret"))
         else:
@@ -187,7 +188,7 @@ def _turn_numbers(task: TaskInfo) -> list[int]:
     return [turn_number(turn) for each in task.rounds for turn in each.turns]
 
 
-def _record(site: Workspace, task: TaskInfo, work: Work, hits: list[Hit]) -> None:
+def _record(site: WorkspaceWriter, task: TaskInfo, work: Work, hits: list[Hit]) -> None:
     hits.sort(key=lambda hit: -hit.rank)
     if rest := hits[_MAX_BREACHES:]:
         summary = rest[0].rule.hit(f"and {len(rest):,} more such changes", content=digest(*rest))
@@ -200,11 +201,11 @@ def _record(site: Workspace, task: TaskInfo, work: Work, hits: list[Hit]) -> Non
         subject = Subject(turn_id(turns[-1]) if turns else None, task.agent_routing.selected_agent, task.id)
         findings.append(make_finding(hit, digest(hit.rule.id, task.id, hit.path), subject))
     earlier = Filter(rules=(FORBIDDEN.id, OUT_OF_SCOPE.id), turns=None if task.worktree else own)
-    site.auditing.book.settle(findings, lambda known: known.matching(earlier))
+    site.findings.settle(findings, lambda known: known.matching(earlier))
 
 
-def _lapsed(approvals: Sequence[ApprovedFinding], origin: Workspace) -> list[str]:
-    with origin.ledger.index.reading() as database:
+def _lapsed(approvals: Sequence[ApprovedFinding], origin: WorkspaceView) -> list[str]:
+    with origin.reading_index() as database:
         approved = Findings(database).matching(Filter(decision="approve")) if approvals else ()
         current = {(found.finding.id, found.finding.fingerprint) for found in approved}
     return [each.finding for each in approvals if (each.finding, each.fingerprint) not in current]

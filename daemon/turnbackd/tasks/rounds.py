@@ -16,7 +16,8 @@ from turnbackd.storage.disk import trying_to
 from turnbackd.tasks.agents import Agent, secret_values
 from turnbackd.workspace.recording.processes import process_of
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 _KEPT_OUTPUT_CHARS = 4000
 
@@ -42,8 +43,8 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
     output = Output(_KEPT_OUTPUT_CHARS, launch.on_output, secret_values(launch.environment))
     label = task.goal if len(task.rounds) == 1 else f"round {len(task.rounds)}: {task.goal}"
     # The daemon is the wrapper, so a hooked session below it is seen to belong to the round.
-    run = site.submit(
-        lambda _: workspace.runs.begin(
+    run = site.run(
+        lambda writer: writer.runs.begin(
             agent.command,
             label,
             kind="agent",
@@ -51,7 +52,7 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
             agent=agent.name,
             session=task.id,
         )
-    ).result()
+    )
     exit_code, path = None, prompt_file(workspace, task)
     try:
         with trying_to("write the prompt"):
@@ -73,23 +74,23 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
         path.unlink(missing_ok=True)
         # Before the turn ends, so that what they write until then is the round's.
         end_marked(task.lineage_id)
-        turns = site.submit(lambda _: _end(workspace, run, exit_code)).result()
+        turns = site.run(lambda writer: _end(writer, run, exit_code))
     status: RoundStatus = "done" if exit_code == 0 else "failed"
     if exit_code is None:
         status = "cancelled" if ending.cancelled else "timeout"
     return Ran(status, exit_code, turns, output.finish())
 
 
-def prompt_file(workspace: Workspace, task: TaskInfo) -> Path:
+def prompt_file(workspace: WorkspaceView, task: TaskInfo) -> Path:
     """It holds the goal unredacted, so it is there only while the agent runs."""
     return workspace.shared.locations.state_dir / f"{task.lineage_id}.prompt"
 
 
-def _end(workspace: Workspace, run: Run, exit_code: int | None) -> list[TurnId]:
+def _end(workspace: WorkspaceWriter, run: Run, exit_code: int | None) -> list[TurnId]:
     for session in run.sessions:
         workspace.sessions.end_turn(session, "session-ended")
     workspace.runs.end(run.id, "interrupted" if exit_code is None else "done", exit_code)
-    with workspace.ledger.index.reading() as database:
+    with workspace.reading_index() as database:
         history, first = History(database), turn_number(run.turns[0])
         hooked = [turn.id for session in run.sessions for turn in history.turns(since=first, session=session)]
     return sorted({*run.turns, *hooked}, key=turn_number)

@@ -9,13 +9,14 @@ from turnbackd.history.tasks import Task, TaskLog, task_id
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage.records import format_time
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 _IN_THE_WORKSPACE = ("applied", "applied_unverified", "rollback_failed")
 
 
 def load(origin: Worker, name: str | None) -> Task:
-    with origin.opened.result().ledger.index.reading() as database:
+    with origin.opened.result().reading_index() as database:
         task = TaskLog(database).named(name)
         return replace(task, info=as_it_stands(task.info, History(database)))
 
@@ -37,7 +38,7 @@ def as_it_stands(info: TaskInfo, history: History) -> TaskInfo:
 def save(origin: Worker, task: Task, output: str | None = None) -> Task:
     """Returns it as saved: a new task has its id then."""
 
-    def write(workspace: Workspace) -> Task:
+    def write(workspace: WorkspaceWriter) -> Task:
         ledger = workspace.ledger
         ledger.flush()
         info = replace(task.info, id=task.info.id or task_id(ledger.next_seq), updated_at=now(workspace))
@@ -46,8 +47,8 @@ def save(origin: Worker, task: Task, output: str | None = None) -> Task:
         ledger.index.catch_up()
         return saved
 
-    return origin.submit(write).result()
+    return origin.run(write)
 
 
-def now(workspace: Workspace) -> str:
-    return format_time(workspace.ledger.clock())
+def now(workspace: WorkspaceView) -> str:
+    return format_time(workspace.shared.clock())

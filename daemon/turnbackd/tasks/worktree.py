@@ -13,15 +13,16 @@ from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.tree import disk_path
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 # We hold no copy of these, yet they are part of the project.
 _COPIED_FROM_DISK = (Reason.TOO_LARGE, Reason.EXCLUDED)
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 
 
-def repository_of(workspace: Workspace) -> Repository:
-    repository = workspace.capture.coverage.repository
+def repository_of(workspace: WorkspaceView) -> Repository:
+    repository = workspace.repository
     head = repository and repository.head()
     if repository is None or (head and head.branch and not head.commit):
         message = f"`--worktree` needs a git repository with a commit, and {workspace.root} is in none"
@@ -29,7 +30,7 @@ def repository_of(workspace: Workspace) -> Repository:
     return repository
 
 
-def contents_of(workspace: Workspace) -> list[tuple[str, Entry]]:
+def contents_of(workspace: WorkspaceWriter) -> list[tuple[str, Entry]]:
     """On the worker. What a worktree starts with, parents first. Git-ignored credentials stay behind."""
     workspace.recorder.checkpoint(Boundary.TURN)
     workspace.ledger.flush()
@@ -47,7 +48,7 @@ def contents_of(workspace: Workspace) -> list[tuple[str, Entry]]:
 
 
 def create(
-    origin: Workspace,
+    origin: WorkspaceView,
     contents: list[tuple[str, Entry]],
     top: str,
     environment: Mapping[str, str],
@@ -82,12 +83,12 @@ def remove(repository: Repository | None, top: str, environment: Mapping[str, st
         _git(repository.work_tree, environment, "worktree", "remove", "--force", top, check=False)
 
 
-def _write(origin: Workspace, path: str, entry: Entry, target: Path) -> None:
+def _write(origin: WorkspaceView, path: str, entry: Entry, target: Path) -> None:
     disk, source = origin.shared.disk, Path(origin.root, path)
     if isinstance(entry, Directory):
         target.mkdir(entry.mode | 0o700, parents=True, exist_ok=True)
     elif isinstance(entry, File):
-        disk.create(target, origin.ledger.store.chunks(entry.sha256), entry.mode)
+        disk.create(target, origin.store.chunks(entry.sha256), entry.mode)
     elif isinstance(entry, Symlink):
         # An absolute link into the workspace would let the agent write there.
         inside = os.path.isabs(entry.target) and Path(entry.target).is_relative_to(origin.root)

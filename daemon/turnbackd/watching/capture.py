@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -18,7 +18,7 @@ from turnbackd.watching.scan import Observation, Scan, Shortfall, Terrain
 from turnbackd.watching.sources import EventSource, HintSource
 from turnbackd.watching.stat_helpers import CORES
 from turnbackd.watching.sweep import Sweeper, sweep_paths
-from turnbackd.watching.tree import Tree, ancestors, parent_of
+from turnbackd.watching.tree import Tree, TreeReader, ancestors, parent_of
 from turnbackd.watching.volumes import is_remote, is_unmounted
 
 # A first snapshot that has read this share of `max_files` counts the rest before it reads on.
@@ -29,6 +29,18 @@ class Captured(NamedTuple):
     changes: list[Observation]
     restless: set[str]
     shortfall: Shortfall
+
+
+class CaptureState(Protocol):
+    """What other threads may read of a `Capture`."""
+
+    has_tree: bool
+    is_offline: bool
+
+    @property
+    def tree(self) -> TreeReader: ...
+    @property
+    def source(self) -> EventSource: ...
 
 
 class Capture:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -46,6 +47,15 @@ def disk_path(root: str, path: str) -> str:
 def workspace_path(root: str, absolute: str) -> str:
     """The inverse of `disk_path`."""
     return absolute[len(root) + 1 :] if is_within(absolute, root) else absolute
+
+
+class TreeReader(Protocol):
+    root: Known | None
+    children: dict[str, dict[str, Known]]
+    unprotected: dict[str, Unprotected]
+    files: int
+
+    def entry(self, path: str) -> Entry | None: ...
 
 
 class Tree:

@@ -1,28 +1,22 @@
-"""A workspace's audit: the rules that are in force, the findings of calls, and the scans of changes."""
+"""A workspace's audit: the rules that are in force, and the scans of changes. For any thread."""
 
 import os
 import threading
 from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
-from turnback.protocol.audit import Action
 from turnbackd.audit import git_controls
 from turnbackd.audit.audit_log import AuditLog
 from turnbackd.audit.book import Book
 from turnbackd.audit.changes.edits import Edit
 from turnbackd.audit.changes.turn_changes import Examined
-from turnbackd.audit.findings import Found, Subject, clean, digest, make_finding, path_key
+from turnbackd.audit.findings import Found, Subject, digest, make_finding
 from turnbackd.audit.formats import log_lines
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.queries import Findings
-from turnbackd.audit.records import Finding, FoundIn, GitControlsSeen, TurnScanned
-from turnbackd.audit.rule import Hit
+from turnbackd.audit.records import Finding, GitControlsSeen, TurnScanned
 from turnbackd.audit.scan import TurnScan
-from turnbackd.history.activity import OpenTurn
-from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.queries import History
-from turnbackd.history.records import COMMAND_LENGTH, CallEnded, TurnEnded
+from turnbackd.history.records import CallEnded, TurnEnded
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.places import Places
 from turnbackd.storage.ledger import Ledger
@@ -32,19 +26,18 @@ from turnbackd.watching.records import Change
 from turnbackd.workspace.shared import Shared
 
 # Runs a job on the workspace's worker, and waits for it.
-OnWorker = Callable[[Callable[[], object]], object]
+OnWorker = Callable[[Callable[[Book], object]], object]
 
 
 class Auditing:
     def __init__(
         self, root: str, ledger: Ledger, coverage: Coverage, settings: SettingsSource, shared: Shared
     ) -> None:
-        self.book = Book(ledger)
         self.log = AuditLog(shared.locations.config_file.parent, shared.home)
         # Set when a scan may have something to do.
         self.is_due = threading.Event()
         self.is_due.set()
-        self._ledger = ledger
+        self._index, self._store = ledger.index, ledger.store
         self._coverage = coverage
         self._settings = settings
         self._policy = Policy(settings.current.audit, Places(root, os.path.realpath(shared.home)))
@@ -60,37 +53,17 @@ class Auditing:
         ledger.listeners.append(self._hear)
 
     def policy(self) -> Policy:
-        """For any thread."""
         self._settings.refresh()
         policy, audit = self._policy, self._settings.current.audit
         if policy.settings != audit:
             policy = self._policy = Policy(audit, policy.places)
         return policy
 
-    def record(self, turn: OpenTurn, call: FoundIn, hits: Sequence[tuple[Hit, Action]]) -> list[Found]:
-        """What was found in a call, or in a wrapped command. Only on the worker."""
-        began = turn.began
-        subject = Subject(began.turn, began.agent, began.session)
-        call = replace(call, command=call.command and clean(call.command, COMMAND_LENGTH))
-        findings = []
-        for hit, action in hits:
-            # A write that goes ahead and the change that it makes are one finding.
-            is_change = call.kind in NAMING_KINDS and action == "record" and hit.path
-            key = (
-                path_key(hit, began.turn)
-                if is_change
-                else digest(call.begin, hit.rule.id, hit.message, hit.path)
-            )
-            findings.append(
-                make_finding(hit._replace(content=call.command or ""), key, subject, action, found_in=call)
-            )
-        return self.book.add(findings) if findings else []
-
     def scan(self, on_worker: OnWorker, pause: Callable[[], None] = lambda: None) -> None:
         """Judges the unscanned turns. Never on the worker. `pause` may raise to cut it short."""
         with self._scanning:
             policy = self.policy()
-            with self._ledger.index.reading() as database:
+            with self._index.reading() as database:
                 unscanned = Findings(database).unscanned()
             self._scan_git_controls(policy, on_worker)
             for number, through in unscanned:
@@ -103,7 +76,7 @@ class Auditing:
         with self._logging:
             if not self._unlogged:
                 return
-            with self._ledger.index.reading() as database:
+            with self._index.reading() as database:
                 known = Findings(database)
                 waits = [not even_of_open_calls and known.failed(found) is None for found in self._unlogged]
                 ready = [found for found, wait in zip(self._unlogged, waits, strict=True) if not wait]
@@ -130,25 +103,25 @@ class Auditing:
         if seen >= through:
             return
         known = known if earlier_policy is policy else {}
-        with self._ledger.index.reading() as database:
+        with self._index.reading() as database:
             history = History(database)
             turn = history.turn(number)
             changes = history.changes_of([number]) if policy.settings.enabled else []
             had_findings = any(found.finding.scanned for found in Findings(database).of_turns([number]))
-        scan = TurnScan(turn, changes, self._ledger.store, self._coverage.repository, policy, pause)
+        scan = TurnScan(turn, changes, self._store, self._coverage.repository, policy, pause)
         findings = scan.findings(known)
         done = [TurnScanned(turn=turn.id, through=through)] if turn.ended else []
         if findings or (had_findings and policy.settings.enabled):
-            on_worker(lambda: self.book.settle_scan(number, findings, done))
+            on_worker(lambda writer: writer.settle_scan(number, findings, done))
         elif done:
-            on_worker(lambda: self.book.add([], done))
+            on_worker(lambda writer: writer.add([], done))
         self._open_scans[number] = (through, policy, known)
         if done:
             del self._open_scans[number]
 
     def _scan_git_controls(self, policy: Policy, on_worker: OnWorker) -> None:
         controls = self._read_controls()
-        with self._ledger.index.reading() as database:
+        with self._index.reading() as database:
             history = History(database)
             open_turns = [turn for turn in history.open_turns() if turn.kind != "outside"]
             # Whoever was at work since the last look. Git's files do not say who wrote them.
@@ -163,7 +136,7 @@ class Auditing:
             )
             findings = [make_finding(hit, digest(hit.path, hit.content, quiet_turn), subject) for hit in hits]
             seen = GitControlsSeen(files=controls)
-            on_worker(lambda: self.book.add(findings, [seen]))
+            on_worker(lambda writer: writer.add(findings, [seen]))
             self._recorded_controls, self._controls = seen, controls
         self._quiet_turn = quiet_turn
 

@@ -1,23 +1,20 @@
-"""One workspace, put together. It starts no work by itself: a `Worker` drives it, or a test does."""
+"""All that writes a workspace's record or files. Only a job on its `Worker` is handed this."""
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-from turnback.protocol.errors import TurnbackError
+from turnbackd.audit.book import Book
 from turnbackd.audit.tables import AUDIT_TABLES
 from turnbackd.checks.tables import CHECK_TABLES, CheckLog
 from turnbackd.history.activity import OpenTurn
-from turnbackd.history.queries import History
 from turnbackd.history.retention import RETENTION_TABLES
 from turnbackd.history.tables import HISTORY_TABLES
 from turnbackd.history.tasks import TASK_TABLES
-from turnbackd.history.timeline import Timeline, remember_summaries
+from turnbackd.history.turn_life import State
 from turnbackd.rewind.apply import roll_back_unfinished
 from turnbackd.rewind.records import PLAN_TABLES
-from turnbackd.settings.model import Settings
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import parse_time
@@ -26,15 +23,14 @@ from turnbackd.watching.coverage import Surroundings
 from turnbackd.watching.dirty import SETTLE_S, Boundary
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, save_tree, snapshot_of
 from turnbackd.watching.tree import Tree
-from turnbackd.workspace.auditing import Auditing
-from turnbackd.workspace.recording.check_results import Checking
+from turnbackd.workspace.recording.check_results import CheckResults
 from turnbackd.workspace.recording.exports import EXPORT_TABLES
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.runs import Runs
 from turnbackd.workspace.recording.sessions import Sessions
-from turnbackd.workspace.recording.turns import Turns
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.undo.undoing import Undoing
+from turnbackd.workspace.view import WorkspaceView
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +48,7 @@ TABLES = [
 _OPEN_TURN_TICK_S = 0.5
 
 
-class Workspace:
-    """Only its worker may call what writes. Any thread may use `reading`, and look at the settings."""
-
+class WorkspaceWriter(WorkspaceView):
     def __init__(
         self,
         root: str,
@@ -64,39 +58,23 @@ class Workspace:
         is_workspace: Callable[[str], bool] = lambda _: False,
         on_dirty: Callable[[], None] = lambda: None,
     ) -> None:
-        self.root = root
         self.directory = directory
-        self.shared = shared
         self.ledger = Ledger(directory, shared.disk, shared.store, TABLES, shared.clock)
-        self.settings = shared.settings(root, directory)
+        settings = shared.settings(root, directory)
         # Before anything looks at the settings, or the first scan would cover other paths than the last.
         with self.ledger.index.reading() as database:
-            self.settings.trust(CheckLog(database).trust().settings)
+            settings.trust(CheckLog(database).trust().settings)
         surroundings = Surroundings(shared.home, shared.config_home, shared.locations.state_dir, is_workspace)
-        self.capture = Capture(root, mount_point, self.settings.current, surroundings, on_dirty)
-        with self.reading() as timeline:
-            turns = Turns(self.ledger, self.capture.coverage, timeline.history)
-        self.recorder = Recorder(self.ledger, self.capture, turns, self._current_settings)
+        self.capture = Capture(root, mount_point, settings.current, surroundings, on_dirty)
+        super().__init__(self.ledger, self.capture, settings, shared)
+        self.recorder = Recorder(self, self.ledger, self.capture)
         self.runs = Runs(self.recorder)
         self.sessions = Sessions(self.recorder, self.runs)
-        self.undoing = Undoing(self.recorder, self.sessions, shared.disk, shared.home)
-        self.auditing = Auditing(root, self.ledger, self.capture.coverage, self.settings, shared)
-        self.checking = Checking(self.recorder, self.settings)
+        self.undoing = Undoing(self.recorder, self.sessions)
+        self.checks = CheckResults(self.recorder)
+        self.findings = Book(self.ledger)
         self._cache_file = directory / CACHE_NAME
         self._cached_seq = 0
-
-    @contextmanager
-    def reading(self) -> Iterator[Timeline]:
-        """History as of now. It neither waits for the worker nor holds it up."""
-        with self.ledger.index.reading() as database:
-            timeline = Timeline(History(database), self.ledger.store)
-            yield timeline
-        if timeline.fresh_summaries:
-            try:
-                with self.ledger.index.writing() as database:
-                    remember_summaries(database, timeline.fresh_summaries)
-            except TurnbackError as error:
-                log.warning("line counts were not kept: %s", error)
 
     def resume(self) -> None:
         """Takes up where the journal ends. If that leaves no tree, a first snapshot is due."""
@@ -109,9 +87,10 @@ class Workspace:
             history = timeline.history
             for turn in reversed(history.open_turns()):
                 last_heard = max([turn.began_at, *(call.began_at for call in history.calls(turn.number))])
-                reopened = OpenTurn(turn.seq, turn.began, parse_time(last_heard), turn.began.process)
+                state = State.GROUPING if turn.began.by_gap else State.WORKING
+                reopened = OpenTurn(turn.seq, turn.began, parse_time(last_heard), state, turn.began.process)
                 if not (self.runs.resume(reopened) or self.sessions.resume(reopened, history, turn.number)):
-                    self.recorder.turns.end(reopened, "gone")
+                    self.recorder.turns.handle(reopened, "gone")
 
     def adopt_first_snapshot(self, tree: Tree) -> None:
         """The content of `tree` must be durable already."""
@@ -159,7 +138,7 @@ class Workspace:
         started = time.monotonic()
         self.recorder.mark_boundary()
         if for_good:
-            self.recorder.end_turns({turn.began.turn for turn in self.recorder.activity.open_turns()}, "gone")
+            self.recorder.end_turns("gone")
         self.save_stamps()
         self.auditing.write_log(even_of_open_calls=True)
         log.info("left %s in %.2f s", self.root, time.monotonic() - started)
@@ -167,10 +146,3 @@ class Workspace:
     def close(self) -> None:
         self.capture.close()
         self.ledger.close()
-
-    def _current_settings(self) -> Settings:
-        # The first snapshot's thread owns the coverage until it is done.
-        if self.capture.has_tree:
-            self.settings.refresh()
-            self.capture.configure(self.settings.current)
-        return self.settings.current

@@ -30,7 +30,8 @@ from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.shell.places import Places
 from turnbackd.workspace.threads.health import as_problem
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 # A finding may hold a path, a message and a command, and a page may hold each finding twice.
 _PAGE_FINDINGS = PAGE_ITEMS // 4
@@ -38,7 +39,7 @@ _PAGE_FINDINGS = PAGE_ITEMS // 4
 
 @method("audit")
 async def audit(request: Request, params: AuditParams) -> AuditResult:
-    def list_findings(workspace: Workspace, timeline: Timeline) -> AuditResult:
+    def list_findings(workspace: WorkspaceView, timeline: Timeline) -> AuditResult:
         known, wanted = Findings(timeline.history.database), _filter(workspace, timeline.history, params)
         matching = known.newest_matching if params.newest_first else known.matching
         found = list(itertools.islice(matching(wanted, position_of(params.cursor)), _PAGE_FINDINGS + 1))
@@ -63,7 +64,7 @@ async def audit(request: Request, params: AuditParams) -> AuditResult:
     return await request.read(params.workspace, list_findings, scan_patience_s=None)
 
 
-def _filter(workspace: Workspace, history: History, params: AuditParams) -> Filter:
+def _filter(workspace: WorkspaceView, history: History, params: AuditParams) -> Filter:
     turns = {turn.number for turn in history.turns_in(params.turns)} if params.turns else None
     if params.session is not None:
         of_session = {turn.number for turn in history.turns(session_name=params.session)}
@@ -77,7 +78,7 @@ def _filter(workspace: Workspace, history: History, params: AuditParams) -> Filt
     return Filter(
         turns=turns,
         rules=params.rules,
-        path=workspace.sessions.locate([params.path], follow=False)[0] if params.path else None,
+        path=workspace.locate([params.path])[0] if params.path else None,
         severity=params.severity,
         decision=params.decision,
         since=params.since,
@@ -111,8 +112,8 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
 
 @method("decide", user_only="decide on findings")
 async def decide(request: Request, params: DecideParams) -> DecideResult:
-    def record(workspace: Workspace) -> DecideResult:
-        book = workspace.auditing.book
+    def record(workspace: WorkspaceWriter) -> DecideResult:
+        book = workspace.findings
         decided = book.decide(params.ids, params.decision, params.reason, params.expected_revision)
         return DecideResult(revision=book.revision(), findings=[found.info for found in decided])
 
@@ -126,15 +127,15 @@ async def decide(request: Request, params: DecideParams) -> DecideResult:
 
 @method("flag", user_only="add a finding in the user's name")
 async def flag(request: Request, params: FlagParams) -> FlagResult:
-    def record(workspace: Workspace) -> FlagResult:
-        path = workspace.sessions.locate([params.path], follow=False)[0] or "." if params.path else None
+    def record(workspace: WorkspaceWriter) -> FlagResult:
+        path = workspace.locate([params.path])[0] or "." if params.path else None
         with workspace.reading() as timeline:
             history = timeline.history
             latest = itertools.chain(history.turns(path=path), history.turns())
             turn = history.turn(params.turn) if params.turn else next(latest, None)
         subject = Subject(turn.id, turn.began.agent, turn.began.session) if turn else Subject(None)
         hit = FLAGGED.hit(params.text.strip(), params.severity, path=path, line=params.line)
-        book = workspace.auditing.book
+        book = workspace.findings
         (found,) = book.add([make_finding(hit, digest(FLAGGED.id, workspace.ledger.next_seq), subject)])
         return FlagResult(revision=book.revision(), finding=found.info)
 

@@ -29,7 +29,7 @@ from turnbackd.storage.disk import trying_to
 from turnbackd.workspace.checks.running import run_checks
 from turnbackd.workspace.recording.check_results import Survey
 from turnbackd.workspace.threads.health import as_problem
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 
 @method("init", user_only="write the checks that verify its own work")
@@ -60,9 +60,9 @@ async def trust(request: Request, params: TrustParams) -> TrustResult:
     return await do(worker, lambda workspace: _trust(workspace, params))
 
 
-def _trust(workspace: Workspace, params: TrustParams) -> TrustResult:
+def _trust(workspace: WorkspaceWriter, params: TrustParams) -> TrustResult:
     workspace.catch_up()
-    manifest, settings, checking = read_manifest(workspace.root), workspace.settings, workspace.checking
+    manifest, settings, checking = read_manifest(workspace.root), workspace.settings, workspace.checks
     if settings.error:
         raise settings.error
     environment, refused = toolchain_variables(params.environment or os.environ)
@@ -89,7 +89,7 @@ def _trust(workspace: Workspace, params: TrustParams) -> TrustResult:
     return TrustResult(
         workspace=workspace.root,
         fingerprint=fingerprint,
-        trusted=(checking.trusted.manifest, checking.trusted.settings) == (trusted.manifest, pinned),
+        trusted=(workspace.trusted.manifest, workspace.trusted.settings) == (trusted.manifest, pinned),
         manifest=manifest.path if manifest else None,
         # Unmasked: nothing that will run may be hidden from the one who accepts it.
         checks=[msgspec.structs.replace(check.info(limits), command=check.command) for check in checks],
@@ -101,9 +101,9 @@ def _trust(workspace: Workspace, params: TrustParams) -> TrustResult:
 
 @method("verify")
 async def verify(request: Request, params: VerifyParams) -> VerifyResult:
-    def look(workspace: Workspace) -> tuple[Survey, list[str]]:
-        found = workspace.checking.survey()
-        return found, [each.check.id for each in found.checks if workspace.checking.is_relevant(each)]
+    def look(workspace: WorkspaceWriter) -> tuple[Survey, list[str]]:
+        found = workspace.checks.survey()
+        return found, [each.check.id for each in found.checks if workspace.checks.is_relevant(each)]
 
     worker = await request.ready_worker(params.workspace)
     workspace = worker.opened.result()
@@ -131,9 +131,7 @@ async def verify(request: Request, params: VerifyParams) -> VerifyResult:
 
     def describe() -> VerifyResult:
         checks = [
-            each.status(
-                workspace.ledger.store, limits, relevant=each.check.id in relevant, ran=each.check.id in due
-            )
+            each.status(workspace.store, limits, relevant=each.check.id in relevant, ran=each.check.id in due)
             for each in survey.checks
             if names[0] in SELECTIONS or each.check.id in wanted
         ]

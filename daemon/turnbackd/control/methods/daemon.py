@@ -51,7 +51,7 @@ def _settings_at(request: Request, path: str | None) -> Settings:
 @method("stop", user_only="stop the daemon")
 async def stop(request: Request, params: StopParams) -> StopResult:
     workspaces = filter(None, (worker.workspace for worker in request.registry.workers()))
-    is_busy = request.services.tasks.are_running or any(each.recorder.activity.runs for each in workspaces)
+    is_busy = request.services.tasks.are_running or any(each.open_work.has_runs for each in workspaces)
     if params.if_idle and is_busy:
         raise TurnbackError(
             ErrorKind.NOT_READY, "the daemon goes on, since a command, check or task is running"
@@ -79,7 +79,7 @@ async def subscribe(request: Request, params: SubscribeParams) -> SubscribeResul
         events.subscribe(request.connection, None)
         return SubscribeResult(seq=None)
     worker = request.registry.require(params.workspace)
-    journal = (await asyncio.wrap_future(worker.opened)).ledger.journal
+    journal = (await asyncio.wrap_future(worker.opened)).journal
     events.subscribe(request.connection, worker.root)
     if params.since is not None:
         await events.replay(request.connection, worker.root, journal, params.since)

@@ -17,7 +17,7 @@ async def doctor(request: Request, params: DoctorParams) -> DoctorResult:
     worker = request.registry.find(params.workspace) if params.workspace else None
     if worker:
         await catch_up(worker)
-    if worker and worker.workspace and worker.workspace.capture.has_tree:
+    if worker and worker.workspace and worker.workspace.captured.has_tree:
         found = await do(worker, diagnosis.of_checks)
     else:
         message = "checks are looked at only in a folder that is protected"
@@ -46,7 +46,7 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
         for error in failures_of(each)[:1]:
             found.append(diagnosis.failure("environment", error))
             found[-1].message = f"{each.root} is not being recorded: {error}"
-        if each.workspace and each.workspace.ledger.journal.damage:
+        if each.workspace and each.workspace.journal.damage:
             message = f"the journal of {each.root} is damaged"
             found.append(diagnosis.diagnosis("environment", "problem", message, "run `turnback fsck --all`"))
     return found

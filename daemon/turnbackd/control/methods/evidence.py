@@ -27,7 +27,7 @@ from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
 from turnbackd.storage.disk import trying_to
 from turnbackd.workspace.recording.exports import latest_exports
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
 
 if TYPE_CHECKING:
     from turnbackd.evidence.selection import Selection
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @method("export")
 async def export(request: Request, params: ExportParams) -> ExportResult:
-    def write(workspace: Workspace, timeline: Timeline) -> ExportResult:
+    def write(workspace: WorkspaceView, timeline: Timeline) -> ExportResult:
         from turnbackd.evidence import exporting, gathering, selection, task_lineage
 
         task_name = params.target if params.target and names_task(params.target) else None
@@ -53,13 +53,13 @@ async def export(request: Request, params: ExportParams) -> ExportResult:
         return exporting.export(worker, chosen, lineage, params, list(METHODS))
 
     worker = await request.ready_worker(params.workspace)
-    survey = await do(worker, lambda workspace: workspace.checking.survey())
+    survey = await do(worker, lambda workspace: workspace.checks.survey())
     return await request.read(params.workspace, write, scan_patience_s=None)
 
 
 @method("export.list")
 async def list_lineages(request: Request, params: ExportListParams) -> ExportListResult:
-    def look(workspace: Workspace, timeline: Timeline) -> ExportListResult:
+    def look(workspace: WorkspaceView, timeline: Timeline) -> ExportListResult:
         from turnbackd.evidence import exporting, gathering, task_lineage
 
         def listed(each: "Selection | Task") -> ListedLineage:
@@ -89,13 +89,13 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
         return ExportListResult(lineages=list(map(listed, found[start:end])), next_cursor=next_cursor)
 
     worker = await request.ready_worker(params.workspace)
-    survey = await do(worker, lambda workspace: workspace.checking.survey())
+    survey = await do(worker, lambda workspace: workspace.checks.survey())
     return await request.read(params.workspace, look, scan_patience_s=None)
 
 
 @method("export.read")
 async def read_export(request: Request, params: ExportReadParams) -> ExportReadResult:
-    def read(workspace: Workspace, timeline: Timeline) -> ExportReadResult:
+    def read(workspace: WorkspaceView, timeline: Timeline) -> ExportReadResult:
         from turnback.protocol.pack import inspect, read_pack
         from turnbackd.evidence.keys import signing_key
 

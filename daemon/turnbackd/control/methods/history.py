@@ -32,7 +32,7 @@ from turnbackd.history.timeline import Timeline, call_info
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.watching.tree import is_within
 from turnbackd.workspace.undo.past import content_before
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
 
 _LOG_SCAN_PATIENCE_S = 0.04
 _SHOW_SCAN_PATIENCE_S = 2.0
@@ -42,12 +42,12 @@ _SIDE_BYTES = 4 * 2**20
 
 @method("log")
 async def log(request: Request, params: LogParams) -> LogResult:
-    def list_turns(workspace: Workspace, timeline: Timeline) -> LogResult:
+    def list_turns(workspace: WorkspaceView, timeline: Timeline) -> LogResult:
         size = min(params.limit, PAGE_ITEMS)
         found = timeline.history.turns(
             before=position_of(params.cursor) or timeline.history.last_number() + 1,
             session_name=params.session,
-            path=workspace.sessions.locate([params.path], follow=False)[0] if params.path else None,
+            path=workspace.locate([params.path])[0] if params.path else None,
         )
         turns = list(itertools.islice(found, size + 1))
         return LogResult(
@@ -61,7 +61,7 @@ async def log(request: Request, params: LogParams) -> LogResult:
 
 @method("show")
 async def show(request: Request, params: ShowParams) -> ShowResult:
-    def describe(workspace: Workspace, timeline: Timeline) -> ShowResult:
+    def describe(workspace: WorkspaceView, timeline: Timeline) -> ShowResult:
         history = timeline.history
         turn = history.turn(params.turn) if params.turn else _latest(history.turns())
         nets = timeline.net_of([turn.number])
@@ -102,9 +102,9 @@ async def diff(request: Request, params: DiffParams) -> DiffResult:
 
 @method("diff.file")
 async def diff_file(request: Request, params: DiffFileParams) -> DiffFileResult:
-    def read_sides(workspace: Workspace, timeline: Timeline) -> DiffFileResult:
+    def read_sides(workspace: WorkspaceView, timeline: Timeline) -> DiffFileResult:
         turn = timeline.history.turn(params.turn)
-        (path,) = workspace.sessions.locate([params.path], follow=False)
+        (path,) = workspace.locate([params.path])
         net = next((net for net in timeline.net_of([turn.number]) if net.path == path), None)
         if net is None:
             raise TurnbackError(ErrorKind.NOT_FOUND, f"{turn.id} did not change {readable(path)}")
@@ -143,14 +143,14 @@ async def cat(request: Request, params: CatParams) -> CatResult:
     )
 
 
-def _diff_pages(params: DiffParams, workspace: Workspace, timeline: Timeline) -> _DiffPages:
+def _diff_pages(params: DiffParams, workspace: WorkspaceView, timeline: Timeline) -> _DiffPages:
     """Only this function asks the index. The pages need just the store."""
     history = timeline.history
     if params.turns:
         turns = history.turns_in(params.turns)
     else:
         turns = [_latest(turn for turn in history.turns() if timeline.turn_info(turn).files)]
-    within = workspace.sessions.locate(params.paths, follow=False)
+    within = workspace.locate(params.paths)
     nets = in_patch_order(timeline.net_of([turn.number for turn in turns]))
     nets = [net for net in nets if not within or any(is_within(net.path, path) for path in within)]
 

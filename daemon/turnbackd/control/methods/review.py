@@ -31,7 +31,7 @@ from turnbackd.storage.entries import File, Unprotected
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.patch import unified
 from turnbackd.text.secrets import find_secrets
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
 
 T = TypeVar("T")
 
@@ -43,10 +43,10 @@ _PAGE_CHARACTERS = 1_000_000
 
 @method("diff.hunks")
 async def diff_hunks(request: Request, params: DiffHunksParams) -> DiffHunksResult:
-    def compare(workspace: Workspace, timeline: Timeline) -> DiffHunksResult:
+    def compare(workspace: WorkspaceView, timeline: Timeline) -> DiffHunksResult:
         nets = timeline.net_of([timeline.history.turn(params.turn).number])
         if params.path:
-            (path,) = workspace.sessions.locate([params.path], follow=False)
+            (path,) = workspace.locate([params.path])
             nets = [net for net in nets if net.path == path]
         nets = [net for net in nets if params.search.casefold() in readable(net.path).casefold()]
         start = position_of(params.cursor)
@@ -62,9 +62,9 @@ async def diff_hunks(request: Request, params: DiffHunksParams) -> DiffHunksResu
 
 @method("log.file")
 async def log_file(request: Request, params: LogFileParams) -> LogFileResult:
-    def list_versions(workspace: Workspace, timeline: Timeline) -> LogFileResult:
+    def list_versions(workspace: WorkspaceView, timeline: Timeline) -> LogFileResult:
         history = timeline.history
-        (path,) = workspace.sessions.locate([params.path], follow=False)
+        (path,) = workspace.locate([params.path])
         found = history.turns(before=position_of(params.cursor) or history.last_number() + 1, path=path)
         turns = list(itertools.islice(found, params.limit + 1))
 

@@ -18,12 +18,12 @@ from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.workspace.recording.processes import process_of
 from turnbackd.workspace.threads.health import problems_of
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 
 @method("checkpoint")
 async def checkpoint(request: Request, params: CheckpointParams) -> CheckpointResult:
-    def record(workspace: Workspace) -> tuple[int, TurnId | None]:
+    def record(workspace: WorkspaceWriter) -> tuple[int, TurnId | None]:
         marked = workspace.recorder.mark_boundary(params.label)
         workspace.ledger.flush()
         workspace.capture.require_online()

@@ -23,7 +23,7 @@ from turnbackd.control.table import method
 from turnbackd.settings.document import bad_config, read_toml, values_in
 from turnbackd.settings.model import RuleId
 from turnbackd.workspace.threads.health import as_problem
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 
 @method("settings.read")
@@ -34,7 +34,7 @@ async def read_settings(request: Request, params: SettingsReadParams) -> Setting
 
 @method("settings.save", user_only="change settings")
 async def save_settings(request: Request, params: SettingsSaveParams) -> SettingsResult:
-    def save(workspace: Workspace) -> SettingsResult:
+    def save(workspace: WorkspaceWriter) -> SettingsResult:
         file = _settings_file(workspace, params.scope)
         file.save(params.revision, params.values, lambda document: values_in(document, file.path))
         return _settings(workspace, params.scope)
@@ -52,7 +52,7 @@ async def read_checks(request: Request, params: WorkspaceParams) -> ChecksResult
 
 @method("checks.save", user_only="write the checks that verify its own work")
 async def save_checks(request: Request, params: ChecksSaveParams) -> ChecksResult:
-    def save(workspace: Workspace) -> ChecksResult:
+    def save(workspace: WorkspaceWriter) -> ChecksResult:
         def check(document: dict[str, Any]) -> None:
             try:
                 checks_in(document, is_foreign=False)
@@ -67,11 +67,11 @@ async def save_checks(request: Request, params: ChecksSaveParams) -> ChecksResul
     return await do(await request.ready_worker(params.workspace), save)
 
 
-def _settings_file(workspace: Workspace, scope: SettingsScope) -> EditableFile:
+def _settings_file(workspace: WorkspaceWriter, scope: SettingsScope) -> EditableFile:
     return EditableFile(workspace, ".turnback/config.toml" if scope == "project" else None)
 
 
-def _settings(workspace: Workspace, scope: SettingsScope) -> SettingsResult:
+def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResult:
     workspace.catch_up()
     # The revision is taken first, so an edit in between makes it stale rather than wrong.
     file = _settings_file(workspace, scope)
@@ -91,8 +91,8 @@ def _settings(workspace: Workspace, scope: SettingsScope) -> SettingsResult:
     return result
 
 
-def _checks(workspace: Workspace) -> ChecksResult:
-    file, approval = EditableFile(workspace, MANIFEST_FILES[0]), workspace.checking.approval()
+def _checks(workspace: WorkspaceWriter) -> ChecksResult:
+    file, approval = EditableFile(workspace, MANIFEST_FILES[0]), workspace.approval()
     if approval.path == MANIFEST_FILES[0] and approval.state != "invalid":
         checks = read_toml(file.path).get("checks", [])
     else:

@@ -86,7 +86,7 @@ async def list_tasks(request: Request, params: TaskListParams) -> TaskListResult
     def look() -> TaskListResult:
         start = position_of(params.cursor)
         end = start + params.limit
-        with origin.opened.result().ledger.index.reading() as database:
+        with origin.opened.result().reading_index() as database:
             page = itertools.islice(TaskLog(database).all(), start, end + 1)
             tasks = [as_it_stands(task.info, History(database)) for task in page]
         return TaskListResult(
@@ -143,9 +143,7 @@ async def _result(
                 site = request.services.tasks.workers_of(origin, task.info).site.opened.result()
                 result.findings = [found.info for found in findings_of(task.info, site)[:_LISTED_FINDINGS]]
         with suppress(TurnbackError):
-            result.output = (
-                origin.opened.result().ledger.store.read(task.output).decode() if task.output else ""
-            )
+            result.output = origin.opened.result().store.read(task.output).decode() if task.output else ""
         return result
 
     info = (await asyncio.to_thread(load, origin, name)).info

@@ -34,7 +34,7 @@ class Caller:
 
 def survey(worker: Worker) -> Survey:
     worker.ready.result()
-    return worker.submit(lambda workspace: workspace.checking.survey()).result()
+    return worker.run(lambda workspace: workspace.checks.survey())
 
 
 def run_checks(worker: Worker, ids: Sequence[str], caller: Caller) -> Survey:
@@ -53,18 +53,20 @@ def run_checks(worker: Worker, ids: Sequence[str], caller: Caller) -> Survey:
 
 def _run(worker: Worker, check_id: str, caller: Caller) -> None:
     workspace = worker.opened.result()
-    approval, limits = workspace.checking.approval(), workspace.settings.current.verification
+    approval, limits = workspace.approval(), workspace.settings.current.verification
     if approval.refusal:
         raise approval.refusal
     check = next((check for check in approval.checks if check.id == check_id), None)
     if check is None:
         raise TurnbackError(ErrorKind.NOT_FOUND, f"there is no check {check_id!r} any more")
     # Split, so that a check which writes nothing leaves no turn.
-    run = worker.submit(
-        lambda _: workspace.runs.begin(["check", check.id], kind="check", split=True, lineage=caller.lineage)
-    ).result()
+    run = worker.run(
+        lambda writer: writer.runs.begin(
+            ["check", check.id], kind="check", split=True, lineage=caller.lineage
+        )
+    )
     try:
-        start = worker.submit(lambda _: workspace.checking.start(check)).result()
+        start = worker.run(lambda writer: writer.checks.start(check))
         output = Output(limits.max_output_chars, lambda text: caller.on_output(check, text))
         caller.on_begin(check)
         ending = run_command(
@@ -78,9 +80,9 @@ def _run(worker: Worker, check_id: str, caller: Caller) -> None:
         )
         if ending.cancelled:
             raise _cancelled(check_id)
-        worker.submit(lambda _: workspace.checking.record(check, start, ending, output)).result()
+        worker.run(lambda writer: writer.checks.record(check, start, ending, output))
     finally:
-        worker.submit(lambda _: workspace.runs.end(run.id)).exception()
+        worker.submit(lambda writer: writer.runs.end(run.id)).exception()
 
 
 def _cancelled(check_id: str) -> TurnbackError:

@@ -85,7 +85,7 @@ class StopGate:
             remarks.append(f"{self._turn.turn} is unverified: {why}.")
             if self._settings.mode == "hold":
                 self._mark_unverified(unmet, why)
-        store = self._workspace.ledger.store
+        store = self._workspace.store
         prompt = repair_prompt(unmet, lambda each: each.output(store)) if outcome == "retry" else ""
         return Judged(footer(self._turn.turn, self._named, relevant, remarks), prompt)
 
@@ -100,9 +100,7 @@ class StopGate:
         inputs = hashlib.sha256("".join(each.inputs for each in relevant).encode()).hexdigest()
         outcome: GateOutcome
         if approval.state != "trusted":
-            if not (
-                self._workspace.checking.trusted.manifest and (approval.refusal or self._changed_manifest)
-            ):
+            if not (self._workspace.trusted.manifest and (approval.refusal or self._changed_manifest)):
                 return None
             outcome = "policy_blocked"
         elif not relevant:
@@ -114,7 +112,7 @@ class StopGate:
         states = {each.check.id: each.state for each in relevant}
         decided = GateDecided(turn=self._turn.turn, outcome=outcome, checks=states, inputs=inputs)
         # Durable before the agent hears of it: a try that was not counted could be repeated for ever.
-        self._worker.submit(lambda workspace: workspace.ledger.commit([decided])).result()
+        self._worker.run(lambda workspace: workspace.ledger.commit([decided]))
         return outcome
 
     def _run(self, states: Collection[str]) -> None:
@@ -136,4 +134,4 @@ class StopGate:
         finding = make_finding(
             hit, digest(UNVERIFIED.id, turn.turn), Subject(turn.turn, turn.agent, turn.session)
         )
-        self._worker.submit(lambda workspace: workspace.auditing.book.add([finding])).result()
+        self._worker.run(lambda workspace: workspace.findings.add([finding]))

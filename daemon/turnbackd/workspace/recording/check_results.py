@@ -14,7 +14,6 @@ from turnbackd.checks.status import Assessed, assess
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import Approval
 from turnbackd.history.queries import History
-from turnbackd.settings.source import SettingsSource
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
 from turnbackd.workspace.recording.recorder import Recorder
@@ -38,33 +37,21 @@ class Start(NamedTuple):
     seq: int
 
 
-class Checking:
-    """`approval` suits any thread. All else belongs to the worker."""
-
-    def __init__(self, recorder: Recorder, settings: SettingsSource) -> None:
+class CheckResults:
+    def __init__(self, recorder: Recorder) -> None:
         self.inputs = Inputs(recorder.capture)
-        # Set on a task's worktree: its checks are then those of this workspace, under the trust given there.
-        self.origin: Checking | None = None
         self._recorder = recorder
         self._ledger = recorder.ledger
-        self._settings = settings
-        with self._ledger.index.reading() as database:
-            self.trusted = CheckLog(database).trust()
         self._ledger.listeners.append(self.inputs.hear)
-
-    def approval(self) -> Approval:
-        return (
-            self.origin.approval() if self.origin else Approval.of(self._recorder.capture.root, self.trusted)
-        )
 
     def trust(self, trusted: Trusted) -> None:
         self._ledger.commit([trusted])
-        self.trusted = trusted
-        self._settings.trust(trusted.settings)
+        self._recorder.view.trusted = trusted
+        self._recorder.view.settings.trust(trusted.settings)
 
     def survey(self) -> Survey:
         """Every check of the manifest, as the disk is now. If that cannot be known, it raises."""
-        approval = self.approval()
+        approval = self._recorder.view.approval()
         digests = self._digests(approval.checks)
         with self._ledger.index.reading() as database:
             log, is_trusted = CheckLog(database), approval.state == "trusted"

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 
 from turnback.protocol.base import TurnId
 from turnbackd.history.activity import Activity, OpenTurn, Run
@@ -17,6 +17,7 @@ from turnbackd.watching.scan import Observation, Shortfall
 from turnbackd.watching.tree import parent_of
 from turnbackd.workspace.recording.guests import Guests
 from turnbackd.workspace.recording.turns import Turns
+from turnbackd.workspace.view import WorkspaceView
 
 _CHOSEN_REASONS = (Reason.DERIVED, Reason.EXCLUDED, Reason.OTHER_WORKSPACE, Reason.TURNBACK)
 
@@ -24,16 +25,21 @@ _CHOSEN_REASONS = (Reason.DERIVED, Reason.EXCLUDED, Reason.OTHER_WORKSPACE, Reas
 class Recorder:
     """Adds records to the ledger. They are durable once its caller has flushed that."""
 
-    def __init__(
-        self, ledger: Ledger, capture: Capture, turns: Turns, settings: Callable[[], Settings]
-    ) -> None:
+    def __init__(self, view: WorkspaceView, ledger: Ledger, capture: Capture) -> None:
+        self.view = view
         self.ledger = ledger
         self.capture = capture
-        self.turns = turns
-        self.settings = settings
         self.activity = Activity()
+        self.turns = Turns(ledger, view, self.activity)
         self.guests = Guests(capture, ledger.objects)
         self._changed_since_mark: set[str] = set()
+
+    def settings(self) -> Settings:
+        # The first snapshot's thread owns the coverage until it is done.
+        if self.capture.has_tree:
+            self.view.settings.refresh()
+            self.capture.configure(self.view.settings.current)
+        return self.view.settings.current
 
     @property
     def gap_s(self) -> float:
@@ -78,33 +84,22 @@ class Recorder:
         return len(changed - {parent_of(path) for path in changed if path}), self.end_outside("done", label)
 
     def end_outside(self, reason: EndReason, label: str | None = None) -> TurnId | None:
-        turn, self.activity.outside = self.activity.outside, None
-        if turn is None:
-            return None
-        self.turns.end(turn, reason, label=label)
-        return turn.began.turn
+        if turn := self.activity.outside:
+            self.turns.handle(turn, reason, label=label)
+        return turn.began.turn if turn else None
 
     def end_quiet_turns(self) -> None:
-        """Ends the turns that group a burst of changes, once it is over."""
+        """Of those that belong to no session, once no change is waiting to be captured."""
         waiting = self.capture.dirty.waiting(time.monotonic())
-        if self.gap_s and waiting.paths - waiting.restless:
-            return
-        if self.activity.outside and self.is_quiet(self.activity.outside):
-            self.end_outside("quiet")
-        for run in self.activity.runs.values():
-            if run.split and run.turn and self.is_quiet(run.turn):
-                self.turns.end(run.turn, "quiet")
-                run.turn = None
+        if not (self.gap_s and waiting.paths - waiting.restless):
+            for turn in (self.activity.outside, *(run.turn for run in self.activity.runs.values())):
+                if turn and self.is_quiet(turn):
+                    self.turns.handle(turn, "quiet")
 
-    def end_turns(self, ids: Collection[TurnId], reason: EndReason) -> None:
-        """Ends those that are open. A run goes on, and its next change begins another turn."""
-        for key, turn in list(self.activity.sessions.items()):
-            if turn.began.turn in ids:
-                self.turns.end(self.activity.sessions.pop(key), reason)
-        for run in self.activity.runs.values():
-            if run.turn and run.turn.began.turn in ids:
-                self.turns.end(run.turn, reason)
-                run.turn = None
+    def end_turns(self, reason: EndReason, only: Collection[TurnId] | None = None) -> None:
+        for turn in self.activity.open_turns():
+            if only is None or turn.began.turn in only:
+                self.turns.handle(turn, reason)
 
     def is_quiet(self, turn: OpenTurn) -> bool:
         return abs(self.ledger.clock() - turn.last_active) >= self.gap_s

@@ -95,4 +95,4 @@ class Runs:
     def _drop(self, run: Run, reason: EndReason, exit_code: int | None = None) -> None:
         del self._runs[run.id]
         if run.turn:
-            self._recorder.turns.end(run.turn, reason, exit_code=exit_code)
+            self._recorder.turns.handle(run.turn, reason, exit_code=exit_code)

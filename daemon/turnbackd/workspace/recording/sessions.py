@@ -1,6 +1,5 @@
 """The one event model of all agents: turns and calls that begin and end, and editors that save."""
 
-import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from turnback.protocol.history import CallKind, CallOutcome
 from turnbackd.history.activity import TOUCH_UP_S, OpenCall, OpenTurn, SessionKey
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.queries import History
-from turnbackd.history.records import COMMAND_LENGTH, CallBegan, EndReason, NamedPath, Process, TurnResumed
+from turnbackd.history.records import COMMAND_LENGTH, CallBegan, EndReason, NamedPath, Process
+from turnbackd.history.turn_life import State
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.tree import workspace_path
@@ -43,7 +43,7 @@ class Sessions:
         self._recorder = recorder
         self._ledger = recorder.ledger
         self._runs = runs
-        self._open = recorder.activity.sessions
+        self._activity = recorder.activity
 
     def begin_turn(self, sender: Sender, label: str | None) -> tuple[TurnId, str | None]:
         """Returns the turn, and what the agent should be told of undos since its last prompt."""
@@ -57,7 +57,7 @@ class Sessions:
         return turn.began.turn, notice
 
     def end_turn(self, key: SessionKey, reason: EndReason, label: str | None = None) -> TurnId | None:
-        if key not in self._open:
+        if key not in self._activity.sessions:
             return None
         try:
             self._recorder.mark_boundary()
@@ -79,11 +79,11 @@ class Sessions:
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
         self._hear(sender)
-        named = self.locate(paths, follow=kind != "delete")
+        named = self._recorder.view.locate(paths, follow=kind != "delete")
         if _can_write(kind):
             self._recorder.checkpoint(Boundary.CALL, named)
         if kind in NAMING_KINDS:
-            self._recorder.activity.end_saves(named)
+            self._activity.end_saves(named)
         turn = self._turn_for_call(sender)
         turn.last_active = self._ledger.clock()
         if earlier := turn.calls.get(call):
@@ -112,7 +112,7 @@ class Sessions:
 
     def end_call(self, key: SessionKey, call_id: str, outcome: CallOutcome) -> int:
         """Returns the number of changes that this saw."""
-        turn = self._open.get(key)
+        turn = self._activity.sessions.get(key)
         call = turn.calls.get(call_id) if turn else None
         must_look = outcome != "denied" and (call is None or _can_write(call.kind))
         try:
@@ -133,26 +133,26 @@ class Sessions:
     @contextmanager
     def keeping_calls_open(self, key: SessionKey | None) -> Iterator[None]:
         """An agent that undoes its own turn is in the middle of a call, which goes on in a new turn."""
-        turn = self._open.get(key) if key else None
+        turn = self._activity.sessions.get(key) if key else None
         calls = list(turn.calls.values()) if turn else []
         try:
             yield
         finally:
-            if key and turn and key not in self._open:
+            if key and turn and key not in self._activity.sessions:
                 sender = Sender(key, turn.process, label=None if turn.began.by_gap else turn.began.label)
                 for call in calls:
                     self.begin_call(sender, call.id, call.tool, call.kind, sorted(call.paths), call.command)
 
     def announce_save(self, path: str) -> None:
         """What the file holds so far is not the user's doing; what it holds next is."""
-        named = self.locate([path], follow=True)
+        named = self._recorder.view.locate([path], follow=True)
         self._recorder.checkpoint(Boundary.CALL, named)
         for each in named:
-            self._recorder.activity.announce_save(each, self._ledger.clock())
+            self._activity.announce_save(each, self._ledger.clock())
         self._ledger.flush()
 
     def end_abandoned(self) -> None:
-        for key, turn in list(self._open.items()):
+        for key, turn in list(self._activity.sessions.items()):
             if reason := self._why_abandoned(turn):
                 self.end_turn(key, reason)
             elif self._is_over(turn):
@@ -174,7 +174,7 @@ class Sessions:
             )
         if began.kind != "agent" or not (began.agent and began.session) or self._why_abandoned(turn):
             return False
-        self._open[SessionKey(began.agent, began.session)] = turn
+        self._activity.sessions[SessionKey(began.agent, began.session)] = turn
         for seq, _, call, _ in calls:
             for named in call.paths:
                 if named.held is not UNSET:
@@ -184,23 +184,13 @@ class Sessions:
                     self._recorder.guests.resume(named.path, later[-1].after if later else named.held)
         return True
 
-    def locate(self, paths: Sequence[str], *, follow: bool) -> list[str]:
-        """Paths as the journal names them. With `follow`, a symlink also names the file that it leads to."""
-        root = self._recorder.capture.root
-        located = []
-        for path in paths:
-            directory, name = os.path.split(os.path.join(root, path).rstrip("/"))
-            absolute = os.path.normpath(os.path.join(os.path.realpath(directory or "/"), name))
-            located += [absolute, os.path.realpath(absolute)] if follow else [absolute]
-        return [workspace_path(root, absolute) for absolute in dict.fromkeys(located)]
-
     def _store_first(self, paths: list[str], deadline: float | None) -> list[NamedPath]:
         guests = self._recorder.guests
         held = [guests.hold(path) for path in paths]
         if deadline is None or self._ledger.clock() <= deadline:
             return held
         # The agent has gone ahead, so a guest's copy may be of the new content.
-        guests.keep_only(self._recorder.activity.claimed_paths())
+        guests.keep_only(self._activity.claimed_paths())
         return list(map(NamedPath, paths))
 
     def _hear(self, sender: Sender) -> None:
@@ -210,14 +200,14 @@ class Sessions:
             run.sessions.add(sender.key)
 
     def _turn_for_call(self, sender: Sender) -> OpenTurn:
-        turn = self._open.get(sender.key)
+        turn = self._activity.sessions.get(sender.key)
         if turn and sender.process not in (None, turn.process):
             # The session was taken up by a new process. The old one's calls will never report.
             if turn.process and not is_alive(turn.process):
                 self._close(sender.key, "gone")
             turn.process = sender.process
         return (
-            self._open.get(sender.key)
+            self._activity.sessions.get(sender.key)
             or self._reopen_turn(sender)
             or self._open_turn(
                 sender,
@@ -236,15 +226,16 @@ class Sessions:
             turn = next(history.turns(kinds=["agent"], session=sender.key), None)
             if not turn or turn.id != sender.resumes or history.was_taken_back(turn.number):
                 return None
-        self._ledger.add(TurnResumed(turn=turn.id))
-        self._open[sender.key] = OpenTurn(turn.seq, turn.began, self._ledger.clock(), sender.process)
-        return self._open[sender.key]
+        reopened = OpenTurn(turn.seq, turn.began, self._ledger.clock(), State.ENDED, sender.process)
+        self._recorder.turns.handle(reopened, "work")
+        self._activity.sessions[sender.key] = reopened
+        return reopened
 
     def _open_turn(
         self, sender: Sender, label: str, *, by_gap: bool = False, continued: bool = False
     ) -> OpenTurn:
         redacted = redact_label(label)
-        turn = self._open[sender.key] = self._recorder.turns.begin(
+        turn = self._activity.sessions[sender.key] = self._recorder.turns.begin(
             "agent",
             agent=sender.key.agent,
             session=sender.key.session,
@@ -258,14 +249,12 @@ class Sessions:
         return turn
 
     def _close(self, key: SessionKey, reason: EndReason, label: str | None = None) -> TurnId | None:
-        turn = self._open.pop(key, None)
-        if turn is None:
-            return None
-        self._recorder.turns.end(turn, reason, label=label)
-        return turn.began.turn
+        if turn := self._activity.sessions.get(key):
+            self._recorder.turns.handle(turn, reason, label=label)
+        return turn.began.turn if turn else None
 
     def _is_over(self, turn: OpenTurn) -> bool:
-        return turn.began.by_gap and not turn.calls and self._recorder.is_quiet(turn)
+        return turn.state == State.GROUPING and not turn.calls and self._recorder.is_quiet(turn)
 
     def _why_abandoned(self, turn: OpenTurn) -> EndReason | None:
         if turn.process and not is_alive(turn.process):

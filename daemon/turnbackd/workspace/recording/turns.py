@@ -1,68 +1,72 @@
-"""Writes the beginnings and ends of turns and calls into the journal."""
+"""Writes the beginnings and ends of turns and calls into the journal, as `turn_life.py` decides."""
 
 from collections import Counter
 from typing import Any
 
+from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallOutcome, TurnKind
 from turnbackd.git.repository import Head
-from turnbackd.history.activity import OpenCall, OpenTurn
-from turnbackd.history.queries import History
-from turnbackd.history.records import LABEL_LENGTH, CallEnded, EndReason, TurnBegan, TurnEnded
+from turnbackd.history.activity import Activity, OpenCall, OpenTurn
+from turnbackd.history.records import LABEL_LENGTH, CallEnded, TurnBegan, TurnEnded
 from turnbackd.history.turn_ids import turn_id
+from turnbackd.history.turn_life import Event, State, advance
 from turnbackd.storage.ledger import Ledger
 from turnbackd.text.secrets import Redacted, redact
-from turnbackd.watching.coverage import Coverage
+from turnbackd.workspace.view import WorkspaceView
 
 
 class Turns:
-    def __init__(self, ledger: Ledger, coverage: Coverage, history: History) -> None:
+    def __init__(self, ledger: Ledger, view: WorkspaceView, activity: Activity) -> None:
         self._ledger = ledger
-        self._coverage = coverage
-        self.last_number = history.last_number()
-        latest = next(history.turns(), None)
+        self._view = view
+        self._activity = activity
+        with view.reading() as timeline:
+            self.last_number = timeline.history.last_number()
+            latest = next(timeline.history.turns(), None)
         self._last_head = latest and (latest.ended or latest.began).head
 
+    @property
+    def next_id(self) -> TurnId:
+        """Whoever journals a turn with it raises `last_number`."""
+        return turn_id(self.last_number + 1)
+
     def head(self) -> Head | None:
-        repository = self._coverage.repository
-        self._last_head = repository.head() if repository else None
+        self._last_head = self._view.repository.head() if self._view.repository else None
         return self._last_head
 
-    def next_record(self, kind: TurnKind, **fields: Any) -> TurnBegan:
-        """The next turn's first record. Whoever journals it raises `last_number`."""
+    def begin(self, kind: TurnKind, *, by_gap: bool, **fields: Any) -> OpenTurn:
         earlier, now = self._last_head, self.head()
         # An `outside` turn is noticed only after it began, so git may have moved already.
         head = earlier if kind == "outside" and self._brought_in(earlier, now) else now
-        return TurnBegan(turn=turn_id(self.last_number + 1), kind=kind, head=head, **fields)
-
-    def begin(self, kind: TurnKind, **fields: Any) -> OpenTurn:
-        seq, _, began = self._ledger.add(self.next_record(kind, **fields))
+        began = TurnBegan(turn=self.next_id, kind=kind, head=head, by_gap=by_gap, **fields)
+        turn = OpenTurn(self._ledger.next_seq, began, self._ledger.clock(), State.NEW, began.process)
+        self.handle(turn, "work" if by_gap else "begin")
         self.last_number += 1
-        return OpenTurn(seq, began, self._ledger.clock(), began.process)
+        return turn
 
-    def end(
-        self, turn: OpenTurn, reason: EndReason, *, label: str | None = None, exit_code: int | None = None
+    def handle(
+        self, turn: OpenTurn, event: Event, *, label: str | None = None, exit_code: int | None = None
     ) -> None:
-        for call in list(turn.calls.values()):
-            self.end_call(turn, call, "interrupted" if reason in ("interrupted", "undone") else "lost")
-        head = self.head()
-        redacted = redact_label(label or "")
-        ended = TurnEnded(
-            turn=turn.began.turn,
-            reason=reason,
-            label=redacted.text or None,
-            head=head,
-            brought_in=self._brought_in(turn.began.head, head),
-            exit_code=exit_code,
-            redactions=count_redactions(redacted),
-        )
-        self._ledger.add(ended)
+        """The only way in which a turn's state changes. `label` and `exit_code` count if it ends."""
+        calls = {call.id: call.seq for call in turn.calls.values()}
+        turn.state, records = advance(turn.state, event, turn.began, calls)
+        for record in records:
+            if isinstance(record, TurnEnded):
+                redacted, record.head = redact_label(label or ""), self.head()
+                record.label, record.redactions = redacted.text or None, count_redactions(redacted)
+                record.brought_in, record.exit_code = (
+                    self._brought_in(turn.began.head, record.head),
+                    exit_code,
+                )
+                self._activity.remove(turn)
+            self._ledger.add(record)
 
     def end_call(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome) -> None:
         del turn.calls[call.id]
         self._ledger.add(CallEnded(turn=turn.began.turn, call=call.id, begin=call.seq, outcome=outcome))
 
     def _brought_in(self, since: Head | None, until: Head | None) -> str | None:
-        repository = self._coverage.repository
+        repository = self._view.repository
         if not (repository and since and until) or since == until:
             return None
         return repository.brought_in_commits(since, until)

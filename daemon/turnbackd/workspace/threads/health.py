@@ -14,7 +14,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.capture import too_many_files
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
 
 _LISTED_PATHS = 1000
 _LISTED_DAMAGE = 5
@@ -24,14 +24,14 @@ _RANK = {reason: rank for rank, reason in enumerate(Reason)}
 def summary_of(worker: Worker) -> WorkspaceSummary:
     workspace = worker.workspace
     files = (
-        workspace.capture.tree.files if workspace and workspace.capture.has_tree else worker.progress.files
+        workspace.captured.tree.files if workspace and workspace.captured.has_tree else worker.progress.files
     )
     return WorkspaceSummary(root=worker.root, state=_state(worker), files=files)
 
 
-def status_of(worker: Worker, workspace: Workspace) -> WorkspaceStatus:
+def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
     summary = summary_of(worker)
-    unprotected = workspace.capture.tree.unprotected.copy()
+    unprotected = workspace.captured.tree.unprotected.copy()
     listed = heapq.nsmallest(
         _LISTED_PATHS, unprotected, key=lambda path: (_RANK[unprotected[path].reason], path)
     )
@@ -42,8 +42,8 @@ def status_of(worker: Worker, workspace: Workspace) -> WorkspaceStatus:
         root=summary.root,
         state=summary.state,
         files=summary.files,
-        watcher=workspace.capture.source.name,
-        journal_dir=str(workspace.ledger.journal.directory),
+        watcher=workspace.captured.source.name,
+        journal_dir=str(workspace.journal.directory),
         turns=turns,
         open_turns=open_turns,
         unprotected=[
@@ -70,13 +70,13 @@ def problems_of(worker: Worker) -> list[Problem]:
         problems.append(
             Problem(kind=ErrorKind.UNTRUSTED, message=message, hint="review them with `turnback trust`")
         )
-    if workspace.capture.tree.files > (limit := workspace.settings.current.max_files):
+    if workspace.captured.tree.files > (limit := workspace.settings.current.max_files):
         problems.append(as_problem(too_many_files(worker.root, limit)))
-    if workspace.checking.trusted.manifest and (refusal := workspace.checking.approval().refusal):
+    if workspace.trusted.manifest and (refusal := workspace.approval().refusal):
         problems.append(as_problem(refusal))
-    if workspace.capture.source.problem:
-        problems.append(workspace.capture.source.problem)
-    for damage in sorted(workspace.ledger.journal.damage.copy())[:_LISTED_DAMAGE]:
+    if workspace.captured.source.problem:
+        problems.append(workspace.captured.source.problem)
+    for damage in sorted(workspace.journal.damage.copy())[:_LISTED_DAMAGE]:
         message = f"the journal is damaged, and recording goes on: {damage}"
         problems.append(Problem(kind=ErrorKind.DAMAGED, message=message, hint="run `turnback fsck`"))
     return problems
@@ -102,6 +102,6 @@ def _state(worker: Worker) -> WorkspaceState:
         return "starting"
     if workspace is None or worker.ready.exception() or worker.failure:
         return "failed"
-    if workspace.capture.is_offline:
+    if workspace.captured.is_offline:
         return "offline"
-    return "watching" if workspace.capture.tree.root else "deleted"
+    return "watching" if workspace.captured.tree.root else "deleted"

@@ -21,7 +21,7 @@ from turnbackd.watching.tree import ancestors, is_within, workspace_path
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 log = logging.getLogger(__name__)
 
@@ -190,9 +190,9 @@ class Registry:
         directory = self.directory_of(root)
         lent = self._lent[directory]
 
-        def open_workspace(wake: Callable[[], None]) -> Workspace:
+        def open_workspace(wake: Callable[[], None]) -> WorkspaceWriter:
             with lent:
-                workspace = Workspace(
+                workspace = WorkspaceWriter(
                     root, registration.mount_point, directory, self.shared, self._is_watched, wake
                 )
             workspace.ledger.listeners.append(lambda records: self._on_records(root, records))

@@ -15,12 +15,13 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.bulk import BulkWriter
 from turnbackd.storage.entries import File
 from turnbackd.watching.scan import Observation
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.writer import WorkspaceWriter
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-OpenWorkspace = Callable[[Callable[[], None]], Workspace]
+OpenWorkspace = Callable[[Callable[[], None]], WorkspaceWriter]
 
 _RETRY_S = 5.0
 _TOO_LARGE_S = 10 * 60
@@ -43,13 +44,13 @@ class Worker:
         """`open_workspace` is given the function that wakes this worker."""
         self.root = root
         self.started_at = time.monotonic()
-        self.opened: Future[Workspace] = pending_future()
+        self.opened: Future[WorkspaceView] = pending_future()
         # Done once the workspace is protected: its first snapshot is durable, or it has resumed.
         self.ready: Future[None] = pending_future()
         self.progress = Progress()
         # Why capturing in the background last failed, until it works again.
         self.failure: TurnbackError | None = None
-        self._jobs: queue.SimpleQueue[tuple[Callable[[Workspace], Any], Future[Any]] | None] = (
+        self._jobs: queue.SimpleQueue[tuple[Callable[[WorkspaceWriter], Any], Future[Any]] | None] = (
             queue.SimpleQueue()
         )
         self._stopping = threading.Event()
@@ -59,12 +60,13 @@ class Worker:
         self._is_closed = False
         self._failed_at = -math.inf
         self._tick_at: float | None = None
+        self._writer: WorkspaceWriter | None = None
         self._helpers: list[threading.Thread] = []
         self._thread = threading.Thread(target=self._live, args=(open_workspace,), name="worker", daemon=True)
         self._thread.start()
 
     @property
-    def workspace(self) -> Workspace | None:
+    def workspace(self) -> WorkspaceView | None:
         """None while it is being opened, and if that failed."""
         return self.opened.result() if self.opened.done() and not self.opened.exception() else None
 
@@ -84,7 +86,7 @@ class Worker:
             is_too_large and time.monotonic() - self._failed_at < _TOO_LARGE_S
         )
 
-    def submit(self, job: Callable[[Workspace], T]) -> Future[T]:
+    def submit(self, job: Callable[[WorkspaceWriter], T]) -> Future[T]:
         """Jobs run in order. One that is cancelled before its turn does not run."""
         future: Future[T] = Future()
         with self._accepting:
@@ -94,20 +96,23 @@ class Worker:
                 self._jobs.put((job, future))
         return future
 
-    def catch_up(self, workspace: Workspace) -> None:
+    def run(self, job: Callable[[WorkspaceWriter], T]) -> T:
+        return self.submit(job).result()
+
+    def catch_up(self, workspace: WorkspaceWriter) -> None:
         """A job. If it fails, `failure` says why."""
-        self._in_background(workspace, Workspace.catch_up)
+        self._in_background(workspace, WorkspaceWriter.catch_up)
 
     def retry_first_snapshot(self) -> None:
-        if (workspace := self.workspace) and self.ready.done() and self.ready.exception():
+        if (workspace := self._writer) and self.ready.done() and self.ready.exception():
             self.ready = pending_future()
             self._start_helper(self._take_first_snapshot, workspace)
 
     def scan_everything(self) -> None:
         """Finds what events have missed. Runs on the caller's thread."""
-        if (workspace := self.workspace) and workspace.capture.has_tree:
+        if (workspace := self._writer) and workspace.capture.has_tree:
             workspace.capture.mark(workspace.capture.sweep(everything=True))
-            self.submit(Workspace.save_stamps)
+            self.submit(WorkspaceWriter.save_stamps)
 
     def finish_scans(self) -> None:
         """Puts all recorded changes to the audit's rules. Runs on the caller's thread."""
@@ -119,8 +124,8 @@ class Worker:
                 raise _stopped(self.root)
             workspace.shared.priority.wait_for_jobs()
 
-        if workspace.capture.has_tree:
-            workspace.auditing.scan(lambda job: self.submit(lambda _: job()).result(), pause)
+        if workspace.captured.has_tree:
+            workspace.auditing.scan(lambda job: self.run(lambda writer: job(writer.findings)), pause)
 
     def scan_soon(self) -> Future[None]:
         """Cuts the audit's rest short. The future is done when its next scan is."""
@@ -138,7 +143,7 @@ class Worker:
         if self.workspace and (error := finished.exception()):
             log.warning("the last checkpoint of %s failed: %s", self.root, error)
 
-    def _finish(self, workspace: Workspace, *, for_good: bool) -> None:
+    def _finish(self, workspace: WorkspaceWriter, *, for_good: bool) -> None:
         self._refuse_jobs()
         workspace.finish(for_good=for_good)
 
@@ -151,6 +156,7 @@ class Worker:
             self.ready.set_exception(failure)
             self._refuse_jobs()
             return
+        self._writer, workspace.open_work = workspace, workspace.recorder.activity.copy()
         self.opened.set_result(workspace)
         if workspace.capture.has_tree:
             self.catch_up(workspace)
@@ -166,7 +172,7 @@ class Worker:
             helper.join()
         workspace.close()
 
-    def _open(self, open_workspace: OpenWorkspace) -> Workspace:
+    def _open(self, open_workspace: OpenWorkspace) -> WorkspaceWriter:
         workspace = open_workspace(self._wake)
         try:
             workspace.resume()
@@ -175,11 +181,11 @@ class Worker:
             raise
         return workspace
 
-    def _step(self, workspace: Workspace) -> None:
+    def _step(self, workspace: WorkspaceWriter) -> None:
         now = time.monotonic()
         if self._tick_at is not None and now >= self._tick_at:
             self._tick_at = None
-            self._in_background(workspace, _try_again if self.failure else Workspace.tick)
+            self._in_background(workspace, _try_again if self.failure else WorkspaceWriter.tick)
             return
         if (delay := _RETRY_S if self.failure else workspace.next_tick_s()) is not None:
             self._tick_at = min(self._tick_at or now + delay, now + delay)
@@ -191,13 +197,13 @@ class Worker:
             job, future = queued
             try:
                 with workspace.shared.priority.running_job():
-                    future.set_result(job(workspace))
+                    future.set_result(_published(job, workspace))
             except Exception as error:
                 future.set_exception(error)
 
-    def _in_background(self, workspace: Workspace, job: Callable[[Workspace], None]) -> None:
+    def _in_background(self, workspace: WorkspaceWriter, job: Callable[[WorkspaceWriter], None]) -> None:
         try:
-            job(workspace)
+            _published(job, workspace)
             self.failure = None
         except Exception as error:
             if self.failure is None:
@@ -215,12 +221,12 @@ class Worker:
             if (queued := self._jobs.get()) and queued[1].set_running_or_notify_cancel():
                 queued[1].set_exception(self.opened.exception() or _stopped(self.root))
 
-    def _start_helper(self, work: Callable[[Workspace], None], workspace: Workspace) -> None:
+    def _start_helper(self, work: Callable[[WorkspaceWriter], None], workspace: WorkspaceWriter) -> None:
         helper = threading.Thread(target=work, args=(workspace,), name=work.__name__, daemon=True)
         helper.start()
         self._helpers.append(helper)
 
-    def _take_first_snapshot(self, workspace: Workspace) -> None:
+    def _take_first_snapshot(self, workspace: WorkspaceWriter) -> None:
         ready, progress, started = self.ready, Progress(), time.monotonic()
         self.progress = progress
 
@@ -249,9 +255,9 @@ class Worker:
                 "first snapshot of %s: %d files in %.1f s", self.root, tree.files, time.monotonic() - started
             )
             ready.set_result(None)
-            self.submit(Workspace.save_stamps)
+            self.submit(WorkspaceWriter.save_stamps)
 
-    def _audit(self, workspace: Workspace) -> None:
+    def _audit(self, workspace: WorkspaceWriter) -> None:
         is_due, rest_s = workspace.auditing.is_due, _SHORTEST_AUDIT_REST_S
         while not self._stopping.is_set() and is_due.wait():
             self._scan_wanted.wait(rest_s)
@@ -270,16 +276,24 @@ class Worker:
             scan.set_result(None)
             rest_s = min(max(_SHORTEST_AUDIT_REST_S, (time.thread_time() - started) / _AUDIT_SHARE), _RETRY_S)
 
-    def _poll(self, workspace: Workspace) -> None:
+    def _poll(self, workspace: WorkspaceWriter) -> None:
         capture = workspace.capture
         while not self._stopping.wait(max(_SHORTEST_POLL_S, capture.sweep_cost_s / _POLL_SHARE)):
             if capture.has_tree and capture.needs_polling:
                 capture.mark(capture.sweep())
                 if capture.is_offline:
-                    self.submit(Workspace.tick)
+                    self.submit(WorkspaceWriter.tick)
 
 
-def _try_again(workspace: Workspace) -> None:
+def _published(job: Callable[[WorkspaceWriter], T], workspace: WorkspaceWriter) -> T:
+    """Whoever waits for the job finds its effects in the view."""
+    try:
+        return job(workspace)
+    finally:
+        workspace.open_work = workspace.recorder.activity.copy()
+
+
+def _try_again(workspace: WorkspaceWriter) -> None:
     """A tick alone would pass over what has not settled, and so seem to have worked."""
     workspace.catch_up()
     workspace.tick()

@@ -5,12 +5,12 @@ import os
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Directory, File, Symlink, Unprotected
-from turnbackd.workspace.writer import Workspace
+from turnbackd.workspace.writer import WorkspaceWriter
 
 
-def content_before(workspace: Workspace, named: str, turn_name: str) -> tuple[str, File | Symlink]:
+def content_before(workspace: WorkspaceWriter, named: str, turn_name: str) -> tuple[str, File | Symlink]:
     """The path as the journal names it, and what it held when the turn began. Runs on the worker."""
-    (path,) = workspace.sessions.locate([named], follow=False)
+    (path,) = workspace.locate([named])
     workspace.ledger.index.catch_up()
     with workspace.reading() as timeline:
         turn = timeline.history.turn(turn_name)

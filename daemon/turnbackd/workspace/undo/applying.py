@@ -1,0 +1,135 @@
+"""The one way to change a workspace: a plan is checked, reported, written, and journalled as one turn."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from turnback.protocol.base import TurnId, readable
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.undo import ManualEffect, Report, Stop
+from turnbackd.history.records import TurnBegan, TurnEnded
+from turnbackd.rewind.apply import Found, apply_steps
+from turnbackd.rewind.plan import Plan
+from turnbackd.rewind.report import details_of
+from turnbackd.storage.entries import Directory
+from turnbackd.storage.objects import ObjectWriter
+from turnbackd.storage.records import Record
+from turnbackd.watching.records import Change
+from turnbackd.watching.scan import Shortfall
+from turnbackd.watching.tree import ancestors
+from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.undo.present import WorkspacePresent
+
+
+class Proposal(NamedTuple):
+    """A plan, with what its maker knows about it."""
+
+    plan: Plan
+    present: WorkspacePresent
+    # What the checkpoint before the plan had no room for.
+    shortfall: Shortfall
+    # The turn that it would become, but for its id.
+    began: TurnBegan
+    # What is journalled along with that turn. It is given None if nothing had to be written.
+    records: Callable[[TurnId | None], Sequence[Record]]
+    stops: list[Stop]
+    notes: list[str]
+    takes_back: Sequence[TurnId] = ()
+    manual: Sequence[ManualEffect] = ()
+
+
+def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dry_run: bool) -> Report:
+    """Returns the report, with `stops` if nothing was written because of them."""
+    plan, shortfall, notes = proposal.plan, proposal.shortfall, list(proposal.notes)
+    _require_stored(plan, shortfall)
+    if plan_id not in (None, plan.id):
+        message = "the workspace has changed since that plan was made; nothing was changed"
+        raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
+    if shortfall.paths:
+        notes.append(
+            f"left as it is, since the store has no room for its changes: {_some_of(shortfall.paths)}"
+        )
+    details = details_of(plan)
+    counts = Counter(detail.status for detail in details)
+    return Report(
+        plan_id=plan.id,
+        dry_run=dry_run,
+        turn=None if dry_run or proposal.stops else _write(recorder, proposal),
+        turns=list(proposal.takes_back),
+        rewound=0 if proposal.stops and not dry_run else counts["rewound"],
+        skipped=counts["skipped"],
+        failed=counts["failed"],
+        conflicts=counts["conflict"],
+        details=details,
+        manual=list(proposal.manual),
+        stops=proposal.stops,
+        notes=notes,
+    )
+
+
+def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
+    plan, guests, ledger, capture = proposal.plan, proposal.present.guests, recorder.ledger, recorder.capture
+    recorder.end_outside("done")
+    recorder.end_turns("undone", proposal.takes_back)
+    if not plan.steps:
+        if records := proposal.records(None):
+            ledger.commit(records)
+        return None
+    began = replace(proposal.began, turn=recorder.turns.next_id, head=recorder.turns.head())
+    # The cap must not be what keeps a user from their files.
+    merges = ObjectWriter(ledger.store, past_the_cap=True)
+    for content in plan.merged.values():
+        merges.put(content)
+    merges.flush()
+    items = [item for item in plan.items if item.target != item.now]
+
+    def describe(found: Found) -> list[Record]:
+        owner = [ledger.next_seq]
+        changes = [
+            Change(
+                path=item.path,
+                open=owner,
+                before=item.now,
+                after=known.entry if (known := found[item.path]) else None,
+                ignored=item.ignored,
+                guest=item.path in guests,
+            )
+            for item in items
+        ]
+        ended = TurnEnded(turn=began.turn, reason="done", head=began.head)
+        return [began, *changes, *proposal.records(began.turn), ended]
+
+    in_tree = [item.path for item in items if item.path not in guests]
+    try:
+        found = apply_steps(plan.id, plan.steps, describe, capture.root, ledger, recorder.view.shared.disk)
+    finally:
+        # New directories need watches, and a restored ignore file has to be read.
+        capture.mark(in_tree)
+    merges.release()
+    recorder.turns.last_number += 1
+    for path in in_tree:
+        capture.tree.put(path, found[path])
+    recorder.guests.overwritten({item.path: found[item.path] for item in items})
+    return began.turn
+
+
+def _require_stored(plan: Plan, shortfall: Shortfall) -> None:
+    """Such a plan was made from what those files held earlier, and would overwrite their only copy."""
+    if refusal := shortfall.refusal:
+        planned = {item.path for item in plan.items}
+        cleared = {item.path for item in plan.items if not isinstance(item.target, Directory)}
+        if at_risk := [
+            path for path in shortfall.paths if path in planned or not cleared.isdisjoint(ancestors(path))
+        ]:
+            message = (
+                f"nothing was changed, since {_some_of(at_risk)} cannot be stored first. {refusal.message}"
+            )
+            raise TurnbackError(
+                refusal.kind, message, *refusal.hints, "or take back other files with `--path`"
+            )
+
+
+def _some_of(paths: Collection[str]) -> str:
+    return readable(min(paths)) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")

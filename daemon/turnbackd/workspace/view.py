@@ -1,0 +1,83 @@
+"""What any thread may know of a workspace. Nothing here writes to its journal or its files."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from turnback.protocol.errors import TurnbackError
+from turnbackd.checks.tables import CheckLog
+from turnbackd.checks.trust import Approval
+from turnbackd.git.repository import Repository
+from turnbackd.history.activity import OpenWork
+from turnbackd.history.queries import History
+from turnbackd.history.timeline import Timeline, remember_summaries
+from turnbackd.settings.source import SettingsSource
+from turnbackd.storage.journal import Damage, Position
+from turnbackd.storage.ledger import Ledger
+from turnbackd.storage.records import Logged, Record
+from turnbackd.watching.capture import Capture, CaptureState
+from turnbackd.watching.tree import workspace_path
+from turnbackd.workspace.auditing import Auditing
+from turnbackd.workspace.shared import Shared
+
+log = logging.getLogger(__name__)
+
+
+class JournalReader(Protocol):
+    directory: Path
+    head: Position
+    damage: set[Damage]
+
+    def records(self, after: int = 0) -> Iterator[Logged[Record]]: ...
+
+
+class WorkspaceView:
+    def __init__(self, ledger: Ledger, capture: Capture, settings: SettingsSource, shared: Shared) -> None:
+        self.root = capture.root
+        self.shared = shared
+        self.store = shared.store
+        self.settings = settings
+        self.journal: JournalReader = ledger.journal
+        self.reading_index = ledger.index.reading
+        self.captured: CaptureState = capture
+        self.auditing = Auditing(self.root, ledger, capture.coverage, settings, shared)
+        # The worker replaces this after each job, and never changes it in place.
+        self.open_work = OpenWork({}, has_runs=False)
+        # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
+        self.origin: WorkspaceView | None = None
+        self._index, self._coverage = ledger.index, capture.coverage
+        with self._index.reading() as database:
+            self.trusted = CheckLog(database).trust()
+
+    @property
+    def repository(self) -> Repository | None:
+        return self._coverage.repository
+
+    @contextmanager
+    def reading(self) -> Iterator[Timeline]:
+        """History as of now. It neither waits for the worker nor holds it up."""
+        with self._index.reading() as database:
+            timeline = Timeline(History(database), self.store)
+            yield timeline
+        if timeline.fresh_summaries:
+            try:
+                with self._index.writing() as database:
+                    remember_summaries(database, timeline.fresh_summaries)
+            except TurnbackError as error:
+                log.warning("line counts were not kept: %s", error)
+
+    def approval(self) -> Approval:
+        """The project's checks, and whether the user has trusted them."""
+        return self.origin.approval() if self.origin else Approval.of(self.root, self.trusted)
+
+    def locate(self, paths: Sequence[str], *, follow: bool = False) -> list[str]:
+        """Paths as the journal names them. With `follow`, a symlink also names the file that it leads to."""
+        located = []
+        for path in paths:
+            directory, name = os.path.split(os.path.join(self.root, path).rstrip("/"))
+            absolute = os.path.normpath(os.path.join(os.path.realpath(directory or "/"), name))
+            located += [absolute, os.path.realpath(absolute)] if follow else [absolute]
+        return [workspace_path(self.root, absolute) for absolute in dict.fromkeys(located)]
