@@ -26,13 +26,10 @@ if TYPE_CHECKING:
 # A command line, and what it does.
 Examples = Mapping[str, str]
 
+# It need not exist, or be readable.
+PATH = click.Path(readable=False)
 paths_option = click.option(
-    "--path",
-    "paths",
-    metavar="P",
-    multiple=True,
-    type=click.Path(readable=False),
-    help="Only this file or folder.",
+    "--path", "paths", metavar="P", multiple=True, type=PATH, help="Only this file or folder."
 )
 
 
@@ -92,7 +89,7 @@ def _shared_options() -> list[click.Option]:
         click.Option(
             ["-C", "_directory"],
             metavar="DIR",
-            type=click.Path(readable=False),
+            type=PATH,
             multiple=True,
             expose_value=False,
             is_eager=True,

@@ -1,7 +1,7 @@
 """What `undo`, `rewind`, `redo` and `restore` share: show the plan, ask, and apply exactly what was shown."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -12,7 +12,7 @@ from turnback.cli.command import paths_option
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
 from turnback.display.reports import report_lines, tally, turn_names
-from turnback.display.terminal import Styled, Text, hint_line, note, out
+from turnback.display.terminal import Lines, Styled, hint_line, note, out
 from turnback.display.turns import timeline
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -137,9 +137,7 @@ def stopped(method: str, plan: api.Report) -> TurnbackError:
     return TurnbackError(ErrorKind.CONFLICT, message, *hints, report=plan)
 
 
-def _plan_lines(
-    app: Invocation, method: PlanMethod, plan: api.Report, **listing: int | None
-) -> Iterator[Text]:
+def _plan_lines(app: Invocation, method: PlanMethod, plan: api.Report, **listing: int | None) -> Lines:
     yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
     if len(plan.turns) <= _TURNS_DESCRIBED:
         yield from timeline([app.call(api.SHOW, turn=turn).turn for turn in plan.turns], indent="  ")
@@ -147,14 +145,14 @@ def _plan_lines(
     yield from report_lines(plan, **listing)
 
 
-def _dry_run_lines(app: Invocation, method: PlanMethod, plan: api.Report) -> Iterator[Text]:
+def _dry_run_lines(app: Invocation, method: PlanMethod, plan: api.Report) -> Lines:
     yield from _plan_lines(app, method, plan, limit=None)
     yield ""
     yield f"{tally(plan, 'to change')}. Nothing was changed."
     yield Styled(f"`--plan-id {plan.plan_id}` applies exactly this plan.", "dim")
 
 
-def _outcome_lines(method: PlanMethod, report: api.Report, *, listed: bool) -> Iterator[Text]:
+def _outcome_lines(method: PlanMethod, report: api.Report, *, listed: bool) -> Lines:
     if listed:
         yield from report_lines(report)
     if report.turn:

@@ -1,9 +1,9 @@
 """How findings are shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from turnback import api
-from turnback.display.terminal import Styled, Text, table
+from turnback.display.terminal import Lines, Styled, Text, table
 from turnback.display.turns import SEVERITY_STYLES, shown_path
 from turnback.display.words import one_line
 
@@ -15,7 +15,7 @@ _STOPPED = {"ask": "asked", "deny": "denied"}
 
 def finding_lines(
     findings: Sequence[api.FindingInfo], *, indent: str = "", verbose: bool = False, with_turn: bool = True
-) -> Iterator[Text]:
+) -> Lines:
     rows = [
         [
             Styled(finding.id, "bold"),

@@ -4,12 +4,12 @@ import operator
 from collections.abc import Iterator
 from itertools import groupby, takewhile
 
-from turnback.display.terminal import Styled, Text
+from turnback.display.terminal import Lines, Styled, Text
 
 _STYLES = {"header": "bold", "@": "cyan", "-": "red", "+": "green", "\\": "dim"}
 
 
-def patch_lines(patch: bytes) -> Iterator[Text]:
+def patch_lines(patch: bytes) -> Lines:
     """Where lines were replaced one for one, the part of each that differs stands out."""
     classified = _classified(patch.decode(errors="surrogateescape").split("\n")[:-1])
     runs = [(kind, [line for _, line in run]) for kind, run in groupby(classified, key=lambda pair: pair[0])]

@@ -1,9 +1,7 @@
 """The report of an undo, rewind, redo or restore, before and after it is applied."""
 
-from collections.abc import Iterator
-
 from turnback import api
-from turnback.display.terminal import Styled, Text, table
+from turnback.display.terminal import Lines, Styled, Text, and_more, table
 from turnback.display.turns import shown_path
 from turnback.display.words import one_line, plural
 
@@ -23,7 +21,7 @@ _STATUS_WORDS = {
 }
 
 
-def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Iterator[Text]:
+def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lines:
     details = report.details
     routine = [detail for detail in details if _is_routine(detail)]
     listed = routine[:limit] + [detail for detail in details if not _is_routine(detail)]
@@ -31,10 +29,7 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Ite
         [[_verb(each), shown_path(each), _credit(each), Styled(each.message, "dim")] for each in listed],
         indent="  ",
     )
-    if unlisted := len(details) - len(listed):
-        yield Styled(
-            f"  … and {unlisted:,} more" + ("; `--dry-run` lists them all" if report.dry_run else ""), "dim"
-        )
+    yield from and_more(len(details) - len(listed), "; `--dry-run` lists them all" if report.dry_run else "")
     if report.manual:
         yield Styled("Files cannot reverse these:", "bold yellow")
         rows: list[list[Text]] = [

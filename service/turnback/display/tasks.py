@@ -1,11 +1,10 @@
 """How tasks are shown."""
 
 import shlex
-from collections.abc import Iterator
 
 from turnback import api
 from turnback.display.findings import finding_lines
-from turnback.display.terminal import Styled, Text, labelled, table
+from turnback.display.terminal import Lines, Styled, Text, and_more, labelled, table
 from turnback.display.turns import shown_path
 from turnback.display.words import ago, one_line, plural
 
@@ -21,7 +20,7 @@ def verdict(task: api.TaskInfo) -> Text:
     return [Styled(task.final_status, _STYLES[task.final_status]), reason]
 
 
-def list_lines(result: api.TaskListResult) -> Iterator[Text]:
+def list_lines(result: api.TaskListResult) -> Lines:
     yield from table(
         [
             [
@@ -37,7 +36,7 @@ def list_lines(result: api.TaskListResult) -> Iterator[Text]:
     )
 
 
-def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Iterator[Text]:
+def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Lines:
     routing, worktree = task.agent_routing, task.worktree
     yield [Styled(task.id, "bold yellow"), " ", verdict(task), ": ", one_line(task.goal, 200)]
     yield Styled(f"Agent: {routing.selected_agent} ({routing.reason})", "dim")
@@ -77,16 +76,15 @@ def _round(each: api.TaskRound) -> list[Text]:
     ]
 
 
-def _files(task: api.TaskInfo) -> Iterator[Text]:
+def _files(task: api.TaskInfo) -> Lines:
     listed = task.files[:_LISTED_FILES]
     rows: list[list[Text]] = [
         [file.status, shown_path(file), Styled(" ".join(file.allowed_by), "dim")] for file in listed
     ]
     yield from table(rows, indent="  ")
-    if more := task.files_count - len(listed):
-        yield Styled(f"  … and {more:,} more", "dim")
+    yield from and_more(task.files_count - len(listed))
 
 
-def _section(title: str, lines: Iterator[Text]) -> Iterator[Text]:
+def _section(title: str, lines: Lines) -> Lines:
     if body := list(lines):
         yield from ("", Styled(title, "bold"), *body)

@@ -30,6 +30,7 @@ class Styled:
 
 # One line, or a part of one.
 Text: TypeAlias = "str | Styled | Sequence[Text]"
+Lines: TypeAlias = "Iterator[Text]"
 
 
 def escaped(text: str) -> str:
@@ -55,7 +56,7 @@ def width(text: Text) -> int:
     return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in plain)
 
 
-def table(rows: Sequence[Sequence[Text]], *, right: Sequence[int] = (), indent: str = "") -> Iterator[Text]:
+def table(rows: Sequence[Sequence[Text]], *, right: Sequence[int] = (), indent: str = "") -> Lines:
     """Aligns cells, those in the columns `right` to the right. An empty column takes no room."""
     widths = [[width(cell) for cell in row] for row in rows]
     columns = [max(column) for column in zip(*widths, strict=True)]
@@ -112,6 +113,12 @@ def warn(message: str, *hints: str) -> None:
 
 def hint_line(hint: str) -> Text:
     return labelled("hint", "cyan", hint)
+
+
+def and_more(count: int, advice: str = "") -> Lines:
+    """The last line of a list that leaves out `count` items, if it leaves out any."""
+    if count:
+        yield Styled(f"  … and {count:,} more{advice}", "dim")
 
 
 def labelled(label: str, style: str, message: str) -> Text:

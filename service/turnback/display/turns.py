@@ -2,10 +2,10 @@
 
 import base64
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from turnback import api
-from turnback.display.terminal import Styled, Text, screen_size, table, width
+from turnback.display.terminal import Lines, Styled, Text, screen_size, table, width
 from turnback.display.words import ago, one_line, plural
 
 _KIND_STYLES = {"agent": "magenta", "run": "cyan", "undo": "blue", "outside": "dim"}
@@ -23,7 +23,7 @@ ATTRIBUTION_WORDS = {
 }
 
 
-def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Iterator[Text]:
+def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Lines:
     """A line for each turn. On a terminal, labels are cut to fit."""
     rows = [_cells(turn) for turn in turns]
     screen = screen_size()
@@ -75,7 +75,7 @@ def changed_files(turn: api.TurnInfo) -> Text:
     return [plural(turn.files, "file"), ", " if width(counts) else "", counts]
 
 
-def change_lines(changes: Sequence[api.ChangeInfo], *, attributed: bool = False) -> Iterator[Text]:
+def change_lines(changes: Sequence[api.ChangeInfo], *, attributed: bool = False) -> Lines:
     """`attributed` says of every change why it is credited to the turn, not only of an unsure one."""
     rows = [
         [

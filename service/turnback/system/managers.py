@@ -5,9 +5,9 @@ import re
 import subprocess
 import sys
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.shipped import shipped
@@ -18,32 +18,25 @@ _QUICK_PATIENCE_S = 15
 _POLL_S = 0.2
 
 
-class Manager(ABC):
+class Manager(Protocol):
     name: str
 
     @property
-    @abstractmethod
     def file(self) -> Path: ...
 
-    @abstractmethod
     def render(self, command: Sequence[str], environment: Mapping[str, str]) -> str:
         """The shipped file, made to run `command`."""
 
-    @abstractmethod
     def runs(self, text: str, command: Sequence[str]) -> bool:
         """Whether a file with this text runs `command`."""
 
-    @abstractmethod
     def activate(self) -> None:
         """Starts it anew from its file, now and at every login."""
 
-    @abstractmethod
     def deactivate(self) -> None: ...
 
-    @abstractmethod
     def start(self) -> None: ...
 
-    @abstractmethod
     def pid(self) -> int | None:
         """Of the daemon that it runs."""
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command, complete_turn
+from turnback.cli.command import PATH, Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation, warn_of
 from turnback.client import Message
@@ -26,9 +26,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 @click.option("--turn", metavar="T", help="The same as naming the turn.", shell_complete=complete_turn)
 @click.option("--session", metavar="S", help="Only this session's findings.")
 @click.option("--rule", "rules", metavar="ID", multiple=True, help="Only this rule's. May be repeated.")
-@click.option(
-    "--path", metavar="P", type=click.Path(readable=False), help="Only those in this file or folder."
-)
+@click.option("--path", metavar="P", type=PATH, help="Only those in this file or folder.")
 @click.option("--severity", type=click.Choice(SEVERITIES), help="Only those at least this grave.")
 @click.option("--decision", type=click.Choice([*DECIDED, "none"]), help="Only those decided so.")
 @click.option(

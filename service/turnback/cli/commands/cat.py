@@ -5,7 +5,7 @@ from itertools import chain
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command, complete_turn
+from turnback.cli.command import PATH, Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import is_terminal, note, out, print_json
 from turnback.display.turns import shown_path
@@ -14,7 +14,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 
 
 @command(Section.LOOK, examples={"turnback cat .env --before T12": "what it held when T12 began"})
-@click.argument("path", type=click.Path(readable=False))
+@click.argument("path", type=PATH)
 @click.option(
     "--before", metavar="TURN", required=True, shell_complete=complete_turn, help="As when this turn began."
 )

@@ -1,11 +1,9 @@
-from collections.abc import Iterator
-
 import click
 
 from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Text
+from turnback.display.terminal import Lines
 from turnback.display.words import plural
 
 
@@ -16,7 +14,7 @@ def checkpoint(app: Invocation, label: str | None) -> None:
     app.emit(app.call(api.CHECKPOINT, label=label), _lines)
 
 
-def _lines(result: api.CheckpointResult) -> Iterator[Text]:
+def _lines(result: api.CheckpointResult) -> Lines:
     if result.changes:
         yield f"Recorded {plural(result.changes, 'change')}" + (f" as {result.turn}." if result.turn else ".")
     else:

@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -6,7 +5,7 @@ import click
 from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text, hint_line
+from turnback.display.terminal import Lines, Styled, hint_line
 from turnback.display.words import plural
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -64,7 +63,7 @@ def _place(part: str) -> int:
     return [*_HEADINGS, part].index(part)
 
 
-def _lines(found: list[api.Diagnosis]) -> Iterator[Text]:
+def _lines(found: list[api.Diagnosis]) -> Lines:
     part = None
     for each in found:
         if each.part != part:

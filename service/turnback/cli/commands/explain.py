@@ -1,6 +1,5 @@
 import shlex
 import sys
-from collections.abc import Iterator
 
 import click
 
@@ -8,7 +7,7 @@ from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import described, severity_of
-from turnback.display.terminal import Styled, Text, table
+from turnback.display.terminal import Lines, Styled, table
 
 _OUTCOMES = {
     "pass": "An agent's call would go ahead, and these would be recorded.",
@@ -35,7 +34,7 @@ def explain(app: Invocation, words: tuple[str, ...]) -> None:
     app.emit(app.call(api.EXPLAIN, command=text), _lines)
 
 
-def _lines(result: api.ExplainResult) -> Iterator[Text]:
+def _lines(result: api.ExplainResult) -> Lines:
     findings = result.findings
     if not findings:
         yield "No rule objects." if result.enabled else "The audit is off (`audit.enabled = false`)."

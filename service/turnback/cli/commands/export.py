@@ -1,13 +1,12 @@
 import os
-from collections.abc import Iterator
 
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command, complete_turn
+from turnback.cli.command import PATH, Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text, hint_line, table
+from turnback.display.terminal import Lines, Styled, Text, hint_line, table
 from turnback.display.words import one_line
 
 
@@ -22,7 +21,7 @@ from turnback.display.words import one_line
 )
 @click.argument("target", metavar="[TURN[..TURN]|TASK]", required=False, shell_complete=complete_turn)
 @click.option("--session", metavar="S", help="A session's turns. The start of its id will do.")
-@click.option("--out", metavar="DIR", type=click.Path(readable=False), help="A new or empty folder.")
+@click.option("--out", metavar="DIR", type=PATH, help="A new or empty folder.")
 @click.option("--max-items", type=click.IntRange(1, 50), help="Per list in evidence.json. Default: 12.")
 @click.option("--list", "listing", is_flag=True, help="List lineages instead.")
 @click.option("-n", "limit", type=click.IntRange(1, 200), help="How many to list. Default: 20.")
@@ -52,14 +51,14 @@ def _verdict(lineage: api.LineageSummary) -> Text:
     return Styled(lineage.final_status, "green" if lineage.final_status == "accepted" else "yellow")
 
 
-def _exported(result: api.ExportResult) -> Iterator[Text]:
+def _exported(result: api.ExportResult) -> Lines:
     yield f"Wrote {result.path}"
     yield [_verdict(result), f" ({result.stop_reason}); checks: {result.verification.latest_status}"]
     if result.final_status != "accepted":
         yield hint_line(result.next_action)
 
 
-def _listing(result: api.ExportListResult) -> Iterator[Text]:
+def _listing(result: api.ExportListResult) -> Lines:
     rows: list[list[Text]] = [
         [
             Styled(each.lineage_id, "dim"),

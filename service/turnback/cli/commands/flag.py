@@ -1,14 +1,14 @@
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command, complete_turn
+from turnback.cli.command import PATH, Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import SEVERITIES, finding_lines
 
 
 @command(Section.CHECK, examples={'turnback flag "No retry here" --path api.py': "a note on a file"})
 @click.argument("text")
-@click.option("--path", metavar="P", type=click.Path(readable=False), help="The file that it is about.")
+@click.option("--path", metavar="P", type=PATH, help="The file that it is about.")
 @click.option("--line", metavar="N", type=click.IntRange(min=1), help="The line of that file.")
 @click.option("--severity", type=click.Choice(SEVERITIES), help="Default: medium.")
 @click.option(

@@ -1,13 +1,11 @@
-from collections.abc import Iterator
-
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command
+from turnback.cli.command import PATH, Section, command
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
-from turnback.display.terminal import Styled, Text, hint_line, note, table
+from turnback.display.terminal import Lines, Styled, Text, and_more, hint_line, note, table
 from turnback.display.turns import shown_path
 from turnback.display.words import plural
 
@@ -22,9 +20,7 @@ _LISTED = 10
         "turnback forget --all": "erase this workspace's history",
     },
 )
-@click.option(
-    "--path", "paths", metavar="P", multiple=True, type=click.Path(readable=False), help="A file or folder."
-)
+@click.option("--path", "paths", metavar="P", multiple=True, type=PATH, help="A file or folder.")
 @click.option("--before", metavar="T", help="Every turn before this one.")
 @click.option("--all", "everything", is_flag=True, help="Every turn; if it is unwatched, its last state too.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only say what would be erased.")
@@ -49,7 +45,7 @@ def forget(
     )
 
 
-def _lines(result: api.ForgetResult, *, of_path: bool) -> Iterator[Text]:
+def _lines(result: api.ForgetResult, *, of_path: bool) -> Lines:
     verb = "Would erase" if result.dry_run else "Erased"
     turns, versions = plural(result.turns, "turn"), plural(result.versions, "stored version")
     if of_path:
@@ -63,8 +59,7 @@ def _lines(result: api.ForgetResult, *, of_path: bool) -> Iterator[Text]:
     if listed := result.still_held[:_LISTED]:
         yield Styled("The same content is still held for:", "yellow")
         yield from table([_holder(each, result.workspace) for each in listed], indent="  ")
-        if more := result.still_held_count - len(listed):
-            yield Styled(f"  … and {more:,} more", "dim")
+        yield from and_more(result.still_held_count - len(listed))
         yield hint_line(
             "to erase that too: change, delete or `exclude` a live file, then forget each of these"
         )

@@ -1,11 +1,9 @@
-from collections.abc import Iterator
-
 import click
 
 from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text, labelled, out, print_json
+from turnback.display.terminal import Lines, Styled, labelled, out, print_json
 from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -38,7 +36,7 @@ def fsck(app: Invocation, repair: bool, everything: bool) -> None:
         raise TurnbackError(ErrorKind.GATE, message, *(left if repair else hints), report=result)
 
 
-def _lines(result: api.FsckResult) -> Iterator[Text]:
+def _lines(result: api.FsckResult) -> Lines:
     yield from (labelled("repaired", "green", done) for done in result.repaired)
     for problem in result.problems[:_LISTED]:
         yield labelled("damage", "bold red", problem.message)

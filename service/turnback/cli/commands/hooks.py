@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
 from turnback.display.patches import patch_lines
-from turnback.display.terminal import Styled, Text, note, table
+from turnback.display.terminal import Lines, Styled, Text, note, table
 from turnback.display.words import ago, plural
 from turnback.install.agents import AGENTS
 from turnback.install.hooks import Plan, Status, plan_install, plan_uninstall, project_root, statuses
@@ -131,7 +131,7 @@ def _report(app: Invocation, plans: list[Plan], done: str, *, dry_run: bool) -> 
         )
 
 
-def _result_lines(agents: list[_Outcome], done: str, *, dry_run: bool) -> Iterator[Text]:
+def _result_lines(agents: list[_Outcome], done: str, *, dry_run: bool) -> Lines:
     changed = f"would be {done}" if dry_run else done
     unchanged = "already installed" if done == "installed" else "not installed"
     rows: list[list[Text]] = [
@@ -142,7 +142,7 @@ def _result_lines(agents: list[_Outcome], done: str, *, dry_run: bool) -> Iterat
     yield from _notes(agents)
 
 
-def _status_lines(agents: list[Status]) -> Iterator[Text]:
+def _status_lines(agents: list[Status]) -> Lines:
     yield from table(
         [
             [
@@ -163,5 +163,5 @@ def _hearing(agent: Status) -> str:
     return "not heard from yet" if agent.installed else "found on this machine" if agent.present else ""
 
 
-def _notes(agents: Sequence[_Outcome | Status]) -> Iterator[Text]:
+def _notes(agents: Sequence[_Outcome | Status]) -> Lines:
     return ([Styled("note: ", "cyan"), remark] for each in agents for remark in each.notes)

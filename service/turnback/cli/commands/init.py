@@ -1,11 +1,9 @@
-from collections.abc import Iterator
-
 import click
 
 from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text, hint_line, note, table
+from turnback.display.terminal import Lines, Styled, hint_line, note, table
 from turnback.display.words import plural
 
 
@@ -24,7 +22,7 @@ def init(app: Invocation, dry_run: bool) -> None:
         note(hint_line(f"{first}, then run `turnback trust`"))
 
 
-def _lines(result: api.InitResult) -> Iterator[Text]:
+def _lines(result: api.InitResult) -> Lines:
     if not result.written:
         yield from result.content.splitlines()
         return

@@ -3,7 +3,7 @@ import sys
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command
+from turnback.cli.command import PATH, Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import hint_line, is_terminal, note
 from turnback.display.turns import timeline
@@ -23,12 +23,7 @@ _PAGE_TURNS = 1000
 )
 @click.option("-a", "--all", "everything", is_flag=True, help="Every turn.")
 @click.option("--session", metavar="S", help="Only this session's turns.")
-@click.option(
-    "--path",
-    metavar="P",
-    type=click.Path(readable=False),
-    help="Only turns that changed this file or folder.",
-)
+@click.option("--path", metavar="P", type=PATH, help="Only turns that changed this file or folder.")
 def log(app: Invocation, limit: int, everything: bool, session: str | None, path: str | None) -> None:
     """List turns, newest first."""
     wanted = sys.maxsize if everything else limit

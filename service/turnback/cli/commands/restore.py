@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command, complete_turn
+from turnback.cli.command import PATH, Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import carry_out, plan_options
@@ -16,7 +16,7 @@ from turnback.cli.plans import carry_out, plan_options
         "turnback restore src tests --before T3": "whole folders",
     },
 )
-@click.argument("named", metavar="PATH...", nargs=-1, type=click.Path(readable=False))
+@click.argument("named", metavar="PATH...", nargs=-1, type=PATH)
 @click.option(
     "--before", metavar="TURN", required=True, shell_complete=complete_turn, help="As when this turn began."
 )

@@ -1,4 +1,3 @@
-from collections.abc import Iterator
 from dataclasses import asdict
 
 import click
@@ -8,7 +7,7 @@ from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
 from turnback.display.patches import patch_lines
-from turnback.display.terminal import Styled, Text, hint_line, note
+from turnback.display.terminal import Lines, Styled, hint_line, note
 from turnback.install.service import Service, ServiceStatus
 from turnback.paths import Locations
 from turnback.system.edits import Edit
@@ -70,7 +69,7 @@ def _report(app: Invocation, managed: Service, **more: bool) -> None:
     app.emit(asdict(status) | more, lambda _: _lines(status))
 
 
-def _lines(result: ServiceStatus) -> Iterator[Text]:
+def _lines(result: ServiceStatus) -> Lines:
     if not result.installed:
         yield "The service is not installed: after a reboot, the first command or hook starts the daemon."
         return

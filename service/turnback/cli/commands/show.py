@@ -1,12 +1,10 @@
-from collections.abc import Iterator
-
 import click
 
 from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import finding_lines
-from turnback.display.terminal import Styled, Text, table
+from turnback.display.terminal import Lines, Styled, Text, table
 from turnback.display.turns import change_lines, changed_files, turn_tags
 from turnback.display.words import ago, local_time, one_line, plural
 
@@ -20,7 +18,7 @@ def show(app: Invocation, turn: str | None) -> None:
     app.emit(app.collect(api.SHOW, lambda page: page.changes, turn=turn), _lines, paged=True)
 
 
-def _lines(result: api.ShowResult) -> Iterator[Text]:
+def _lines(result: api.ShowResult) -> Lines:
     turn = result.turn
     who = f"{turn.agent}, session {turn.session}" if turn.kind == "agent" else turn.kind
     yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn)]

@@ -1,11 +1,9 @@
-from collections.abc import Iterator
-
 import click
 
 from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text, table
+from turnback.display.terminal import Lines, Styled, Text, and_more, table
 from turnback.display.turns import shown_path, timeline
 from turnback.display.words import ago, byte_size, plural
 
@@ -33,7 +31,7 @@ def status(app: Invocation, everything: bool) -> None:
     app.emit(app.call(api.STATUS), lambda result: _lines(result, app.directory, everything))
 
 
-def _lines(result: api.StatusResult, directory: str, everything: bool) -> Iterator[Text]:
+def _lines(result: api.StatusResult, directory: str, everything: bool) -> Lines:
     workspace, daemon = result.workspace, result.daemon
     if workspace:
         yield from _workspace_lines(workspace, None if everything else _LISTED_PATHS)
@@ -56,7 +54,7 @@ def _lines(result: api.StatusResult, directory: str, everything: bool) -> Iterat
     )
 
 
-def _workspace_lines(workspace: api.WorkspaceStatus, limit: int | None) -> Iterator[Text]:
+def _workspace_lines(workspace: api.WorkspaceStatus, limit: int | None) -> Lines:
     yield [Styled(workspace.root, "bold"), ": ", _state(workspace), Styled(f" ({workspace.watcher})", "dim")]
     yield f"{plural(workspace.files, 'file')} protected, {plural(workspace.turns, 'turn')} recorded."
     if workspace.open_turns:
@@ -65,8 +63,9 @@ def _workspace_lines(workspace: api.WorkspaceStatus, limit: int | None) -> Itera
     if listed := workspace.unprotected[:limit]:
         yield from ("", Styled("Not protected", "bold"))
         yield from table([[shown_path(each), Styled(each.reason, "dim")] for each in listed], indent="  ")
-        if more := workspace.unprotected_count - len(listed):
-            yield Styled(f"  … and {more:,} more" + ("; `--all` lists them" if limit else ""), "dim")
+        yield from and_more(
+            workspace.unprotected_count - len(listed), "; `--all` lists them" if limit else ""
+        )
 
 
 def _state(workspace: api.WorkspaceSummary) -> Text:

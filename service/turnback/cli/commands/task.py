@@ -1,5 +1,4 @@
 import os
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from turnback.cli.plans import request_plan, stopped
 from turnback.cli.prompts import confirm, yes_option
 from turnback.display.reports import report_lines, tally
 from turnback.display.tasks import list_lines, task_lines
-from turnback.display.terminal import Styled, Text, hint_line, note, out, table
+from turnback.display.terminal import Lines, Styled, hint_line, note, out, table
 from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -149,7 +148,7 @@ def discard(app: Invocation, name: str | None, yes: bool) -> None:
 def agents(app: Invocation) -> None:
     """List the agents that a task can drive."""
 
-    def lines(result: api.AgentsResult) -> Iterator[Text]:
+    def lines(result: api.AgentsResult) -> Lines:
         states = {True: Styled("installed", "green"), False: Styled("not installed", "dim")}
         yield from table(
             [[each.name, states[each.installed], " ".join(each.command)] for each in result.agents]
@@ -170,7 +169,7 @@ def _followed(app: Invocation, name: str, *, quiet: bool) -> api.TaskResult:
             return result
 
 
-def _applied(report: api.ApplyReport, *, listed: bool) -> Iterator[Text]:
+def _applied(report: api.ApplyReport, *, listed: bool) -> Lines:
     yield from report_lines(report) if listed else ()
     passed = f" Passed here: {', '.join(report.checks)}." if report.checks else ""
     done = Styled(f"Applied {report.id}", "bold green")

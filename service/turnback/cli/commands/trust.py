@@ -1,6 +1,5 @@
 import json
 import os
-from collections.abc import Iterator
 
 import click
 
@@ -8,7 +7,7 @@ from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation, warn_of
 from turnback.cli.prompts import confirm, yes_option
-from turnback.display.terminal import Styled, Text, note, out, print_json
+from turnback.display.terminal import Lines, Styled, note, out, print_json
 
 
 @command(Section.CHECK, examples={"turnback trust --dry-run": "only show what would be trusted"})
@@ -37,7 +36,7 @@ def trust(app: Invocation, dry_run: bool, yes: bool) -> None:
         out(["Trusted. `turnback verify` runs the checks." if result.checks else "Trusted."])
 
 
-def _lines(result: api.TrustResult) -> Iterator[Text]:
+def _lines(result: api.TrustResult) -> Lines:
     if result.manifest:
         yield f"Checks in {result.manifest}:"
     for check in result.checks:

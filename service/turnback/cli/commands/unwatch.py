@@ -3,12 +3,12 @@ import os
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command
+from turnback.cli.command import PATH, Section, command
 from turnback.cli.invocation import Invocation
 
 
 @command(Section.RECORD, examples={"turnback unwatch": "stop recording this folder"})
-@click.argument("directory", metavar="[DIR]", default=".", type=click.Path(readable=False))
+@click.argument("directory", metavar="[DIR]", default=".", type=PATH)
 def unwatch(app: Invocation, directory: str) -> None:
     """Stop watching a folder, and keep its history."""
     result = app.call(api.UNWATCH, workspace=os.path.realpath(app.path(directory)))

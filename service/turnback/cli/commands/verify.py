@@ -6,7 +6,7 @@ from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.client import Message
-from turnback.display.terminal import Styled, Text, note, table
+from turnback.display.terminal import Lines, Styled, note, table
 from turnback.display.words import ago
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -50,7 +50,7 @@ def verify(app: Invocation, checks: tuple[str, ...], status: bool, quiet: bool) 
         raise TurnbackError(ErrorKind.GATE, f"not passed: {', '.join(unmet)}", *_hints(result), report=result)
 
 
-def _lines(result: api.VerifyResult) -> Iterator[Text]:
+def _lines(result: api.VerifyResult) -> Lines:
     yield from table(
         [[check.id, Styled(check.state, _STYLES[check.state]), _detail(check)] for check in result.checks]
     )

@@ -1,12 +1,11 @@
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from turnback.cli.command import Section, command
+from turnback.cli.command import PATH, Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text
+from turnback.display.terminal import Lines, Styled
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 if TYPE_CHECKING:
@@ -17,8 +16,8 @@ _LARGEST_KEY = 64 * 1024
 
 
 @command(Section.CHECK, examples={"turnback verify-pack pack --key author.pem": "in a reviewer's CI"})
-@click.argument("folder", metavar="DIR", type=click.Path(readable=False))
-@click.option("--key", metavar="FILE", type=click.Path(readable=False), help="The author's `public-key`.")
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--key", metavar="FILE", type=PATH, help="The author's `public-key`.")
 def verify_pack(app: Invocation, folder: str, key: str | None) -> None:
     """Check that an evidence pack is unchanged.
 
@@ -68,7 +67,7 @@ def _read_key(file: str) -> "Ed25519PublicKey":
     return key
 
 
-def _lines(key: str, is_checked: bool) -> Iterator[Text]:
+def _lines(key: str, is_checked: bool) -> Lines:
     if is_checked:
         yield [Styled("ok", "green"), f": unchanged since it was signed with the key {key}"]
     else:

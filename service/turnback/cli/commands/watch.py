@@ -1,12 +1,11 @@
 import os
-from collections.abc import Iterator
 
 import click
 
 from turnback import api
-from turnback.cli.command import Section, command
+from turnback.cli.command import PATH, Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.terminal import Styled, Text
+from turnback.display.terminal import Lines, Styled
 from turnback.display.words import plural
 
 
@@ -14,7 +13,7 @@ from turnback.display.words import plural
     Section.RECORD,
     examples={"turnback watch": "protect this folder", "turnback watch ~/code/app": "or another"},
 )
-@click.argument("directory", metavar="[DIR]", default=".", type=click.Path(readable=False))
+@click.argument("directory", metavar="[DIR]", default=".", type=PATH)
 def watch(app: Invocation, directory: str) -> None:
     """Start protecting a folder.
 
@@ -23,7 +22,7 @@ def watch(app: Invocation, directory: str) -> None:
     app.emit(app.call(api.WATCH, workspace=os.path.realpath(app.path(directory)), progress=True), _lines)
 
 
-def _lines(result: api.WatchResult) -> Iterator[Text]:
+def _lines(result: api.WatchResult) -> Lines:
     verb = "Already watching " if result.already_watched else "Watching "
     yield [verb, Styled(result.workspace, "bold"), f": {plural(result.files, 'file')} protected."]
     if count := result.unprotected_count:
