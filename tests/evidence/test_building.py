@@ -7,9 +7,9 @@ from tests.support.packs import Pack
 from turnback import TurnbackError
 from turnback.protocol.evidence import Round
 from turnback.protocol.pack import inspect, read_pack
-from turnbackd.evidence.building import Occasion, build_pack
+from turnbackd.evidence.building import PackContext, build_pack
 from turnbackd.evidence.lineage import CheckOutcome, JournalRange, Lineage
-from turnbackd.evidence.placing import place
+from turnbackd.evidence.pack_folder import write_pack
 from turnbackd.storage.disk import Disk
 
 NOW = "2026-01-02T03:04:05.000Z"
@@ -44,11 +44,11 @@ def pack_of(rounds, goal="fix it"):
             for number in range(1, rounds + 1)
         ],
     )
-    return build_pack(lineage, Occasion(NOW, ".", ["verify"]), Ed25519PrivateKey.generate()).files
+    return build_pack(lineage, PackContext(NOW, ".", ["verify"]), Ed25519PrivateKey.generate()).files
 
 
 def test_many_rounds_are_cut_redacted_and_counted_truly(tmp_path):
-    place(pack_of(150, goal="long " * 100), tmp_path / "pack", Disk())
+    write_pack(pack_of(150, goal="long " * 100), tmp_path / "pack", Disk())
     pack = Pack(tmp_path / "pack")
     detail = pack["evidence"]["lineage"]
     assert (len(detail["goal"]), len(detail["rounds"]), detail["truncated"]) == (240, 12, True)
@@ -73,8 +73,8 @@ class FailingDisk(Disk):
 
 @pytest.mark.parametrize("failing_at", range(1, 26))
 def test_whichever_write_fails_one_whole_pack_is_left(tmp_path, failing_at):
-    place(pack_of(1), tmp_path / "pack", Disk())
+    write_pack(pack_of(1), tmp_path / "pack", Disk())
     with pytest.raises(TurnbackError, match="write the pack"):
-        place(pack_of(2), tmp_path / "pack", FailingDisk(failing_at))
+        write_pack(pack_of(2), tmp_path / "pack", FailingDisk(failing_at))
     assert [file.name for file in tmp_path.iterdir()] == ["pack"]
     assert inspect(read_pack(tmp_path / "pack")).faults == []

@@ -12,5 +12,5 @@ ADAPTERS: dict[str, Adapter] = {
 
 
 def adapter_for(agent: str, payload: Payload) -> Adapter | None:
-    """Cursor also runs the hooks of Claude Code, so the payload has the last word on who is speaking."""
+    """Cursor also runs the hooks of Claude Code, so the payload decides which agent sent it."""
     return ADAPTERS.get("cursor" if agent == "claude" and payload.text("cursor_version") else agent)

@@ -18,7 +18,7 @@ class AuditLog:
     def __init__(self, base: Path, home: Path) -> None:
         self._base = base
         self._home = home
-        # Why it could last not be written, until it can again.
+        # Why the last write failed. A write that succeeds clears it.
         self.error: TurnbackError | None = None
 
     def append(self, setting: str, lines: Sequence[dict[str, Any]]) -> None:

@@ -21,7 +21,7 @@ class Book:
         self._ledger = ledger
 
     def add(self, findings: Sequence[Finding], also: Sequence[Record] = ()) -> list[Found]:
-        """Gives each its id. One whose key is known already stays as it was."""
+        """Gives each finding an id. One whose key is already recorded is left as it is."""
         with self._current() as known:
             earlier = [known.with_key(finding.key) for finding in findings]
         found = [
@@ -32,7 +32,7 @@ class Book:
         return found
 
     def settle_scan(self, turn: int, findings: Sequence[Finding], also: Sequence[Record] = ()) -> None:
-        """Makes `findings` all that a scan has to say of the turn."""
+        """Records a scan's findings for the turn, and withdraws those of earlier scans that it lacks."""
         self.settle(
             findings, lambda known: (each for each in known.of_turns([turn]) if each.finding.scanned), also
         )
@@ -43,14 +43,14 @@ class Book:
         replaced: Callable[[Findings], Iterable[Found]],
         also: Sequence[Record] = (),
     ) -> None:
-        """Those that are `replaced`, and are not among `findings`, are withdrawn."""
+        """Records `findings`, and withdraws each of the `replaced` ones that is not among them."""
         keys = {finding.key for finding in findings}
         with self._current() as known:
             earlier = [known.with_key(finding.key) for finding in findings]
             stale = [found.finding for found in replaced(known)]
         for finding, match in zip(findings, earlier, strict=True):
             if match is None or match[1] or match[0].finding.fingerprint != finding.fingerprint:
-                # The call that announced a write stays on the finding about its result.
+                # A finding about a file keeps naming the call that wrote the file.
                 found_in = match[0].finding.found_in if match else None
                 self._write(replace(finding, found_in=found_in), match[0] if match else None)
         self._finish([*(FindingWithdrawn(id=old.id) for old in stale if old.key not in keys), *also])
@@ -58,7 +58,7 @@ class Book:
     def decide(
         self, names: Sequence[str], decision: Decision, reason: str, expected_revision: int | None
     ) -> list[Found]:
-        """All of them, or none."""
+        """Records the decision for all the named findings, or raises and records none."""
         with self._current() as known:
             if expected_revision not in (None, revision := known.revision()):
                 raise TurnbackError(

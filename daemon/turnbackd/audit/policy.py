@@ -7,7 +7,7 @@ from turnbackd.settings.model import Audit, Matcher, RuleAction
 from turnbackd.shell.model import Command
 from turnbackd.shell.places import Places
 
-# Not knowing is never a reason to stop a call.
+# A call is never stopped merely because the rules could not judge it.
 _NEVER_STOP = (RULE_FAILED.id, "unparsed-command")
 
 

@@ -22,7 +22,7 @@ _STANDING = "NOT withdrawn AND decision IS NOT 'reject'"
 
 @dataclass(frozen=True, kw_only=True)
 class Filter:
-    """Whatever is left out lets everything through."""
+    """Which findings to list. A field that is not set filters nothing out."""
 
     turns: Collection[int] | None = None
     rules: Collection[str] = ()
@@ -97,14 +97,14 @@ class Findings:
         )
 
     def with_key(self, key: str) -> tuple[Found, bool] | None:
-        """And whether it has been withdrawn."""
+        """The finding with this key, and whether it has been withdrawn."""
         for withdrawn in (False, True):
             for found in self._found("key = ? AND withdrawn = ?", key, withdrawn):
                 return found, withdrawn
         return None
 
     def failed(self, found: Found) -> bool | None:
-        """Whether the call or the wrapped command that it was found in did. None while that is open."""
+        """Whether the finding's call or wrapped command failed. None while that is still open."""
         call = found.finding.found_in
         query = """SELECT outcome IS NULL, outcome IN ('failed', 'denied') FROM calls WHERE seq = :seq
                    UNION ALL SELECT ended IS NULL, json_extract(CAST(ended AS TEXT), '$.exit_code')

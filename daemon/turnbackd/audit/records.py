@@ -39,7 +39,7 @@ class Finding(Record, kw_only=True):
     agent: str | None = None
     session: str | None = None
     found_in: FoundIn | None = None
-    # It came of a scan of the turn's changes, and a later scan withdraws it if it no longer holds.
+    # True if a scan of the turn's changes made it. A later scan withdraws it if it no longer holds.
     scanned: bool = False
     # Its path was deleted.
     deleted: bool = False
@@ -50,7 +50,7 @@ class Finding(Record, kw_only=True):
 
 @record_type("finding.withdrawn", announced=True)
 class FindingWithdrawn(Record, kw_only=True):
-    """The turn went on, and put right what was found."""
+    """The finding no longer holds, because later work in its turn corrected it."""
 
     id: str
 

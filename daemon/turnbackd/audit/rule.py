@@ -34,7 +34,7 @@ class Hit(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
-    """A rule with several sides is several of these, with one `id`."""
+    """A rule that finds several kinds of thing has one of these for each, all with the same `id`."""
 
     id: str
     title: str
@@ -91,7 +91,7 @@ RULE_FAILED = Rule(
 
 
 def guarded(rule: Rule, check: Callable[P, Iterable[Hit]], *args: P.args, **kwargs: P.kwargs) -> list[Hit]:
-    """The hits of a check, and one more if it fails."""
+    """The hits of a rule's function. If that raises, one more hit reports the failure."""
     hits: list[Hit] = []
     try:
         hits.extend(check(*args, **kwargs))

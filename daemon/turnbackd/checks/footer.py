@@ -23,7 +23,7 @@ def footer(turn: TurnId, files: Sequence[str], checks: Sequence[Assessed], remar
 
 
 def repair_prompt(unmet: Sequence[Assessed], output_of: Callable[[Assessed], str]) -> str:
-    """Also for the next round of a task."""
+    """Describes failed checks to an agent, at its stop or in the next round of a task."""
     parts = ["Turnback ran this project's checks, and your work is not verified yet."]
     for number, each in enumerate(unmet):
         part = f"Check {each.check.id} (`{clean(each.check.command)}`): {_standing(each)}"

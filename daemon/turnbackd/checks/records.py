@@ -24,7 +24,7 @@ class Trusted(Record, kw_only=True):
 
 @record_type("check", announced=True)
 class CheckRan(Record, kw_only=True):
-    """A run that was cancelled leaves none."""
+    """The result of one run of a check. A cancelled run is not recorded."""
 
     id: str
     # Digests of its command and globs, and of the files that those matched when it started.

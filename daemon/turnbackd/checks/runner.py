@@ -112,7 +112,7 @@ def _pass_on(selector: selectors.BaseSelector, patience_s: float, on_output: Cal
 
 
 def end_marked(mark: str, leader: int | None = None) -> None:
-    """Asks first, so that a test runner can clean up. Whatever was started meanwhile is then found too."""
+    """Sends SIGTERM first, so that a test runner can clean up. Then it kills whatever is left or new."""
     asked = _members(leader, mark)
     _send(asked, signal.SIGTERM)
     give_up_at = time.monotonic() + _GRACE_S

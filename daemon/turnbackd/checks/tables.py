@@ -40,7 +40,7 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
 
 
 def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:
-    """The results that were had while those turns were open."""
+    """The results that were recorded while those turns were open."""
     query = """SELECT check_runs.seq FROM turns
                JOIN check_runs ON at BETWEEN began_at AND coalesce(ended_at, at)
                WHERE number IN (SELECT value FROM json_each(?))"""

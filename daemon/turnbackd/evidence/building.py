@@ -42,7 +42,7 @@ _REASONS = {
 }
 
 
-class Occasion(NamedTuple):
+class PackContext(NamedTuple):
     generated_at: str
     # Of the pack's folder, relative to the workspace; "." if it is elsewhere.
     path: str
@@ -56,7 +56,7 @@ class Pack(NamedTuple):
     summary: LineageSummary
 
 
-def build_pack(raw: Lineage, occasion: Occasion, key: Ed25519PrivateKey) -> Pack:
+def build_pack(raw: Lineage, context: PackContext, key: Ed25519PrivateKey) -> Pack:
     lineage, was_cut = scrubbed(raw)
     gravest = sorted(
         lineage.findings, key=lambda found: SEVERITIES.index(found.finding.severity), reverse=True
@@ -67,23 +67,23 @@ def build_pack(raw: Lineage, occasion: Occasion, key: Ed25519PrivateKey) -> Pack
         lineage.unseen,
         *(side for each in lineage.rounds for side in (each.fail_checks, each.warn_checks)),
     ]
-    summary = summary_of(lineage, truncated=was_cut or max(map(len, lists)) > occasion.max_items)
+    summary = summary_of(lineage, truncated=was_cut or max(map(len, lists)) > context.max_items)
     largest = sorted(lineage.files, key=lambda file: -sum(file.lines or ()))[:LISTED_FILES]
     listed = sorted(largest, key=lambda file: file.path)
-    diffstat, evidence = _diffstat(lineage, listed), _evidence(lineage, summary, occasion)
+    diffstat, evidence = _diffstat(lineage, listed), _evidence(lineage, summary, context)
     contents = {
         "evidence.json": evidence,
         "risk.json": risks_of(lineage),
         "verify.json": verifications_of(lineage),
         "diffstat.json": diffstat,
         "lineage.json": summary,
-        "attestation.json": _attestation(lineage, occasion),
+        "attestation.json": _attestation(lineage, context),
         "redactions.json": _redactions(lineage),
         "findings.sarif": _sarif(lineage),
     }
     files = {name: msgspec.json.format(msgspec.json.encode(each)) + b"\n" for name, each in contents.items()}
     files["EVIDENCE.md"] = as_markdown(lineage, evidence, diffstat).encode()
-    predicate = msgspec.to_builtins(_predicate(lineage, listed, occasion))
+    predicate = msgspec.to_builtins(_predicate(lineage, listed, context))
     return Pack(files | {ENVELOPE_FILE: seal(files, predicate, key)}, summary)
 
 
@@ -108,8 +108,8 @@ def _diffstat(lineage: Lineage, listed: Sequence[FileChange]) -> documents.Diffs
     )
 
 
-def _evidence(lineage: Lineage, summary: LineageSummary, occasion: Occasion) -> documents.Evidence:
-    most = occasion.max_items
+def _evidence(lineage: Lineage, summary: LineageSummary, context: PackContext) -> documents.Evidence:
+    most = context.max_items
     rounds = [
         msgspec.structs.replace(
             each, fail_checks=each.fail_checks[:most], warn_checks=each.warn_checks[:most]
@@ -143,8 +143,8 @@ def _evidence(lineage: Lineage, summary: LineageSummary, occasion: Occasion) -> 
     return documents.Evidence(
         evidence_pack_id=f"evidence_{lineage.id}",
         lineage_id=lineage.id,
-        generated_at=occasion.generated_at,
-        path=occasion.path,
+        generated_at=context.generated_at,
+        path=context.path,
         files=documents.FileNames(**names | {"json": "evidence.json", "markdown": "EVIDENCE.md"}),
         lineage=detail,
         policy=documents.Policy(
@@ -154,8 +154,8 @@ def _evidence(lineage: Lineage, summary: LineageSummary, occasion: Occasion) -> 
             server_version=VERSION,
             schema_epoch=_SCHEMA_EPOCH,
             tool_profile=_TOOL_PROFILE,
-            tool_count=len(occasion.tools),
-            tool_manifest_sha256=hashlib.sha256("\n".join(sorted(occasion.tools)).encode()).hexdigest(),
+            tool_count=len(context.tools),
+            tool_manifest_sha256=hashlib.sha256("\n".join(sorted(context.tools)).encode()).hexdigest(),
         ),
         not_seen=lineage.unseen[:most],
         omitted=_OMITTED,
@@ -164,7 +164,7 @@ def _evidence(lineage: Lineage, summary: LineageSummary, occasion: Occasion) -> 
     )
 
 
-def _attestation(lineage: Lineage, occasion: Occasion) -> documents.Attestation:
+def _attestation(lineage: Lineage, context: PackContext) -> documents.Attestation:
     return documents.Attestation(
         patchwarden_version=None,
         node_version=None,
@@ -175,7 +175,7 @@ def _attestation(lineage: Lineage, occasion: Occasion) -> documents.Attestation:
         os=documents.System(sys.platform, platform.machine()),
         tool_profile=_TOOL_PROFILE,
         schema_epoch=_SCHEMA_EPOCH,
-        generated_at=occasion.generated_at,
+        generated_at=context.generated_at,
     )
 
 
@@ -216,12 +216,12 @@ def _sarif(lineage: Lineage) -> dict[str, Any]:
     return document
 
 
-def _predicate(lineage: Lineage, listed: Sequence[FileChange], occasion: Occasion) -> documents.Predicate:
+def _predicate(lineage: Lineage, listed: Sequence[FileChange], context: PackContext) -> documents.Predicate:
     turns = lineage.turns
     return documents.Predicate(
         lineage_id=lineage.id,
         final_status=lineage.final_status,
-        generated_at=occasion.generated_at,
+        generated_at=context.generated_at,
         journal=documents.Span(
             first_turn=turns[0] if turns else None,
             last_turn=turns[-1] if turns else None,

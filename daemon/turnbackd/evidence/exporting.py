@@ -13,10 +13,10 @@ from turnback.protocol.errors import TurnbackError
 from turnback.protocol.evidence import ExportParams, ExportResult, ExportStatus, ListedLineage, ListedRound
 from turnback.protocol.pack import key_id
 from turnbackd.audit.findings import clean
-from turnbackd.evidence.building import Occasion, build_pack
+from turnbackd.evidence.building import PackContext, build_pack
 from turnbackd.evidence.keys import signing_key
 from turnbackd.evidence.lineage import Lineage
-from turnbackd.evidence.placing import place, prepare_packs_folder
+from turnbackd.evidence.pack_folder import prepare_packs_folder, write_pack
 from turnbackd.evidence.scrubbing import scrubbed
 from turnbackd.evidence.selection import Selection, recent, select
 from turnbackd.evidence.summary import summary_of
@@ -47,14 +47,14 @@ def export(
     try:
         key = signing_key(shared)
         pack = build_pack(
-            lineage, Occasion(format_time(shared.clock()), relative, tools, params.max_items), key
+            lineage, PackContext(format_time(shared.clock()), relative, tools, params.max_items), key
         )
         if not params.out:
             prepare_packs_folder(root, shared.disk)
-        place(pack.files, Path(folder), shared.disk)
+        write_pack(pack.files, Path(folder), shared.disk)
         record.ok = True
     finally:
-        # The pack is there, or the reason why not is on its way, whether or not this can be noted.
+        # A failure to journal the export must not hide the pack, or the error that is being raised.
         worker.submit(lambda workspace: workspace.ledger.commit([record])).exception()
     return ExportResult(
         **asdict(pack.summary),

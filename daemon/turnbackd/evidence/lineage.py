@@ -68,7 +68,7 @@ class Lineage:
     journal: JournalRange
     commit: str | None = None
     agent: str | None = None
-    # How a task came by its agent.
+    # How a task's agent was chosen.
     routing: Routing | None = None
     # A task has these two, and anything else has `sessions`.
     task_id: str | None = None

@@ -7,7 +7,7 @@ from turnbackd.evidence.documents import Diffstat, Evidence
 from turnbackd.evidence.lineage import Lineage
 from turnbackd.evidence.summary import described
 
-# With these, the whole fits in the 65,536 characters of a pull request's description.
+# With these limits, the page fits in the 65,536 characters of a pull request's description.
 _ROWS = 25
 _CELL_LENGTH = 240
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

@@ -12,7 +12,7 @@ from turnbackd.text.lines import is_text
 
 _SIMILAR = 0.5
 _SIMILAR_WITH_SAME_NAME = 0.75
-# Past these, only identical files and those that kept their name are paired.
+# Past these limits, only identical files and those that kept their name are paired.
 _MAX_PAIRS = 1000 * 1000
 _MAX_COMPARED_BYTES = 64 * 1024 * 1024
 _PIECE = re.compile(rb"[^\n]{0,63}\n|[^\n]{1,64}")

@@ -15,7 +15,7 @@ _PATH_LENGTH = 1024
 
 
 def scrubbed(lineage: Lineage) -> tuple[Lineage, bool]:
-    """And whether a text was cut. Its findings were redacted when they were made."""
+    """The redacted lineage, and whether a text was cut. Findings were redacted when they were made."""
     counts = {source: Counter(found) for source, found in lineage.redactions.items()}
     was_cut = False
 

@@ -71,7 +71,7 @@ def _judge(
             break
         hits = [hit for rule, check in checks for hit in guarded(rule, check, command, places)]
         hits = [hit for hit in hits if wanted(hit, command)]
-        # What is graver says that it cannot be undone, too.
+        # A graver finding already says that the command cannot be undone.
         is_grave = any(hit.rule.id in _GRAVE for hit in hits)
         yield from (hit for hit in hits if not (is_grave and hit.rule is non_compensable.RULE))
     if gap:

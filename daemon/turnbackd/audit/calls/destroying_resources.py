@@ -82,7 +82,7 @@ _NOUNS_THEN_VERB = names(
 )
 _DESTROYING_VERB = re.compile(r"(?:\w+:)?(?:delete|destroy|terminate|purge)(?:-[\w-]+)?")
 _LOCAL_NOUNS = names("config configurations components auth help list describe show logs")
-# A controller makes these again.
+# Kubernetes recreates these by itself.
 _REPLACEABLE = re.compile(r"(?:po|pods?|jobs?)(?:/.*)?")
 
 

@@ -36,7 +36,7 @@ WRITE = ExampleRule(
 def check(command: Command, places: Places) -> Iterator[Hit]:
     for verb, path, _ in command.effects:
         if verb == "read":
-            # A copy shows the model nothing.
+            # Copying a file does not show its content to the model.
             shows = command.program not in ("cp", "install", "rsync", "tar", "zip")
             yield from check_read(path, places) if shows else ()
         elif (command.program != "mkdir" and places.zone(path) is not Zone.INSIDE) or "/.git/" in path:

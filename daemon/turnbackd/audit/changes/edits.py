@@ -44,7 +44,7 @@ class Edit:
 
     @property
     def content(self) -> str:
-        """Tells one outcome from another, for a fingerprint."""
+        """Differs whenever the edit's result does. It goes into a finding's fingerprint."""
         return repr(self.after)
 
 

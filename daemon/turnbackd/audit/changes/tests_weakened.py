@@ -124,7 +124,7 @@ def check(changes: Mapping[Edit, Tallies]) -> Iterator[Hit]:
         # A new test may well need a condition.
         conditional = max(new.conditional_skips - old.conditional_skips - gained.total(), 0)
         skipped = (new.skips - old.skips + conditional) * more_skips
-        # A test that moved took its assertions along, and one that was removed says enough.
+        # A moved test took its assertions along, and a removed test is already reported.
         unasserted = old.assertions - new.assertions if left.total() == len(lost) and removed <= 0 else 0
         parts = {
             f"removes {counted(removed, 'test')} ({listed(lost, 3)})": removed > 0,

@@ -12,7 +12,7 @@ from turnback.protocol.pack import ENVELOPE_FILE, PACK_FILES
 from turnbackd.storage.disk import Disk, trying_to
 from turnbackd.watching.coverage import PACKS_FOLDER, TEMPORARY_PREFIX
 
-_placing = threading.Lock()
+_write_lock = threading.Lock()
 
 
 def prepare_packs_folder(root: str, disk: Disk) -> None:
@@ -20,15 +20,15 @@ def prepare_packs_folder(root: str, disk: Disk) -> None:
     # A cloned repository must not choose where we write.
     if folder.resolve() != folder:
         raise TurnbackError(ErrorKind.REFUSED, f"{folder} is behind a symlink", "name a folder with `--out`")
-    with _placing, trying_to(f"make {folder}"):
+    with _write_lock, trying_to(f"make {folder}"):
         folder.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(folder / ".gitignore"):
             disk.create(folder / ".gitignore", [b"*\n"], 0o644)
 
 
-def place(files: Mapping[str, bytes], folder: Path, disk: Disk) -> None:
+def write_pack(files: Mapping[str, bytes], folder: Path, disk: Disk) -> None:
     staged, former = (folder.with_name(TEMPORARY_PREFIX + secrets.token_hex(8)) for _ in range(2))
-    with _placing, trying_to(f"write the pack {folder}"):
+    with _write_lock, trying_to(f"write the pack {folder}"):
         is_taken = _holds_a_pack(folder)
         folder.parent.mkdir(parents=True, exist_ok=True)
         try:
