@@ -97,10 +97,11 @@ class Connection:
         )
 
 
-def connect(locations: Locations) -> socket.socket | None:
+def connect(locations: Locations, timeout: float | None = None) -> socket.socket | None:
     """A connection to the daemon, or None if none is listening."""
     path = os.path.realpath(locations.socket)
     connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(timeout)
     try:
         # A link into /tmp can outlive its target, and anyone may then take the name.
         if os.stat(path).st_uid != os.getuid():

@@ -25,9 +25,8 @@ def retire_older_daemon(locations: Locations) -> None:
     """
     futile_file = locations.state_dir / "upgrade.futile"
     with suppress(TurnbackError, OSError):
-        if (connected := connect(locations)) is None:
+        if (connected := connect(locations, _PATIENCE_S)) is None:
             return
-        connected.settimeout(_PATIENCE_S)
         with Connection(locations, connected) as client:
             running = api.ask(client, api.HELLO).version
             attempt = f"{running} {VERSION}"

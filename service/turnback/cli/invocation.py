@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from turnback import api
 from turnback.cli.errors import usage_error
+from turnback.cli.silence import WatchfulClient
 from turnback.client import Client, Message
 from turnback.display.terminal import Progress, Text, out, print_json, warn
 from turnback.display.words import byte_size, plural
@@ -47,7 +48,7 @@ class Invocation:
     def client(self) -> Client:
         """Starts the daemon if need be."""
         if self._client is None:
-            self._client = Client(on_notification=self._show_progress)
+            self._client = WatchfulClient(self._show_progress)
         return self._client
 
     def call(self, method: api.Method[R], /, **params: Any) -> R:
