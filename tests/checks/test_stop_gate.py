@@ -7,8 +7,8 @@ from tests.support.clients import CLIENTS
 from tests.support.hooked import HookedAgent, hooked_client
 from tests.support.model import Say
 from tests.support.packs import exported
-from turnbackd.checks.claims import claims_in
-from turnbackd.checks.retry import RetryPolicy, Try
+from turnbackd.checks.retry import Attempt, RetryPolicy
+from turnbackd.checks.statements import said_to_pass
 
 UNIT = {"command": "grep -q good a.py || { echo it broke; exit 1; }", "files": ["*.py"]}
 
@@ -147,7 +147,9 @@ def test_the_plain_methods_have_the_gate_too(sandbox, can_send_back):
 
 @pytest.mark.parametrize("policy", [RetryPolicy(0, False), RetryPolicy(1, False), RetryPolicy(3, True)])
 def test_no_run_of_tries_gets_more_retries_than_the_bound(policy):
-    for tries in itertools.product([Try(True, "a"), *(Try(False, inputs) for inputs in "abcd")], repeat=5):
+    for tries in itertools.product(
+        [Attempt(True, "a"), *(Attempt(False, inputs) for inputs in "abcd")], repeat=5
+    ):
         steps = [policy.after(tries[: count + 1]) for count in range(5)]
         assert steps.count("retry") <= policy.max_retries
         assert [step == "accept" for step in steps] == [each.passed for each in tries]
@@ -175,7 +177,7 @@ def test_no_run_of_tries_gets_more_retries_than_the_bound(policy):
     ],
 )
 def test_claims(message, kinds):
-    assert claims_in(message) == kinds.split()
+    assert said_to_pass(message) == kinds.split()
 
 
 @pytest.mark.full

@@ -174,10 +174,10 @@ def test_a_pinned_turn_keeps_the_turn_that_it_shares_a_change_with(rig):
 
 
 def test_decisions_trust_and_the_latest_results_survive(rig):
-    turn, ledger, book = rig.turn({"a": "1"}), rig.workspace.ledger, rig.workspace.findings
+    turn, ledger, findings = rig.turn({"a": "1"}), rig.workspace.ledger, rig.workspace.findings
     common = {"id": "", "fingerprint": "f", "rule": "r", "severity": "high", "message": "m", "advice": ""}
-    decided, _ = book.add([Finding(**common, key=key, action="record", turn=turn) for key in "ab"])
-    book.decide([decided.finding.id], "reject", "it is a fixture", None)
+    decided, _ = findings.add([Finding(**common, key=key, action="record", turn=turn) for key in "ab"])
+    findings.decide([decided.finding.id], "reject", "it is a fixture", None)
     for version in ("old", "new"):
         rig.workspace.checks.trust(Trusted(manifest=version))
         output = ledger.objects.put(version.encode())

@@ -22,7 +22,7 @@ FLAGGED = Rule(
 )
 
 
-class Subject(NamedTuple):
+class FindingTurn(NamedTuple):
     """The turn that a finding belongs to."""
 
     turn: TurnId | None
@@ -30,7 +30,7 @@ class Subject(NamedTuple):
     session: str | None = None
 
 
-class Found(NamedTuple):
+class RecordedFinding(NamedTuple):
     """A finding as it stands now."""
 
     finding: Finding
@@ -71,7 +71,9 @@ def path_key(hit: Hit, turn: TurnId | None) -> str:
     return digest(hit.rule.id, turn, hit.path, None if hit.path else hit.message.split()[:1])
 
 
-def make_finding(hit: Hit, key: str, subject: Subject, action: Action = "record", **fields: Any) -> Finding:
+def make_finding(
+    hit: Hit, key: str, subject: FindingTurn, action: Action = "record", **fields: Any
+) -> Finding:
     """It has no id yet."""
     return Finding(
         id="",

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from turnback.protocol import VERSION
 from turnback.protocol.base import readable
 from turnbackd.audit.catalogue import RULES
-from turnbackd.audit.findings import Found
+from turnbackd.audit.findings import RecordedFinding
 
 _SARIF_LEVELS = {"info": "note", "low": "note", "medium": "warning", "high": "error", "critical": "error"}
 _LOG_SEVERITIES = {
@@ -22,7 +22,7 @@ _LOG_SEVERITIES = {
 _LOG_KINDS = {"write": "fs-write", "delete": "fs-delete", "http": "http"}
 
 
-def sarif(root: str, findings: Sequence[Found]) -> dict[str, Any]:
+def sarif(root: str, findings: Sequence[RecordedFinding]) -> dict[str, Any]:
     described = [
         {
             "id": rule_id,
@@ -40,7 +40,7 @@ def sarif(root: str, findings: Sequence[Found]) -> dict[str, Any]:
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
 
 
-def _sarif_result(found: Found) -> dict[str, Any]:
+def _sarif_result(found: RecordedFinding) -> dict[str, Any]:
     finding, _, decided = found
     path = finding.path or "."
     # Code scanning services refuse a result with no location, so one about a command is put at the root.
@@ -68,7 +68,9 @@ def _sarif_result(found: Found) -> dict[str, Any]:
     return result
 
 
-def log_lines(findings: Iterable[Found], failed: Callable[[Found], bool | None]) -> list[dict[str, Any]]:
+def log_lines(
+    findings: Iterable[RecordedFinding], failed: Callable[[RecordedFinding], bool | None]
+) -> list[dict[str, Any]]:
     """One line for each call, and one for each path of a turn that changed with no call naming it."""
     lines: dict[object, dict[str, Any]] = {}
     for found in findings:

@@ -9,7 +9,7 @@ from typing import Any
 
 from turnback.protocol.audit import SEVERITIES, Severity
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit.findings import Found
+from turnbackd.audit.findings import RecordedFinding
 from turnbackd.audit.records import Decided, Finding, GitControlsSeen
 from turnbackd.storage import codec
 
@@ -60,17 +60,17 @@ class Findings:
     def revision(self) -> int:
         return int(self._database.execute("SELECT coalesce(max(revision), 0) FROM findings").fetchone()[0])
 
-    def matching(self, wanted: Filter, after: int = 0) -> Iterator[Found]:
+    def matching(self, wanted: Filter, after: int = 0) -> Iterator[RecordedFinding]:
         """`after` is the number in a finding's id."""
         where, values = wanted.as_sql()
         return self._found(f"{where} AND number > ?", *values, after)
 
-    def newest_matching(self, wanted: Filter, before: int = 0) -> Iterator[Found]:
+    def newest_matching(self, wanted: Filter, before: int = 0) -> Iterator[RecordedFinding]:
         """The newest first. With `before` 0, from the very latest."""
         where, values = wanted.as_sql()
         return self._found(f"{where} AND number < ?", *values, before or 2**62, order="DESC")
 
-    def of_turns(self, turns: Iterable[int]) -> list[Found]:
+    def of_turns(self, turns: Iterable[int]) -> list[RecordedFinding]:
         return list(self.matching(Filter(turns=list(turns))))
 
     def count_standing(self, wanted: Filter) -> int:
@@ -88,7 +88,7 @@ class Findings:
         count, rank = self._database.execute(query, (turn,)).fetchone()
         return count, SEVERITIES[rank] if count else None
 
-    def named(self, name: str) -> Found:
+    def named(self, name: str) -> RecordedFinding:
         number = _ID.fullmatch(name.strip())
         for found in self._found("number = ? AND NOT withdrawn", int(number[1])) if number else ():
             return found
@@ -96,14 +96,14 @@ class Findings:
             ErrorKind.NOT_FOUND, f"there is no finding {name[:40]!r}", "`turnback audit` lists them"
         )
 
-    def with_key(self, key: str) -> tuple[Found, bool] | None:
+    def with_key(self, key: str) -> tuple[RecordedFinding, bool] | None:
         """The finding with this key, and whether it has been withdrawn."""
         for withdrawn in (False, True):
             for found in self._found("key = ? AND withdrawn = ?", key, withdrawn):
                 return found, withdrawn
         return None
 
-    def failed(self, found: Found) -> bool | None:
+    def failed(self, found: RecordedFinding) -> bool | None:
         """Whether the finding's call or wrapped command failed. None while that is still open."""
         call = found.finding.found_in
         query = """SELECT outcome IS NULL, outcome IN ('failed', 'denied') FROM calls WHERE seq = :seq
@@ -126,12 +126,12 @@ class Findings:
         row = self._database.execute("SELECT record FROM git_controls").fetchone()
         return _decode_controls(row[0]) if row else None
 
-    def _found(self, where: str, *values: object, order: str = "ASC") -> Iterator[Found]:
+    def _found(self, where: str, *values: object, order: str = "ASC") -> Iterator[RecordedFinding]:
         rows = self._database.execute(
             f"SELECT record, at, decided FROM findings WHERE {where} ORDER BY number {order}", values
         )
         for record, at, decided in rows:
-            yield Found(_decode_finding(record), at, decided and _decode_decided(decided))
+            yield RecordedFinding(_decode_finding(record), at, decided and _decode_decided(decided))
 
 
 def _as_json(values: Iterable[object]) -> str:

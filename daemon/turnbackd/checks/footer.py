@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 
 from turnback.protocol.base import TurnId
 from turnbackd.audit.findings import clean
-from turnbackd.checks.status import Assessed
+from turnbackd.checks.status import AssessedCheck
 
 _NAMED_FILES = 5
 _QUOTED_FAILURES = 3
 
 
-def footer(turn: TurnId, files: Sequence[str], checks: Sequence[Assessed], remarks: Sequence[str]) -> str:
+def footer(
+    turn: TurnId, files: Sequence[str], checks: Sequence[AssessedCheck], remarks: Sequence[str]
+) -> str:
     names = ", ".join(map(_shown, files[:_NAMED_FILES]))
     more = f" and {len(files) - _NAMED_FILES:,} more" if len(files) > _NAMED_FILES else ""
     count = f"{len(files):,} file{'' if len(files) == 1 else 's'}"
@@ -22,7 +24,7 @@ def footer(turn: TurnId, files: Sequence[str], checks: Sequence[Assessed], remar
     return "\n".join([*lines, *remarks])
 
 
-def repair_prompt(unmet: Sequence[Assessed], output_of: Callable[[Assessed], str]) -> str:
+def repair_prompt(unmet: Sequence[AssessedCheck], output_of: Callable[[AssessedCheck], str]) -> str:
     """Describes failed checks to an agent, at its stop or in the next round of a task."""
     parts = ["Turnback ran this project's checks, and your work is not verified yet."]
     for number, each in enumerate(unmet):
@@ -39,7 +41,7 @@ def repair_prompt(unmet: Sequence[Assessed], output_of: Callable[[Assessed], str
     return "\n\n".join(parts)
 
 
-def _standing(assessed: Assessed) -> str:
+def _standing(assessed: AssessedCheck) -> str:
     run = assessed.run.record if assessed.run else None
     if run is None:
         return "missing (it has never run)"

@@ -35,7 +35,7 @@ def changed_inputs(nets: Sequence[NetChange]) -> list[str]:
     return [net.path for net in in_project if is_source(net.before) or is_source(net.after)]
 
 
-class Inputs:
+class InputDigests:
     """Belongs to the worker, which must have flushed its ledger before it asks."""
 
     def __init__(self, capture: Capture) -> None:

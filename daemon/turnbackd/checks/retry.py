@@ -8,7 +8,7 @@ from turnbackd.settings.model import Verification
 Step = Literal["accept", "retry", "max_iterations_reached", "no_progress"]
 
 
-class Try(NamedTuple):
+class Attempt(NamedTuple):
     passed: bool
     # A digest of what the agent left behind.
     inputs: str
@@ -24,7 +24,7 @@ class RetryPolicy(NamedTuple):
             return cls(max(settings.max_holds, settings.max_repairs), stops_without_progress=True)
         return cls(settings.max_repairs, stops_without_progress=False)
 
-    def after(self, tries: Sequence[Try]) -> Step:
+    def after(self, tries: Sequence[Attempt]) -> Step:
         """`tries` come oldest first. Going back to files that have failed before is no progress either."""
         *earlier, latest = tries
         if latest.passed:

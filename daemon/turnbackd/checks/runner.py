@@ -22,7 +22,7 @@ _GRACE_S = 1.0
 _READ_BYTES = 64 * 1024
 
 
-class Ending(NamedTuple):
+class CommandResult(NamedTuple):
     # None if it was ended by us.
     exit_code: int | None
     cancelled: bool
@@ -40,7 +40,7 @@ def run_command(
     mark: str | None = None,
     stdin: int | None = None,
     on_start: Callable[[int], None] = lambda pid: None,
-) -> Ending:
+) -> CommandResult:
     """Text is for the shell. A caller that gives a `mark` must itself call `end_marked` after a crash."""
     is_tracked = mark is not None
     started, mark = time.monotonic(), mark or secrets.token_hex(8)
@@ -80,7 +80,7 @@ def run_command(
         drained_by = time.monotonic() + _GRACE_S
         while _pass_on(selector, 0, on_output) and time.monotonic() < drained_by:
             pass
-    return Ending(exit_code, cancelled, round((time.monotonic() - started) * 1000))
+    return CommandResult(exit_code, cancelled, round((time.monotonic() - started) * 1000))
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import Logged
 
 
-class Assessed(NamedTuple):
+class AssessedCheck(NamedTuple):
     check: Check
     state: CheckState
     # The digest of its files now.
@@ -52,12 +52,12 @@ class Assessed(NamedTuple):
         return status
 
 
-def assess(check: Check, inputs: str, log: CheckLog, *, is_trusted: bool) -> Assessed:
+def assess(check: Check, inputs: str, log: CheckLog, *, is_trusted: bool) -> AssessedCheck:
     """No result holds under a manifest that is not trusted: the check that fails may have been dropped."""
     if is_trusted and (run := log.latest_on(check.id, check.definition, inputs)):
-        return Assessed(check, "passed" if run.record.passed else "failed", inputs, run)
+        return AssessedCheck(check, "passed" if run.record.passed else "failed", inputs, run)
     run = log.latest(check.id)
-    return Assessed(check, "stale" if run else "missing", inputs, run)
+    return AssessedCheck(check, "stale" if run else "missing", inputs, run)
 
 
 def worst_state(states: Collection[CheckState]) -> VerificationStatus:

@@ -38,7 +38,7 @@ def toolchain_variables(environment: Mapping[str, str]) -> tuple[dict[str, str],
     return {name: value for name, value in wanted.items() if name not in refused}, refused
 
 
-class Approval(NamedTuple):
+class ManifestTrust(NamedTuple):
     """The manifest as it is on disk now, and how it stands with the user."""
 
     state: ManifestState
@@ -49,7 +49,7 @@ class Approval(NamedTuple):
     refusal: TurnbackError | None = None
 
     @classmethod
-    def of(cls, root: str, trusted: Trusted) -> "Approval":
+    def of(cls, root: str, trusted: Trusted) -> "ManifestTrust":
         try:
             manifest = read_manifest(root)
         except TurnbackError as error:

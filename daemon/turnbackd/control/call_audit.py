@@ -10,7 +10,7 @@ from turnback.protocol.audit import Action, Advice, FindingInfo
 from turnbackd.agents.events import CallBegin, CallEnd
 from turnbackd.audit.calls import output
 from turnbackd.audit.calls.verdict import Call, Verdict, judge_call
-from turnbackd.audit.findings import Found, Subject, clean, digest, make_finding, path_key
+from turnbackd.audit.findings import FindingTurn, RecordedFinding, clean, digest, make_finding, path_key
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.checks.guard import manifest_writes
@@ -116,9 +116,9 @@ def record_run(workspace: WorkspaceWriter, run_id: str, verdict: Verdict) -> Non
 
 def _record(
     workspace: WorkspaceWriter, turn: OpenTurn, call: FoundIn, hits: Sequence[tuple[Hit, Action]]
-) -> list[Found]:
+) -> list[RecordedFinding]:
     began = turn.began
-    subject = Subject(began.turn, began.agent, began.session)
+    subject = FindingTurn(began.turn, began.agent, began.session)
     call = replace(call, command=call.command and clean(call.command, COMMAND_LENGTH))
     findings = []
     for hit, action in hits:

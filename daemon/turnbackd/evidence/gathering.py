@@ -12,7 +12,7 @@ from turnbackd.audit.queries import Findings
 from turnbackd.audit.unverified import UNVERIFIED
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import Check
-from turnbackd.checks.status import Assessed
+from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.evidence.file_changes import file_changes
 from turnbackd.evidence.lineage import CheckOutcome, JournalRange, Lineage, audit_verdict
@@ -98,11 +98,11 @@ def gather(
 
 
 def _outcomes(
-    relevant: Sequence[Assessed], history: History, own: Sequence[PastChange], surveyed_at: int
+    relevant: Sequence[AssessedCheck], history: History, own: Sequence[PastChange], surveyed_at: int
 ) -> list[CheckOutcome]:
-    """A result speaks for a lineage only if its files are still as the lineage left them."""
+    """A check's result counts for a lineage only if its files are still as the lineage left them."""
     moved: list[str] = []
-    # Of a turn that outlived the history after it, nobody can say that.
+    # That cannot be known of a turn whose later history has expired.
     is_known = own[-1].seq >= history.whole_after()
     if any(each.is_fresh for each in relevant):
         own_paths = {past.change.path for past in own}

@@ -19,7 +19,7 @@ from turnback.protocol.evidence import (
     Worktree,
 )
 from turnback.protocol.tasks import Routing
-from turnbackd.audit.findings import Found
+from turnbackd.audit.findings import RecordedFinding
 from turnbackd.checks.status import worst_state
 
 FileStatus = Literal["added", "modified", "deleted", "renamed"]
@@ -78,7 +78,7 @@ class Lineage:
     files: list[FileChange] = field(default_factory=list)
     # Only the relevant ones.
     checks: list[CheckOutcome] = field(default_factory=list)
-    findings: list[Found] = field(default_factory=list)
+    findings: list[RecordedFinding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     # What Turnback did not, or could not, see.
@@ -99,10 +99,10 @@ def lineage_id(began_at: str, *identity: object) -> str:
     return f"lineage_{datetime.fromisoformat(began_at):%Y%m%d_%H%M%S}_{digest}"
 
 
-def is_standing(found: Found) -> bool:
+def is_standing(found: RecordedFinding) -> bool:
     return not (found.decided and found.decided.decision == "reject")
 
 
-def audit_verdict(findings: Collection[Found]) -> AuditVerdict:
+def audit_verdict(findings: Collection[RecordedFinding]) -> AuditVerdict:
     severities = {found.finding.severity for found in findings if is_standing(found)}
     return "fail" if severities & {"high", "critical"} else "warn" if "medium" in severities else "pass"

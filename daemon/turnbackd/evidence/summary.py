@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import asdict
 
 from turnback.protocol.evidence import LineageSummary, SelectedAgent, TaskCounts, VerificationSummary
-from turnbackd.audit.findings import Found, clean
+from turnbackd.audit.findings import RecordedFinding, clean
 from turnbackd.evidence.documents import (
     BySeverity,
     PackedCheck,
@@ -94,7 +94,7 @@ def verifications_of(lineage: Lineage) -> Verifications:
     )
 
 
-def described(found: Found) -> str:
+def described(found: RecordedFinding) -> str:
     finding = found.finding
     where = f"{finding.path}: " if finding.path and finding.path not in finding.message else ""
     return clean(f"{where}{finding.message}{' (denied)' if finding.action == 'deny' else ''}", TEXT_LENGTH)

@@ -53,7 +53,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
         journal=JournalRange(head.seq, *head),
         unseen=["its changes are not listed: they were discarded, or have expired"] if task.turns else [],
     )
-    # The task's word that it passed holds only while the record still bears it out.
+    # A task counts as passed only while the recorded results of its checks still agree.
     if info.final_status != "accepted" or lineage.final_status == "accepted":
         lineage.final_status, lineage.stop_reason = info.final_status, info.stop_reason
         lineage.next_action = info.next_action.replace(info.root, "WORKTREE") or lineage.next_action
@@ -75,7 +75,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
 
 
 def _work_of(tasks: Tasks, origin: Worker, task: Task, with_files: bool) -> Lineage | None:
-    """Of a worktree that is gone, the turn that applied it is what is left."""
+    """Once a task's worktree is gone, its files are read from the turn that applied it."""
     info, worktree = task.info, task.info.worktree
     try:
         worker, names = tasks.workers_of(origin, info).site, None if worktree else task.turns

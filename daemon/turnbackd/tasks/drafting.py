@@ -9,7 +9,7 @@ from datetime import datetime
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import ApprovedFinding, TaskInfo, TaskRunParams, TaskWorktree
-from turnbackd.audit.findings import Found
+from turnbackd.audit.findings import RecordedFinding
 from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.checks.globs import Globs
@@ -117,7 +117,7 @@ def _fixed(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
             )
 
 
-def _with_reason(found: Found) -> str:
+def _with_reason(found: RecordedFinding) -> str:
     line = f"line {found.finding.line}: " if found.finding.line else ""
     reason = f" ({found.decided.reason})" if found.decided and found.decided.reason else ""
     return f"{line}{found.finding.message}{reason}"

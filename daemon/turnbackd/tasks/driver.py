@@ -15,7 +15,7 @@ from turnback.protocol.evidence import RoundRole, StopReason
 from turnback.protocol.tasks import RoundStatus, TaskInfo, TaskRound
 from turnbackd.audit.findings import clean, digest
 from turnbackd.checks.footer import repair_prompt
-from turnbackd.checks.status import Assessed, worst_state
+from turnbackd.checks.status import AssessedCheck, worst_state
 from turnbackd.history.tasks import Task
 from turnbackd.tasks import loop, reporting, wording
 from turnbackd.tasks.agents import Agent
@@ -123,10 +123,10 @@ class Driver:
 
     def _judge(
         self, workers: Workers, role: RoundRole, status: RoundStatus
-    ) -> tuple[loop.Outcome, Review, list[Assessed]]:
+    ) -> tuple[loop.Outcome, Review, list[AssessedCheck]]:
         seen = review(workers, self.task.info)
         outcome = loop.Outcome(role, status, seen.why_blocked, seen.work.is_real)
-        checks: list[Assessed] = []
+        checks: list[AssessedCheck] = []
         if loop.needs_checks(outcome):
             # So that a task which is stopped during its checks still lists its files.
             self._save(reporting.reviewed(self.task.info, seen, checks, outcome.verification))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turnback.protocol.evidence import FinalStatus, RoundRole, StopReason, VerificationStatus
 from turnback.protocol.tasks import RoundStatus
-from turnbackd.checks.retry import RetryPolicy, Try
+from turnbackd.checks.retry import Attempt, RetryPolicy
 
 
 class Outcome(NamedTuple):
@@ -52,7 +52,7 @@ def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
         return End("failed", "no_changes")
     if latest.verification == "absent":
         return End("blocked", "user_confirmation_required")
-    tries = [Try(outcome.verification == "passed", outcome.state) for outcome in outcomes]
+    tries = [Attempt(outcome.verification == "passed", outcome.state) for outcome in outcomes]
     # A round that passed, and was followed by a clean-up, has used up an iteration too.
     retries = max_iterations - 1 - sum(each.passed for each in tries)
     match RetryPolicy(retries, stops_without_progress=True).after(tries):

@@ -9,7 +9,7 @@ from turnback.protocol.evidence import StopReason, VerificationStatus
 from turnback.protocol.tasks import RoundStatus, TaskInfo
 from turnbackd.audit.findings import clean
 from turnbackd.checks.globs import Globs
-from turnbackd.checks.status import Assessed
+from turnbackd.checks.status import AssessedCheck
 from turnbackd.history.tasks import Task
 from turnbackd.tasks import wording
 from turnbackd.tasks.loop import End
@@ -27,7 +27,7 @@ def with_latest_round(info: TaskInfo, **fields: Any) -> TaskInfo:
 
 
 def reviewed(
-    info: TaskInfo, seen: Review, checks: Sequence[Assessed], verification: VerificationStatus
+    info: TaskInfo, seen: Review, checks: Sequence[AssessedCheck], verification: VerificationStatus
 ) -> TaskInfo:
     blocking = [found.finding for found in seen.blockers]
     notable = [found.finding for found in seen.standing if found.finding.severity not in ("info", "low")]

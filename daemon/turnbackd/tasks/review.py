@@ -12,7 +12,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import StopReason
 from turnback.protocol.tasks import ApprovedFinding, TaskInfo
 from turnbackd.audit.changes.edits import text_of
-from turnbackd.audit.findings import Found, Subject, digest, make_finding
+from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.own_rules import PathGlobs
 from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.rule import Hit
@@ -21,7 +21,7 @@ from turnbackd.audit.task_rules import FORBIDDEN, OUT_OF_SCOPE
 from turnbackd.audit.unverified import UNVERIFIED
 from turnbackd.checks.globs import Globs
 from turnbackd.checks.manifest import Check
-from turnbackd.checks.status import Assessed
+from turnbackd.checks.status import AssessedCheck
 from turnbackd.history.net import NetChange
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.turn_ids import turn_id, turn_number
@@ -48,7 +48,7 @@ class Workers(NamedTuple):
 class Review(NamedTuple):
     work: Work
     # The gravest first.
-    findings: list[Found]
+    findings: list[RecordedFinding]
     # The approvals that no longer hold.
     lapsed: list[str]
     is_trusted: bool
@@ -64,7 +64,7 @@ class Review(NamedTuple):
         return "user_confirmation_required" if self.lapsed else None
 
     @property
-    def blockers(self) -> list[Found]:
+    def blockers(self) -> list[RecordedFinding]:
         """A denied call did no harm, and the stop gate's word on the checks is out of date."""
         return [
             found
@@ -75,7 +75,7 @@ class Review(NamedTuple):
         ]
 
     @property
-    def standing(self) -> list[Found]:
+    def standing(self) -> list[RecordedFinding]:
         return [
             found for found in self.findings if not (found.decided and found.decided.decision == "reject")
         ]
@@ -136,17 +136,17 @@ def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], lis
     return history.changes_since(0), []
 
 
-def findings_of(task: TaskInfo, site: WorkspaceView) -> list[Found]:
+def findings_of(task: TaskInfo, site: WorkspaceView) -> list[RecordedFinding]:
     with site.reading_index() as database:
         found = Findings(database).matching(Filter(turns=None if task.worktree else _turn_numbers(task)))
         return sorted(found, key=lambda each: -SEVERITIES.index(each.finding.severity))
 
 
-def relevant_checks(worker: Worker, work: Work) -> list[Assessed]:
+def relevant_checks(worker: Worker, work: Work) -> list[AssessedCheck]:
     return _relevant(survey(worker), work)
 
 
-def verify(worker: Worker, work: Work, caller: Caller) -> list[Assessed]:
+def verify(worker: Worker, work: Work, caller: Caller) -> list[AssessedCheck]:
     """Runs the relevant checks, and once more any that what one wrote has made stale.
 
     Fresh ones run too: the agent may have had them pass with a script that it has since put back.
@@ -179,7 +179,7 @@ def outcomes(task: TaskInfo, seen: Review, site: WorkspaceView) -> list[Approved
     return judged
 
 
-def _relevant(found: Survey, work: Work) -> list[Assessed]:
+def _relevant(found: Survey, work: Work) -> list[AssessedCheck]:
     paths = [net.path for net in work.files]
     return [each for each in found.checks if any(map(each.check.globs.match, paths))]
 
@@ -198,7 +198,9 @@ def _record(site: WorkspaceWriter, task: TaskInfo, work: Work, hits: list[Hit]) 
     findings = []
     for hit in hits:
         turns = [turn for turn in owners.get(hit.path or "", ()) if task.worktree or turn in own] or own
-        subject = Subject(turn_id(turns[-1]) if turns else None, task.agent_routing.selected_agent, task.id)
+        subject = FindingTurn(
+            turn_id(turns[-1]) if turns else None, task.agent_routing.selected_agent, task.id
+        )
         findings.append(make_finding(hit, digest(hit.rule.id, task.id, hit.path), subject))
     earlier = Filter(rules=(FORBIDDEN.id, OUT_OF_SCOPE.id), turns=None if task.worktree else own)
     site.findings.settle(findings, lambda known: known.matching(earlier))

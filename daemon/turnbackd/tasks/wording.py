@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from turnback.protocol.base import readable
 from turnback.protocol.evidence import RoundRole
 from turnback.protocol.tasks import TaskInfo
-from turnbackd.audit.findings import Found
+from turnbackd.audit.findings import RecordedFinding
 
 # One argument of a command holds 128 KiB at most, and a goal may take 80 of them.
 _LONGEST_PROMPT_BYTES = 120_000
@@ -51,7 +51,7 @@ def artefacts(paths: Sequence[str]) -> str:
     return f"The task is done, and its checks pass. Delete those of these that it does not need:\n{names}"
 
 
-def next_action(task: TaskInfo, blockers: Sequence[Found], lapsed: Sequence[str]) -> str:
+def next_action(task: TaskInfo, blockers: Sequence[RecordedFinding], lapsed: Sequence[str]) -> str:
     take = f"`turnback task apply {task.id}`"
     if task.stop_reason == "success":
         return f"Review it, then {take}." if task.worktree else "Review the change, and commit it."
@@ -66,6 +66,6 @@ def next_action(task: TaskInfo, blockers: Sequence[Found], lapsed: Sequence[str]
     return f"No check covers this change, so review it yourself{f', then {take}' if task.worktree else ''}."
 
 
-def reject_command(task: TaskInfo, blockers: Sequence[Found]) -> str:
+def reject_command(task: TaskInfo, blockers: Sequence[RecordedFinding]) -> str:
     where = f" -C {shlex.quote(task.root)}" if task.worktree else ""
     return f"turnback{where} decide reject {' '.join(found.finding.id for found in blockers[:_LISTED])}"

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 from turnbackd.audit import git_controls
 from turnbackd.audit.audit_log import AuditLog
-from turnbackd.audit.book import Book
 from turnbackd.audit.changes.edits import Edit
 from turnbackd.audit.changes.turn_changes import Examined
-from turnbackd.audit.findings import Found, Subject, digest, make_finding
+from turnbackd.audit.finding_writer import FindingWriter
+from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.formats import log_lines
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.queries import Findings
@@ -26,7 +26,7 @@ from turnbackd.watching.records import Change
 from turnbackd.workspace.shared import Shared
 
 # Runs a job on the workspace's worker, and waits for it.
-OnWorker = Callable[[Callable[[Book], object]], object]
+OnWorker = Callable[[Callable[[FindingWriter], object]], object]
 
 
 class Auditing:
@@ -48,7 +48,7 @@ class Auditing:
             self._recorded_controls = Findings(database).git_controls()
             self._quiet_turn = History(database).last_number()
         self._controls = self._recorded_controls.files if self._recorded_controls else self._read_controls()
-        self._unlogged: list[Found] = []
+        self._unlogged: list[RecordedFinding] = []
         self._logging = threading.Lock()
         ledger.listeners.append(self._hear)
 
@@ -89,7 +89,7 @@ class Auditing:
         if self._policy.settings.log_path:
             with self._logging:
                 self._unlogged += [
-                    Found(record, at)
+                    RecordedFinding(record, at)
                     for seq, at, record in records
                     if isinstance(record, Finding) and record.id == f"F{seq}"
                 ]
@@ -128,7 +128,9 @@ class Auditing:
             turn = next(iter(open_turns), None) or next(history.turns(since=self._quiet_turn + 1), None)
             quiet_turn = min((turn.number - 1 for turn in open_turns), default=history.last_number())
         if controls != (self._recorded_controls.files if self._recorded_controls else {}):
-            subject = Subject(turn.id, turn.began.agent, turn.began.session) if turn else Subject(None)
+            subject = (
+                FindingTurn(turn.id, turn.began.agent, turn.began.session) if turn else FindingTurn(None)
+            )
             hits = (
                 [hit for hit in git_controls.check(self._controls, controls) if policy.wants(hit)]
                 if controls

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.tables import CheckLog
-from turnbackd.checks.trust import Approval
+from turnbackd.checks.trust import ManifestTrust
 from turnbackd.git.repository import Repository
 from turnbackd.history.activity import OpenWork
 from turnbackd.history.queries import History
@@ -69,9 +69,9 @@ class WorkspaceView:
             except TurnbackError as error:
                 log.warning("line counts were not kept: %s", error)
 
-    def approval(self) -> Approval:
+    def approval(self) -> ManifestTrust:
         """The project's checks, and whether the user has trusted them."""
-        return self.origin.approval() if self.origin else Approval.of(self.root, self.trusted)
+        return self.origin.approval() if self.origin else ManifestTrust.of(self.root, self.trusted)
 
     def locate(self, paths: Sequence[str], *, follow: bool = False) -> list[str]:
         """Paths as the journal names them. With `follow`, a symlink also names the file that it leads to."""

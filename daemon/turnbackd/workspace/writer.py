@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from turnbackd.audit.book import Book
+from turnbackd.audit.finding_writer import FindingWriter
 from turnbackd.audit.tables import AUDIT_TABLES
 from turnbackd.checks.tables import CHECK_TABLES, CheckLog
 from turnbackd.history.activity import OpenTurn
@@ -72,7 +72,7 @@ class WorkspaceWriter(WorkspaceView):
         self.sessions = Sessions(self.recorder, self.runs)
         self.undoing = Undoing(self.recorder, self.sessions)
         self.checks = CheckResults(self.recorder)
-        self.findings = Book(self.ledger)
+        self.findings = FindingWriter(self.ledger)
         self._cache_file = directory / CACHE_NAME
         self._cached_seq = 0
 

@@ -67,7 +67,7 @@ class TurnBeginResult(Result, kw_only=True):
 class TurnEndParams(SessionParams, kw_only=True):
     label: str | None = None
     interrupted: bool = False
-    # The agent's last words. Its claims are held against the record; it is never stored.
+    # The agent's last words. What they say of the checks is compared with the record. Never stored.
     last_message: str = ""
     # True if the caller will give `send_back` to the agent, and call this again when that has stopped.
     can_send_back: bool = False

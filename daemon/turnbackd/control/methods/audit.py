@@ -18,7 +18,7 @@ from turnback.protocol.audit import (
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.calls.verdict import Call, judge_call
 from turnbackd.audit.catalogue import RULES
-from turnbackd.audit.findings import FLAGGED, Subject, digest, make_finding
+from turnbackd.audit.findings import FLAGGED, FindingTurn, digest, make_finding
 from turnbackd.audit.formats import log_lines, sarif
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.queries import Filter, Findings
@@ -113,9 +113,9 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
 @method("decide", user_only="decide on findings")
 async def decide(request: Request, params: DecideParams) -> DecideResult:
     def record(workspace: WorkspaceWriter) -> DecideResult:
-        book = workspace.findings
-        decided = book.decide(params.ids, params.decision, params.reason, params.expected_revision)
-        return DecideResult(revision=book.revision(), findings=[found.info for found in decided])
+        findings = workspace.findings
+        decided = findings.decide(params.ids, params.decision, params.reason, params.expected_revision)
+        return DecideResult(revision=findings.revision(), findings=[found.info for found in decided])
 
     worker = request.registry.require(params.workspace)
     if params.expected_revision is not None:
@@ -133,11 +133,11 @@ async def flag(request: Request, params: FlagParams) -> FlagResult:
             history = timeline.history
             latest = itertools.chain(history.turns(path=path), history.turns())
             turn = history.turn(params.turn) if params.turn else next(latest, None)
-        subject = Subject(turn.id, turn.began.agent, turn.began.session) if turn else Subject(None)
+        subject = FindingTurn(turn.id, turn.began.agent, turn.began.session) if turn else FindingTurn(None)
         hit = FLAGGED.hit(params.text.strip(), params.severity, path=path, line=params.line)
-        book = workspace.findings
-        (found,) = book.add([make_finding(hit, digest(FLAGGED.id, workspace.ledger.next_seq), subject)])
-        return FlagResult(revision=book.revision(), finding=found.info)
+        findings = workspace.findings
+        (found,) = findings.add([make_finding(hit, digest(FLAGGED.id, workspace.ledger.next_seq), subject)])
+        return FlagResult(revision=findings.revision(), finding=found.info)
 
     if params.line and not params.path:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "a `line` needs a `path`")

@@ -5,15 +5,15 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit.findings import Subject, digest, make_finding
+from turnbackd.audit.findings import FindingTurn, digest, make_finding
 from turnbackd.audit.unverified import UNVERIFIED
-from turnbackd.checks.claims import contradictions
 from turnbackd.checks.footer import footer, repair_prompt
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import MANIFEST_FILES
 from turnbackd.checks.records import GateDecided, GateOutcome
-from turnbackd.checks.retry import RetryPolicy, Try
-from turnbackd.checks.status import Assessed
+from turnbackd.checks.retry import Attempt, RetryPolicy
+from turnbackd.checks.statements import contradictions
+from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.turn_ids import turn_number
@@ -107,8 +107,10 @@ class StopGate:
             return None
         else:
             policy = RetryPolicy.at_stop(self._settings) if self._can_send_back else RetryPolicy(0, False)
-            tries = [Try(gate.outcome == "accept", gate.inputs) for gate in self._earlier]
-            outcome = policy.after([*tries, Try(all(each.state == "passed" for each in relevant), inputs)])
+            tries = [Attempt(gate.outcome == "accept", gate.inputs) for gate in self._earlier]
+            outcome = policy.after(
+                [*tries, Attempt(all(each.state == "passed" for each in relevant), inputs)]
+            )
         states = {each.check.id: each.state for each in relevant}
         decided = GateDecided(turn=self._turn.turn, outcome=outcome, checks=states, inputs=inputs)
         # Durable before the agent hears of it: a try that was not counted could be repeated for ever.
@@ -125,13 +127,13 @@ class StopGate:
                 raise
             self._survey = survey(self._worker)
 
-    def _relevant(self, found: Survey) -> list[Assessed]:
+    def _relevant(self, found: Survey) -> list[AssessedCheck]:
         return [each for each in found.checks if each.check.id in self._relevant_ids]
 
-    def _mark_unverified(self, unmet: Sequence[Assessed], why: str) -> None:
+    def _mark_unverified(self, unmet: Sequence[AssessedCheck], why: str) -> None:
         turn, states = self._turn, "".join(f"; {each.check.id}: {each.state}" for each in unmet)
         hit = UNVERIFIED.hit(f"ended unverified: {why}{states}")
         finding = make_finding(
-            hit, digest(UNVERIFIED.id, turn.turn), Subject(turn.turn, turn.agent, turn.session)
+            hit, digest(UNVERIFIED.id, turn.turn), FindingTurn(turn.turn, turn.agent, turn.session)
         )
         self._worker.run(lambda workspace: workspace.findings.add([finding]))

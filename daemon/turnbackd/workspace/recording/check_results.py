@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnback.protocol.base import readable
-from turnbackd.checks.freshness import Inputs
+from turnbackd.checks.freshness import InputDigests
 from turnbackd.checks.manifest import Check
 from turnbackd.checks.output import Output
 from turnbackd.checks.records import CheckRan, Trusted
-from turnbackd.checks.runner import Ending
-from turnbackd.checks.status import Assessed, assess
+from turnbackd.checks.runner import CommandResult
+from turnbackd.checks.status import AssessedCheck, assess
 from turnbackd.checks.tables import CheckLog
-from turnbackd.checks.trust import Approval
+from turnbackd.checks.trust import ManifestTrust
 from turnbackd.history.queries import History
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
@@ -24,8 +24,8 @@ _NO_INPUTS = ""
 
 
 class Survey(NamedTuple):
-    approval: Approval
-    checks: list[Assessed]
+    approval: ManifestTrust
+    checks: list[AssessedCheck]
     # Of the journal's last record then.
     seq: int
 
@@ -39,7 +39,7 @@ class Start(NamedTuple):
 
 class CheckResults:
     def __init__(self, recorder: Recorder) -> None:
-        self.inputs = Inputs(recorder.capture)
+        self.inputs = InputDigests(recorder.capture)
         self._recorder = recorder
         self._ledger = recorder.ledger
         self._ledger.listeners.append(self.inputs.hear)
@@ -59,7 +59,7 @@ class CheckResults:
             checks = [assess(*pair, log, is_trusted=is_trusted) for pair in pairs]
         return Survey(approval, checks, self._ledger.journal.head.seq)
 
-    def is_relevant(self, assessed: Assessed) -> bool:
+    def is_relevant(self, assessed: AssessedCheck) -> bool:
         """Outside a turn: whether it has run before, or any recorded change concerns it."""
         check = assessed.check
         return bool(assessed.run or not check.files or self._changed_since(0, check, 1))
@@ -67,7 +67,7 @@ class CheckResults:
     def start(self, check: Check) -> Start:
         return Start(self._digests([check])[0], self._ledger.journal.head.seq)
 
-    def record(self, check: Check, start: Start, ending: Ending, output: Output) -> None:
+    def record(self, check: Check, start: Start, ending: CommandResult, output: Output) -> None:
         text = output.finish()
         has_moved = self._digests([check]) != [start.inputs]
         if has_moved:

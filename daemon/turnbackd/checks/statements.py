@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turnbackd.checks.manifest import Check
-from turnbackd.checks.status import Assessed
+from turnbackd.checks.status import AssessedCheck
 
 _SUBJECTS = {
     "tests": r"tests?|specs|(?:test )?suite|pytest|unittest|jest|vitest|mocha|rspec|ctest|nextest|unit|e2e",
@@ -31,17 +31,17 @@ _CLAUSE_END = re.compile(
 _READ_CHARACTERS = 20_000
 
 
-def claims_in(message: str) -> list[str]:
-    """Kinds of check. A clause with a doubt, a condition or a failure in it claims nothing."""
+def said_to_pass(message: str) -> list[str]:
+    """Kinds of check. A clause with a doubt, a condition or a failure in it does not count."""
     clauses = _CLAUSE_END.split(message[-_READ_CHARACTERS:].lower())
     plain = [_NO_FAULTS.sub(r"\1 passed,", clause) for clause in clauses]
-    claiming = [clause for clause in plain if _SUCCESS.search(clause) and not _HEDGE.search(clause)]
-    return [kind for kind, named in _NAMED.items() if any(map(named.search, claiming))]
+    stating = [clause for clause in plain if _SUCCESS.search(clause) and not _HEDGE.search(clause)]
+    return [kind for kind, named in _NAMED.items() if any(map(named.search, stating))]
 
 
-def contradictions(message: str, checks: Sequence[Assessed]) -> Iterator[str]:
-    """A sentence for each claim that one of these checks does not bear out."""
-    for kind in claims_in(message):
+def contradictions(message: str, checks: Sequence[AssessedCheck]) -> Iterator[str]:
+    """A sentence for each statement that one of these checks does not bear out."""
+    for kind in said_to_pass(message):
         about = [each for each in checks if kind == "checks" or _NAMED[kind].search(_words(each.check))]
         # One such as `make ci` may well cover it.
         about = about or [each for each in checks if not _has_a_kind(each.check)]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from turnback.protocol.audit import Decision
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit.findings import Found, clean
+from turnbackd.audit.findings import RecordedFinding, clean
 from turnbackd.audit.queries import Findings
 from turnbackd.audit.records import Decided, Finding, FindingWithdrawn
 from turnbackd.storage.ledger import Ledger
@@ -16,11 +16,11 @@ from turnbackd.storage.records import Record
 _REASON_LENGTH = 2000
 
 
-class Book:
+class FindingWriter:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 
-    def add(self, findings: Sequence[Finding], also: Sequence[Record] = ()) -> list[Found]:
+    def add(self, findings: Sequence[Finding], also: Sequence[Record] = ()) -> list[RecordedFinding]:
         """Gives each finding an id. One whose key is already recorded is left as it is."""
         with self._current() as known:
             earlier = [known.with_key(finding.key) for finding in findings]
@@ -40,7 +40,7 @@ class Book:
     def settle(
         self,
         findings: Sequence[Finding],
-        replaced: Callable[[Findings], Iterable[Found]],
+        replaced: Callable[[Findings], Iterable[RecordedFinding]],
         also: Sequence[Record] = (),
     ) -> None:
         """Records `findings`, and withdraws each of the `replaced` ones that is not among them."""
@@ -57,7 +57,7 @@ class Book:
 
     def decide(
         self, names: Sequence[str], decision: Decision, reason: str, expected_revision: int | None
-    ) -> list[Found]:
+    ) -> list[RecordedFinding]:
         """Records the decision for all the named findings, or raises and records none."""
         with self._current() as known:
             if expected_revision not in (None, revision := known.revision()):
@@ -87,11 +87,11 @@ class Book:
         with self._ledger.index.reading() as database:
             yield Findings(database)
 
-    def _write(self, finding: Finding, earlier: Found | None) -> Found:
+    def _write(self, finding: Finding, earlier: RecordedFinding | None) -> RecordedFinding:
         logged = self._ledger.add(
             replace(finding, id=earlier.finding.id if earlier else f"F{self._ledger.next_seq}")
         )
-        return Found(logged.record, logged.at)
+        return RecordedFinding(logged.record, logged.at)
 
     def _finish(self, records: Sequence[Record]) -> None:
         for record in records:
