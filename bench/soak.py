@@ -20,7 +20,7 @@ from tests.support.sandbox import Sandbox
 from turnback import Client
 from turnback.launch import daemon_command
 from turnback.paths import Locations
-from turnbackd.maintenance.room import disk_bytes
+from turnbackd.maintenance.size_limit import disk_bytes
 
 CAP_MIB = 64
 FILES = 300

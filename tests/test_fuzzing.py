@@ -155,11 +155,11 @@ def test_journal_lines(tmp_path, scale):
     """Whatever a line has become, the workspace opens, `fsck` tells, and new work is recorded and undone."""
     rig, chance = Rig(tmp_path / "disk").start(), random.Random(scale)
     rig.turn({"a": "1", "b": "1"})
-    rig.keeper.pin(rig.workspace.directory, "T1", pinned=True)
+    rig.maintenance.pin(rig.workspace.directory, "T1", pinned=True)
     rig.pass_days(40)
     rig.undo(rig.turn({"a": "2"}))
-    rig.keeper.collect()
-    rig.keeper.forget(rig.workspace.directory, Forgotten(path="b"))
+    rig.maintenance.collect()
+    rig.maintenance.forget(rig.workspace.directory, Forgotten(path="b"))
     rig.turn({"c": "1"})
     directory = rig.workspace.directory
     rig.stop()
@@ -185,12 +185,12 @@ def test_journal_lines(tmp_path, scale):
             assert error.kind == "newer_format"
             rig.workspace = None
             continue
-        assert not rig.keeper.fsck(mend=True).ok or (file.suffix, at) == (".ndjson", 0)
+        assert not rig.maintenance.fsck(mend=True).ok or (file.suffix, at) == (".ndjson", 0)
         rig.checkpoint()
         rig.undo(rig.turn({"c": "2"}))
         assert (rig.root / "c").read_text() == "1"
         rig.pass_days(40)
-        rig.keeper.collect()
+        rig.maintenance.collect()
     rig.stop(cleanly=False)
 
 

@@ -23,7 +23,7 @@ def rig(tmp_path):
     rig.workspace.checks.trust(Trusted(manifest="accepted"))
     rig.turn({".env": SECRET, "a": "1"})
     rig.turn({"pinned": "after\n"})
-    rig.keeper.pin(rig.workspace.directory, "T2", pinned=True)
+    rig.maintenance.pin(rig.workspace.directory, "T2", pinned=True)
     rig.pass_days(1)
     rig.turn({".env": "rotated"})
     rig.pass_days(40)
@@ -43,7 +43,7 @@ def swept(rig, fault, action, check, **options):
         struck, acknowledged = rig.under_fault(fault, number, action, **options)
         assert read_tree(rig.root) == files
         check(acknowledged)
-        assert rig.keeper.fsck().problems == []
+        assert rig.maintenance.fsck().problems == []
         assert rig.workspace.trusted.manifest == "accepted"
         assert rig.checkpoint() is None, "the journal does not say what the disk holds"
         assert rig.turn({"pinned": None}) == "T6"
@@ -56,15 +56,15 @@ def swept(rig, fault, action, check, **options):
 
 def sweep_gc(rig, fault, **options):
     def check(acknowledged):
-        assert rig.keeper.fsck().problems == []
+        assert rig.maintenance.fsck().problems == []
         kept = ["T2", "T4", "T5"]
         assert rig.turn_ids() in ([kept] if acknowledged else [kept, ["T1", "T2", "T3", "T4", "T5"]])
-        rig.keeper.collect()
+        rig.maintenance.collect()
         assert rig.turn_ids() == kept
         assert not is_stored(rig.locations, SECRET)
         assert is_stored(rig.locations, b"before\n")
 
-    return swept(rig, fault, lambda: rig.keeper.collect(), check, **options)
+    return swept(rig, fault, lambda: rig.maintenance.collect(), check, **options)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -84,10 +84,10 @@ def test_gc_survives_a_fault_at_every_operation(rig, fault):
 )
 def test_forget_is_finished_after_a_fault_at_every_operation_once_it_is_journalled(rig, fault, wanted):
     def forget():
-        rig.keeper.forget(rig.workspace.directory, wanted)
+        rig.maintenance.forget(rig.workspace.directory, wanted)
 
     def check(acknowledged):
-        assert rig.keeper.fsck().problems == []
+        assert rig.maintenance.fsck().problems == []
         is_journalled = wanted in [logged.record for logged in rig.workspace.ledger.journal.records()]
         assert is_journalled or not acknowledged
         if not is_journalled:
@@ -95,7 +95,7 @@ def test_forget_is_finished_after_a_fault_at_every_operation_once_it_is_journall
             forget()
         elif not acknowledged:
             rig.locations.config_file.write_text("[retention]\ndays = 100\n")
-            rig.keeper.collect_if_due()
+            rig.maintenance.collect_if_due()
         assert not is_stored(rig.locations, SECRET)
         assert files_holding(rig.locations.state_dir, SECRET) == []
 
@@ -108,9 +108,9 @@ def test_a_repair_can_be_repeated_after_a_fault_at_every_operation(rig, fault):
     run_sql(rig.locations.workspaces_dir / "project/index.db", "DELETE FROM claims")
 
     def check(acknowledged):
-        assert (rig.keeper.fsck() if acknowledged else rig.keeper.fsck(mend=True)).problems == []
+        assert (rig.maintenance.fsck() if acknowledged else rig.maintenance.fsck(mend=True)).problems == []
 
-    assert swept(rig, fault, lambda: rig.keeper.fsck(mend=True), check) >= 25
+    assert swept(rig, fault, lambda: rig.maintenance.fsck(mend=True), check) >= 25
 
 
 def test_the_sweep_fails_when_the_carried_lines_are_not_synced(rig):

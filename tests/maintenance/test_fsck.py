@@ -22,7 +22,7 @@ def faults(result):
 
 def test_a_sound_store_has_no_problems_and_a_repair_changes_nothing(rig):
     head = rig.workspace.ledger.journal.head
-    result = rig.keeper.fsck(mend=True)
+    result = rig.maintenance.fsck(mend=True)
     assert (result.ok, result.records, result.objects, result.repaired) == (True, head.seq, 8, [])
     assert rig.workspace.ledger.journal.head == head
 
@@ -30,14 +30,18 @@ def test_a_sound_store_has_no_problems_and_a_repair_changes_nothing(rig):
 def test_lost_old_content_names_its_turns_and_the_others_still_undo(rig):
     spoil(rig.locations, noise(2))
 
-    assert faults(rig.keeper.fsck()) == faults(rig.keeper.fsck(mend=True)) == [("object", ["T1", "T3"])]
+    assert (
+        faults(rig.maintenance.fsck())
+        == faults(rig.maintenance.fsck(mend=True))
+        == [("object", ["T1", "T3"])]
+    )
     with pytest.raises(TurnbackError, match="missing"):
         rig.undo("T3")
     assert (rig.root / "b").read_bytes() == noise(5)
     rig.undo("T2", "T4")
 
     rig.turn({"found again": noise(2)})
-    assert rig.keeper.fsck().ok
+    assert rig.maintenance.fsck().ok
 
 
 def test_repair_stores_again_what_the_workspace_still_holds(rig):
@@ -46,8 +50,12 @@ def test_repair_stores_again_what_the_workspace_still_holds(rig):
     for content in (noise(4), b"never changed\n", large[: 1024**2]):
         spoil(rig.locations, content)
 
-    assert sorted(problem.paths for problem in rig.keeper.fsck().problems) == [["a"], ["constant"], ["large"]]
-    assert rig.keeper.fsck(mend=True).ok
+    assert sorted(problem.paths for problem in rig.maintenance.fsck().problems) == [
+        ["a"],
+        ["constant"],
+        ["large"],
+    ]
+    assert rig.maintenance.fsck(mend=True).ok
     rig.undo("T2", "T5")
 
 
@@ -59,7 +67,7 @@ def test_with_the_whole_store_lost_a_repair_protects_the_present_files(rig, cach
         (rig.locations.workspaces_dir / "project/tree.cache").unlink()
     rig.start()
 
-    left = rig.keeper.fsck(mend=True)
+    left = rig.maintenance.fsck(mend=True)
 
     assert sorted(problem.paths for problem in left.problems) == [["a"], ["b"], ["c"]]
     rig.undo(rig.turn({"a": None, "constant": None}))
@@ -75,8 +83,8 @@ def test_a_database_with_a_ruined_page_is_salvaged(rig):
     rig.locations.objects_file.write_bytes(data)
     rig.start()
 
-    assert "store" in [problem.kind for problem in rig.keeper.fsck().problems]
-    assert rig.keeper.fsck(mend=True).problems == []
+    assert "store" in [problem.kind for problem in rig.maintenance.fsck().problems]
+    assert rig.maintenance.fsck(mend=True).problems == []
     rig.undo("T2", "T5")
 
 
@@ -98,14 +106,14 @@ def test_a_damaged_line_names_its_turn_and_retention_waits_for_a_repair(rig, old
     (segment.parents[1] / "index.db").unlink()
     rig.start()
 
-    assert faults(rig.keeper.fsck()) == [("journal", ["T3"])]
+    assert faults(rig.maintenance.fsck()) == [("journal", ["T3"])]
     rig.undo("T2", "T4")
     with pytest.raises(TurnbackError, match="damaged store"):
-        rig.keeper.collect()
-    assert not rig.keeper.fsck(mend=True).ok
+        rig.maintenance.collect()
+    assert not rig.maintenance.fsck(mend=True).ok
     rig.pass_days(40)
-    rig.keeper.collect()
-    assert rig.keeper.fsck().ok
+    rig.maintenance.collect()
+    assert rig.maintenance.fsck().ok
 
 
 def test_a_turn_that_lost_a_change_is_not_half_undone_in_silence(rig):
@@ -131,35 +139,35 @@ def test_a_repair_keeps_an_index_that_still_has_the_damaged_line(rig):
     rig.turn({"d": "1", "e": "2"})
     alter_journal(rig.workspace.directory, b'"path":"d"', b"\0")
 
-    assert faults(rig.keeper.fsck(mend=True)) == [("journal", ["T5"])]
+    assert faults(rig.maintenance.fsck(mend=True)) == [("journal", ["T5"])]
     assert rig.undo("T5").rewound == 2
 
 
 @pytest.mark.parametrize("number", [0, 1, -1])
 def test_a_missing_segment_is_found(rig, number):
     rig.workspace.ledger.journal.segments()[number].unlink()
-    assert "journal" in [problem.kind for problem in rig.keeper.fsck().problems]
+    assert "journal" in [problem.kind for problem in rig.maintenance.fsck().problems]
 
 
 def test_an_altered_last_record_is_found(rig):
     alter_journal(rig.workspace.directory, b'"turn":"T4","reason":"done"', b'"turn":"T4","reason":"idle"')
-    assert ("journal", ["T4"]) in faults(rig.keeper.fsck())
+    assert ("journal", ["T4"]) in faults(rig.maintenance.fsck())
 
 
 @pytest.mark.parametrize(
     ("old", "new"), [(b'"path":"a"', b'"path":"z"'), (b'"through":', b'"through":9'), (None, None)]
 )
 def test_harm_to_the_carried_lines_is_found_and_costs_no_segment(rig, old, new):
-    rig.keeper.pin(rig.workspace.directory, "T2", pinned=True)
+    rig.maintenance.pin(rig.workspace.directory, "T2", pinned=True)
     rig.pass_days(40)
     rig.turn({"d": "1"})
-    rig.keeper.collect()
+    rig.maintenance.collect()
     rig.stop()
     carried = rig.locations.workspaces_dir / "project/journal/carried.ndjson"
     carried.write_bytes(carried.read_bytes().replace(old, new)) if old else carried.unlink()
     rig.start()
 
-    assert {problem.kind for problem in rig.keeper.fsck().problems} == {"journal"}
+    assert {problem.kind for problem in rig.maintenance.fsck().problems} == {"journal"}
     rig.undo("T5")
 
 
@@ -176,6 +184,6 @@ def test_harm_to_the_carried_lines_is_found_and_costs_no_segment(rig, old, new):
 def test_a_wrong_index_is_built_anew(rig, harm):
     harm(rig.workspace.ledger.index.database.path)
 
-    assert faults(rig.keeper.fsck()) == [("index", [])]
-    assert rig.keeper.fsck(mend=True).ok
+    assert faults(rig.maintenance.fsck()) == [("index", [])]
+    assert rig.maintenance.fsck(mend=True).ok
     assert rig.undo("T2").rewound == 1

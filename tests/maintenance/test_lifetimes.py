@@ -9,8 +9,8 @@ import pytest
 from tests.support.rig import Clock
 from tests.support.stores import is_stored, noise
 from turnback.paths import Locations
-from turnbackd.maintenance.holding import hold_through
-from turnbackd.maintenance.keeper import Keeper
+from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
@@ -33,7 +33,7 @@ def daemon(tmp_path):
         clock,
     )
     registry = Registry(shared, lambda root, records: None)
-    keeper = Keeper(shared, partial(hold_through, registry), registry.let_go)
+    maintenance = Maintenance(shared, partial(open_through, registry), registry.let_go)
 
     def watch(name, content):
         (tmp_path / name).mkdir(exist_ok=True)
@@ -45,11 +45,11 @@ def daemon(tmp_path):
 
     def after_days(days):
         clock.now += days * DAY_S
-        keeper.collect_if_due()
-        assert keeper.failure is None
+        maintenance.collect_if_due()
+        assert maintenance.failure is None
 
     yield SimpleNamespace(
-        locations=locations, registry=registry, keeper=keeper, watch=watch, after_days=after_days
+        locations=locations, registry=registry, maintenance=maintenance, watch=watch, after_days=after_days
     )
     registry.stop()
     shared.store.close()
@@ -71,7 +71,7 @@ def test_an_unwatched_workspace_loses_its_old_turns_and_keeps_its_last_state(dae
 
     assert [is_stored(daemon.locations, noise(seed)) for seed in (1, 2)] == [False, True]
     daemon.watch("project", noise(3))
-    assert daemon.keeper.fsck().ok
+    assert daemon.maintenance.fsck().ok
 
 
 def test_a_project_may_keep_its_history_longer(daemon, tmp_path):
@@ -92,7 +92,7 @@ def test_workspaces_whose_folders_are_gone_do_not_pile_up(daemon):
         shutil.rmtree(worker.root)
     for worker in (deleted, pinned):
         checkpoint(worker)
-    daemon.keeper.pin(daemon.registry.directory_of(pinned.root), "T1", pinned=True)
+    daemon.maintenance.pin(daemon.registry.directory_of(pinned.root), "T1", pinned=True)
 
     def stored():
         return [
@@ -107,7 +107,7 @@ def test_workspaces_whose_folders_are_gone_do_not_pile_up(daemon):
     assert daemon.registry.workers() == [pinned]
     assert not daemon.registry.directory_of(deleted.root).exists()
     assert daemon.registry.unwatched_root(unwatched.root), "hooks would watch it again"
-    assert daemon.keeper.fsck().ok
+    assert daemon.maintenance.fsck().ok
 
 
 def test_a_workspace_whose_registration_is_lost_keeps_its_content(daemon):

@@ -22,7 +22,7 @@ KIB, MIB = 1024, 1024**2
 
 
 def pin(rig, turn, pinned=True):
-    return rig.keeper.pin(rig.workspace.directory, turn, pinned=pinned)
+    return rig.maintenance.pin(rig.workspace.directory, turn, pinned=pinned)
 
 
 def restart_without_derived_files(rig):
@@ -45,7 +45,7 @@ def test_old_turns_expire_with_their_content_and_the_rest_still_undo(rig):
     rig.turn({"a": noise(3)})
     rig.pass_days(20)
 
-    assert rig.keeper.collect().turns == 2
+    assert rig.maintenance.collect().turns == 2
 
     assert [is_stored(rig.locations, noise(seed)) for seed in (1, 2, 3)] == [False, True, True]
     expired = refusal(lambda: rig.undo("T2"))
@@ -55,7 +55,7 @@ def test_old_turns_expire_with_their_content_and_the_rest_still_undo(rig):
     assert rig.checkpoint() is None
     rig.undo("T3")
     assert (rig.root / "a").read_bytes() == noise(2)
-    assert rig.keeper.fsck().ok
+    assert rig.maintenance.fsck().ok
 
 
 def test_with_every_turn_gone_the_files_stay_protected_and_no_number_is_used_again(rig):
@@ -63,7 +63,7 @@ def test_with_every_turn_gone_the_files_stay_protected_and_no_number_is_used_aga
     rig.turn({"a": "2"})
     for _ in range(3):
         rig.pass_days(40)
-        rig.keeper.collect()
+        rig.maintenance.collect()
     restart_without_derived_files(rig)
 
     assert rig.turn_ids() == []
@@ -77,7 +77,7 @@ def test_what_is_left_of_the_journal_is_still_one_chain(rig):
         rig.turn({"a": str(day)})
         rig.pass_days(10)
     pin(rig, "T1")
-    rig.keeper.collect()
+    rig.maintenance.collect()
 
     directory = rig.workspace.ledger.journal.directory
     header = json.loads((directory / "carried.ndjson").read_bytes().splitlines()[0])
@@ -96,7 +96,7 @@ def test_the_last_48_hours_never_expire(rig, config):
     rig.pass_days(1.9)
     rig.locations.config_file.write_text(f"[retention]\n{config}\n")
 
-    rig.keeper.collect()
+    rig.maintenance.collect()
 
     assert rig.turn_ids() == ["T2"]
 
@@ -108,7 +108,7 @@ def test_a_pinned_turn_outlives_many_collections_until_it_is_unpinned(rig):
     assert pin(rig, "T2").changed
     for _ in range(3):
         rig.pass_days(40)
-        rig.keeper.collect()
+        rig.maintenance.collect()
     restart_without_derived_files(rig)
 
     assert rig.turn_ids() == ["T2"]
@@ -118,11 +118,11 @@ def test_a_pinned_turn_outlives_many_collections_until_it_is_unpinned(rig):
     assert (rig.root / "a").read_bytes() == noise(1)
 
     rig.pass_days(40)
-    rig.keeper.collect()
+    rig.maintenance.collect()
     assert "already undone" in refusal(lambda: rig.undo("T2")).message
     pin(rig, "T2", pinned=False)
     rig.pass_days(40)
-    rig.keeper.collect()
+    rig.maintenance.collect()
     assert rig.turn_ids() == []
     assert not is_stored(rig.locations, noise(2))
 
@@ -133,7 +133,7 @@ def test_nothing_reaches_across_a_gap_in_history(rig):
     pin(rig, "T1")
     rig.pass_days(40)
     rig.turn({"c": "1"})
-    rig.keeper.collect()
+    rig.maintenance.collect()
 
     for action in (
         lambda: rig.undo("T1..T3"),
@@ -152,7 +152,7 @@ def test_a_turn_that_began_before_the_cut_and_went_on_after_it_stays_whole(rig):
     rig.pass_days(40)
     assert rig.turn({"b": "1"}) == "T1"
 
-    rig.keeper.collect()
+    rig.maintenance.collect()
 
     assert rig.workspace.ledger.journal.start.seq > 0
     assert rig.undo("T1").rewound == 2
@@ -167,7 +167,7 @@ def test_a_pinned_turn_keeps_the_turn_that_it_shares_a_change_with(rig):
     pin(rig, "T1")
     rig.pass_days(40)
 
-    rig.keeper.collect()
+    rig.maintenance.collect()
 
     with rig.workspace.reading() as timeline:
         assert [each.attribution for each in timeline.change_infos(timeline.net_of([1]))] == ["unsure"]
@@ -185,7 +185,7 @@ def test_decisions_trust_and_the_latest_results_survive(rig):
         ledger.commit([CheckRan(id="unit", output=output, **fields)])
     for _ in range(2):
         rig.pass_days(40)
-        rig.keeper.collect()
+        rig.maintenance.collect()
     restart_without_derived_files(rig)
 
     with rig.workspace.ledger.index.reading() as database:
@@ -207,7 +207,7 @@ def test_the_oldest_go_first_for_size_and_their_space_returns_to_the_disk(rig):
         rig.pass_days(1)
     rig.locations.config_file.write_text('[retention]\nmax_size = "12MiB"\n')
 
-    result = rig.keeper.collect()
+    result = rig.maintenance.collect()
 
     assert 5 * MIB < rig.locations.objects_file.stat().st_size <= result.disk_bytes <= 0.85 * 12 * MIB
     kept = rig.turn_ids()
@@ -219,16 +219,16 @@ def test_the_oldest_go_first_for_size_and_their_space_returns_to_the_disk(rig):
 def test_at_the_cap_capture_stops_loudly_and_goes_on_when_it_is_raised(rig):
     rig.turn({"a": "1"})
     rig.locations.config_file.write_text('[retention]\nmax_size = "3MiB"\n')
-    rig.keeper.collect_if_due()
+    rig.maintenance.collect_if_due()
 
     stopped = refusal(lambda: rig.turn({"large": noise(1, 8 * MIB)}))
 
     assert stopped.kind == "disk_full"
     assert "NOT PROTECTED" in stopped.message
-    assert rig.keeper.collect().disk_bytes < 3 * MIB
+    assert rig.maintenance.collect().disk_bytes < 3 * MIB
     rig.locations.config_file.write_text("")
     assert rig.checkpoint() == "T2"
-    assert rig.keeper.fsck().ok
+    assert rig.maintenance.fsck().ok
 
 
 def test_at_the_cap_what_needs_no_room_is_recorded_and_undo_spares_only_what_is_unstored(rig):
@@ -236,7 +236,7 @@ def test_at_the_cap_what_needs_no_room_is_recorded_and_undo_spares_only_what_is_
     rig.turn({"lines": "one\n2\n3\n4\n"})
     rig.turn({"lines": "one\n2\n3\nfour\n"})
     rig.locations.config_file.write_text("[retention]\nmax_size = 1\n")
-    rig.keeper.collect_if_due()
+    rig.maintenance.collect_if_due()
 
     assert refusal(lambda: rig.turn({"kept": None, "grows": "12", "new": "123"})).kind == "disk_full"
 
@@ -252,13 +252,13 @@ def test_at_the_cap_what_needs_no_room_is_recorded_and_undo_spares_only_what_is_
     ]
     rig.locations.config_file.write_text("")
     assert rig.undo(rig.checkpoint()).rewound == 2
-    assert rig.keeper.fsck().ok
+    assert rig.maintenance.fsck().ok
 
 
 def test_a_tasks_worktree_does_not_count_against_the_cap(rig):
     rig.locations.worktrees_dir.mkdir()
     (rig.locations.worktrees_dir / "large").write_bytes(noise(1, 4 * MIB))
-    assert rig.keeper.room.used() < MIB
+    assert rig.maintenance.size_limit.used() < MIB
 
 
 def test_a_deleted_root_does_not_expire_for_size(rig):
@@ -267,7 +267,7 @@ def test_a_deleted_root_does_not_expire_for_size(rig):
     rig.pass_days(10)
     rig.locations.config_file.write_text("[retention]\nmax_size = 1\n")
 
-    rig.keeper.collect()
+    rig.maintenance.collect()
 
     rig.undo("T1")
     assert (rig.root / "constant").read_text() == "never changed\n"
@@ -280,19 +280,19 @@ def test_content_that_a_writer_found_stored_is_not_collected_under_it(rig):
     writer = ObjectWriter(rig.store)
     name = writer.put(noise(1, 3 * MIB))
 
-    rig.keeper.collect()
+    rig.maintenance.collect()
     assert rig.store.read(name) == noise(1, 3 * MIB)
 
     writer.release()
-    assert rig.keeper.collect().objects == 4
+    assert rig.maintenance.collect().objects == 4
 
 
-def test_a_claim_that_lapses_during_a_collection_still_holds(rig):
+def test_a_reservation_that_ends_during_a_collection_still_holds(rig):
     early = ObjectWriter(rig.store)
-    with rig.store.claims.collecting() as is_claimed:
+    with rig.store.reservations.collecting() as is_reserved:
         names = [early.put(b"early"), ObjectWriter(rig.store).put(b"late")]
         early.release()
-        assert all(is_claimed(bytes.fromhex(name)) for name in names)
+        assert all(is_reserved(bytes.fromhex(name)) for name in names)
 
 
 @pytest.mark.parametrize(
@@ -308,8 +308,8 @@ def test_nothing_is_deleted_while_the_journal_or_the_settings_are_in_doubt(rig, 
     rig.pass_days(40)
     harm(rig)
 
-    rig.keeper.collect_if_due()
+    rig.maintenance.collect_if_due()
 
-    assert rig.keeper.failure.kind == kind
+    assert rig.maintenance.failure.kind == kind
     assert rig.turn_ids() == ["T1", "T2"]
     assert is_stored(rig.locations, b"never changed\n")

@@ -9,8 +9,8 @@ from tests.support.faults import CUTS, FaultyDisk, PowerCut
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.undo import PlanParams
-from turnbackd.maintenance.holding import Holding, hold_unwatched
-from turnbackd.maintenance.keeper import Keeper
+from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.maintenance.stored_workspace import StoredWorkspace, open_unwatched
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
@@ -44,7 +44,7 @@ class Rig:
         self.workspace = workspace = WorkspaceWriter(
             str(self.root), "/", self.locations.workspaces_dir / "project", self.shared
         )
-        self.keeper = Keeper(self.shared, self._hold, let_go=lambda root: None)
+        self.maintenance = Maintenance(self.shared, self._open, let_go=lambda root: None)
         workspace.resume()
         if not workspace.capture.has_tree:
             workspace.adopt_first_snapshot(
@@ -52,11 +52,11 @@ class Rig:
             )
         return self
 
-    def _hold(self, directory):
+    def _open(self, directory):
         workspace = self.workspace
         if directory == workspace.directory:
-            return nullcontext(Holding(workspace.root, workspace.ledger, self.shared, workspace))
-        return hold_unwatched(None, directory, self.shared)
+            return nullcontext(StoredWorkspace(workspace.root, workspace.ledger, self.shared, workspace))
+        return open_unwatched(None, directory, self.shared)
 
     def stop(self, *, cleanly=True):
         if self.workspace:

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 from tests.support.tasks import FIX
-from turnbackd.maintenance.holding import hold_through
-from turnbackd.maintenance.keeper import Keeper
+from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
@@ -24,7 +24,7 @@ def collect_a_year_from_now(user):
         try:
             for worker in registry.workers():
                 worker.ready.result()
-            Keeper(shared, partial(hold_through, registry), registry.let_go).collect()
+            Maintenance(shared, partial(open_through, registry), registry.let_go).collect()
         finally:
             registry.stop()
 

@@ -103,7 +103,7 @@ def assert_journal_is_whole(rig):
     for _, _, record in journal.records():
         for name in record.object_names():
             rig.store.verify(name)
-    assert rig.keeper.fsck().problems == []
+    assert rig.maintenance.fsck().problems == []
 
 
 @pytest.mark.parametrize("fault", QUICK_AND_FULL)

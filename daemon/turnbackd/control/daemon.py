@@ -19,8 +19,8 @@ from turnbackd.control.request import Services
 from turnbackd.control.server import Server
 from turnbackd.control.supervisor import Supervisor
 from turnbackd.control.table import load_methods
-from turnbackd.maintenance.holding import hold_through
-from turnbackd.maintenance.keeper import Keeper
+from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import format_time
@@ -52,8 +52,8 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
         )
         events = Events(loop)
         registry = Registry(shared, events.publish)
-        keeper = Keeper(shared, partial(hold_through, registry), registry.let_go)
-        services = Services(shared, registry, events, keeper, Tasks(registry), format_time(time.time()))
+        maintenance = Maintenance(shared, partial(open_through, registry), registry.let_go)
+        services = Services(shared, registry, events, maintenance, Tasks(registry), format_time(time.time()))
         for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(signal_number, services.stopping.set)
         server = Server(services)
@@ -68,7 +68,7 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
         finally:
             supervisor.stopping()
             server.stop_listening()
-            await asyncio.to_thread(keeper.stop)
+            await asyncio.to_thread(maintenance.stop)
             await asyncio.to_thread(services.tasks.stop)
             await asyncio.to_thread(services.registry.stop)
             await taking_up
@@ -82,7 +82,7 @@ async def _until_stopped(services: Services) -> None:
     except TimeoutError:
         upkeep = await asyncio.to_thread(_start_upkeep, services, asyncio.get_running_loop())
         await services.stopping.wait()
-        await asyncio.to_thread(services.keeper.stop)
+        await asyncio.to_thread(services.maintenance.stop)
         await asyncio.to_thread(upkeep.stop)
 
 
@@ -98,7 +98,7 @@ def _start_upkeep(services: Services, loop: asyncio.AbstractEventLoop) -> "Upkee
             log.warning("%s was removed", lock_file)
             loop.call_soon_threadsafe(services.stopping.set)
 
-    upkeep = Upkeep(services.registry, services.keeper)
+    upkeep = Upkeep(services.registry, services.maintenance)
     upkeep.scheduler.add_job(stop_if_state_is_gone, "interval", seconds=15)
     upkeep.start()
     return upkeep

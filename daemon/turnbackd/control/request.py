@@ -16,7 +16,7 @@ from turnbackd.control.pages import HeldPages
 from turnbackd.history.activity import OpenTurn, SessionKey
 from turnbackd.history.attribution import WINDOW_KINDS
 from turnbackd.history.timeline import Timeline
-from turnbackd.maintenance.keeper import Keeper
+from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.tasks.manager import Tasks
 from turnbackd.workspace.recording.processes import lineage
 from turnbackd.workspace.shared import Shared
@@ -41,7 +41,7 @@ class Services:
     shared: Shared
     registry: Registry
     events: Events
-    keeper: Keeper
+    maintenance: Maintenance
     tasks: Tasks
     started_at: str
     stopping: asyncio.Event = field(default_factory=asyncio.Event)

@@ -5,7 +5,7 @@ import time
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from turnbackd.maintenance.keeper import Keeper
+from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.threads.worker import Worker
 
@@ -13,7 +13,7 @@ _CHECK_S = 30
 
 
 class Upkeep:
-    def __init__(self, registry: Registry, keeper: Keeper) -> None:
+    def __init__(self, registry: Registry, maintenance: Maintenance) -> None:
         self._registry = registry
         self._scanned_at: dict[Worker, float] = {}
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -22,7 +22,7 @@ class Upkeep:
             timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
         )
         self.scheduler.add_job(self.scan_those_due, "interval", seconds=_CHECK_S)
-        self.scheduler.add_job(keeper.collect_if_due, "interval", seconds=_CHECK_S)
+        self.scheduler.add_job(maintenance.collect_if_due, "interval", seconds=_CHECK_S)
 
     def start(self) -> None:
         self.scheduler.start()

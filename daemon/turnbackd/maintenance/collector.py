@@ -10,9 +10,9 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import GcResult
 from turnbackd.maintenance import policy
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
-from turnbackd.maintenance.holding import Hold, Holding, LetGo
 from turnbackd.maintenance.references import require_sound, sound_references
-from turnbackd.maintenance.room import EASY, TIGHT, Room
+from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
+from turnbackd.maintenance.stored_workspace import LetGo, Opener, StoredWorkspace
 from turnbackd.rewind.records import unfinished_plan_seq
 from turnbackd.storage.collection import delete_unless
 from turnbackd.storage.database import Database
@@ -31,12 +31,12 @@ class Collector:
     """One thread at a time. `pause` is called between steps, and may raise to cut the work short."""
 
     def __init__(
-        self, shared: Shared, hold: Hold, let_go: LetGo, room: Room, pause: Callable[[], None]
+        self, shared: Shared, opener: Opener, let_go: LetGo, limit: SizeLimit, pause: Callable[[], None]
     ) -> None:
         self.shared = shared
-        self.hold = hold
+        self.open = opener
         self._let_go = let_go
-        self._room = room
+        self._limit = limit
         self._pause = pause
         # While this file is there, forgotten content may still lie in the database's free space.
         self._erasing = shared.locations.state_dir / "erasing"
@@ -45,36 +45,37 @@ class Collector:
     def is_erasing(self) -> bool:
         return self._erasing.exists()
 
-    def for_each(self, job: Callable[[Holding], T]) -> dict[Path, T]:
+    def for_each(self, job: Callable[[StoredWorkspace], T]) -> dict[Path, T]:
         """One workspace is open at a time."""
         results = {}
         for directory in self.directories():
             self._pause()
-            with self.hold(directory) as holding:
-                results[directory] = job(holding)
+            with self.open(directory) as stored:
+                results[directory] = job(stored)
         return results
 
     def directories(self) -> list[Path]:
         return sorted(journal.parent for journal in self.shared.locations.workspaces_dir.glob("*/journal"))
 
     def collect(self) -> GcResult:
-        used, cap = self._room.used(), self._room.cap
-        if error := self._room.settings.error:
-            raise _unsure_of_settings(error)
+        used, cap = self._limit.used(), self._limit.cap
+        if error := self._limit.settings.error:
+            message = f"nothing is deleted while the settings cannot be read: {error.message}"
+            raise TurnbackError(error.kind, message, *error.hints)
         self._drop_discarded_worktrees()
         by_age = self.for_each(_expired_by_age)
         turns = self._drop({directory: through for directory, through in by_age.items() if through})
         objects = self.sweep()
         # The weights are estimates, and pins are not in them, so it may take another round.
-        goal = cap * (EASY if self._room.needed() > cap * TIGHT else TIGHT)
-        while (excess := int(self._room.needed() - goal)) > 0:
+        goal = cap * (EASY if self._limit.needed() > cap * TIGHT else TIGHT)
+        while (excess := int(self._limit.needed() - goal)) > 0:
             segments = [each for some in self.for_each(_expendable).values() for each in some]
             if not segments:
                 break
             turns += self._drop(policy.oldest_that_free(segments, excess))
             objects += self.sweep()
             goal = cap * TIGHT
-        now = self._room.used()
+        now = self._limit.used()
         log.info("retention dropped %d turns and %d objects; %d bytes are in use", turns, objects, now)
         return GcResult(
             turns=turns, objects=objects, freed_bytes=max(0, used - now), disk_bytes=now, max_size=cap
@@ -90,11 +91,9 @@ class Collector:
         store = self.shared.store
         live: set[bytes] = set()
         self.for_each(finish_dropping)
-        with store.claims.collecting() as is_claimed:
-            self.for_each(
-                lambda held: live.update(bytes.fromhex(each.name) for each in sound_references(held))
-            )
-            deleted = delete_unless(store, live, is_claimed)
+        with store.reservations.collecting() as is_reserved:
+            self.for_each(lambda one: live.update(bytes.fromhex(each.name) for each in sound_references(one)))
+            deleted = delete_unless(store, live, is_reserved)
         with trying_to("give space back"):
             if self.is_erasing:
                 self._finish_erasing()
@@ -104,16 +103,16 @@ class Collector:
         return deleted
 
     def _drop_discarded_worktrees(self) -> None:
-        """Any other workspace keeps its last tree for good. These go whole, once that is old enough."""
-        days = self._room.settings.current.retention.days
+        """Removes all record of tasks' old worktrees. Other unwatched workspaces keep their last tree."""
+        days = self._limit.settings.current.retention.days
         too_old = self.shared.clock() - max(days * policy.DAY_S, policy.SPARED_S)
 
-        def root_if_due(holding: Holding) -> str | None:
-            if holding.workspace or not self.shared.is_worktree(holding.name):
+        def root_if_due(stored: StoredWorkspace) -> str | None:
+            if stored.workspace or not self.shared.is_worktree(stored.name):
                 return None
-            journal = holding.ledger.journal
+            journal = stored.ledger.journal
             ends = filter(None, map(journal.ends_at, journal.segments()))
-            return holding.root if all(parse_time(last.header.at) < too_old for last in ends) else None
+            return stored.root if all(parse_time(last.header.at) < too_old for last in ends) else None
 
         for root in filter(None, self.for_each(root_if_due).values()):
             self._let_go(root)
@@ -121,7 +120,7 @@ class Collector:
     def _finish_erasing(self) -> None:
         self.shared.store.database.rewrite()
         _empty_log(self.shared.store.database)
-        self.for_each(lambda holding: _empty_log(holding.ledger.index.database))
+        self.for_each(lambda stored: _empty_log(stored.ledger.index.database))
         self.shared.disk.remove(self._erasing)
 
     def _drop(self, cuts: dict[Path, int]) -> int:
@@ -130,56 +129,56 @@ class Collector:
         turns, over = 0, []
         for directory, through in cuts.items():
             self._pause()
-            with self.hold(directory) as holding:
-                finish_dropping(holding)
-                if through > holding.ledger.journal.start.seq:
-                    is_over = _is_over(holding, through)
-                    keep_tree = bool(holding.workspace) or not is_over
-                    turns += drop_history(holding, through, "retention", keep_tree=keep_tree)
-                    if is_over and holding.workspace:
-                        over.append(holding.name)
+            with self.open(directory) as stored:
+                finish_dropping(stored)
+                if through > stored.ledger.journal.start.seq:
+                    is_over = _is_over(stored, through)
+                    keep_tree = bool(stored.workspace) or not is_over
+                    turns += drop_history(stored, through, "retention", keep_tree=keep_tree)
+                    if is_over and stored.workspace:
+                        over.append(stored.name)
         for root in over:
             self._let_go(root)
         return turns
 
 
-def _expired_by_age(holding: Holding) -> int:
-    settings = holding.settings()
+def _expired_by_age(stored: StoredWorkspace) -> int:
+    settings = stored.settings()
     if settings.error:
-        log.warning("the history of %s is kept until its settings are mended", holding.name)
-    if settings.error or not _may_expire(holding):
+        log.warning("the history of %s is kept until its settings are mended", stored.name)
+    if settings.error or not _may_expire(stored):
         return 0
-    return policy.expired_by_age(holding, settings.current.retention.days)
+    return policy.expired_by_age(stored, settings.current.retention.days)
 
 
-def _is_over(holding: Holding, through: int) -> bool:
+def _is_over(stored: StoredWorkspace, through: int) -> bool:
     """Whether its folder is gone, and all of its history is about to go for its age."""
-    if through < holding.ledger.journal.head.seq or through > _expired_by_age(holding):
+    if through < stored.ledger.journal.head.seq or through > _expired_by_age(stored):
         return False
-    if holding.workspace:
-        is_gone = holding.workspace.capture.has_tree and holding.workspace.capture.tree.root is None
+    if stored.workspace:
+        is_gone = stored.workspace.capture.has_tree and stored.workspace.capture.tree.root is None
     else:
         # A parent that is missing or empty may be a volume that is away.
-        parent = Path(holding.name).parent
-        is_gone = not os.path.lexists(holding.name) and any(parent.glob("*"))
-    return is_gone and not what_to_keep(holding, through, "retention").turns
+        parent = Path(stored.name).parent
+        is_gone = not os.path.lexists(stored.name) and any(parent.glob("*"))
+    return is_gone and not what_to_keep(stored, through, "retention").turns
 
 
-def _expendable(holding: Holding) -> list[policy.Segment]:
-    return policy.expendable(holding) if _may_expire(holding) else []
+def _expendable(stored: StoredWorkspace) -> list[policy.Segment]:
+    return policy.expendable(stored) if _may_expire(stored) else []
 
 
-def _may_expire(holding: Holding) -> bool:
+def _may_expire(stored: StoredWorkspace) -> bool:
     """A plan that a crash cut short is rolled back from its records, once its workspace is watched again."""
 
     def has_no_unfinished_plan() -> bool:
-        with holding.ledger.index.reading() as database:
+        with stored.ledger.index.reading() as database:
             return unfinished_plan_seq(database) is None
 
     # A task's work is its worktree's whole history.
-    if holding.workspace and holding.shared.is_worktree(holding.name):
+    if stored.workspace and stored.shared.is_worktree(stored.name):
         return False
-    return holding.root is not None and holding.write(has_no_unfinished_plan)
+    return stored.root is not None and stored.write(has_no_unfinished_plan)
 
 
 def _empty_log(database: Database) -> None:
@@ -189,8 +188,3 @@ def _empty_log(database: Database) -> None:
             f"a reader keeps the write-ahead log of {database.path} from being emptied",
             "close any program that has that file open; `turnback gc` then finishes the erasing",
         )
-
-
-def _unsure_of_settings(error: TurnbackError) -> TurnbackError:
-    message = f"nothing is deleted while the settings cannot be read: {error.message}"
-    return TurnbackError(error.kind, message, *error.hints)

@@ -12,8 +12,8 @@ from turnback.paths import Locations
 from turnback.protocol.doctor import Diagnosis, Part, Standing
 from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.manifest import Check
-from turnbackd.maintenance.keeper import Keeper
-from turnbackd.maintenance.room import RESERVE_BYTES, TIGHT, readable_size
+from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT, readable_size
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
@@ -75,12 +75,13 @@ def of_settings(settings: SettingsSource, locations: Locations) -> Iterator[Diag
         yield diagnosis("settings", "warning", "the audit is off", "remove `audit.enabled = false`")
 
 
-def of_store(keeper: Keeper, state_dir: Path) -> Iterator[Diagnosis]:
-    used, cap, free = keeper.room.used(), keeper.room.cap, shutil.disk_usage(state_dir).free
+def of_store(maintenance: Maintenance, state_dir: Path) -> Iterator[Diagnosis]:
+    limit = maintenance.size_limit
+    used, cap, free = limit.used(), limit.cap, shutil.disk_usage(state_dir).free
     sizes = (
         f"the store takes {readable_size(used)} of its {readable_size(cap)}; {readable_size(free)} are free"
     )
-    if shortage := keeper.room.shortage():
+    if shortage := limit.shortage():
         yield failure("environment", shortage)
     elif used > cap * TIGHT:
         yield diagnosis("environment", "warning", sizes, "run `turnback gc`, or raise `retention.max_size`")
@@ -90,8 +91,8 @@ def of_store(keeper: Keeper, state_dir: Path) -> Iterator[Diagnosis]:
         )
     else:
         yield diagnosis("environment", "ok", sizes)
-    if keeper.failure:
-        yield failure("environment", keeper.failure)
+    if maintenance.failure:
+        yield failure("environment", maintenance.failure)
     kind, move = file_system_type(str(state_dir)), "set TURNBACK_HOME to a folder on a local disk"
     if is_remote(str(state_dir)):
         yield diagnosis(

@@ -13,7 +13,7 @@ from turnbackd.history import retention
 from turnbackd.history.queries import History
 from turnbackd.history.records import Expired, ExpiryCause, TurnBegan
 from turnbackd.history.turn_ids import turn_id, turn_number
-from turnbackd.maintenance.holding import Holding
+from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.carried import Carried
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.index import Tables
@@ -34,9 +34,9 @@ class _Sifted(NamedTuple):
     last_dropped_change: int
 
 
-def what_to_keep(holding: Holding, through: int, cause: ExpiryCause) -> Kept:
-    tables = holding.ledger.index.tables
-    with holding.ledger.index.reading() as database:
+def what_to_keep(stored: StoredWorkspace, through: int, cause: ExpiryCause) -> Kept:
+    tables = stored.ledger.index.tables
+    with stored.ledger.index.reading() as database:
         turns = retention.turns_going_on(database, through) | _turns_among(_wanted(database, tables, ()))
         # The user's own pins and decisions do not hold against the user's `forget`.
         overruled = _wanted(database, [AUDIT_TABLES], ()) if cause == "forget" else set()
@@ -48,16 +48,21 @@ def what_to_keep(holding: Holding, through: int, cause: ExpiryCause) -> Kept:
 
 
 def drop_history(
-    holding: Holding, through: int, cause: ExpiryCause, also: Sequence[Record] = (), *, keep_tree: bool = True
+    stored: StoredWorkspace,
+    through: int,
+    cause: ExpiryCause,
+    also: Sequence[Record] = (),
+    *,
+    keep_tree: bool = True,
 ) -> int:
     """Returns how many turns went. `also` is journalled along with the expiry."""
-    ledger, journal = holding.ledger, holding.ledger.journal
-    kept = holding.write(lambda: what_to_keep(holding, through, cause))
+    ledger, journal = stored.ledger, stored.ledger.journal
+    kept = stored.write(lambda: what_to_keep(stored, through, cause))
     sifted = _sift(journal, through, kept, cause)
 
     def drop() -> int:
         # Sifting is slow, so it was done beside the worker, which may have recorded a decision meanwhile.
-        kept_now = what_to_keep(holding, through, cause)
+        kept_now = what_to_keep(stored, through, cause)
         final = sifted if kept_now == kept else _sift(journal, through, kept_now, cause)
         with ledger.index.reading() as database:
             history, snapshot = History(database), retention.horizon(database).snapshot
@@ -69,24 +74,24 @@ def drop_history(
                 last_turn=history.last_number(),
                 whole_after=max(history.whole_after(), final.last_dropped_change),
             )
-        tree = holding.tree() if keep_tree and snapshot <= through else None
+        tree = stored.tree() if keep_tree and snapshot <= through else None
         if not keep_tree:
-            holding.remove_cache()
+            stored.remove_cache()
         journal.start_new_segment()
-        holding.commit([*also, expired], tree)
+        stored.commit([*also, expired], tree)
         journal.drop(final.carried)
-        if holding.workspace and tree:
-            holding.workspace.save_stamps()
+        if stored.workspace and tree:
+            stored.workspace.save_stamps()
         return final.dropped_turns
 
-    dropped = holding.write(drop)
-    holding.rebuild_index()
+    dropped = stored.write(drop)
+    stored.rebuild_index()
     return dropped
 
 
-def finish_dropping(holding: Holding) -> None:
+def finish_dropping(stored: StoredWorkspace) -> None:
     """Completes a drop that a fault cut short. Until then its content must stay."""
-    ledger = holding.ledger
+    ledger = stored.ledger
 
     def tidy() -> retention.Horizon:
         with trying_to("drop old history"):
@@ -94,11 +99,11 @@ def finish_dropping(holding: Holding) -> None:
         with ledger.index.reading() as database:
             return retention.horizon(database)
 
-    horizon = holding.write(tidy)
+    horizon = stored.write(tidy)
     if horizon.through > ledger.journal.start.seq:
-        drop_history(holding, horizon.through, horizon.cause)
+        drop_history(stored, horizon.through, horizon.cause)
     elif ledger.index.is_stale:
-        holding.rebuild_index()
+        stored.rebuild_index()
 
 
 def _wanted(database: sqlite3.Connection, tables: Sequence[Tables], turns: Collection[int]) -> set[int | str]:

@@ -15,24 +15,23 @@ from turnbackd.history.records import Forgotten
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
-from turnbackd.maintenance.holding import Holding
 from turnbackd.maintenance.references import Reference, sound_references
+from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.entries import File, Reason, Unprotected
 from turnbackd.watching.records import Snapshot
 from turnbackd.watching.tree import Known, is_within
 
 _LISTED = 100
+_Selector = Callable[[Reference], bool]
 
 
 def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run: bool) -> ForgetResult:
-    with collector.hold(directory) as holding:
-        finish_dropping(holding)
-        holding.write(holding.checkpoint)
-        result = ForgetResult(workspace=holding.name, dry_run=dry_run)
-        goes = (
-            _plan_path(holding, wanted.path, result) if wanted.path else _plan_turns(holding, wanted, result)
-        )
-        erased = {each.name for each in sound_references(holding) if each.path is not None and goes(each)}
+    with collector.open(directory) as stored:
+        finish_dropping(stored)
+        stored.write(stored.checkpoint)
+        result = ForgetResult(workspace=stored.name, dry_run=dry_run)
+        goes = _plan_path(stored, wanted.path, result) if wanted.path else _plan_turns(stored, wanted, result)
+        erased = {each.name for each in sound_references(stored) if each.path is not None and goes(each)}
     if wanted.path and not erased and not collector.is_erasing:
         raise TurnbackError(
             ErrorKind.NOT_FOUND,
@@ -42,23 +41,23 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
     _note_what_stays(collector, directory, wanted, erased, goes, result)
     if not dry_run:
         collector.begin_erasing()
-        with collector.hold(directory) as holding:
-            _carry_out(holding, wanted, result)
+        with collector.open(directory) as stored:
+            _carry_out(stored, wanted, result)
         collector.sweep()
     return result
 
 
-def _plan_path(holding: Holding, path: str, result: ForgetResult) -> Callable[[Reference], bool]:
-    with holding.ledger.index.reading() as database:
+def _plan_path(stored: StoredWorkspace, path: str, result: ForgetResult) -> _Selector:
+    with stored.ledger.index.reading() as database:
         turns = {turn.number for turn in History(database).turns(path=path)}
         _count_turns(turns, retention.pinned_turns(database), result)
     return lambda reference: reference.path is not None and is_within(reference.path, path)
 
 
-def _plan_turns(holding: Holding, wanted: Forgotten, result: ForgetResult) -> Callable[[Reference], bool]:
-    through = _through(holding, wanted)
-    turns, kept = what_to_keep(holding, through, "forget") if wanted.before else (set(), set())
-    with holding.ledger.index.reading() as database:
+def _plan_turns(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> _Selector:
+    through = _through(stored, wanted)
+    turns, kept = what_to_keep(stored, through, "forget") if wanted.before else (set(), set())
+    with stored.ledger.index.reading() as database:
         _count_turns(
             retention.turns_begun(database, through) - turns, retention.pinned_turns(database), result
         )
@@ -76,11 +75,11 @@ def _count_turns(turns: set[int], pinned: set[int], result: ForgetResult) -> Non
     result.pinned = [turn_id(number) for number in sorted(turns & pinned)]
 
 
-def _through(holding: Holding, wanted: Forgotten) -> int:
-    journal = holding.ledger.journal
+def _through(stored: StoredWorkspace, wanted: Forgotten) -> int:
+    journal = stored.ledger.journal
     if wanted.before is None:
         return journal.head.seq
-    with holding.ledger.index.reading() as database:
+    with stored.ledger.index.reading() as database:
         turn = History(database).turn(wanted.before)
     if turn.seq <= journal.start.seq:
         raise TurnbackError(
@@ -96,25 +95,25 @@ def _note_what_stays(
     directory: Path,
     wanted: Forgotten,
     erased: set[str],
-    goes: Callable[[Reference], bool],
+    goes: _Selector,
     result: ForgetResult,
 ) -> None:
     """Content is stored once, so it stays for as long as a present file, or any other history, has it."""
     # By workspace and path: the content, and whether the file holds it now.
     holders: dict[tuple[str, str], list[tuple[str, bool]]] = defaultdict(list)
 
-    def look_at(holding: Holding) -> None:
-        is_own = holding.directory == directory
-        for path, name in holding.write(partial(_present_files, holding, erased)):
-            if not (is_own and _leaves_the_tree(holding, wanted, path)):
-                holders[holding.name, path].append((name, True))
-        for each in sound_references(holding):
+    def look_at(stored: StoredWorkspace) -> None:
+        is_own = stored.directory == directory
+        for path, name in stored.write(partial(_present_files, stored, erased)):
+            if not (is_own and _leaves_the_tree(stored, wanted, path)):
+                holders[stored.name, path].append((name, True))
+        for each in sound_references(stored):
             is_history = not isinstance(each.by.record, Snapshot) and not (is_own and goes(each))
             if each.name in erased and each.path is not None and is_history:
-                holders[holding.name, each.path].append((each.name, False))
+                holders[stored.name, each.path].append((each.name, False))
         if is_own and wanted.path is None:
-            # To forget turns is not to forget this workspace's other turns and files: that goes unsaid.
-            for key in [key for key in holders if key[0] == holding.name]:
+            # Whoever forgets turns expects this workspace's other turns and files to stay: list none.
+            for key in [key for key in holders if key[0] == stored.name]:
                 erased.difference_update(name for name, _ in holders.pop(key))
 
     collector.for_each(look_at)
@@ -131,8 +130,8 @@ def _note_what_stays(
     ]
 
 
-def _present_files(holding: Holding, names: set[str]) -> list[tuple[str, str]]:
-    tree = holding.tree()
+def _present_files(stored: StoredWorkspace, names: set[str]) -> list[tuple[str, str]]:
+    tree = stored.tree()
     return [
         (path, known.entry.sha256)
         for path, known in (tree.walk() if tree else ())
@@ -140,33 +139,33 @@ def _present_files(holding: Holding, names: set[str]) -> list[tuple[str, str]]:
     ]
 
 
-def _leaves_the_tree(holding: Holding, wanted: Forgotten, path: str) -> bool:
+def _leaves_the_tree(stored: StoredWorkspace, wanted: Forgotten, path: str) -> bool:
     """What an unwatched workspace last held is old content too."""
-    if holding.workspace or wanted.before:
+    if stored.workspace or wanted.before:
         return False
     return wanted.path is None or is_within(path, wanted.path)
 
 
-def _carry_out(holding: Holding, wanted: Forgotten, result: ForgetResult) -> None:
+def _carry_out(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> None:
     def forget_path(path: str) -> None:
         # An open call remembers what its file held, and would record that as the next "before".
-        holding.checkpoint(end_turns=True)
-        tree = holding.tree()
-        if tree and not holding.workspace:
+        stored.checkpoint(end_turns=True)
+        tree = stored.tree()
+        if tree and not stored.workspace:
             for within, known in list(tree.walk(path)):
                 if isinstance(known.entry, File):
                     tree.put(within, Known(Unprotected(Reason.FORGOTTEN)))
-        holding.commit([wanted], tree)
+        stored.commit([wanted], tree)
 
     def find_end() -> int:
-        holding.checkpoint(end_turns=wanted.before is None)
-        return _through(holding, wanted)
+        stored.checkpoint(end_turns=wanted.before is None)
+        return _through(stored, wanted)
 
     if wanted.path:
-        holding.write(partial(forget_path, wanted.path))
+        stored.write(partial(forget_path, wanted.path))
     else:
-        keep_tree = bool(holding.workspace or wanted.before)
-        through = holding.write(find_end)
-        result.turns = drop_history(holding, through, "forget", [wanted], keep_tree=keep_tree)
-        with holding.ledger.index.reading() as database:
+        keep_tree = bool(stored.workspace or wanted.before)
+        through = stored.write(find_end)
+        result.turns = drop_history(stored, through, "forget", [wanted], keep_tree=keep_tree)
+        with stored.ledger.index.reading() as database:
             result.kept = [turn_id(number) for number in sorted(retention.turns_begun(database, through))]

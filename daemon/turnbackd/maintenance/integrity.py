@@ -13,8 +13,8 @@ from turnback.protocol.maintenance import Fault, FaultKind
 from turnbackd.history.records import Expired, TurnBegan, TurnEnded, TurnResumed
 from turnbackd.history.retention import forgotten_paths
 from turnbackd.history.turn_ids import turn_id, turn_number
-from turnbackd.maintenance.holding import Holding
 from turnbackd.maintenance.references import Reference, references
+from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import is_sound
 from turnbackd.storage.index import DAMAGE_TABLE, Index
 from turnbackd.storage.journal import Damage
@@ -30,7 +30,7 @@ _LISTED_PATHS = 3
 
 
 @dataclass
-class Findings:
+class Inspected:
     faults: list[Fault] = field(default_factory=list)
     records: int = 0
     damaged_objects: set[str] = field(default_factory=set)
@@ -52,18 +52,18 @@ def fault(
 class Inspection:
     """`verdicts` is shared between workspaces, so that content is read once."""
 
-    def __init__(self, holding: Holding, verdicts: dict[str, bool]) -> None:
-        self._holding = holding
-        self._journal = holding.ledger.journal
+    def __init__(self, stored: StoredWorkspace, verdicts: dict[str, bool]) -> None:
+        self._holding = stored
+        self._journal = stored.ledger.journal
         self._verdicts = verdicts
-        self._found = Findings()
+        self._found = Inspected()
 
-    def run(self) -> Findings:
-        holding = self._holding
-        holding.write_without_index(holding.ledger.flush)
+    def run(self) -> Inspected:
+        stored = self._holding
+        stored.write_without_index(stored.ledger.flush)
         self._journal.damage = set()  # The user may have put a good copy back.
         # The index under suspicion cannot be asked which turns are affected, so a new one is.
-        with holding.ledger.index.built_anew() as fresh:
+        with stored.ledger.index.built_anew() as fresh:
             self._check_index(fresh)
             with fresh.reading() as database:
                 self._check_objects(database)
@@ -133,7 +133,7 @@ class Inspection:
         """All of them. On the way, it checks the chain, and notes which turns were open at each break."""
         journal = self._journal
         head, affected = journal.head, dict[Damage, set[int]]()
-        # What building the index came across is met again in its place, but for records that make no sense.
+        # This pass finds again what building the index found, except records that the index refused.
         earlier, journal.damage = journal.damage, set()
         open_turns: set[int] = set()
         latest: set[int] = set()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from turnbackd.maintenance.holding import Holding
+from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import chunks_by_object, stored_bytes
 from turnbackd.storage.entries import File
 from turnbackd.storage.records import parse_time
@@ -14,7 +14,7 @@ from turnbackd.watching.records import Change
 
 DAY_S = 24 * 60 * 60
 SPARED_S = 2 * DAY_S
-# A record takes up its line, and a little less than that in the index, of which `Room.needed` counts three.
+# A record takes its line in the journal, and about as much in the index and for rebuilding that.
 _BYTES_PER_JOURNAL_BYTE = 3
 
 
@@ -26,16 +26,16 @@ class Segment(NamedTuple):
     weight: int
 
 
-def expired_by_age(holding: Holding, days: int) -> int:
+def expired_by_age(stored: StoredWorkspace, days: int) -> int:
     """The `seq` through which history is too old; 0 if none is."""
-    old = _segments_ended_by(holding, holding.shared.clock() - max(days * DAY_S, SPARED_S))
+    old = _segments_ended_by(stored, stored.shared.clock() - max(days * DAY_S, SPARED_S))
     return old[-1].last_seq if old else 0
 
 
-def expendable(holding: Holding) -> list[Segment]:
+def expendable(stored: StoredWorkspace) -> list[Segment]:
     """The segments that may go for the sake of size, with what each would free."""
-    journal, store = holding.ledger.journal, holding.ledger.store
-    if not (segments := _segments_ended_by(holding, holding.shared.clock() - SPARED_S)):
+    journal, store = stored.ledger.journal, stored.ledger.store
+    if not (segments := _segments_ended_by(stored, stored.shared.clock() - SPARED_S)):
         return []
     # Old content is freed with the last change that replaced it.
     last_replaced: dict[bytes, int] = {}
@@ -72,8 +72,8 @@ def oldest_that_free(segments: Iterable[Segment], wanted_bytes: int) -> dict[Pat
     return cuts
 
 
-def _segments_ended_by(holding: Holding, time: float) -> Sequence[Segment]:
-    journal = holding.ledger.journal
+def _segments_ended_by(stored: StoredWorkspace, time: float) -> Sequence[Segment]:
+    journal = stored.ledger.journal
     segments: list[Segment] = []
     ended_at = 0.0
     for path in journal.segments():
@@ -84,5 +84,5 @@ def _segments_ended_by(holding: Holding, time: float) -> Sequence[Segment]:
         if ended_at >= time:
             break
         weight = os.path.getsize(path) * _BYTES_PER_JOURNAL_BYTE
-        segments.append(Segment(ended_at, holding.directory, last.header.seq, weight))
+        segments.append(Segment(ended_at, stored.directory, last.header.seq, weight))
     return segments

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.records import CallBegan
 from turnbackd.history.retention import forgotten_paths, known_damage
-from turnbackd.maintenance.holding import Holding
+from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.entries import File
 from turnbackd.storage.journal import Journal
 from turnbackd.storage.objects import ObjectStore
@@ -51,10 +51,10 @@ def references(
                 yield Reference(listed.entry.sha256, listed.path, snapshot)
 
 
-def sound_references(holding: Holding) -> Iterator[Reference]:
+def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
     """Raises, at the end, unless these are surely all."""
-    ledger = holding.ledger
-    holding.write(lambda: None)
+    ledger = stored.ledger
+    stored.write(lambda: None)
     with ledger.index.reading() as database:
         forgotten, accepted = forgotten_paths(database), known_damage(database)
     unknown: set[str] = set()
@@ -63,20 +63,20 @@ def sound_references(holding: Holding) -> Iterator[Reference]:
     except TurnbackError as error:
         if error.kind != ErrorKind.DAMAGED:
             raise
-        raise _refusal(f"the snapshot of {holding.name} cannot be read") from error
+        raise _refusal(f"the snapshot of {stored.name} cannot be read") from error
     if damage := [each for each in ledger.journal.damage.copy() if each.after_seq not in accepted]:
-        raise _refusal(f"the journal of {holding.name} is damaged ({min(damage)})")
+        raise _refusal(f"the journal of {stored.name} is damaged ({min(damage)})")
     if unknown and not accepted:
         raise TurnbackError(
             ErrorKind.NEWER_FORMAT,
-            f"nothing is deleted, since the journal of {holding.name} has records that only a newer Turnback"
+            f"nothing is deleted, since the journal of {stored.name} has records that only a newer Turnback"
             f" knows ({min(unknown)[:40]!r})",
             "upgrade Turnback",
         )
 
 
-def require_sound(holding: Holding) -> None:
-    for _ in sound_references(holding):
+def require_sound(stored: StoredWorkspace) -> None:
+    for _ in sound_references(stored):
         pass
 
 

@@ -7,8 +7,8 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import FsckResult
 from turnbackd.history.records import Repaired
 from turnbackd.maintenance.collector import Collector
-from turnbackd.maintenance.holding import Holding
-from turnbackd.maintenance.integrity import Findings, Inspection, fault
+from turnbackd.maintenance.integrity import Inspected, Inspection, fault
+from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import discard_damaged, is_sound, salvage
 from turnbackd.storage.entries import File
 from turnbackd.storage.objects import ObjectWriter
@@ -18,7 +18,7 @@ from turnbackd.watching.tree import disk_path
 _LISTED_FAULTS = 1000
 
 
-def check(collector: Collector, directories: Sequence[Path]) -> tuple[FsckResult, dict[Path, Findings]]:
+def check(collector: Collector, directories: Sequence[Path]) -> tuple[FsckResult, dict[Path, Inspected]]:
     database = collector.shared.store.database
     faults = [
         fault("store", f"{database.path} is damaged: {said}", None) for said in database.complaints()[:1]
@@ -27,8 +27,8 @@ def check(collector: Collector, directories: Sequence[Path]) -> tuple[FsckResult
     found = {}
     for directory in directories:
         try:
-            with collector.hold(directory) as holding:
-                found[directory] = Inspection(holding, verdicts).run()
+            with collector.open(directory) as stored:
+                found[directory] = Inspection(stored, verdicts).run()
                 faults += found[directory].faults
         except TurnbackError as error:
             if error.kind != ErrorKind.NEWER_FORMAT or len(directories) == 1:
@@ -55,47 +55,47 @@ def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
     result, found = check(collector, directories)
     if damaged := {name for each in found.values() for name in each.damaged_objects}:
         discard_damaged(shared.store, damaged)
-    for directory, findings in found.items():
-        if findings.faults:
-            with collector.hold(directory) as holding:
-                done += _repair(holding, findings, damaged)
+    for directory, inspected in found.items():
+        if inspected.faults:
+            with collector.open(directory) as stored:
+                done += _repair(stored, inspected, damaged)
     if not result.ok:
         result, _ = check(collector, directories)
     result.repaired = done
     return result
 
 
-def _repair(holding: Holding, findings: Findings, damaged: set[str]) -> list[str]:
-    ledger, done = holding.ledger, []
-    if any(each.kind == "index" for each in findings.faults):
-        holding.rebuild_index(in_new_file=True)
-        done.append(f"built the index of {holding.name} anew")
-    if all(each.kind == "index" for each in findings.faults):
+def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) -> list[str]:
+    ledger, done = stored.ledger, []
+    if any(each.kind == "index" for each in inspected.faults):
+        stored.rebuild_index(in_new_file=True)
+        done.append(f"built the index of {stored.name} anew")
+    if all(each.kind == "index" for each in inspected.faults):
         return done
 
     def files_to_read() -> list[tuple[str, str]]:
         # Past a damaged line, only a scan can tell what the disk holds.
-        if holding.workspace:
-            holding.workspace.capture.mark([""])
-        holding.checkpoint()
-        tree = holding.tree()
+        if stored.workspace:
+            stored.workspace.capture.mark([""])
+        stored.checkpoint()
+        tree = stored.tree()
         entries = ((path, known.entry) for path, known in (tree.walk() if tree else ()))
         return [(path, entry.sha256) for path, entry in entries if isinstance(entry, File)]
 
     objects, restored = ObjectWriter(ledger.store, past_the_cap=True), set()
     # With the manifest gone, which of its content is sound is not known yet.
-    lost_manifest = any(each.kind == "object" and not each.paths for each in findings.faults)
-    for path, name in holding.write(files_to_read):
+    lost_manifest = any(each.kind == "object" and not each.paths for each in inspected.faults)
+    for path, name in stored.write(files_to_read):
         if name not in restored and (name in damaged or (lost_manifest and not is_sound(ledger.store, name))):
             discard_damaged(ledger.store, {name} - damaged)
-            if _store_again(disk_path(holding.name, path), name, objects):
+            if _store_again(disk_path(stored.name, path), name, objects):
                 restored.add(name)
     objects.flush()
     damage = sorted({each.after_seq for each in ledger.journal.damage.copy()})
-    holding.write(lambda: holding.commit([Repaired(damage=damage, restored=len(restored))], holding.tree()))
+    stored.write(lambda: stored.commit([Repaired(damage=damage, restored=len(restored))], stored.tree()))
     if restored:
-        done.append(f"stored {len(restored):,} of the files of {holding.name} again")
-    return [*done, f"took a new snapshot of {holding.name}"]
+        done.append(f"stored {len(restored):,} of the files of {stored.name} again")
+    return [*done, f"took a new snapshot of {stored.name}"]
 
 
 def _store_again(path: str, name: str, objects: ObjectWriter) -> bool:

@@ -15,22 +15,22 @@ _ROW_BYTES = 200
 class Backlog:
     def __init__(self) -> None:
         self.bytes = 0
-        self._shelves: list[dict[bytes, bytes]] = [{} for _ in range(256)]
-        self._in_turn = cycle(self._shelves)
+        self._by_first_byte: list[dict[bytes, bytes]] = [{} for _ in range(256)]
+        self._in_turn = cycle(self._by_first_byte)
 
     def __contains__(self, digest: bytes) -> bool:
-        return digest in self._shelves[digest[0]]
+        return digest in self._by_first_byte[digest[0]]
 
     def add(self, digest: bytes, data: bytes) -> None:
-        self._shelves[digest[0]][digest] = data
+        self._by_first_byte[digest[0]][digest] = data
         self.bytes += len(data) + _ROW_BYTES
 
     def take(self, size: int) -> list[Row]:
-        """Whole shelves, until they come to `size` bytes or none is left."""
+        """All rows of one first byte after another, until they come to `size` bytes or none is left."""
         rows, left = [], max(0, self.bytes - size)
         while self.bytes > left:
-            shelf = next(self._in_turn)
-            rows += [(digest, False, data) for digest, data in shelf.items()]
-            self.bytes -= sum(map(len, shelf.values())) + len(shelf) * _ROW_BYTES
-            shelf.clear()
+            group = next(self._in_turn)
+            rows += [(digest, False, data) for digest, data in group.items()]
+            self.bytes -= sum(map(len, group.values())) + len(group) * _ROW_BYTES
+            group.clear()
         return rows

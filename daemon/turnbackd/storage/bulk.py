@@ -44,7 +44,7 @@ class BulkWriter(ObjectWriter):
         if not content:
             return super()._put_chunk(content)  # zstd refuses a batch with no bytes in it.
         digest = hashlib.sha256(content).digest()
-        self._claim.digests.add(digest)
+        self._reservation.digests.add(digest)
         self._batch[digest] = content
         self._batch_bytes += len(content)
         if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_OBJECTS:

@@ -29,7 +29,7 @@ def stored_bytes(store: ObjectStore, digests: Iterable[bytes]) -> int:
         return sum(size for digest in digests for (size,) in database.execute(query, (digest,)))
 
 
-def delete_unless(store: ObjectStore, live: set[bytes], is_claimed: Callable[[bytes], bool]) -> int:
+def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[bytes], bool]) -> int:
     """Deletes all else, and returns how many rows that was. The chunks of what is `live` are added to it."""
     for digest, chunks in chunks_by_object(store).items():
         if digest in live:
@@ -38,7 +38,7 @@ def delete_unless(store: ObjectStore, live: set[bytes], is_claimed: Callable[[by
     for page in _digests(store):
         doomed = [digest for digest in page if digest not in live]
         while doomed:
-            deleted += _delete_some(store, doomed, is_claimed)
+            deleted += _delete_some(store, doomed, is_reserved)
             time.sleep(YIELD_S)
     return deleted
 
@@ -102,13 +102,13 @@ def _digests(store: ObjectStore) -> Iterator[list[bytes]]:
         last = page[-1]
 
 
-def _delete_some(store: ObjectStore, doomed: list[bytes], is_claimed: Callable[[bytes], bool]) -> int:
+def _delete_some(store: ObjectStore, doomed: list[bytes], is_reserved: Callable[[bytes], bool]) -> int:
     query = "DELETE FROM objects WHERE sha256 = ? RETURNING length(data)"
     sizes: list[int] = []
     with trying_to("delete old content"), store.database.writing_in_little_room() as database:
         while doomed and len(sizes) < _ROWS_PER_DELETE and sum(sizes) < _BYTES_PER_DELETE:
-            # A writer that claims it after this look will wait for the lock, find it gone, and store it.
-            if not is_claimed(digest := doomed.pop()):
+            # A writer that reserves it after this look will wait for the lock, find it gone, and store it.
+            if not is_reserved(digest := doomed.pop()):
                 sizes += [size for (size,) in database.execute(query, (digest,))]
     return len(sizes)
 

@@ -39,7 +39,7 @@ class Database:
 
     @contextmanager
     def writing_in_little_room(self) -> Iterator[sqlite3.Connection]:
-        """Deleting takes room too, in the log. A series of these needs only as much as one of them."""
+        """Empties the write-ahead log first, so that a series of deletions does not fill the disk with it."""
         self.empty_log()
         with self.writing() as database:
             yield database

@@ -13,15 +13,15 @@ from pathlib import Path
 import zstandard
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.storage.claims import Claims
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
+from turnbackd.storage.reservations import Reservations
 
 FORMAT = 1
 CHUNK_BYTES = 1024 * 1024
 DIGEST_BYTES = 32
 LEVEL = 1
-# Statements come in just these sizes, since each that is cached keeps a copy of its last values.
+# Fixed sizes keep the statements few: each one that SQLite caches holds a copy of its last values.
 _LOOKED_UP_AT_ONCE, _INSERTED_AT_ONCE = 250, 25
 # Short transactions let another workspace's hook in between.
 TRANSACTION_BYTES = 2 * 1024 * 1024
@@ -50,7 +50,7 @@ _zstd = _Zstd()
 
 class ObjectStore:
     def __init__(self, path: Path, disk: Disk) -> None:
-        self.claims = Claims()
+        self.reservations = Reservations()
         # Is told the size of new content, and of what waits with it. Raises if there is no room.
         self.admit: Callable[[int, int], None] = lambda size, queued: None
         self._disk = disk
@@ -98,7 +98,7 @@ class ObjectStore:
             pass
 
     def has(self, digest: bytes) -> bool:
-        """Waits for the lock, under which the collector both checks claims and deletes."""
+        """Waits for the lock, under which the collector both checks reservations and deletes."""
         with trying_to("read the store"), self.database.lock:
             query = "SELECT 1 FROM objects WHERE sha256 = ?"
             return self._disk.fetch(self.database.writer, query, (digest,)) is not None
@@ -156,7 +156,7 @@ class ObjectWriter:
     def __init__(self, store: ObjectStore, *, past_the_cap: bool = False) -> None:
         self._store = store
         self._past_the_cap = past_the_cap
-        self._claim = store.claims.new()
+        self._reservation = store.reservations.new()
         self._pending: dict[bytes, Row] = {}
         self._pending_bytes = 0
 
@@ -186,9 +186,9 @@ class ObjectWriter:
             self._pending_bytes = 0
 
     def release(self) -> None:
-        """Ends its claim on all that it was given. What no journal names by now is garbage."""
-        if self._claim.digests:
-            self._claim = self._store.claims.new()
+        """Ends its reservation on all that it was given. What no journal names by now is garbage."""
+        if self._reservation.digests:
+            self._reservation = self._store.reservations.new()
 
     def _put_chunk(self, content: bytes) -> bytes:
         digest = hashlib.sha256(content).digest()
@@ -197,7 +197,7 @@ class ObjectWriter:
         return digest
 
     def _is_new(self, digest: bytes) -> bool:
-        self._claim.digests.add(digest)
+        self._reservation.digests.add(digest)
         return digest not in self._pending and not self._store.has(digest)
 
     def _queue(self, digest: bytes, chunked: bool, data: bytes) -> None:

@@ -93,10 +93,10 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
     else:
         error = services.shared.settings().error
         problems = [as_problem(error)] if error else []
-    room = services.keeper.room
-    if (shortage := room.shortage()) and not any(problem.kind == shortage.kind for problem in problems):
+    limit = services.maintenance.size_limit
+    if (shortage := limit.shortage()) and not any(problem.kind == shortage.kind for problem in problems):
         problems.insert(0, as_problem(shortage))
-    if failure := services.keeper.failure:
+    if failure := services.maintenance.failure:
         problems.append(
             as_problem(TurnbackError(failure.kind, f"retention failed: {failure}", *failure.hints))
         )
@@ -108,8 +108,8 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
             version=VERSION,
             started_at=services.started_at,
             log_file=str(locations.log_file),
-            disk_bytes=room.used(),
-            max_size=room.cap,
+            disk_bytes=limit.used(),
+            max_size=limit.cap,
         ),
         workspace=status_of(worker, workspace) if worker and workspace else None,
         workspaces=[summary_of(each) for each in services.registry.workers()],

@@ -38,7 +38,7 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
             for each in drop_problems(locations)
         ),
         *diagnosis.of_settings(settings, locations),
-        *diagnosis.of_store(services.keeper, locations.state_dir),
+        *diagnosis.of_store(services.maintenance, locations.state_dir),
         *diagnosis.of_inotify([each.workspace for each in workers if each.workspace]),
         *([diagnosis.of_watching(workspace)] if workspace else []),
     ]

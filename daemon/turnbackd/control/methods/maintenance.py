@@ -24,9 +24,9 @@ from turnbackd.workspace.threads.health import as_problem
 
 @method("gc", user_only="delete history")
 async def gc(request: Request, params: GcParams) -> GcResult:
-    keeper = request.services.keeper
-    result = await asyncio.to_thread(keeper.collect)
-    if shortage := await asyncio.to_thread(keeper.room.shortage):
+    maintenance = request.services.maintenance
+    result = await asyncio.to_thread(maintenance.collect)
+    if shortage := await asyncio.to_thread(maintenance.size_limit.shortage):
         result.problems.append(as_problem(shortage))
     return result
 
@@ -53,7 +53,8 @@ async def forget(request: Request, params: ForgetParams) -> ForgetResult:
         before=None if params.before is None else turn_id(turn_number(params.before)),
     )
     directory = request.registry.directory_of(root)
-    return await asyncio.to_thread(request.services.keeper.forget, directory, wanted, dry_run=params.dry_run)
+    maintenance = request.services.maintenance
+    return await asyncio.to_thread(maintenance.forget, directory, wanted, dry_run=params.dry_run)
 
 
 @method("fsck")
@@ -62,12 +63,12 @@ async def fsck(request: Request, params: FsckParams) -> FsckResult:
         raise TurnbackError(ErrorKind.FORBIDDEN, "an agent may not repair the store", "ask the user to do it")
     root = request.registry.known_root(params.workspace) if params.workspace else None
     directory = request.registry.directory_of(root) if root else None
-    return await asyncio.to_thread(request.services.keeper.fsck, directory, mend=params.repair)
+    return await asyncio.to_thread(request.services.maintenance.fsck, directory, mend=params.repair)
 
 
 async def _pin(request: Request, params: PinParams, *, pinned: bool) -> PinResult:
     directory = request.registry.directory_of(_root(request, params.workspace))
-    return await asyncio.to_thread(request.services.keeper.pin, directory, params.turn, pinned=pinned)
+    return await asyncio.to_thread(request.services.maintenance.pin, directory, params.turn, pinned=pinned)
 
 
 def _root(request: Request, path: str) -> str:

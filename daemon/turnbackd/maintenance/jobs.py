@@ -1,4 +1,4 @@
-"""The way in to maintenance. Its jobs run one at a time, on the caller's thread."""
+"""Retention, `pin`, `forget` and `fsck`. They run one at a time, on the caller's thread."""
 
 import threading
 from collections.abc import Iterator
@@ -11,34 +11,34 @@ from turnbackd.history.queries import History
 from turnbackd.history.records import Forgotten, Pinned
 from turnbackd.maintenance import forgetting, repair
 from turnbackd.maintenance.collector import Collector
-from turnbackd.maintenance.holding import Hold, LetGo
 from turnbackd.maintenance.policy import DAY_S
-from turnbackd.maintenance.room import TIGHT, Room
+from turnbackd.maintenance.size_limit import TIGHT, SizeLimit
+from turnbackd.maintenance.stored_workspace import LetGo, Opener
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.worker import as_failure
 
 _ROUTINE_S = DAY_S / 4
-# A daemon that has just started has better things to do.
+# The first collection waits, so that it does not compete with the scans at start-up.
 _FIRST_AFTER_S = 10 * 60
-# When a collection has not helped, another at once would not either.
+# How long to wait after a collection that left the store near its cap.
 _AFTER_FUTILE_S = 60 * 60
 
 
-class Keeper:
-    def __init__(self, shared: Shared, hold: Hold, let_go: LetGo) -> None:
-        self.room = Room(shared.locations, shared.store.database, shared.settings())
+class Maintenance:
+    def __init__(self, shared: Shared, opener: Opener, let_go: LetGo) -> None:
+        self.size_limit = SizeLimit(shared.locations, shared.store.database, shared.settings())
         # Why retention last failed, until it works again.
         self.failure: TurnbackError | None = None
         self._clock = shared.clock
         self._lock = threading.Lock()
         self._is_stopping = False
-        self._collector = Collector(shared, hold, let_go, self.room, self._stop_if_asked)
+        self._collector = Collector(shared, opener, let_go, self.size_limit, self._stop_if_asked)
         self._collected_at = self._clock() - _ROUTINE_S + _FIRST_AFTER_S
         self._was_futile = False
-        shared.store.admit = self.room.admit
+        shared.store.admit = self.size_limit.admit
 
     def collect_if_due(self) -> None:
-        self.room.shortage()  # Takes a changed cap, and others' use of the disk, into account.
+        self.size_limit.shortage()  # Takes a changed cap, and others' use of the disk, into account.
         waited_s = abs(self._clock() - self._collected_at)
         is_pressing = self._is_tight() or self._collector.is_erasing
         if waited_s >= _ROUTINE_S or (is_pressing and (not self._was_futile or waited_s >= _AFTER_FUTILE_S)):
@@ -56,20 +56,20 @@ class Keeper:
 
     def pin(self, directory: Path, named: str, *, pinned: bool) -> PinResult:
         """Waits for a collection, which may be about to drop that very turn."""
-        with self._alone(), self._collector.hold(directory) as holding:
-            if holding.ledger.index.is_stale:
-                holding.rebuild_index()
+        with self._alone(), self._collector.open(directory) as stored:
+            if stored.ledger.index.is_stale:
+                stored.rebuild_index()
 
             def write() -> PinResult:
-                with holding.ledger.index.reading() as database:
+                with stored.ledger.index.reading() as database:
                     history = History(database)
                     turn = history.turn(named)
                     changed = history.is_pinned(turn.number) != pinned
                 if changed:
-                    holding.ledger.commit([Pinned(turn=turn.id, pinned=pinned)])
+                    stored.ledger.commit([Pinned(turn=turn.id, pinned=pinned)])
                 return PinResult(turn=turn.id, pinned=pinned, changed=changed)
 
-            return holding.write(write)
+            return stored.write(write)
 
     def forget(self, directory: Path, wanted: Forgotten, *, dry_run: bool = False) -> ForgetResult:
         with self._alone():
@@ -97,7 +97,7 @@ class Keeper:
             yield
 
     def _is_tight(self) -> bool:
-        return self.room.needed() > self.room.cap * TIGHT
+        return self.size_limit.needed() > self.size_limit.cap * TIGHT
 
     def _stop_if_asked(self) -> None:
         if self._is_stopping:

@@ -40,7 +40,7 @@ def _blocks_of(path: str | Path) -> int:
         return 0
 
 
-class Room:
+class SizeLimit:
     """For any thread. The store is shared, so only the user's own settings set its cap."""
 
     def __init__(self, locations: Locations, database: Database, settings: SettingsSource) -> None:
@@ -60,7 +60,7 @@ class Room:
         return disk_bytes(self._locations)
 
     def needed(self) -> int:
-        """With the room that retention takes for a moment: an index is built anew, then copied by its log."""
+        """What is used, plus two copies of the largest index: retention makes those as it rebuilds one."""
         indexes = self._state_dir.glob("workspaces/*/index.db")
         return self.used() + 2 * max(map(_blocks_of, indexes), default=0)
 

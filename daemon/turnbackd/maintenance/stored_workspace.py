@@ -22,7 +22,7 @@ T = TypeVar("T")
 OnWorker = Callable[[Callable[[], Any]], Any]
 
 
-class Holding:
+class StoredWorkspace:
     """`root` is None if the folder's registration is lost. `workspace` is None unless it is watched."""
 
     def __init__(
@@ -49,8 +49,7 @@ class Holding:
             self.ledger.index.catch_up()
             return job()
 
-        result: T = self._on_worker(in_order)
-        return result
+        return self.write_without_index(in_order)
 
     def write_without_index(self, job: Callable[[], T]) -> T:
         """For when the index may be broken."""
@@ -108,29 +107,29 @@ class Holding:
 
 
 # Opens the record in one of the folders of `workspaces/`.
-Hold = Callable[[Path], AbstractContextManager[Holding]]
+Opener = Callable[[Path], AbstractContextManager[StoredWorkspace]]
 # Ends the watching of a root that was deleted long ago, and removes its record.
 LetGo = Callable[[str], None]
 
 
 @contextmanager
-def hold_unwatched(root: str | None, directory: Path, shared: Shared) -> Iterator[Holding]:
+def open_unwatched(root: str | None, directory: Path, shared: Shared) -> Iterator[StoredWorkspace]:
     with closing(Ledger(directory, shared.disk, shared.store, TABLES, shared.clock)) as ledger:
-        holding = Holding(root, ledger, shared)
+        stored = StoredWorkspace(root, ledger, shared)
         if ledger.index.was_rebuilt:
-            holding.remove_cache()  # As `load_tree` would: the next opening will not know.
-        yield holding
+            stored.remove_cache()  # It may be of another journal, and the next opening could not tell.
+        yield stored
 
 
 @contextmanager
-def hold_through(registry: Registry, directory: Path) -> Iterator[Holding]:
+def open_through(registry: Registry, directory: Path) -> Iterator[StoredWorkspace]:
     with registry.lend(directory) as (root, worker):
         if worker is None:
-            with hold_unwatched(root, directory, registry.shared) as holding:
-                yield holding
+            with open_unwatched(root, directory, registry.shared) as stored:
+                yield stored
         else:
             workspace = worker.run(lambda writer: writer)
-            yield Holding(
+            yield StoredWorkspace(
                 root,
                 workspace.ledger,
                 registry.shared,
