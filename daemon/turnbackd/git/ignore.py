@@ -7,15 +7,13 @@ from collections.abc import Callable, Container, Iterable
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from turnbackd.git.config import Config
 from turnbackd.git.files import read_or_empty
+from turnbackd.git.layout import Layout
 from turnbackd.git.wildmatch import ANY_DEPTH, expression_of, segments_of
 from turnbackd.text.files import StrPath, stamp
-
-if TYPE_CHECKING:
-    from turnbackd.git.repository import Repository
 
 _SYSTEM_CONFIG = Path("/etc/gitconfig")
 
@@ -141,7 +139,7 @@ class IgnoreRules:
     """
 
     def __init__(
-        self, root: StrPath, repository: "Repository | None", home: Path | None, config_home: Path | None
+        self, root: StrPath, repository: Layout | None, home: Path | None, config_home: Path | None
     ) -> None:
         self._root = root
         self._repository = repository
@@ -241,7 +239,7 @@ class IgnoreRules:
         self._outer, self._ignore_case, self._layers, self._ignored = outer, ignore_case, {}, {}
         return True
 
-    def _read_config(self, repository: "Repository") -> Config:
+    def _read_config(self, repository: Layout) -> Config:
         files = [_SYSTEM_CONFIG]
         files += [self._config_home / "git/config"] if self._config_home else []
         files += [self._home / ".gitconfig"] if self._home else []

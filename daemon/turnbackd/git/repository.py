@@ -9,6 +9,7 @@ import msgspec
 
 from turnbackd.git.files import read_line, read_or_empty
 from turnbackd.git.ignore import IgnoreRules
+from turnbackd.git.layout import Layout
 from turnbackd.text.files import StrPath
 
 _COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
@@ -45,17 +46,10 @@ class Head(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Repository:
-    work_tree: Path
-    git_dir: Path
-    # What the worktrees of one repository share.
-    common_dir: Path
-    # From the work tree to the workspace: empty, or ending in `/`.
-    prefix: str = ""
-
+class Repository(Layout):
     @staticmethod
     def discover(root: StrPath) -> "Repository | None":
-        """The repository that `root` is part of. One that ignores it, as dotfiles in a home do, is not."""
+        """The repository that holds `root`, unless it ignores `root`, as one for a home's dotfiles does."""
         for directory in (Path(root), *Path(root).parents):
             if found := _repository_at(directory):
                 if directory == Path(root):

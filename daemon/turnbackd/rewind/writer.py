@@ -4,7 +4,6 @@ All new content is staged and synced before the first existing path is touched. 
 while nothing is changed yet, and after a crash each file holds one whole version or the other.
 """
 
-import os
 import stat as kinds
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from turnbackd.rewind.plan import Step
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.entries import Directory, Entry, File, Symlink
 from turnbackd.storage.objects import ObjectStore
+from turnbackd.text.long_paths import lexists, listdir, lstat
 from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
 
@@ -59,7 +59,7 @@ class Writer:
                 inverse[step.path] = Step(step.path, now, step.before)
         for path, now, before in reversed(list(inverse.values())):
             if _is_directory(now) and not _is_directory(before):
-                children = (f"{path}/{name}" for name in os.listdir(path))
+                children = (f"{path}/{name}" for name in listdir(path))
                 if not all(child in inverse and inverse[child].after is None for child in children):
                     del inverse[path]
         try:
@@ -109,7 +109,7 @@ class Writer:
             elif _is_directory(after):
                 if path == self._root:
                     self._disk.make_dir_durably(Path(path).parent)
-                if parent_of(path) in late or os.path.lexists(path):
+                if parent_of(path) in late or lexists(path):
                     late.add(path)
                 else:
                     self._confirm(path, None)
@@ -133,7 +133,7 @@ class Writer:
 
     def _remove_temporaries(self, steps: list[Step]) -> None:
         for directory in filter(_is_real_directory, {parent_of(step.path) for step in steps}):
-            if left := [name for name in os.listdir(directory) if name.startswith(self._temporaries)]:
+            if left := [name for name in listdir(directory) if name.startswith(self._temporaries)]:
                 for name in left:
                     self._disk.remove(f"{directory}/{name}")
                 self._disk.sync(directory)
@@ -166,7 +166,7 @@ def _is_real_directory(path: str) -> bool:
     """Whether it is a directory, reached through no symlink."""
     try:
         while len(path) > 1:
-            if not kinds.S_ISDIR(os.lstat(path).st_mode):
+            if not kinds.S_ISDIR(lstat(path).st_mode):
                 return False
             path = path[: path.rindex("/")]
     except (FileNotFoundError, NotADirectoryError):

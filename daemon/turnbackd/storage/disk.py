@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.text.long_paths import lstat, open_path, shortened
 
 DiskPath = str | Path
 
@@ -30,7 +31,7 @@ class Disk:
 
     def create(self, path: DiskPath, chunks: Iterable[bytes], mode: int = 0o600) -> None:
         """Writes a new file. Fails if the name is taken, by a symlink too."""
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        with open(open_path(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
             file.writelines(chunks)
             file.flush()  # A later write would clear set-id bits.
             os.fchmod(file.fileno(), mode)
@@ -39,22 +40,28 @@ class Disk:
         os.truncate(path, size)
 
     def symlink(self, path: DiskPath, target: str) -> None:
-        os.symlink(target, path)
+        with shortened(path) as (name, directory):
+            os.symlink(target, name, dir_fd=directory)
 
     def rename(self, source: DiskPath, destination: DiskPath) -> None:
-        os.replace(source, destination)
+        with shortened(source) as (old, old_directory), shortened(destination) as (new, new_directory):
+            os.replace(old, new, src_dir_fd=old_directory, dst_dir_fd=new_directory)
 
     def remove(self, path: DiskPath) -> None:
-        os.unlink(path)
+        with shortened(path) as (name, directory):
+            os.unlink(name, dir_fd=directory)
 
     def make_dir(self, path: DiskPath, mode: int = 0o700) -> None:
-        os.mkdir(path, mode)
+        with shortened(path) as (name, directory):
+            os.mkdir(name, mode, dir_fd=directory)
 
     def remove_dir(self, path: DiskPath) -> None:
-        os.rmdir(path)
+        with shortened(path) as (name, directory):
+            os.rmdir(name, dir_fd=directory)
 
     def chmod(self, path: DiskPath, mode: int) -> None:
-        os.chmod(path, mode)
+        with shortened(path) as (name, directory):
+            os.chmod(name, mode, dir_fd=directory)
 
     def sync(self, path: DiskPath) -> None:
         """Makes a file's content durable, or a directory's names."""
@@ -69,7 +76,7 @@ class Disk:
             for path in paths:
                 self.sync(path)
             return
-        one_per_device = {os.lstat(path).st_dev: path for path in paths}.values()
+        one_per_device = {lstat(path).st_dev: path for path in paths}.values()
         if sys.platform == "linux":
             for path in one_per_device:
                 with _opened(path) as descriptor:
@@ -141,7 +148,7 @@ class Disk:
 
 @contextmanager
 def _opened(path: DiskPath) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = open_path(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         yield descriptor
     finally:

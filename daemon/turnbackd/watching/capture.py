@@ -1,6 +1,5 @@
 """Keeps a workspace's tree current: decides where to look, scans there, and says what changed."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -9,6 +8,7 @@ from typing import NamedTuple, Protocol
 from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.model import Settings
+from turnbackd.text.long_paths import lexists
 from turnbackd.watching.coverage import MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.dirty import Boundary, DirtyPaths
 from turnbackd.watching.first_scan import Census, FirstScan
@@ -18,7 +18,7 @@ from turnbackd.watching.scan import Observation, Scan, Shortfall, Terrain
 from turnbackd.watching.sources import EventSource, HintSource
 from turnbackd.watching.stat_helpers import CORES
 from turnbackd.watching.sweep import Sweeper, sweep_paths
-from turnbackd.watching.tree import Tree, TreeReader, ancestors, parent_of
+from turnbackd.watching.tree import Tree, TreeReader, ancestors, disk_path, parent_of
 from turnbackd.watching.volumes import is_remote, is_unmounted
 
 # A first snapshot that has read this share of `max_files` counts the rest before it reads on.
@@ -211,7 +211,7 @@ class Capture:
         return affected
 
     def _came_or_went(self, path: str) -> bool:
-        return os.path.lexists(os.path.join(self.root, path)) != (self.tree.get(path) is not None)
+        return lexists(disk_path(self.root, path)) != (self.tree.get(path) is not None)
 
     def _open_source(self) -> EventSource:
         try:

@@ -5,6 +5,7 @@ import stat as kinds
 from contextlib import suppress
 from dataclasses import dataclass
 
+from turnbackd.text.long_paths import listdir, lstat, opened_directory
 from turnbackd.watching.coverage import IGNORED_FOLDER_BYTES, IGNORED_FOLDER_FILES, Context, Coverage
 from turnbackd.watching.tree import disk_path, join
 
@@ -46,7 +47,7 @@ class IgnoredFolders:
         if usage.is_over:
             return False
         try:
-            stat = os.lstat(disk_path(self._root, changed_path))
+            stat = lstat(disk_path(self._root, changed_path))
         except OSError:
             return False
         usage.add(stat.st_size)
@@ -54,11 +55,11 @@ class IgnoredFolders:
 
     def _count(self, directory: str, context: Context, usage: _Usage) -> list[tuple[str, Context]]:
         subdirectories = []
-        with os.scandir(disk_path(self._root, directory)) as children:
+        with opened_directory(disk_path(self._root, directory)) as opened, os.scandir(opened) as children:
             for child in children:
                 path = join(directory, child.name)
                 if child.is_dir(follow_symlinks=False):
-                    inner = self._coverage.of_directory(path, os.listdir(child.path), context)
+                    inner = self._coverage.of_directory(path, listdir(disk_path(self._root, path)), context)
                     if isinstance(inner, Context):
                         subdirectories.append((path, inner))
                 elif context.ignored or self._coverage.ignore_rules.matches(path, False):

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from turnbackd.storage.entries import Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.objects import CHUNK_BYTES
+from turnbackd.text.long_paths import shortened
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
 
@@ -45,14 +46,15 @@ def unprotected(reason: Reason, stat: os.stat_result) -> Known:
 def read_path(path: str, sink: ContentSink) -> Known | None:
     """What an absolute path holds, whatever its coverage."""
     try:
-        stat = os.lstat(path)
+        with shortened(path) as (name, directory):
+            stat = os.lstat(name, dir_fd=directory)
+            if kinds.S_ISDIR(stat.st_mode):
+                return Known(Directory(kinds.S_IMODE(stat.st_mode)), directory_stamp(stat), stat.st_ino)
+            return read_leaf(name, directory, stat, sink)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError:
         return Known(Unprotected(Reason.UNREADABLE))
-    if kinds.S_ISDIR(stat.st_mode):
-        return Known(Directory(kinds.S_IMODE(stat.st_mode)), directory_stamp(stat), stat.st_ino)
-    return read_leaf(path, None, stat, sink)
 
 
 def read_leaf(name: str, directory: int | None, stat: os.stat_result, sink: ContentSink) -> Known | None:

@@ -22,7 +22,7 @@ from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches
 from turnbackd.watching.tree import Known, Tree, ancestors, join, parent_of
 
-# Deeper than this, a path could not be written back by name.
+# A scan holds a descriptor and a few stack frames for each level.
 _MAX_DEPTH = 200
 _FILE_ONLY_REASONS = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.SPECIAL)
 # An edit to such a file is worth naming when an undo has to skip it.

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 
 from turnbackd.storage.entries import Directory
+from turnbackd.text.long_paths import listdir, lstat
 from turnbackd.watching.reading import DIRECTORY_FLAGS
 from turnbackd.watching.stamps import Expected, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.stat_helpers import shared_mismatches
@@ -45,9 +46,9 @@ class Sweeper:
                     continue
                 for name in subdirectories + differing:
                     path, known = join(directory, name), children.get(name)
-                    if not (known and (stat := _same_directory(root, path, known))):
+                    if not (known and (stat := _unchanged(root, path, known))):
                         dirty.add(path)
-                    elif not (list_all or known.is_mount_point):
+                    elif kinds.S_ISDIR(stat.st_mode) and not (list_all or known.is_mount_point):
                         stats[path] = stat
                 own = stats.pop(directory, None)
                 if not (own and self._listed.get(directory) == (file_stamp(own), len(children))):
@@ -61,7 +62,7 @@ class Sweeper:
     ) -> list[str]:
         path = disk_path(self._root, directory)
         try:
-            unmatched = children.keys() ^ os.listdir(path)
+            unmatched = children.keys() ^ listdir(path)
         except OSError:
             return [directory]
         if stat and not unmatched and stat.st_ctime_ns < stat_at_ns:
@@ -84,13 +85,17 @@ def _split(tree: Tree, directory: str) -> tuple[Expected, list[str]]:
     return (join(directory, ""), "/".join(names), stamps), subdirectories
 
 
-def _same_directory(root: int, path: str, known: Known) -> os.stat_result | None:
-    """Its stat, if it is the directory that the tree knows."""
+def _unchanged(root: int, path: str, known: Known) -> os.stat_result | None:
+    """Its stat, if that is as the tree knows it. Unlike `mismatches`, this reaches a path of any length."""
     try:
-        stat = os.lstat(path, dir_fd=root)
+        stat = lstat(path, root)
     except OSError:
         return None
-    return stat if kinds.S_ISDIR(stat.st_mode) and known.stamp == directory_stamp(stat) else None
+    return stat if known.stamp == _stamp(stat) else None
+
+
+def _stamp(stat: os.stat_result) -> int:
+    return directory_stamp(stat) if kinds.S_ISDIR(stat.st_mode) else file_stamp(stat)
 
 
 def sweep_paths(root: str, tree: Tree, paths: Iterable[str]) -> set[str]:
@@ -98,12 +103,11 @@ def sweep_paths(root: str, tree: Tree, paths: Iterable[str]) -> set[str]:
     for path in paths:
         known = tree.get(path)
         try:
-            stat = os.lstat(disk_path(root, path))
+            stat = lstat(disk_path(root, path))
         except OSError:
             if known:
                 dirty.add(path)
         else:
-            stamp = directory_stamp(stat) if kinds.S_ISDIR(stat.st_mode) else file_stamp(stat)
-            if not known or known.stamp != stamp:
+            if not known or known.stamp != _stamp(stat):
                 dirty.add(path)
     return dirty
