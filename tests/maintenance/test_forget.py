@@ -2,12 +2,17 @@
 
 import json
 import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import Sandbox
 from tests.support.stores import files_holding, noise, spoil
+from turnback import TurnbackError
+from turnbackd.history.records import Forgotten
+from turnbackd.storage.objects import ObjectWriter
 
 SECRET = noise("secret", 2000)
 
@@ -129,6 +134,60 @@ def test_no_copy_is_left_in_the_free_space_of_a_database_that_has_been_through_a
         box.call("forget", path=folder)
     stored = b"".join(path.read_bytes() for path in box.user.locations.state_dir.glob("objects.db*"))
     assert not [name for name, content in contents.items() if content[20:50] in stored]
+
+
+@pytest.mark.parametrize("wanted", [{"path": ".env"}, {"all": True}], ids=str)
+def test_forgetting_needs_no_room_under_the_cap(own_sandbox, wanted):
+    box = own_sandbox.watch({".env": SECRET, "code": "1"})
+    box.user.configure("[retention]\nmax_size = 1\n")
+    box.call("status")
+    box.write({".env": "rotated, and there is no room for this"})
+
+    result = box.call("forget", **wanted)
+
+    assert traces(box) == []
+    assert (result["versions"], result["still_held"]) == (1, [])
+    box.user.configure("")
+    box.call("checkpoint")
+    turn(box, {".env": None, "code": None})
+    box.call("undo")
+    assert (box.read(".env")[:7], box.read("code")) == ("rotated", "1")
+    assert box.call("fsck")["ok"]
+
+
+def test_behind_a_reader_forget_fails_without_hanging_and_is_finished_once_that_has_gone(rig, monkeypatch):
+    rig.turn({".env": SECRET})
+    rig.turn({".env": "rotated"})
+    waits, empty_log = [], rig.store.database.empty_log
+    monkeypatch.setattr(
+        rig.store.database, "empty_log", lambda patience_s=0: waits.append(patience_s) or empty_log()
+    )
+    with closing(sqlite3.connect(rig.locations.objects_file)) as reader:
+        reader.executescript("BEGIN; SELECT count(*) FROM objects")
+        with pytest.raises(TurnbackError, match="not erased yet: a reader"):
+            rig.maintenance.forget(rig.workspace.directory, Forgotten(path=".env"))
+        assert sum(waits) <= 2
+        rig.maintenance.collect_if_due()
+        assert "not erased yet" in rig.maintenance.failure.message
+
+    rig.maintenance.collect_if_due()
+
+    assert rig.maintenance.failure is None
+    assert files_holding(rig.locations.state_dir, SECRET) == []
+
+
+def test_forget_is_no_success_while_a_writer_has_the_content_reserved(rig):
+    rig.turn({".env": SECRET})
+    rig.turn({".env": "rotated"})
+    writer = ObjectWriter(rig.store)
+    writer.put(SECRET)
+
+    with pytest.raises(TurnbackError, match="not erased yet"):
+        rig.maintenance.forget(rig.workspace.directory, Forgotten(path=".env"))
+    writer.release()
+    rig.maintenance.collect_if_due()
+
+    assert files_holding(rig.locations.state_dir, SECRET) == []
 
 
 def test_wrong_requests_say_what_is_wrong_and_erase_nothing(sandbox):

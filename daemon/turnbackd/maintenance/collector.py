@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_READER_PATIENCE_S = 30
+# How long erasing waits for the readers of a database. After that, a later collection finishes it.
+_READER_PATIENCE_S = 2
 
 
 class Collector:
@@ -40,6 +41,7 @@ class Collector:
         self._pause = pause
         # While this file is there, forgotten content may still lie in the database's free space.
         self._erasing = shared.locations.state_dir / "erasing"
+        self._must_go: set[bytes] = set()
 
     @property
     def is_erasing(self) -> bool:
@@ -86,14 +88,21 @@ class Collector:
         with trying_to("begin to forget"):
             self.shared.disk.replace_durably(self._erasing, b"")
 
-    def sweep(self) -> int:
-        """Deletes what no journal refers to, and gives the space back. Returns how many rows that was."""
+    def sweep(self, must_go: Collection[str] = ()) -> int:
+        """Deletes what no journal refers to, and gives the space back. Returns how many rows that was.
+
+        Raises if content that `must_go`, and that no journal refers to, had to stay for a writer's sake.
+        """
         store = self.shared.store
         live: set[bytes] = set()
+        self._must_go.update(map(bytes.fromhex, must_go))
         self.for_each(finish_dropping)
         with store.reservations.collecting() as is_reserved:
             self.for_each(lambda one: live.update(bytes.fromhex(each.name) for each in sound_references(one)))
             deleted = delete_unless(store, live, is_reserved)
+        if any(digest not in live and store.has(digest) for digest in self._must_go):
+            raise _not_erased_yet("the same content is being read from a file right now", "wait for that")
+        self._must_go.clear()
         with trying_to("give space back"):
             if self.is_erasing:
                 self._finish_erasing()
@@ -118,6 +127,8 @@ class Collector:
             self._let_go(root)
 
     def _finish_erasing(self) -> None:
+        # Behind a reader, each attempt would add a copy of the whole store to its log.
+        _empty_log(self.shared.store.database)
         self.shared.store.database.rewrite()
         _empty_log(self.shared.store.database)
         self.for_each(lambda stored: _empty_log(stored.ledger.index.database))
@@ -183,8 +194,12 @@ def _may_expire(stored: StoredWorkspace) -> bool:
 
 def _empty_log(database: Database) -> None:
     if not database.empty_log(_READER_PATIENCE_S):
-        raise TurnbackError(
-            ErrorKind.NOT_READY,
+        raise _not_erased_yet(
             f"a reader keeps the write-ahead log of {database.path} from being emptied",
-            "close any program that has that file open; `turnback gc` then finishes the erasing",
+            "close any program that has that file open",
         )
+
+
+def _not_erased_yet(cause: str, remedy: str) -> TurnbackError:
+    message = f"what was forgotten is not erased yet: {cause}"
+    return TurnbackError(ErrorKind.NOT_READY, message, f"{remedy}; `turnback gc` then finishes the erasing")

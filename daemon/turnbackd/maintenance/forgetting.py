@@ -15,11 +15,13 @@ from turnbackd.history.records import Forgotten
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
-from turnbackd.maintenance.references import Reference, sound_references
+from turnbackd.maintenance.references import Reference, holds_content, sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.entries import File, Reason, Unprotected
+from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.records import Snapshot
-from turnbackd.watching.tree import Known, is_within
+from turnbackd.watching.sweep import sweep_paths
+from turnbackd.watching.tree import Known, Tree, disk_path, is_within
 
 _LISTED = 100
 _Selector = Callable[[Reference], bool]
@@ -43,7 +45,7 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
         collector.begin_erasing()
         with collector.open(directory) as stored:
             _carry_out(stored, wanted, result)
-        collector.sweep()
+        collector.sweep(must_go=erased if wanted.path else ())
     return result
 
 
@@ -104,8 +106,9 @@ def _note_what_stays(
 
     def look_at(stored: StoredWorkspace) -> None:
         is_own = stored.directory == directory
+        outdated = stored.write(partial(_outdated_files, stored, wanted)) if is_own else set()
         for path, name in stored.write(partial(_present_files, stored, erased)):
-            if not (is_own and _leaves_the_tree(stored, wanted, path)):
+            if path not in outdated:
                 holders[stored.name, path].append((name, True))
         for each in sound_references(stored):
             is_history = not isinstance(each.by.record, Snapshot) and not (is_own and goes(each))
@@ -139,30 +142,45 @@ def _present_files(stored: StoredWorkspace, names: set[str]) -> list[tuple[str, 
     ]
 
 
-def _leaves_the_tree(stored: StoredWorkspace, wanted: Forgotten, path: str) -> bool:
-    """What an unwatched workspace last held is old content too."""
-    if stored.workspace or wanted.before:
-        return False
-    return wanted.path is None or is_within(path, wanted.path)
+def _outdated_files(stored: StoredWorkspace, wanted: Forgotten) -> set[str]:
+    """The files to forget whose content in the tree is old content too.
+
+    That is all of an unwatched workspace's, and those whose change is not recorded for lack of room.
+    """
+    tree = None if wanted.before else stored.tree()
+    if tree is None or (stored.workspace and stored.workspace.capture.is_offline):
+        return set()
+    walked = tree.walk(wanted.path or "")
+    files = {path: known.entry.sha256 for path, known in walked if isinstance(known.entry, File)}
+    if stored.workspace is None:
+        return set(files)
+    return {
+        path
+        for path in sweep_paths(stored.name, tree, files)
+        if not holds_content(disk_path(stored.name, path), files[path], HashOnly())
+    }
 
 
 def _carry_out(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> None:
-    def forget_path(path: str) -> None:
+    def tree_without_outdated() -> Tree | None:
+        if tree := stored.tree():
+            for path in _outdated_files(stored, wanted):
+                tree.put(path, Known(Unprotected(Reason.FORGOTTEN)))
+        return tree
+
+    def forget_path() -> None:
         # An open call remembers what its file held, and would record that as the next "before".
         stored.checkpoint(end_turns=True)
-        tree = stored.tree()
-        if tree and not stored.workspace:
-            for within, known in list(tree.walk(path)):
-                if isinstance(known.entry, File):
-                    tree.put(within, Known(Unprotected(Reason.FORGOTTEN)))
-        stored.commit([wanted], tree)
+        stored.commit([wanted], tree_without_outdated())
 
     def find_end() -> int:
         stored.checkpoint(end_turns=wanted.before is None)
+        if stored.workspace:
+            tree_without_outdated()
         return _through(stored, wanted)
 
     if wanted.path:
-        stored.write(partial(forget_path, wanted.path))
+        stored.write(forget_path)
     else:
         keep_tree = bool(stored.workspace or wanted.before)
         through = stored.write(find_end)

@@ -46,6 +46,8 @@ class Maintenance:
                 self.collect()
             except Exception as error:
                 self.failure = as_failure(error, "apply retention")
+                # What stood in the way, such as a reader of the store, may soon be gone.
+                self._was_futile &= self.failure.kind != ErrorKind.NOT_READY
 
     def collect(self) -> GcResult:
         with self._alone():

@@ -12,6 +12,7 @@ from turnbackd.storage.journal import Journal
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import DECODERS, Logged, Record
 from turnbackd.watching.manifest import read_manifest
+from turnbackd.watching.reading import ContentSink, read_path
 from turnbackd.watching.records import Snapshot
 from turnbackd.watching.tree import is_within
 
@@ -78,6 +79,12 @@ def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
 def require_sound(stored: StoredWorkspace) -> None:
     for _ in sound_references(stored):
         pass
+
+
+def holds_content(path: str, name: str, sink: ContentSink) -> bool:
+    """Reads the file at this absolute path into `sink`."""
+    known = read_path(path, sink)
+    return known is not None and isinstance(known.entry, File) and known.entry.sha256 == name
 
 
 def _records(journal: Journal, unknown_types: set[str]) -> Iterator[Logged[Record]]:

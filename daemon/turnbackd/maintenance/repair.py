@@ -8,11 +8,12 @@ from turnback.protocol.maintenance import FsckResult
 from turnbackd.history.records import Repaired
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.integrity import Inspected, Inspection, fault
+from turnbackd.maintenance.references import holds_content
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import discard_damaged, is_sound, salvage
 from turnbackd.storage.entries import File
 from turnbackd.storage.objects import ObjectWriter
-from turnbackd.watching.reading import HashOnly, read_path
+from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.tree import disk_path
 
 _LISTED_FAULTS = 1000
@@ -100,7 +101,4 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) ->
 
 def _store_again(path: str, name: str, objects: ObjectWriter) -> bool:
     """An unwatched file may have changed since, and its new content is not ours to store."""
-    return all(
-        (known := read_path(path, sink)) and isinstance(known.entry, File) and known.entry.sha256 == name
-        for sink in (HashOnly(), objects)
-    )
+    return holds_content(path, name, HashOnly()) and holds_content(path, name, objects)

@@ -66,9 +66,7 @@ class Disk:
     def sync(self, path: DiskPath) -> None:
         """Makes a file's content durable, or a directory's names."""
         with _opened(path) as descriptor:
-            if sys.platform == "darwin":
-                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            else:
+            if not _sync_past_the_drives_cache(descriptor):
                 os.fsync(descriptor)
 
     def sync_all(self, paths: Collection[str]) -> None:
@@ -144,6 +142,18 @@ class Disk:
             self.commit(database)
         finally:
             database.rollback()
+
+
+def _sync_past_the_drives_cache(descriptor: int) -> bool:
+    """Only macOS needs this. Network and some FUSE volumes refuse it, each with an error of its own."""
+    if sys.platform == "darwin":
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return True
+        except OSError as error:
+            if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
+                raise
+    return False
 
 
 @contextmanager
