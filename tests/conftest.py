@@ -1,11 +1,14 @@
 """Every test has a throwaway home. Those that need a daemon take one of the sandboxes."""
 
+import tempfile
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.exfat import mounted_exfat
 from tests.support.sandbox import Sandbox, User
 from turnback import TurnbackError
 from turnback.launch import is_running
@@ -74,10 +77,29 @@ def own_sandbox(tmp_path):
             user.stop()
 
 
+@pytest.fixture(scope="session")
+def exfat_volume(tmp_path_factory):
+    with mounted_exfat(tmp_path_factory.mktemp("volume")) as mount_point:
+        yield mount_point
+
+
+@pytest.fixture
+def exfat_folder(exfat_volume):
+    """An empty folder on a disk that ignores case. Mark the test `full`."""
+    return Path(tempfile.mkdtemp(dir=exfat_volume))
+
+
+@pytest.fixture
+def exfat_sandbox(shared_users, tmp_path, exfat_folder):
+    """Like `sandbox`, with only the workspace on that disk."""
+    with _sandbox_of(shared_users["inotify"], tmp_path, exfat_folder / "Project") as box:
+        yield box
+
+
 @contextmanager
-def _sandbox_of(user, base):
+def _sandbox_of(user, base, root=None):
     logged = len(user.log())
-    yield Sandbox(user, base)
+    yield Sandbox(user, base, root)
     if is_running(user.locations):
         with user.client() as client:
             for workspace in client.call("status")["workspaces"]:

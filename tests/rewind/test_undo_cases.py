@@ -14,6 +14,7 @@ def cases(file, **defaults):
 
 
 CASES = [*cases("undo-cases.toml"), *cases("harder-undo-cases.toml", slow=True)]
+EXFAT_CASES = [*cases("case-undo-cases.toml"), *(case for case in CASES if "needs" not in case)]
 
 
 def marks(case):
@@ -22,7 +23,16 @@ def marks(case):
 
 @pytest.mark.parametrize("case", [pytest.param(case, id=case["name"], marks=marks(case)) for case in CASES])
 def test_undo(each_watcher, case):
-    box = each_watcher
+    play(each_watcher, case)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", [pytest.param(case, id=case["name"]) for case in EXFAT_CASES])
+def test_undo_on_a_disk_that_ignores_case(exfat_sandbox, case):
+    play(exfat_sandbox, case)
+
+
+def play(box, case):
     box.bash(f"git init -q; seq 30 > a; echo b > b; git add .; git commit -qm first\n{case.get('setup', '')}")
     before = read_tree(box.root)
     box.watch()

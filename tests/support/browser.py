@@ -1,15 +1,13 @@
 """Real Chromium, driven by Playwright. Import the `page` fixture into a conftest to use it."""
 
-import fcntl
 import os
 import shutil
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.support.npm import tools_dir
+from tests.support.debian import install_unless
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -18,12 +16,7 @@ _PATIENCE_MS = 30_000
 
 def chromium_path():
     """`$TURNBACK_TEST_CHROMIUM`, or the one on PATH. Failing both, root installs Debian's."""
-    tools_dir().mkdir(parents=True, exist_ok=True)
-    with open(tools_dir() / "chromium.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not _find_chromium() and os.geteuid() == 0 and shutil.which("apt-get"):
-            _apt_get("update")
-            _apt_get("install", "--yes", "--no-install-recommends", "chromium", "fonts-dejavu-core")
+    install_unless(_find_chromium, "chromium", "fonts-dejavu-core")
     found = _find_chromium()
     assert found, "the browser tests need Chromium: install it, or name it in TURNBACK_TEST_CHROMIUM"
     return found
@@ -59,10 +52,3 @@ def screenshot(page, name):
 
 def _find_chromium():
     return os.environ.get("TURNBACK_TEST_CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
-
-
-def _apt_get(*arguments):
-    command = ["apt-get", "--quiet", "-o", "DPkg::Lock::Timeout=300", *arguments]
-    environment = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert finished.returncode == 0, f"cannot install Chromium:\n{finished.stderr}"

@@ -26,9 +26,9 @@ class Clock:
 
 
 class Rig:
-    def __init__(self, top, config=""):
+    def __init__(self, top, config="", root=None):
         self.top = top.resolve()
-        self.root = self.top / "project"
+        self.root = root or self.top / "project"
         self.locations = Locations.under(self.top / "turnback")
         self.clock = Clock()
         self.workspace = None

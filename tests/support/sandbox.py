@@ -75,9 +75,9 @@ class User:
 class Sandbox:
     """`root` is an empty folder, not watched yet. `out` is scratch space beside it."""
 
-    def __init__(self, user, base):
+    def __init__(self, user, base, root=None):
         self.user = user
-        self.root = base.resolve() / "project"
+        self.root = root or base.resolve() / "project"
         self.out = base.resolve() / "out"
         self.root.mkdir(parents=True)
         self.out.mkdir()

@@ -15,16 +15,18 @@ from tests.conftest import WATCHERS
 from tests.support.rig import Rig
 from tests.support.trees import read_tree
 
-paths = some.lists(some.sampled_from(["a", "b", os.fsdecode(b"\xe9 c")]), min_size=1, max_size=3).map(
-    "/".join
-)
+# A disk that ignores case takes only names that are text, so `place` has another for NOT_UTF8 there.
+NOT_UTF8 = os.fsdecode(b"\xe9 c")
+paths = some.lists(some.sampled_from(["a", "b", NOT_UTF8]), min_size=1, max_size=3).map("/".join)
 contents = some.sampled_from([b"", b"one\n", b"two\n", b"one\ntwo\nthree\n", b"\0\xff"])
 
 
 class Work(RuleBasedStateMachine):
-    def __init__(self, top, config):
+    has_symlinks = True
+
+    def __init__(self, top, config, root=None):
         super().__init__()
-        self.rig = Rig(Path(tempfile.mkdtemp(dir=top)), config)
+        self.rig = Rig(Path(tempfile.mkdtemp(dir=top)), config, root)
         self.root = self.rig.root
         (self.root / "a").mkdir()
         (self.root / "a/a").write_text("first\n")
@@ -73,6 +75,7 @@ class Work(RuleBasedStateMachine):
         if (path := self.place(name)).exists() and not path.is_symlink():
             path.chmod(mode)
 
+    @precondition(lambda self: self.has_symlinks)
     @rule(name=paths, to=some.sampled_from(["a", "../b", "nowhere", "."]))
     def symlink(self, name, to):
         self.clear(self.place(name)).symlink_to(to)
@@ -124,9 +127,55 @@ class Work(RuleBasedStateMachine):
         self.last = read_tree(self.root)
 
 
-@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.full)])
+class WorkIgnoringCase(Work):
+    has_symlinks = False
+
+    def __init__(self, top, volume):
+        self.new_names_are_upper = False
+        super().__init__(top, "", Path(tempfile.mkdtemp(dir=volume)))
+
+    def place(self, name):
+        """What exists is spelt as it is listed, since FUSE caches each spelling apart for a second."""
+        path = self.root
+        for part in name.replace(NOT_UTF8, "é c").split("/"):
+            if not path.is_dir():
+                self.clear(path).mkdir()
+            listed = [each for each in os.listdir(path) if each.lower() == part]
+            path /= listed[0] if listed else part.upper() if self.new_names_are_upper else part
+        return path
+
+    @rule(upper=some.booleans())
+    def spell_new_names(self, upper):
+        self.new_names_are_upper = upper
+
+    @rule(data=some.data(), times=some.integers(1, 3))
+    def rename_in_case(self, data, times):
+        for _ in range(times):
+            if names := sorted(read_tree(self.root).keys() - {""}):
+                path = self.root / data.draw(some.sampled_from(names))
+                path.rename(self.root / "t").rename(path.with_name(path.name.swapcase()))
+
+    @precondition(lambda self: self.trees)
+    @rule()
+    def undo_the_last_turn(self):
+        self.end_turn()
+        turn = max(self.trees)
+        assert not self.rig.take_back(lambda selector: selector.undo([f"T{turn}"])).stops
+        assert read_tree(self.root) == self.trees[turn]
+        self.end_turn()
+
+
+def limits(examples):
+    # Shrinking on a real disk takes many minutes, and a failure is printed step by step without it.
+    return settings(max_examples=examples, stateful_step_count=40, phases=[Phase.generate])
+
+
+@pytest.mark.parametrize("examples", [6, pytest.param(100, marks=pytest.mark.full)])
 @pytest.mark.parametrize("watcher", WATCHERS)
 def test_rewind_and_redo_are_exact(tmp_path, watcher, examples):
-    # Shrinking on a real disk takes many minutes, and a failure is printed step by step without it.
-    limits = settings(max_examples=examples, stateful_step_count=40, phases=[Phase.generate])
-    run_state_machine_as_test(lambda: Work(tmp_path, WATCHERS[watcher]), settings=limits)
+    run_state_machine_as_test(lambda: Work(tmp_path, WATCHERS[watcher]), settings=limits(examples))
+
+
+@pytest.mark.full
+def test_rewind_and_redo_are_exact_on_a_disk_that_ignores_case(tmp_path, exfat_folder):
+    run_state_machine_as_test(lambda: WorkIgnoringCase(tmp_path, exfat_folder), settings=limits(100))

@@ -14,6 +14,7 @@ from turnbackd.git.files import read_or_empty
 from turnbackd.git.layout import Layout
 from turnbackd.git.wildmatch import ANY_DEPTH, expression_of, segments_of
 from turnbackd.text.files import StrPath, stamp
+from turnbackd.text.names import EXACT, NameRules
 
 _SYSTEM_CONFIG = Path("/etc/gitconfig")
 
@@ -36,16 +37,24 @@ class _Run(NamedTuple):
 
 
 class Patterns:
-    """The lines of one ignore file. The last that matches decides."""
+    """The lines of one ignore file. The last that matches decides.
 
-    def __init__(self, lines: Iterable[str], *, ignore_case: bool = False) -> None:
-        self._patterns = [pattern for line in lines if (pattern := _parse(os.fsencode(line)))]
-        self._flags = re.DOTALL | (re.IGNORECASE if ignore_case else re.NOFLAG)
+    `ignore_case` is git's, which knows only ASCII. Under `rules`, patterns and paths are compared by key.
+    """
+
+    def __init__(self, lines: Iterable[str], *, ignore_case: bool = False, rules: NameRules = EXACT) -> None:
+        self._key = rules.key
+        self._patterns = [pattern for line in lines if (pattern := _parse(os.fsencode(rules.key(line))))]
+        self._flags = re.DOTALL | (re.IGNORECASE if ignore_case or rules.ignores_case else re.NOFLAG)
 
     @classmethod
-    def parse(cls, content: bytes, *, ignore_case: bool = False) -> "Patterns":
+    def parse(cls, content: bytes, *, ignore_case: bool = False, rules: NameRules = EXACT) -> "Patterns":
         lines = os.fsdecode(content.removeprefix(codecs.BOM_UTF8)).split("\n")
-        return cls((line.removesuffix("\r").partition("\0")[0] for line in lines), ignore_case=ignore_case)
+        return cls(
+            (line.removesuffix("\r").partition("\0")[0] for line in lines),
+            ignore_case=ignore_case,
+            rules=rules,
+        )
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
@@ -55,7 +64,7 @@ class Patterns:
 
     def match(self, path: str, is_dir: bool) -> bool | None:
         """False where a `!` pattern decides, None where none does. Parents are not looked at."""
-        encoded = os.fsencode(path)
+        encoded = os.fsencode(self._key(path))
         name = encoded.rpartition(b"/")[2]
         for verdict, by_name, by_path in self._directory_runs if is_dir else self._file_runs:
             if (by_name and by_name(name)) or (by_path and by_path(encoded)):
@@ -72,7 +81,7 @@ class Patterns:
 
     def may_match_under(self, directory: str) -> bool:
         """Whether a pattern that spells out its way from the root leads into this directory."""
-        names = os.fsencode(directory).split(b"/") if directory else []
+        names = os.fsencode(self._key(directory)).split(b"/") if directory else []
         return any(
             self._leads_through(pattern.segments, names)
             for pattern in self._patterns
@@ -125,7 +134,7 @@ _NO_PATTERNS = Patterns(())
 
 
 class _Layer(NamedTuple):
-    """An ignore file, which knows a workspace's path as `prefix + path[skip:]`."""
+    """An ignore file. Seen from its folder, a workspace's `path` is `prefix + path[skip:]`."""
 
     patterns: Patterns
     prefix: str = ""
@@ -139,8 +148,15 @@ class IgnoreRules:
     """
 
     def __init__(
-        self, root: StrPath, repository: Layout | None, home: Path | None, config_home: Path | None
+        self,
+        root: StrPath,
+        repository: Layout | None,
+        home: Path | None,
+        config_home: Path | None,
+        rules: NameRules = EXACT,
     ) -> None:
+        # In a repository, `core.ignorecase` says whether case counts, whatever the volume does.
+        self._rules = rules._replace(ignores_case=False) if repository else rules
         self._root = root
         self._repository = repository
         self._home = home
@@ -199,7 +215,11 @@ class IgnoreRules:
 
     def _read_own(self, directory: str) -> Patterns:
         content = read_or_empty(os.path.join(self._root, directory, ".gitignore"), follow_symlinks=False)
-        return Patterns.parse(content, ignore_case=self._ignore_case) if content else _NO_PATTERNS
+        return (
+            Patterns.parse(content, ignore_case=self._ignore_case, rules=self._rules)
+            if content
+            else _NO_PATTERNS
+        )
 
     def _load_outer(self) -> bool:
         repository = self._repository
@@ -228,7 +248,7 @@ class IgnoreRules:
             for file, prefix, follow in files
             if (
                 patterns := Patterns.parse(
-                    read_or_empty(file, follow_symlinks=follow), ignore_case=ignore_case
+                    read_or_empty(file, follow_symlinks=follow), ignore_case=ignore_case, rules=self._rules
                 )
             )
         )

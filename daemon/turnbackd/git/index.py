@@ -9,6 +9,7 @@ from turnbackd.git.config import Config
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.repository import Repository
 from turnbackd.text.files import stamp
+from turnbackd.text.names import EXACT, NameRules
 
 _MAX_INDEX_BYTES = 1024**3
 _HEADER = struct.Struct(">4sII")
@@ -21,17 +22,18 @@ _EXTENDED = 0x40
 class TrackedPaths:
     """Paths are relative to the workspace. The index is parsed only once a question needs it."""
 
-    def __init__(self, repository: Repository | None) -> None:
+    def __init__(self, repository: Repository | None, rules: NameRules = EXACT) -> None:
+        self._rules = rules
         self._repository = repository
         self._paths: list[bytes] | None = None
         self._stamp: object = None
 
     def has(self, path: str) -> bool:
-        wanted = os.fsencode(path)
+        wanted = os.fsencode(self._rules.key(path))
         return self._first_from(wanted) == wanted
 
     def has_under(self, directory: str) -> bool:
-        wanted = os.fsencode(f"{directory}/" if directory else "")
+        wanted = os.fsencode(f"{self._rules.key(directory)}/" if directory else "")
         found = self._first_from(wanted)
         return found is not None and found.startswith(wanted)
 
@@ -67,7 +69,9 @@ class TrackedPaths:
         except (ValueError, IndexError, struct.error):
             # A damaged index is no reason to stop protecting what was tracked a moment ago.
             return self._paths or []
-        prefix = os.fsencode(self._repository.prefix)
+        if not self._rules.is_exact:
+            paths = [os.fsencode(self._rules.key(os.fsdecode(path))) for path in paths]
+        prefix = os.fsencode(self._rules.key(self._repository.prefix))
         return sorted(path[len(prefix) :] for path in paths if path and path.startswith(prefix))
 
 

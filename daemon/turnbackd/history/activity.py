@@ -1,6 +1,6 @@
 """What is open right now, and so who could own a change. No I/O; it is told the time."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from turnback.protocol.history import CallKind, TurnKind
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import State
+from turnbackd.text.names import EXACT, NameRules
 from turnbackd.watching.tree import ancestors
 
 # A write keeps its path this long after it ends, so that a formatter's touch-up belongs to it.
@@ -35,13 +36,14 @@ class OpenCall:
     # Set once it has ended, for as long as it keeps its paths.
     keeps_paths_until: float | None = None
 
-    def names(self, path: str, *, is_directory: bool) -> bool:
+    def names(self, path: str, rules: NameRules, *, is_directory: bool) -> bool:
         """A call also names what is below its paths, and the directories made or removed to reach them."""
         if self.kind not in NAMING_KINDS:
             return False
-        if path in self.paths or (self.kind == "delete" and not self.paths.isdisjoint(ancestors(path))):
+        path, paths = rules.key(path), rules.keys(self.paths)
+        if path in paths or (self.kind == "delete" and not paths.isdisjoint(ancestors(path))):
             return True
-        return is_directory and any(path in ancestors(named) for named in self.paths)
+        return is_directory and any(path in ancestors(named) for named in paths)
 
 
 @dataclass(eq=False)
@@ -94,10 +96,12 @@ class Candidates(NamedTuple):
 
 
 class Activity:
-    def __init__(self) -> None:
+    def __init__(self, name_rules: Callable[[], NameRules] = lambda: EXACT) -> None:
+        self._name_rules = name_rules
         self.sessions: dict[SessionKey, OpenTurn] = {}
         self.runs: dict[str, Run] = {}
         self.outside: OpenTurn | None = None
+        # Until when an editor's save is expected, by the key of its path.
         self._saves: dict[str, float] = {}
         # Of those, the ones that have been seen to happen.
         self._saved: set[str] = set()
@@ -118,35 +122,40 @@ class Activity:
         return OpenWork(sessions, bool(self.runs))
 
     def announce_save(self, path: str, now: float) -> None:
+        path = self._name_rules().key(path)
         self._saves[path] = now + SAVE_S
         self._saved.discard(path)
 
     def saw_save(self, path: str, now: float) -> None:
         """An editor may write a file in several steps, so the claim lasts a moment longer."""
-        if path in self._saves:
+        rules = self._name_rules()
+        if (path := rules.key(path)) in self._saves:
             self._saves[path] = min(self._saves[path], now + _SAVE_STEPS_S)
             # With a call at work on the file too, what was seen may not have been the save.
-            if not any(call.names(path, is_directory=False) for call in self._open_calls()):
+            if not any(call.names(path, rules, is_directory=False) for call in self._open_calls()):
                 self._saved.add(path)
 
     def end_saves(self, paths: Collection[str]) -> None:
         """A call is about to write these, and a save that is over must not take the credit."""
-        for path in self._saved.intersection(paths):
+        for path in self._saved.intersection(map(self._name_rules().key, paths)):
             self._saves.pop(path, None)
 
     def candidates(self, path: str, *, is_directory: bool) -> Candidates:
         """Who could have changed `path`. Nobody means that it is an `outside` change."""
-        if path in self._saves:
+        rules = self._name_rules()
+        if (path := rules.key(path)) in self._saves:
             return Candidates([], [])
         turns = self.sessions.values()
         open_calls = self._open_calls()
         windows, runs = self._at_work(open_calls)
-        if naming := [call for call in open_calls if call.names(path, is_directory=is_directory)]:
-            rivals = [call for call in windows if not call.writes.isdisjoint((path, *ancestors(path)))]
+        if naming := [call for call in open_calls if call.names(path, rules, is_directory=is_directory)]:
+            rivals = [
+                call for call in windows if not rules.keys(call.writes).isdisjoint((path, *ancestors(path)))
+            ]
             behind = [*(call for call in windows if call not in rivals), *(run.turn for run in runs)]
             return Candidates(naming + rivals, [], tuple(owner.seq for owner in behind if owner))
         # A write that has ended is only a guess, so it shares the change with whoever else is at work.
-        ended = [call for turn in turns for call in turn.ended_calls if path in call.paths]
+        ended = [call for turn in turns for call in turn.ended_calls if path in rules.keys(call.paths)]
         return Candidates([*sorted(ended, key=lambda call: call.keeps_paths_until or 0)[-1:], *windows], runs)
 
     def claimed_paths(self) -> set[str]:

@@ -15,6 +15,7 @@ from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number, turn_range
 from turnbackd.storage import codec
 from turnbackd.storage.entries import Directory, File, Symlink
+from turnbackd.text.names import NameRules
 from turnbackd.watching.records import Change
 
 
@@ -214,6 +215,14 @@ class History:
                 if is_file and not (change.ignored or change.guest):
                     seen.add(path)
                     yield change.path
+
+    def spellings_of(self, path: str, rules: NameRules, since: int = 0) -> list[str]:
+        """The paths that mean the same as `path`, in the order of their first change after `since`."""
+        if rules.is_exact:
+            return [path]
+        key, query = rules.key(path), "SELECT path FROM changes WHERE seq > ? GROUP BY path ORDER BY min(seq)"
+        changed = (os.fsdecode(each) for (each,) in self.database.execute(query, (since,)))
+        return [each for each in changed if rules.key(each) == key]
 
     def first_change_since(self, seq: int, path: str) -> list[PastChange]:
         """The first change to exactly `path`, and the first that a call stored it for, if that is another."""

@@ -61,12 +61,11 @@ def roll_back_unfinished(root: str, ledger: Ledger, disk: Disk) -> bool:
     began, *later = (logged.record for logged in ledger.journal.records(after=seq - 1))
     assert isinstance(began, PlanBegan)
     if any(not isinstance(record, PlanStep) for record in later):
-        # Life went on after it, so it did end, and the record of that is damaged.
+        # Other records follow the plan, so it did end, and only the line that says so is damaged.
         ledger.add(PlanEnded(plan=began.plan, outcome="applied"))
         return False
-    steps = [
-        Step(record.path, record.before, record.after) for record in later if isinstance(record, PlanStep)
-    ]
+    recorded = [record for record in later if isinstance(record, PlanStep)]
+    steps = [Step(step.path, step.before, step.after, step.new_name) for step in recorded]
     log.warning("rolling back plan %s in %s, which was cut short", began.plan, root)
     _roll_back(
         began.plan,

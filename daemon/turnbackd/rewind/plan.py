@@ -1,14 +1,15 @@
 """What a plan is made of, and what the planner may ask of the present."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from turnback.protocol.history import Attribution
 from turnback.protocol.undo import OnConflict, OnUnsure
-from turnbackd.storage.entries import Entry
+from turnbackd.storage.entries import Entry, File
+from turnbackd.text.names import NameRules
 
 
 class Present(Protocol):
@@ -26,9 +27,25 @@ class Present(Protocol):
     def guest_has_parent(self, path: str) -> bool | None:
         """Whether the directory of a path outside the tree exists. None for a path of the tree."""
 
+    def name_rules(self, directory: str) -> NameRules: ...
+
+    def spelling(self, path: str) -> str:
+        """The path as it is spelt now, as far as it exists."""
+
+    def exists(self, path: str) -> bool: ...
+
+    def writers(self, path: str) -> list[str]:
+        """The processes that hold the file open for writing, as the user is told of them."""
+
+
+def all_below(directory: str, present: Present) -> Iterator[str]:
+    for child in present.children(directory):
+        yield child
+        yield from all_below(child, present)
+
 
 class Policy(NamedTuple):
-    # False sets the entries from before the first change, whatever has happened since.
+    # If False, each path is set to what it held before the first change, and later work on it is dropped.
     merges: bool = True
     conflicts: OnConflict = "stop"
     unsure: OnUnsure = "stop"
@@ -46,6 +63,8 @@ class Verdict(Enum):
     SKIP = auto()
     CONFLICT = auto()
     UNSURE = auto()
+    # A process holds it open for writing.
+    OPEN = auto()
 
 
 @dataclass(slots=True)
@@ -63,9 +82,15 @@ class Item:
     ignored: bool = False
     merged: bool = False
     overwrites: bool = False
+    # Another spelling of its name, on a volume that takes the two for the same.
+    new_name: str | None = None
+
+    @property
+    def step(self) -> "Step":
+        return Step(self.path, self.now, self.target, self.new_name)
 
     def leave(self, verdict: Verdict, message: str) -> None:
-        self.target, self.verdict, self.message = self.now, verdict, message
+        self.target, self.new_name, self.verdict, self.message = self.now, None, verdict, message
 
     def meet_conflict(self, why: str, policy: Policy) -> None:
         """For a conflict that is not overwritten."""
@@ -79,6 +104,13 @@ class Step(NamedTuple):
     path: str
     before: Entry | None
     after: Entry | None
+    new_name: str | None = None
+
+    @property
+    def unlinks_file(self) -> bool:
+        """Whether the file that is there loses its name. A new mode or spelling keeps the inode."""
+        before, after = self.before, self.after
+        return isinstance(before, File) and not (isinstance(after, File) and after.sha256 == before.sha256)
 
 
 class Plan(NamedTuple):
@@ -88,13 +120,13 @@ class Plan(NamedTuple):
 
     @property
     def steps(self) -> list[Step]:
-        return [Step(item.path, item.now, item.target) for item in self.items if item.target != item.now]
+        return [item.step for item in self.items if item.target != item.now or item.new_name]
 
     @property
     def id(self) -> str:
         digest = hashlib.sha256()
         for item in self.items:
-            digest.update(ascii((item.path, item.now, item.target, item.verdict.name, item.changes)).encode())
+            digest.update(ascii((*item.step, item.verdict.name, item.changes)).encode())
         return digest.hexdigest()[:16]
 
     def with_verdict(self, *verdicts: Verdict) -> list[Item]:

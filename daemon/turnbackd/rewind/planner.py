@@ -1,13 +1,15 @@
 """Changes and current entries in, a plan out. Pure: it reads only through `Present`, and writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from turnback.protocol.base import readable
 from turnbackd.history.attribution import attribute, weakest
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.queries import PastChange
 from turnbackd.rewind.databases import live_database_paths
 from turnbackd.rewind.plan import Item, Plan, Policy, Present, Verdict
 from turnbackd.rewind.reversal import Conflict, Contents, Impossible, reverse, why_impossible
+from turnbackd.rewind.spelling import unify_spellings
 from turnbackd.rewind.structure import fit_together
 from turnbackd.storage.entries import File
 
@@ -15,6 +17,7 @@ from turnbackd.storage.entries import File
 def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -> Plan:
     """`changes` are those to take back, oldest first."""
     contents = Contents(present.read)
+    changes, earlier_names = unify_spellings(changes, present, merges=policy.merges)
     nets = net_changes(changes)
     databases = live_database_paths(nets, present, policy) if policy.merges else set()
     items = {}
@@ -35,16 +38,22 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
         else:
             _take_back(item, net, contents, policy)
             if attribution == "unsure" and policy.unsure != "include" and item.verdict not in _NO_WRITE:
-                _doubt(item, net, contents, policy)
+                _keep_unsure(item, net, contents, policy)
+        if name := earlier_names.get(net.path):
+            _rename(item, name, policy)
         items[net.path] = item
+    _skip_open_files(items.values(), present, policy)
     fit_together(items, present, policy)
+    # Only now is it known what has to make way for a folder, or to go with one.
+    for item, why in _open_files(items.values(), present):
+        item.leave(Verdict.OPEN, why)
     needed = {item.target.sha256 for item in items.values() if isinstance(item.target, File)}
     merged = {name: content for name, content in contents.merged.items() if name in needed}
     return Plan([items[path] for path in sorted(items)], merged)
 
 
 _NO_WRITE = (Verdict.DONE, Verdict.PASS)
-_DOUBT = "it is not sure who changed it"
+_UNSURE = "it is not sure who changed it"
 
 
 def _set_back(item: Item, net: NetChange) -> None:
@@ -78,14 +87,48 @@ def _take_back(item: Item, net: NetChange, contents: Contents, policy: Policy) -
         item.verdict = Verdict.WRITE
 
 
-def _doubt(item: Item, net: NetChange, contents: Contents, policy: Policy) -> None:
+def _rename(item: Item, name: str, policy: Policy) -> None:
+    if item.verdict not in (Verdict.WRITE, Verdict.DONE) or item.target is None:
+        return
+    if policy.merges and item.attribution == "unsure" and policy.unsure != "include":
+        if item.verdict == Verdict.DONE:
+            _leave_unsure(item, policy)
+        return
+    earlier_message = [item.message] if item.verdict == Verdict.WRITE and item.message else []
+    item.message = "; ".join([*earlier_message, f"renamed to {readable(name)}"])
+    item.new_name, item.verdict = name, Verdict.WRITE
+
+
+def _open_files(items: Iterable[Item], present: Present) -> Iterator[tuple[Item, str]]:
+    """Their writers would go on writing to a file with no name, and all of that would be lost."""
+    for item in items:
+        if item.step.unlinks_file and (writers := present.writers(item.path)):
+            yield item, f"is open for writing in {', '.join(writers)}"
+
+
+def _skip_open_files(items: Iterable[Item], present: Present, policy: Policy) -> None:
+    for item, why in _open_files(items, present):
+        if item.ignored and policy.merges:
+            item.leave(Verdict.PASS, f"git-ignored, and {why}")
+        elif policy.conflicts == "skip":
+            item.leave(Verdict.SKIP, why)
+
+
+def _leave_unsure(item: Item, policy: Policy) -> None:
+    if policy.unsure == "skip":
+        item.leave(Verdict.SKIP, _UNSURE)
+    elif item.ignored:
+        item.leave(Verdict.PASS, f"git-ignored, and {_UNSURE}")
+    else:
+        item.leave(Verdict.UNSURE, _UNSURE)
+
+
+def _keep_unsure(item: Item, net: NetChange, contents: Contents, policy: Policy) -> None:
+    """Asked to skip, it still takes back those of the path's changes that are sure."""
+    _leave_unsure(item, policy)
     if policy.unsure == "stop":
-        item.leave(
-            *((Verdict.PASS, f"git-ignored, and {_DOUBT}") if item.ignored else (Verdict.UNSURE, _DOUBT))
-        )
         return
     sure = [past for past in net.changes if attribute(past.owners, policy.turns) != "unsure"]
-    item.leave(Verdict.SKIP, _DOUBT)
     for rest in net_changes(sure):
         item.changes = [past.seq for past in sure]
         _take_back(item, rest, contents, policy)

@@ -21,6 +21,8 @@ class PlanStep(Record, kw_only=True):
     path: str
     before: Entry | None
     after: Entry | None
+    # Another spelling of its name, which it is given once all entries are written.
+    new_name: str | None = None
 
     def object_names(self) -> Iterable[str]:
         return object_names(self.before, self.after)

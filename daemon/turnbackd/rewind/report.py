@@ -12,6 +12,7 @@ from turnbackd.watching.tree import parent_of
 _STATUS: dict[Verdict, Status] = {
     Verdict.CONFLICT: "conflict",
     Verdict.UNSURE: "conflict",
+    Verdict.OPEN: "conflict",
     Verdict.SKIP: "skipped",
     Verdict.PASS: "skipped",
     Verdict.DONE: "skipped",
@@ -46,9 +47,9 @@ def plan_stops(plan: Plan, first: Turn, last_to_change: Callable[[Item], Turn | 
     )
     if conflicts := plan.with_verdict(Verdict.CONFLICT):
         message, hints = f"{readable(conflicts[0].path)} {conflicts[0].message}", []
-        if culprit := last_to_change(conflicts[0]):
-            message += f" ({culprit.id}, {culprit.began.agent or culprit.kind})"
-            hints.append(f"see both edits with `turnback diff {first.id}` and `turnback diff {culprit.id}`")
+        if later := last_to_change(conflicts[0]):
+            message += f" ({later.id}, {later.began.agent or later.kind})"
+            hints.append(f"see both edits with `turnback diff {first.id}` and `turnback diff {later.id}`")
         hints.append(
             f"`--conflicts skip` {rest}; `--conflicts overwrite` also drops the later edit"
             " (`turnback redo` brings it back)"
@@ -61,7 +62,15 @@ def plan_stops(plan: Plan, first: Turn, last_to_change: Callable[[Item], Turn | 
         )
         hints = [f"`--unsure skip` {rest}; `--unsure include` takes the unsure changes back too"]
         stops.append(Stop(kind="unsure", message=message, hints=hints))
-    return stops
+    return stops + open_file_stops(plan, f"`--conflicts skip` {rest}")
+
+
+def open_file_stops(plan: Plan, *other_ways: str) -> list[Stop]:
+    if not (held := plan.with_verdict(Verdict.OPEN)):
+        return []
+    message = f"{readable(held[0].path)} {held[0].message}{_and_more(held)}"
+    hint = "end that process, then try again: what it wrote after its file was replaced would be lost"
+    return [Stop(kind="open", message=message, hints=[hint, *other_ways])]
 
 
 def _and_more(items: list[Item]) -> str:
@@ -76,7 +85,7 @@ def _only_follows_its_files(item: Item) -> bool:
 def _action(item: Item) -> Action:
     now, target = item.now, item.target
     if now == target:
-        return "none"
+        return "restore" if item.new_name else "none"
     if target is None:
         return "delete"
     if now is None:

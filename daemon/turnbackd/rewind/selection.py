@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnback.protocol.undo import Scope
@@ -14,6 +16,7 @@ from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import describe_turns
 from turnbackd.storage.entries import Directory
 from turnbackd.storage.records import parse_time
+from turnbackd.text.names import EXACT, NameRules
 from turnbackd.watching.tree import ancestors
 
 _AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
@@ -43,7 +46,9 @@ class Selector:
         now: float,
         *,
         is_behind: bool,
+        name_rules: NameRules = EXACT,
     ) -> None:
+        self._name_rules = name_rules
         self._is_behind = is_behind
         self._history = history
         self._paths = frozenset(paths)
@@ -88,7 +93,10 @@ class Selector:
     def restore(self, named: str) -> Selection:
         turn = self._history.turn(named)
         self._history.require_past_of(turn, self._paths)
-        changes = self._history.changes_since(turn.seq, sorted(self._paths))
+        # The index finds a path only by its exact spelling.
+        changes = self._history.changes_since(
+            turn.seq, sorted(self._paths) if self._name_rules.is_exact else ()
+        )
         for parent in {parent for path in self._paths for parent in ancestors(path)}:
             changes += self._history.first_change_since(turn.seq, parent)
         changes = self._narrowed(sorted({past.seq: past for past in changes}.values()))
@@ -150,14 +158,16 @@ class Selector:
     def _narrowed(self, changes: list[PastChange]) -> list[PastChange]:
         if not self._paths:
             return changes
-        wanted = {
-            past.change.path
-            for past in changes
-            if not self._paths.isdisjoint((past.change.path, *ancestors(past.change.path)))
-        }
+        key, named = self._name_rules.key, self._name_rules.keys(self._paths)
+        paths = {key(past.change.path) for past in changes}
+        wanted = {path for path in paths if not named.isdisjoint((path, *ancestors(path)))}
         # A file can come back only with the folders that went along with it.
         parents = {parent for path in wanted for parent in ancestors(path)} - wanted
-        for net in net_changes(past for past in changes if past.change.path in parents):
+        for net in net_changes(
+            past._replace(change=replace(past.change, path=path))
+            for past in changes
+            if (path := key(past.change.path)) in parents
+        ):
             if isinstance(net.before, Directory) and not isinstance(net.after, Directory):
                 wanted.add(net.path)
-        return [past for past in changes if past.change.path in wanted]
+        return [past for past in changes if key(past.change.path) in wanted]

@@ -1,9 +1,7 @@
 """Makes the planned entries of single paths fit together as a tree. Pure."""
 
-from collections.abc import Iterator
-
 from turnback.protocol.base import readable
-from turnbackd.rewind.plan import Item, Policy, Present, Verdict
+from turnbackd.rewind.plan import Item, Policy, Present, Verdict, all_below
 from turnbackd.storage.entries import Directory, Entry, Unprotected
 from turnbackd.watching.tree import ancestors, parent_of
 
@@ -62,21 +60,16 @@ def _keep_or_clear(item: Item, items: dict[str, Item], present: Present, policy:
     if item.target is None:
         item.leave(Verdict.PASS, "kept, because it is not empty")
         return
-    inside = list(_all_below(item.path, present))
+    inside = list(all_below(item.path, present))
     if policy.conflicts == "overwrite" and not any(
         isinstance(present.entry(path), Unprotected) for path in inside
     ):
         for path in inside:
             cleared = items.setdefault(path, Item(path, present.entry(path), None, overwrites=True))
-            cleared.target, cleared.verdict, cleared.message = None, Verdict.WRITE, "it is in the way"
+            cleared.leave(Verdict.WRITE, "it is in the way")
+            cleared.target = None
         for path, other in items.items():
             if other.now is None and item.path in ancestors(path):
                 other.leave(Verdict.DONE, "")
     else:
         item.meet_conflict("is now a folder with other files in it", policy)
-
-
-def _all_below(directory: str, present: Present) -> Iterator[str]:
-    for child in present.children(directory):
-        yield child
-        yield from _all_below(child, present)

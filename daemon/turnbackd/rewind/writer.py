@@ -4,21 +4,31 @@ All new content is staged and synced before the first existing path is touched. 
 while nothing is changed yet, and after a crash each file holds one whole version or the other.
 """
 
-import stat as kinds
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.rewind.directories import (
+    OWNER_ACCESS,
+    changed_meanwhile,
+    is_real_directory,
+    require_real_directory,
+)
 from turnbackd.rewind.plan import Step
+from turnbackd.rewind.renaming import Renamer
+from turnbackd.rewind.spelling import final_path, new_names
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.entries import Directory, Entry, File, Symlink
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.text.long_paths import lexists, listdir, lstat
+from turnbackd.text.long_paths import lexists, listdir
+from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
 
-_OWNER_ACCESS = 0o700
+# The planner has looked for processes that write to the files. After this long it is worth looking again.
+_LOOK_AGAIN_AFTER_S = 0.5
 
 
 class Writer:
@@ -29,26 +39,33 @@ class Writer:
         self._disk = disk
         self._store = store
         self._temporaries = temporaries
+        self._renamer = Renamer(disk, temporaries)
+        self._made_at = time.monotonic()
 
     def steps_to_unlock(self, steps: Sequence[Step]) -> list[Step]:
-        """A step from each read-only parent to itself. It is opened up meanwhile, so it is journalled."""
+        """A step that changes nothing for each read-only parent, so that a rollback knows its mode."""
         parents = {parent_of(step.path) for step in steps if step.path} - {step.path for step in steps}
         entries = {parent: self._entry(disk_path(self._root, parent)) for parent in parents}
         return [Step(parent, entry, entry) for parent, entry in entries.items() if _is_locked(entry)]
 
     def write(self, steps: Sequence[Step]) -> dict[str, Known | None]:
         """Returns what each path holds afterwards. If it raises, call `roll_back`."""
-        self._carry_out(self._located(steps))
-        found = {step.path: self._known(disk_path(self._root, step.path)) for step in steps}
+        located, renamed = self._located(steps), new_names(steps)
+        self._carry_out(located, spare_open_files=True)
+        self._renamer.rename(located)
+        found = {
+            step.path: self._known(disk_path(self._root, final_path(step.path, renamed))) for step in steps
+        }
         for step in steps:
             known = found[step.path]
             if not _same_content(known.entry if known else None, step.after):
-                raise _changed_meanwhile(disk_path(self._root, step.path))
+                raise changed_meanwhile(disk_path(self._root, step.path))
         return found
 
     def roll_back(self, steps: Sequence[Step]) -> None:
         """Takes back whatever part of `steps` was done. A path that someone has changed since is spared."""
         located = self._located(steps)
+        self._renamer.roll_back(located)
         self._remove_temporaries(located)
         inverse: dict[str, Step] = {}
         for step in located:
@@ -57,7 +74,7 @@ class Writer:
             has_parent = _is_directory(inverse[parent].after if parent in inverse else self._entry(parent))
             if _may_be_our_doing(now, step) and (has_parent or step.before is None):
                 inverse[step.path] = Step(step.path, now, step.before)
-        for path, now, before in reversed(list(inverse.values())):
+        for path, now, before, _ in reversed(list(inverse.values())):
             if _is_directory(now) and not _is_directory(before):
                 children = (f"{path}/{name}" for name in listdir(path))
                 if not all(child in inverse and inverse[child].after is None for child in children):
@@ -67,16 +84,18 @@ class Writer:
         finally:
             self._remove_temporaries(located)
 
-    def _carry_out(self, steps: list[Step]) -> None:
+    def _carry_out(self, steps: list[Step], *, spare_open_files: bool = False) -> None:
         """`steps` come parents first."""
         late_directories = self._prepare_directories(steps)
         staged = self._stage(steps, late_directories)
+        if spare_open_files and time.monotonic() - self._made_at >= _LOOK_AGAIN_AFTER_S:
+            _require_no_writer(steps)
 
-        for path, before, after in reversed(steps):
+        for path, before, after, _ in reversed(steps):
             if before and (after is None or _is_directory(before) != _is_directory(after)):
                 self._confirm(path, before)
                 (self._disk.remove_dir if _is_directory(before) else self._disk.remove)(path)
-        for path, before, after in steps:
+        for path, before, after, _ in steps:
             if path in late_directories:
                 self._confirm(path, None)
                 self._disk.make_dir(path)
@@ -87,25 +106,25 @@ class Writer:
             elif isinstance(after, File) and before != after:
                 self._confirm(path, before)
                 self._disk.chmod(path, after.mode)
-        for path, _, after in reversed(steps):
+        for path, _, after, _ in reversed(steps):
             if isinstance(after, Directory):
-                self._require_real(path)
+                require_real_directory(path)
                 self._disk.chmod(path, after.mode)
 
         in_place = {
-            path for path, _, after in steps if isinstance(after, File | Directory) and path not in staged
+            path for path, _, after, _ in steps if isinstance(after, File | Directory) and path not in staged
         }
         parents = {parent_of(step.path) for step in steps}
-        self._disk.sync_all(in_place | {parent for parent in parents if _is_real_directory(parent)})
+        self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})
 
     def _prepare_directories(self, steps: list[Step]) -> set[str]:
-        """Opens up read-only directories and makes new ones. Returns those that must wait for their name."""
+        """Makes directories writable, and makes new ones. Returns those whose name is still taken."""
         late: set[str] = set()
-        for path, before, after in steps:
+        for path, before, after, _ in steps:
             if isinstance(before, Directory):
                 if _is_locked(before):
-                    self._require_real(path)
-                    self._disk.chmod(path, before.mode | _OWNER_ACCESS)
+                    require_real_directory(path)
+                    self._disk.chmod(path, before.mode | OWNER_ACCESS)
             elif _is_directory(after):
                 if path == self._root:
                     self._disk.make_dir_durably(Path(path).parent)
@@ -118,11 +137,11 @@ class Writer:
 
     def _stage(self, steps: list[Step], late_directories: set[str]) -> dict[str, str]:
         staged, files = {}, []
-        for number, (path, before, after) in enumerate(steps):
+        for number, (path, before, after, _) in enumerate(steps):
             if isinstance(after, File | Symlink) and not _same_content(before, after):
                 directory = next(above for above in ancestors(path) if above not in late_directories)
                 staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
-                self._require_real(directory)
+                require_real_directory(directory)
                 if isinstance(after, Symlink):
                     self._disk.symlink(temporary, after.target)
                 else:
@@ -132,7 +151,7 @@ class Writer:
         return staged
 
     def _remove_temporaries(self, steps: list[Step]) -> None:
-        for directory in filter(_is_real_directory, {parent_of(step.path) for step in steps}):
+        for directory in filter(is_real_directory, {parent_of(step.path) for step in steps}):
             if left := [name for name in listdir(directory) if name.startswith(self._temporaries)]:
                 for name in left:
                     self._disk.remove(f"{directory}/{name}")
@@ -143,15 +162,11 @@ class Writer:
         return sorted(located, key=lambda step: step.path)
 
     def _confirm(self, path: str, expected: Entry | None) -> None:
-        self._require_real(parent_of(path))
+        require_real_directory(parent_of(path))
         known = read_path(path, HashOnly())
         now = known.entry if known else None
         if now != expected and not (_is_directory(now) and _is_directory(expected)):
-            raise _changed_meanwhile(path)
-
-    def _require_real(self, directory: str) -> None:
-        if not _is_real_directory(directory):
-            raise _changed_meanwhile(directory)
+            raise changed_meanwhile(path)
 
     def _entry(self, path: str) -> Entry | None:
         known = self._known(path)
@@ -159,19 +174,7 @@ class Writer:
 
     def _known(self, path: str) -> Known | None:
         """Below a symlink there is nothing, whatever it leads to."""
-        return read_path(path, HashOnly()) if _is_real_directory(parent_of(path)) else None
-
-
-def _is_real_directory(path: str) -> bool:
-    """Whether it is a directory, reached through no symlink."""
-    try:
-        while len(path) > 1:
-            if not kinds.S_ISDIR(lstat(path).st_mode):
-                return False
-            path = path[: path.rindex("/")]
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return True
+        return read_path(path, HashOnly()) if is_real_directory(parent_of(path)) else None
 
 
 def _is_directory(entry: Entry | None) -> bool:
@@ -179,7 +182,7 @@ def _is_directory(entry: Entry | None) -> bool:
 
 
 def _is_locked(entry: Entry | None) -> bool:
-    return isinstance(entry, Directory) and entry.mode & _OWNER_ACCESS != _OWNER_ACCESS
+    return isinstance(entry, Directory) and entry.mode & OWNER_ACCESS != OWNER_ACCESS
 
 
 def _same_content(one: Entry | None, other: Entry | None) -> bool:
@@ -193,14 +196,20 @@ def _may_be_our_doing(now: Entry | None, step: Step) -> bool:
     """Whether carrying out `step`, wholly or in part, could have left `now`."""
     if now in (step.before, step.after):
         return True
+    if isinstance(now, File) and not _same_content(step.before, step.after):
+        # Its mode may differ from the planned one, on a volume that has no permission bits.
+        return _same_content(now, step.after)
     if now is None:
         return _is_directory(step.before) != _is_directory(step.after)
     if isinstance(now, Directory) and isinstance(step.before, Directory):
-        return now.mode in (step.before.mode | _OWNER_ACCESS, _OWNER_ACCESS)
+        planned = [entry.mode for entry in (step.before, step.after) if isinstance(entry, Directory)]
+        return now.mode in (OWNER_ACCESS, *(mode | OWNER_ACCESS for mode in planned))
     return _is_directory(now) and _is_directory(step.after)
 
 
-def _changed_meanwhile(path: str) -> TurnbackError:
-    return TurnbackError(
-        ErrorKind.CONFLICT, f"{readable(path)} changed while the plan was being applied", "try again"
-    )
+def _require_no_writer(steps: list[Step]) -> None:
+    open_files = OpenFiles()
+    for step in steps:
+        if step.unlinks_file and (writers := open_files.writers(step.path)):
+            message = f"{readable(step.path)} was opened for writing in {writers[0]} meanwhile"
+            raise TurnbackError(ErrorKind.CONFLICT, message, "end that process, then try again")

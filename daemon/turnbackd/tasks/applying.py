@@ -16,6 +16,7 @@ from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task
 from turnbackd.rewind.plan import Plan, Policy, Verdict
 from turnbackd.rewind.planner import make_plan
+from turnbackd.rewind.report import open_file_stops
 from turnbackd.storage.entries import Directory, Unprotected
 from turnbackd.tasks.review import Review, Workers, relevant_checks, review, verify
 from turnbackd.tasks.saving import now, save
@@ -89,7 +90,8 @@ def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyPar
     origin.capture.require_online()
     present = WorkspacePresent(origin.recorder, ())
     plan = _plan(carried, present)
-    stops, notes = _stops(plan, info.root), _left_out([net.path for net in work.ignored])
+    stops = _stops(plan, info.root) + open_file_stops(plan)
+    notes = _left_out([net.path for net in work.ignored])
     if not (plan.steps or stops):
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"the workspace holds the work of {info.id} already")
 
@@ -121,7 +123,9 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         for seq, net in enumerate(nets)
     ]
     plan = make_plan(inverse, present, Policy())
-    unstored = {net.path for net in nets if Unprotected in (type(net.before), type(net.after))}
+    unstored = {
+        present.spelling(net.path) for net in nets if Unprotected in (type(net.before), type(net.after))
+    }
     for item in plan.items:
         item.attribution = None
         item.message = item.message.replace("afterwards", "in the workspace meanwhile").replace(

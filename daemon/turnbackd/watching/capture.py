@@ -13,6 +13,7 @@ from turnbackd.watching.coverage import MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.dirty import Boundary, DirtyPaths
 from turnbackd.watching.first_scan import Census, FirstScan
 from turnbackd.watching.ignored_folders import IgnoredFolders
+from turnbackd.watching.names import Names
 from turnbackd.watching.reading import ContentSink
 from turnbackd.watching.scan import Observation, Scan, Shortfall, Terrain
 from turnbackd.watching.sources import EventSource, HintSource
@@ -59,13 +60,16 @@ class Capture:
         # False until the first snapshot is done.
         self.has_tree = False
         self.dirty = DirtyPaths()
-        self.coverage = Coverage(root, settings, surroundings)
+        self.names = Names(root)
+        self.coverage = Coverage(self.names, settings, surroundings)
         self.is_offline = False
         self.sweep_cost_s = 0.0
         self._mount_point = mount_point
         self._settings = settings
         self._on_dirty = on_dirty
-        self._terrain = Terrain(root, self.coverage, self._open_source(), IgnoredFolders(root, self.coverage))
+        self._terrain = Terrain(
+            root, self.names, self.coverage, self._open_source(), IgnoredFolders(root, self.coverage)
+        )
         self._sweeper = Sweeper(root)
         self._rescan_all = True
 
@@ -187,7 +191,12 @@ class Capture:
     def _coverage_changes(self, dirty: set[str]) -> set[str]:
         """The paths that did not change themselves, but may be covered differently now."""
         affected = set()
-        if (self._rescan_all or not dirty.isdisjoint(("", ".git"))) and self.coverage.find_repository_again():
+        if self.names.refresh(remounted=self._rescan_all or "" in dirty):
+            self.coverage.follow_name_rules(self._settings)
+            self._rescan_all = True
+        if (
+            self._rescan_all or not self.names.rules.keys(dirty).isdisjoint(("", ".git"))
+        ) and self.coverage.find_repository_again():
             self._rescan_all = True
         if self.coverage.ignore_rules.refresh() or self._rescan_all:
             affected.add("")
@@ -195,10 +204,11 @@ class Capture:
             affected.update(self.tree.unprotected)
         for path in dirty:
             directory, _, name = path.rpartition("/")
+            controls = self.coverage.control_names([name])
             if directory not in self.tree.children:
                 directory = next((above for above in ancestors(path) if above in self.tree.children), "")
-            elif (name in MARKERS and directory and self._came_or_went(path)) or (
-                name == ".gitignore" and self.coverage.ignore_rules.reload(directory)
+            elif (controls & MARKERS and directory and self._came_or_went(path)) or (
+                ".gitignore" in controls and self.coverage.ignore_rules.reload(directory)
             ):
                 affected.add(directory)
             folder = self._terrain.contexts.get(directory, PLAIN).limited_by

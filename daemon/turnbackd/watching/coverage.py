@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from turnbackd.git.index import TrackedPaths
 from turnbackd.git.repository import Repository, is_linked_worktree
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Reason
-from turnbackd.watching.tree import ancestors, disk_path
+from turnbackd.watching.names import Names, is_same_path, with_known_root
+from turnbackd.watching.tree import ancestors, disk_path, parent_of
 
 IGNORED_FILE_BYTES = 10 * 1024 * 1024
 IGNORED_FOLDER_BYTES = 200 * 1024 * 1024
@@ -22,6 +23,7 @@ PACKS_FOLDER = ".turnback/evidence-packs"
 TEMPORARY_PREFIX = ".turnback-tmp-"
 # A file of one of these names decides how its whole directory is covered.
 MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG", ".git"})
+_CONTROL_NAMES = MARKERS | {".gitignore"}
 
 _ALWAYS_DERIVED_FOLDERS = frozenset({"node_modules", "__pycache__"})
 _DERIVED_FOLDERS_IF_IGNORED = frozenset(
@@ -81,19 +83,32 @@ PLAIN = Context()
 class Coverage:
     """Used by one thread at a time."""
 
-    def __init__(self, root: str, settings: Settings, surroundings: Surroundings) -> None:
-        self._root = root
+    def __init__(self, names: Names, settings: Settings, surroundings: Surroundings) -> None:
+        self._names = names
+        self._root = names.root
         self._surroundings = surroundings
         self._state_dir = str(surroundings.state_dir)
         self.configure(settings)
-        self._use(Repository.discover(root))
+        self._use(Repository.discover(self._root))
 
     def configure(self, settings: Settings) -> None:
         self._max_file_size: int = settings.max_file_size
-        self._include = Patterns(settings.include)
-        self._exclude = Patterns(settings.exclude)
+        self._include = Patterns(settings.include, rules=self._names.rules)
+        self._exclude = Patterns(settings.exclude, rules=self._names.rules)
         # A file no larger than this, with a plain name, is protected unless its context says otherwise.
         self.plain_file_bytes = -1 if self._exclude else min(self._max_file_size, IGNORED_FILE_BYTES)
+
+    def follow_name_rules(self, settings: Settings) -> None:
+        self.configure(settings)
+        self._use(self.repository)
+
+    def control_names(self, names: Collection[str]) -> Set[str]:
+        """Those of `MARKERS` and `.gitignore` that would be found among `names`."""
+        rules = self._names.rules
+        if not rules.ignores_case:
+            return _CONTROL_NAMES.intersection(names)
+        keys = set(map(rules.key, names))
+        return {name for name in _CONTROL_NAMES if rules.key(name) in keys}
 
     def find_repository_again(self) -> bool:
         """Returns whether it is another one now, as after `git init`."""
@@ -110,7 +125,7 @@ class Coverage:
     def of_file(self, path: str, size: int, context: Context) -> Reason | None:
         """Why a file or symlink is left out, or None if it is protected."""
         name = path.rpartition("/")[2]
-        if name == ".git":
+        if self._is_git(path, name):
             return Reason.GIT
         if name.startswith(TEMPORARY_PREFIX):
             return Reason.TURNBACK
@@ -131,9 +146,10 @@ class Coverage:
             return PLAIN
         absolute = disk_path(self._root, path)
         name = path.rpartition("/")[2]
-        if name == ".git":
+        names = self.control_names(names)
+        if self._is_git(path, name):
             return Reason.GIT
-        if path == PACKS_FOLDER or absolute == self._state_dir:
+        if self._names.rules.key(path) == PACKS_FOLDER or is_same_path(absolute, self._state_dir):
             return Reason.TURNBACK
         if self._surroundings.is_workspace(absolute) or (".git" in names and is_linked_worktree(absolute)):
             return Reason.OTHER_WORKSPACE
@@ -163,9 +179,9 @@ class Coverage:
     def of_guest(self, path: str, size: int) -> Reason | None:
         """Why a file that a call names is not stored. Its path may be absolute."""
         absolute = disk_path(self._root, path)
-        if ".git" in absolute.split("/"):
+        if ".git" in self._names.rules_for([path]).key(absolute).split("/"):
             return Reason.GIT
-        if self._state_dir in ancestors(absolute):
+        if self._state_dir in ancestors(with_known_root(absolute, [self._state_dir])):
             return Reason.TURNBACK
         relative = path.lstrip("/")
         if self._exclude.covers(relative, False) and not self._include.covers(relative, False):
@@ -176,6 +192,9 @@ class Coverage:
         if not path or os.path.isabs(path) or not self.ignore_rules.is_ignored(path, is_dir):
             return False
         return not (self.tracked.has_under(path) if is_dir else self.tracked.has(path))
+
+    def _is_git(self, path: str, name: str) -> bool:
+        return name.lower() == ".git" and self._names.rules_in(parent_of(path)).key(name) == ".git"
 
     def _narrowed(self, path: str, context: Context, reason: Reason) -> Context | Reason:
         """Leaves a directory out, but for what is tracked or included in it."""
@@ -200,9 +219,9 @@ class Coverage:
 
     def _use(self, repository: Repository | None) -> None:
         self.repository = repository
-        self.tracked = TrackedPaths(repository)
+        self.tracked = TrackedPaths(repository, self._names.rules)
         home, config_home = self._surroundings.home, self._surroundings.config_home
-        self.ignore_rules = IgnoreRules(self._root, repository, home, config_home)
+        self.ignore_rules = IgnoreRules(self._root, repository, home, config_home, self._names.rules)
 
 
 def _is_derived_folder(name: str, names: Collection[str], *, ignored: bool) -> bool:

@@ -7,20 +7,23 @@ symlink mid-scan cannot lead outside the workspace.
 import math
 import os
 import stat as kinds
-import sys
 from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
+from turnbackd.text.long_paths import listdir
+from turnbackd.text.names import LOOSEST
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
 from turnbackd.watching.ignored_folders import IgnoredFolders
+from turnbackd.watching.names import Names
 from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, unprotected
 from turnbackd.watching.sources import EventSource
 from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file_stamp
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches
-from turnbackd.watching.tree import Known, Tree, ancestors, join, parent_of
+from turnbackd.watching.tree import Known, Tree, ancestors, disk_path, join, parent_of
 
 # A scan holds a descriptor and a few stack frames for each level.
 _MAX_DEPTH = 200
@@ -46,6 +49,7 @@ class Terrain:
     """What the scans of one workspace share."""
 
     root: str
+    names: Names
     coverage: Coverage
     source: EventSource
     ignored_folders: IgnoredFolders
@@ -81,6 +85,8 @@ class Scan:
         self._sink = sink
         self._observe = observe
         self._dirty: Set[str] = frozenset()
+        # Paths that a stat may still find, but only as another spelling of a listed name.
+        self._unlisted: set[str] = set()
         # Files that need no more than a stat, which is put off until all can be done at once.
         self._presumed_unchanged: list[Expected] = []
 
@@ -88,7 +94,9 @@ class Scan:
         """Reads each dirty file again, whatever its stamp, and scans each dirty directory to its leaves."""
         self._dirty = dirty
         tops = {self._nearest_listed(path) for path in dirty}
-        # A path whose way is no longer what the tree says gives way to the ancestor that changed.
+        if others := self._other_spellings(tops):
+            self._dirty, tops = dirty | others, tops | others
+        # If a folder above a dirty path is gone, or is no folder any more, the scan starts there instead.
         broken = map(self._broken_at, set(map(parent_of, tops)))
         tops |= {path for path in broken if path is not None}
         if "" in tops:
@@ -97,6 +105,27 @@ class Scan:
             self._visit_paths(path for path in sorted(tops) if tops.isdisjoint(ancestors(path)))
         if self._presumed_unchanged:
             self._visit_paths(self._wrongly_presumed())
+
+    def _other_spellings(self, paths: set[str]) -> set[str]:
+        """Those of `paths` that the tree or the disk has. Fills in `_unlisted`.
+
+        Where names ignore case, a file renamed from `a` to `A` still answers to `a`, and an event names a
+        file as its writer spelt it. Only the directory's listing tells which spelling exists.
+        """
+        others = set()
+        for parent, siblings in _by_parent(paths - {""}).items():
+            names = {path.rpartition("/")[2] for path in siblings}
+            keys = LOOSEST.keys(names)
+            # Two dirty names alike may be a rename in a folder with rules of its own, as ext4 allows.
+            if len(keys) == len(names) and self._terrain.names.rules_in(parent).is_exact:
+                continue
+            with suppress(OSError):
+                listed = set(listdir(disk_path(self._terrain.root, parent)))
+                known = listed | self._tree.children.get(parent, {}).keys()
+                alike = {name for name in known if LOOSEST.key(name) in keys}
+                others |= {join(parent, name) for name in alike - names}
+                self._unlisted |= {join(parent, name) for name in (alike | names) - listed}
+        return others
 
     def _wrongly_presumed(self) -> list[str]:
         root = self._open("")
@@ -110,10 +139,7 @@ class Scan:
         return [prefix + name for (prefix, _, _), names in listings for name in names]
 
     def _visit_paths(self, paths: Iterable[str]) -> None:
-        by_parent: dict[str, list[str]] = {}
-        for path in paths:
-            by_parent.setdefault(parent_of(path), []).append(path)
-        for parent, siblings in by_parent.items():
+        for parent, siblings in _by_parent(paths).items():
             self._visit_siblings(parent, siblings)
 
     def _nearest_listed(self, path: str) -> str:
@@ -149,14 +175,12 @@ class Scan:
             return  # It changed a moment ago, and that will make it dirty.
         try:
             context = self._terrain.contexts.get(parent, PLAIN)
-            # Where names ignore case, a file renamed from `a` to `A` still answers to its old name.
-            listed = set(os.listdir(descriptor)) if sys.platform == "darwin" else None
-            for path in paths:
-                name = path.rpartition("/")[2]
-                if listed is None or name in listed:
-                    self._visit(descriptor, name, path, context, None)
-                else:
+            # What has gone comes first, so that the record never holds two spellings of one name.
+            for path in sorted(paths, key=lambda path: path not in self._unlisted):
+                if path in self._unlisted:
                     self._settle(path, self._tree.get(path), None, None)
+                else:
+                    self._visit(descriptor, path.rpartition("/")[2], path, context, None)
         finally:
             os.close(descriptor)
 
@@ -253,11 +277,12 @@ class Scan:
         self, path: str, names: list[str], outer: Context, guess: Context
     ) -> Context | Reason:
         """`guess` is what the directory's name alone gave."""
-        if ".gitignore" in names:
+        controls = self._coverage.control_names(names)
+        if ".gitignore" in controls:
             self._coverage.ignore_rules.reload(path)
         else:
             self._coverage.ignore_rules.forget(path)
-        context = guess if MARKERS.isdisjoint(names) else self._coverage.of_directory(path, names, outer)
+        context = guess if MARKERS.isdisjoint(controls) else self._coverage.of_directory(path, names, outer)
         if isinstance(context, Context) and self._coverage.starts_limit(path, context):
             context = context._replace(limited_by=path)
             if self._terrain.ignored_folders.is_over(path, context):
@@ -318,3 +343,10 @@ class Scan:
             if path != directory and not (children_become and isinstance(known.entry, Unprotected)):
                 now = Known(children_become) if children_become else None
                 self._observe(Observation(path, known.entry, now, True))
+
+
+def _by_parent(paths: Iterable[str]) -> dict[str, list[str]]:
+    by_parent: dict[str, list[str]] = {}
+    for path in paths:
+        by_parent.setdefault(parent_of(path), []).append(path)
+    return by_parent

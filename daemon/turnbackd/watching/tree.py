@@ -22,6 +22,11 @@ def join(directory: str, name: str) -> str:
     return f"{directory}/{name}" if directory else name
 
 
+def child_path(directory: str, name: str) -> str:
+    """Like `join`, where `directory` may also be absolute."""
+    return f"/{name}" if directory == "/" else join(directory, name)
+
+
 def parent_of(path: str) -> str:
     return posixpath.dirname(path)
 

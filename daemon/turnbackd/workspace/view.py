@@ -19,7 +19,7 @@ from turnbackd.storage.journal import Damage, Position
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.capture import Capture, CaptureState
-from turnbackd.watching.tree import workspace_path
+from turnbackd.watching.names import Spellings
 from turnbackd.workspace.auditing import Auditing
 from turnbackd.workspace.shared import Shared
 
@@ -37,6 +37,7 @@ class JournalReader(Protocol):
 class WorkspaceView:
     def __init__(self, ledger: Ledger, capture: Capture, settings: SettingsSource, shared: Shared) -> None:
         self.root = capture.root
+        self.names = capture.names
         self.shared = shared
         self.store = shared.store
         self.settings = settings
@@ -73,11 +74,29 @@ class WorkspaceView:
         """The project's checks, and whether the user has trusted them."""
         return self.origin.approval() if self.origin else ManifestTrust.of(self.root, self.trusted)
 
-    def locate(self, paths: Sequence[str], *, follow: bool = False) -> list[str]:
-        """Paths as the journal names them. With `follow`, a symlink also names the file that it leads to."""
+    def locate(self, paths: Sequence[str]) -> list[str]:
+        """Paths as the journal names them, for a question about the past."""
+        return [self._as_recorded(path) for path in self._resolve(paths, follow=False)]
+
+    def locate_on_disk(self, paths: Sequence[str], *, follow: bool = False) -> list[str]:
+        """Paths as they are spelt now. With `follow`, a symlink also names the file that it leads to."""
+        return list(dict.fromkeys(map(Spellings(self.names).of, self._resolve(paths, follow=follow))))
+
+    def _resolve(self, paths: Sequence[str], *, follow: bool) -> list[str]:
         located = []
         for path in paths:
             directory, name = os.path.split(os.path.join(self.root, path).rstrip("/"))
             absolute = os.path.normpath(os.path.join(os.path.realpath(directory or "/"), name))
             located += [absolute, os.path.realpath(absolute)] if follow else [absolute]
-        return [workspace_path(self.root, absolute) for absolute in dict.fromkeys(located)]
+        return [self.names.relative(absolute) for absolute in dict.fromkeys(located)]
+
+    def _as_recorded(self, path: str) -> str:
+        """A file may have had several spellings. The one that was asked for wins, then the present one."""
+        if (rules := self.names.rules_for([path])).is_exact:
+            return path
+        with self._index.reading() as database:
+            recorded = History(database).spellings_of(path, rules)
+        on_disk = Spellings(self.names).of(path)
+        return next(
+            (each for each in (path, on_disk) if each in recorded), recorded[-1] if recorded else on_disk
+        )

@@ -9,7 +9,10 @@ from msgspec import UNSET
 from turnbackd.history.records import NamedPath
 from turnbackd.storage.entries import Directory, Entry, Reason, Unprotected
 from turnbackd.storage.objects import ObjectWriter
+from turnbackd.text.long_paths import lstat
+from turnbackd.text.names import LOOSEST
 from turnbackd.watching.capture import Capture
+from turnbackd.watching.names import Spellings
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.stamps import file_stamp
@@ -43,6 +46,13 @@ class Guests:
 
     def changes(self) -> Iterator[Observation]:
         """What happened to the held paths, but for what the tree has just reported itself."""
+        spellings = Spellings(self._capture.names)
+        for path, before in list(self._held.items()):
+            if not before.by_tree and (spelt := spellings.of(path)) != path:
+                del self._held[path]
+                if before.entry:
+                    yield Observation(path, before.entry, None, is_change=True)
+                self._held.setdefault(spelt, _Held(None, by_tree=False))
         for path, before in list(self._held.items()):
             now = self._held[path] = self._look(path)
             if now.entry != before.entry and not (now.by_tree and before.by_tree):
@@ -50,11 +60,15 @@ class Guests:
 
     def overwritten(self, found: Mapping[str, Known | None]) -> None:
         """Our own writes are journalled by whoever made them."""
-        for path in self._held.keys() & found:
-            self._held[path] = self._held[path]._replace(known=found[path])
+        spellings = Spellings(self._capture.names)
+        for path, held in list(self._held.items()):
+            if (spelt := spellings.of(path)) in found:
+                del self._held[path]
+                self._held[spelt] = held._replace(known=found[spelt])
 
     def keep_only(self, paths: Collection[str]) -> None:
-        self._held = {path: held for path, held in self._held.items() if path in paths}
+        keys = set(map(LOOSEST.key, paths))
+        self._held = {path: held for path, held in self._held.items() if LOOSEST.key(path) in keys}
 
     def correct_first_snapshot(self) -> None:
         """The snapshot may have passed a guest before its change, which would then be recorded twice."""
@@ -79,7 +93,7 @@ class Guests:
         """Stores what a path outside the tree holds, as far as the settings allow."""
         absolute = disk_path(self._capture.root, path)
         try:
-            stat = os.lstat(absolute)
+            stat = lstat(absolute)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError:

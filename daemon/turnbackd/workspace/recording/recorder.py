@@ -29,7 +29,7 @@ class Recorder:
         self.view = view
         self.ledger = ledger
         self.capture = capture
-        self.activity = Activity()
+        self.activity = Activity(lambda: capture.names.rules)
         self.turns = Turns(ledger, view, self.activity)
         self.guests = Guests(capture, ledger.objects)
         self._changed_since_mark: set[str] = set()

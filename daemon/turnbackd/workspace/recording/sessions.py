@@ -15,7 +15,6 @@ from turnbackd.history.records import COMMAND_LENGTH, CallBegan, EndReason, Name
 from turnbackd.history.turn_life import State
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
-from turnbackd.watching.tree import workspace_path
 from turnbackd.workspace.recording.command_effects import CommandEffects
 from turnbackd.workspace.recording.notices import undo_notice
 from turnbackd.workspace.recording.processes import is_alive
@@ -79,7 +78,7 @@ class Sessions:
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
         self._hear(sender)
-        named = self._recorder.view.locate(paths, follow=kind != "delete")
+        named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
         if _can_write(kind):
             self._recorder.checkpoint(Boundary.CALL, named)
         if kind in NAMING_KINDS:
@@ -101,8 +100,7 @@ class Sessions:
             manual=list(effects.manual) if effects else [],
             redactions=count_redactions(line),
         )
-        root = self._recorder.capture.root
-        writes = frozenset(workspace_path(root, path) for path in (effects.writes if effects else ()))
+        writes = frozenset(map(self._recorder.capture.names.relative, effects.writes if effects else ()))
         turn.calls[call] = OpenCall(
             self._ledger.add(began).seq, call, tool, kind, frozenset(named), command, writes
         )
@@ -145,7 +143,7 @@ class Sessions:
 
     def announce_save(self, path: str) -> None:
         """What the file holds so far is not the user's doing; what it holds next is."""
-        named = self._recorder.view.locate([path], follow=True)
+        named = self._recorder.view.locate_on_disk([path], follow=True)
         self._recorder.checkpoint(Boundary.CALL, named)
         for each in named:
             self._activity.announce_save(each, self._ledger.clock())

@@ -17,6 +17,7 @@ from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.records import Logged, Record
+from turnbackd.watching.names import is_same_path, real_path, with_known_root
 from turnbackd.watching.tree import ancestors, is_within, workspace_path
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
@@ -77,7 +78,7 @@ class Registry:
 
     def find(self, path: str) -> Worker | None:
         """The worker of the innermost workspace that holds `path`, which need not exist."""
-        real = os.path.realpath(path)
+        real = self._as_registered(path)
         for directory in (real, *ancestors(real)):
             if worker := self._workers.get(directory):
                 return worker
@@ -94,7 +95,7 @@ class Registry:
         raise TurnbackError(ErrorKind.NOT_WATCHED, f"{path} is not watched", "start with `turnback watch`")
 
     def unwatched_root(self, path: str) -> str | None:
-        real = os.path.realpath(path)
+        real = self._as_registered(path)
         known = (self.registrations.get(directory) for directory in (real, *ancestors(real)))
         return next((found.root for found in known if found and not found.watched), None)
 
@@ -135,7 +136,7 @@ class Registry:
             if worker:
                 worker.retry_first_snapshot()
                 return worker
-            root = os.path.realpath(path)
+            root = self._as_registered(real_path(path))
             self._check_watchable(root)
             if len(self._workers) >= MAX_WORKSPACES:
                 raise TurnbackError(
@@ -201,6 +202,10 @@ class Registry:
         worker = self._workers[root] = Worker(root, open_workspace)
         return worker
 
+    def _as_registered(self, path: str) -> str:
+        """One folder is one workspace, in whatever case it is spelt."""
+        return with_known_root(os.path.realpath(path), list(self.registrations))
+
     def _is_watched(self, directory: str) -> bool:
         registration = self.registrations.get(directory)
         return registration is not None and registration.watched
@@ -218,7 +223,7 @@ class Registry:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))
 
     def _is_too_wide(self, root: str) -> bool:
-        return root in ("/", os.path.realpath(self.shared.home))
+        return root == "/" or is_same_path(root, os.path.realpath(self.shared.home))
 
     def _check_watchable(self, root: str) -> None:
         if self._is_too_wide(root):

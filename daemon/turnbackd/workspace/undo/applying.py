@@ -13,12 +13,13 @@ from turnbackd.history.records import TurnBegan, TurnEnded
 from turnbackd.rewind.apply import Found, apply_steps
 from turnbackd.rewind.plan import Plan
 from turnbackd.rewind.report import details_of
-from turnbackd.storage.entries import Directory
+from turnbackd.rewind.spelling import Move, moves_of
+from turnbackd.storage.entries import Directory, Entry
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Shortfall
-from turnbackd.watching.tree import ancestors
+from turnbackd.watching.tree import Known, Tree, ancestors
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.undo.present import WorkspacePresent
 
@@ -83,36 +84,58 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
     for content in plan.merged.values():
         merges.put(content)
     merges.flush()
-    items = [item for item in plan.items if item.target != item.now]
+    moves, ignored = moves_of(plan, proposal.present), {item.path for item in plan.items if item.ignored}
 
     def describe(found: Found) -> list[Record]:
         owner = [ledger.next_seq]
         changes = [
             Change(
-                path=item.path,
+                path=path,
                 open=owner,
-                before=item.now,
-                after=known.entry if (known := found[item.path]) else None,
-                ignored=item.ignored,
-                guest=item.path in guests,
+                before=before,
+                after=known.entry if known else None,
+                ignored=planned in ignored,
+                guest=planned in guests,
             )
-            for item in items
+            for planned, path, before, known in _written(moves, found, capture.tree)
         ]
         ended = TurnEnded(turn=began.turn, reason="done", head=began.head)
         return [began, *changes, *proposal.records(began.turn), ended]
 
-    in_tree = [item.path for item in items if item.path not in guests]
     try:
         found = apply_steps(plan.id, plan.steps, describe, capture.root, ledger, recorder.view.shared.disk)
     finally:
         # New directories need watches, and a restored ignore file has to be read.
-        capture.mark(in_tree)
+        capture.mark(path for step, final in moves if step.path not in guests for path in {step.path, final})
     merges.release()
     recorder.turns.last_number += 1
-    for path in in_tree:
-        capture.tree.put(path, found[path])
-    recorder.guests.overwritten({item.path: found[item.path] for item in items})
+    written = _written(moves, found, capture.tree)
+    for each in written:
+        if each.planned not in guests:
+            capture.tree.put(each.path, each.known)
+    recorder.guests.overwritten({each.path: each.known for each in written})
     return began.turn
+
+
+class _Written(NamedTuple):
+    # The path as the plan spells it.
+    planned: str
+    path: str
+    before: Entry | None
+    known: Known | None
+
+
+def _written(moves: list[Move], found: Found, tree: Tree) -> list[_Written]:
+    """As a scan would have seen it: a path with a new spelling first goes, and then comes."""
+    gone, rest = [], []
+    for (path, before, _, _), final in moves:
+        known = found[path] if path in found else tree.get(path)
+        if final == path:
+            rest.append(_Written(path, path, before, known))
+        else:
+            gone += [_Written(path, path, before, None)] if before else []
+            rest += [_Written(path, final, None, known)] if known else []
+    return [*reversed(gone), *rest]
 
 
 def _require_stored(plan: Plan, shortfall: Shortfall) -> None:

@@ -10,10 +10,12 @@ from turnbackd.workspace.writer import WorkspaceWriter
 
 def content_before(workspace: WorkspaceWriter, named: str, turn_name: str) -> tuple[str, File | Symlink]:
     """The path as the journal names it, and what it held when the turn began. Runs on the worker."""
-    (path,) = workspace.locate([named])
+    (path,) = workspace.locate_on_disk([named])
     workspace.ledger.index.catch_up()
     with workspace.reading() as timeline:
         turn = timeline.history.turn(turn_name)
+        spellings = timeline.history.spellings_of(path, workspace.names.rules_for([path]), since=turn.seq)
+        path = spellings[0] if spellings else path
         timeline.history.require_past_of(turn, [path])
         changes = [past.change for past in timeline.history.first_change_since(turn.seq, path)]
     # With no change since, it is what the tree holds now. A guest's copy says more than "unprotected".

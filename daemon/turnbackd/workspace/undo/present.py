@@ -2,8 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
+from turnbackd.rewind.directories import is_real_directory
 from turnbackd.storage.entries import Entry
+from turnbackd.text.names import NameRules
+from turnbackd.watching.names import Spellings
+from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.tree import disk_path, join
 from turnbackd.workspace.recording.recorder import Recorder
 
@@ -13,9 +18,13 @@ class WorkspacePresent:
         """`named` are the paths that calls had stored. Those outside the tree are stored again now."""
         self._capture = recorder.capture
         self._store = recorder.ledger.store
+        self._spellings = Spellings(self._capture.names)
+        self._open_files = OpenFiles()
         guests = recorder.guests
         outside = [
-            path for path in named if not (guests.is_in_tree(path) and self._capture.would_cover(path))
+            path
+            for path in map(self.spelling, named)
+            if not (guests.is_in_tree(path) and self._capture.would_cover(path))
         ]
         self.guests = {path: guests.read(path) for path in outside}
         recorder.ledger.flush()
@@ -39,4 +48,18 @@ class WorkspacePresent:
         if path not in self.guests:
             return None
         parent = os.path.dirname(disk_path(self._capture.root, path))
-        return os.path.isdir(parent) and os.path.realpath(parent) == parent
+        with suppress(OSError):
+            return is_real_directory(parent)
+        return False
+
+    def name_rules(self, directory: str) -> NameRules:
+        return self._spellings.rules_in(directory)
+
+    def spelling(self, path: str) -> str:
+        return self._spellings.of(path)
+
+    def exists(self, path: str) -> bool:
+        return self._capture.tree.get(path) is not None or self.guests.get(path) is not None
+
+    def writers(self, path: str) -> list[str]:
+        return list(map(str, self._open_files.writers(disk_path(self._capture.root, path))))

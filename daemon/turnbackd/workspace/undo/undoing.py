@@ -49,12 +49,18 @@ class Undoing:
     ) -> tuple[Selection, Shortfall]:
         paths, ledger = self._view.locate(params.paths), self._recorder.ledger
 
+        rules = self._recorder.capture.names.rules_for(paths)
+
         def select() -> Selection:
             ledger.flush()
             ledger.index.catch_up()
             with self._view.reading() as timeline:
                 is_behind = bool(shortfall.paths)
-                return choose(Selector(timeline.history, paths, agent, ledger.clock(), is_behind=is_behind))
+                return choose(
+                    Selector(
+                        timeline.history, paths, agent, ledger.clock(), is_behind=is_behind, name_rules=rules
+                    )
+                )
 
         _, shortfall = self._recorder.record_what_fits(Boundary.TURN)
         self._recorder.capture.require_online()

@@ -1,0 +1,33 @@
+"""What must hold of a directory before anything is written in it."""
+
+import stat as kinds
+
+from turnback.protocol.base import readable
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.text.long_paths import lstat
+
+# The permission bits that it takes to write in a directory.
+OWNER_ACCESS = 0o700
+
+
+def is_real_directory(path: str) -> bool:
+    """Whether it is a directory, reached through no symlink."""
+    try:
+        while len(path) > 1:
+            if not kinds.S_ISDIR(lstat(path).st_mode):
+                return False
+            path = path[: path.rindex("/")]
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
+def require_real_directory(path: str) -> None:
+    if not is_real_directory(path):
+        raise changed_meanwhile(path)
+
+
+def changed_meanwhile(path: str) -> TurnbackError:
+    return TurnbackError(
+        ErrorKind.CONFLICT, f"{readable(path)} changed while the plan was being applied", "try again"
+    )

@@ -1,0 +1,171 @@
+"""How each volume compares names, and how a path is spelt on it. Found by looking, never by writing."""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+
+from turnbackd.text.long_paths import lexists, listdir, lstat
+from turnbackd.text.names import EXACT, LOOSEST, NameRules
+from turnbackd.watching.tree import ancestors, child_path, disk_path, parent_of, workspace_path
+from turnbackd.watching.volumes import file_system_type
+
+# These ignore case, and on Linux they keep NFC and NFD apart. `fuseblk` is exFAT or NTFS.
+_WINDOWS_TYPES = ("exfat", "vfat", "msdos", "ntfs", "fuseblk", "cifs", "smb", "drvfs")
+
+
+class Names:
+    """The name rules in and around one workspace. Paths are relative to `root`, or absolute. Any thread."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._by_device: dict[int, NameRules] = {}
+        # Those of the root's volume.
+        self.rules = self.rules_in("")
+
+    def refresh(self, *, remounted: bool) -> bool:
+        """Returns whether `rules` changed. They are a guess for as long as a volume holds no name to try."""
+        if remounted:
+            self._by_device = {}
+        earlier, self.rules = self.rules, self.rules_in("")
+        return earlier != self.rules
+
+    def rules_in(self, directory: str) -> NameRules:
+        """For a directory that does not exist, those of the nearest one above it that does."""
+        absolute = disk_path(self.root, directory)
+        for existing in (absolute, *ancestors(absolute)):
+            with suppress(OSError):
+                device = lstat(existing).st_dev
+                if rules := self._by_device.get(device) or _try_names(existing, device):
+                    self._by_device[device] = rules
+                return rules or _guess(existing)
+        return EXACT
+
+    def rules_for(self, paths: Iterable[str]) -> NameRules:
+        """The loosest among the volumes of `paths`."""
+        found = [self.rules, *map(self.rules_in, set(map(parent_of, paths)))]
+        return NameRules(any(each.ignores_case for each in found), any(each.ignores_form for each in found))
+
+    def relative(self, absolute: str) -> str:
+        """Like `workspace_path`, however the root is spelt in `absolute`."""
+        return workspace_path(self.root, with_known_root(absolute, [self.root]))
+
+
+class Spellings:
+    """How paths are spelt on disk now. It remembers what it has listed, so use it for one operation."""
+
+    def __init__(self, names: Names) -> None:
+        self._names = names
+        self._rules: dict[str, NameRules] = {}
+        self._listings: dict[str, dict[str, list[str]]] = {}
+        self._spelt = {"": "", "/": "/"}
+
+    def rules_in(self, directory: str) -> NameRules:
+        if directory not in self._rules:
+            self._rules[directory] = self._names.rules_in(directory)
+        return self._rules[directory]
+
+    def of(self, path: str) -> str:
+        """The parts of `path` that do not exist stay as they are."""
+        if path not in self._spelt:
+            directory, name = self.of(parent_of(path)), path.rpartition("/")[2]
+            self._spelt[path] = child_path(directory, self._listed_name(directory, name))
+        return self._spelt[path]
+
+    def _listed_name(self, directory: str, name: str) -> str:
+        if self.rules_in(directory).is_exact:
+            return name
+        absolute = disk_path(self._names.root, directory)
+        if directory not in self._listings:
+            self._listings[directory] = {}
+            with suppress(OSError):
+                for listed in listdir(absolute):
+                    self._listings[directory].setdefault(LOOSEST.key(listed), []).append(listed)
+        alike = self._listings[directory].get(LOOSEST.key(name), [])
+        if not alike or name in alike:
+            return name
+        # Volumes differ in the fine points of Unicode, so this one has the last word on whether it exists.
+        rules = self.rules_in(directory)
+        same = next((listed for listed in alike if rules.key(listed) == rules.key(name)), alike[0])
+        return same if lexists(child_path(absolute, name)) else name
+
+
+def real_path(path: str) -> str:
+    """With no symlink in it, and spelt as on disk."""
+    return Spellings(Names("/")).of(os.path.realpath(path))
+
+
+def is_same_path(one: str, other: str) -> bool:
+    """For absolute paths with no symlink in them. They need not exist."""
+    if one == other or LOOSEST.key(one) != LOOSEST.key(other):
+        return one == other
+    directory, names = parent_of(one), (os.path.basename(one), os.path.basename(other))
+    is_same_name = names[0] == names[1] or len(set(map(Names(directory).rules.key, names))) == 1
+    return is_same_name and is_same_path(directory, parent_of(other))
+
+
+def with_known_root(absolute: str, roots: Collection[str]) -> str:
+    """`absolute`, with the innermost of `roots` that holds it spelt as it is in `roots`.
+
+    It looks at the disk only if the two are spelt differently.
+    """
+    alike: dict[str, list[str]] = {}
+    for root in roots:
+        alike.setdefault(LOOSEST.key(root), []).append(root)
+    key = LOOSEST.key(absolute)
+    if not any(key.startswith(root) for root in alike):
+        return absolute
+    for directory in (absolute, *ancestors(absolute)):
+        if directory in roots:
+            break
+        for root in alike.get(LOOSEST.key(directory), ()):
+            if is_same_path(root, directory):
+                return root + absolute[len(directory) :]
+    return absolute
+
+
+def _try_names(directory: str, device: int) -> NameRules | None:
+    """Asks for a listed name in another spelling. None if the way up the volume has no name with letters."""
+    for folder in (directory, *ancestors(directory)):
+        with suppress(OSError):
+            if lstat(folder).st_dev != device:
+                break
+            names = set(listdir(folder))
+            if (ignores_case := _answers_to(folder, names, _other_case)) is not None:
+                ignores_form = _answers_to(folder, names, _other_form)
+                if ignores_form is None:
+                    ignores_form = _usually_ignores_form(folder, ignores_case=ignores_case)
+                return NameRules(ignores_case, ignores_form)
+    return None
+
+
+def _answers_to(folder: str, names: set[str], respell: Callable[[str], str]) -> bool | None:
+    for name in names:
+        if (other := respell(name)) != name:
+            answers = other not in names and lexists(child_path(folder, other))
+            # A name that has gone since the listing proves nothing.
+            if answers or lexists(child_path(folder, name)):
+                return answers
+    return None
+
+
+def _other_case(name: str) -> str:
+    """Only in ASCII, on which all volumes agree."""
+    return os.fsdecode(os.fsencode(name).swapcase())
+
+
+def _other_form(name: str) -> str:
+    decomposed = unicodedata.normalize("NFD", name)
+    return unicodedata.normalize("NFC", name) if name == decomposed else decomposed
+
+
+def _usually_ignores_form(folder: str, *, ignores_case: bool) -> bool:
+    """All of macOS's volumes do, and so do Linux's own where they ignore case."""
+    on_macos = sys.platform == "darwin"
+    return on_macos or (ignores_case and not file_system_type(folder).startswith(_WINDOWS_TYPES))
+
+
+def _guess(folder: str) -> NameRules:
+    on_macos = sys.platform == "darwin"
+    return NameRules(on_macos or file_system_type(folder).startswith(_WINDOWS_TYPES), on_macos)
