@@ -67,5 +67,7 @@ def opened_directory(path: str) -> Iterator[int]:
 
 
 def listdir(path: str) -> list[str]:
+    if len(path) <= _ALWAYS_SHORT_CHARACTERS:
+        return os.listdir(path)
     with opened_directory(path) as descriptor:
         return os.listdir(descriptor)
