@@ -6,7 +6,8 @@ import pytest
 from turnback import TurnbackError
 from turnbackd.storage.bulk import BulkWriter
 from turnbackd.storage.disk import Disk
-from turnbackd.storage.objects import CHUNK_BYTES, TRANSACTION_BYTES, ObjectStore, ObjectWriter
+from turnbackd.storage.objects import TRANSACTION_BYTES, ObjectStore, ObjectWriter
+from turnbackd.storage.packing import CHUNK_BYTES
 
 
 @pytest.fixture

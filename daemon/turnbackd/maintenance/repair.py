@@ -54,13 +54,14 @@ def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
         salvage(shared.store, shared.disk)
         done.append("built the store's database anew from all that could be read")
     result, found = check(collector, directories)
-    if damaged := {name for each in found.values() for name in each.damaged_objects}:
-        discard_damaged(shared.store, damaged)
+    damaged = {name for each in found.values() for name in each.damaged_objects}
     for directory, inspected in found.items():
         if inspected.faults:
             with collector.open(directory) as stored:
                 done += _repair(stored, inspected, damaged)
     if not result.ok:
+        # Only now: a delta is sound again once its base has been stored again.
+        discard_damaged(shared.store, damaged)
         result, _ = check(collector, directories)
     result.repaired = done
     return result
@@ -88,7 +89,7 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) ->
     lost_manifest = any(each.kind == "object" and not each.paths for each in inspected.faults)
     for path, name in stored.write(files_to_read):
         if name not in restored and (name in damaged or (lost_manifest and not is_sound(ledger.store, name))):
-            discard_damaged(ledger.store, {name} - damaged)
+            discard_damaged(ledger.store, {name})
             if _store_again(disk_path(stored.name, path), name, objects):
                 restored.add(name)
     objects.flush()

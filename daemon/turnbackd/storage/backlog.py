@@ -7,6 +7,7 @@ leave here by their digest's first byte, round and round, so a transaction touch
 from itertools import cycle
 
 from turnbackd.storage.objects import Row
+from turnbackd.storage.packing import WHOLE
 
 # What a row takes in memory besides its data.
 _ROW_BYTES = 200
@@ -30,7 +31,7 @@ class Backlog:
         rows, left = [], max(0, self.bytes - size)
         while self.bytes > left:
             group = next(self._in_turn)
-            rows += [(digest, False, data) for digest, data in group.items()]
+            rows += [(digest, WHOLE, data) for digest, data in group.items()]
             self.bytes -= sum(map(len, group.values())) + len(group) * _ROW_BYTES
             group.clear()
         return rows

@@ -11,7 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import zstandard
 
 from turnbackd.storage.backlog import Backlog
-from turnbackd.storage.objects import LEVEL, TRANSACTION_BYTES, ObjectStore, ObjectWriter
+from turnbackd.storage.objects import TRANSACTION_BYTES, ObjectStore, ObjectWriter
+from turnbackd.storage.packing import LEVEL
 
 _BATCH_BYTES = 6 * 1024 * 1024
 _BATCH_OBJECTS = 2000

@@ -2,13 +2,16 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.storage import packing
 from turnbackd.storage.database import YIELD_S, remove_database
 from turnbackd.storage.disk import Disk, trying_to
-from turnbackd.storage.objects import DIGEST_BYTES, ObjectStore
+from turnbackd.storage.objects import ObjectStore, Row
+from turnbackd.storage.packing import CHUNK_LIST, DELTA, HEADER_BYTES, WHOLE, DeltaHeader
 
 _ROWS_PER_READ = 10_000
 # A transaction ends at either, so that neither a hook's wait nor the write-ahead log grows large.
@@ -18,9 +21,20 @@ _BYTES_PER_DELETE = 1024 * 1024
 
 def chunks_by_object(store: ObjectStore) -> dict[bytes, list[bytes]]:
     """For each object that is stored in chunks."""
-    query = "SELECT sha256, data FROM objects INDEXED BY chunked_objects WHERE chunked"
-    with trying_to("read the store"), store.database.reading() as database:
-        return {digest: _split(data) for digest, data in database.execute(query)}
+    return {digest: packing.split_digests(data) for digest, data in _rows_of_form(store, CHUNK_LIST, "data")}
+
+
+def headers_by_delta(store: ObjectStore) -> dict[bytes, DeltaHeader]:
+    rows = _rows_of_form(store, DELTA, f"substr(data, 1, {HEADER_BYTES})")
+    return {digest: DeltaHeader.of(data) for digest, data in rows}
+
+
+def bases_of(digest: bytes, headers: Mapping[bytes, DeltaHeader]) -> list[bytes]:
+    """Its base, that one's base, and so on. Damage may have made a circle of them."""
+    bases: list[bytes] = []
+    while digest in headers and (digest := headers[digest].base) not in bases:
+        bases.append(digest)
+    return bases
 
 
 def stored_bytes(store: ObjectStore, digests: Iterable[bytes]) -> int:
@@ -30,17 +44,37 @@ def stored_bytes(store: ObjectStore, digests: Iterable[bytes]) -> int:
 
 
 def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[bytes], bool]) -> int:
-    """Deletes all else, and returns how many rows that was. The chunks of what is `live` are added to it."""
+    """Deletes all else, and returns how many rows that was. The chunks of what is `live` are added to it.
+
+    A live delta whose base is not live is stored anew, so nothing of that base stays. A delta always goes
+    before its base, so whatever a crash leaves, or a writer finds meanwhile, can still be read.
+    """
     for digest, chunks in chunks_by_object(store).items():
         if digest in live:
             live.update(chunks)
-    deleted = 0
-    for page in _digests(store):
-        doomed = [digest for digest in page if digest not in live]
+    headers = headers_by_delta(store)
+    orphans = [digest for digest, header in headers.items() if digest in live and header.base not in live]
+    needed_for_now = {base for digest in orphans for base in bases_of(digest, headers)} - live
+    under_reserved: set[bytes] = set()
+
+    def must_stay(digest: bytes) -> bool:
+        if is_reserved(digest):
+            under_reserved.update(bases_of(digest, headers))
+            return True
+        return digest in under_reserved
+
+    def delete(digests: Iterable[bytes]) -> int:
+        doomed, count = sorted(digests, key=lambda digest: len(bases_of(digest, headers))), 0
         while doomed:
-            deleted += _delete_some(store, doomed, is_reserved)
+            count += _delete_some(store, doomed, must_stay)
             time.sleep(YIELD_S)
-    return deleted
+        return count
+
+    deleted = delete(headers.keys() - live - needed_for_now)
+    deleted += sum(delete(set(page) - live - needed_for_now) for page in _digests(store))
+    # Only now, since this takes room before it gives any back.
+    _give_new_bases(store, orphans, headers)
+    return deleted + delete(needed_for_now)
 
 
 def is_sound(store: ObjectStore, name: str) -> bool:
@@ -54,12 +88,11 @@ def is_sound(store: ObjectStore, name: str) -> bool:
 
 
 def discard_damaged(store: ObjectStore, names: Collection[str]) -> None:
-    """While a damaged row is there, no writer would store that content again."""
-    chunks = chunks_by_object(store)
-    parts = {part for name in names for part in chunks.get(bytes.fromhex(name), ())}
-    doomed = [*map(bytes.fromhex, names), *(part for part in parts if not is_sound(store, part.hex()))]
+    """Deletes the unsound among these and their chunks: no writer stores what already has a row."""
+    rows = {row for digest in map(bytes.fromhex, names) for row in (digest, *store.parts(digest))}
+    doomed = [(digest,) for digest in rows if not is_sound(store, digest.hex())]
     with trying_to("repair the store"), store.database.writing() as database:
-        database.executemany("DELETE FROM objects WHERE sha256 = ?", [(digest,) for digest in doomed])
+        database.executemany("DELETE FROM objects WHERE sha256 = ?", doomed)
 
 
 def salvage(store: ObjectStore, disk: Disk) -> None:
@@ -77,7 +110,7 @@ def salvage(store: ObjectStore, disk: Disk) -> None:
         store.database.empty_log()
 
 
-def _readable_rows(database: sqlite3.Connection) -> Iterator[tuple[bytes, bool, bytes]]:
+def _readable_rows(database: sqlite3.Connection) -> Iterator[Row]:
     # The table and its index each know the rows, and the damage is seldom in both.
     numbers: set[int] = set()
     for source in ("NOT INDEXED ORDER BY rowid", "ORDER BY sha256"):
@@ -102,16 +135,38 @@ def _digests(store: ObjectStore) -> Iterator[list[bytes]]:
         last = page[-1]
 
 
-def _delete_some(store: ObjectStore, doomed: list[bytes], is_reserved: Callable[[bytes], bool]) -> int:
+def _delete_some(store: ObjectStore, doomed: list[bytes], must_stay: Callable[[bytes], bool]) -> int:
+    """Takes them from the end of `doomed`."""
     query = "DELETE FROM objects WHERE sha256 = ? RETURNING length(data)"
     sizes: list[int] = []
     with trying_to("delete old content"), store.database.writing_in_little_room() as database:
         while doomed and len(sizes) < _ROWS_PER_DELETE and sum(sizes) < _BYTES_PER_DELETE:
             # A writer that reserves it after this look will wait for the lock, find it gone, and store it.
-            if not is_reserved(digest := doomed.pop()):
+            if not must_stay(digest := doomed.pop()):
                 sizes += [size for (size,) in database.execute(query, (digest,))]
     return len(sizes)
 
 
-def _split(digests: bytes) -> list[bytes]:
-    return [digests[start : start + DIGEST_BYTES] for start in range(0, len(digests), DIGEST_BYTES)]
+def _give_new_bases(store: ObjectStore, orphans: list[bytes], headers: Mapping[bytes, DeltaHeader]) -> None:
+    """Of the deltas that lead to one whole row, the earliest becomes whole, and the base of the others."""
+    families = defaultdict(list)
+    for digest in sorted(orphans, key=lambda digest: headers[digest].number):
+        if is_sound(store, digest.hex()):
+            families[bases_of(digest, headers)[-1]].append(digest)
+    for first, *others in families.values():
+        base = store.unpack(first)
+        _replace(store, (first, WHOLE, packing.pack_whole(base)))
+        for digest in others:
+            header = DeltaHeader(first, headers[digest].number)
+            _replace(store, (digest, DELTA, packing.pack_delta(store.unpack(digest), header, base)))
+
+
+def _replace(store: ObjectStore, row: Row) -> None:
+    with trying_to("delete old content"), store.database.writing_in_little_room() as database:
+        database.execute("REPLACE INTO objects VALUES (?, ?, ?)", row)
+
+
+def _rows_of_form(store: ObjectStore, form: int, column: str) -> Iterator[tuple[bytes, bytes]]:
+    query = f"SELECT sha256, {column} FROM objects INDEXED BY chunked_objects WHERE chunked AND chunked = ?"
+    with trying_to("read the store"), store.database.reading() as database:
+        yield from database.execute(query, (form,))

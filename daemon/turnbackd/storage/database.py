@@ -24,6 +24,7 @@ class Database:
         self.lock = threading.RLock()
         self._disk = disk
         self._readers: list[sqlite3.Connection] = []
+        self._version_to_set: int | None = None
         os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
         self.writer = self._connect()
         try:
@@ -34,8 +35,12 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        with self.lock, self._disk.transaction(self.writer):
-            yield self.writer
+        with self.lock:
+            with self._disk.transaction(self.writer):
+                if self._version_to_set:
+                    self.writer.execute(f"PRAGMA user_version = {self._version_to_set}")
+                yield self.writer
+            self._version_to_set = None
 
     @contextmanager
     def writing_in_little_room(self) -> Iterator[sqlite3.Connection]:
@@ -116,6 +121,8 @@ class Database:
         (found,) = self.writer.execute("PRAGMA user_version").fetchone()
         if found > version:
             raise newer_format(self.path, found, version)
+        # An older format is read as it is. Its number rises with the first write, so opening needs no room.
+        self._version_to_set = version if 0 < found < version else None
         if found == 0:
             self.writer.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")
         self.writer.executescript(f"""

@@ -1,51 +1,43 @@
 """File content, named by its SHA-256 and shared by all of a user's workspaces.
 
 Content over one chunk is stored as the list of its chunks' names. Each chunk is an object too, so memory
-stays flat and a file that only grew shares its old chunks.
+stays flat and unchanged chunks are shared. A changed chunk is stored as a delta; see `packing.py`.
 """
 
 import hashlib
 import sqlite3
-import threading
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import zstandard
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.storage import packing
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
+from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, DeltaHeader
 from turnbackd.storage.reservations import Reservations
 
-FORMAT = 1
-CHUNK_BYTES = 1024 * 1024
-DIGEST_BYTES = 32
-LEVEL = 1
+FORMAT = 2
 # Fixed sizes keep the statements few: each one that SQLite caches holds a copy of its last values.
 _LOOKED_UP_AT_ONCE, _INSERTED_AT_ONCE = 250, 25
 # Short transactions let another workspace's hook in between.
 TRANSACTION_BYTES = 2 * 1024 * 1024
+# After this many chunks of a file that are unlike their earlier versions, the rest are not compared.
+_MISSES_TO_GIVE_UP = 4
 
-# An object's digest, whether it is chunked, and its data.
-Row = tuple[bytes, bool, bytes]
+# An object's digest, form and data.
+Row = tuple[bytes, int, bytes]
 
 _SCHEMA = """
 CREATE TABLE objects (
     sha256 BLOB NOT NULL UNIQUE,
-    chunked INTEGER NOT NULL,  -- 0: data is one zstd frame. 1: data is its chunks' digests, in order.
+    chunked INTEGER NOT NULL,  -- The form of `data`: 0 whole, 1 a list of chunks, 2 a delta.
     data BLOB NOT NULL
 );
 CREATE INDEX chunked_objects ON objects (sha256) WHERE chunked
 """
-
-
-class _Zstd(threading.local):
-    def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=LEVEL)
-        self.decompressor = zstandard.ZstdDecompressor()
-
-
-_zstd = _Zstd()
 
 
 class ObjectStore:
@@ -70,28 +62,49 @@ class ObjectStore:
     def chunks(self, name: str) -> Iterator[bytes]:
         """The content, verified: a missing or damaged object raises before its last chunk is given."""
         digest = bytes.fromhex(name)
-        chunked, data = self._row(digest)
-        if not chunked:
-            yield self._unpack(digest, data)
-            return
+        *earlier, last = self.parts(digest)
         whole = hashlib.sha256()
-        for start in range(0, len(data), DIGEST_BYTES):
-            part = data[start : start + DIGEST_BYTES]
-            chunk = self._unpack(part, self._row(part)[1])
+        for part in earlier:
+            chunk = self.unpack(part)
             whole.update(chunk)
-            if start + DIGEST_BYTES >= len(data) and whole.digest() != digest:
-                raise _damaged(digest, "damaged")
             yield chunk
+        chunk = self.unpack(last)
+        if last != digest:
+            whole.update(chunk)
+            if whole.digest() != digest:
+                raise _damaged(digest, "damaged")
+        yield chunk
 
     def chunk(self, name: str, number: int) -> tuple[bytes, bool]:
         """One verified chunk of the content, and whether it is the last."""
-        digest = bytes.fromhex(name)
-        chunked, data = self._row(digest)
-        if not chunked:
-            return self._unpack(digest, data), True
-        start = min(number * DIGEST_BYTES, len(data) - DIGEST_BYTES)
-        part = data[start : start + DIGEST_BYTES]
-        return self._unpack(part, self._row(part)[1]), start + DIGEST_BYTES >= len(data)
+        parts = self.parts(bytes.fromhex(name))
+        return self.unpack(parts[min(number, len(parts) - 1)]), number >= len(parts) - 1
+
+    def parts(self, digest: bytes) -> list[bytes]:
+        """The digests of its chunks, which for small content is just its own."""
+        query = f"SELECT data FROM objects WHERE sha256 = ? AND chunked = {CHUNK_LIST}"
+        with trying_to("read the store"), self.database.reading() as database:
+            row = self._disk.fetch(database, query, (digest,))
+        return (row and packing.split_digests(row[0])) or [digest]
+
+    def unpack(self, digest: bytes) -> bytes:
+        """One chunk, verified."""
+        whole, *deltas = (data for _, _, data in reversed(self._rows_down_to_whole(digest)))
+        with suppress(zstandard.ZstdError):
+            content = packing.unpack(whole, deltas)
+            if hashlib.sha256(content).digest() == digest:
+                return content
+        raise _damaged(digest, "damaged")
+
+    def header_after(self, previous: bytes) -> DeltaHeader | None:
+        """For the next version of this chunk. None if that is due to be whole."""
+        versions = [
+            (digest, DeltaHeader.of(data).number if form == DELTA else 0)
+            for digest, form, data in self._rows_down_to_whole(previous)
+        ]
+        number = versions[0][1] + 1
+        base = next(digest for digest, each in versions if each <= packing.base_number(number))
+        return DeltaHeader(base, number) if number < packing.VERSIONS_PER_WHOLE else None
 
     def verify(self, name: str) -> None:
         for _ in self.chunks(name):
@@ -128,23 +141,17 @@ class ObjectStore:
     def close(self) -> None:
         self.database.close()
 
-    def _row(self, digest: bytes) -> tuple[bool, bytes]:
+    def _rows_down_to_whole(self, digest: bytes) -> list[Row]:
+        """Its row, its base's, and so on. They come from one view, since the collector may change bases."""
+        query, rows = "SELECT sha256, chunked, data FROM objects WHERE sha256 = ?", list[Row]()
         with trying_to("read the store"), self.database.reading() as database:
-            row = self._disk.fetch(database, "SELECT chunked, data FROM objects WHERE sha256 = ?", (digest,))
-        if row is None:
-            raise _damaged(digest, "missing")
-        return bool(row[0]), row[1]
-
-    def _unpack(self, digest: bytes, data: bytes) -> bytes:
-        try:
-            if not 0 <= zstandard.frame_content_size(data) <= CHUNK_BYTES:
-                raise _damaged(digest, "damaged")
-            content = _zstd.decompressor.decompress(data)
-        except zstandard.ZstdError as error:
-            raise _damaged(digest, "damaged") from error
-        if hashlib.sha256(content).digest() != digest:
-            raise _damaged(digest, "damaged")
-        return content
+            while not rows or rows[-1][1] == DELTA:
+                wanted = DeltaHeader.of(rows[-1][2]).base if rows else digest
+                row = self._disk.fetch(database, query, (wanted,))
+                if row is None or len(rows) > packing.VERSIONS_PER_WHOLE:
+                    raise _damaged(digest, "damaged" if rows else "missing")
+                rows.append(row)
+        return rows
 
 
 class ObjectWriter:
@@ -160,23 +167,29 @@ class ObjectWriter:
         self._pending: dict[bytes, Row] = {}
         self._pending_bytes = 0
 
-    def put(self, content: bytes) -> str:
-        """Returns the content's name."""
-        if len(content) <= CHUNK_BYTES:
+    def put(self, content: bytes, previous: str | None = None) -> str:
+        """Returns the content's name. `previous` names an earlier version, if there is one."""
+        if len(content) <= CHUNK_BYTES and not (previous and len(content) >= packing.SMALLEST_DELTA_BYTES):
             return self._put_chunk(content).hex()
-        return self.put_chunks(content[at : at + CHUNK_BYTES] for at in range(0, len(content), CHUNK_BYTES))
+        starts = range(0, len(content), CHUNK_BYTES)
+        return self.put_chunks((content[start : start + CHUNK_BYTES] for start in starts), previous)
 
-    def put_chunks(self, chunks: Iterable[bytes]) -> str:
+    def put_chunks(self, chunks: Iterable[bytes], previous: str | None = None) -> str:
         """Like `put`, for content in pieces of at most `CHUNK_BYTES`."""
-        whole = hashlib.sha256()
-        parts = []
-        for chunk in chunks:
+        whole, parts, misses = hashlib.sha256(), list[bytes](), 0
+        earlier = self._store.parts(bytes.fromhex(previous)) if previous else []
+        for number, chunk in enumerate(chunks):
             whole.update(chunk)
-            parts.append(self._put_chunk(chunk))
+            if number < len(earlier) and misses < _MISSES_TO_GIVE_UP:
+                digest, is_alike = self._put_version(chunk, earlier[number])
+                misses = 0 if is_alike else misses + 1
+            else:
+                digest = self._put_chunk(chunk)
+            parts.append(digest)
         if len(parts) <= 1:
             return (parts[0] if parts else self._put_chunk(b"")).hex()
         if self._is_new(whole.digest()):
-            self._queue(whole.digest(), True, b"".join(parts))
+            self._queue(whole.digest(), CHUNK_LIST, b"".join(parts))
         return whole.hexdigest()
 
     def flush(self) -> None:
@@ -193,19 +206,39 @@ class ObjectWriter:
     def _put_chunk(self, content: bytes) -> bytes:
         digest = hashlib.sha256(content).digest()
         if self._is_new(digest):
-            self._queue(digest, False, _zstd.compressor.compress(content))
+            self._queue(digest, WHOLE, packing.pack_whole(content))
         return digest
 
+    def _put_version(self, content: bytes, previous: bytes) -> tuple[bytes, bool]:
+        """Returns the chunk's digest, and False if a delta was tried and would have saved little."""
+        digest = hashlib.sha256(content).digest()
+        if not self._is_new(digest):
+            return digest, True
+        whole, delta = packing.pack_whole(content), self._delta(content, previous)
+        if delta and len(delta) <= len(whole) // 2:
+            self._queue(digest, DELTA, delta)
+            return digest, True
+        self._queue(digest, WHOLE, whole)
+        return digest, delta is None
+
+    def _delta(self, content: bytes, previous: bytes) -> bytes | None:
+        # A base that cannot be read must not keep the new version from being stored.
+        with suppress(TurnbackError):
+            if (header := self._store.header_after(previous)) and not self._is_new(header.base):
+                return packing.pack_delta(content, header, self._store.unpack(header.base))
+        return None
+
     def _is_new(self, digest: bytes) -> bool:
+        """If it is not, it is reserved now, and stays."""
         self._reservation.digests.add(digest)
         return digest not in self._pending and not self._store.has(digest)
 
-    def _queue(self, digest: bytes, chunked: bool, data: bytes) -> None:
+    def _queue(self, digest: bytes, form: int, data: bytes) -> None:
         if self._pending_bytes >= TRANSACTION_BYTES:
             self.flush()
         if not self._past_the_cap:
             self._store.admit(len(data), self._pending_bytes)
-        self._pending[digest] = (digest, chunked, data)
+        self._pending[digest] = (digest, form, data)
         self._pending_bytes += len(data)
 
 

@@ -9,7 +9,7 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 from turnbackd.storage.entries import Entry
-from turnbackd.storage.objects import CHUNK_BYTES
+from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.watching.coverage import Context
 from turnbackd.watching.reading import FILE_FLAGS, ContentSink, HashOnly, read_leaf
 from turnbackd.watching.scan import Observation, Scan, Terrain

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from turnbackd.storage import codec
 from turnbackd.storage.entries import Entry
-from turnbackd.storage.objects import CHUNK_BYTES, ObjectStore, ObjectWriter
+from turnbackd.storage.objects import ObjectStore, ObjectWriter
+from turnbackd.storage.packing import CHUNK_BYTES
 
 
 class PathEntry(Struct, gc=False):

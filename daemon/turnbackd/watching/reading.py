@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from turnbackd.storage.entries import Directory, File, Reason, Symlink, Unprotected
-from turnbackd.storage.objects import CHUNK_BYTES
+from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.long_paths import shortened
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
@@ -20,18 +20,18 @@ _ATTEMPTS = 3
 
 
 class ContentSink(Protocol):
-    def put(self, content: bytes) -> str: ...
+    def put(self, content: bytes, previous: str | None = None) -> str: ...
 
-    def put_chunks(self, chunks: Iterable[bytes]) -> str: ...
+    def put_chunks(self, chunks: Iterable[bytes], previous: str | None = None) -> str: ...
 
 
 class HashOnly:
     """Names content without keeping it."""
 
-    def put(self, content: bytes) -> str:
+    def put(self, content: bytes, previous: str | None = None) -> str:
         return hashlib.sha256(content).hexdigest()
 
-    def put_chunks(self, chunks: Iterable[bytes]) -> str:
+    def put_chunks(self, chunks: Iterable[bytes], previous: str | None = None) -> str:
         whole = hashlib.sha256()
         for chunk in chunks:
             whole.update(chunk)
@@ -57,8 +57,14 @@ def read_path(path: str, sink: ContentSink) -> Known | None:
         return Known(Unprotected(Reason.UNREADABLE))
 
 
-def read_leaf(name: str, directory: int | None, stat: os.stat_result, sink: ContentSink) -> Known | None:
-    """What `name` holds, given that `stat` found no directory there. None if it has gone since."""
+def read_leaf(
+    name: str, directory: int | None, stat: os.stat_result, sink: ContentSink, old: Known | None = None
+) -> Known | None:
+    """What `name` holds, given that `stat` found no directory there. None if it has gone since.
+
+    With what it held before, `old`, the sink can store just the difference.
+    """
+    previous = old.entry.sha256 if old and isinstance(old.entry, File) else None
     try:
         if kinds.S_ISLNK(stat.st_mode):
             return Known(Symlink(os.readlink(name, dir_fd=directory)), trusted_stamp(stat, time.time_ns()))
@@ -66,7 +72,7 @@ def read_leaf(name: str, directory: int | None, stat: os.stat_result, sink: Cont
             return unprotected(Reason.SPECIAL, stat)
         descriptor = os.open(name, FILE_FLAGS, dir_fd=directory)
         try:
-            return _read_file(descriptor, stat, sink)
+            return _read_file(descriptor, stat, sink, previous)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
@@ -75,15 +81,15 @@ def read_leaf(name: str, directory: int | None, stat: os.stat_result, sink: Cont
         return Known(Unprotected(Reason.UNREADABLE), file_stamp(stat))
 
 
-def _read_file(descriptor: int, stat: os.stat_result, sink: ContentSink) -> Known:
+def _read_file(descriptor: int, stat: os.stat_result, sink: ContentSink, previous: str | None) -> Known:
     for attempt in range(_ATTEMPTS):
         started = time.time_ns()
         if stat.st_size <= CHUNK_BYTES:
             content = _read_at(descriptor, 0, stat.st_size)
-            name, size = sink.put(content), len(content)
+            name, size = sink.put(content, previous), len(content)
         else:
             sizes: list[int] = []
-            name, size = sink.put_chunks(_chunks(descriptor, stat.st_size, sizes)), sum(sizes)
+            name, size = sink.put_chunks(_chunks(descriptor, stat.st_size, sizes), previous), sum(sizes)
         after = os.fstat(descriptor)
         if not kinds.S_ISREG(after.st_mode):
             return unprotected(Reason.SPECIAL, after)

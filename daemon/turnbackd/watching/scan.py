@@ -214,7 +214,7 @@ class Scan:
             shortfall.paths.add(path)
             return
         try:
-            now = read_leaf(name, parent, stat, self._sink)
+            now = read_leaf(name, parent, stat, self._sink, old)
         except TurnbackError as error:
             if shortfall is None or error.kind != ErrorKind.DISK_FULL:
                 raise
