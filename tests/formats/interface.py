@@ -197,7 +197,8 @@ def _python():
     for name in turnback.__all__:
         value = getattr(turnback, name)
         yield f"python {name}", [f"is {base.__name__}" for base in getattr(value, "__mro__", [type(value)])]
-        for member, function in vars(value).items() if isinstance(value, type) else ():
+        ours = [base for base in getattr(value, "__mro__", ()) if base.__module__.startswith("turnback")]
+        for member, function in (each for base in ours for each in vars(base).items()):
             if inspect.isroutine(function) and not re.match(r"_[^_]", member):
                 yield f"python {name} {member}", []
                 yield from signature(f"python {name} {member}", getattr(value, member))

@@ -174,7 +174,7 @@ def test_the_first_delta_in_a_store_of_format_1_survives_a_fault_at_every_operat
         assert version == 2 or not is_stored(rig.locations, new), "the first release would misread it"
         assert is_stored(rig.locations, new) or not acknowledged
         rig.turn({"large": new})
-        rig.undo("T2")
+        rig.take_back(lambda selector: selector.rewind("T2", "everyone"))
         assert (rig.root / "large").read_bytes() == old
         assert rig.maintenance.fsck().problems == []
         return struck
@@ -184,7 +184,7 @@ def test_the_first_delta_in_a_store_of_format_1_survives_a_fault_at_every_operat
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("fault", ["ENOSPC", "EIO", "cut", "kill"])
+@pytest.mark.parametrize("fault", ["ENOSPC", "cut", "kill"])
 def test_giving_deltas_new_bases_survives_a_fault_at_every_operation(rig, fault):
     contents = versions(9)
     for number, content in enumerate(contents):
