@@ -1,0 +1,121 @@
+"""What runs only on macOS, or only on its disks, with a stand-in for the system."""
+
+import os
+import struct
+import sys
+import unicodedata
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from tests.support.rig import Rig
+from tests.support.sandbox import wait_for
+from turnbackd.control import connection
+from turnbackd.git.ignore import IgnoreRules, Patterns
+from turnbackd.history.activity import OpenCall
+from turnbackd.text.names import EXACT, LOOSEST, NameRules
+from turnbackd.watching import capture, names, open_files
+from turnbackd.watching.names import Names, Spellings, with_known_root
+from turnbackd.watching.sources import HintSource
+
+NFC, NFD = (unicodedata.normalize(form, "Café") for form in ("NFC", "NFD"))
+MACOS = SimpleNamespace(platform="darwin", byteorder=sys.byteorder)
+
+
+@pytest.fixture(params=[LOOSEST, NameRules(ignores_form=True)], ids=["APFS", "case-sensitive APFS"])
+def apfs(request, monkeypatch):
+    """A name is found in any spelling that these rules allow."""
+
+    def lexists(path):
+        directory, name = os.path.split(path)
+        return request.param.key(name) in map(request.param.key, os.listdir(directory))
+
+    monkeypatch.setattr(names, "lexists", lexists)
+    monkeypatch.setattr(names, "sys", MACOS)
+    return request.param
+
+
+@pytest.mark.parametrize("files", [[], ["plain"], [NFC], [NFD]])
+def test_a_volumes_rules_are_found_from_the_names_that_are_there(tmp_path, apfs, files):
+    for name in files:
+        (tmp_path / name).touch()
+    assert Names(str(tmp_path)).rules == apfs
+    assert os.listdir(tmp_path) == files
+
+
+def test_both_spellings_side_by_side_prove_that_the_volume_keeps_them_apart(tmp_path):
+    for name in ("a", "A", NFC, NFD):
+        (tmp_path / name).touch()
+    assert Names(str(tmp_path)).rules == EXACT
+    assert with_known_root(f"{tmp_path}/A/f", [f"{tmp_path}/a"]) == f"{tmp_path}/A/f"
+
+
+def test_a_composed_name_means_the_decomposed_one_on_disk(tmp_path, apfs):
+    (tmp_path / NFD).mkdir()
+    (tmp_path / NFD / NFD).touch()
+    assert Spellings(Names(str(tmp_path))).of(f"{NFC}/{NFC}") == f"{NFD}/{NFD}"
+    assert Names(f"{tmp_path}/{NFD}").relative(f"{tmp_path}/{NFC}/f") == "f"
+
+
+def test_calls_and_patterns_match_either_form(tmp_path):
+    call = OpenCall(1, "c", "Write", "write", frozenset([NFC]))
+    (tmp_path / ".gitignore").write_text(f"{NFC}\n")
+    for rules, matches in ((NameRules(ignores_form=True), True), (EXACT, False)):
+        assert call.names(NFD, rules, is_directory=False) is matches
+        assert Patterns([NFC], rules=rules).covers(f"{NFD}/f", False) is matches
+        assert IgnoreRules(tmp_path, None, None, None, rules).is_ignored(NFD) is matches
+
+
+def test_only_volumes_that_fold_fully_take_sharp_s_for_ss():
+    assert LOOSEST.key("Maß") == LOOSEST.key("MASS")
+    assert NameRules(ignores_case=True).key("Maß") != NameRules(ignores_case=True).key("MASS")
+
+
+def test_hints_name_both_ends_of_a_move_and_nothing_in_unwatched_folders(tmp_path):
+    for name in ("watched", "unwatched"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "watched/old").touch()
+    marked = []
+    source = HintSource(str(tmp_path), marked.extend)
+    try:
+        source.watch("watched", 0)
+        (tmp_path / "unwatched/f").touch()
+        (tmp_path / "watched/old").rename(tmp_path / "watched/new")
+        wait_for(lambda: {"watched/old", "watched/new"} <= set(marked))
+        assert "unwatched/f" not in marked
+    finally:
+        source.close()
+
+
+def test_on_macos_a_boundary_does_not_wait_for_a_late_hint(tmp_path, monkeypatch):
+    monkeypatch.setattr(capture, "sys", MACOS)
+    monkeypatch.setattr(capture.Capture, "mark", lambda self, paths: None)
+    rig = Rig(tmp_path).start()
+    try:
+        assert isinstance(rig.workspace.capture.source, HintSource)
+        rig.undo(rig.turn({"new": "1"}))
+        assert os.listdir(rig.root) == []
+    finally:
+        rig.stop()
+
+
+def test_on_macos_the_peer_is_read_from_two_local_options(monkeypatch):
+    xucred = struct.pack("IIh2x16I", 0, 501, 1, 20, *[0] * 15)
+    # SOL_LOCAL with LOCAL_PEERCRED and LOCAL_PEERPID.
+    options = {(0, 1, len(xucred)): xucred, (0, 2): 4321}
+    monkeypatch.setattr(connection, "sys", MACOS)
+    assert connection.peer_of(SimpleNamespace(getsockopt=lambda *asked: options[asked])) == (4321, 501)
+
+
+@pytest.mark.parametrize(("flags", "writes"), [(1, False), (2, True), (3, True), (None, True)])
+def test_on_macos_the_kernel_is_asked_how_a_file_is_open(monkeypatch, flags, writes):
+    def proc_pidfdinfo(pid, number, flavor, info, size):
+        assert (pid, number) == (os.getpid(), 5)
+        struct.pack_into("I", info, 0, flags or 0)
+        return size if flags else 0
+
+    monkeypatch.setattr(psutil, "pids", lambda: [os.getpid()])
+    monkeypatch.setattr(psutil.Process, "open_files", lambda _: [SimpleNamespace(path="/f", fd=5)])
+    monkeypatch.setattr(open_files.ctypes, "CDLL", lambda _: SimpleNamespace(proc_pidfdinfo=proc_pidfdinfo))
+    assert [holder.writes for holder in open_files.OpenFiles().holders("/f")] == [writes]
