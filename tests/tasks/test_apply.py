@@ -267,3 +267,10 @@ def test_an_approval_lapses_with_its_fingerprint(project):
         assert task["approvals"][0]["outcome"] == "fixed"
         box.write({"app.py": f"key = 'ghp_{secrets.token_hex(18)}'\n"})
     assert f"the approval of {found['id']} has lapsed" in refusal(box)
+
+
+def test_apply_stops_for_a_file_that_is_open_for_writing(project):
+    task = project.run(FIX, worktree=True)
+    with open(project.box.root / "answer", "a"):
+        assert f"(pid {os.getpid()})" in refusal(project.box, task["id"], status=3)
+    project.box.turnback("task", "apply", task["id"], "--yes")

@@ -45,7 +45,8 @@ def test_a_call_that_replaces_the_file_in_its_own_spelling_owns_both_names(box):
     with HookedAgent(box) as agent:
         agent.prompt()
         with agent.call("Write", {"file_path": str(box.root / "readme.md")}):
-            box.write({"README.md": None, "readme.md": "new\n"})
+            box.write({"README.md": None, "../new": "new\n"})
+            (box.root / "../new").rename(box.root / "readme.md")
         agent.stop()
     assert credits(box) == {"README.md": "named", "readme.md": "named"}
     box.call("undo")

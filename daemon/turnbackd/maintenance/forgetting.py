@@ -18,6 +18,7 @@ from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_
 from turnbackd.maintenance.references import Reference, holds_content, sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.entries import File, Reason, Unprotected
+from turnbackd.watching.names import Names
 from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.records import Snapshot
 from turnbackd.watching.sweep import sweep_paths
@@ -32,7 +33,8 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
         finish_dropping(stored)
         stored.write(stored.checkpoint)
         result = ForgetResult(workspace=stored.name, dry_run=dry_run)
-        goes = _plan_path(stored, wanted.path, result) if wanted.path else _plan_turns(stored, wanted, result)
+        paths = _spellings(stored, wanted.path) if wanted.path else []
+        goes = _plan_path(stored, paths, result) if paths else _plan_turns(stored, wanted, result)
         erased = {each.name for each in sound_references(stored) if each.path is not None and goes(each)}
     if wanted.path and not erased and not collector.is_erasing:
         raise TurnbackError(
@@ -40,20 +42,31 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
             f"nothing to forget: no content of {readable(wanted.path)} is stored for {result.workspace}",
             "`turnback log --path` shows what was recorded of a path",
         )
-    _note_what_stays(collector, directory, wanted, erased, goes, result)
+    _note_what_stays(collector, directory, wanted, paths, erased, goes, result)
     if not dry_run:
         collector.begin_erasing()
         with collector.open(directory) as stored:
-            _carry_out(stored, wanted, result)
+            _carry_out(stored, wanted, paths, result)
         collector.sweep(must_go=erased if wanted.path else ())
     return result
 
 
-def _plan_path(stored: StoredWorkspace, path: str, result: ForgetResult) -> _Selector:
+def _spellings(stored: StoredWorkspace, path: str) -> list[str]:
+    """On a disk that ignores case, the journal may know one file or folder by several."""
+    if (rules := Names(stored.name).rules_for([path])).is_exact:
+        return [path]
+    depth = path.count("/") + 1
+    tops = {"/".join(each.path.split("/")[:depth]) for each in sound_references(stored) if each.path}
+    return sorted(top for top in tops if rules.key(top) == rules.key(path)) or [path]
+
+
+def _plan_path(stored: StoredWorkspace, paths: list[str], result: ForgetResult) -> _Selector:
     with stored.ledger.index.reading() as database:
-        turns = {turn.number for turn in History(database).turns(path=path)}
+        turns = {turn.number for path in paths for turn in History(database).turns(path=path)}
         _count_turns(turns, retention.pinned_turns(database), result)
-    return lambda reference: reference.path is not None and is_within(reference.path, path)
+    return lambda reference: (
+        reference.path is not None and any(is_within(reference.path, path) for path in paths)
+    )
 
 
 def _plan_turns(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> _Selector:
@@ -96,6 +109,7 @@ def _note_what_stays(
     collector: Collector,
     directory: Path,
     wanted: Forgotten,
+    paths: list[str],
     erased: set[str],
     goes: _Selector,
     result: ForgetResult,
@@ -106,7 +120,7 @@ def _note_what_stays(
 
     def look_at(stored: StoredWorkspace) -> None:
         is_own = stored.directory == directory
-        outdated = stored.write(partial(_outdated_files, stored, wanted)) if is_own else set()
+        outdated = stored.write(partial(_outdated_files, stored, wanted, paths)) if is_own else set()
         for path, name in stored.write(partial(_present_files, stored, erased)):
             if path not in outdated:
                 holders[stored.name, path].append((name, True))
@@ -142,7 +156,7 @@ def _present_files(stored: StoredWorkspace, names: set[str]) -> list[tuple[str, 
     ]
 
 
-def _outdated_files(stored: StoredWorkspace, wanted: Forgotten) -> set[str]:
+def _outdated_files(stored: StoredWorkspace, wanted: Forgotten, paths: list[str]) -> set[str]:
     """The files to forget whose content in the tree is old content too.
 
     That is all of an unwatched workspace's, and those whose change is not recorded for lack of room.
@@ -150,7 +164,7 @@ def _outdated_files(stored: StoredWorkspace, wanted: Forgotten) -> set[str]:
     tree = None if wanted.before else stored.tree()
     if tree is None or (stored.workspace and stored.workspace.capture.is_offline):
         return set()
-    walked = tree.walk(wanted.path or "")
+    walked = (each for top in paths or [""] for each in tree.walk(top))
     files = {path: known.entry.sha256 for path, known in walked if isinstance(known.entry, File)}
     if stored.workspace is None:
         return set(files)
@@ -161,17 +175,17 @@ def _outdated_files(stored: StoredWorkspace, wanted: Forgotten) -> set[str]:
     }
 
 
-def _carry_out(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> None:
+def _carry_out(stored: StoredWorkspace, wanted: Forgotten, paths: list[str], result: ForgetResult) -> None:
     def tree_without_outdated() -> Tree | None:
         if tree := stored.tree():
-            for path in _outdated_files(stored, wanted):
+            for path in _outdated_files(stored, wanted, paths):
                 tree.put(path, Known(Unprotected(Reason.FORGOTTEN)))
         return tree
 
     def forget_path() -> None:
         # An open call remembers what its file held, and would record that as the next "before".
         stored.checkpoint(end_turns=True)
-        stored.commit([wanted], tree_without_outdated())
+        stored.commit([Forgotten(path=path) for path in paths], tree_without_outdated())
 
     def find_end() -> int:
         stored.checkpoint(end_turns=wanted.before is None)

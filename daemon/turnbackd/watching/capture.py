@@ -12,6 +12,7 @@ from turnbackd.text.long_paths import lexists
 from turnbackd.watching.coverage import MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.dirty import Boundary, DirtyPaths
 from turnbackd.watching.first_scan import Census, FirstScan
+from turnbackd.watching.fuse_cache import refresh_stats
 from turnbackd.watching.ignored_folders import IgnoredFolders
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import ContentSink
@@ -147,6 +148,8 @@ class Capture:
         if self.is_offline:
             return Captured([], set(), shortfall)
         self._rescan_all |= was_offline
+        if sweep and self.names.is_cached_by_spelling:
+            refresh_stats(disk_path(self.root, path) for path, _ in self.tree.walk())
         if sweep and not self._rescan_all and self.needs_polling:
             self.dirty.mark(self.sweep(cores=CORES), time.monotonic())
         gap_s = self._settings.turn_gap_ms / 1000

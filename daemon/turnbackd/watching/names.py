@@ -1,10 +1,12 @@
 """How each volume compares names, and how a path is spelt on it. Found by looking, never by writing."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import cached_property
 
 from turnbackd.text.long_paths import lexists, listdir, lstat
 from turnbackd.text.names import EXACT, LOOSEST, NameRules
@@ -23,6 +25,15 @@ class Names:
         self._by_device: dict[int, NameRules] = {}
         # Those of the root's volume.
         self.rules = self.rules_in("")
+
+    @property
+    def is_cached_by_spelling(self) -> bool:
+        """See `fuse_cache.py`."""
+        return not self.rules.is_exact and self._is_fuse
+
+    @cached_property
+    def _is_fuse(self) -> bool:
+        return file_system_type(self.root).startswith("fuse")
 
     def refresh(self, *, remounted: bool) -> bool:
         """Returns whether `rules` changed. They are a guess for as long as a volume holds no name to try."""
@@ -85,9 +96,11 @@ class Spellings:
         alike = self._listings[directory].get(LOOSEST.key(name), [])
         if not alike or name in alike:
             return name
-        # Volumes differ in the fine points of Unicode, so this one has the last word on whether it exists.
         rules = self.rules_in(directory)
         same = next((listed for listed in alike if rules.key(listed) == rules.key(name)), alike[0])
+        if name.isascii() and same.isascii():
+            return same if rules.ignores_case else name
+        # Volumes differ in the fine points of Unicode, so this one has the last word.
         return same if lexists(child_path(absolute, name)) else name
 
 
@@ -141,7 +154,8 @@ def _try_names(directory: str, device: int) -> NameRules | None:
 
 
 def _answers_to(folder: str, names: set[str], respell: Callable[[str], str]) -> bool | None:
-    for name in names:
+    # FUSE remembers a spelling for a second, even once its file is gone. Nobody else will use this one.
+    for name in sorted(names, key=len, reverse=True):
         if (other := respell(name)) != name:
             answers = other not in names and lexists(child_path(folder, other))
             # A name that has gone since the listing proves nothing.
@@ -151,8 +165,8 @@ def _answers_to(folder: str, names: set[str], respell: Callable[[str], str]) -> 
 
 
 def _other_case(name: str) -> str:
-    """Only in ASCII, on which all volumes agree."""
-    return os.fsdecode(os.fsencode(name).swapcase())
+    """Changes only the last ASCII letter, since all volumes agree on those."""
+    return re.sub(r"[A-Za-z](?=[^A-Za-z]*\Z)", lambda letter: letter[0].swapcase(), name)
 
 
 def _other_form(name: str) -> str:

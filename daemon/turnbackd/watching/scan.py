@@ -17,6 +17,7 @@ from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotecte
 from turnbackd.text.long_paths import listdir
 from turnbackd.text.names import LOOSEST
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
+from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, unprotected
@@ -213,6 +214,8 @@ class Scan:
         if shortfall and stat.st_size >= shortfall.smallest and not may_be_same:
             shortfall.paths.add(path)
             return
+        if self._terrain.names.is_cached_by_spelling and kinds.S_ISREG(stat.st_mode):
+            refresh_content(disk_path(self._terrain.root, path))
         try:
             now = read_leaf(name, parent, stat, self._sink, old)
         except TurnbackError as error:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from stat import S_ISREG
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -12,6 +13,7 @@ from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import lstat
 from turnbackd.text.names import LOOSEST
 from turnbackd.watching.capture import Capture
+from turnbackd.watching.fuse_cache import refresh_content, refresh_stats
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.scan import Observation
@@ -92,6 +94,9 @@ class Guests:
     def read(self, path: str, last: Known | None = None) -> Known | None:
         """Stores what a path outside the tree holds, as far as the settings allow."""
         absolute = disk_path(self._capture.root, path)
+        is_cached = self._capture.names.is_cached_by_spelling
+        if is_cached:
+            refresh_stats([absolute])
         try:
             stat = lstat(absolute)
         except (FileNotFoundError, NotADirectoryError):
@@ -102,6 +107,8 @@ class Guests:
             return last
         if reason := self._capture.coverage.of_guest(path, stat.st_size):
             return Known(Unprotected(reason))
+        if is_cached and S_ISREG(stat.st_mode):
+            refresh_content(absolute)
         known = read_path(absolute, self._objects)
         return Known(Unprotected(Reason.FOLDER)) if known and isinstance(known.entry, Directory) else known
 

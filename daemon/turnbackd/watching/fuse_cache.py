@@ -1,0 +1,39 @@
+"""Gets past Linux's cache on a FUSE volume that ignores case, such as exFAT or NTFS.
+
+The kernel takes each spelling there for a file of its own. After a write to `readme.md`, it goes on giving
+the old size and times of `README.md` for a second, and perhaps its old content for longer.
+"""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from turnbackd.text.long_paths import open_path, shortened
+from turnbackd.watching.reading import FILE_FLAGS
+
+# From <linux/fcntl.h> and <linux/stat.h>.
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_STATX_FORCE_SYNC = -100, 0x100, 0x2000
+_STATX_BASIC_STATS, _STATX_BYTES = 0x7FF, 256
+
+
+def refresh_stats(paths: Iterable[str]) -> None:
+    """The next stat of each is the volume's own answer."""
+    if statx := getattr(ctypes.CDLL(None), "statx", None):
+        answer, flags = ctypes.create_string_buffer(_STATX_BYTES), _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC
+        for path in paths:
+            with suppress(OSError), shortened(path) as (name, directory):
+                start = _AT_FDCWD if directory is None else directory
+                statx(start, os.fsencode(name), flags, _STATX_BASIC_STATS, answer)
+
+
+def refresh_content(path: str) -> None:
+    """For a regular file. The next read of it is the volume's own answer."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            descriptor = open_path(path, FILE_FLAGS)
+            try:
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            finally:
+                os.close(descriptor)
