@@ -3,8 +3,21 @@
 The public Python interface is `turnback.Client` and `turnback.TurnbackError`. All else may change.
 """
 
-from turnback.client import Client
+from typing import TYPE_CHECKING
+
 from turnback.protocol import VERSION as __version__  # noqa: N811
 from turnback.protocol.errors import TurnbackError
 
 __all__ = ["Client", "TurnbackError", "__version__"]
+
+if TYPE_CHECKING:
+    from turnback.client import Client
+else:
+
+    def __getattr__(name: str) -> type:
+        """On first use, so that the command can turn off the garbage collector before its imports."""
+        if name != "Client":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from turnback.client import Client
+
+        return Client

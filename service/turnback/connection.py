@@ -1,7 +1,7 @@
 """JSON-RPC on the daemon's socket. Nothing here starts a daemon."""
 
 import os
-import socket
+from _socket import AF_UNIX, socket  # The module around it is slow to import.
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -17,11 +17,12 @@ Listener = Callable[[str, Message], None]
 
 class Connection:
     def __init__(
-        self, locations: Locations, connected: socket.socket, on_notification: Listener | None = None
+        self, locations: Locations, connected: socket, on_notification: Listener | None = None
     ) -> None:
         self._locations = locations
         self._socket = connected
-        self._lines = connected.makefile("rb")
+        self._lines: deque[bytearray] = deque()
+        self._unfinished_line = bytearray()
         self._on_notification = on_notification
         self._events: deque[Message] = deque()
         self._last_id = 0
@@ -66,7 +67,6 @@ class Connection:
             self._receive()
 
     def close(self) -> None:
-        self._lines.close()
         self._socket.close()
 
     def __enter__(self) -> Self:
@@ -76,13 +76,18 @@ class Connection:
         self.close()
 
     def _receive(self) -> Message:
-        try:
-            line = self._lines.readline()
-        except OSError as error:
-            raise self._lost(error) from error
-        if not line.endswith(b"\n"):
-            raise self._lost("it closed the connection")
-        message: Message = json_bytes.loads(line)
+        while not self._lines:
+            try:
+                received = self._socket.recv(1 << 16)
+            except OSError as error:
+                raise self._lost(error) from error
+            if not received:
+                raise self._lost("it closed the connection")
+            self._unfinished_line += received
+            if b"\n" in received:
+                *lines, self._unfinished_line = self._unfinished_line.split(b"\n")
+                self._lines += lines
+        message: Message = json_bytes.loads(self._lines.popleft())
         if message.get("method") == "event":
             self._events.append(message["params"])
         elif "method" in message and self._on_notification:
@@ -97,10 +102,10 @@ class Connection:
         )
 
 
-def connect(locations: Locations, timeout: float | None = None) -> socket.socket | None:
+def connect(locations: Locations, timeout: float | None = None) -> socket | None:
     """A connection to the daemon, or None if none is listening."""
     path = os.path.realpath(locations.socket)
-    connection = socket.socket(socket.AF_UNIX)
+    connection = socket(AF_UNIX)
     connection.settimeout(timeout)
     try:
         # A link into /tmp can outlive its target, and anyone may then take the name.

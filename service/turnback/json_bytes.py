@@ -24,7 +24,7 @@ def dumps(value: object, *, indent: bool = False) -> bytes:
     return json.dumps(value, default=_as_builtin, **layout).encode()
 
 
-def loads(encoded: bytes) -> Any:
+def loads(encoded: bytes | bytearray) -> Any:
     try:
         return (json if _LONG_NUMBER in encoded.translate(_DIGITS_AS_ZEROS) else orjson).loads(encoded)
     except orjson.JSONDecodeError:  # As at a lone surrogate, which is a byte of a name that is not UTF-8.

@@ -2,10 +2,10 @@
 
 import fcntl
 import os
-import socket
 import subprocess
 import sys
 import time
+from _socket import socket
 from pathlib import Path
 
 from turnback.connection import connect
@@ -25,7 +25,7 @@ def daemon_command(locations: Locations) -> list[str]:
     return [*python, "--config", str(locations.config_file), "--state", str(locations.state_dir)]
 
 
-def start_daemon(locations: Locations) -> socket.socket:
+def start_daemon(locations: Locations) -> socket:
     """Starts the service, or else a detached daemon, unless another client already does, and connects."""
     deadline = time.monotonic() + _PATIENCE_S
     may_ask_manager = locations.service_file.exists()

@@ -4,6 +4,7 @@ Start-up time is felt on every use: import a library only inside the commands th
 """
 
 import gc
+import os
 import sys
 from typing import NoReturn
 
@@ -15,4 +16,5 @@ def main() -> NoReturn:
 
     gc.freeze()
     gc.enable()
-    sys.exit(run_app(sys.argv[1:]))
+    # All output is flushed by then, and tearing down the interpreter would only add to the wait.
+    os._exit(run_app(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """Tells an open page that something happened. The page then fetches itself again."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing, suppress
 
@@ -24,7 +25,7 @@ async def _events(root: str, is_stopping: Callable[[], bool]) -> AsyncIterator[s
     with suppress(OSError, TurnbackError):
         if (connection := connect(Locations.from_environment())) is None:
             return
-        reader, writer = await asyncio.open_unix_connection(sock=connection)
+        reader, writer = await asyncio.open_unix_connection(sock=socket.socket(fileno=connection.detach()))
         with closing(writer):
             request = {"jsonrpc": "2.0", "id": 1, "method": "subscribe", "params": {"workspace": root}}
             writer.write(json_bytes.dumps(request) + b"\n")
