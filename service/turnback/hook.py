@@ -44,7 +44,7 @@ def main(agent: str, state_dir: str, config_file: str) -> None:
         finally:
             _set_alarm(0)
     except Exception as error:
-        _note_drop(state_dir, agent, str(error) if isinstance(error, _DroppedError) else "failed")
+        _note_drop(state_dir, agent, str(error) if isinstance(error, _DroppedError) else "failed", payload)
     finally:
         try:
             if not output and (agent == "cursor" or (agent == "claude" and b'"cursor_version"' in payload)):
@@ -192,12 +192,17 @@ def _shortened(payload: bytes) -> bytes:
     return payload
 
 
-def _note_drop(state_dir: str, agent: str, cause: str) -> None:
-    """For `status` to report. Nothing of the event is kept, since it may hold secrets."""
-    path = state_dir + "/hook-drops.log"
+def _note_drop(state_dir: str, agent: str, cause: str, payload: bytes) -> None:
+    """For `status` and `undo` to report. Of the event only its folder is kept, since it may hold secrets."""
+    import json
+
+    try:
+        fields = json.loads(payload.decode("utf-8-sig", "replace"), strict=False)
+        folder = (fields.get("cwd") or fields["workspace_roots"][0])[:4096].encode(errors="surrogateescape")
+    except Exception:
+        folder = b""
+    path, name = state_dir + "/hook-drops.log", agent.encode() if agent.isalnum() else b"unknown"
     with open(path, "ab") as drops:
-        drops.write(
-            b"%d %s %s\n" % (time.time(), agent.encode() if agent.isalnum() else b"unknown", cause.encode())
-        )
+        drops.write(b"%.3f@%s %s %s\n" % (time.time(), binascii.hexlify(folder), name, cause.encode()))
         if drops.tell() > _LARGEST_DROPS_FILE:
             posix.rename(path, path + ".1")

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from turnback.protocol.base import LONGEST_PATH
 from turnback.protocol.history import CallKind
 from turnbackd.agents.payload import Payload
 
@@ -77,6 +78,13 @@ class Message(Struct, frozen=True, kw_only=True):
     delivery: str = ""
     # False if nobody is there to answer a question.
     attended: bool = True
+
+    @property
+    def folder(self) -> str:
+        """`cwd`, or nothing if no folder could be called that."""
+        return (
+            self.cwd if self.cwd[:1] == "/" and "\0" not in self.cwd and len(self.cwd) <= LONGEST_PATH else ""
+        )
 
 
 class Reply(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from turnback.protocol.audit import Advice, FindingInfo
-from turnback.protocol.base import TurnId
+from turnback.protocol.base import LONGEST_PATH, TurnId
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.history import CallKind
 from turnbackd.agents.events import CallBegin, CallEnd, Reply, Stop
@@ -22,7 +22,6 @@ from turnbackd.control import call_audit
 from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import SNAPSHOT_PATIENCE_S, Request, do, give_snapshot_time
 from turnbackd.history.activity import SessionKey
-from turnbackd.shell.places import Places
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.checks.stop_gate import Judged, StopGate
 from turnbackd.workspace.recording.command_effects import effects_of
@@ -147,7 +146,8 @@ async def resolved(request: Request, worker: Worker | None, call: CallBegin, cwd
     kind = call.kind
     if kind in (None, "other") and worker:
         kind = await do(worker, lambda workspace: _configured_kind(workspace, call.tool))
-    workdir = os.path.realpath(absolute(call.workdir or ".").replace("\0", ""))
+    workdir = absolute(call.workdir or ".").replace("\0", "")
+    workdir = await request.on_disk(workdir[:LONGEST_PATH], os.path.realpath)
     return replace(call, kind=kind or "other", paths=tuple(map(absolute, call.paths)), workdir=workdir)
 
 
@@ -160,7 +160,7 @@ async def record_call(
     subject = call.command or (call.url if call.kind == "http" else None)
     effects = None
     if call.kind == "shell" and call.command:
-        places = Places(worker.root, os.path.realpath(request.services.shared.home))
+        places = (await asyncio.wrap_future(worker.opened)).auditing.places
         effects = await asyncio.to_thread(effects_of, call.command, call.workdir or worker.root, places)
     turn, _ = await do(
         worker,

@@ -1,10 +1,12 @@
 """What is remembered of a hooked session between its events. None of it needs to outlive the daemon."""
 
+import os
 import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from turnback.protocol.base import TurnId
+from turnback.protocol.errors import TurnbackError
 from turnbackd.agents.events import Message, Prompt
 from turnbackd.history.activity import SessionKey
 
@@ -19,6 +21,8 @@ class Conversation:
     key: SessionKey
     # The workspace of its latest prompt or, before any, of its first event.
     root: str | None = None
+    # Tells that folder again after a move.
+    root_stat: os.stat_result | None = None
     # Set for a subagent's session.
     parent: SessionKey | None = None
     # The prompt that it is working on; None between prompts.
@@ -28,6 +32,10 @@ class Conversation:
     turns: dict[str, TurnId] = field(default_factory=dict)
     # For the model, as soon as the agent takes context.
     context: str = ""
+    # For the user, in the next reply.
+    notice: str = ""
+    # The loss of history that the user has been told of.
+    told_of: TurnbackError | None = None
     # What we last sent the agent back to work with. Some agents report that as a prompt.
     sent_back: str = ""
     # The pids that its latest hook descended from.

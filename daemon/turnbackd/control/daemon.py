@@ -17,13 +17,14 @@ from turnback.protocol import VERSION
 from turnbackd.control.events import Events
 from turnbackd.control.request import Services
 from turnbackd.control.server import Server
+from turnbackd.control.state_guard import GuardedDisk, StateGuard
 from turnbackd.control.supervisor import Supervisor
 from turnbackd.control.table import load_methods
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import open_through
-from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import format_time
+from turnbackd.supervision import SupervisedThread
 from turnbackd.tasks.manager import Tasks
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 _THREADS = 32
 # Large workspaces resume, and the first client is served, before the scheduler is loaded.
 _UPKEEP_DELAY_S = 5.0
+_STATE_CHECK_S = 1.0
+_LAST_JOB_PATIENCE_S = 3.0
 
 
 async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
@@ -45,8 +48,11 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     supervisor = Supervisor(os.environ)
     load_methods()
-    disk, home = Disk(), Path.home()
+    guard = StateGuard(locations)
+    guard.own(locations.lock_file)
+    disk, home = GuardedDisk(guard), Path.home()
     with closing(ObjectStore(locations.objects_file, disk)) as store:
+        guard.own(locations.objects_file)
         shared = Shared(
             locations, home, Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config"), disk, store
         )
@@ -58,14 +64,17 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
             loop.add_signal_handler(signal_number, services.stopping.set)
         server = Server(services)
         await server.start()
+        guard.last_steps.append(server.remove_short_folder)
         services.registry.resume()
         log.info("Turnback %s is listening, pid %d", VERSION, os.getpid())
         on_listening()
         supervisor.ready(loop)
         taking_up = loop.run_in_executor(None, services.tasks.take_up_all)
+        services.threads.append(SupervisedThread("state guard", partial(_guard_state, guard, shared)))
         try:
             await _until_stopped(services)
         finally:
+            guard.exit_if_lost()
             supervisor.stopping()
             server.stop_listening()
             await asyncio.to_thread(maintenance.stop)
@@ -80,25 +89,24 @@ async def _until_stopped(services: Services) -> None:
     try:
         await asyncio.wait_for(services.stopping.wait(), _UPKEEP_DELAY_S)
     except TimeoutError:
-        upkeep = await asyncio.to_thread(_start_upkeep, services, asyncio.get_running_loop())
+        upkeep = await asyncio.to_thread(_start_upkeep, services)
         await services.stopping.wait()
         await asyncio.to_thread(services.maintenance.stop)
         await asyncio.to_thread(upkeep.stop)
 
 
-def _start_upkeep(services: Services, loop: asyncio.AbstractEventLoop) -> "Upkeep":
+def _start_upkeep(services: Services) -> "Upkeep":
     from turnbackd.control.upkeep import Upkeep
 
-    lock_file = services.shared.locations.lock_file
-    own_lock = lock_file.stat() if lock_file.exists() else None
-
-    def stop_if_state_is_gone() -> None:
-        # Nobody could reach us any more, and a second daemon could start beside us.
-        if not (own_lock and lock_file.exists() and os.path.samestat(own_lock, lock_file.stat())):
-            log.warning("%s was removed", lock_file)
-            loop.call_soon_threadsafe(services.stopping.set)
-
-    upkeep = Upkeep(services.registry, services.maintenance)
-    upkeep.scheduler.add_job(stop_if_state_is_gone, "interval", seconds=15)
-    upkeep.start()
+    upkeep = Upkeep(services.registry, services.maintenance.collect_if_due)
+    services.threads.append(upkeep.thread)
     return upkeep
+
+
+def _guard_state(guard: StateGuard, shared: Shared) -> None:
+    while True:
+        time.sleep(_STATE_CHECK_S)
+        if guard.lost_file():
+            # An undo that is under way could not be rolled back any more, so it may finish its files.
+            shared.priority.wait_for_jobs(_LAST_JOB_PATIENCE_S)
+            guard.exit_if_lost()

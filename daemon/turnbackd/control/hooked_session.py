@@ -34,8 +34,9 @@ from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.history.activity import OpenTurn
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.records import EndReason
+from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.recording.hook_trail import note_drop
-from turnbackd.workspace.recording.processes import agent_process
+from turnbackd.workspace.recording.processes import agent_process, cwd_of
 from turnbackd.workspace.recording.sessions import Sender
 from turnbackd.workspace.threads.worker import Worker
 
@@ -56,7 +57,7 @@ class HookedSession:
             agent_process(request.lineage, self._conversation.lineage) if params.child_of_agent else None
         )
         self._conversation.lineage = request.lineage
-        self._cwd = message.cwd if os.path.isabs(message.cwd) and "\0" not in message.cwd else ""
+        self._cwd = message.folder
 
     async def handle(self, event: Event) -> Reply:
         match event:
@@ -149,42 +150,65 @@ class HookedSession:
 
     async def _own_worker(self) -> Worker | None:
         """A call's directory may be anywhere, so it decides only for a session that is new to us."""
-        registry, conversation = self._request.registry, self._conversation
+        conversation = self._conversation
         if conversation.root is None:
             # The daemon may have been restarted in the middle of the turn.
             turns = self._open_turns()
             conversation.root = (
                 min(turns, key=lambda worker: turns[worker].began.continued).root if turns else None
             )
-        return (conversation.root and registry.find(conversation.root)) or await self._settle()
+        worker = await self._request.find(conversation.root)
+        if worker and (moved_to := await self._request.on_disk(worker.root, self._new_place)):
+            conversation.notice = (
+                f"Turnback: {worker.root} was moved to {moved_to}, and is recorded there from now on."
+                f" Its earlier turns stay with the old path: `turnback -C {worker.root} log`."
+            )
+            return await self._settle(moved_to)
+        return worker or await self._settle()
 
-    async def _settle(self) -> Worker | None:
+    def _new_place(self, root: str) -> str | None:
+        """Where the session's folder is now, if it was moved with the agent in it."""
+        conversation = self._conversation
+        with suppress(OSError):
+            conversation.root_stat = os.stat(root)
+            return None
+        # The agent may still report the old path. The kernel knows where its hook really is.
+        for cwd in (self._cwd, cwd_of(self._request.connection.peer.pid)):
+            for folder in (cwd, *ancestors(cwd)) if conversation.root_stat else ():
+                with suppress(OSError):
+                    if conversation.root_stat and os.path.samestat(conversation.root_stat, os.stat(folder)):
+                        return folder
+        return None
+
+    async def _settle(self, directory: str | None = None) -> Worker | None:
         """Makes the project that the agent is in the session's workspace, and watches it if need be."""
-        directory = self._cwd or self._conversation.root
+        directory = directory or self._cwd or self._conversation.root
         try:
             worker = await self._request.worker_for_agent(directory) if directory else None
         except TurnbackError as error:
             if error.kind not in (ErrorKind.NOT_WATCHED, ErrorKind.REFUSED, ErrorKind.NOT_FOUND):
                 raise
             if error.kind != ErrorKind.NOT_WATCHED and isinstance(self._message.events[0], Prompt):
-                note_drop(self._request.services.shared.locations, self._key.agent, "homeless")
+                note_drop(self._request.services.shared.locations, self._key.agent, "homeless", self._cwd)
             worker = None
         self._conversation.root = worker.root if worker else None
+        if worker:
+            await self._request.on_disk(worker.root, self._new_place)
         return worker
 
     async def _reached_by(self, call: CallBegin) -> list[Worker]:
         """Those that are watched. A linked worktree is watched now: agents make those to work in."""
-        registry, reached = self._request.registry, []
+        request, reached = self._request, []
         if call.kind in NAMING_KINDS:
             directories = {os.path.dirname(path) for path in call.paths}
         else:
             directories = {call.workdir} if call.kind in WINDOW_KINDS and call.workdir else set()
         for directory in sorted(directories):
-            if worker := registry.find(directory):
-                reached.append(worker)
-            elif is_linked_worktree(root := project_root(os.path.realpath(directory))):
-                with suppress(TurnbackError):
-                    reached.append(await self._request.worker_for_agent(root))
+            with suppress(TurnbackError):
+                if worker := await request.find(directory):
+                    reached.append(worker)
+                elif root := await request.on_disk(directory, _linked_worktree_of):
+                    reached.append(await request.worker_for_agent(root))
         return reached
 
     def _open_turns(self) -> dict[Worker, OpenTurn]:
@@ -209,6 +233,11 @@ class HookedSession:
         """A subagent's own session may number its calls just as its parent does."""
         prefix = f"{self._message.session}/" if self._is_subagent and event.call else ""
         return (prefix + event.call)[-LONGEST_NAME:]
+
+
+def _linked_worktree_of(directory: str) -> str | None:
+    root = project_root(os.path.realpath(directory))
+    return root if is_linked_worktree(root) else None
 
 
 def _stem(event: CallBegin | CallEnd) -> str:

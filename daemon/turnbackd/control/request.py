@@ -12,11 +12,13 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.control.connection import Connection
 from turnbackd.control.conversations import Conversations
 from turnbackd.control.events import Events
+from turnbackd.control.lookups import Lookups
 from turnbackd.control.pages import HeldPages
 from turnbackd.history.activity import OpenTurn, SessionKey
 from turnbackd.history.attribution import WINDOW_KINDS
 from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.supervision import SupervisedThread
 from turnbackd.tasks.manager import Tasks
 from turnbackd.workspace.recording.processes import lineage
 from turnbackd.workspace.shared import Shared
@@ -45,6 +47,9 @@ class Services:
     tasks: Tasks
     started_at: str
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    lookups: Lookups = field(default_factory=Lookups)
+    # The long-lived ones that belong to no workspace.
+    threads: list[SupervisedThread] = field(default_factory=list)
     pages: HeldPages = field(default_factory=HeldPages)
     conversations: Conversations = field(default_factory=Conversations)
 
@@ -88,9 +93,19 @@ class Request:
         by_pid = {pid: key for _, pid, key in sorted(at_work)}
         return next((by_pid[pid] for pid in self.lineage if pid in by_pid), None) if by_pid else None
 
+    async def on_disk(self, path: str, look: Callable[[str], T]) -> T:
+        """The only way from the event loop to a user's path."""
+        return await self.services.lookups.run(path, look)
+
+    async def find(self, path: str | None) -> Worker | None:
+        return await self.on_disk(path, self.registry.find) if path else None
+
+    async def require(self, path: str) -> Worker:
+        return await self.on_disk(path, self.registry.require)
+
     async def ready_worker(self, path: str) -> Worker:
         """The worker of the workspace that holds `path`, once that is protected."""
-        worker = self.registry.require(path)
+        worker = await self.require(path)
         await self.until_ready(worker)
         return worker
 
@@ -108,12 +123,12 @@ class Request:
 
         Its first snapshot may still be running on return.
         """
-        if worker := self.registry.find(path):
+        if worker := await self.find(path):
             if not worker.is_worth_retrying:
                 return worker
-        elif self.registry.unwatched_root(path):
-            return self.registry.require(path)
-        return await asyncio.to_thread(self.registry.watch_project, path)
+        elif await self.on_disk(path, self.registry.unwatched_root):
+            return await self.require(path)
+        return await self.on_disk(path, self.registry.watch_project)
 
     async def read(
         self,
@@ -126,7 +141,7 @@ class Request:
 
         It waits `scan_patience_s` for the audit's pending scans; with None, until they are done.
         """
-        worker = self.registry.require(path)
+        worker = await self.require(path)
         workspace = await asyncio.wrap_future(worker.opened)
         await catch_up(worker)
         if scan_patience_s is None:

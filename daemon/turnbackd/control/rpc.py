@@ -13,8 +13,8 @@ from turnbackd.control.connection import Oversized
 from turnbackd.control.request import Request
 from turnbackd.control.table import METHODS
 from turnbackd.storage import codec
+from turnbackd.supervision import as_failure
 from turnbackd.text.secrets import redact
-from turnbackd.workspace.threads.worker import as_failure
 
 _MAX_BATCH = 100
 # JavaScript cuts strings in the middle of a pair. The other surrogates stand for bytes of a file's name.

@@ -27,6 +27,7 @@ class Server:
         self._path = services.shared.locations.socket
         self._serving: dict[Connection, asyncio.Task[None]] = {}
         self._busy: set[Connection] = set()
+        self._short_folder: Path | None = None
 
     async def start(self) -> None:
         """The caller holds the daemon's lock, so a socket that is there is stale."""
@@ -35,6 +36,7 @@ class Server:
         if len(bytes(address)) > _MAX_ADDRESS_BYTES:
             address = Path(tempfile.mkdtemp(prefix="turnback-", dir="/tmp"), self._path.name)
             self._path.symlink_to(address)
+            self._short_folder = address.parent
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(bytes(address))
         address.chmod(0o600)
@@ -45,6 +47,10 @@ class Server:
     def stop_listening(self) -> None:
         self._server.close()
         self._remove_socket()
+
+    def remove_short_folder(self) -> None:
+        if self._short_folder:
+            shutil.rmtree(self._short_folder, ignore_errors=True)
 
     def _remove_socket(self) -> None:
         """With the folder that gave it a short address, if it had one."""

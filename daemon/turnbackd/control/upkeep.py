@@ -2,33 +2,34 @@
 
 import logging
 import time
+from collections.abc import Callable
+from contextlib import suppress
 
-from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.schedulers import SchedulerNotRunningError
+from apscheduler.schedulers.blocking import BlockingScheduler
 
-from turnbackd.maintenance.jobs import Maintenance
+from turnbackd.supervision import SupervisedThread
 from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.threads.worker import Worker
 
 _CHECK_S = 30
+_REGISTRY_CHECK_S = 3
 
 
 class Upkeep:
-    def __init__(self, registry: Registry, maintenance: Maintenance) -> None:
+    def __init__(self, registry: Registry, collect_if_due: Callable[[], None]) -> None:
         self._registry = registry
+        self._collect_if_due = collect_if_due
         self._scanned_at: dict[Worker, float] = {}
+        self._is_stopping = False
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        # A laptop that slept through a job runs it once on waking.
-        self.scheduler = BackgroundScheduler(
-            timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
-        )
-        self.scheduler.add_job(self.scan_those_due, "interval", seconds=_CHECK_S)
-        self.scheduler.add_job(maintenance.collect_if_due, "interval", seconds=_CHECK_S)
-
-    def start(self) -> None:
-        self.scheduler.start()
+        self._scheduler = self._new_scheduler()
+        self.thread = SupervisedThread("scheduler", lambda: self._scheduler.start(), self._renew)
 
     def stop(self) -> None:
-        self.scheduler.shutdown()
+        self._is_stopping = True
+        with suppress(SchedulerNotRunningError):
+            self._scheduler.shutdown()
 
     def scan_those_due(self) -> None:
         now = time.time()
@@ -38,3 +39,17 @@ class Upkeep:
             if workspace and abs(now - scanned_at) >= workspace.settings.current.full_scan_minutes * 60:
                 self._scanned_at[worker] = now
                 worker.scan_everything()
+
+    def _renew(self) -> None:
+        if not self._is_stopping:
+            self._scheduler = self._new_scheduler()
+
+    def _new_scheduler(self) -> BlockingScheduler:
+        # A laptop that slept through a job runs it once on waking.
+        scheduler = BlockingScheduler(
+            timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
+        )
+        scheduler.add_job(self.scan_those_due, "interval", seconds=_CHECK_S)
+        scheduler.add_job(self._collect_if_due, "interval", seconds=_CHECK_S)
+        scheduler.add_job(self._registry.check_workers, "interval", seconds=_REGISTRY_CHECK_S)
+        return scheduler

@@ -1,15 +1,19 @@
 """What a series of changes comes to, path by path. Pure."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from turnback.protocol.base import readable
 from turnbackd.history.queries import PastChange
+from turnbackd.history.tables import Standing
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
 from turnbackd.watching.tree import parent_of
 
 ReadContent = Callable[[str], bytes]
+
+_NAMED_PATHS = 5
 
 
 class Stretch(NamedTuple):
@@ -68,6 +72,16 @@ def worth_listing(nets: Iterable[NetChange]) -> list[NetChange]:
         for net in listed
         if not (net.is_directory and net.path in parents and None in (net.before, net.after))
     ]
+
+
+def live_work(changes: Iterable[PastChange]) -> list[NetChange]:
+    """What an undo has yet to deal with."""
+    return worth_listing(net_changes(past for past in changes if past.standing == Standing.LIVE))
+
+
+def describe_paths(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _NAMED_PATHS:,} more" if len(paths) > _NAMED_PATHS else ""
+    return readable(", ".join(path or "." for path in paths[:_NAMED_PATHS])) + more
 
 
 def own_content(net: NetChange, read: ReadContent) -> bytes:

@@ -14,8 +14,8 @@ from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.policy import DAY_S
 from turnbackd.maintenance.size_limit import TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import LetGo, Opener
+from turnbackd.supervision import as_failure
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.threads.worker import as_failure
 
 _ROUTINE_S = DAY_S / 4
 # The first collection waits, so that it does not compete with the scans at start-up.

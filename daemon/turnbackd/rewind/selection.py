@@ -9,7 +9,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnback.protocol.undo import Scope
 from turnbackd.history.activity import SessionKey
-from turnbackd.history.net import net_changes
+from turnbackd.history.net import live_work, net_changes
 from turnbackd.history.queries import History, PastChange, Turn
 from turnbackd.history.records import UndoCommand
 from turnbackd.history.tables import Standing
@@ -19,7 +19,7 @@ from turnbackd.storage.records import parse_time
 from turnbackd.text.names import EXACT, NameRules
 from turnbackd.watching.tree import ancestors
 
-_AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
+AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 _DAY_S = 24 * 60 * 60
 
 
@@ -30,6 +30,8 @@ class Selection(NamedTuple):
     changes: list[PastChange]
     label: str
     merges: bool = True
+    # No turn was named, so this is a guess at what the user means.
+    is_default: bool = False
 
 
 class Selector:
@@ -58,7 +60,7 @@ class Selector:
     def undo(self, named: Sequence[str]) -> Selection:
         by_number = {turn.number: turn for name in named for turn in self._history.turns_in(name)}
         turns = [by_number[number] for number in sorted(by_number, reverse=True)] or [self._default()]
-        return self._merging("undo", turns)
+        return self._merging("undo", turns)._replace(is_default=not named)
 
     def redo(self) -> Selection:
         undos = self._history.turns(kinds=["undo"], with_live_changes=True, session=self._own_session)
@@ -76,8 +78,8 @@ class Selector:
         if scope == "everyone":
             turns = list(self._history.turns(since=since))
         elif scope == "agents":
-            turns = list(self._history.turns(since=since, kinds=_AGENT_KINDS))
-            if first and first.kind not in _AGENT_KINDS:
+            turns = list(self._history.turns(since=since, kinds=AGENT_KINDS))
+            if first and first.kind not in AGENT_KINDS:
                 turns.append(first)
         else:
             member = first or self._latest()
@@ -120,7 +122,7 @@ class Selector:
 
     def _default(self) -> Turn:
         turn = self._latest()
-        newer = self._history.turns(since=turn.number + 1, kinds=[*_AGENT_KINDS, "outside"])
+        newer = self._history.turns(since=turn.number + 1, kinds=[*AGENT_KINDS, "outside"])
         if self._is_behind and next(newer, None):
             raise TurnbackError(
                 ErrorKind.REFUSED,
@@ -136,7 +138,7 @@ class Selector:
         return turn
 
     def _latest(self) -> Turn:
-        preferences: list[Sequence[TurnKind]] = [_AGENT_KINDS, ["outside"]]
+        preferences: list[Sequence[TurnKind]] = [AGENT_KINDS, ["outside"]]
         for kinds in preferences:
             turns = self._history.turns(kinds=kinds, session=self._own_session, with_live_changes=True)
             if turn := self._first_with_work(turns):
@@ -150,8 +152,7 @@ class Selector:
     def _first_with_work(self, turns: Iterable[Turn]) -> Turn | None:
         for turn in turns:
             changes = self._narrowed(self._history.changes_of([turn.number]))
-            live = net_changes(past for past in changes if past.standing == Standing.LIVE)
-            if not all(net.is_noise for net in live):
+            if live_work(changes):
                 return turn
         return None
 

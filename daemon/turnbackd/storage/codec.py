@@ -1,10 +1,13 @@
-"""JSON that keeps file names exact. A string that is not UTF-8 gets a `<field>_b64` beside it."""
+"""JSON that keeps file names exact. A string that is not UTF-8 gets a `<field>_b64` beside it.
+
+Inside a list, or as a key, there is no place for that, and such a string is only made readable.
+"""
 
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from turnback.protocol.base import exact_fields, exact_text
+from turnback.protocol.base import exact_fields, exact_text, readable
 
 T = TypeVar("T")
 
@@ -43,9 +46,10 @@ def _spell_out(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_spell_out(item) for item in value]
     if not isinstance(value, dict):
-        return value
+        return readable(value) if isinstance(value, str) else value
     fields: dict[str, Any] = {}
-    for field, item in value.items():
+    for name, item in value.items():
+        field = _spell_out(name)
         fields |= exact_fields(field, item) if isinstance(item, str) else {field: _spell_out(item)}
     return fields
 

@@ -1,6 +1,7 @@
 """A workspace's journal: hash-chained JSON Lines, in segments named after their first `seq`."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage import carried, codec
 from turnbackd.storage.carried import Carried
 from turnbackd.storage.disk import Disk, newer_format, trying_to
@@ -97,6 +99,11 @@ class Journal:
     def segments(self) -> list[Path]:
         return sorted(path for path in self.directory.glob("*.jsonl") if path.stem.isdecimal())
 
+    def is_missing(self) -> bool:
+        """Whether someone has deleted the file that it appends to. For any thread."""
+        segment = self._segment
+        return not os.path.exists(segment or self.directory) and segment is self._segment
+
     def append(self, records: Sequence[Logged[Record]], *, atomic: bool = False) -> None:
         """Durable on return. After a crash a prefix of `records` may remain, unless `atomic`."""
         head, lines = self.head, []
@@ -113,6 +120,8 @@ class Journal:
         if segment is None or size >= SEGMENT_BYTES or day != self._day:
             segment, size = self.directory / f"{records[0].seq:012}.jsonl", 0
             self._name_is_durable = False
+        if self.is_missing():
+            raise TurnbackError(ErrorKind.NOT_FOUND, f"the journal in {self.directory} has been deleted")
         with trying_to("write the journal"):
             self._write(segment, size, data)
         self.head, self._segment, self._size, self._day = head, segment, size + len(data), day

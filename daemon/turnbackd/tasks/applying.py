@@ -9,7 +9,7 @@ from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import ApplyReport, TaskApplyParams, WorktreeStatus
 from turnback.protocol.undo import Action, PlanParams, Stop
-from turnbackd.history.net import NetChange
+from turnbackd.history.net import NetChange, describe_paths
 from turnbackd.history.queries import PastChange
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.tables import Standing
@@ -32,7 +32,6 @@ from turnbackd.workspace.undo.applying import Proposal, carry_out
 from turnbackd.workspace.undo.present import WorkspacePresent
 from turnbackd.workspace.writer import WorkspaceWriter
 
-_NAMED = 5
 _ACTIONS: dict[Action, Action] = {"restore": "update", "recreate": "create"}
 
 
@@ -154,8 +153,7 @@ def _stops(plan: Plan, root: str) -> list[Stop]:
 
 
 def _left_out(ignored: list[str]) -> list[str]:
-    more = f" and {len(ignored) - _NAMED:,} more" if len(ignored) > _NAMED else ""
-    return [f"git-ignored, and not applied: {readable(', '.join(ignored[:_NAMED]))}{more}"] if ignored else []
+    return [f"git-ignored, and not applied: {describe_paths(ignored)}"] if ignored else []
 
 
 def _rolled_back(origin: Worker, task: Task, turn: TurnId, cause: str) -> TurnbackError:

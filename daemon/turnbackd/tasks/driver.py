@@ -17,6 +17,7 @@ from turnbackd.audit.findings import clean, digest
 from turnbackd.checks.footer import repair_prompt
 from turnbackd.checks.status import AssessedCheck, worst_state
 from turnbackd.history.tasks import Task
+from turnbackd.supervision import as_failure
 from turnbackd.tasks import loop, reporting, wording
 from turnbackd.tasks.agents import Agent
 from turnbackd.tasks.reporting import with_latest_round
@@ -25,7 +26,7 @@ from turnbackd.tasks.rounds import Launch, run_round
 from turnbackd.tasks.saving import save
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.recording.processes import process_of
-from turnbackd.workspace.threads.worker import Worker, as_failure
+from turnbackd.workspace.threads.worker import Worker
 
 _REMEMBERED_NOTICES = 500
 

@@ -19,6 +19,7 @@ from watchdog.observers import inotify_c
 from watchdog.observers.inotify_c import InotifyConstants as In
 
 from turnback.protocol.daemon import Problem
+from turnbackd.supervision import SupervisedThread
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
 from turnbackd.watching.sources import EventSource, MarkDirty
 from turnbackd.watching.tree import disk_path, join
@@ -53,8 +54,7 @@ class InotifySource(EventSource):
         self._remote_devices: dict[int, bool] = {}
         self._closing = threading.Event()
         self._wake_read, self._wake_write = os.pipe()
-        self._reader = threading.Thread(target=self._read_until_closed, name="inotify", daemon=True)
-        self._reader.start()
+        self.threads = [SupervisedThread("inotify reader", self._read_until_closed, lambda: mark_dirty([""]))]
 
     def watch(self, directory: str, device: int) -> None:
         path = disk_path(self._root, directory)
@@ -82,8 +82,11 @@ class InotifySource(EventSource):
     def drain(self) -> None:
         with self._lock:
             (queued,) = struct.unpack("i", fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)))
-            if queued:
-                self._mark_dirty(set(self._dirty_paths(os.read(self._descriptor, queued))))
+            paths = {""}  # Should reading fail halfway, those events are lost.
+            try:
+                paths = set(self._dirty_paths(os.read(self._descriptor, queued))) if queued else set()
+            finally:
+                self._mark_dirty(paths)
 
     def blind(self, directories: Collection[str]) -> list[str]:
         if not self._blind:
@@ -93,7 +96,7 @@ class InotifySource(EventSource):
     def close(self) -> None:
         self._closing.set()
         os.close(self._wake_write)
-        self._reader.join()
+        self.threads[0].join()
         os.close(self._wake_read)
         os.close(self._descriptor)
 

@@ -1,16 +1,21 @@
 """Where word of changes comes from. A source only marks paths dirty; stat and hash decide what changed."""
 
 import os
+import threading
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from turnback.protocol.daemon import Problem
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.supervision import SupervisedThread
 from turnbackd.watching.tree import is_within, workspace_path
 
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
+    from watchdog.observers.api import BaseObserver
 
 MarkDirty = Callable[[Iterable[str]], None]
+_ALIVE_CHECK_S = 1.0
 
 
 class EventSource:
@@ -20,6 +25,7 @@ class EventSource:
 
     def __init__(self, problem: Problem | None = None) -> None:
         self.problem = problem
+        self.threads: list[SupervisedThread] = []
 
     def watch(self, directory: str, device: int) -> None:
         pass
@@ -42,28 +48,13 @@ class HintSource(EventSource):
     """The platform's own events (FSEvents on macOS). They can come late, so boundaries still sweep."""
 
     def __init__(self, root: str, mark_dirty: MarkDirty) -> None:
-        from watchdog import events
-        from watchdog.observers import Observer
-
         super().__init__()
         self._root = root
         self._mark_dirty = mark_dirty
         self._watched: set[str] = set()
-        handler = events.FileSystemEventHandler()
-        handler.on_any_event = self._hear  # type: ignore[method-assign]
-        # No DirModifiedEvent: every change to a child gives one, and a dirty directory is scanned whole.
-        wanted: list[type[FileSystemEvent]] = [
-            *(
-                events.FileCreatedEvent,
-                events.FileModifiedEvent,
-                events.FileMovedEvent,
-                events.FileDeletedEvent,
-            ),
-            *(events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
-        ]
-        self._observer = Observer()
-        self._observer.schedule(handler, root, recursive=True, event_filter=wanted)
-        self._observer.start()
+        self._closing = threading.Event()
+        self._observer = self._start_observer()
+        self.threads.append(SupervisedThread("file event observer", self._wait_for_its_end, self._recover))
 
     def watch(self, directory: str, device: int) -> None:
         self._watched.add(directory)
@@ -72,8 +63,38 @@ class HintSource(EventSource):
         self._watched.discard(directory)
 
     def close(self) -> None:
+        self._closing.set()
+        self.threads[0].join()
         self._observer.stop()
         self._observer.join()
+
+    def _start_observer(self) -> "BaseObserver":
+        from watchdog import events
+        from watchdog.observers import Observer
+
+        handler = events.FileSystemEventHandler()
+        handler.on_any_event = self._hear  # type: ignore[method-assign]
+        # No DirModifiedEvent: every change to a child gives one, and a dirty directory is scanned whole.
+        wanted: list[type[FileSystemEvent]] = [
+            *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent),
+            *(events.FileDeletedEvent, events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent),
+        ]
+        observer = Observer()
+        observer.schedule(handler, self._root, recursive=True, event_filter=wanted)
+        observer.start()
+        return observer
+
+    def _wait_for_its_end(self) -> None:
+        """Its threads are watchdog's, and tell nobody when they end. They also end with the root."""
+        while not self._closing.wait(_ALIVE_CHECK_S):
+            threads = (self._observer, *self._observer.emitters)
+            if not all(thread.is_alive() for thread in threads) and os.path.isdir(self._root):
+                raise TurnbackError(ErrorKind.FAILED, f"file events of {self._root} have stopped")
+
+    def _recover(self) -> None:
+        self._observer.stop()
+        self._observer = self._start_observer()
+        self._mark_dirty([""])
 
     def _hear(self, event: "FileSystemEvent") -> None:
         named = (os.fsdecode(path) for path in (event.src_path, event.dest_path) if path)

@@ -40,7 +40,8 @@ class Auditing:
         self._index, self._store = ledger.index, ledger.store
         self._coverage = coverage
         self._settings = settings
-        self._policy = Policy(settings.current.audit, Places(root, os.path.realpath(shared.home)))
+        self.places = Places(root, os.path.realpath(shared.home))
+        self._policy = Policy(settings.current.audit, self.places)
         self._scanning = threading.Lock()
         # For each open turn: how far it was scanned, and what was learnt of its files under this policy.
         self._open_scans: dict[int, tuple[int, Policy, dict[Edit, Examined]]] = {}

@@ -31,6 +31,7 @@ class JournalReader(Protocol):
     head: Position
     damage: set[Damage]
 
+    def is_missing(self) -> bool: ...
     def records(self, after: int = 0) -> Iterator[Logged[Record]]: ...
 
 
@@ -49,6 +50,8 @@ class WorkspaceView:
         self.open_work = OpenWork({}, has_runs=False)
         # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
         self.origin: WorkspaceView | None = None
+        # Set if the journal turned out to be deleted, and recording had to start over.
+        self.lost_history: TurnbackError | None = None
         self._index, self._coverage = ledger.index, capture.coverage
         with self._index.reading() as database:
             self.trusted = CheckLog(database).trust()

@@ -5,9 +5,11 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-AbsolutePath = Annotated[str, Meta(pattern=r"^/[^\x00]*$")]
+# No system call takes a longer one, though a folder that is reached step by step may hold longer ones.
+LONGEST_PATH = 4096
+AbsolutePath = Annotated[str, Meta(max_length=LONGEST_PATH, pattern=r"^/[^\x00]*$")]
 # Relative to the workspace's root, or absolute.
-AnyPath = Annotated[str, Meta(pattern=r"^[^\x00]+$")]
+AnyPath = Annotated[str, Meta(max_length=4 * LONGEST_PATH, pattern=r"^[^\x00]+$")]
 LONGEST_NAME = 256
 Name = Annotated[str, Meta(min_length=1, max_length=LONGEST_NAME, pattern=r"^[^\udc80-\udcff]*$")]
 # "T12". Requests may also say "t12" or "12".

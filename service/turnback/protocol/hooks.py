@@ -2,8 +2,8 @@
 
 from turnback.protocol.base import Name, Params, Result
 
-# One line for each event that the hook gave up on: seconds since the epoch, agent, cause. When the file is
-# full it takes the second name.
+# One line for each event that the hook gave up on: `SECONDS@FOLDER AGENT CAUSE`, with the agent's folder in
+# hex, if it is known. When the file is full it takes the second name.
 DROPS_FILES = ("hook-drops.log", "hook-drops.log.1")
 LARGEST_DROPS_FILE = 64 << 10
 # An empty file for each agent, touched when that agent is heard from.

@@ -45,6 +45,8 @@ class RunEndParams(WorkspaceParams, kw_only=True):
 
 class RunEndResult(Result, kw_only=True):
     turns: list[TurnInfo]
+    # Why the workspace is no longer being recorded.
+    problems: list[Problem] = []
 
 
 class SessionParams(WorkspaceParams, kw_only=True):

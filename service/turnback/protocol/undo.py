@@ -60,7 +60,7 @@ class Detail(WithPath, kw_only=True):
 class Stop(Result, kw_only=True):
     """Why nothing is written, and the ways on."""
 
-    kind: Literal["conflict", "unsure", "head", "damaged", "open"]
+    kind: Literal["conflict", "unsure", "head", "damaged", "open", "missed"]
     message: str
     hints: list[str]
 

@@ -87,7 +87,7 @@ def _filter(workspace: WorkspaceView, history: History, params: AuditParams) -> 
 
 @method("explain")
 async def explain(request: Request, params: ExplainParams) -> ExplainResult:
-    shared, worker = request.services.shared, request.registry.find(params.workspace)
+    shared, worker = request.services.shared, await request.find(params.workspace)
     workspace = await asyncio.wrap_future(worker.opened) if worker else None
 
     def judge() -> ExplainResult:
@@ -117,7 +117,7 @@ async def decide(request: Request, params: DecideParams) -> DecideResult:
         decided = findings.decide(params.ids, params.decision, params.reason, params.expected_revision)
         return DecideResult(revision=findings.revision(), findings=[found.info for found in decided])
 
-    worker = request.registry.require(params.workspace)
+    worker = await request.require(params.workspace)
     if params.expected_revision is not None:
         # What is already on the disk may make that revision stale.
         await catch_up(worker)

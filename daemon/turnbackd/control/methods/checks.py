@@ -34,7 +34,7 @@ from turnbackd.workspace.writer import WorkspaceWriter
 
 @method("init", user_only="write the checks that verify its own work")
 async def init(request: Request, params: InitParams) -> InitResult:
-    worker, shared = request.registry.find(params.workspace), request.services.shared
+    worker, shared = await request.find(params.workspace), request.services.shared
 
     def write() -> InitResult:
         root = worker.root if worker else project_root(os.path.realpath(params.workspace))
@@ -55,7 +55,7 @@ async def init(request: Request, params: InitParams) -> InitResult:
 
 @method("trust", user_only="trust a project's checks or settings")
 async def trust(request: Request, params: TrustParams) -> TrustResult:
-    worker = await asyncio.to_thread(request.registry.watch_project, params.workspace)
+    worker = await request.on_disk(params.workspace, request.registry.watch_project)
     await request.until_ready(worker)
     return await do(worker, lambda workspace: _trust(workspace, params))
 

@@ -30,21 +30,22 @@ async def hello(request: Request, params: HelloParams) -> HelloResult:
     request.connection.agent = request.connection.agent or params.as_agent
     request.lineage.extend(lineage(params.relays_for))
     caller = request.calling_agent()
+    settings = await _settings_at(request, params.workspace) if params.as_agent else None
     return HelloResult(
         version=VERSION,
         protocol=PROTOCOL,
         capabilities=sorted(METHODS),
         pid=os.getpid(),
         agent=caller.agent if caller else None,
-        mcp_max_bytes=_settings_at(request, params.workspace).mcp.max_bytes if params.as_agent else None,
+        mcp_max_bytes=settings.mcp.max_bytes if settings else None,
     )
 
 
-def _settings_at(request: Request, path: str | None) -> Settings:
-    worker = request.registry.find(path) if path else None
+async def _settings_at(request: Request, path: str | None) -> Settings:
+    worker = await request.find(path)
     workspace = worker.workspace if worker else None
     source = workspace.settings if workspace else request.services.shared.settings()
-    source.refresh()
+    await request.on_disk(path or "/", lambda _: source.refresh())
     return source.current
 
 
@@ -62,7 +63,7 @@ async def stop(request: Request, params: StopParams) -> StopResult:
 
 @method("status")
 async def status(request: Request, params: StatusParams) -> StatusResult:
-    worker = request.registry.find(params.workspace) if params.workspace else None
+    worker = await request.find(params.workspace)
     if worker:
         await catch_up(worker)
     return await asyncio.to_thread(_status, request.services, worker)
@@ -78,7 +79,7 @@ async def subscribe(request: Request, params: SubscribeParams) -> SubscribeResul
             )
         events.subscribe(request.connection, None)
         return SubscribeResult(seq=None)
-    worker = request.registry.require(params.workspace)
+    worker = await request.require(params.workspace)
     journal = (await asyncio.wrap_future(worker.opened)).journal
     events.subscribe(request.connection, worker.root)
     if params.since is not None:
@@ -100,6 +101,7 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
         problems.append(
             as_problem(TurnbackError(failure.kind, f"retention failed: {failure}", *failure.hints))
         )
+    problems += [as_problem(failure) for thread in services.threads if (failure := thread.failure)]
     workspace = worker.workspace if worker else None
     return StatusResult(
         daemon=DaemonStatus(

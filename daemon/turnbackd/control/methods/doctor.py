@@ -14,7 +14,7 @@ from turnbackd.workspace.threads.worker import Worker
 async def doctor(request: Request, params: DoctorParams) -> DoctorResult:
     from turnbackd.maintenance import diagnosis  # Start-up need not pay for it.
 
-    worker = request.registry.find(params.workspace) if params.workspace else None
+    worker = await request.find(params.workspace)
     if worker:
         await catch_up(worker)
     if worker and worker.workspace and worker.workspace.captured.has_tree:

@@ -18,6 +18,7 @@ from turnbackd.control.hooked_session import HookedSession
 from turnbackd.control.request import Request
 from turnbackd.control.table import method
 from turnbackd.history.activity import SessionKey
+from turnbackd.supervision import as_failure
 from turnbackd.workspace.recording.hook_trail import note_drop, note_heard
 from turnbackd.workspace.threads.health import failures_of, is_want_of_room
 
@@ -61,11 +62,11 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
     for event in message.events:
         try:
             reply, stoppage = await session.handle(event), None
-        except TurnbackError as error:
-            if not is_want_of_room(error):
-                raise
-            note_drop(request.services.shared.locations, adapter.name, "full")
-            reply, stoppage = Reply(), error
+        except Exception as error:
+            stoppage = error if isinstance(error, TurnbackError) else as_failure(error, "record an event")
+            cause = "full" if is_want_of_room(stoppage) else "failed"
+            note_drop(request.services.shared.locations, adapter.name, cause, message.folder)
+            reply = Reply()
         reply = _with_alarm(reply, request, conversation, event, stoppage)
         if isinstance(event, Prompt) and not adapter.takes_context_at_prompt:
             conversation.context = "\n\n".join(filter(None, [conversation.context, reply.context]))
@@ -78,12 +79,15 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
 def _with_alarm(
     reply: Reply, request: Request, conversation: Conversation, event: Event, stoppage: TurnbackError | None
 ) -> Reply:
-    """While there is no room to record, the user is told at every prompt, and now and then in between."""
-    if stoppage is None and conversation.root and (worker := request.registry.find(conversation.root)):
-        stoppage = next(filter(is_want_of_room, failures_of(worker)), None)
+    """While nothing can be recorded, the user is told at every prompt, and now and then in between."""
+    lines, conversation.notice = [conversation.notice], ""
+    if worker := next((each for each in request.registry.workers() if each.root == conversation.root), None):
+        stoppage = stoppage or next(iter(failures_of(worker)), None)
+        if (lost := worker.workspace and worker.workspace.lost_history) and lost is not conversation.told_of:
+            conversation.told_of = lost
+            lines.append(f"Turnback: {lost}")
     now, last = time.monotonic(), conversation.alarmed_at
-    if stoppage is None or not (isinstance(event, Prompt) or last is None or now - last >= _ALARM_REST_S):
-        return reply
-    conversation.alarmed_at = now
-    alarm = "\n".join([f"Turnback cannot record, so this work cannot be undone. {stoppage}", *stoppage.hints])
-    return replace(reply, message=f"{alarm}\n{reply.message}".strip())
+    if stoppage and (isinstance(event, Prompt) or last is None or now - last >= _ALARM_REST_S):
+        conversation.alarmed_at = now
+        lines += [f"Turnback cannot record, so this work cannot be undone. {stoppage}", *stoppage.hints]
+    return replace(reply, message="\n".join(filter(None, [*lines, reply.message])))

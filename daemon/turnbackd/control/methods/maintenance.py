@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from functools import partial
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import (
@@ -47,9 +48,11 @@ async def forget(request: Request, params: ForgetParams) -> ForgetResult:
         raise TurnbackError(
             ErrorKind.INVALID_PARAMS, "`forget` takes exactly one of `path`, `before` and `all`"
         )
-    root = _root(request, params.workspace)
+    root = await _root(request, params.workspace)
     wanted = Forgotten(
-        path=None if params.path is None else _recorded_path(root, params.path),
+        path=None
+        if params.path is None
+        else await request.on_disk(root, partial(_recorded_path, named=params.path)),
         before=None if params.before is None else turn_id(turn_number(params.before)),
     )
     directory = request.registry.directory_of(root)
@@ -61,18 +64,18 @@ async def forget(request: Request, params: ForgetParams) -> ForgetResult:
 async def fsck(request: Request, params: FsckParams) -> FsckResult:
     if params.repair and request.calling_agent():
         raise TurnbackError(ErrorKind.FORBIDDEN, "an agent may not repair the store", "ask the user to do it")
-    root = request.registry.known_root(params.workspace) if params.workspace else None
+    root = await request.on_disk(params.workspace, request.registry.known_root) if params.workspace else None
     directory = request.registry.directory_of(root) if root else None
     return await asyncio.to_thread(request.services.maintenance.fsck, directory, mend=params.repair)
 
 
 async def _pin(request: Request, params: PinParams, *, pinned: bool) -> PinResult:
-    directory = request.registry.directory_of(_root(request, params.workspace))
+    directory = request.registry.directory_of(await _root(request, params.workspace))
     return await asyncio.to_thread(request.services.maintenance.pin, directory, params.turn, pinned=pinned)
 
 
-def _root(request: Request, path: str) -> str:
-    return request.registry.known_root(path) or request.registry.require(path).root
+async def _root(request: Request, path: str) -> str:
+    return await request.on_disk(path, request.registry.known_root) or (await request.require(path)).root
 
 
 def _recorded_path(root: str, named: str) -> str:

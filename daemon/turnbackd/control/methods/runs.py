@@ -17,7 +17,7 @@ from turnbackd.control import call_audit
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.workspace.recording.processes import process_of
-from turnbackd.workspace.threads.health import problems_of
+from turnbackd.workspace.threads.health import as_problem, failures_of, problems_of
 from turnbackd.workspace.writer import WorkspaceWriter
 
 
@@ -32,12 +32,12 @@ async def checkpoint(request: Request, params: CheckpointParams) -> CheckpointRe
 
     worker = await request.ready_worker(params.workspace)
     changes, turn = await do(worker, record)
-    return CheckpointResult(changes=changes, turn=turn, problems=problems_of(worker))
+    return CheckpointResult(changes=changes, turn=turn, problems=await asyncio.to_thread(problems_of, worker))
 
 
 @method("run.begin")
 async def begin_run(request: Request, params: RunBeginParams) -> RunBeginResult:
-    worker = await asyncio.to_thread(request.registry.watch_project, params.workspace)
+    worker = await request.on_disk(params.workspace, request.registry.watch_project)
     await request.until_ready(worker, progress=params.progress)
     process, lineage = process_of(request.connection.peer.pid), request.lineage
     run = await do(
@@ -58,7 +58,9 @@ async def begin_run(request: Request, params: RunBeginParams) -> RunBeginResult:
     request.connection.on_close.append(end_unless_restarting)
     if (verdict := await call_audit.verdict_on(worker, call, can_ask=True)).hits:
         worker.submit(lambda workspace: call_audit.record_run(workspace, run.id, verdict))
-    return RunBeginResult(workspace=worker.root, run=run.id, problems=problems_of(worker))
+    return RunBeginResult(
+        workspace=worker.root, run=run.id, problems=await asyncio.to_thread(problems_of, worker)
+    )
 
 
 @method("run.end")
@@ -68,6 +70,7 @@ async def end_run(request: Request, params: RunEndParams) -> RunEndResult:
 
     def describe() -> RunEndResult:
         with worker.opened.result().reading() as timeline:
-            return RunEndResult(turns=[timeline.turn_info(timeline.history.turn(turn)) for turn in turns])
+            infos = [timeline.turn_info(timeline.history.turn(turn)) for turn in turns]
+        return RunEndResult(turns=infos, problems=[*map(as_problem, failures_of(worker))])
 
     return await asyncio.to_thread(describe)

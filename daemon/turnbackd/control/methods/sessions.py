@@ -96,7 +96,7 @@ async def editor_saving(request: Request, params: EditorSavingParams) -> EditorS
     path = os.path.join(params.workspace or "", params.path)
     if not os.path.isabs(path):
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "a relative `path` needs a `workspace`")
-    worker = request.registry.find(path)
+    worker = await request.find(path)
     if worker:
         await do(worker, lambda workspace: workspace.sessions.announce_save(path))
     return EditorSavingResult(watched=worker is not None)

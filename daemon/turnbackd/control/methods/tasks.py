@@ -67,7 +67,7 @@ async def agents(request: Request, params: AgentsParams) -> AgentsResult:
 async def run(request: Request, params: TaskRunParams) -> TaskResult:
     if request.is_from_own_child:
         raise TurnbackError(ErrorKind.FORBIDDEN, "a task's agent or a check may not start a task")
-    origin = await asyncio.to_thread(request.registry.watch_project, params.workspace)
+    origin = await request.on_disk(params.workspace, request.registry.watch_project)
     await request.until_ready(origin, progress=params.progress)
     task = await asyncio.to_thread(request.services.tasks.start, origin, params)
     return await _result(

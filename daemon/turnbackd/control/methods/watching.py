@@ -10,17 +10,21 @@ from turnbackd.control.request import Request, catch_up
 from turnbackd.control.table import method
 from turnbackd.storage.entries import Reason
 from turnbackd.workspace.threads.health import problems_of, summary_of
+from turnbackd.workspace.threads.worker import Worker
 
 
 @method("watch")
 async def watch(request: Request, params: WatchParams) -> WatchResult:
-    known = request.registry.find(params.workspace)
-    # A snapshot taken under the wrong settings might store what the user meant to exclude.
-    if error := request.services.shared.settings(known.root if known else params.workspace).error:
-        raise error
-    if known and not os.path.isdir(params.workspace) and os.path.realpath(params.workspace) != known.root:
-        raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {params.workspace}: there is no such folder")
-    worker = await asyncio.to_thread(request.registry.watch, params.workspace)
+    def start(path: str) -> Worker:
+        # A snapshot taken under the wrong settings might store what the user meant to exclude.
+        if error := request.services.shared.settings(known.root if known else path).error:
+            raise error
+        if known and not os.path.isdir(path) and os.path.realpath(path) != known.root:
+            raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {path}: there is no such folder")
+        return request.registry.watch(path)
+
+    known = await request.find(params.workspace)
+    worker = await request.on_disk(params.workspace, start)
     await request.until_ready(worker, progress=params.progress)
     if known:
         await catch_up(worker)
@@ -30,12 +34,12 @@ async def watch(request: Request, params: WatchParams) -> WatchResult:
         files=summary_of(worker).files,
         already_watched=known is worker,
         unprotected_count=sum(entry.reason != Reason.GIT for entry in unprotected),
-        problems=problems_of(worker),
+        problems=await asyncio.to_thread(problems_of, worker),
     )
 
 
 @method("unwatch", user_only="stop a folder from being watched")
 async def unwatch(request: Request, params: WorkspaceParams) -> UnwatchResult:
-    worker = request.registry.require(params.workspace)
+    worker = await request.require(params.workspace)
     await asyncio.to_thread(request.registry.unwatch, worker)
     return UnwatchResult(workspace=worker.root, files=summary_of(worker).files)

@@ -3,18 +3,21 @@
 These are plain files, because the hook has to write of its drops just when the daemon is out of reach.
 """
 
+import os
 import re
 import time
 from collections import defaultdict
 from contextlib import suppress
+from typing import NamedTuple
 
 from turnback.paths import Locations
 from turnback.protocol.daemon import Problem
 from turnback.protocol.hooks import DROPS_FILES, HEARD_DIR, LARGEST_DROPS_FILE
 from turnbackd.storage.records import format_time
+from turnbackd.watching.tree import is_within
 
 _REPORTED_S = 24 * 60 * 60
-_DROP = re.compile(r"^(\d{1,11}) (\w+) (\w+)$", re.MULTILINE)
+_DROP = re.compile(r"^(\d{1,11}(?:\.\d+)?)(?:@((?:[0-9a-f]{2})*))? (\w+) (\w+)$", re.MULTILINE)
 _MISCREDITED = "changes made meanwhile may be listed as `outside` or `unsure`; see `turnback log`"
 # Each cause, with its hint.
 _CAUSES = {
@@ -32,6 +35,14 @@ _CAUSES = {
 _OTHER_CAUSE = ("the daemon failed to record them", _MISCREDITED)
 
 
+class Drop(NamedTuple):
+    at: float
+    # Where the agent was; empty if that is not known.
+    folder: str
+    agent: str
+    cause: str
+
+
 def note_heard(locations: Locations, agent: str) -> None:
     marker = locations.state_dir / HEARD_DIR / agent
     with suppress(OSError):
@@ -39,26 +50,47 @@ def note_heard(locations: Locations, agent: str) -> None:
         marker.touch()
 
 
-def note_drop(locations: Locations, agent: str, cause: str) -> None:
+def note_drop(locations: Locations, agent: str, cause: str, folder: str) -> None:
     current, earlier = (locations.state_dir / name for name in DROPS_FILES)
     with suppress(OSError), current.open("a") as drops:
-        drops.write(f"{int(time.time())} {agent} {cause}\n")
+        drops.write(f"{time.time():.3f}@{os.fsencode(folder).hex()} {agent} {cause}\n")
         if drops.tell() > LARGEST_DROPS_FILE:
             current.replace(earlier)
 
 
-def drop_problems(locations: Locations) -> list[Problem]:
-    """Of the last day: one for each agent and cause."""
-    times: dict[tuple[str, str], list[int]] = defaultdict(list)
+def recent_drops(locations: Locations) -> list[Drop]:
+    """Of the last day, oldest first."""
+    drops = []
     for name in DROPS_FILES:
         with suppress(OSError):
-            for at, agent, cause in _DROP.findall((locations.state_dir / name).read_text("ascii", "replace")):
-                if time.time() - int(at) < _REPORTED_S:
-                    times[agent, cause].append(int(at))
+            for at, folder, *rest in _DROP.findall(
+                (locations.state_dir / name).read_text("ascii", "replace")
+            ):
+                if time.time() - float(at) < _REPORTED_S:
+                    drops.append(Drop(float(at), os.fsdecode(bytes.fromhex(folder)), *rest))
+    return sorted(drops)
+
+
+def drops_in(root: str, locations: Locations) -> list[Drop]:
+    """The recent ones that may have come from an agent in that workspace."""
+    drops = [drop for drop in recent_drops(locations) if drop.cause != "homeless"]
+    inside = {
+        folder
+        for folder in {drop.folder for drop in drops}
+        if not folder or ("\0" not in folder and is_within(os.path.realpath(folder), root))
+    }
+    return [drop for drop in drops if drop.folder in inside]
+
+
+def drop_problems(locations: Locations) -> list[Problem]:
+    """One for each agent and cause."""
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for drop in recent_drops(locations):
+        times[drop.agent, drop.cause].append(drop.at)
     return [_problem(agent, cause, dropped_at) for (agent, cause), dropped_at in sorted(times.items())]
 
 
-def _problem(agent: str, cause: str, times: list[int]) -> Problem:
+def _problem(agent: str, cause: str, times: list[float]) -> Problem:
     why, hint = _CAUSES.get(cause, _OTHER_CAUSE)
     events = "1 event" if len(times) == 1 else f"{len(times):,} events"
     message = f"dropped {events} of {agent}, the last at {format_time(max(times))[:19]}Z: {why}"

@@ -19,6 +19,12 @@ def process_of(pid: int | None) -> Process | None:
     return None
 
 
+def cwd_of(pid: int | None) -> str:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).cwd() if pid else ""
+    return ""
+
+
 def is_alive(process: Process) -> bool:
     try:
         found = psutil.Process(process.pid)

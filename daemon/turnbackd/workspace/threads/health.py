@@ -1,6 +1,7 @@
 """How a workspace is doing, as `status` and `watch` report it. Safe on any thread."""
 
 import heapq
+from itertools import islice
 
 from turnback.protocol.base import exact_fields
 from turnback.protocol.daemon import (
@@ -13,11 +14,13 @@ from turnback.protocol.daemon import (
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.capture import too_many_files
+from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.undo import missed
 from turnbackd.workspace.view import WorkspaceView
 
 _LISTED_PATHS = 1000
-_LISTED_DAMAGE = 5
+_LISTED_PROBLEMS = 5
 _RANK = {reason: rank for rank, reason in enumerate(Reason)}
 
 
@@ -59,6 +62,13 @@ def problems_of(worker: Worker) -> list[Problem]:
     workspace = worker.workspace
     if workspace is None:
         return problems
+    if workspace.lost_history:
+        problems.append(as_problem(workspace.lost_history))
+    if drops := drops_in(worker.root, workspace.shared.locations):
+        with workspace.reading() as timeline:
+            problems += map(
+                missed.as_problem, islice(missed.missed_work(timeline.history, drops), _LISTED_PROBLEMS)
+            )
     if workspace.settings.error:
         problems.append(as_problem(workspace.settings.error))
     if workspace.auditing.log.error:
@@ -76,7 +86,7 @@ def problems_of(worker: Worker) -> list[Problem]:
         problems.append(as_problem(refusal))
     if workspace.captured.source.problem:
         problems.append(workspace.captured.source.problem)
-    for damage in sorted(workspace.journal.damage.copy())[:_LISTED_DAMAGE]:
+    for damage in sorted(workspace.journal.damage.copy())[:_LISTED_PROBLEMS]:
         message = f"the journal is damaged, and recording goes on: {damage}"
         problems.append(Problem(kind=ErrorKind.DAMAGED, message=message, hint="run `turnback fsck`"))
     return problems
@@ -85,7 +95,18 @@ def problems_of(worker: Worker) -> list[Problem]:
 def failures_of(worker: Worker) -> list[TurnbackError]:
     """Why the workspace is not being recorded."""
     failures = [worker.ready.exception() if worker.ready.done() else None, worker.failure]
-    return [failure for failure in failures if isinstance(failure, TurnbackError)]
+    if _state(worker) == "deleted":
+        failures.append(folder_is_gone(worker.root))
+    return [each for each in (*failures, *worker.thread_failures) if isinstance(each, TurnbackError)]
+
+
+def folder_is_gone(root: str) -> TurnbackError:
+    return TurnbackError(
+        ErrorKind.NOT_FOUND,
+        f"{root} has been deleted or moved away",
+        "if it was moved, run `turnback watch` in its new place",
+        f"if it was deleted, `turnback -C {root} undo` restores it",
+    )
 
 
 def is_want_of_room(error: TurnbackError) -> bool:
@@ -100,7 +121,7 @@ def _state(worker: Worker) -> WorkspaceState:
     workspace = worker.workspace
     if not worker.ready.done():
         return "starting"
-    if workspace is None or worker.ready.exception() or worker.failure:
+    if workspace is None or worker.ready.exception() or worker.failure or worker.thread_failures:
         return "failed"
     if workspace.captured.is_offline:
         return "offline"

@@ -16,12 +16,13 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
-from turnbackd.storage.records import Logged, Record
+from turnbackd.storage.records import Logged, Record, format_time
 from turnbackd.watching.names import is_same_path, real_path, with_known_root
+from turnbackd.watching.saved_tree import CACHE_NAME
 from turnbackd.watching.tree import ancestors, is_within, workspace_path
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.threads.worker import Job, Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,10 @@ def folder_name(root: str) -> str:
 
 
 class Registry:
-    """Any thread may look a workspace up. `watch` and `unwatch` block, so keep them off the event loop."""
+    """For any thread. Whatever takes a path touches the disk, so keep that off the event loop.
+
+    The lock is never held while a user's folder is looked at, since that may hang.
+    """
 
     def __init__(self, shared: Shared, on_records: OnRecords) -> None:
         self.shared = shared
@@ -81,10 +85,14 @@ class Registry:
         real = self._as_registered(path)
         for directory in (real, *ancestors(real)):
             if worker := self._workers.get(directory):
-                return worker
+                return self._with_journal(worker)
             if is_linked_worktree(directory):
                 break
         return None
+
+    def check_workers(self) -> None:
+        for worker in self.workers():
+            self._with_journal(worker)
 
     def require(self, path: str) -> Worker:
         if worker := self.find(path):
@@ -129,26 +137,29 @@ class Registry:
 
     def watch(self, path: str) -> Worker:
         """The worker that protects `path`, started if need be. Wait for its `ready`."""
+        known = self.find(path)
+        root = known.root if known else self._as_registered(real_path(path))
+        if not known:
+            self._check_watchable(root)
+        registration = (
+            self.registrations[root] if known else Registration(root, mount_point(root), watched=True)
+        )
         with self._lock:
-            worker = self.find(path)
-            if worker and worker.opened.done() and worker.opened.exception():
-                return self._start(self.registrations[worker.root])
-            if worker:
+            if (worker := self._workers.get(root)) and not (
+                worker.opened.done() and worker.opened.exception()
+            ):
                 worker.retry_first_snapshot()
                 return worker
-            root = self._as_registered(real_path(path))
-            self._check_watchable(root)
-            if len(self._workers) >= MAX_WORKSPACES:
+            if not worker and len(self._workers) >= MAX_WORKSPACES:
                 raise TurnbackError(
                     ErrorKind.LIMIT,
                     f"cannot watch {root}: the limit of {MAX_WORKSPACES} watched workspaces is reached",
                     "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go",
                 )
-            registration = Registration(root, mount_point(root), watched=True)
-            self._save(registration)
+            self._save(msgspec.structs.replace(registration, watched=True))
             worker = self._start(registration)
-            self._tell_outer(root)
-            return worker
+        self._tell_outer(root)
+        return worker
 
     def watch_project(self, path: str) -> Worker:
         """Like `watch`, but a folder that is not watched yet brings in its whole repository."""
@@ -160,17 +171,16 @@ class Registry:
     def unwatch(self, worker: Worker) -> None:
         with self._lock:
             self._save(msgspec.structs.replace(self.registrations[worker.root], watched=False))
-            self._workers.pop(worker.root, None)
-            worker.stop(for_good=True)
-            self._tell_outer(worker.root)
+        self._close(worker, lambda writer: writer.finish(for_good=True))
+        self._tell_outer(worker.root)
 
     def let_go(self, root: str) -> None:
         """Removes all record of a root that is gone, unless it has come back."""
+        if os.path.lexists(root):
+            return
         with self._lock:
-            if os.path.lexists(root):
-                return
-            if worker := self._workers.pop(root, None):
-                worker.stop(for_good=True)
+            if worker := self._workers.get(root):
+                self._close(worker, lambda writer: writer.finish(for_good=True))
             del self.registrations[root]
             disk, directory = self.shared.disk, self.directory_of(root)
             # In one step, since half a journal would be damage.
@@ -184,18 +194,46 @@ class Registry:
     def stop(self) -> None:
         with self._lock:
             for worker in self.workers():
-                worker.stop()
+                worker.stop(lambda writer: writer.finish(for_good=False))
 
-    def _start(self, registration: Registration) -> Worker:
+    def _close(self, worker: Worker, last_job: Job[object]) -> None:
+        """A new worker for the same root waits with opening the journal until this one has closed it."""
+        worker.opened.exception()
+        with self._lock:
+            if self._workers.get(worker.root) is not worker:
+                return
+            del self._workers[worker.root]
+            lent = self._lent[self.directory_of(worker.root)]
+            lent.acquire()
+        try:
+            worker.stop(last_job)
+        finally:
+            lent.release()
+
+    def _with_journal(self, worker: Worker) -> Worker:
+        """`worker`, or a new one that starts over if its journal has been deleted."""
+        if not ((workspace := worker.workspace) and workspace.journal.is_missing()):
+            return worker
+        with self._lock:
+            if self._workers.get(worker.root) is worker:
+                self._close(worker, lambda writer: None)
+                self._save(registration := self.registrations[worker.root])
+                return self._start(registration, had_history=True)
+            return self._workers.get(worker.root, worker)
+
+    def _start(self, registration: Registration, *, had_history: bool = False) -> Worker:
         root = registration.root
         directory = self.directory_of(root)
         lent = self._lent[directory]
 
         def open_workspace(wake: Callable[[], None]) -> WorkspaceWriter:
             with lent:
+                had_tree = (directory / CACHE_NAME).exists()
                 workspace = WorkspaceWriter(
                     root, registration.mount_point, directory, self.shared, self._is_watched, wake
                 )
+            if had_history or (had_tree and not workspace.journal.head.seq):
+                workspace.lost_history = _history_deleted(root, directory, self.shared.clock())
             workspace.ledger.listeners.append(lambda records: self._on_records(root, records))
             return workspace
 
@@ -239,3 +277,12 @@ class Registry:
             # A workspace whose root was deleted still has its history.
             if not (isinstance(error, FileNotFoundError) and root in self.registrations):
                 raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {root}: {error.strerror}") from error
+
+
+def _history_deleted(root: str, directory: Path, now: float) -> TurnbackError:
+    message = (
+        f"the history of {root} was deleted from {directory}, so the turns that it held cannot be undone;"
+        f" recording started again at {format_time(now)[:19]}Z"
+    )
+    log.warning("%s", message)
+    return TurnbackError(ErrorKind.DAMAGED, message)

@@ -18,10 +18,12 @@ from turnbackd.shell.places import Places
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.scan import Shortfall
 from turnbackd.workspace.recording.command_effects import manual_effects
+from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.sessions import Sessions
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.undo.applying import Proposal, carry_out
+from turnbackd.workspace.undo.missed import as_stop, missed_work
 from turnbackd.workspace.undo.present import WorkspacePresent
 
 Choose = Callable[[Selector], Selection]
@@ -64,7 +66,12 @@ class Undoing:
 
         _, shortfall = self._recorder.record_what_fits(Boundary.TURN)
         self._recorder.capture.require_online()
-        selection = select()
+        try:
+            selection = select()
+        except TurnbackError as error:
+            if lost := self._view.lost_history:
+                error.hints = (lost.message, *error.hints)
+            raise
         # Some writes give no event, such as one through a hard link from outside.
         touched = {past.change.path for past in selection.changes}
         changed, shortfall = self._recorder.record_what_fits(Boundary.TURN, touched, sweep=False)
@@ -89,6 +96,11 @@ class Undoing:
                 stops.append(Stop(kind="damaged", message=damage, hints=DAMAGE_HINTS))
             elif damage:
                 notes.append(damage)
+            for missed in missed_work(history, drops_in(view.root, view.shared.locations)):
+                if missed.turn.number > turns[0].number and selection.is_default:
+                    stops.append(as_stop(missed, turns[0]))
+                elif missed.turn not in turns and missed.turn.number >= turns[-1].number - 1:
+                    notes.append(f"{missed.message}; {missed.hint}")
             stops += plan_stops(plan, turns[-1], lambda item: _last_to_change(item, selection, history))
         began = TurnBegan(
             turn="",

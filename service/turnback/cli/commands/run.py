@@ -59,6 +59,7 @@ def run(app: Invocation, label: str | None, split: bool, quiet: bool, arguments:
     # The terminal may have hung up, or a pipe closed. The exit status still counts.
     with suppress(OSError):
         result = _end(app, began, shell_status(status))
+        warn_of(result.problems)
         if app.json:
             print_json(api.plain(result) | {"exit_code": shell_status(status)})
         elif not quiet:
@@ -81,7 +82,7 @@ def _end(app: Invocation, began: api.RunBeginResult, exit_code: int) -> api.RunE
         warn("the daemon was down for part of this run", "`turnback log` shows which turns hold its changes")
     except TurnbackError as error:
         warn(f"not all of this run was recorded: {error.message}", *error.hints)
-        result = api.typed({"turns": []})
+        result = api.typed({"turns": [], "problems": []})
     return result
 
 
