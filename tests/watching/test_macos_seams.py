@@ -115,6 +115,7 @@ def test_on_macos_the_kernel_is_asked_how_a_file_is_open(monkeypatch, flags, wri
         struct.pack_into("I", info, 0, flags or 0)
         return size if flags else 0
 
+    monkeypatch.setattr(open_files, "_HAS_PROC", False)
     monkeypatch.setattr(psutil, "pids", lambda: [os.getpid()])
     monkeypatch.setattr(psutil.Process, "open_files", lambda _: [SimpleNamespace(path="/f", fd=5)])
     monkeypatch.setattr(open_files.ctypes, "CDLL", lambda _: SimpleNamespace(proc_pidfdinfo=proc_pidfdinfo))

@@ -155,12 +155,12 @@ class WorkIgnoringCase(Work):
                 path = self.root / data.draw(some.sampled_from(names))
                 path.rename(self.root / "t").rename(path.with_name(path.name.swapcase()))
 
-    @precondition(lambda self: self.trees)
+    @precondition(lambda self: read_tree(self.root) != self.last)
     @rule()
-    def undo_the_last_turn(self):
+    def undo_the_open_turn(self):
         self.end_turn()
         turn = max(self.trees)
-        assert not self.rig.take_back(lambda selector: selector.undo([f"T{turn}"])).stops
+        self.rig.undo(f"T{turn}")
         assert read_tree(self.root) == self.trees[turn]
         self.end_turn()
 

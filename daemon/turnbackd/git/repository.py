@@ -78,7 +78,7 @@ class Repository(Layout):
         entries = self._reflog_between(since, until)
         if not entries:
             return "switch" if since.branch != until.branch else None
-        # Coming back to a commit cancels the way round: a look at another branch, or an aborted rebase.
+        # If HEAD returns to a commit, what happened in between does not count, as after an aborted rebase.
         reached: dict[str | None, str | None] = {since.commit: None}
         how = None
         for commit, message in entries:

@@ -57,7 +57,7 @@ class Verdict(Enum):
     WRITE = auto()
     # It is already as it was.
     DONE = auto()
-    # Skipped, and no flag would help.
+    # Skipped for good: no flag would help, so a bare `undo` does not come back to it.
     PASS = auto()
     # Skipped as asked; a later undo may try again.
     SKIP = auto()

@@ -1,4 +1,4 @@
-"""Reversing one stretch of changes against what its path holds now. Pure; the table is in docs/undo.md."""
+"""Reverses consecutive changes to a path against what it holds now. Pure; the table is in docs/undo.md."""
 
 import hashlib
 from typing import NamedTuple

@@ -66,7 +66,7 @@ def _aligned(old: list[int], new: list[int]) -> Iterator[tuple[int, int]]:
 def _aligned_in_windows(
     old: list[int], new: list[int], old_at: int, new_at: int
 ) -> Iterator[tuple[int, int]]:
-    """Exact up to `_MAX_PAIRS`. Past that, each stretch is aligned only with the one across from it."""
+    """Exact up to `_MAX_PAIRS`. Past that, both sides are cut into parts, which are aligned pair by pair."""
     if not old or not new:
         return
     windows = 1 + (len(old) * len(new) - 1) // _MAX_PAIRS

@@ -137,7 +137,7 @@ def _quoted(argument: str) -> str:
 
 
 def _looks_random(word: str) -> bool:
-    """As an unknown vendor's token would. Names change case less often, and hashes not at all."""
+    """Whether case changes as often as in a random token. In names it does less, and in hashes never."""
     word = word.removeprefix("0x")
     if word in (word.lower(), word.upper()) or not any(map(str.isdigit, word)):
         return False

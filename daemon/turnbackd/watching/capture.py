@@ -11,12 +11,12 @@ from turnbackd.settings.model import Settings
 from turnbackd.text.long_paths import lexists
 from turnbackd.watching.coverage import MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.dirty import Boundary, DirtyPaths
-from turnbackd.watching.first_scan import Census, FirstScan
-from turnbackd.watching.fuse_cache import refresh_stats
+from turnbackd.watching.first_scan import FileCount, FirstScan
+from turnbackd.watching.fuse_cache import sweep_by_listing
 from turnbackd.watching.ignored_folders import IgnoredFolders
-from turnbackd.watching.names import Names
+from turnbackd.watching.names import Names, Spellings
 from turnbackd.watching.reading import ContentSink
-from turnbackd.watching.scan import Observation, Scan, Shortfall, Terrain
+from turnbackd.watching.scan import Observation, Scan, ScanState, Shortfall
 from turnbackd.watching.sources import EventSource, HintSource
 from turnbackd.watching.stat_helpers import CORES
 from turnbackd.watching.sweep import Sweeper, sweep_paths
@@ -29,7 +29,7 @@ _COUNT_AT_SHARE = 0.05
 
 class Captured(NamedTuple):
     changes: list[Observation]
-    restless: set[str]
+    continuous: set[str]
     shortfall: Shortfall
 
 
@@ -68,7 +68,7 @@ class Capture:
         self._mount_point = mount_point
         self._settings = settings
         self._on_dirty = on_dirty
-        self._terrain = Terrain(
+        self._state = ScanState(
             root, self.names, self.coverage, self._open_source(), IgnoredFolders(root, self.coverage)
         )
         self._sweeper = Sweeper(root)
@@ -76,7 +76,7 @@ class Capture:
 
     @property
     def source(self) -> EventSource:
-        return self._terrain.source
+        return self._state.source
 
     @property
     def needs_polling(self) -> bool:
@@ -89,7 +89,7 @@ class Capture:
             return
         if settings.watcher != previous.watcher:
             self.source.close()
-            self._terrain.source = self._open_source()
+            self._state.source = self._open_source()
         if _what_is_watched(settings) != _what_is_watched(previous):
             self.coverage.configure(settings)
             self._rescan_all = True
@@ -103,7 +103,10 @@ class Capture:
         """The dirty paths that no event has told of: in blind directories, or with `everything` in all."""
         started = time.monotonic()
         directories = list(self.tree.children) if everything else self.source.blind(self.tree.children)
-        dirty = self._sweeper.changed_children(self.tree, directories, list_all=everything, cores=cores)
+        if self.names.is_cached_by_spelling:
+            dirty = sweep_by_listing(self.root, self.tree)
+        else:
+            dirty = self._sweeper.changed_children(self.tree, directories, list_all=everything, cores=cores)
         dirty |= sweep_paths(self.root, self.tree, [""])
         if cores == 1 and not everything:
             self.sweep_cost_s = time.monotonic() - started
@@ -119,11 +122,11 @@ class Capture:
                 raise too_many_files(self.root, limit)
             if not is_counted and tree.files >= limit * _COUNT_AT_SHARE:
                 is_counted = True
-                if Census(self._terrain, limit).is_over():
+                if FileCount(self._state, limit).is_over():
                     raise too_many_files(self.root, limit)
             on_path(observation)
 
-        FirstScan(self._terrain, sink, observe).run_whole()
+        FirstScan(self._state, sink, observe).run_whole()
         return tree
 
     def adopt(self, tree: Tree, *, is_current: bool) -> None:
@@ -132,7 +135,7 @@ class Capture:
 
     def would_cover(self, path: str) -> bool:
         """Whether a small file there would be protected."""
-        context = self._terrain.contexts.get(parent_of(path), PLAIN)
+        context = self._state.contexts.get(parent_of(path), PLAIN)
         return self.coverage.of_file(path, 0, context) is None
 
     def look(
@@ -148,13 +151,12 @@ class Capture:
         if self.is_offline:
             return Captured([], set(), shortfall)
         self._rescan_all |= was_offline
-        if sweep and self.names.is_cached_by_spelling:
-            refresh_stats(disk_path(self.root, path) for path, _ in self.tree.walk())
         if sweep and not self._rescan_all and self.needs_polling:
             self.dirty.mark(self.sweep(cores=CORES), time.monotonic())
         gap_s = self._settings.turn_gap_ms / 1000
-        dirty, restless = self.dirty.take(time.monotonic(), boundary, gap_s, self.coverage.is_ignored)
+        dirty, continuous = self.dirty.take(time.monotonic(), boundary, gap_s, self.coverage.is_ignored)
         try:
+            also = also if self.names.rules.is_exact else map(Spellings(self.names).of, also)
             dirty |= sweep_paths(self.root, self.tree, ["", *self.tree.hard_linked, *also])
             dirty |= self._coverage_changes(dirty)
             changes = self._scan(dirty, sink, shortfall)
@@ -163,7 +165,7 @@ class Capture:
             raise
         self._rescan_all = False
         self.dirty.mark(shortfall.paths, time.monotonic())
-        return Captured(changes, restless, shortfall)
+        return Captured(changes, continuous, shortfall)
 
     def require_online(self) -> None:
         if self.is_offline:
@@ -176,7 +178,7 @@ class Capture:
     def _scan(self, dirty: set[str], sink: ContentSink, shortfall: Shortfall) -> list[Observation]:
         observations: list[Observation] = []
         if dirty:
-            Scan(self._terrain, self.tree, sink, observations.append, shortfall).run(dirty)
+            Scan(self._state, self.tree, sink, observations.append, shortfall).run(dirty)
         # A write through one name of a file gives no event for its other names.
         linked = {
             now.inode
@@ -186,7 +188,7 @@ class Capture:
         if linked and (
             others := set(self.tree.paths_with_inodes(linked)) - {seen.path for seen in observations}
         ):
-            Scan(self._terrain, self.tree, sink, observations.append, shortfall).run(others)
+            Scan(self._state, self.tree, sink, observations.append, shortfall).run(others)
         for observation in observations:
             self.tree.put(observation.path, observation.now)
         return [observation for observation in observations if observation.is_change]
@@ -214,12 +216,8 @@ class Capture:
                 ".gitignore" in controls and self.coverage.ignore_rules.reload(directory)
             ):
                 affected.add(directory)
-            folder = self._terrain.contexts.get(directory, PLAIN).limited_by
-            if (
-                folder
-                and folder not in affected
-                and self._terrain.ignored_folders.is_pushed_over(folder, path)
-            ):
+            folder = self._state.contexts.get(directory, PLAIN).limited_by
+            if folder and folder not in affected and self._state.ignored_folders.is_pushed_over(folder, path):
                 affected.add(folder)
         return affected
 

@@ -50,14 +50,14 @@ _DERIVED_SUFFIXES_IF_IGNORED = frozenset(
     {".o", ".obj", ".a", ".so", ".ko", ".lo", ".d", ".dylib", ".dll", ".exe", ".class", ".pyc", ".pyo"}
     | {".gcda", ".gcno", ".log", ".pid", ".tsbuildinfo", ".eslintcache", ".coverage", ".DS_Store"}
 )
-# Only a pattern that ignores every name matches this one.
+# Stands for any name: no pattern matches it but one such as `data/*`.
 _ANY_NAME = "\x01"
 # Vim's swap files; Emacs's lock and auto-save files; Kate's swap files.
 _SWAP_FILE = re.compile(r"\..+\.sw[k-px]|\.sw[k-px]|\.#.+|#.+#|\..+\.kate-swp", re.DOTALL)
 
 
 class Surroundings(NamedTuple):
-    """What lies around a workspace, and bears on its coverage."""
+    """The places outside a workspace that its coverage depends on."""
 
     home: Path
     config_home: Path
@@ -74,7 +74,7 @@ class Context(NamedTuple):
     # Set where the directory is entered only for its tracked or included paths.
     rest_is: Reason | None = None
     # The directory is not ignored, but what is ignored in it (`data/*`) is over the limits.
-    crowded: bool = False
+    ignored_over_limit: bool = False
 
 
 PLAIN = Context()
@@ -155,15 +155,15 @@ class Coverage:
             return Reason.OTHER_WORKSPACE
 
         if not context.ignored and self.ignore_rules.matches(path, True):
-            crowded_out = Reason.IGNORED_FOLDER_TOO_LARGE if context.crowded else None
-            context = context._replace(ignored=True, rest_is=context.rest_is or crowded_out)
+            over_limit = Reason.IGNORED_FOLDER_TOO_LARGE if context.ignored_over_limit else None
+            context = context._replace(ignored=True, rest_is=context.rest_is or over_limit)
         if self._include.covers(path, True):
             return Context(context.ignored)
         if self._exclude.covers(path, True):
             return context if self._include.may_match_under(path) else Reason.EXCLUDED
         if _is_derived_folder(name, names, ignored=context.ignored):
-            return self._narrowed(path, context, Reason.DERIVED)
-        return self._narrowed(path, context, context.rest_is) if context.rest_is else context
+            return self._leave_out(path, context, Reason.DERIVED)
+        return self._leave_out(path, context, context.rest_is) if context.rest_is else context
 
     def starts_limit(self, path: str, context: Context) -> bool:
         """Whether the limits on an ignored folder apply to `path`, and to no directory above it."""
@@ -173,8 +173,8 @@ class Coverage:
 
     def over_limit(self, path: str, context: Context) -> Context | Reason:
         if context.ignored:
-            return self._narrowed(path, context, Reason.IGNORED_FOLDER_TOO_LARGE)
-        return context._replace(crowded=True)
+            return self._leave_out(path, context, Reason.IGNORED_FOLDER_TOO_LARGE)
+        return context._replace(ignored_over_limit=True)
 
     def of_guest(self, path: str, size: int) -> Reason | None:
         """Why a file that a call names is not stored. Its path may be absolute."""
@@ -196,7 +196,7 @@ class Coverage:
     def _is_git(self, path: str, name: str) -> bool:
         return name.lower() == ".git" and self._names.rules_in(parent_of(path)).key(name) == ".git"
 
-    def _narrowed(self, path: str, context: Context, reason: Reason) -> Context | Reason:
+    def _leave_out(self, path: str, context: Context, reason: Reason) -> Context | Reason:
         """Leaves a directory out, but for what is tracked or included in it."""
         if self._include.may_match_under(path) or self.tracked.has_under(path):
             return context._replace(rest_is=reason)
@@ -211,7 +211,7 @@ class Coverage:
             reason = Reason.DERIVED
         elif size > IGNORED_FILE_BYTES:
             reason = Reason.IGNORED_FILE_TOO_LARGE
-        elif context.crowded:
+        elif context.ignored_over_limit:
             reason = Reason.IGNORED_FOLDER_TOO_LARGE
         else:
             return None

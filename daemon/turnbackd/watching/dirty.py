@@ -10,7 +10,7 @@ from typing import NamedTuple
 SETTLE_S = 0.2
 # ... or piece by piece, if it goes on for longer than this.
 _LONGEST_WAIT_S = 2.0
-# A file is restless once it has been written for this long, with no pause this long.
+# A file counts as written continuously once that has gone on for this long, with no pause as long.
 _PAUSE_S = 1.5
 # Past this many, one scan of everything replaces the list.
 MAX_DIRTY_PATHS = 200_000
@@ -24,7 +24,7 @@ class Boundary(IntEnum):
 
 class Due(NamedTuple):
     paths: set[str]
-    restless: set[str]
+    continuous: set[str]
 
 
 @dataclass(slots=True)
@@ -34,7 +34,7 @@ class _Writes:
     captured: float
     pending: bool = True
 
-    def is_restless(self, now: float) -> bool:
+    def is_continuous(self, now: float) -> bool:
         return self.last - self.first >= _PAUSE_S > now - self.last
 
 
@@ -58,13 +58,13 @@ class DirtyPaths:
 
     def take(self, now: float, boundary: Boundary, gap_s: float, is_ignored: Callable[[str], bool]) -> Due:
         with self._lock:
-            calm, restless = self._pending(now)
+            paused, continuous = self._pending(now)
             if boundary == Boundary.NONE:
-                calm = self._settled(calm, now)
-                restless = {path for path in restless if now - self._writes[path].captured >= gap_s}
+                paused = self._settled(paused, now)
+                continuous = {path for path in continuous if now - self._writes[path].captured >= gap_s}
             if boundary != Boundary.TURN:
-                restless = {path for path in restless if not is_ignored(path)}
-            due = Due(calm | restless, restless)
+                continuous = {path for path in continuous if not is_ignored(path)}
+            due = Due(paused | continuous, continuous)
             for path in due.paths:
                 self._writes[path].pending, self._writes[path].captured = False, now
             self._writes = {
@@ -81,13 +81,13 @@ class DirtyPaths:
 
     def waiting(self, now: float) -> Due:
         with self._lock:
-            calm, restless = self._pending(now)
-            return Due(calm | restless, restless)
+            paused, continuous = self._pending(now)
+            return Due(paused | continuous, continuous)
 
     def _pending(self, now: float) -> tuple[set[str], set[str]]:
         pending = {path for path, writes in self._writes.items() if writes.pending}
-        restless = {path for path in pending if self._writes[path].is_restless(now)}
-        return pending - restless, restless
+        continuous = {path for path in pending if self._writes[path].is_continuous(now)}
+        return pending - continuous, continuous
 
     def _settled(self, paths: set[str], now: float) -> set[str]:
         quiet_for = {path: now - self._writes[path].last for path in paths}

@@ -12,7 +12,7 @@ from turnbackd.storage.entries import Entry
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.watching.coverage import Context
 from turnbackd.watching.reading import FILE_FLAGS, ContentSink, HashOnly, read_leaf
-from turnbackd.watching.scan import Observation, Scan, Terrain
+from turnbackd.watching.scan import Observation, Scan, ScanState
 from turnbackd.watching.tree import Tree
 
 _BATCH_FILES = 64
@@ -26,11 +26,11 @@ class _Leaf(NamedTuple):
     stat: os.stat_result
 
 
-class Census(Scan):
+class FileCount(Scan):
     """Counts the files that a first snapshot would store, and reads none."""
 
-    def __init__(self, terrain: Terrain, limit: int) -> None:
-        super().__init__(terrain, Tree(), HashOnly(), lambda observation: None)
+    def __init__(self, state: ScanState, limit: int) -> None:
+        super().__init__(state, Tree(), HashOnly(), lambda observation: None)
         self._left = limit
 
     def is_over(self) -> bool:
@@ -38,20 +38,20 @@ class Census(Scan):
         return self._left < 0
 
     def _visit(
-        self, parent: int | None, name: str, path: str, context: Context, unseen: Entry | None
+        self, parent: int | None, name: str, path: str, context: Context, assumed_before: Entry | None
     ) -> None:
         if self._left >= 0:
-            super()._visit(parent, name, path, context, unseen)
+            super()._visit(parent, name, path, context, assumed_before)
 
     def _visit_leaf(
-        self, parent: int | None, name: str, path: str, stat: os.stat_result, unseen: Entry | None
+        self, parent: int | None, name: str, path: str, stat: os.stat_result, assumed_before: Entry | None
     ) -> None:
         self._left -= S_ISREG(stat.st_mode)
 
 
 class FirstScan(Scan):
-    def __init__(self, terrain: Terrain, sink: ContentSink, observe: Callable[[Observation], None]) -> None:
-        super().__init__(terrain, Tree(), sink, observe)
+    def __init__(self, state: ScanState, sink: ContentSink, observe: Callable[[Observation], None]) -> None:
+        super().__init__(state, Tree(), sink, observe)
         self._batch: list[_Leaf] = []
         self._ahead: deque[tuple[int, list[_Leaf]]] = deque()
 
@@ -65,24 +65,24 @@ class FirstScan(Scan):
                 os.close(directory)
 
     def _visit_children(
-        self, descriptor: int, path: str, names: list[str], context: Context, unseen: Entry | None
+        self, descriptor: int, path: str, names: list[str], context: Context, assumed_before: Entry | None
     ) -> None:
         of_parent, self._batch = self._batch, []
-        super()._visit_children(descriptor, path, names, context, unseen)
-        self._hand_over(descriptor)
+        super()._visit_children(descriptor, path, names, context, assumed_before)
+        self._queue_batch(descriptor)
         self._batch = of_parent
 
     def _visit_leaf(
-        self, parent: int | None, name: str, path: str, stat: os.stat_result, unseen: Entry | None
+        self, parent: int | None, name: str, path: str, stat: os.stat_result, assumed_before: Entry | None
     ) -> None:
         if parent is None:
-            super()._visit_leaf(parent, name, path, stat, unseen)
+            super()._visit_leaf(parent, name, path, stat, assumed_before)
             return
         self._batch.append(_Leaf(name, path, stat))
         if len(self._batch) == _BATCH_FILES:
-            self._hand_over(parent)
+            self._queue_batch(parent)
 
-    def _hand_over(self, parent: int) -> None:
+    def _queue_batch(self, parent: int) -> None:
         if self._batch:
             directory, batch, self._batch = os.dup(parent), self._batch, []
             self._ahead.append((directory, batch))

@@ -10,22 +10,48 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from turnbackd.text.long_paths import open_path, shortened
+from turnbackd.text.long_paths import listdir, open_path, shortened
 from turnbackd.watching.reading import FILE_FLAGS
+from turnbackd.watching.sweep import sweep_paths
+from turnbackd.watching.tree import Tree, disk_path, join
 
 # From <linux/fcntl.h> and <linux/stat.h>.
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_STATX_FORCE_SYNC = -100, 0x100, 0x2000
 _STATX_BASIC_STATS, _STATX_BYTES = 0x7FF, 256
+_statx = getattr(ctypes.CDLL(None), "statx", None)
+
+
+def sweep_by_listing(root: str, tree: Tree) -> set[str]:
+    """The dirty paths. It asks only for names that are listed.
+
+    A stat of a file's earlier spelling would leave that in the cache, and once the file had gone, another
+    program could not create one of that spelling for a second.
+    """
+    dirty, pending = set(), [""] if "" in tree.children else []
+    while pending:
+        directory = pending.pop()
+        try:
+            listed = set(listdir(disk_path(root, directory)))
+        except OSError:
+            dirty.add(directory)
+            continue
+        known = tree.children.get(directory, {}).copy().keys()
+        kept = [join(directory, name) for name in listed & known]
+        refresh_stats(disk_path(root, path) for path in kept)
+        changed = sweep_paths(root, tree, kept)
+        dirty |= changed | {join(directory, name) for name in listed ^ known}
+        pending += [path for path in kept if path in tree.children]
+    return dirty
 
 
 def refresh_stats(paths: Iterable[str]) -> None:
     """The next stat of each is the volume's own answer."""
-    if statx := getattr(ctypes.CDLL(None), "statx", None):
+    if _statx:
         answer, flags = ctypes.create_string_buffer(_STATX_BYTES), _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC
         for path in paths:
             with suppress(OSError), shortened(path) as (name, directory):
                 start = _AT_FDCWD if directory is None else directory
-                statx(start, os.fsencode(name), flags, _STATX_BASIC_STATS, answer)
+                _statx(start, os.fsencode(name), flags, _STATX_BASIC_STATS, answer)
 
 
 def refresh_content(path: str) -> None:

@@ -11,9 +11,11 @@ from typing import NamedTuple
 import psutil
 
 from turnback.protocol.base import readable
+from turnbackd.text.long_paths import opened_directory
 from turnbackd.text.names import LOOSEST
 from turnbackd.watching.names import is_same_path
 
+_HAS_PROC = sys.platform == "linux"
 # From macOS's <sys/proc_info.h> and <sys/fcntl.h>. `struct vnode_fdinfo` begins with the open flags.
 _PROC_PIDFDVNODEINFO, _VNODE_FDINFO_BYTES, _FWRITE = 1, 176, 2
 
@@ -27,50 +29,57 @@ class Holder(NamedTuple):
         return f"{readable(self.name)} (pid {self.pid})"
 
 
-class _Descriptor(NamedTuple):
-    process: psutil.Process
-    path: str
-    number: int
-    # psutil gives them on Linux only.
-    flags: int | None
-
-
 class OpenFiles:
-    """The first question takes one pass over all processes. Every further one is a dictionary look-up."""
+    """The first question takes one pass over all processes. Further ones only ask the processes concerned."""
+
+    def __init__(self) -> None:
+        self._by_process: dict[int, dict[str, list[tuple[str, Holder]]]] = {}
 
     def holders(self, path: str) -> list[Holder]:
         """`path` is absolute, with no symlink in it."""
-        found = set()
-        for descriptor in self._descriptors.get(LOOSEST.key(path), ()):
-            if is_same_path(descriptor.path, path):
-                with suppress(psutil.Error):
-                    found.add(Holder(descriptor.process.pid, descriptor.process.name(), _writes(descriptor)))
-        return sorted(found)
+        key = LOOSEST.key(path)
+        opened = (each for pid in self._pids_by_key.get(key, ()) for each in self._files_of(pid).get(key, ()))
+        return sorted({holder for its_path, holder in opened if is_same_path(its_path, path)})
 
     def writers(self, path: str) -> list[Holder]:
         return [holder for holder in self.holders(path) if holder.writes]
 
     @cached_property
-    def _descriptors(self) -> dict[str, list[_Descriptor]]:
-        by_key: dict[str, list[_Descriptor]] = {}
-        for descriptor in _all_descriptors():
-            by_key.setdefault(LOOSEST.key(descriptor.path), []).append(descriptor)
+    def _pids_by_key(self) -> dict[str, set[int]]:
+        by_key: dict[str, set[int]] = {}
+        for pid in psutil.pids():
+            for key in map(LOOSEST.key, _linked_paths(pid)) if _HAS_PROC else self._files_of(pid):
+                by_key.setdefault(key, set()).add(pid)
         return by_key
 
+    def _files_of(self, pid: int) -> dict[str, list[tuple[str, Holder]]]:
+        if pid not in self._by_process:
+            files = self._by_process[pid] = {}
+            # KeyError: psutil has no name for the access mode 3, which some drivers are opened with.
+            with suppress(psutil.Error, OSError, KeyError):
+                process = psutil.Process(pid)
+                name = process.name()
+                for file in process.open_files():
+                    holder = Holder(pid, name, _writes(pid, file.fd, getattr(file, "flags", None)))
+                    files.setdefault(LOOSEST.key(file.path), []).append((file.path, holder))
+        return self._by_process[pid]
 
-def _all_descriptors() -> Iterator[_Descriptor]:
-    for pid in psutil.pids():
-        # KeyError: psutil has no name for the access mode 3, which some drivers are opened with.
-        with suppress(psutil.Error, OSError, KeyError):
-            process = psutil.Process(pid)
-            for file in process.open_files():
-                yield _Descriptor(process, file.path, file.fd, getattr(file, "flags", None))
+
+def _linked_paths(pid: int) -> Iterator[str]:
+    """Several times quicker than psutil's list, and with no stat, which would hang on a dead mount."""
+    with suppress(OSError), opened_directory(f"/proc/{pid}/fd") as directory:
+        for number in os.listdir(directory):
+            try:
+                yield os.readlink(number, dir_fd=directory)
+            except OSError:
+                continue
 
 
-def _writes(descriptor: _Descriptor) -> bool:
-    if descriptor.flags is not None:
-        return descriptor.flags & os.O_ACCMODE != os.O_RDONLY
-    flags = _macos_open_flags(descriptor.process.pid, descriptor.number)
+def _writes(pid: int, number: int, flags: int | None) -> bool:
+    """psutil gives `flags` on Linux only."""
+    if flags is not None:
+        return flags & os.O_ACCMODE != os.O_RDONLY
+    flags = _macos_open_flags(pid, number)
     # In doubt it writes: a needless stop loses nothing.
     return flags is None or bool(flags & _FWRITE)
 

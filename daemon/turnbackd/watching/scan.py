@@ -46,7 +46,7 @@ class Observation(NamedTuple):
 
 
 @dataclass
-class Terrain:
+class ScanState:
     """What the scans of one workspace share."""
 
     root: str
@@ -68,11 +68,11 @@ class Shortfall:
 
 
 class Scan:
-    """Calls `observe` for parents before the children that they gain, and after those that they lose."""
+    """Calls `observe` for a new folder before its children, and for a removed one after them."""
 
     def __init__(
         self,
-        terrain: Terrain,
+        state: ScanState,
         tree: Tree,
         sink: ContentSink,
         observe: Callable[[Observation], None],
@@ -80,8 +80,8 @@ class Scan:
     ) -> None:
         """With a `shortfall`, a file that finds no room is noted there, and the scan goes on."""
         self._shortfall = shortfall
-        self._terrain = terrain
-        self._coverage = terrain.coverage
+        self._state = state
+        self._coverage = state.coverage
         self._tree = tree
         self._sink = sink
         self._observe = observe
@@ -98,10 +98,10 @@ class Scan:
         if others := self._other_spellings(tops):
             self._dirty, tops = dirty | others, tops | others
         # If a folder above a dirty path is gone, or is no folder any more, the scan starts there instead.
-        broken = map(self._broken_at, set(map(parent_of, tops)))
+        broken = map(self._first_non_directory, set(map(parent_of, tops)))
         tops |= {path for path in broken if path is not None}
         if "" in tops:
-            self._visit(None, self._terrain.root, "", PLAIN, None)
+            self._visit(None, self._state.root, "", PLAIN, None)
         else:
             self._visit_paths(path for path in sorted(tops) if tops.isdisjoint(ancestors(path)))
         if self._presumed_unchanged:
@@ -118,10 +118,10 @@ class Scan:
             names = {path.rpartition("/")[2] for path in siblings}
             keys = LOOSEST.keys(names)
             # Two dirty names alike may be a rename in a folder with rules of its own, as ext4 allows.
-            if len(keys) == len(names) and self._terrain.names.rules_in(parent).is_exact:
+            if len(keys) == len(names) and self._state.names.rules_in(parent).is_exact:
                 continue
             with suppress(OSError):
-                listed = set(listdir(disk_path(self._terrain.root, parent)))
+                listed = set(listdir(disk_path(self._state.root, parent)))
                 known = listed | self._tree.children.get(parent, {}).keys()
                 alike = {name for name in known if LOOSEST.key(name) in keys}
                 others |= {join(parent, name) for name in alike - names}
@@ -149,10 +149,10 @@ class Scan:
         return path
 
     def _open(self, directory: str) -> int | str:
-        """A descriptor, or the first part of the way that is not a directory."""
+        """A descriptor, or else the path of the first folder on the way that could not be opened."""
         reached = ""
         try:
-            descriptor = os.open(self._terrain.root, DIRECTORY_FLAGS)
+            descriptor = os.open(self._state.root, DIRECTORY_FLAGS)
             for name in filter(None, directory.split("/")):
                 reached, outer = join(reached, name), descriptor
                 try:
@@ -163,7 +163,7 @@ class Scan:
             return reached
         return descriptor
 
-    def _broken_at(self, directory: str) -> str | None:
+    def _first_non_directory(self, directory: str) -> str | None:
         opened = self._open(directory)
         if isinstance(opened, str):
             return opened
@@ -175,47 +175,47 @@ class Scan:
         if isinstance(descriptor, str):
             return  # It changed a moment ago, and that will make it dirty.
         try:
-            context = self._terrain.contexts.get(parent, PLAIN)
+            context = self._state.contexts.get(parent, PLAIN)
             # What has gone comes first, so that the record never holds two spellings of one name.
             for path in sorted(paths, key=lambda path: path not in self._unlisted):
                 if path in self._unlisted:
-                    self._settle(path, self._tree.get(path), None, None)
+                    self._report(path, self._tree.get(path), None, None)
                 else:
                     self._visit(descriptor, path.rpartition("/")[2], path, context, None)
         finally:
             os.close(descriptor)
 
     def _visit(
-        self, parent: int | None, name: str, path: str, context: Context, unseen: Entry | None
+        self, parent: int | None, name: str, path: str, context: Context, assumed_before: Entry | None
     ) -> None:
-        """`unseen` is what the path counts as having held if the tree lacks it."""
+        """`assumed_before` stands in for an entry that the tree lacks, as in an unprotected folder."""
         old = self._tree.get(path)
         try:
             stat = os.lstat(name, dir_fd=parent)
         except (FileNotFoundError, NotADirectoryError):
-            self._settle(path, old, None, None)
+            self._report(path, old, None, None)
         except OSError:
-            self._settle(path, old, Known(Unprotected(Reason.UNREADABLE)), unseen)
+            self._report(path, old, Known(Unprotected(Reason.UNREADABLE)), assumed_before)
         else:
             if kinds.S_ISDIR(stat.st_mode):
-                self._visit_directory(parent, name, path, stat, context, unseen)
+                self._visit_directory(parent, name, path, stat, context, assumed_before)
             elif reason := self._coverage.of_file(path, stat.st_size, context):
-                self._settle(path, old, unprotected(reason, stat), unseen, emptied=True)
+                self._report(path, old, unprotected(reason, stat), assumed_before, emptied=True)
             elif not (old and self._still_holds(path, old, stat)):
-                self._visit_leaf(parent, name, path, stat, unseen)
+                self._visit_leaf(parent, name, path, stat, assumed_before)
 
     def _visit_leaf(
-        self, parent: int | None, name: str, path: str, stat: os.stat_result, unseen: Entry | None
+        self, parent: int | None, name: str, path: str, stat: os.stat_result, assumed_before: Entry | None
     ) -> None:
         old = self._tree.get(path)
         # A file that is entering coverage cannot be put off: a later scan would take it for a new one.
-        shortfall = None if unseen else self._shortfall
+        shortfall = None if assumed_before else self._shortfall
         may_be_same = old and isinstance(old.entry, File) and old.entry.size == stat.st_size
         if shortfall and stat.st_size >= shortfall.smallest and not may_be_same:
             shortfall.paths.add(path)
             return
-        if self._terrain.names.is_cached_by_spelling and kinds.S_ISREG(stat.st_mode):
-            refresh_content(disk_path(self._terrain.root, path))
+        if self._state.names.is_cached_by_spelling and kinds.S_ISREG(stat.st_mode):
+            refresh_content(disk_path(self._state.root, path))
         try:
             now = read_leaf(name, parent, stat, self._sink, old)
         except TurnbackError as error:
@@ -224,7 +224,7 @@ class Scan:
             shortfall.paths.add(path)
             shortfall.refusal, shortfall.smallest = error, min(shortfall.smallest, stat.st_size)
         else:
-            self._settle(path, old, now, unseen, emptied=True)
+            self._report(path, old, now, assumed_before, emptied=True)
 
     def _still_holds(self, path: str, old: Known, stat: os.stat_result) -> bool:
         return (
@@ -238,38 +238,38 @@ class Scan:
         path: str,
         stat: os.stat_result,
         outer: Context,
-        unseen: Entry | None,
+        assumed_before: Entry | None,
     ) -> None:
         old = self._tree.get(path)
         context = self._coverage.of_directory(path, (), outer)
         if isinstance(context, Reason) or path.count("/") >= _MAX_DEPTH:
             reason = context if isinstance(context, Reason) else Reason.UNREADABLE
-            self._settle(path, old, unprotected(reason, stat), unseen)
+            self._report(path, old, unprotected(reason, stat), assumed_before)
             return
         # Watch, then list: a child made in between is seen twice rather than never.
-        self._terrain.source.watch(path, stat.st_dev)
+        self._state.source.watch(path, stat.st_dev)
         descriptor = None
         try:
             try:
                 descriptor = os.open(name, DIRECTORY_FLAGS, dir_fd=parent)
                 names = os.listdir(descriptor)
             except FileNotFoundError:
-                self._settle(path, old, None, None)
+                self._report(path, old, None, None)
                 return
             except OSError:
-                self._settle(path, old, unprotected(Reason.UNREADABLE, stat), unseen)
+                self._report(path, old, unprotected(Reason.UNREADABLE, stat), assumed_before)
                 return
             is_mount_point = parent is not None and os.fstat(parent).st_dev != stat.st_dev
             if old and old.is_mount_point and not is_mount_point and not names:
                 now = Known(Unprotected(Reason.UNMOUNTED), directory_stamp(stat), is_mount_point=True)
-                self._settle(path, old, now, unseen)
+                self._report(path, old, now, assumed_before)
             elif isinstance(context := self._context_within(path, names, outer, context), Reason):
-                self._settle(path, old, unprotected(context, stat), unseen)
+                self._report(path, old, unprotected(context, stat), assumed_before)
             else:
                 entry = Directory(kinds.S_IMODE(stat.st_mode))
                 now = Known(entry, directory_stamp(stat), is_mount_point=is_mount_point)
-                before = old.entry if old else unseen
-                self._settle(path, old, now, unseen)
+                before = old.entry if old else assumed_before
+                self._report(path, old, now, assumed_before)
                 hidden = isinstance(before, Unprotected) and before.reason not in _FILE_ONLY_REASONS
                 self._visit_children(descriptor, path, names, context, before if hidden else None)
         finally:
@@ -288,22 +288,22 @@ class Scan:
         context = guess if MARKERS.isdisjoint(controls) else self._coverage.of_directory(path, names, outer)
         if isinstance(context, Context) and self._coverage.starts_limit(path, context):
             context = context._replace(limited_by=path)
-            if self._terrain.ignored_folders.is_over(path, context):
+            if self._state.ignored_folders.is_over(path, context):
                 context = self._coverage.over_limit(path, context)
         if isinstance(context, Context) and context != PLAIN:
-            self._terrain.contexts[path] = context
+            self._state.contexts[path] = context
         else:
-            self._terrain.contexts.pop(path, None)
+            self._state.contexts.pop(path, None)
         return context
 
     def _visit_children(
-        self, descriptor: int, path: str, names: list[str], context: Context, unseen: Entry | None
+        self, descriptor: int, path: str, names: list[str], context: Context, assumed_before: Entry | None
     ) -> None:
         known = self._tree.children.get(path, {})
         for name in known.keys() - names:
-            self._settle(join(path, name), known[name], None, None)
+            self._report(join(path, name), known[name], None, None)
         # Nearly every file of a full scan takes this short cut.
-        plain_bytes = -1 if context.rest_is or context.crowded else self._coverage.plain_file_bytes
+        plain_bytes = -1 if context.rest_is or context.ignored_over_limit else self._coverage.plain_file_bytes
         prefix, has_plain_name = join(path, ""), Coverage.has_plain_name
         stamps = {
             name: old.stamp
@@ -317,31 +317,37 @@ class Scan:
         if stamps:
             self._presumed_unchanged.append((prefix, "/".join(stamps), list(stamps.values())))
         for name in sorted(names - stamps.keys()):
-            self._visit(descriptor, name, prefix + name, context, unseen)
+            self._visit(descriptor, name, prefix + name, context, assumed_before)
 
-    def _settle(
-        self, path: str, old: Known | None, now: Known | None, unseen: Entry | None, *, emptied: bool = False
+    def _report(
+        self,
+        path: str,
+        old: Known | None,
+        now: Known | None,
+        assumed_before: Entry | None,
+        *,
+        emptied: bool = False,
     ) -> None:
         """`emptied`: what is there now is no directory, so the old children are gone for certain."""
         after = now.entry if now else None
         if not isinstance(after, Directory):
-            self._leave(path, None if emptied else after)
+            self._report_children_gone(path, None if emptied else after)
         if old == now:
             return
-        before = old.entry if old else unseen
+        before = old.entry if old else assumed_before
         is_change = before != after
         if old and now and isinstance(after, Unprotected) and after.reason in _NOTABLE_REASONS:
             is_change = is_change or old.stamp not in (UNTRUSTED, now.stamp)
         self._observe(Observation(path, before, now, is_change))
 
-    def _leave(self, directory: str, children_become: Entry | None) -> None:
-        self._terrain.source.unwatch(directory)
+    def _report_children_gone(self, directory: str, children_become: Entry | None) -> None:
+        self._state.source.unwatch(directory)
         if directory not in self._tree.children:
             return
         for path, known in reversed(list(self._tree.walk(directory))):
             if isinstance(known.entry, Directory):
-                self._terrain.source.unwatch(path)
-                self._terrain.contexts.pop(path, None)
+                self._state.source.unwatch(path)
+                self._state.contexts.pop(path, None)
                 self._coverage.ignore_rules.forget(path)
             if path != directory and not (children_become and isinstance(known.entry, Unprotected)):
                 now = Known(children_become) if children_become else None

@@ -17,8 +17,8 @@ from turnbackd.watching.volumes import is_remote
 class Sweeper:
     """Listing a directory costs more than a stat of all its files, so it is done only if its times moved.
 
-    Names cannot come or go without that. Network and FUSE mounts make no such promise, and the root of a FAT
-    volume has no times, so those mounts and all roots are always listed.
+    On a local disk, every name that comes or goes moves them. Network and FUSE mounts make no such promise,
+    and the root of a FAT volume has no times, so those mounts and all roots are always listed.
     """
 
     def __init__(self, root: str) -> None:

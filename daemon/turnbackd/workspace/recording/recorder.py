@@ -68,7 +68,7 @@ class Recorder:
             # A claim must not run out while a change that it covers is still settling.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
-        count = self._record(captured.changes, captured.restless, guests=False)
+        count = self._record(captured.changes, captured.continuous, guests=False)
         for observation in self.guests.changes():
             count += self._record([observation], set(), guests=True)
         self.activity.expire_claims(now)
@@ -91,7 +91,7 @@ class Recorder:
     def end_quiet_turns(self) -> None:
         """Of those that belong to no session, once no change is waiting to be captured."""
         waiting = self.capture.dirty.waiting(time.monotonic())
-        if not (self.gap_s and waiting.paths - waiting.restless):
+        if not (self.gap_s and waiting.paths - waiting.continuous):
             for turn in (self.activity.outside, *(run.turn for run in self.activity.runs.values())):
                 if turn and self.is_quiet(turn):
                     self.turns.handle(turn, "quiet")
@@ -120,7 +120,7 @@ class Recorder:
             run.turns.append(run.turn.began.turn)
         return run.turn
 
-    def _record(self, observations: list[Observation], restless: set[str], *, guests: bool) -> int:
+    def _record(self, observations: list[Observation], continuous: set[str], *, guests: bool) -> int:
         now = self.ledger.clock()
         for observation in observations:
             path, before, after = observation.path, observation.before, observation.after
@@ -134,7 +134,7 @@ class Recorder:
                 turns = [self.activity.outside]
             if is_work:
                 self._changed_since_mark.add(path)
-                for turn in turns if path not in restless else ():
+                for turn in turns if path not in continuous else ():
                     turn.last_active = now
             owners = [*(call.seq for call in calls), *(turn.seq for turn in turns)]
             ignored = self.capture.has_tree and self.capture.coverage.is_ignored(path, is_directory)
