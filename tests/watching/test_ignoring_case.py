@@ -11,6 +11,8 @@ from tests.support.hooked import HookedAgent
 from tests.support.rig import Rig
 from tests.support.trees import read_tree
 from turnback import TurnbackError
+from turnbackd.watching.dirty import Boundary
+from turnbackd.watching.reading import HashOnly
 
 pytestmark = pytest.mark.full
 
@@ -151,3 +153,34 @@ def test_renames_in_case_are_whole_or_nothing_with_a_fault_at_every_operation(tm
         return struck
 
     assert sweep(trial) >= 20
+
+
+@pytest.mark.parametrize("named", ["Src/Name", "Src/name", "SRC/NAME"])
+def test_an_event_in_any_spelling_finds_both_halves_of_a_rename(tmp_path, exfat_folder, named):
+    """Only the kernel's own drivers give events, so this one is made by hand."""
+    (exfat_folder / "Src").mkdir()
+    (exfat_folder / "Src/Name").write_text("1")
+    rig = Rig(tmp_path, root=exfat_folder).start()
+    try:
+        rename(rig.root / "Src/Name", "name")
+        capture = rig.workspace.capture
+        capture.mark([named])
+        seen = capture.look(HashOnly(), Boundary.CALL, sweep=False).changes
+        assert [(each.path, bool(each.after)) for each in seen] == [("Src/Name", False), ("Src/name", True)]
+    finally:
+        rig.stop(cleanly=False)
+
+
+def test_a_volume_inside_a_workspace_has_rules_of_its_own(tmp_path):
+    rig = Rig(tmp_path, 'exclude = ["*.img"]')
+    with mounted_exfat(rig.root) as volume:
+        for path in (rig.root / "Name", volume / "Name"):
+            path.write_text("1")
+        rig.start()
+        try:
+            rename(volume / "Name", "name")
+            rig.undo(rig.turn({"name": "2"}))
+            assert os.listdir(volume) == ["Name"]
+            assert sorted(os.listdir(rig.root)) == ["Name", "exfat", "exfat.img"]
+        finally:
+            rig.stop()
