@@ -140,22 +140,24 @@ def with_known_root(absolute: str, roots: Collection[str]) -> str:
 
 def _try_names(directory: str, device: int) -> NameRules | None:
     """Asks for a listed name in another spelling. None if the way up the volume has no name with letters."""
-    for folder in (directory, *ancestors(directory)):
-        with suppress(OSError):
-            if lstat(folder).st_dev != device:
-                break
-            names = set(listdir(folder))
-            if (ignores_case := _answers_to(folder, names, _other_case)) is not None:
-                ignores_form = _answers_to(folder, names, _other_form)
-                if ignores_form is None:
-                    ignores_form = _usually_ignores_form(folder, ignores_case=ignores_case)
-                return NameRules(ignores_case, ignores_form)
+    # FUSE remembers a spelling for a second after its file has gone, and that name cannot be created
+    # meanwhile. Someone may well want `A` after `a`, so there a longer name is worth a look further up.
+    for shortest in (4, 1) if file_system_type(directory).startswith("fuse") else (1,):
+        for folder in (directory, *ancestors(directory)):
+            with suppress(OSError):
+                if lstat(folder).st_dev != device:
+                    break
+                names = {name for name in listdir(folder) if len(name) >= shortest}
+                if (ignores_case := _answers_to(folder, names, _other_case)) is not None:
+                    ignores_form = _answers_to(folder, names, _other_form)
+                    if ignores_form is None:
+                        ignores_form = _usually_ignores_form(folder, ignores_case=ignores_case)
+                    return NameRules(ignores_case, ignores_form)
     return None
 
 
 def _answers_to(folder: str, names: set[str], respell: Callable[[str], str]) -> bool | None:
-    # FUSE remembers a spelling for a second, even once its file is gone. Nobody else will use this one.
-    for name in sorted(names, key=len, reverse=True):
+    for name in names:
         if (other := respell(name)) != name:
             answers = other not in names and lexists(child_path(folder, other))
             # A name that has gone since the listing proves nothing.

@@ -41,6 +41,7 @@ _PLAN_OPTIONS = [
 _WAYS_ON = {
     "conflict": ("conflicts", {"skip": "those files", "overwrite": "the later edits"}),
     "unsure": ("unsure", {"skip": "those changes", "include": "them"}),
+    "open": ("conflicts", {"skip": "the open files"}),
     "damaged": ("conflicts", {"skip": "what cannot be read"}),
 }
 # What is about to happen, and what has.
