@@ -6,8 +6,8 @@ import os
 import pytest
 
 from turnbackd.audit.catalogue import RULES
-from turnbackd.audit.changes.edits import Edit, Texts, text_of
 from turnbackd.audit.changes.turn_changes import MAX_HITS_PER_RULE, judge_changes
+from turnbackd.audit.edits import Edit, Texts, text_of
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import ChangeRule
 from turnbackd.settings.model import Audit, CustomRule

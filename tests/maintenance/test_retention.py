@@ -16,7 +16,7 @@ from turnbackd.history.records import TurnBegan, TurnEnded
 from turnbackd.storage.entries import File
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.records import Change
-from turnbackd.workspace.undo.past import content_before
+from turnbackd.workspace.past import content_before
 
 KIB, MIB = 1024, 1024**2
 

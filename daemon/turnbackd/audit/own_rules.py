@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from turnbackd.audit.changes.edits import Edit, Texts
+from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.git.ignore import Patterns
 from turnbackd.settings.model import Allowance, CustomRule, Matcher

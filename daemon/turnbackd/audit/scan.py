@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from turnbackd.audit.changes import head_moved
-from turnbackd.audit.changes.edits import MAX_SCANNED_BYTES, Edit, Texts, text_of
 from turnbackd.audit.changes.turn_changes import Examined, judge_changes
+from turnbackd.audit.edits import MAX_SCANNED_BYTES, Edit, Texts, text_of
 from turnbackd.audit.findings import FindingTurn, make_finding, path_key
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.records import Finding

@@ -7,7 +7,7 @@ from functools import partial
 
 from turnback.protocol.checks import CheckState
 from turnback.protocol.evidence import DirectSession, FinalStatus, StopReason
-from turnbackd.audit.changes.edits import text_of
+from turnbackd.audit.edits import text_of
 from turnbackd.audit.queries import Findings
 from turnbackd.audit.unverified import UNVERIFIED
 from turnbackd.checks.freshness import changed_inputs

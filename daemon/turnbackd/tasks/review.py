@@ -11,7 +11,7 @@ from turnback.protocol.audit import SEVERITIES
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import StopReason
 from turnback.protocol.tasks import ApprovedFinding, TaskInfo
-from turnbackd.audit.changes.edits import text_of
+from turnbackd.audit.edits import text_of
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.own_rules import PathGlobs
 from turnbackd.audit.queries import Filter, Findings

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from turnbackd.audit import git_controls
 from turnbackd.audit.audit_log import AuditLog
-from turnbackd.audit.changes.edits import Edit
 from turnbackd.audit.changes.turn_changes import Examined
+from turnbackd.audit.edits import Edit
 from turnbackd.audit.finding_writer import FindingWriter
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.formats import log_lines

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from turnback.protocol.audit import Advice, FailureClass
-from turnbackd.audit.changes.edits import counted, listed
+from turnbackd.audit.edits import counted, listed
 from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.text.secrets import find_secrets
 

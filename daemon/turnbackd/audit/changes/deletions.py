@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from turnbackd.audit.changes.edits import Edit, counted, listed
+from turnbackd.audit.edits import Edit, counted, listed
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.storage.entries import Directory, File, Symlink
 from turnbackd.watching.tree import ancestors

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from turnbackd.audit.changes.edits import Edit, Texts, listed
+from turnbackd.audit.edits import Edit, Texts, listed
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 
 RULE = ChangeRule(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from turnbackd.audit.changes.edits import Edit, Texts, counted, listed
+from turnbackd.audit.edits import Edit, Texts, counted, listed
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.text.secrets import find_secrets, may_have_gained_secret

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from turnbackd.audit.changes.edits import Edit
+from turnbackd.audit.edits import Edit
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.audit.sensitive import control_kind, secret_kind, write_severity
 from turnbackd.storage.entries import Directory, File

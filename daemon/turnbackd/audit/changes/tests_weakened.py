@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from turnbackd.audit.changes.edits import Edit, Texts, counted, listed
+from turnbackd.audit.edits import Edit, Texts, counted, listed
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 
 _PYTHON = "def test_a():\n    assert f(1)\n    assert f(2)\n"

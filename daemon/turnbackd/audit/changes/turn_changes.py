@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnbackd.audit.changes import deletions, dependencies, secret_added, special_paths, tests_weakened
-from turnbackd.audit.changes.edits import Edit, ReadTexts, Texts, counted, join_moves
+from turnbackd.audit.edits import Edit, ReadTexts, Texts, counted, join_moves
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
 

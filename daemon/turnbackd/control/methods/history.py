@@ -31,7 +31,7 @@ from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline, call_info
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.watching.tree import is_within
-from turnbackd.workspace.undo.past import content_before
+from turnbackd.workspace.past import content_before
 from turnbackd.workspace.view import WorkspaceView
 
 _LOG_SCAN_PATIENCE_S = 0.04
