@@ -9,11 +9,14 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from tests.support.faults import sweep
 from tests.support.rig import Rig
 from tests.support.sandbox import wait_for
+from tests.support.trees import read_tree
 from turnbackd.control import connection
 from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.history.activity import OpenCall
+from turnbackd.rewind.records import PlanStep
 from turnbackd.text.names import EXACT, LOOSEST, NameRules
 from turnbackd.watching import capture, names, open_files
 from turnbackd.watching.names import Names, Spellings, with_known_root
@@ -56,6 +59,41 @@ def test_a_composed_name_means_the_decomposed_one_on_disk(tmp_path, apfs):
     (tmp_path / NFD / NFD).touch()
     assert Spellings(Names(str(tmp_path))).of(f"{NFC}/{NFC}") == f"{NFD}/{NFD}"
     assert Names(f"{tmp_path}/{NFD}").relative(f"{tmp_path}/{NFC}/f") == "f"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("apfs", [LOOSEST], indirect=True)
+@pytest.mark.parametrize("fault", ["cut", "cut-keeping-names", "ENOSPC"])
+def test_a_change_of_form_in_a_read_only_folder_is_undone_whole_or_not_at_all(tmp_path, apfs, fault):
+    def trial(number):
+        rig = Rig(tmp_path / str(number))
+        (rig.root / NFD).mkdir()
+        (rig.root / NFD / NFD).write_text("only copy")
+        (rig.root / NFD).chmod(0o555)
+        undone = read_tree(rig.root)
+        rig.start()
+        (rig.root / NFD).chmod(0o755)
+        (rig.root / NFD / NFD).rename(rig.root / NFD / NFC)
+        (rig.root / NFD).rename(rig.root / NFC).chmod(0o500)
+        rig.checkpoint()
+        rig.stop()
+        changed = read_tree(rig.root)
+        try:
+            struck, acknowledged = rig.under_fault(fault, number, lambda: rig.undo("T1"))
+            assert read_tree(rig.root) in ([undone] if acknowledged else [undone, changed])
+            assert rig.checkpoint() is None, "the journal does not say what the disk holds"
+            if acknowledged:
+                assert new_names_in_plan(rig) == [NFD, NFD]
+        finally:
+            rig.stop(cleanly=False)
+        return struck
+
+    assert sweep(trial) >= 15
+
+
+def new_names_in_plan(rig):
+    records = (logged.record for logged in rig.workspace.ledger.journal.records())
+    return [record.new_name for record in records if isinstance(record, PlanStep) and record.new_name]
 
 
 def test_calls_and_patterns_match_either_form(tmp_path):

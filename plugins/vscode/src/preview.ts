@@ -15,6 +15,7 @@ export const WORDS = {
 export const WAYS_ON: Record<string, Record<string, Partial<PlanParams>>> = {
   conflict: { "Skip Those Files": { conflicts: "skip" }, "Overwrite Later Edits": { conflicts: "overwrite" } },
   unsure: { "Skip Those Changes": { unsure: "skip" }, "Include Them": { unsure: "include" } },
+  open: { "Skip the Open Files": { conflicts: "skip" } },
   damaged: { "Skip What Cannot Be Read": { conflicts: "skip" } },
   head: { "Go Ahead Anyway": { ignore_head: true } },
 };

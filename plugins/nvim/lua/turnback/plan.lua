@@ -25,6 +25,7 @@ local WAYS_ON = {
     { key = "s", does = "skip those changes", params = { unsure = "skip" } },
     { key = "i", does = "include them", params = { unsure = "include" } },
   },
+  open = { { key = "s", does = "skip the open files", params = { conflicts = "skip" } } },
   damaged = { { key = "s", does = "skip what cannot be read", params = { conflicts = "skip" } } },
   head = { { key = "i", does = "ignore git's HEAD", params = { ignore_head = true } } },
 }
