@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 import msgspec
 
 from tests.support.faults import CUTS, FaultyDisk, PowerCut
+from tests.support.trees import read_tree
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.undo import PlanParams
@@ -122,6 +123,16 @@ class Rig:
         finally:
             disk.close()
         return disk.has_struck, acknowledged
+
+    def undo_under_fault(self, fault, number, undone):
+        """Like `under_fault`, for an undo of T1 that must leave the tree `undone` or as it is."""
+        changed = read_tree(self.root)
+        struck, acknowledged = self.under_fault(fault, number, lambda: self.undo("T1"))
+        now = read_tree(self.root)
+        assert now in (undone, changed), "the workspace is neither wholly before nor wholly after"
+        assert now == undone or not acknowledged, "an acknowledged undo is gone"
+        assert self.checkpoint() is None, "the journal does not say what the disk holds"
+        return struck, acknowledged
 
     def save_as(self, copy):
         shutil.copytree(self.top, copy, symlinks=True)

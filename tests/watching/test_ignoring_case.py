@@ -140,12 +140,9 @@ def test_renames_in_case_are_whole_or_nothing_with_a_fault_at_every_operation(tm
             rename(rig.root / name, os.path.basename(name).lower())
         rig.turn({"src/edited": "other", "src/Deleted": None})
         rig.stop()
-        changed = read_tree(rig.root)
         try:
-            struck, acknowledged = rig.under_fault(fault, number, lambda: rig.undo("T1"))
-            assert read_tree(rig.root) in ([undone] if acknowledged else [undone, changed])
-            assert rig.checkpoint() is None, "the journal does not say what the disk holds"
-            if read_tree(rig.root) == changed:
+            struck, _ = rig.undo_under_fault(fault, number, undone)
+            if read_tree(rig.root) != undone:
                 rig.undo("T1")
             assert read_tree(rig.root) == undone
         finally:

@@ -77,11 +77,8 @@ def test_a_change_of_form_in_a_read_only_folder_is_undone_whole_or_not_at_all(tm
         (rig.root / NFD).rename(rig.root / NFC).chmod(0o500)
         rig.checkpoint()
         rig.stop()
-        changed = read_tree(rig.root)
         try:
-            struck, acknowledged = rig.under_fault(fault, number, lambda: rig.undo("T1"))
-            assert read_tree(rig.root) in ([undone] if acknowledged else [undone, changed])
-            assert rig.checkpoint() is None, "the journal does not say what the disk holds"
+            struck, acknowledged = rig.undo_under_fault(fault, number, undone)
             if acknowledged:
                 assert new_names_in_plan(rig) == [NFD, NFD]
         finally:

@@ -85,7 +85,7 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
 def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyParams) -> ApplyReport:
     """On the worker."""
     info, carried = task.info, _carried(work)
-    _, shortfall = origin.recorder.record_what_fits(Boundary.TURN, [net.path for net in carried])
+    _, unstored = origin.recorder.record_what_fits(Boundary.TURN, [net.path for net in carried])
     origin.capture.require_online()
     present = WorkspacePresent(origin.recorder, ())
     plan = _plan(carried, present)
@@ -101,7 +101,7 @@ def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyPar
 
     label, agent = redact_label(info.goal).text, info.agent_routing.selected_agent
     began = TurnBegan(turn="", kind="apply", label=label, agent=agent, session=info.id)
-    proposal = Proposal(plan, present, shortfall, began, records, stops, notes)
+    proposal = Proposal(plan, present, unstored, began, records, stops, notes)
     report = carry_out(origin.recorder, proposal, params.plan_id, dry_run=params.dry_run)
     report.details = [replace(each, action=_ACTIONS.get(each.action, each.action)) for each in report.details]
     return ApplyReport(
@@ -122,7 +122,7 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         for seq, net in enumerate(nets)
     ]
     plan = make_plan(inverse, present, Policy())
-    unstored = {
+    unprotected = {
         present.spelling(net.path) for net in nets if Unprotected in (type(net.before), type(net.after))
     }
     for item in plan.items:
@@ -131,7 +131,7 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
             "it was", "wanted"
         )
         # An undo may skip what it cannot write. Part of a task's work is not what was verified.
-        if item.path in unstored:
+        if item.path in unprotected:
             item.leave(Verdict.CONFLICT, "is not protected, so it cannot be carried over")
         elif item.verdict == Verdict.PASS and not isinstance(item.now, Directory):
             item.verdict = Verdict.CONFLICT

@@ -16,7 +16,7 @@ from turnbackd.watching.fuse_cache import sweep_by_listing
 from turnbackd.watching.ignored_folders import IgnoredFolders
 from turnbackd.watching.names import Names, Spellings
 from turnbackd.watching.reading import ContentSink
-from turnbackd.watching.scan import Observation, Scan, ScanState, Shortfall
+from turnbackd.watching.scan import Observation, Scan, ScanState, Unstored
 from turnbackd.watching.sources import EventSource, HintSource
 from turnbackd.watching.stat_helpers import CORES
 from turnbackd.watching.sweep import Sweeper, sweep_paths
@@ -30,7 +30,7 @@ _COUNT_AT_SHARE = 0.05
 class Captured(NamedTuple):
     changes: list[Observation]
     continuous: set[str]
-    shortfall: Shortfall
+    unstored: Unstored
 
 
 class CaptureState(Protocol):
@@ -81,7 +81,11 @@ class Capture:
     @property
     def needs_polling(self) -> bool:
         """Whether something can change with no event to say so."""
-        return self.is_offline or "" not in self.tree.children or bool(self.source.blind(self.tree.children))
+        return (
+            self.is_offline
+            or "" not in self.tree.children
+            or bool(self.source.without_events(self.tree.children))
+        )
 
     def configure(self, settings: Settings) -> None:
         previous, self._settings = self._settings, settings
@@ -100,9 +104,11 @@ class Capture:
             self._on_dirty()
 
     def sweep(self, *, everything: bool = False, cores: int = 1) -> set[str]:
-        """The dirty paths that no event has told of: in blind directories, or with `everything` in all."""
+        """The dirty paths that no event has told of: in directories without events, or with `everything` in all."""
         started = time.monotonic()
-        directories = list(self.tree.children) if everything else self.source.blind(self.tree.children)
+        directories = (
+            list(self.tree.children) if everything else self.source.without_events(self.tree.children)
+        )
         if self.names.is_cached_by_spelling:
             dirty = sweep_by_listing(self.root, self.tree)
         else:
@@ -145,11 +151,11 @@ class Capture:
 
         If it raises, the tree is as it was, and the paths stay dirty. So do those that found no room.
         """
-        shortfall = Shortfall()
+        unstored = Unstored()
         self.source.drain()
         was_offline, self.is_offline = self.is_offline, is_unmounted(self.root, self._mount_point)
         if self.is_offline:
-            return Captured([], set(), shortfall)
+            return Captured([], set(), unstored)
         self._rescan_all |= was_offline
         if sweep and not self._rescan_all and self.needs_polling:
             self.dirty.mark(self.sweep(cores=CORES), time.monotonic())
@@ -159,13 +165,13 @@ class Capture:
             also = also if self.names.rules.is_exact else map(Spellings(self.names).of, also)
             dirty |= sweep_paths(self.root, self.tree, ["", *self.tree.hard_linked, *also])
             dirty |= self._coverage_changes(dirty)
-            changes = self._scan(dirty, sink, shortfall)
+            changes = self._scan(dirty, sink, unstored)
         except BaseException:
             self.dirty.mark(dirty, time.monotonic())
             raise
         self._rescan_all = False
-        self.dirty.mark(shortfall.paths, time.monotonic())
-        return Captured(changes, continuous, shortfall)
+        self.dirty.mark(unstored.paths, time.monotonic())
+        return Captured(changes, continuous, unstored)
 
     def require_online(self) -> None:
         if self.is_offline:
@@ -175,10 +181,10 @@ class Capture:
     def close(self) -> None:
         self.source.close()
 
-    def _scan(self, dirty: set[str], sink: ContentSink, shortfall: Shortfall) -> list[Observation]:
+    def _scan(self, dirty: set[str], sink: ContentSink, unstored: Unstored) -> list[Observation]:
         observations: list[Observation] = []
         if dirty:
-            Scan(self._state, self.tree, sink, observations.append, shortfall).run(dirty)
+            Scan(self._state, self.tree, sink, observations.append, unstored).run(dirty)
         # A write through one name of a file gives no event for its other names.
         linked = {
             now.inode
@@ -188,7 +194,7 @@ class Capture:
         if linked and (
             others := set(self.tree.paths_with_inodes(linked)) - {seen.path for seen in observations}
         ):
-            Scan(self._state, self.tree, sink, observations.append, shortfall).run(others)
+            Scan(self._state, self.tree, sink, observations.append, unstored).run(others)
         for observation in observations:
             self.tree.put(observation.path, observation.now)
         return [observation for observation in observations if observation.is_change]

@@ -50,7 +50,7 @@ class InotifySource(EventSource):
         self._lock = threading.Lock()
         self._directory_of: dict[int, str] = {}
         self._watch_of: dict[str, int] = {}
-        self._blind: set[str] = set()
+        self._without_events: set[str] = set()
         self._remote_devices: dict[int, bool] = {}
         self._closing = threading.Event()
         self._wake_read, self._wake_write = os.pipe()
@@ -72,10 +72,10 @@ class InotifySource(EventSource):
                     del self._watch_of[self._directory_of[watch]]
                 self._directory_of[watch], self._watch_of[directory] = directory, watch
             if watch < 0 or self._remote_devices[device]:
-                self._blind.add(directory)
+                self._without_events.add(directory)
 
     def unwatch(self, directory: str) -> None:
-        if directory in self._watch_of or directory in self._blind:
+        if directory in self._watch_of or directory in self._without_events:
             with self._lock:
                 self._remove(directory)
 
@@ -88,10 +88,10 @@ class InotifySource(EventSource):
             finally:
                 self._mark_dirty(paths)
 
-    def blind(self, directories: Collection[str]) -> list[str]:
-        if not self._blind:
+    def without_events(self, directories: Collection[str]) -> list[str]:
+        if not self._without_events:
             self.problem = None
-        return list(self._blind)
+        return list(self._without_events)
 
     def close(self) -> None:
         self._closing.set()
@@ -108,7 +108,7 @@ class InotifySource(EventSource):
             self.drain()
 
     def _remove(self, directory: str) -> None:
-        self._blind.discard(directory)
+        self._without_events.discard(directory)
         if (watch := self._watch_of.pop(directory, None)) is not None:
             del self._directory_of[watch]
             inotify_c.inotify_rm_watch(self._descriptor, inotify_c.WatchDescriptor(watch))

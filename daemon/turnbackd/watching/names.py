@@ -10,7 +10,15 @@ from functools import cached_property
 
 from turnbackd.text.long_paths import lexists, listdir, lstat
 from turnbackd.text.names import EXACT, LOOSEST, NameRules
-from turnbackd.watching.tree import ancestors, child_path, disk_path, parent_of, workspace_path
+from turnbackd.watching.tree import (
+    Tree,
+    ancestors,
+    by_parent,
+    child_path,
+    disk_path,
+    parent_of,
+    workspace_path,
+)
 from turnbackd.watching.volumes import file_system_type
 
 # These ignore case, and on Linux they keep NFC and NFD apart. `fuseblk` is exFAT or NTFS.
@@ -102,6 +110,28 @@ class Spellings:
             return same if rules.ignores_case else name
         # Volumes differ in the fine points of Unicode, so this one has the last word.
         return same if lexists(child_path(absolute, name)) else name
+
+
+def other_spellings(dirty: set[str], tree: Tree, names: Names) -> tuple[set[str], set[str]]:
+    """The other spellings of `dirty` that the tree or the disk has; and of both, those that are not listed.
+
+    Where names ignore case, a file renamed from `a` to `A` still answers to `a`, and an event names a file
+    as its writer spelt it. Only the directory's listing tells which spelling exists.
+    """
+    others, unlisted = set(), set()
+    for parent, siblings in by_parent(dirty - {""}).items():
+        named = set(map(os.path.basename, siblings))
+        keys = LOOSEST.keys(named)
+        # Two dirty names alike may be a rename in a folder with rules of its own, as ext4 allows.
+        if len(keys) == len(named) and names.rules_in(parent).is_exact:
+            continue
+        with suppress(OSError):
+            listed = set(listdir(disk_path(names.root, parent)))
+            known = listed | tree.children.get(parent, {}).keys()
+            alike = {name for name in known if LOOSEST.key(name) in keys}
+            others |= {child_path(parent, name) for name in alike - named}
+            unlisted |= {child_path(parent, name) for name in (alike | named) - listed}
+    return others, unlisted
 
 
 def real_path(path: str) -> str:

@@ -8,23 +8,20 @@ import math
 import os
 import stat as kinds
 from collections.abc import Callable, Iterable, Set
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
-from turnbackd.text.long_paths import listdir
-from turnbackd.text.names import LOOSEST
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
 from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders
-from turnbackd.watching.names import Names
+from turnbackd.watching.names import Names, other_spellings
 from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, unprotected
 from turnbackd.watching.sources import EventSource
 from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file_stamp
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches
-from turnbackd.watching.tree import Known, Tree, ancestors, disk_path, join, parent_of
+from turnbackd.watching.tree import Known, Tree, ancestors, by_parent, disk_path, join, parent_of
 
 # A scan holds a descriptor and a few stack frames for each level.
 _MAX_DEPTH = 200
@@ -59,7 +56,7 @@ class ScanState:
 
 
 @dataclass
-class Shortfall:
+class Unstored:
     """The files that the store had no room for. The tree keeps what they held before."""
 
     paths: set[str] = field(default_factory=set)
@@ -76,10 +73,10 @@ class Scan:
         tree: Tree,
         sink: ContentSink,
         observe: Callable[[Observation], None],
-        shortfall: Shortfall | None = None,
+        unstored: Unstored | None = None,
     ) -> None:
-        """With a `shortfall`, a file that finds no room is noted there, and the scan goes on."""
-        self._shortfall = shortfall
+        """With a `unstored`, a file that finds no room is noted there, and the scan goes on."""
+        self._unstored = unstored
         self._state = state
         self._coverage = state.coverage
         self._tree = tree
@@ -95,7 +92,8 @@ class Scan:
         """Reads each dirty file again, whatever its stamp, and scans each dirty directory to its leaves."""
         self._dirty = dirty
         tops = {self._nearest_listed(path) for path in dirty}
-        if others := self._other_spellings(tops):
+        others, self._unlisted = other_spellings(tops, self._tree, self._state.names)
+        if others:
             self._dirty, tops = dirty | others, tops | others
         # If a folder above a dirty path is gone, or is no folder any more, the scan starts there instead.
         broken = map(self._first_non_directory, set(map(parent_of, tops)))
@@ -106,27 +104,6 @@ class Scan:
             self._visit_paths(path for path in sorted(tops) if tops.isdisjoint(ancestors(path)))
         if self._presumed_unchanged:
             self._visit_paths(self._wrongly_presumed())
-
-    def _other_spellings(self, paths: set[str]) -> set[str]:
-        """Those of `paths` that the tree or the disk has. Fills in `_unlisted`.
-
-        Where names ignore case, a file renamed from `a` to `A` still answers to `a`, and an event names a
-        file as its writer spelt it. Only the directory's listing tells which spelling exists.
-        """
-        others = set()
-        for parent, siblings in _by_parent(paths - {""}).items():
-            names = {path.rpartition("/")[2] for path in siblings}
-            keys = LOOSEST.keys(names)
-            # Two dirty names alike may be a rename in a folder with rules of its own, as ext4 allows.
-            if len(keys) == len(names) and self._state.names.rules_in(parent).is_exact:
-                continue
-            with suppress(OSError):
-                listed = set(listdir(disk_path(self._state.root, parent)))
-                known = listed | self._tree.children.get(parent, {}).keys()
-                alike = {name for name in known if LOOSEST.key(name) in keys}
-                others |= {join(parent, name) for name in alike - names}
-                self._unlisted |= {join(parent, name) for name in (alike | names) - listed}
-        return others
 
     def _wrongly_presumed(self) -> list[str]:
         root = self._open("")
@@ -140,7 +117,7 @@ class Scan:
         return [prefix + name for (prefix, _, _), names in listings for name in names]
 
     def _visit_paths(self, paths: Iterable[str]) -> None:
-        for parent, siblings in _by_parent(paths).items():
+        for parent, siblings in by_parent(paths).items():
             self._visit_siblings(parent, siblings)
 
     def _nearest_listed(self, path: str) -> str:
@@ -209,20 +186,20 @@ class Scan:
     ) -> None:
         old = self._tree.get(path)
         # A file that is entering coverage cannot be put off: a later scan would take it for a new one.
-        shortfall = None if assumed_before else self._shortfall
+        unstored = None if assumed_before else self._unstored
         may_be_same = old and isinstance(old.entry, File) and old.entry.size == stat.st_size
-        if shortfall and stat.st_size >= shortfall.smallest and not may_be_same:
-            shortfall.paths.add(path)
+        if unstored and stat.st_size >= unstored.smallest and not may_be_same:
+            unstored.paths.add(path)
             return
         if self._state.names.is_cached_by_spelling and kinds.S_ISREG(stat.st_mode):
             refresh_content(disk_path(self._state.root, path))
         try:
             now = read_leaf(name, parent, stat, self._sink, old)
         except TurnbackError as error:
-            if shortfall is None or error.kind != ErrorKind.DISK_FULL:
+            if unstored is None or error.kind != ErrorKind.DISK_FULL:
                 raise
-            shortfall.paths.add(path)
-            shortfall.refusal, shortfall.smallest = error, min(shortfall.smallest, stat.st_size)
+            unstored.paths.add(path)
+            unstored.refusal, unstored.smallest = error, min(unstored.smallest, stat.st_size)
         else:
             self._report(path, old, now, assumed_before, emptied=True)
 
@@ -352,10 +329,3 @@ class Scan:
             if path != directory and not (children_become and isinstance(known.entry, Unprotected)):
                 now = Known(children_become) if children_become else None
                 self._observe(Observation(path, known.entry, now, True))
-
-
-def _by_parent(paths: Iterable[str]) -> dict[str, list[str]]:
-    by_parent: dict[str, list[str]] = {}
-    for path in paths:
-        by_parent.setdefault(parent_of(path), []).append(path)
-    return by_parent

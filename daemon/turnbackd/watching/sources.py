@@ -34,9 +34,9 @@ class EventSource:
         pass
 
     def drain(self) -> None:
-        """On return, every change made so far is marked dirty, but for those in `blind` directories."""
+        """On return, every change so far is marked dirty, except in directories `without_events`."""
 
-    def blind(self, directories: Collection[str]) -> list[str]:
+    def without_events(self, directories: Collection[str]) -> list[str]:
         """Those of the tree's `directories` that have to be swept."""
         return list(directories)
 

@@ -1,7 +1,7 @@
 """A workspace as last recorded, in memory, with what is needed to tell cheaply that a path is unchanged."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from msgspec import Struct
@@ -36,6 +36,13 @@ def ancestors(path: str) -> Iterator[str]:
     while path not in ("", "/"):
         path = parent_of(path)
         yield path
+
+
+def by_parent(paths: Iterable[str]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for path in paths:
+        grouped.setdefault(parent_of(path), []).append(path)
+    return grouped
 
 
 def is_within(path: str, directory: str) -> bool:

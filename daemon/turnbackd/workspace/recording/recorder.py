@@ -13,7 +13,7 @@ from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture, Captured
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
-from turnbackd.watching.scan import Observation, Shortfall
+from turnbackd.watching.scan import Observation, Unstored
 from turnbackd.watching.tree import parent_of
 from turnbackd.workspace.recording.guests import Guests
 from turnbackd.workspace.recording.turns import Turns
@@ -50,20 +50,20 @@ class Recorder:
 
         If a file finds no room in the store it raises, but only once the other changes are durable.
         """
-        count, shortfall = self.record_what_fits(boundary, also, sweep=sweep)
-        if shortfall.refusal:
+        count, unstored = self.record_what_fits(boundary, also, sweep=sweep)
+        if unstored.refusal:
             # A file that waits for room must not keep the `outside` turn open.
             if self.activity.outside and (boundary == Boundary.TURN or self.is_quiet(self.activity.outside)):
                 self.end_outside("quiet")
             self.ledger.flush()
-            raise shortfall.refusal
+            raise unstored.refusal
         return count
 
     def record_what_fits(
         self, boundary: Boundary, also: Iterable[str] = (), *, sweep: bool = True
-    ) -> tuple[int, Shortfall]:
+    ) -> tuple[int, Unstored]:
         now, gap_s = self.ledger.clock(), self.gap_s
-        captured = Captured([], set(), Shortfall())
+        captured = Captured([], set(), Unstored())
         if self.capture.has_tree:
             # A claim must not run out while a change that it covers is still settling.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
@@ -75,7 +75,7 @@ class Recorder:
         self.guests.keep_only(self.activity.claimed_paths())
         if gap_s == 0 and boundary != Boundary.TURN:
             self.end_quiet_turns()
-        return count, captured.shortfall
+        return count, captured.unstored
 
     def mark_boundary(self, label: str | None = None) -> tuple[int, TurnId | None]:
         """A checkpoint that ends the `outside` turn. Returns the paths changed since the last, and it."""

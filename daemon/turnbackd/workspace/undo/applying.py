@@ -18,7 +18,7 @@ from turnbackd.storage.entries import Directory, Entry
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
 from turnbackd.watching.records import Change
-from turnbackd.watching.scan import Shortfall
+from turnbackd.watching.scan import Unstored
 from turnbackd.watching.tree import Known, Tree, ancestors
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.undo.present import WorkspacePresent
@@ -30,7 +30,7 @@ class Proposal(NamedTuple):
     plan: Plan
     present: WorkspacePresent
     # What the checkpoint before the plan had no room for.
-    shortfall: Shortfall
+    unstored: Unstored
     # The turn that it would become, but for its id.
     began: TurnBegan
     # What is journalled along with that turn. It is given None if nothing had to be written.
@@ -43,14 +43,14 @@ class Proposal(NamedTuple):
 
 def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dry_run: bool) -> Report:
     """Returns the report, with `stops` if nothing was written because of them."""
-    plan, shortfall, notes = proposal.plan, proposal.shortfall, list(proposal.notes)
-    _require_stored(plan, shortfall)
+    plan, unstored, notes = proposal.plan, proposal.unstored, list(proposal.notes)
+    _require_stored(plan, unstored)
     if plan_id not in (None, plan.id):
         message = "the workspace has changed since that plan was made; nothing was changed"
         raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
-    if shortfall.paths:
+    if unstored.paths:
         notes.append(
-            f"left as it is, since the store has no room for its changes: {_some_of(shortfall.paths)}"
+            f"left as it is, since the store has no room for its changes: {_some_of(unstored.paths)}"
         )
     details = details_of(plan)
     counts = Counter(detail.status for detail in details)
@@ -138,13 +138,13 @@ def _written(moves: list[Move], found: Found, tree: Tree) -> list[_Written]:
     return [*reversed(gone), *rest]
 
 
-def _require_stored(plan: Plan, shortfall: Shortfall) -> None:
+def _require_stored(plan: Plan, unstored: Unstored) -> None:
     """Such a plan was made from what those files held earlier, and would overwrite their only copy."""
-    if refusal := shortfall.refusal:
+    if refusal := unstored.refusal:
         planned = {item.path for item in plan.items}
         cleared = {item.path for item in plan.items if not isinstance(item.target, Directory)}
         if at_risk := [
-            path for path in shortfall.paths if path in planned or not cleared.isdisjoint(ancestors(path))
+            path for path in unstored.paths if path in planned or not cleared.isdisjoint(ancestors(path))
         ]:
             message = (
                 f"nothing was changed, since {_some_of(at_risk)} cannot be stored first. {refusal.message}"

@@ -16,7 +16,7 @@ from turnbackd.rewind.report import plan_stops
 from turnbackd.rewind.selection import Selection, Selector
 from turnbackd.shell.places import Places
 from turnbackd.watching.dirty import Boundary
-from turnbackd.watching.scan import Shortfall
+from turnbackd.watching.scan import Unstored
 from turnbackd.workspace.recording.command_effects import manual_effects
 from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.recording.recorder import Recorder
@@ -37,18 +37,18 @@ class Undoing:
 
     def run(self, choose: Choose, params: PlanParams, agent: SessionKey | None = None) -> Report:
         """Returns the report, with `stops` if nothing was written because of them."""
-        selection, shortfall = self._select(choose, params, agent)
+        selection, unstored = self._select(choose, params, agent)
         refusal = _refusal(selection, params, agent) if agent else None
         if refusal and not params.dry_run:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
-        proposal = self._propose(selection, shortfall, params, agent)
+        proposal = self._propose(selection, unstored, params, agent)
         proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
         with self._sessions.keeping_calls_open(agent):
             return carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
 
     def _select(
         self, choose: Choose, params: PlanParams, agent: SessionKey | None
-    ) -> tuple[Selection, Shortfall]:
+    ) -> tuple[Selection, Unstored]:
         paths, ledger = self._view.locate(params.paths), self._recorder.ledger
 
         rules = self._recorder.capture.names.rules_for(paths)
@@ -57,14 +57,14 @@ class Undoing:
             ledger.flush()
             ledger.index.catch_up()
             with self._view.reading() as timeline:
-                is_behind = bool(shortfall.paths)
+                is_behind = bool(unstored.paths)
                 return choose(
                     Selector(
                         timeline.history, paths, agent, ledger.clock(), is_behind=is_behind, name_rules=rules
                     )
                 )
 
-        _, shortfall = self._recorder.record_what_fits(Boundary.TURN)
+        _, unstored = self._recorder.record_what_fits(Boundary.TURN)
         self._recorder.capture.require_online()
         try:
             selection = select()
@@ -74,11 +74,11 @@ class Undoing:
             raise
         # Some writes give no event, such as one through a hard link from outside.
         touched = {past.change.path for past in selection.changes}
-        changed, shortfall = self._recorder.record_what_fits(Boundary.TURN, touched, sweep=False)
-        return select() if changed else selection, shortfall
+        changed, unstored = self._recorder.record_what_fits(Boundary.TURN, touched, sweep=False)
+        return select() if changed else selection, unstored
 
     def _propose(
-        self, selection: Selection, shortfall: Shortfall, params: PlanParams, agent: SessionKey | None
+        self, selection: Selection, unstored: Unstored, params: PlanParams, agent: SessionKey | None
     ) -> Proposal:
         view, turns = self._view, selection.turns
         guests = {past.change.path for past in selection.changes if past.change.guest}
@@ -114,7 +114,7 @@ class Undoing:
         return Proposal(
             plan,
             present,
-            shortfall,
+            unstored,
             began,
             lambda turn: _takeback(plan, turn, ids),
             stops,
