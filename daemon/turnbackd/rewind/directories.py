@@ -12,11 +12,13 @@ OWNER_ACCESS = 0o700
 
 def is_real_directory(path: str) -> bool:
     """Whether it is a directory, reached through no symlink."""
+    # From the top down, since a stat through a symlink can fail in ways of its own, as in a loop.
+    end = 0
     try:
-        while len(path) > 1:
-            if not kinds.S_ISDIR(lstat(path).st_mode):
+        while end < len(path):
+            end = f"{path}/".index("/", end + 1)
+            if not kinds.S_ISDIR(lstat(path[:end]).st_mode):
                 return False
-            path = path[: path.rindex("/")]
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True

@@ -104,7 +104,7 @@ class Capture:
             self._on_dirty()
 
     def sweep(self, *, everything: bool = False, cores: int = 1) -> set[str]:
-        """The dirty paths that no event has told of: in directories without events, or with `everything` in all."""
+        """Finds dirty paths by stat: in the directories without events, or with `everything` in all."""
         started = time.monotonic()
         directories = (
             list(self.tree.children) if everything else self.source.without_events(self.tree.children)
