@@ -89,16 +89,16 @@ def test_what_is_left_of_the_journal_is_still_one_chain(rig):
 
 
 @pytest.mark.parametrize("config", ["days = 0", "max_size = 1"])
-def test_the_last_48_hours_never_expire(rig, config):
+def test_the_last_48_hours_go_neither_for_their_age_nor_for_a_cap_that_cannot_be_met(rig, config):
     rig.turn({"a": "1"})
     rig.pass_days(3)
-    rig.turn({"a": "2"})
+    recent = [rig.turn({"a": str(number)}) for number in range(2, 9)]
     rig.pass_days(1.9)
     rig.locations.config_file.write_text(f"[retention]\n{config}\n")
 
     rig.maintenance.collect()
 
-    assert rig.turn_ids() == ["T2"]
+    assert rig.turn_ids() == recent
 
 
 def test_a_pinned_turn_outlives_many_collections_until_it_is_unpinned(rig):

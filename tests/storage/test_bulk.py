@@ -19,7 +19,7 @@ def store(tmp_path):
 def test_it_stores_what_the_plain_writer_would_and_only_what_is_new(store):
     chance, admitted = random.Random(0), []
     contents = [b"", chance.randbytes(7 * CHUNK_BYTES + 1), *(b"%d" % (n % 2345) for n in range(3000))]
-    store.admit = lambda size, queued: admitted.append(size)
+    store.admit = lambda size, queued, owner: admitted.append(size)
     for _ in range(2):
         admitted.clear()
         with closing(BulkWriter(store)) as writer:
@@ -45,7 +45,7 @@ def test_a_large_tree_goes_in_whole_by_short_stretches_of_the_index(store):
 
 
 def test_a_refusal_on_its_other_thread_is_raised(store):
-    def refuse(size, queued):
+    def refuse(size, queued, owner):
         raise TurnbackError("disk_full", "no room")
 
     store.admit = refuse

@@ -192,6 +192,8 @@ def _counted(name):
 for _name in (
     "truncate",
     "symlink",
+    "link",
+    "clone",
     "rename",
     "make_dir",
     "remove_dir",

@@ -13,6 +13,7 @@ from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_
 from turnbackd.maintenance.references import require_sound, sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import LetGo, Opener, StoredWorkspace
+from turnbackd.maintenance.usage import UsageMeter
 from turnbackd.rewind.records import unfinished_plan_seq
 from turnbackd.storage.collection import delete_unless
 from turnbackd.storage.database import Database
@@ -68,15 +69,15 @@ class Collector:
         by_age = self.for_each(_expired_by_age)
         turns = self._drop({directory: through for directory, through in by_age.items() if through})
         objects = self.sweep()
-        # The weights are estimates, and pins are not in them, so it may take another round.
-        goal = cap * (EASY if self._limit.needed() > cap * TIGHT else TIGHT)
-        while (excess := int(self._limit.needed() - goal)) > 0:
-            segments = [each for some in self.for_each(_expendable).values() for each in some]
-            if not segments:
-                break
-            turns += self._drop(policy.oldest_that_free(segments, excess))
-            objects += self.sweep()
-            goal = cap * TIGHT
+        if (excess := int(self._limit.needed() - cap * TIGHT)) > 0:
+            objects += self.shared.store.kept.drop_large(excess)
+        if self._limit.needed() > cap * TIGHT:
+            # What a cut frees is an estimate, which leaves out pins, so it may take another round.
+            goal = EASY
+            while cuts := policy.cuts_for_room(self._usages(), self._limit.needed(), int(cap * goal), cap):
+                turns += self._drop(cuts)
+                objects += self.sweep()
+                goal = TIGHT
         now = self._limit.used()
         log.info("retention dropped %d turns and %d objects; %d bytes are in use", turns, objects, now)
         return GcResult(
@@ -100,7 +101,7 @@ class Collector:
         with store.reservations.collecting() as is_reserved:
             self.for_each(lambda one: live.update(bytes.fromhex(each.name) for each in sound_references(one)))
             deleted = delete_unless(store, live, is_reserved)
-        if any(digest not in live and store.has(digest) for digest in self._must_go):
+        if any(store.has(digest) or store.kept.has(digest.hex()) for digest in self._must_go - live):
             raise _not_erased_yet("the same content is being read from a file right now", "wait for that")
         self._must_go.clear()
         with trying_to("give space back"):
@@ -110,6 +111,12 @@ class Collector:
                 store.database.shrink()
                 store.database.empty_log(patience_s=1)
         return deleted
+
+    def _usages(self) -> dict[Path, policy.Usage]:
+        meter = UsageMeter(self.shared.store)
+        usages = self.for_each(lambda stored: meter.measure(stored, may_expire=_may_expire(stored)))
+        self._limit.note_usage({directory: usage.total_bytes for directory, usage in usages.items()})
+        return usages
 
     def _drop_discarded_worktrees(self) -> None:
         """Removes all record of tasks' old worktrees. Other unwatched workspaces keep their last tree."""
@@ -173,10 +180,6 @@ def _is_over(stored: StoredWorkspace, through: int) -> bool:
         parent = Path(stored.name).parent
         is_gone = not os.path.lexists(stored.name) and any(parent.glob("*"))
     return is_gone and not what_to_keep(stored, through, "retention").turns
-
-
-def _expendable(stored: StoredWorkspace) -> list[policy.Segment]:
-    return policy.expendable(stored) if _may_expire(stored) else []
 
 
 def _may_expire(stored: StoredWorkspace) -> bool:

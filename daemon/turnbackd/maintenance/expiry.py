@@ -133,7 +133,8 @@ def _sift(journal: Journal, through: int, kept: Kept, cause: ExpiryCause) -> _Si
             lines.append(line)
             states.pop(record.state_key() or "", None)
         elif key := record.state_key():
-            states[key] = None if cause == "forget" and any(record.object_names()) else line
+            has_content = any(record.object_names()) or any(record.kept_files())
+            states[key] = None if cause == "forget" and has_content else line
         elif isinstance(record, Change):
             last_change = seq
         elif isinstance(record, TurnBegan):

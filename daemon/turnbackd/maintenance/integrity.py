@@ -18,6 +18,7 @@ from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import is_sound
 from turnbackd.storage.index import DAMAGE_TABLE, Index
 from turnbackd.storage.journal import Damage
+from turnbackd.storage.kept_files import KeptState
 from turnbackd.storage.records import Logged, Record
 
 _HINTS: dict[FaultKind, str] = {
@@ -113,7 +114,11 @@ class Inspection:
         try:
             for each in references(self._checked_records(), store, forgotten_paths(database)):
                 if each.name not in self._verdicts:
-                    self._verdicts[each.name] = is_sound(store, each.name)
+                    self._verdicts[each.name] = (
+                        store.kept.state(each.kept) != KeptState.DAMAGED
+                        if each.kept
+                        else is_sound(store, each.name)
+                    )
                 if not self._verdicts[each.name]:
                     damaged[each.name].append(each)
         except TurnbackError as error:

@@ -35,7 +35,7 @@ class Maintenance:
         self._collector = Collector(shared, opener, let_go, self.size_limit, self._stop_if_asked)
         self._collected_at = self._clock() - _ROUTINE_S + _FIRST_AFTER_S
         self._was_futile = False
-        shared.store.admit = self.size_limit.admit
+        shared.store.admit, shared.store.admit_file = self.size_limit.admit, self.size_limit.admit_file
 
     def collect_if_due(self) -> None:
         self.size_limit.shortage()  # Takes a changed cap, and others' use of the disk, into account.

@@ -9,6 +9,7 @@ from turnbackd.history.retention import forgotten_paths, known_damage
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.entries import File
 from turnbackd.storage.journal import Journal
+from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import DECODERS, Logged, Record
 from turnbackd.watching.manifest import read_manifest
@@ -24,6 +25,8 @@ class Reference(NamedTuple):
     # None for what is not a file's content, such as a manifest.
     path: str | None
     by: Logged[Record]
+    # Set if `name` is not an object's, but this file's.
+    kept: KeptFile | None = None
 
 
 def references(
@@ -42,9 +45,9 @@ def references(
         if isinstance(logged.record, Snapshot):
             snapshot = Logged(logged.seq, logged.at, logged.record)
             continue
-        for name, path in _held_by(logged.record):
-            if path is None or not is_forgotten(path, logged.seq):
-                yield Reference(name, path, logged)
+        held = [Reference(name, path, logged) for name, path in _held_by(logged.record)]
+        held += [Reference(kept.name, path, logged, kept) for path, kept in logged.record.kept_files()]
+        yield from (each for each in held if each.path is None or not is_forgotten(each.path, logged.seq))
     if snapshot:
         yield Reference(snapshot.record.manifest, None, snapshot)
         for listed in read_manifest(snapshot.record.manifest, store):

@@ -4,6 +4,8 @@ import os
 import shutil
 import sqlite3
 import threading
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.model import GIB, MIB
 from turnbackd.settings.source import SettingsSource
+from turnbackd.storage import kept_files
 from turnbackd.storage.database import Database
 
 # This much of the disk, or a tenth of a small one, is left to others, and to `gc`.
@@ -21,14 +24,17 @@ _STEP_BYTES = 8 * MIB
 _COPIES = 2
 # Retention starts at the first share of the cap, and goes down to the second.
 TIGHT, EASY = 0.85, 0.7
+# This last share of the cap is only for workspaces that use less than that share themselves.
+_FOR_SMALL_WORKSPACES = 0.1
 STOPPED = "NEW CHANGES ARE NOT PROTECTED"
 
 
 def disk_bytes(locations: Locations) -> int:
     """Tasks' worktrees do not count: they are the user's work, which retention cannot shrink."""
-    total = 0
+    kept = locations.state_dir / kept_files.FOLDER_NAME
+    total = sum(kept_files.bytes_by_path(kept).values())
     for parent, folders, files in os.walk(locations.state_dir):
-        folders[:] = [name for name in folders if Path(parent, name) != locations.worktrees_dir]
+        folders[:] = [name for name in folders if Path(parent, name) not in (locations.worktrees_dir, kept)]
         total += sum(_blocks_of(os.path.join(parent, name)) for name in (".", *files))
     return total
 
@@ -49,7 +55,13 @@ class SizeLimit:
         self._locations = locations
         self._state_dir = locations.state_dir
         self._lock = threading.Lock()
-        self._allowance = 0
+        # How much may come in before the next measuring: from a small workspace, and from a large one.
+        self._allowances = {False: 0, True: 0}
+        self._measured_cap = self.cap
+        # By workspace: what the last collection measured, plus what has come in since.
+        self._usage = Counter[Path | None]()
+        # From further below, nobody reaches the last share without being counted as large on the way.
+        self._is_usage_known = self.used() <= self._measured_cap * (1 - 2 * _FOR_SMALL_WORKSPACES)
 
     @property
     def cap(self) -> int:
@@ -64,37 +76,57 @@ class SizeLimit:
         indexes = self._state_dir.glob("workspaces/*/index.db")
         return self.used() + 2 * max(map(_blocks_of, indexes), default=0)
 
-    def admit(self, size: int, queued: int) -> None:
-        """Raises unless there is room for this many bytes, besides those that the writer has `queued`."""
+    def note_usage(self, by_workspace: Mapping[Path | None, int]) -> None:
         with self._lock:
-            if size > self._allowance:
-                self._allowance = 0
-                self._allowance = size + min(_STEP_BYTES, self._room_after(size + queued) // _COPIES)
-            self._allowance -= size
+            self._usage.clear()
+            self._usage.update(by_workspace)
+            self._is_usage_known = True
+
+    def admit(self, size: int, queued: int, owner: Path | None) -> None:
+        """Raises unless there is room for this many bytes, besides those that the writer has `queued`."""
+        self._admit(size, (size + queued) * _COPIES, owner)
+
+    def admit_file(self, size: int, owner: Path | None) -> None:
+        """For a kept file. A link must fit too, since its original may go at any time."""
+        self._admit(size, size, owner)
 
     def shortage(self) -> TurnbackError | None:
-        """Why no new content can be stored, as of now."""
+        """Why no workspace can store new content, as of now."""
         with self._lock:
-            self._allowance = 0
+            self._allowances = {False: 0, True: 0}
             try:
-                self._room_after(1)
+                self._room_after(_COPIES, is_large=False)
             except TurnbackError as error:
                 return error
         return None
 
-    def _room_after(self, size: int) -> int:
+    def _admit(self, size: int, written: int, owner: Path | None) -> None:
+        with self._lock:
+            # Until a collection has measured, whoever adds more than a little may be the one that filled it.
+            share = _FOR_SMALL_WORKSPACES if self._is_usage_known else _FOR_SMALL_WORKSPACES / 10
+            is_large = self._usage[owner] + size > self._measured_cap * share
+            if size > self._allowances[is_large]:
+                self._allowances[is_large] = 0
+                room = self._room_after(written, is_large)
+                self._allowances[is_large] = size + min(_STEP_BYTES, room // _COPIES)
+            self._allowances = {each: left - size for each, left in self._allowances.items()}
+            self._usage[owner] += size
+
+    def _room_after(self, written: int, is_large: bool) -> int:
         try:
-            return self._measure(size)
+            return self._measure(written, is_large)
         except TurnbackError:
             with suppress(sqlite3.Error):
                 self._database.empty_log()
-            return self._measure(size)
+            return self._measure(written, is_large)
 
-    def _measure(self, size: int) -> int:
+    def _measure(self, written: int, is_large: bool) -> int:
         # What is in the write-ahead log may have yet to be copied into the database.
-        coming = size * _COPIES + _blocks_of(f"{self._database.path}-wal")
+        coming = written + _blocks_of(f"{self._database.path}-wal")
         cap, used, disk = self.cap, self.used(), shutil.disk_usage(self._state_dir)
-        on_disk, under_cap = disk.free - min(RESERVE_BYTES, disk.total // 10) - coming, cap - used - coming
+        self._measured_cap, for_others = cap, int(cap * _FOR_SMALL_WORKSPACES) if is_large else 0
+        on_disk = disk.free - min(RESERVE_BYTES, disk.total // 10) - coming
+        under_cap = cap - for_others - used - coming
         if on_disk < 0:
             raise TurnbackError(
                 ErrorKind.DISK_FULL,
@@ -103,10 +135,11 @@ class SizeLimit:
                 "free some space, and recording goes on; what was recorded before is safe",
             )
         if under_cap < 0:
+            reserved = f" {readable_size(for_others)} left for smaller workspaces," if is_large else ""
             raise TurnbackError(
                 ErrorKind.DISK_FULL,
                 f"{STOPPED}: the store has reached its cap ({readable_size(used)} used,"
-                f" {readable_size(coming)} more needed for writing,"
+                f" {readable_size(coming)} more needed for writing,{reserved}"
                 f" and `retention.max_size` is {readable_size(cap)})",
                 "raise `retention.max_size` in your config.toml, and recording goes on",
                 "or make room: `turnback gc`, `exclude` for large files, `turnback forget` for history",

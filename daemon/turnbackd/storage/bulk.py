@@ -7,6 +7,7 @@ thread makes only a few long calls for each batch, and none for each file.
 import hashlib
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import zstandard
 
@@ -23,8 +24,8 @@ _BACKLOG_BYTES = 8 * 1024 * 1024
 class BulkWriter(ObjectWriter):
     """After a failure it is of no more use. `close` it in any case."""
 
-    def __init__(self, store: ObjectStore) -> None:
-        super().__init__(store)
+    def __init__(self, store: ObjectStore, owner: Path | None = None) -> None:
+        super().__init__(store, owner)
         self._storer = ThreadPoolExecutor(1, "bulk")
         self._compressor = zstandard.ZstdCompressor(level=LEVEL)
         self._batch: dict[bytes, bytes] = {}
@@ -62,7 +63,7 @@ class BulkWriter(ObjectWriter):
     def _store_batch(self, batch: dict[bytes, bytes]) -> None:
         if new := self._store.missing(sorted(digest for digest in batch if digest not in self._backlog)):
             packed = self._compressor.multi_compress_to_buffer([batch[digest] for digest in new])
-            self._store.admit(packed.size(), self._backlog.bytes)
+            self._store.admit(packed.size(), self._backlog.bytes, self._owner)
             for number, digest in enumerate(new):
                 self._backlog.add(digest, packed[number].tobytes())
             self._insert_backlog(leaving=_BACKLOG_BYTES)

@@ -37,14 +37,14 @@ def bases_of(digest: bytes, headers: Mapping[bytes, DeltaHeader]) -> list[bytes]
     return bases
 
 
-def stored_bytes(store: ObjectStore, digests: Iterable[bytes]) -> int:
+def stored_sizes(store: ObjectStore, digests: Iterable[bytes]) -> list[tuple[bytes, int]]:
     query = "SELECT length(data) FROM objects WHERE sha256 = ?"
     with trying_to("read the store"), store.database.reading() as database:
-        return sum(size for digest in digests for (size,) in database.execute(query, (digest,)))
+        return [(digest, size) for digest in digests for (size,) in database.execute(query, (digest,))]
 
 
 def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[bytes], bool]) -> int:
-    """Deletes all else, and returns how many rows that was. The chunks of what is `live` are added to it.
+    """Deletes all else, and returns how many rows and kept files that was. `live` gains its objects' chunks.
 
     A live delta whose base is not live is stored anew, so nothing of that base stays. A delta always goes
     before its base, so whatever a crash leaves, or a writer finds meanwhile, can still be read.
@@ -70,7 +70,8 @@ def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[b
             time.sleep(YIELD_S)
         return count
 
-    deleted = delete(headers.keys() - live - needed_for_now)
+    deleted = store.kept.delete_unless(lambda digest: digest in live or is_reserved(digest))
+    deleted += delete(headers.keys() - live - needed_for_now)
     deleted += sum(delete(set(page) - live - needed_for_now) for page in _digests(store))
     # Only now, since this takes room before it gives any back.
     _give_new_bases(store, orphans, headers)

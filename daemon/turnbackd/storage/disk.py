@@ -22,6 +22,8 @@ DiskPath = str | Path
 
 # Past this many paths, flushing their whole file system is quicker than flushing each.
 _SYNC_EACH_UP_TO = 32
+# From Linux's <linux/fs.h> and macOS's <fcntl.h>. Python 3.11 has neither.
+_FICLONE, _AT_FDCWD = 0x40049409, -2
 
 
 class Disk:
@@ -35,6 +37,30 @@ class Disk:
             file.writelines(chunks)
             file.flush()  # A later write would clear set-id bits.
             os.fchmod(file.fileno(), mode)
+
+    def link(self, source: DiskPath, destination: DiskPath) -> None:
+        with shortened(source) as (name, directory):
+            os.link(name, destination, src_dir_fd=directory, follow_symlinks=False)
+
+    def clone(self, source: DiskPath, destination: DiskPath) -> None:
+        """Makes a new file that shares the blocks of `source`. Where the volume cannot, it leaves none."""
+        with _opened(source) as original, shortened(destination) as (name, directory):
+            if sys.platform == "darwin":
+                system, start = (
+                    ctypes.CDLL(None, use_errno=True),
+                    _AT_FDCWD if directory is None else directory,
+                )
+                if system.fclonefileat(original, start, os.fsencode(name), 0) != 0:
+                    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), destination)
+            else:
+                clone = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=directory)
+                try:
+                    fcntl.ioctl(clone, _FICLONE, original)
+                except OSError:
+                    os.unlink(name, dir_fd=directory)
+                    raise
+                finally:
+                    os.close(clone)
 
     def truncate(self, path: DiskPath, size: int) -> None:
         os.truncate(path, size)

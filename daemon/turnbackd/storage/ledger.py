@@ -33,7 +33,7 @@ class Ledger:
     ) -> None:
         self.store = store
         self.clock = clock
-        self.objects = ObjectWriter(store)
+        self.objects = ObjectWriter(store, directory)
         self.journal = Journal(directory / "journal", disk)
         self.index = Index(directory / "index.db", disk, self.journal, tables)
         # Called on the worker with records that have become durable. They must be quick.

@@ -5,8 +5,9 @@ stays flat and unchanged chunks are shared. A changed chunk is stored as a delta
 """
 
 import hashlib
+import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage import packing
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
+from turnbackd.storage.kept_files import FOLDER_NAME, KeptFile, KeptFiles, KeptKind, Way
 from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, DeltaHeader
 from turnbackd.storage.reservations import Reservations
 
@@ -29,6 +31,8 @@ _MISSES_TO_GIVE_UP = 4
 
 # An object's digest, form and data.
 Row = tuple[bytes, int, bytes]
+# Takes the size of new content, the size of what waits with it, and its owner. Raises if there is no room.
+Admit = Callable[[int, int, Path | None], None]
 
 _SCHEMA = """
 CREATE TABLE objects (
@@ -43,8 +47,9 @@ CREATE INDEX chunked_objects ON objects (sha256) WHERE chunked
 class ObjectStore:
     def __init__(self, path: Path, disk: Disk) -> None:
         self.reservations = Reservations()
-        # Is told the size of new content, and of what waits with it. Raises if there is no room.
-        self.admit: Callable[[int, int], None] = lambda size, queued: None
+        self.kept = KeptFiles(path.with_name(FOLDER_NAME), disk)
+        self.admit: Admit = lambda size, queued, owner: None
+        self.admit_file: Callable[[int, Path | None], None] = lambda size, owner: None
         self._disk = disk
         try:
             self.database = Database(path, disk, version=FORMAT, schema=_SCHEMA, durable=True)
@@ -157,11 +162,13 @@ class ObjectStore:
 class ObjectWriter:
     """One thread's way into the store. What it was given is durable after `flush`.
 
-    If the store fails, what is pending stays pending, and the next flush tries again.
+    If the store fails, what is pending stays pending, and the next flush tries again. `owner` is the
+    folder of the workspace whose share of the store it counts toward.
     """
 
-    def __init__(self, store: ObjectStore, *, past_the_cap: bool = False) -> None:
+    def __init__(self, store: ObjectStore, owner: Path | None = None, *, past_the_cap: bool = False) -> None:
         self._store = store
+        self._owner = owner
         self._past_the_cap = past_the_cap
         self._reservation = store.reservations.new()
         self._pending: dict[bytes, Row] = {}
@@ -191,6 +198,23 @@ class ObjectWriter:
         if self._is_new(whole.digest()):
             self._queue(whole.digest(), CHUNK_LIST, b"".join(parts))
         return whole.hexdigest()
+
+    def keep_file(
+        self, source: str, kind: KeptKind, *, key: str | None = None, ways: Sequence[Way] = tuple(Way)
+    ) -> KeptFile:
+        """Keeps the file at this absolute path whole, by the first of `ways` that works. Durable on return.
+
+        Immutable files with the same `key`, such as a pack's name, are taken to be the same and kept once.
+        """
+
+        def admit(size: int) -> None:
+            if not self._past_the_cap:
+                self._store.admit_file(size, self._owner)
+
+        identity = os.fsencode(key) if key and kind == KeptKind.IMMUTABLE else os.urandom(16)
+        name = hashlib.sha256(b"kept file " + identity)
+        self._reservation.digests.add(name.digest())
+        return self._store.kept.add(source, name.hexdigest(), kind, ways, admit)
 
     def flush(self) -> None:
         if self._pending:
@@ -237,7 +261,7 @@ class ObjectWriter:
         if self._pending_bytes >= TRANSACTION_BYTES:
             self.flush()
         if not self._past_the_cap:
-            self._store.admit(len(data), self._pending_bytes)
+            self._store.admit(len(data), self._pending_bytes, self._owner)
         self._pending[digest] = (digest, form, data)
         self._pending_bytes += len(data)
 

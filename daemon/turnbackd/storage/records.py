@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from msgspec import Struct
 
 from turnbackd.storage.codec import Decoder
+from turnbackd.storage.kept_files import KeptFile
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
@@ -17,6 +18,10 @@ class Record(Struct, kw_only=True, omit_defaults=True):
 
     def object_names(self) -> Iterable[str]:
         """The objects that must be kept for as long as this record is."""
+        return ()
+
+    def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
+        """Likewise for files that are kept whole, each with the path by which `forget` finds it, if any."""
         return ()
 
     def subject(self) -> str | None:

@@ -58,7 +58,7 @@ class Background:
                 progress.files += 1
                 progress.bytes += entry.size
 
-        objects = BulkWriter(writer.store)
+        objects = BulkWriter(writer.store, writer.directory)
         try:
             # Before a second attempt, the user may have mended what made the first one fail.
             writer.settings.refresh()

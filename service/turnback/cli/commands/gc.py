@@ -10,8 +10,8 @@ from turnback.display.words import byte_size, plural
 def gc(app: Invocation) -> None:
     """Drop expired history, and give its space back.
 
-    History expires after retention.days, and sooner when the store nears retention.max_size. Pinned turns,
-    the last 48 hours and the present state of every workspace stay.
+    History expires after retention.days, and sooner when the store nears retention.max_size. Room comes from
+    the workspace that uses most. Pinned turns, and each workspace's latest turns and present state, stay.
     """
     app.emit(app.call(api.GC, workspace=None), _lines)
 

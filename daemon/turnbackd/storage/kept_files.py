@@ -1,0 +1,210 @@
+"""Files that are kept whole beside the database, because reading and hashing them would take too long.
+
+Each is a clone, a hard link or a copy of the original: the first of these that the volume and the caller
+allow. `ObjectWriter.keep_file` is the way in, and `Record.kept_files` makes one stay.
+"""
+
+import os
+import secrets
+import stat as kinds
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from enum import Enum, StrEnum, auto
+from pathlib import Path
+
+from msgspec import Struct
+
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.storage.disk import Disk, DiskPath, trying_to
+from turnbackd.storage.packing import CHUNK_BYTES
+from turnbackd.text.long_paths import lstat, open_path
+
+FOLDER_NAME = "kept"
+# An empty file with this ending stands for one that was dropped for room, which `fsck` does not report.
+_DROPPED = "dropped"
+_ANY_NAME = "[0-9a-f]" * 64 + ".*"
+
+
+class KeptKind(StrEnum):
+    # Nobody ever writes to it again, as with git's packs. It stays for as long as a record names it.
+    IMMUTABLE = "immutable"
+    # Its original may be overwritten. It is the first thing to go when room is short.
+    LARGE = "large"
+
+
+class Way(Enum):
+    # Shares the original's blocks until either is written. Needs APFS, Btrfs or XFS.
+    CLONE = auto()
+    # Is the original, so it outlasts deletion and moves, but not a write in place.
+    LINK = auto()
+    # Takes the time and the room of the whole file, and works across volumes.
+    COPY = auto()
+
+
+class KeptState(StrEnum):
+    INTACT = "intact"
+    DROPPED = "dropped to make room"
+    OVERWRITTEN = "overwritten in place"
+    DAMAGED = "missing or damaged"
+
+
+class KeptFile(Struct, frozen=True, omit_defaults=True):
+    """How a record names one."""
+
+    # 64 hex digits, like a digest, but not of its content.
+    name: str
+    kind: KeptKind
+    size: int
+    # Only for a link to a large file, where another mtime reveals a write through the original's name.
+    mtime_ns: int | None = None
+
+
+class KeptFiles:
+    """For any thread."""
+
+    def __init__(self, folder: Path, disk: Disk) -> None:
+        self.folder = folder
+        self._disk = disk
+        self._lock = threading.Lock()
+
+    def state(self, kept: KeptFile) -> KeptState:
+        """From its size and time alone: damage within a file is for its reader to find."""
+        try:
+            found = os.lstat(self._path(kept.name, kept.kind))
+        except FileNotFoundError:
+            return KeptState.DROPPED if self._path(kept.name, _DROPPED).exists() else KeptState.DAMAGED
+        if found.st_size == kept.size and kept.mtime_ns in (None, found.st_mtime_ns):
+            return KeptState.INTACT
+        return KeptState.DAMAGED if kept.mtime_ns is None else KeptState.OVERWRITTEN
+
+    def path(self, kept: KeptFile) -> Path:
+        """Where to read it. Never write to it or change its mode: it may be the user's own file."""
+        with trying_to("read a kept file"):
+            state = self.state(kept)
+        if state != KeptState.INTACT:
+            kind = ErrorKind.DAMAGED if state == KeptState.DAMAGED else ErrorKind.EXPIRED
+            raise TurnbackError(kind, f"the kept file {kept.name[:12]} is {state}")
+        return self._path(kept.name, kept.kind)
+
+    def write_out(self, kept: KeptFile, destination: DiskPath, mode: int) -> None:
+        """Like `Disk.create`. The new file is never a link, so later writes to it leave this one alone."""
+        source = self.path(kept)
+        try:
+            self._disk.clone(source, destination)
+        except OSError:
+            self._disk.create(destination, _chunks(source), mode)
+        else:
+            self._disk.chmod(destination, mode)
+        self.path(kept)  # It may have been overwritten meanwhile.
+
+    def add(
+        self, source: str, name: str, kind: KeptKind, ways: Sequence[Way], admit: Callable[[int], None]
+    ) -> KeptFile:
+        """Durable on return. `name` must be reserved, and `admit(size)` raises if there is no room."""
+        path = self._path(name, kind)
+        with trying_to(f"keep a copy of {source}"):
+            before = lstat(source)
+            if not kinds.S_ISREG(before.st_mode):
+                raise TurnbackError(ErrorKind.REFUSED, f"cannot keep a copy of {source}: it is no plain file")
+            kept = KeptFile(name, kind, before.st_size)
+            with self._lock:  # The collector either has removed it by now, or sees the reservation.
+                is_new = self.state(kept) != KeptState.INTACT
+            if is_new:
+                admit(before.st_size)
+                way = self._write(source, before, path, ways)
+                if way == Way.LINK and kind == KeptKind.LARGE:
+                    kept = KeptFile(name, kind, before.st_size, before.st_mtime_ns)
+            self._disk.sync(self.folder)
+        return kept
+
+    def has(self, name: str) -> bool:
+        return any(self._path(name, kind).exists() for kind in KeptKind)
+
+    def delete_unless(self, must_stay: Callable[[bytes], bool]) -> int:
+        """Returns how many went. Those that a crash left half made go too."""
+        deleted = 0
+        with trying_to("delete kept files"):
+            for path in self.folder.glob(_ANY_NAME):
+                with self._lock, suppress(FileNotFoundError):
+                    if not must_stay(bytes.fromhex(path.name[:64])):
+                        self._disk.remove(path)
+                        deleted += 1
+            if deleted:
+                self._disk.sync(self.folder)
+        return deleted
+
+    def drop_large(self, wanted_bytes: int) -> int:
+        """Frees about that much, from those kept or deleted longest ago. Returns how many went."""
+        dropped = 0
+        with trying_to("drop large files"):
+            sizes = {path: size for path, size in bytes_by_path(self.folder).items() if size}
+            large = [path for path in sizes if path.suffix == f".{KeptKind.LARGE}"]
+            for path in sorted(large, key=lambda path: path.lstat().st_ctime_ns):
+                if wanted_bytes <= 0:
+                    break
+                self._disk.append(path.with_suffix(f".{_DROPPED}"), b"")
+                self._disk.sync(self.folder)
+                self._disk.remove(path)
+                wanted_bytes, dropped = wanted_bytes - sizes[path], dropped + 1
+        return dropped
+
+    def _write(self, source: str, before: os.stat_result, path: Path, ways: Sequence[Way]) -> Way:
+        temporary = path.with_suffix(f".{secrets.token_hex(4)}.new")
+        with self._lock:
+            self._disk.make_dir_durably(self.folder)
+        try:
+            way = self._duplicate(source, temporary, ways)
+            self._disk.sync(temporary)
+            if _version(lstat(source)) != _version(before):
+                raise TurnbackError(ErrorKind.STALE, f"cannot keep a copy of {source}: it changed meanwhile")
+            self._disk.rename(temporary, path)
+        finally:
+            if os.path.lexists(temporary):
+                with suppress(OSError):  # Or else the next collection does.
+                    self._disk.remove(temporary)
+        return way
+
+    def _duplicate(self, source: str, destination: Path, ways: Sequence[Way]) -> Way:
+        way, *others = ways
+        try:
+            match way:
+                case Way.CLONE:
+                    self._disk.clone(source, destination)
+                case Way.LINK:
+                    self._disk.link(source, destination)
+                case Way.COPY:
+                    self._disk.create(destination, _chunks(source))
+        except OSError:
+            if not others:
+                raise
+            return self._duplicate(source, destination, others)
+        return way
+
+    def _path(self, name: str, ending: str) -> Path:
+        return self.folder / f"{name}.{ending}"
+
+
+def bytes_by_path(folder: Path) -> dict[Path, int]:
+    """The room that each kept file takes. A link takes none while its original is still there."""
+    found = {}
+    for path in folder.glob(_ANY_NAME):
+        with suppress(FileNotFoundError):
+            found[path] = path.lstat()
+    our_links = Counter(each.st_ino for each in found.values())
+    return {
+        path: each.st_blocks * 512 // each.st_nlink if each.st_nlink == our_links[each.st_ino] else 0
+        for path, each in found.items()
+    }
+
+
+def _version(stat: os.stat_result) -> tuple[int, ...]:
+    """Without the ctime, which linking changes."""
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
+def _chunks(path: DiskPath) -> Iterator[bytes]:
+    with open(open_path(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
