@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from turnbackd.storage.entries import Entry, File
+from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.lines import is_text
 
 # The content of a larger file is not looked at.
@@ -51,7 +51,7 @@ class Edit:
 ReadTexts = Callable[[Edit], Texts]
 
 
-def text_of(entry: Entry | None, read: Callable[[str], bytes]) -> str:
+def text_of(entry: Entry | None, read: Callable[[Digest], bytes]) -> str:
     if not isinstance(entry, File) or entry.size > MAX_SCANNED_BYTES:
         return ""
     content = read(entry.sha256)

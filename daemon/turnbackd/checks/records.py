@@ -5,6 +5,7 @@ from typing import Literal
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.checks import CheckState
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.records import Record, record_type
 
 GateOutcome = Literal["accept", "retry", "max_iterations_reached", "no_progress", "policy_blocked"]
@@ -35,14 +36,14 @@ class CheckRan(Record, kw_only=True):
     exit_code: int | None
     duration_ms: int
     # The object that holds its redacted output.
-    output: str | None = None
+    output: Digest | None = None
     redactions: dict[str, int] = {}
     changed_meanwhile: list[str] = []
 
     def state_key(self) -> str:
         return f"check {self.id}"
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         return [self.output] if self.output else []
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import product
 
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import Digest, File
 from turnbackd.text.lines import is_text
 
 _SIMILAR = 0.5
@@ -19,7 +19,7 @@ _PIECE = re.compile(rb"[^\n]{0,63}\n|[^\n]{1,64}")
 
 
 def find_renames(
-    deleted: Mapping[str, File], added: Mapping[str, File], read: Callable[[str], bytes]
+    deleted: Mapping[str, File], added: Mapping[str, File], read: Callable[[Digest], bytes]
 ) -> dict[str, str]:
     """The old path, by the new."""
     sources, targets, renames = dict(deleted), dict(added), {}
@@ -29,7 +29,7 @@ def find_renames(
         del sources[old], targets[new]
 
     @cache
-    def pieces(name: str) -> Counter[bytes]:
+    def pieces(name: Digest) -> Counter[bytes]:
         return _weights(read(name))
 
     def similarity(old: str, new: str) -> float:
@@ -39,7 +39,7 @@ def find_renames(
         one, other = pieces(sources[old].sha256), pieces(targets[new].sha256)
         return sum(min(one[piece], other[piece]) for piece in one.keys() & other.keys()) / larger
 
-    by_content: dict[str, list[str]] = {}
+    by_content: dict[Digest, list[str]] = {}
     for old, file in deleted.items():
         by_content.setdefault(file.sha256, []).append(old)
     for new, file in added.items():

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from turnback.protocol.base import readable
 from turnbackd.history.queries import PastChange
 from turnbackd.history.tables import Standing
-from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
+from turnbackd.storage.entries import Digest, Directory, Entry, File, Reason, Unprotected
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
 from turnbackd.watching.tree import parent_of
 
-ReadContent = Callable[[str], bytes]
+ReadContent = Callable[[Digest], bytes]
 
 _NAMED_PATHS = 5
 

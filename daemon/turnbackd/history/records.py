@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallKind, CallOutcome, TurnKind
 from turnbackd.git.repository import Head
-from turnbackd.storage.entries import Entry, File
+from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.storage.records import Record, record_type
 
 LABEL_LENGTH = 200
@@ -87,7 +87,7 @@ class CallBegan(Record, kw_only=True):
     manual: list[str] = []
     redactions: dict[str, int] = {}
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         return [named.held.sha256 for named in self.paths if isinstance(named.held, File)]
 
 

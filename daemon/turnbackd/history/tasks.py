@@ -8,6 +8,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import TaskInfo
 from turnbackd.history.records import Process
 from turnbackd.storage import codec
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record, record_type
 
@@ -29,11 +30,11 @@ class Task(Record, kw_only=True):
     # The agent, while it runs.
     process: Process | None = None
     # The object that holds the end of its redacted output.
-    output: str | None = None
+    output: Digest | None = None
     # How many secrets of each category were taken out of the goal.
     redactions: dict[str, int] = {}
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         return [self.output] if self.output else []
 
     @property

@@ -10,7 +10,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import GcResult
 from turnbackd.maintenance import policy
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
-from turnbackd.maintenance.references import require_sound, sound_references
+from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import LetGo, Opener, StoredWorkspace
 from turnbackd.maintenance.usage import UsageMeter
@@ -18,6 +18,7 @@ from turnbackd.rewind.records import unfinished_plan_seq
 from turnbackd.storage.collection import delete_unless
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import trying_to
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.records import parse_time
 from turnbackd.workspace.shared import Shared
 
@@ -89,7 +90,7 @@ class Collector:
         with trying_to("begin to forget"):
             self.shared.disk.replace_durably(self._erasing, b"")
 
-    def sweep(self, must_go: Collection[str] = ()) -> int:
+    def sweep(self, must_go: Collection[Digest] = ()) -> int:
         """Deletes what no journal refers to, and gives the space back. Returns how many rows that was.
 
         Raises if content that `must_go`, and that no journal refers to, had to stay for a writer's sake.
@@ -101,7 +102,7 @@ class Collector:
         with store.reservations.collecting() as is_reserved:
             self.for_each(lambda one: live.update(bytes.fromhex(each.name) for each in sound_references(one)))
             deleted = delete_unless(store, live, is_reserved)
-        if any(store.has(digest) or store.kept.has(digest.hex()) for digest in self._must_go - live):
+        if any(store.has(digest) or store.kept.has(Digest(digest.hex())) for digest in self._must_go - live):
             raise _not_erased_yet("the same content is being read from a file right now", "wait for that")
         self._must_go.clear()
         with trying_to("give space back"):
@@ -143,7 +144,7 @@ class Collector:
 
     def _drop(self, cuts: dict[Path, int]) -> int:
         if cuts:
-            self.for_each(require_sound)
+            self.for_each(lambda stored: sum(1 for _ in sound_references(stored)))  # Raises on damage.
         turns, over = 0, []
         for directory, through in cuts.items():
             self._pause()

@@ -17,7 +17,7 @@ from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
 from turnbackd.maintenance.references import Reference, holds_content, sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
-from turnbackd.storage.entries import File, Reason, Unprotected
+from turnbackd.storage.entries import Digest, File, Reason, Unprotected
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.records import Snapshot
@@ -110,13 +110,13 @@ def _note_what_stays(
     directory: Path,
     wanted: Forgotten,
     paths: list[str],
-    erased: set[str],
+    erased: set[Digest],
     goes: _Selector,
     result: ForgetResult,
 ) -> None:
     """Content is stored once, so it stays for as long as a present file, or any other history, has it."""
     # By workspace and path: the content, and whether the file holds it now.
-    holders: dict[tuple[str, str], list[tuple[str, bool]]] = defaultdict(list)
+    holders: dict[tuple[str, str], list[tuple[Digest, bool]]] = defaultdict(list)
 
     def look_at(stored: StoredWorkspace) -> None:
         is_own = stored.directory == directory
@@ -147,7 +147,7 @@ def _note_what_stays(
     ]
 
 
-def _present_files(stored: StoredWorkspace, names: set[str]) -> list[tuple[str, str]]:
+def _present_files(stored: StoredWorkspace, names: set[Digest]) -> list[tuple[str, Digest]]:
     tree = stored.tree()
     return [
         (path, known.entry.sha256)

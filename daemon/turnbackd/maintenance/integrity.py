@@ -16,6 +16,7 @@ from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.maintenance.references import Reference, references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import is_sound
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.index import DAMAGE_TABLE, Index
 from turnbackd.storage.journal import Damage
 from turnbackd.storage.kept_files import KeptState
@@ -34,7 +35,7 @@ _LISTED_PATHS = 3
 class Inspected:
     faults: list[Fault] = field(default_factory=list)
     records: int = 0
-    damaged_objects: set[str] = field(default_factory=set)
+    damaged_objects: set[Digest] = field(default_factory=set)
 
 
 def fault(
@@ -53,7 +54,7 @@ def fault(
 class Inspection:
     """`verdicts` is shared between workspaces, so that content is read once."""
 
-    def __init__(self, stored: StoredWorkspace, verdicts: dict[str, bool]) -> None:
+    def __init__(self, stored: StoredWorkspace, verdicts: dict[Digest, bool]) -> None:
         self._holding = stored
         self._journal = stored.ledger.journal
         self._verdicts = verdicts
@@ -110,7 +111,7 @@ class Inspection:
 
     def _check_objects(self, database: sqlite3.Connection) -> None:
         store = self._holding.ledger.store
-        damaged: dict[str, list[Reference]] = defaultdict(list)
+        damaged: dict[Digest, list[Reference]] = defaultdict(list)
         try:
             for each in references(self._checked_records(), store, forgotten_paths(database)):
                 if each.name not in self._verdicts:

@@ -7,7 +7,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.records import CallBegan
 from turnbackd.history.retention import forgotten_paths, known_damage
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.journal import Journal
 from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.objects import ObjectStore
@@ -21,7 +21,7 @@ REPAIR_HINT = "`turnback fsck --all` names the damage; after `turnback fsck --al
 
 
 class Reference(NamedTuple):
-    name: str
+    name: Digest
     # None for what is not a file's content, such as a manifest.
     path: str | None
     by: Logged[Record]
@@ -79,12 +79,7 @@ def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
         )
 
 
-def require_sound(stored: StoredWorkspace) -> None:
-    for _ in sound_references(stored):
-        pass
-
-
-def holds_content(path: str, name: str, sink: ContentSink) -> bool:
+def holds_content(path: str, name: Digest, sink: ContentSink) -> bool:
     """Reads the file at this absolute path into `sink`."""
     known = read_path(path, sink)
     return known is not None and isinstance(known.entry, File) and known.entry.sha256 == name
@@ -98,7 +93,7 @@ def _records(journal: Journal, unknown_types: set[str]) -> Iterator[Logged[Recor
             yield logged
 
 
-def _held_by(record: Record) -> list[tuple[str, str | None]]:
+def _held_by(record: Record) -> list[tuple[Digest, str | None]]:
     if isinstance(record, CallBegan):
         return [(named.held.sha256, named.path) for named in record.paths if isinstance(named.held, File)]
     return [(name, getattr(record, "path", None)) for name in record.object_names()]

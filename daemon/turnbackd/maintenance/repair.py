@@ -11,7 +11,7 @@ from turnbackd.maintenance.integrity import Inspected, Inspection, fault
 from turnbackd.maintenance.references import holds_content
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import discard_damaged, is_sound, salvage
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.tree import disk_path
@@ -24,7 +24,7 @@ def check(collector: Collector, directories: Sequence[Path]) -> tuple[FsckResult
     faults = [
         fault("store", f"{database.path} is damaged: {said}", None) for said in database.complaints()[:1]
     ]
-    verdicts: dict[str, bool] = {}
+    verdicts: dict[Digest, bool] = {}
     found = {}
     for directory in directories:
         try:
@@ -67,7 +67,7 @@ def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
     return result
 
 
-def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) -> list[str]:
+def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[Digest]) -> list[str]:
     ledger, done = stored.ledger, []
     if any(each.kind == "index" for each in inspected.faults):
         stored.rebuild_index(in_new_file=True)
@@ -75,7 +75,7 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) ->
     if all(each.kind == "index" for each in inspected.faults):
         return done
 
-    def files_to_read() -> list[tuple[str, str]]:
+    def files_to_read() -> list[tuple[str, Digest]]:
         # Past a damaged line, only a scan can tell what the disk holds.
         if stored.workspace:
             stored.workspace.capture.mark([""])
@@ -90,7 +90,8 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) ->
     for path, name in stored.write(files_to_read):
         if name not in restored and (name in damaged or (lost_manifest and not is_sound(ledger.store, name))):
             discard_damaged(ledger.store, {name})
-            if _store_again(disk_path(stored.name, path), name, objects):
+            # An unwatched file may have changed since, and its new content is not ours to store.
+            if all(holds_content(disk_path(stored.name, path), name, sink) for sink in (HashOnly(), objects)):
                 restored.add(name)
     objects.flush()
     damage = sorted({each.after_seq for each in ledger.journal.damage.copy()})
@@ -98,8 +99,3 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[str]) ->
     if restored:
         done.append(f"stored {len(restored):,} of the files of {stored.name} again")
     return [*done, f"took a new snapshot of {stored.name}"]
-
-
-def _store_again(path: str, name: str, objects: ObjectWriter) -> bool:
-    """An unwatched file may have changed since, and its new content is not ours to store."""
-    return holds_content(path, name, HashOnly()) and holds_content(path, name, objects)

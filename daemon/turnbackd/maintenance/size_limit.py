@@ -78,9 +78,7 @@ class SizeLimit:
 
     def note_usage(self, by_workspace: Mapping[Path | None, int]) -> None:
         with self._lock:
-            self._usage.clear()
-            self._usage.update(by_workspace)
-            self._is_usage_known = True
+            self._usage, self._is_usage_known = Counter(by_workspace), True
 
     def admit(self, size: int, queued: int, owner: Path | None) -> None:
         """Raises unless there is room for this many bytes, besides those that the writer has `queued`."""

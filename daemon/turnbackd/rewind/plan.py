@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from turnback.protocol.history import Attribution
 from turnback.protocol.undo import OnConflict, OnUnsure
-from turnbackd.storage.entries import Entry, File
+from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.names import NameRules
 
 
@@ -22,7 +22,7 @@ class Present(Protocol):
 
     def is_ignored(self, path: str) -> bool: ...
 
-    def read(self, name: str) -> bytes: ...
+    def read(self, name: Digest) -> bytes: ...
 
     def guest_has_parent(self, path: str) -> bool | None:
         """Whether the directory of a path outside the tree exists. None for a path of the tree."""
@@ -116,7 +116,7 @@ class Step(NamedTuple):
 class Plan(NamedTuple):
     items: list[Item]
     # Content that merges made, by name. It is not in the store yet.
-    merged: dict[str, bytes]
+    merged: dict[Digest, bytes]
 
     @property
     def steps(self) -> list[Step]:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Literal
 
-from turnbackd.storage.entries import Entry, object_names
+from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record, record_type
 
@@ -24,7 +24,7 @@ class PlanStep(Record, kw_only=True):
     # Another spelling of its name, which it is given once all entries are written.
     new_name: str | None = None
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)
 
 

@@ -4,7 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from turnbackd.history.net import ReadContent, Stretch
-from turnbackd.storage.entries import Directory, Entry, File, Unprotected
+from turnbackd.storage.entries import Digest, Directory, Entry, File, Unprotected
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
 
@@ -24,14 +24,14 @@ class Contents:
     """Stored content, and what merges have made so far."""
 
     def __init__(self, read_stored: ReadContent) -> None:
-        self.merged: dict[str, bytes] = {}
+        self.merged: dict[Digest, bytes] = {}
         self._read_stored = read_stored
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: Digest) -> bytes:
         return self.merged[name] if name in self.merged else self._read_stored(name)
 
-    def add(self, content: bytes) -> str:
-        name = hashlib.sha256(content).hexdigest()
+    def add(self, content: bytes) -> Digest:
+        name = Digest(hashlib.sha256(content).hexdigest())
         self.merged[name] = content
         return name
 

@@ -10,6 +10,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage import packing
 from turnbackd.storage.database import YIELD_S, remove_database
 from turnbackd.storage.disk import Disk, trying_to
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.objects import ObjectStore, Row
 from turnbackd.storage.packing import CHUNK_LIST, DELTA, HEADER_BYTES, WHOLE, DeltaHeader
 
@@ -78,7 +79,7 @@ def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[b
     return deleted + delete(needed_for_now)
 
 
-def is_sound(store: ObjectStore, name: str) -> bool:
+def is_sound(store: ObjectStore, name: Digest) -> bool:
     try:
         store.verify(name)
     except TurnbackError as error:
@@ -88,10 +89,10 @@ def is_sound(store: ObjectStore, name: str) -> bool:
     return True
 
 
-def discard_damaged(store: ObjectStore, names: Collection[str]) -> None:
+def discard_damaged(store: ObjectStore, names: Collection[Digest]) -> None:
     """Deletes the unsound among these and their chunks: no writer stores what already has a row."""
     rows = {row for digest in map(bytes.fromhex, names) for row in (digest, *store.parts(digest))}
-    doomed = [(digest,) for digest in rows if not is_sound(store, digest.hex())]
+    doomed = [(digest,) for digest in rows if not is_sound(store, Digest(digest.hex()))]
     with trying_to("repair the store"), store.database.writing() as database:
         database.executemany("DELETE FROM objects WHERE sha256 = ?", doomed)
 
@@ -152,7 +153,7 @@ def _give_new_bases(store: ObjectStore, orphans: list[bytes], headers: Mapping[b
     """Of the deltas that lead to one whole row, the earliest becomes whole, and the base of the others."""
     families = defaultdict(list)
     for digest in sorted(orphans, key=lambda digest: headers[digest].number):
-        if is_sound(store, digest.hex()):
+        if is_sound(store, Digest(digest.hex())):
             families[bases_of(digest, headers)[-1]].append(digest)
     for first, *others in families.values():
         base = store.unpack(first)

@@ -1,8 +1,12 @@
 """What a path holds. `None` is nothing at all."""
 
 from enum import StrEnum
+from typing import NewType
 
 from msgspec import Struct
+
+# The SHA-256 of some content, in hex: its name in the store.
+Digest = NewType("Digest", str)
 
 
 class Reason(StrEnum):
@@ -49,7 +53,7 @@ class _Entry(Struct, frozen=True, gc=False, tag_field="kind"):
 
 
 class File(_Entry, frozen=True, tag="file"):
-    sha256: str
+    sha256: Digest
     size: int
     mode: int
 
@@ -71,5 +75,5 @@ class Unprotected(_Entry, frozen=True, tag="unprotected"):
 Entry = File | Symlink | Directory | Unprotected
 
 
-def object_names(*entries: Entry | None) -> list[str]:
+def object_names(*entries: Entry | None) -> list[Digest]:
     return [entry.sha256 for entry in entries if isinstance(entry, File)]

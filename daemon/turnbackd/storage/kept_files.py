@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.disk import Disk, DiskPath, trying_to
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.long_paths import lstat, open_path
 
@@ -53,8 +54,8 @@ class KeptState(StrEnum):
 class KeptFile(Struct, frozen=True, omit_defaults=True):
     """How a record names one."""
 
-    # 64 hex digits, like a digest, but not of its content.
-    name: str
+    # Of its key, or of chance: its content is never hashed.
+    name: Digest
     kind: KeptKind
     size: int
     # Only for a link to a large file, where another mtime reveals a write through the original's name.
@@ -100,7 +101,7 @@ class KeptFiles:
         self.path(kept)  # It may have been overwritten meanwhile.
 
     def add(
-        self, source: str, name: str, kind: KeptKind, ways: Sequence[Way], admit: Callable[[int], None]
+        self, source: str, name: Digest, kind: KeptKind, ways: Sequence[Way], admit: Callable[[int], None]
     ) -> KeptFile:
         """Durable on return. `name` must be reserved, and `admit(size)` raises if there is no room."""
         path = self._path(name, kind)
@@ -119,7 +120,7 @@ class KeptFiles:
             self._disk.sync(self.folder)
         return kept
 
-    def has(self, name: str) -> bool:
+    def has(self, name: Digest) -> bool:
         return any(self._path(name, kind).exists() for kind in KeptKind)
 
     def delete_unless(self, must_stay: Callable[[bytes], bool]) -> int:
@@ -139,8 +140,8 @@ class KeptFiles:
         """Frees about that much, from those kept or deleted longest ago. Returns how many went."""
         dropped = 0
         with trying_to("drop large files"):
-            sizes = {path: size for path, size in bytes_by_path(self.folder).items() if size}
-            large = [path for path in sizes if path.suffix == f".{KeptKind.LARGE}"]
+            sizes = bytes_by_path(self.folder)
+            large = [path for path in sizes if sizes[path] and path.suffix == f".{KeptKind.LARGE}"]
             for path in sorted(large, key=lambda path: path.lstat().st_ctime_ns):
                 if wanted_bytes <= 0:
                     break
@@ -182,7 +183,7 @@ class KeptFiles:
             return self._duplicate(source, destination, others)
         return way
 
-    def _path(self, name: str, ending: str) -> Path:
+    def _path(self, name: Digest, ending: str) -> Path:
         return self.folder / f"{name}.{ending}"
 
 

@@ -17,6 +17,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage import packing
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.kept_files import FOLDER_NAME, KeptFile, KeptFiles, KeptKind, Way
 from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, DeltaHeader
 from turnbackd.storage.reservations import Reservations
@@ -61,10 +62,10 @@ class ObjectStore:
                 )
             raise failure from error
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: Digest) -> bytes:
         return b"".join(self.chunks(name))
 
-    def chunks(self, name: str) -> Iterator[bytes]:
+    def chunks(self, name: Digest) -> Iterator[bytes]:
         """The content, verified: a missing or damaged object raises before its last chunk is given."""
         digest = bytes.fromhex(name)
         *earlier, last = self.parts(digest)
@@ -80,7 +81,7 @@ class ObjectStore:
                 raise _damaged(digest, "damaged")
         yield chunk
 
-    def chunk(self, name: str, number: int) -> tuple[bytes, bool]:
+    def chunk(self, name: Digest, number: int) -> tuple[bytes, bool]:
         """One verified chunk of the content, and whether it is the last."""
         parts = self.parts(bytes.fromhex(name))
         return self.unpack(parts[min(number, len(parts) - 1)]), number >= len(parts) - 1
@@ -111,7 +112,7 @@ class ObjectStore:
         base = next(digest for digest, each in versions if each <= packing.base_number(number))
         return DeltaHeader(base, number) if number < packing.VERSIONS_PER_WHOLE else None
 
-    def verify(self, name: str) -> None:
+    def verify(self, name: Digest) -> None:
         for _ in self.chunks(name):
             pass
 
@@ -174,14 +175,14 @@ class ObjectWriter:
         self._pending: dict[bytes, Row] = {}
         self._pending_bytes = 0
 
-    def put(self, content: bytes, previous: str | None = None) -> str:
+    def put(self, content: bytes, previous: Digest | None = None) -> Digest:
         """Returns the content's name. `previous` names an earlier version, if there is one."""
         if len(content) <= CHUNK_BYTES and not (previous and len(content) >= packing.SMALLEST_DELTA_BYTES):
-            return self._put_chunk(content).hex()
+            return Digest(self._put_chunk(content).hex())
         starts = range(0, len(content), CHUNK_BYTES)
         return self.put_chunks((content[start : start + CHUNK_BYTES] for start in starts), previous)
 
-    def put_chunks(self, chunks: Iterable[bytes], previous: str | None = None) -> str:
+    def put_chunks(self, chunks: Iterable[bytes], previous: Digest | None = None) -> Digest:
         """Like `put`, for content in pieces of at most `CHUNK_BYTES`."""
         whole, parts, misses = hashlib.sha256(), list[bytes](), 0
         earlier = self._store.parts(bytes.fromhex(previous)) if previous else []
@@ -194,10 +195,10 @@ class ObjectWriter:
                 digest = self._put_chunk(chunk)
             parts.append(digest)
         if len(parts) <= 1:
-            return (parts[0] if parts else self._put_chunk(b"")).hex()
+            return Digest((parts[0] if parts else self._put_chunk(b"")).hex())
         if self._is_new(whole.digest()):
             self._queue(whole.digest(), CHUNK_LIST, b"".join(parts))
-        return whole.hexdigest()
+        return Digest(whole.hexdigest())
 
     def keep_file(
         self, source: str, kind: KeptKind, *, key: str | None = None, ways: Sequence[Way] = tuple(Way)
@@ -214,7 +215,7 @@ class ObjectWriter:
         identity = os.fsencode(key) if key and kind == KeptKind.IMMUTABLE else os.urandom(16)
         name = hashlib.sha256(b"kept file " + identity)
         self._reservation.digests.add(name.digest())
-        return self._store.kept.add(source, name.hexdigest(), kind, ways, admit)
+        return self._store.kept.add(source, Digest(name.hexdigest()), kind, ways, admit)
 
     def flush(self) -> None:
         if self._pending:

@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, NamedTuple, TypeVar
 from msgspec import Struct
 
 from turnbackd.storage.codec import Decoder
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.kept_files import KeptFile
 
 
@@ -16,7 +17,7 @@ class Record(Struct, kw_only=True, omit_defaults=True):
     TYPE: ClassVar[str]
     ANNOUNCED: ClassVar[bool]
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         """The objects that must be kept for as long as this record is."""
         return ()
 

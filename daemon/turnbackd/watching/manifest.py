@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from turnbackd.storage import codec
-from turnbackd.storage.entries import Entry
+from turnbackd.storage.entries import Digest, Entry
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.storage.packing import CHUNK_BYTES
 
@@ -18,7 +18,7 @@ class PathEntry(Struct, gc=False):
 _decode: codec.Decoder[PathEntry] = codec.Decoder(PathEntry)
 
 
-def write_manifest(entries: Iterable[PathEntry], objects: ObjectWriter) -> str:
+def write_manifest(entries: Iterable[PathEntry], objects: ObjectWriter) -> Digest:
     def chunks() -> Iterator[bytes]:
         buffer = bytearray()
         for entry in entries:
@@ -32,7 +32,7 @@ def write_manifest(entries: Iterable[PathEntry], objects: ObjectWriter) -> str:
     return objects.put_chunks(chunks())
 
 
-def read_manifest(name: str, store: ObjectStore) -> Iterator[PathEntry]:
+def read_manifest(name: Digest, store: ObjectStore) -> Iterator[PathEntry]:
     rest = b""
     for chunk in store.chunks(name):
         *lines, rest = (rest + chunk).split(b"\n")

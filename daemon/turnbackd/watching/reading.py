@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
-from turnbackd.storage.entries import Directory, File, Reason, Symlink, Unprotected
+from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.long_paths import shortened
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
@@ -20,22 +20,22 @@ _ATTEMPTS = 3
 
 
 class ContentSink(Protocol):
-    def put(self, content: bytes, previous: str | None = None) -> str: ...
+    def put(self, content: bytes, previous: Digest | None = None) -> Digest: ...
 
-    def put_chunks(self, chunks: Iterable[bytes], previous: str | None = None) -> str: ...
+    def put_chunks(self, chunks: Iterable[bytes], previous: Digest | None = None) -> Digest: ...
 
 
 class HashOnly:
     """Names content without keeping it."""
 
-    def put(self, content: bytes, previous: str | None = None) -> str:
-        return hashlib.sha256(content).hexdigest()
+    def put(self, content: bytes, previous: Digest | None = None) -> Digest:
+        return Digest(hashlib.sha256(content).hexdigest())
 
-    def put_chunks(self, chunks: Iterable[bytes], previous: str | None = None) -> str:
+    def put_chunks(self, chunks: Iterable[bytes], previous: Digest | None = None) -> Digest:
         whole = hashlib.sha256()
         for chunk in chunks:
             whole.update(chunk)
-        return whole.hexdigest()
+        return Digest(whole.hexdigest())
 
 
 def unprotected(reason: Reason, stat: os.stat_result) -> Known:
@@ -81,7 +81,7 @@ def read_leaf(
         return Known(Unprotected(Reason.UNREADABLE), file_stamp(stat))
 
 
-def _read_file(descriptor: int, stat: os.stat_result, sink: ContentSink, previous: str | None) -> Known:
+def _read_file(descriptor: int, stat: os.stat_result, sink: ContentSink, previous: Digest | None) -> Known:
     for attempt in range(_ATTEMPTS):
         started = time.time_ns()
         if stat.st_size <= CHUNK_BYTES:

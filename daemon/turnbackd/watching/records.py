@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from turnbackd.storage.entries import Entry, object_names
+from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.records import Record, record_type
 
 
@@ -11,10 +11,10 @@ class Snapshot(Record, kw_only=True):
     """The whole tree. `manifest` names an object that lists it; see `manifest.py`."""
 
     root: str
-    manifest: str
+    manifest: Digest
     files: int
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         return [self.manifest]
 
 
@@ -31,5 +31,5 @@ class Change(Record, kw_only=True):
     # The path is not part of the tree. It was stored only because a call named it.
     guest: bool = False
 
-    def object_names(self) -> Iterable[str]:
+    def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)

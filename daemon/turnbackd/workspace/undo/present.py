@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from turnbackd.rewind.directories import is_real_directory
-from turnbackd.storage.entries import Entry
+from turnbackd.storage.entries import Digest, Entry
 from turnbackd.text.names import NameRules
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.open_files import OpenFiles
@@ -41,7 +41,7 @@ class WorkspacePresent:
     def is_ignored(self, path: str) -> bool:
         return self._capture.coverage.is_ignored(path)
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: Digest) -> bytes:
         return self._store.read(name)
 
     def guest_has_parent(self, path: str) -> bool | None:
