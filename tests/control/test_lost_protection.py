@@ -116,7 +116,7 @@ def test_a_thread_that_keeps_failing_is_reported(own_sandbox, thread):
 
 
 def test_a_shell_call_from_a_folder_whose_name_is_not_utf8_is_recorded(sandbox):
-    folder = sandbox.watch().out / os.fsdecode(b"caf\xe9")
+    folder = sandbox.watch().root.parent / os.fsdecode(b"caf\xe9")
     folder.mkdir()
     (sandbox.root / "link").symlink_to(folder)
     with HookedAgent(sandbox) as agent:

@@ -15,7 +15,7 @@ from tests.support.sandbox import wait_for
 from tests.support.trees import read_tree
 from turnbackd.control import connection
 from turnbackd.git.ignore import IgnoreRules, Patterns
-from turnbackd.history.activity import OpenCall
+from turnbackd.history.open_turns import OpenCall
 from turnbackd.rewind.records import PlanStep
 from turnbackd.text.names import EXACT, LOOSEST, NameRules
 from turnbackd.watching import capture, names, open_files

@@ -6,7 +6,9 @@ from turnbackd.agents.events import (
     Adapter,
     CallEnd,
     Event,
+    JobEnd,
     Message,
+    Notification,
     Output,
     Prompt,
     Reply,
@@ -28,6 +30,8 @@ TOOLS = tool_table(
     "ListMcpResourcesTool ReadMcpResourceTool",
 )
 _EXIT_CODE = re.compile(r"Exit code:? (\d{1,3})\b")
+_TASK_ID = re.compile(r"<task-id>([^<]{1,256})</task-id>")
+_OVER = ("completed", "failed", "killed", "stopped")
 _TAKE_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure")
 _LONGEST_CONTEXT = 10_000
 
@@ -40,11 +44,13 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
         case "SessionStart":
             return (SessionStart(),)
         case "UserPromptSubmit" if not in_subagent:
-            return (Prompt(payload.text("prompt")),)
+            return (_notification(prompt := payload.text("prompt")) or Prompt(prompt),)
         case "PreToolUse":
             return (describe_call(tools, call, tool, payload["tool_input"]),)
         case "PostToolUse":
-            return (CallEnd(call=call, signature=tool, output=payload["tool_response"].all_text()),)
+            response = payload["tool_response"]
+            job = response.text("backgroundTaskId", *(["agentId"] if response["isAsync"] else []))
+            return (CallEnd(call=call, signature=tool, output=response.all_text(), job=job),)
         case "PostToolUseFailure":
             error = payload.text("error")
             code = _EXIT_CODE.match(error)
@@ -59,7 +65,11 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
         case "PermissionDenied":
             return (CallEnd(call=call, signature=tool, outcome="denied"),)
         case "Stop" if not in_subagent:
-            return (Stop(last_message=payload.text("last_assistant_message")),)
+            return (Stop(last_message=payload.text("last_assistant_message"), running=_running(payload)),)
+        case "SubagentStart" if in_subagent:
+            return (SessionStart(),)
+        case "SubagentStop" if in_subagent:
+            return (JobEnd(payload.text("agent_id")),)
         case "StopFailure" if not in_subagent:
             return (TurnEnd(),)
         case "SessionEnd" if not in_subagent:
@@ -67,12 +77,26 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
     return ()
 
 
+def _notification(prompt: str) -> Notification | None:
+    """When a job ends, the client wakes the model with a prompt of its own making."""
+    if not prompt.lstrip().startswith("<task-notification>"):
+        return None
+    return Notification(tuple(_TASK_ID.findall(prompt)))
+
+
+def _running(payload: Payload) -> tuple[str, ...] | None:
+    if not payload["background_tasks"].is_list:
+        return None
+    tasks = payload["background_tasks"].items()
+    return tuple(task.text("id") for task in tasks if task.text("status") not in _OVER)
+
+
 def read(payload: Payload) -> Message:
     return Message(
         session=payload.text("session_id"),
         cwd=payload.text("cwd"),
         events=read_events(payload, TOOLS),
-        in_subagent=bool(payload["agent_id"]),
+        subagent=payload.text("agent_id"),
         prompt_id=payload.text("prompt_id", "turn_id"),
     )
 

@@ -38,4 +38,6 @@ def write(payload: Payload, reply: Reply) -> Output | None:
     return claude.write(payload, replace(reply, decision="deny") if reply.decision == "ask" else reply)
 
 
-ADAPTER = Adapter(name="codex", read=read, write=write, can_ask=False, has_stop_gate=True)
+ADAPTER = Adapter(
+    name="codex", read=read, write=write, can_ask=False, has_stop_gate=True, commands_outlast_stop=True
+)

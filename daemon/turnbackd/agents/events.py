@@ -18,6 +18,19 @@ class Prompt(Struct, frozen=True):
     text: str
 
 
+class Notification(Struct, frozen=True):
+    """The agent is woken, though not by the user: these jobs have ended, or have something to say."""
+
+    jobs: tuple[str, ...] = ()
+    have_ended: bool = True
+
+
+class JobEnd(Struct, frozen=True):
+    """A subagent or a background command is over."""
+
+    job: str
+
+
 class CallBegin(Struct, frozen=True, kw_only=True):
     # Empty if the agent gives its calls no ids. `signature` then pairs the begin with its end.
     call: str
@@ -39,6 +52,8 @@ class CallEnd(Struct, frozen=True, kw_only=True):
     outcome: Literal["ok", "failed", "denied", "interrupted"] = "ok"
     output: str = ""
     exit_code: int | None = None
+    # Set if its work goes on in the background, as a command or a subagent: the id that the agent gave that.
+    job: str = ""
 
 
 class Stop(Struct, frozen=True, kw_only=True):
@@ -47,6 +62,8 @@ class Stop(Struct, frozen=True, kw_only=True):
     last_message: str = ""
     # False if a `TurnEnd` will follow once no hook has sent the agent back.
     ends_turn: bool = True
+    # The ids of all the session's jobs that go on, if the agent lists them.
+    running: tuple[str, ...] | None = None
 
 
 class TurnEnd(Struct, frozen=True, kw_only=True):
@@ -59,7 +76,7 @@ class SessionEnd(Struct, frozen=True):
     pass
 
 
-Event = SessionStart | Prompt | CallBegin | CallEnd | Stop | TurnEnd | SessionEnd
+Event = SessionStart | Prompt | Notification | CallBegin | CallEnd | JobEnd | Stop | TurnEnd | SessionEnd
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -70,8 +87,8 @@ class Message(Struct, frozen=True, kw_only=True):
     cwd: str = ""
     # The session that started this one, if this one is a subagent's.
     parent: str = ""
-    # Set where a subagent speaks under its parent's session.
-    in_subagent: bool = False
+    # The id of a subagent that speaks under its parent's session.
+    subagent: str = ""
     # The agent's own id of the prompt that it is working on.
     prompt_id: str = ""
     # The same for each delivery of one event, where an agent may deliver it twice.
@@ -111,6 +128,8 @@ class Adapter(Struct, frozen=True, kw_only=True):
     has_stop_gate: bool
     # If not, context waits for the end of the next call.
     takes_context_at_prompt: bool = True
+    # A command that has not reported its end by the stop may still be running.
+    commands_outlast_stop: bool = False
 
 
 def without_blanks(**fields: Any) -> Output:

@@ -29,6 +29,10 @@ class Payload:
     def __bool__(self) -> bool:
         return bool(self._value)
 
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self._value, list)
+
     def text(self, *keys: str) -> str:
         """The first of these fields that holds some text."""
         for key in keys:

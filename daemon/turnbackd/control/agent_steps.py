@@ -21,7 +21,7 @@ from turnbackd.agents.events import CallBegin, CallEnd, Reply, Stop
 from turnbackd.control import call_audit
 from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import SNAPSHOT_PATIENCE_S, Request, do, give_snapshot_time
-from turnbackd.history.activity import SessionKey
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.checks.stop_gate import Judged, StopGate
 from turnbackd.workspace.recording.command_effects import effects_of
@@ -85,7 +85,7 @@ async def end_call(request: Request, worker: Worker, key: SessionKey, end: CallE
         try:
             findings = call_audit.record_reading(workspace, key, end, reading)
         finally:
-            changes = workspace.sessions.end_call(key, end.call, end.outcome)
+            changes = workspace.calls.end(key, end.call, end.outcome, end.job)
         return Answer(None, Reply(context=reading.context), changes, findings, reading.advice)
 
     return await do(worker, record)
@@ -111,16 +111,18 @@ async def stop(
     )
     if reply.send_back or not event.ends_turn:
         return Answer(reply=reply)
-    return Answer(
-        await do(workers[0], lambda workspace: workspace.sessions.end_turn(key, "done", label)), reply
-    )
+    turns = [
+        await do(worker, lambda writer: writer.sessions.end_turn(key, "done", label, event.running))
+        for worker in workers
+    ]
+    return Answer(turns[0], reply)
 
 
 async def _judge_stop(
     request: Request, worker: Worker, key: SessionKey, event: Stop, can_send_back: bool
 ) -> Judged:
     workspace = worker.workspace
-    turn = workspace.open_work.sessions.get(key) if workspace else None
+    turn = workspace.open_work.current(key) if workspace else None
     # A task has rounds of its own, and runs no check before it has looked at what the agent changed.
     if not (workspace and turn and worker.ready.done()) or request.is_from_own_child:
         return Judged()
@@ -164,7 +166,7 @@ async def record_call(
         effects = await asyncio.to_thread(effects_of, call.command, call.workdir or worker.root, places)
     turn, _ = await do(
         worker,
-        lambda workspace: workspace.sessions.begin_call(
+        lambda workspace: workspace.calls.begin(
             sender, call.call, call.tool, call.kind or "other", call.paths, subject, deadline, effects
         ),
     )

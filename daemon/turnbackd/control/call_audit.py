@@ -14,8 +14,8 @@ from turnbackd.audit.findings import FindingTurn, RecordedFinding, clean, digest
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.checks.guard import manifest_writes
-from turnbackd.history.activity import OpenTurn, SessionKey
 from turnbackd.history.attribution import NAMING_KINDS
+from turnbackd.history.open_turns import OpenTurn, SessionKey
 from turnbackd.history.records import COMMAND_LENGTH
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -55,7 +55,7 @@ def record_verdict(
     workspace: WorkspaceWriter, key: SessionKey, call: CallBegin, verdict: Verdict
 ) -> list[FindingInfo]:
     """On the worker, once the call is open."""
-    turn = workspace.recorder.activity.sessions.get(key)
+    turn = workspace.recorder.activity.sessions.with_call(key, call.call)
     if turn is None or call.call not in turn.calls:
         return []
     opened = turn.calls[call.call]
@@ -64,7 +64,7 @@ def record_verdict(
         found = _record(workspace, turn, found_in, verdict.hits)
     finally:
         if verdict.decision == "deny":
-            workspace.sessions.end_call(key, call.call, "denied")
+            workspace.calls.end(key, call.call, "denied")
     workspace.ledger.flush()
     return [each.info for each in found]
 
@@ -73,7 +73,7 @@ async def read_output(worker: Worker, key: SessionKey, end: CallEnd) -> Reading:
     workspace = worker.workspace
     if workspace is None or not (end.output or end.exit_code):
         return Reading()
-    turn = workspace.open_work.sessions.get(key)
+    turn = workspace.open_work.with_call(key, end.call)
     call = turn.calls.get(end.call) if turn else None
     has_failed = (
         call is not None and call.kind == "shell" and (end.outcome == "failed" or bool(end.exit_code))
@@ -95,7 +95,7 @@ def record_reading(
     workspace: WorkspaceWriter, key: SessionKey, end: CallEnd, reading: Reading
 ) -> list[FindingInfo]:
     """On the worker, while the call is still open."""
-    turn = workspace.recorder.activity.sessions.get(key)
+    turn = workspace.recorder.activity.sessions.with_call(key, end.call)
     if turn is None or not reading.hits:
         return []
     # The call's beginning may have been missed.

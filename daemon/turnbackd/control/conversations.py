@@ -2,18 +2,30 @@
 
 import os
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
 from turnbackd.agents.events import Message, Prompt
-from turnbackd.history.activity import SessionKey
+from turnbackd.history.open_turns import SessionKey
 
 _REMEMBERED_SESSIONS = 1000
 _REMEMBERED_DELIVERIES = 64
+_REMEMBERED_PROMPTS = 32
 # Hooks installed for both the user and the project deliver a prompt twice, at nearly the same moment.
 _ECHO_S = 2.0
+
+
+@dataclass
+class UserPrompt:
+    label: str
+    # The agent's ids for it: its own, and those of the notifications that its jobs gave rise to.
+    ids: set[str] = field(default_factory=set)
+    # Its turn in each workspace, by root.
+    turns: dict[str, TurnId] = field(default_factory=dict)
+    # The subagents and background commands that it started.
+    jobs: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -25,11 +37,9 @@ class Conversation:
     root_stat: os.stat_result | None = None
     # Set for a subagent's session.
     parent: SessionKey | None = None
-    # The prompt that it is working on; None between prompts.
-    label: str | None = None
-    prompt_id: str = ""
-    # The latest prompt's turn in each workspace, by root.
-    turns: dict[str, TurnId] = field(default_factory=dict)
+    # The last is the one that the agent is at work on, or was last.
+    prompts: deque[UserPrompt] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_PROMPTS))
+    is_working: bool = False
     # For the model, as soon as the agent takes context.
     context: str = ""
     # For the user, in the next reply.
@@ -45,6 +55,26 @@ class Conversation:
     _latest: tuple[int, float] = (0, 0.0)
     _deliveries: OrderedDict[int, str] = field(default_factory=OrderedDict)
 
+    def work_on(self, prompt: UserPrompt) -> None:
+        self.prompts = deque(
+            [*(each for each in self.prompts if each is not prompt), prompt], _REMEMBERED_PROMPTS
+        )
+        self.is_working = True
+
+    def started(self, job: str) -> UserPrompt | None:
+        """The prompt that started a job."""
+        return next((prompt for prompt in reversed(self.prompts) if job in prompt.jobs), None)
+
+    def prompt_of(self, prompt_id: str, subagent: str) -> UserPrompt | None:
+        """Which prompt an event is for. After a stop, another hook may send the agent back to it."""
+        latest = self.prompts[-1] if self.prompts else None
+        if not subagent:
+            return latest if latest and (self.is_working or prompt_id in latest.ids) else None
+        by_id = next((prompt for prompt in reversed(self.prompts) if prompt_id in prompt.ids), None)
+        if prompt := self.started(subagent) or by_id or latest:
+            prompt.jobs.add(subagent)
+        return prompt
+
     def is_echo(self, message: Message, hook: str) -> bool:
         """Whether this event has just been delivered already. `hook` is the agent named in the command."""
         (latest, heard_at), now = self._latest, time.monotonic()
@@ -58,10 +88,6 @@ class Conversation:
             if len(self._deliveries) > _REMEMBERED_DELIVERIES:
                 self._deliveries.popitem(last=False)
         return is_prompt and latest == self._latest[0] and now - heard_at < _ECHO_S
-
-    def continues_prompt(self, message: Message) -> bool:
-        """After a stop, another hook may send the agent back, and a subagent may still be at work."""
-        return message.in_subagent or bool(message.parent) or "" != message.prompt_id == self.prompt_id
 
 
 class Conversations:

@@ -47,7 +47,7 @@ class EditableFile:
                 raise TurnbackError(ErrorKind.STALE, message, "load it again, and repeat your changes")
             content = self._edited(values, check)
             if content != self._content:
-                self._workspace.sessions.announce_save(str(self._target))
+                self._workspace.calls.announce_save(str(self._target))
                 self._replace(content)
         self._workspace.catch_up()
 

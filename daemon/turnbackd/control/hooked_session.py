@@ -7,6 +7,7 @@ one, that gets a turn for the same prompt too: only there can the change be cred
 import hashlib
 import os
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -19,7 +20,9 @@ from turnbackd.agents.events import (
     CallBegin,
     CallEnd,
     Event,
+    JobEnd,
     Message,
+    Notification,
     Prompt,
     Reply,
     SessionEnd,
@@ -28,11 +31,11 @@ from turnbackd.agents.events import (
     TurnEnd,
 )
 from turnbackd.control import agent_steps
-from turnbackd.control.conversations import Conversation
+from turnbackd.control.conversations import Conversation, UserPrompt
 from turnbackd.control.request import Request, do
 from turnbackd.git.repository import is_linked_worktree, project_root
-from turnbackd.history.activity import OpenTurn
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
+from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.records import EndReason
 from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.recording.hook_trail import note_drop
@@ -53,6 +56,8 @@ class HookedSession:
         self._conversation = request.services.conversations.topmost(heard)
         self._key = self._conversation.key
         self._is_subagent = self._conversation is not heard
+        self._subagent = (message.session if self._is_subagent else message.subagent)[:LONGEST_NAME]
+        self._prompt = self._conversation.prompt_of(message.prompt_id, self._subagent)
         self._process = (
             agent_process(request.lineage, self._conversation.lineage) if params.child_of_agent else None
         )
@@ -65,12 +70,18 @@ class HookedSession:
                 return await self._begin_call(event)
             case CallEnd():
                 return await self._end_call(event)
-            case _ if self._is_subagent:
+            case JobEnd():
+                await self._end_jobs([event.job])
+            case Stop(ends_turn=True) | TurnEnd() | SessionEnd() if self._subagent:
+                await self._end_jobs([self._subagent])
+            case _ if self._subagent:
                 pass  # Its prompt and its stop are no boundaries of its parent's turn.
             case SessionStart():
                 await self._settle()
             case Prompt():
                 return await self._begin_turn(event.text)
+            case Notification():
+                await self._wake(event)
             case Stop():
                 return await self._stop(event)
             case TurnEnd():
@@ -87,13 +98,40 @@ class HookedSession:
             return Reply()
         worker = await self._settle()
         await self._end_turns("next-prompt", but_in=worker)
-        conversation.label, conversation.prompt_id = prompt[:_REMEMBERED_PROMPT], self._message.prompt_id
-        conversation.turns = {}
+        self._work_on(UserPrompt(prompt[:_REMEMBERED_PROMPT]))
         if worker is None:
             return Reply()
         answer = await agent_steps.begin_turn(worker, self._sender(worker), prompt, self._deadline)
         self._remember_turn(worker, answer.turn)
         return answer.reply
+
+    async def _wake(self, event: Notification) -> None:
+        """What the agent does next belongs to the prompt that started the job, unless it is amid another."""
+        conversation = self._conversation
+        await self._end_jobs(event.jobs if event.have_ended and conversation.is_working else ())
+        if conversation.is_working:
+            return
+        self._prompt = next(
+            filter(None, [*map(conversation.started, event.jobs), *reversed(conversation.prompts)]), None
+        )
+        if worker := await self._own_worker():
+            sender = self._sender(worker)
+            turn = await do(worker, lambda writer: writer.sessions.wake(sender, event.jobs))
+            # After a restart of the daemon, only the journal knows the prompt.
+            if turn and not (self._prompt and self._prompt.turns.get(worker.root) == turn.began.turn):
+                self._prompt = UserPrompt(turn.began.label, turns={worker.root: turn.began.turn})
+        if self._prompt:
+            self._work_on(self._prompt)
+        await self._end_jobs(event.jobs if event.have_ended else ())
+
+    def _work_on(self, prompt: UserPrompt) -> None:
+        self._prompt = prompt
+        prompt.ids.update(filter(None, [self._message.prompt_id]))
+        self._conversation.work_on(prompt)
+
+    async def _end_jobs(self, jobs: Sequence[str]) -> None:
+        for worker in self._open_turns() if jobs else ():
+            await do(worker, lambda writer: writer.sessions.end_jobs(self._key, jobs))
 
     async def _begin_call(self, call: CallBegin) -> Reply:
         own = await self._own_worker()
@@ -117,14 +155,16 @@ class HookedSession:
 
     async def _end_call(self, end: CallEnd) -> Reply:
         own, turns = await self._own_worker(), self._open_turns()
-        open_calls = {worker: list(turn.calls) for worker, turn in turns.items()}
+        open_calls = {worker: [call for turn in turns[worker] for call in turn.calls] for worker in turns}
+        if self._prompt and end.job:
+            self._prompt.jobs.add(end.job)
         # Of several alike the latest, since an earlier one may have been denied, and will never end.
         alike = [call for calls in open_calls.values() for call in calls if call.startswith(_stem(end))]
         end = replace(end, call=self._id_of(end) or (alike[-1] if alike else ""))
         workers = [worker for worker, calls in open_calls.items() if end.call in calls]
         first = own or next(iter(workers), None)
         for worker in set(workers) - {first}:
-            await do(worker, lambda workspace: workspace.sessions.end_call(self._key, end.call, end.outcome))
+            await do(worker, lambda workspace: workspace.calls.end(self._key, end.call, end.outcome, end.job))
         return (await agent_steps.end_call(self._request, first, self._key, end)).reply if first else Reply()
 
     async def _stop(self, event: Stop) -> Reply:
@@ -132,19 +172,26 @@ class HookedSession:
             worker for worker in dict.fromkeys([await self._own_worker(), *self._open_turns()]) if worker
         ]
         if not workers:
-            self._conversation.label = None
+            self._conversation.is_working = False
             return Reply()
-        has_gate = ADAPTERS[self._key.agent].has_stop_gate
+        adapter = ADAPTERS[self._key.agent]
+        for job in event.running or ():
+            if self._prompt and not self._conversation.started(job):
+                self._prompt.jobs.add(job)
+        for worker in workers if adapter.commands_outlast_stop else ():
+            await do(worker, lambda writer: writer.calls.leave_running(self._key))
         reply = (
-            await agent_steps.stop(self._request, workers, self._key, event, can_send_back=has_gate)
+            await agent_steps.stop(
+                self._request, workers, self._key, event, can_send_back=adapter.has_stop_gate
+            )
         ).reply
         self._conversation.sent_back = reply.send_back
         if event.ends_turn and not reply.send_back:
-            await self._end_turns("done")
+            self._conversation.is_working = False
         return reply
 
     async def _end_turns(self, reason: EndReason, but_in: Worker | None = None) -> None:
-        self._conversation.label = None
+        self._conversation.is_working = False
         for worker in self._open_turns().keys() - {but_in}:
             await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
 
@@ -155,7 +202,7 @@ class HookedSession:
             # The daemon may have been restarted in the middle of the turn.
             turns = self._open_turns()
             conversation.root = (
-                min(turns, key=lambda worker: turns[worker].began.continued).root if turns else None
+                min(turns, key=lambda worker: turns[worker][-1].began.continued).root if turns else None
             )
         worker = await self._request.find(conversation.root)
         if worker and (moved_to := await self._request.on_disk(worker.root, self._new_place)):
@@ -211,23 +258,29 @@ class HookedSession:
                     reached.append(await request.worker_for_agent(root))
         return reached
 
-    def _open_turns(self) -> dict[Worker, OpenTurn]:
+    def _open_turns(self) -> dict[Worker, list[OpenTurn]]:
         return {
-            worker: turn
+            worker: turns
             for worker in self._request.registry.workers()
-            if (workspace := worker.workspace) and (turn := workspace.open_work.sessions.get(self._key))
+            if (workspace := worker.workspace) and (turns := workspace.open_work.of(self._key))
         }
 
     def _sender(self, worker: Worker) -> Sender:
-        conversation = self._conversation
-        resumes = (
-            conversation.turns.get(worker.root) if conversation.continues_prompt(self._message) else None
+        conversation, prompt = self._conversation, self._prompt
+        is_current = conversation.is_working and prompt is conversation.prompts[-1]
+        return Sender(
+            self._key,
+            self._process,
+            self._request.lineage,
+            label=prompt.label if prompt else None,
+            turn=prompt.turns.get(worker.root) if prompt else None,
+            subagent=self._subagent,
+            in_background=bool(self._subagent) and not is_current,
         )
-        return Sender(self._key, self._process, self._request.lineage, conversation.label, resumes)
 
     def _remember_turn(self, worker: Worker, turn: TurnId | None) -> None:
-        if turn and self._conversation.label is not None:
-            self._conversation.turns[worker.root] = turn
+        if turn and self._prompt:
+            self._prompt.turns[worker.root] = turn
 
     def _id_of(self, event: CallBegin | CallEnd) -> str:
         """A subagent's own session may number its calls just as its parent does."""

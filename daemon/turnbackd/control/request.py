@@ -14,8 +14,8 @@ from turnbackd.control.conversations import Conversations
 from turnbackd.control.events import Events
 from turnbackd.control.lookups import Lookups
 from turnbackd.control.pages import HeldPages
-from turnbackd.history.activity import OpenTurn, SessionKey
 from turnbackd.history.attribution import WINDOW_KINDS
+from turnbackd.history.open_turns import OpenTurn, SessionKey
 from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.supervision import SupervisedThread
@@ -84,10 +84,10 @@ class Request:
     def _session_at_work(self) -> SessionKey | None:
         """The session that the caller descends from, if that has a call open."""
         at_work = [
-            (_likelihood(turn), turn.process.pid, key)
+            (_likelihood(turn), turn.process.pid, turn.key)
             for worker in self.registry.workers()
             if (workspace := worker.workspace)
-            for key, turn in workspace.open_work.sessions.items()
+            for turn in workspace.open_work.turns
             if turn.process and turn.calls
         ]
         by_pid = {pid: key for _, pid, key in sorted(at_work)}

@@ -18,6 +18,8 @@ class Owner(NamedTuple):
     turn_kind: TurnKind
     call_kind: CallKind | None = None
     outcome: CallOutcome | None = None
+    # Its call could have made the change, but is not likely to have: it ran tests, or ran in the background.
+    is_guess: bool = False
 
 
 def attribute(owners: Sequence[Owner], undoing: Collection[int] | None = None) -> Attribution:
@@ -32,7 +34,11 @@ def attribute(owners: Sequence[Owner], undoing: Collection[int] | None = None) -
     if len(turns) > 1 and not (undoing and all(turn in undoing for turn in turns)):
         return "unsure"
     unreported = DOUBTFUL_OUTCOMES if undoing is None else (*DOUBTFUL_OUTCOMES, None)
-    sure = [owner for owner in owners if owner.call_kind is None or owner.outcome not in unreported]
+    sure = [
+        owner
+        for owner in owners
+        if owner.call_kind is None or not (owner.is_guess or owner.outcome in unreported)
+    ]
     if not sure:
         return "unsure"
     if any(owner.call_kind in NAMING_KINDS or owner.turn_kind in ("undo", "apply") for owner in sure):

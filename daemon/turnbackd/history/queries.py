@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import CallOutcome, TurnKind
-from turnbackd.history.activity import SessionKey
 from turnbackd.history.attribution import Owner, gives_way
-from turnbackd.history.records import CallBegan, TurnBegan, TurnEnded
+from turnbackd.history.open_turns import SessionKey
+from turnbackd.history.records import CallBegan, JobBegan, TurnBegan, TurnEnded
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number, turn_range
 from turnbackd.storage import codec
@@ -63,6 +63,7 @@ class PastChange(NamedTuple):
 _decode_began: codec.Decoder[TurnBegan] = codec.Decoder(TurnBegan)
 _decode_ended: codec.Decoder[TurnEnded] = codec.Decoder(TurnEnded)
 _decode_call: codec.Decoder[CallBegan] = codec.Decoder(CallBegan)
+_decode_job: codec.Decoder[JobBegan] = codec.Decoder(JobBegan)
 _decode_change: codec.Decoder[Change] = codec.Decoder(Change)
 
 _LAST = 2**63 - 1
@@ -184,10 +185,31 @@ class History:
         )
         return [Call(seq, at, _decode_call(began), outcome) for seq, at, began, outcome in rows]
 
+    def open_jobs(self, turn: int) -> list[JobBegan]:
+        rows = self.database.execute("SELECT began FROM open_jobs WHERE turn = ?", (turn,))
+        return [_decode_job(began) for (began,) in rows]
+
     def changes_of(self, turns: Iterable[int]) -> list[PastChange]:
         """Oldest first, as are all lists of changes here."""
         claimed = "SELECT change FROM claims WHERE turn IN (SELECT value FROM json_each(?))"
         return self._changes(f"seq IN ({claimed})", codec.encode(list(turns)).decode())
+
+    def changes_during(self, turns: Sequence[Turn]) -> list[tuple[Turn, list[PastChange]]]:
+        """What others did while these were open, by turn. Undos and checks are left out."""
+        query = """
+            WITH own AS (SELECT value AS number FROM json_each(:own)), spans AS (
+                SELECT seq, coalesce(ended_seq, :last) AS until FROM turns WHERE number IN own)
+            SELECT DISTINCT turn, change FROM spans
+            CROSS JOIN claims INDEXED BY claims_by_change ON change > spans.seq AND change < until
+            CROSS JOIN turns ON turns.number = turn
+            WHERE turn NOT IN own AND kind NOT IN ('undo', 'check') AND NOT EXISTS (
+                SELECT 1 FROM claims AS mine WHERE mine.change = claims.change AND +mine.turn IN own)"""
+        seqs: dict[int, list[int]] = {}
+        own = str([turn.number for turn in turns])
+        for number, seq in self.database.execute(query, {"own": own, "last": _LAST}):
+            seqs.setdefault(number, []).append(seq)
+        listed = "seq IN (SELECT value FROM json_each(?))"
+        return [(self.turn(number), self._changes(listed, str(seqs[number]))) for number in sorted(seqs)]
 
     def changes_to(self, path: str, turn: int) -> list[PastChange]:
         """A turn's changes to exactly `path`."""
@@ -270,11 +292,18 @@ class History:
         changes = []
         for seq, record, standing in rows:
             change = _decode_change(record)
-            owners = tuple(filter(None, map(self._owner, change.open)))
+            owners = self._owners_of(change, change.open)
             if change.behind and gives_way(owner.outcome for owner in owners):
-                owners += tuple(filter(None, map(self._owner, change.behind)))
+                owners += self._owners_of(change, change.behind)
             changes.append(PastChange(seq, change, _STANDINGS[standing], owners))
         return changes
+
+    def _owners_of(self, change: Change, seqs: list[int]) -> tuple[Owner, ...]:
+        return tuple(
+            owner._replace(is_guess=True) if seq in change.guessed else owner
+            for seq in seqs
+            if (owner := self._owner(seq))
+        )
 
     def _owner(self, seq: int) -> Owner | None:
         if seq not in self._owners:

@@ -8,6 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallKind, CallOutcome, TurnKind
 from turnbackd.git.repository import Head
+from turnbackd.shell.reach import Others
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.storage.records import Record, record_type
 
@@ -85,6 +86,10 @@ class CallBegan(Record, kw_only=True):
     command: str | None = None
     # What the command does that files cannot reverse.
     manual: list[str] = []
+    # Of a shell command: the paths and globs that it plainly writes, and what it may change besides.
+    writes: list[str] = []
+    others: Others = "anything"
+    subagent: str = ""
     redactions: dict[str, int] = {}
 
     def object_names(self) -> Iterable[Digest]:
@@ -98,6 +103,25 @@ class CallEnded(Record, kw_only=True):
     # The `seq` of its `call.begin`.
     begin: int
     outcome: CallOutcome
+
+
+@record_type("job.begin")
+class JobBegan(Record, kw_only=True):
+    """A subagent or a background command, which may outlast the agent's stop."""
+
+    turn: TurnId
+    job: str
+    # The `seq` of a command's `call.begin`.
+    call: int | None = None
+    # The agent will say when it ends.
+    reported: bool = False
+    process: Process | None = None
+
+
+@record_type("job.end")
+class JobEnded(Record, kw_only=True):
+    turn: TurnId
+    job: str
 
 
 @record_type("takeback", announced=True)

@@ -6,7 +6,16 @@ from collections.abc import Collection
 from enum import IntEnum
 
 from turnbackd.history.attribution import gives_way
-from turnbackd.history.records import CallBegan, CallEnded, Takeback, TurnBegan, TurnEnded, TurnResumed
+from turnbackd.history.records import (
+    CallBegan,
+    CallEnded,
+    JobBegan,
+    JobEnded,
+    Takeback,
+    TurnBegan,
+    TurnEnded,
+    TurnResumed,
+)
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage import codec
 from turnbackd.storage.index import Tables
@@ -36,6 +45,7 @@ CREATE TABLE calls (
     began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT
 );
 CREATE INDEX calls_by_turn ON calls (turn);
+CREATE TABLE open_jobs (turn INTEGER, job TEXT, began BLOB NOT NULL, PRIMARY KEY (turn, job)) WITHOUT ROWID;
 CREATE TABLE changes (
     seq INTEGER PRIMARY KEY, path BLOB NOT NULL, record BLOB NOT NULL, standing INTEGER NOT NULL DEFAULT 0
 );
@@ -93,6 +103,13 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
         case CallEnded():
             database.execute("UPDATE calls SET outcome = ? WHERE seq = ?", (record.outcome, record.begin))
             _settle_precedences(database, record.begin)
+        case JobBegan():
+            row = (turn_number(record.turn), record.job, codec.encode(record))
+            database.execute("INSERT OR REPLACE INTO open_jobs VALUES (?, ?, ?)", row)
+        case JobEnded():
+            database.execute(
+                "DELETE FROM open_jobs WHERE turn = ? AND job = ?", (turn_number(record.turn), record.job)
+            )
         case Takeback():
             _take_back(database, record)
 
@@ -104,7 +121,8 @@ def _add_change(database: sqlite3.Connection, seq: int, change: Change) -> None:
     )
     _claim(database, seq, change.open)
     if change.behind:
-        database.executemany("INSERT INTO precedences VALUES (?, ?)", [(call, seq) for call in change.open])
+        query = "INSERT INTO precedences SELECT seq, ? FROM calls WHERE seq = ? AND outcome IS NULL"
+        database.executemany(query, [(seq, call) for call in change.open])
 
 
 def _settle_precedences(database: sqlite3.Connection, call: int) -> None:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnback.protocol.undo import Scope
-from turnbackd.history.activity import SessionKey
-from turnbackd.history.net import live_work, net_changes
+from turnbackd.history.net import describe_paths, live_work, net_changes
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History, PastChange, Turn
 from turnbackd.history.records import UndoCommand
 from turnbackd.history.tables import Standing
@@ -138,16 +138,28 @@ class Selector:
         return turn
 
     def _latest(self) -> Turn:
-        preferences: list[Sequence[TurnKind]] = [AGENT_KINDS, ["outside"]]
-        for kinds in preferences:
+        def latest_with_work(kinds: Sequence[TurnKind]) -> Turn | None:
             turns = self._history.turns(kinds=kinds, session=self._own_session, with_live_changes=True)
-            if turn := self._first_with_work(turns):
-                return turn
-        raise TurnbackError(
-            ErrorKind.NOTHING_TO_DO,
-            "nothing to undo: no turn has changes left to take back",
-            "see `turnback log`",
-        )
+            return self._first_with_work(turns)
+
+        if turn := latest_with_work(AGENT_KINDS):
+            return turn
+        outside, prompt = latest_with_work(["outside"]), next(self._history.turns(kinds=["agent"]), None)
+        if outside is None:
+            message = "nothing to undo: no turn has changes left to take back"
+            raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, "see `turnback log`")
+        # Where agents report their work, what none of them did is the user's own.
+        if prompt and self._now - parse_time(prompt.began_at) <= _DAY_S:
+            paths = [
+                net.path for net in live_work(self._narrowed(self._history.changes_of([outside.number])))
+            ]
+            raise TurnbackError(
+                ErrorKind.NOTHING_TO_DO,
+                "nothing to undo: no prompt has changes left to take back",
+                f"{outside.id} was not by an agent's call, and changed {describe_paths(paths)};"
+                f" `turnback undo {outside.id}` takes it back",
+            )
+        return outside
 
     def _first_with_work(self, turns: Iterable[Turn]) -> Turn | None:
         for turn in turns:

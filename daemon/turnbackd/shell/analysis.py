@@ -30,6 +30,9 @@ _MAX_DEPTH = 24
 _MAX_LOOP_VALUES = 16
 _USUAL_VARIABLES = {"TMPDIR": "/tmp", "SHELL": "/bin/sh", "BASH": "/bin/bash"}
 _REDIRECTS = names("file_redirect herestring_redirect")
+_BRANCHES = names(
+    "for_statement c_style_for_statement while_statement if_statement case_statement function_definition"
+)
 _LEAVES = names("word number comment raw_string variable_name string_content")
 
 
@@ -88,6 +91,8 @@ class _Walk:
             self._postponed.append((node, replace(context, depth=0)))
             return []
         context = replace(context, depth=context.depth + 1)
+        self._script.has_branches |= node.type in _BRANCHES
+        self._script.detaches |= node.next_sibling is not None and node.next_sibling.type == "&"
         match node.type:
             case "command":
                 return self._simple(node, context, redirects)
@@ -232,7 +237,11 @@ class _Walk:
         take_name(command)
         self._script.commands.append(command)
         inner = replace(context, stdin=command.stdin, depth=context.depth + 1)
+        known = len(self._script.commands)
         outputs = self._follow(command, inner)
+        # Of another language, only the calls that are plain to see are followed.
+        is_all_followed = command.code is None or command.program in (*SHELLS, "eval", "watch")
+        command.runs_others = len(self._script.commands) > known and is_all_followed
         command.stdout = (
             output_of(outputs) if outputs else predict_output(command, self._files, self._workspace)
         )

@@ -81,6 +81,8 @@ class Command:
     effects: list[Effect] = field(default_factory=list)
     # The program text that it runs, if it is a shell or an interpreter.
     code: Word | None = None
+    # What it runs was followed, and is among the script's commands.
+    runs_others: bool = False
     # A function that starts copies of itself.
     forks_itself: bool = False
 
@@ -100,6 +102,10 @@ class Script:
     commands: list[Command] = field(default_factory=list)
     # Why a part of the text was not understood. The commands are then only those that could be made out.
     gap: str | None = None
+    # It has loops or conditions, so its commands may run with other values than those that were seen.
+    has_branches: bool = False
+    # It starts something with `&`.
+    detaches: bool = False
 
 
 def origins(commands: Iterable[Command]) -> Iterator[Command]:

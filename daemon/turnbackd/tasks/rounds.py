@@ -9,7 +9,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.tasks import RoundStatus, TaskInfo
 from turnbackd.checks.output import Output
 from turnbackd.checks.runner import end_marked, run_command
-from turnbackd.history.activity import Run
+from turnbackd.history.open_turns import Run
 from turnbackd.history.queries import History
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage.disk import trying_to

@@ -27,6 +27,8 @@ class Change(Record, kw_only=True):
     after: Entry | None
     # Those that own it too if none of the calls in `open`, which named the path, turns out to have run.
     behind: list[int] = []
+    # The calls, of `open` and `behind`, that could have made it but are not likely to have.
+    guessed: list[int] = []
     ignored: bool = False
     # The path is not part of the tree. It was stored only because a call named it.
     guest: bool = False

@@ -11,7 +11,7 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
 from turnbackd.git.repository import Repository
-from turnbackd.history.activity import OpenWork
+from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline, remember_summaries
 from turnbackd.settings.source import SettingsSource
@@ -47,7 +47,7 @@ class WorkspaceView:
         self.captured: CaptureState = capture
         self.auditing = Auditing(self.root, ledger, capture.coverage, settings, shared)
         # The worker replaces this after each job, and never changes it in place.
-        self.open_work = OpenWork({}, has_runs=False)
+        self.open_work = OpenWork()
         # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
         self.origin: WorkspaceView | None = None
         # Set if the journal turned out to be deleted, and recording had to start over.

@@ -8,7 +8,7 @@ from pathlib import Path
 from turnbackd.audit.finding_writer import FindingWriter
 from turnbackd.audit.tables import AUDIT_TABLES
 from turnbackd.checks.tables import CHECK_TABLES, CheckLog
-from turnbackd.history.activity import OpenTurn
+from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.retention import RETENTION_TABLES
 from turnbackd.history.tables import HISTORY_TABLES
 from turnbackd.history.tasks import TASK_TABLES
@@ -23,6 +23,7 @@ from turnbackd.watching.coverage import Surroundings
 from turnbackd.watching.dirty import SETTLE_S, Boundary
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, save_tree, snapshot_of
 from turnbackd.watching.tree import Tree
+from turnbackd.workspace.recording.calls import Calls
 from turnbackd.workspace.recording.check_results import CheckResults
 from turnbackd.workspace.recording.exports import EXPORT_TABLES
 from turnbackd.workspace.recording.recorder import Recorder
@@ -70,7 +71,8 @@ class WorkspaceWriter(WorkspaceView):
         self.recorder = Recorder(self, self.ledger, self.capture)
         self.runs = Runs(self.recorder)
         self.sessions = Sessions(self.recorder, self.runs)
-        self.undoing = Undoing(self.recorder, self.sessions)
+        self.calls = Calls(self.recorder, self.sessions)
+        self.undoing = Undoing(self.recorder, self.calls)
         self.checks = CheckResults(self.recorder)
         self.findings = FindingWriter(self.ledger)
         self._cache_file = directory / CACHE_NAME
@@ -89,7 +91,7 @@ class WorkspaceWriter(WorkspaceView):
                 last_heard = max([turn.began_at, *(call.began_at for call in history.calls(turn.number))])
                 state = State.GROUPING if turn.began.by_gap else State.WORKING
                 reopened = OpenTurn(turn.seq, turn.began, parse_time(last_heard), state, turn.began.process)
-                if not (self.runs.resume(reopened) or self.sessions.resume(reopened, history, turn.number)):
+                if not (self.runs.resume(reopened) or self.calls.resume(reopened, history, turn.number)):
                     self.recorder.turns.handle(reopened, "gone")
 
     def adopt_first_snapshot(self, tree: Tree) -> None:

@@ -11,9 +11,8 @@ from turnback import api
 from turnback.cli.command import paths_option
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
-from turnback.display.reports import report_lines, tally, turn_names
+from turnback.display.reports import prompt_lines, report_lines, tally, turn_names
 from turnback.display.terminal import Lines, Styled, hint_line, note, out
-from turnback.display.turns import timeline
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Function = TypeVar("Function", bound=Callable[..., None])
@@ -51,7 +50,6 @@ _WORDS = {
     "redo": ("Take back the undo {}", "Took back the undo {}"),
     "restore": ("Restore to before {}", "Restored to before {}"),
 }
-_TURNS_DESCRIBED = 5
 
 
 def plan_options(function: Function) -> Function:
@@ -140,8 +138,7 @@ def stopped(method: str, plan: api.Report) -> TurnbackError:
 
 def _plan_lines(app: Invocation, method: PlanMethod, plan: api.Report, **listing: int | None) -> Lines:
     yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
-    if len(plan.turns) <= _TURNS_DESCRIBED:
-        yield from timeline([app.call(api.SHOW, turn=turn).turn for turn in plan.turns], indent="  ")
+    yield from prompt_lines(plan)
     yield ""
     yield from report_lines(plan, **listing)
 
@@ -155,6 +152,7 @@ def _dry_run_lines(app: Invocation, method: PlanMethod, plan: api.Report) -> Lin
 
 def _outcome_lines(method: PlanMethod, report: api.Report, *, listed: bool) -> Lines:
     if listed:
+        yield from prompt_lines(report)
         yield from report_lines(report)
     if report.turn:
         done = _WORDS[method][1].format(turn_names(report))

@@ -3,7 +3,7 @@
 from turnback import api
 from turnback.display.terminal import Lines, Styled, Text, and_more, table
 from turnback.display.turns import shown_path
-from turnback.display.words import one_line, plural
+from turnback.display.words import ago, one_line, plural
 
 # Only files that go as planned are ever left out of a list.
 LISTED_FILES = 40
@@ -39,6 +39,15 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lin
         yield from table(rows, indent="  ")
     for remark in report.notes:
         yield [Styled("note: ", "cyan"), remark]
+
+
+def prompt_lines(report: api.Report) -> Lines:
+    """Which prompts it takes back: their words, agent and age."""
+    rows: list[list[Text]] = [
+        [Styled(each.id, "bold yellow"), Styled(ago(each.began_at), "dim"), each.by, one_line(each.label, 80)]
+        for each in report.prompts
+    ]
+    return table(rows if len(rows) == len(report.turns) else [], indent="  ")
 
 
 def turn_names(report: api.Report) -> str:

@@ -60,7 +60,7 @@ class Detail(WithPath, kw_only=True):
 class Stop(Result, kw_only=True):
     """Why nothing is written, and the ways on."""
 
-    kind: Literal["conflict", "unsure", "head", "damaged", "open", "missed"]
+    kind: Literal["conflict", "unsure", "head", "damaged", "open", "missed", "later_prompt"]
     message: str
     hints: list[str]
 
@@ -72,6 +72,16 @@ class ManualEffect(Result, kw_only=True):
     tool: str
     message: str
     command: str | None = None
+
+
+class TurnPrompt(Result, kw_only=True):
+    """Tells the user which turn is meant."""
+
+    id: TurnId
+    # The agent, or else the kind of turn.
+    by: str
+    label: str
+    began_at: str
 
 
 class Report(PagedResult, kw_only=True):
@@ -90,3 +100,5 @@ class Report(PagedResult, kw_only=True):
     manual: list[ManualEffect]
     stops: list[Stop]
     notes: list[str]
+    # Of the first five of `turns`.
+    prompts: list[TurnPrompt] = []

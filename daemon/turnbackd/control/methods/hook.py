@@ -17,7 +17,7 @@ from turnbackd.control.conversations import Conversation
 from turnbackd.control.hooked_session import HookedSession
 from turnbackd.control.request import Request
 from turnbackd.control.table import method
-from turnbackd.history.activity import SessionKey
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.supervision import as_failure
 from turnbackd.workspace.recording.hook_trail import note_drop, note_heard
 from turnbackd.workspace.threads.health import failures_of, is_want_of_room

@@ -20,7 +20,7 @@ from turnbackd.agents.events import CallBegin, CallEnd, Stop
 from turnbackd.control import agent_steps
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
-from turnbackd.history.activity import SessionKey
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.workspace.recording.processes import process_of
 from turnbackd.workspace.recording.sessions import Sender
 
@@ -98,7 +98,7 @@ async def editor_saving(request: Request, params: EditorSavingParams) -> EditorS
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "a relative `path` needs a `workspace`")
     worker = await request.find(path)
     if worker:
-        await do(worker, lambda workspace: workspace.sessions.announce_save(path))
+        await do(worker, lambda workspace: workspace.calls.announce_save(path))
     return EditorSavingResult(watched=worker is not None)
 
 

@@ -1,17 +1,22 @@
-"""What calls do that files cannot reverse. It is reported with every undo, whatever the audit's settings."""
+"""What a command can change, and what it does that files cannot reverse, whatever the audit's settings."""
 
+import logging
+import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from turnback.protocol.undo import ManualEffect
 from turnbackd.audit.calls import destroying_resources, dropping_data, non_compensable, publishing
 from turnbackd.audit.calls.commands import judge_command
-from turnbackd.audit.rule import Hit
 from turnbackd.history.queries import Call, History, Turn
 from turnbackd.history.records import LABEL_LENGTH
-from turnbackd.shell.model import Command
+from turnbackd.shell.analysis import analyse
 from turnbackd.shell.places import Places
+from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.text.secrets import redact
+from turnbackd.watching.tree import is_within
+
+log = logging.getLogger(__name__)
 
 _CHECKS = [
     (rules.RULE, rules.check) for rules in (publishing, destroying_resources, dropping_data, non_compensable)
@@ -24,25 +29,42 @@ class CommandEffects(NamedTuple):
     """What the text of a shell command tells of its effects."""
 
     manual: tuple[str, ...] = ()
-    # Absolute paths.
-    writes: frozenset[str] = frozenset()
+    reach: Reach = Reach()
 
 
 def effects_of(command: str, cwd: str, places: Places) -> CommandEffects:
     """Needs the whole command: the journal's copy is cut short, and `git push` tends to come last."""
-    writes: set[str] = set()
+    reach = _reach(command, cwd, places)
+    if not is_within(cwd, places.workspace) and reach.writes:
+        # Not every agent reports the folder that a command really runs in.
+        reach = reach._replace(writes=reach.writes | _reach(command, places.workspace, places).writes)
+    return CommandEffects(_manual(command, cwd, places), reach)
 
-    def note_writes(simple: Command, _: Places) -> Iterable[Hit]:
-        writes.update(effect.path for effect in simple.effects if effect.verb != "read")
-        return ()
 
-    hits = judge_command(command, cwd, places, [*_CHECKS, (non_compensable.RULE, note_writes)])
+def _reach(command: str, cwd: str, places: Places) -> Reach:
+    try:
+        reach = reach_of(analyse(command, cwd=cwd, workspace=places.workspace, home=places.home))
+        writes = {
+            each for path in reach.writes for each in (path, _in_real_folder(path), os.path.realpath(path))
+        }
+    except Exception:
+        log.exception("a command was not understood, so it may have changed anything")
+        return Reach()
+    return reach._replace(writes=frozenset(writes))
+
+
+def _in_real_folder(path: str) -> str:
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
+def _manual(command: str, cwd: str, places: Places) -> tuple[str, ...]:
+    hits = judge_command(command, cwd, places, _CHECKS)
     rules = [rule for rule, _ in _CHECKS]
     messages = list(dict.fromkeys(hit.message for hit in hits if hit.rule in rules))
     manual = [redact(message, LABEL_LENGTH).text for message in messages[:_EFFECTS_PER_CALL]]
     if unlisted := len(messages) - len(manual):
         manual.append(f"has {unlisted} more such effects")
-    return CommandEffects(tuple(manual), frozenset(writes))
+    return tuple(manual)
 
 
 def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> list[ManualEffect]:
@@ -58,7 +80,7 @@ def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> l
 
 def _of_turn(history: History, turn: Turn, places: Places) -> Iterator[ManualEffect]:
     if turn.kind == "run" and (command := turn.began.command):
-        for message in effects_of(command, places.workspace, places).manual:
+        for message in _manual(command, places.workspace, places):
             yield ManualEffect(turn=turn.id, tool="run", message=message, command=command)
     for call in reversed(history.calls(turn.number)):
         doubt = "" if call.outcome in ("ok", None) else f", if it got that far ({call.outcome})"

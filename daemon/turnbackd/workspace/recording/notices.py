@@ -3,8 +3,8 @@
 import json
 
 from turnback.protocol.base import readable
-from turnbackd.history.activity import SessionKey
 from turnbackd.history.net import net_changes, worth_listing
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History
 
 _LISTED_FILES = 40

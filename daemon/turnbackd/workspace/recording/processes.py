@@ -49,6 +49,17 @@ def agent_process(hook_lineage: Sequence[int], earlier_lineage: Collection[int])
     return None
 
 
+def running_command(agent: Process | None, command: str) -> Process | None:
+    """The process below the agent that runs this shell command, if there is one."""
+    with suppress(psutil.Error):
+        for child in psutil.Process(agent.pid).children(recursive=True) if agent and command else ():
+            with suppress(psutil.Error):
+                # A shell that is given one command becomes that command.
+                if command.strip() in " ".join(child.cmdline()) and child.status() != psutil.STATUS_ZOMBIE:
+                    return Process(child.pid, child.create_time())
+    return None
+
+
 def lineage(pid: int | None) -> list[int]:
     """`pid`, its parent, and so on up."""
     pids: list[int] = []

@@ -5,7 +5,8 @@ import time
 from collections.abc import Collection, Iterable
 
 from turnback.protocol.base import TurnId
-from turnbackd.history.activity import Activity, OpenTurn, Run
+from turnbackd.history.activity import Activity
+from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import EndReason
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Directory, Reason, Unprotected
@@ -108,13 +109,13 @@ class Recorder:
         if run.turn is None:
             run.turn = self.turns.begin(
                 run.kind,
+                "work" if run.split else "begin",
                 agent=run.agent,
                 session=run.session,
                 label=run.label,
                 command=run.command,
                 redactions=run.redactions,
                 process=run.process,
-                by_gap=run.split,
                 run=run.id,
             )
             run.turns.append(run.turn.began.turn)
@@ -126,11 +127,11 @@ class Recorder:
             path, before, after = observation.path, observation.before, observation.after
             is_directory = isinstance(after or before, Directory)
             is_work = _is_work(observation)
-            calls, runs, behind = self.activity.candidates(path, is_directory=is_directory)
-            self.activity.saw_save(path, now)
+            calls, runs, behind, guessed = self.activity.candidates(path, is_directory=is_directory)
+            self.activity.saw_change(path, now)
             turns = [self.turn_of(run) for run in runs if is_work or run.turn]
             if not calls and not runs and (is_work or (self.activity.outside and _is_notable(observation))):
-                self.activity.outside = self.activity.outside or self.turns.begin("outside", by_gap=True)
+                self.activity.outside = self.activity.outside or self.turns.begin("outside", "work")
                 turns = [self.activity.outside]
             if is_work:
                 self._changed_since_mark.add(path)
@@ -143,6 +144,7 @@ class Recorder:
                     path=path,
                     open=owners,
                     behind=list(behind),
+                    guessed=list(guessed),
                     before=before,
                     after=after,
                     ignored=ignored,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import TurnKind
-from turnbackd.history.activity import OpenTurn, Run
+from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import COMMAND_LENGTH, EndReason, Process
 from turnbackd.text.secrets import redact_arguments
 from turnbackd.workspace.recording.processes import is_alive

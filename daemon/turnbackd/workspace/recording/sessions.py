@@ -1,21 +1,14 @@
-"""The one event model of all agents: turns and calls that begin and end, and editors that save."""
+"""Agents' turns and jobs: which turn an event belongs to, and when each ends."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import NamedTuple
 
-from msgspec import UNSET
-
 from turnback.protocol.base import TurnId
-from turnback.protocol.history import CallKind, CallOutcome
-from turnbackd.history.activity import TOUCH_UP_S, OpenCall, OpenTurn, SessionKey
-from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
-from turnbackd.history.queries import History
-from turnbackd.history.records import COMMAND_LENGTH, CallBegan, EndReason, NamedPath, Process
-from turnbackd.history.turn_life import State
-from turnbackd.text.secrets import redact
+from turnback.protocol.errors import TurnbackError
+from turnbackd.history.open_turns import Job, OpenTurn, SessionKey
+from turnbackd.history.records import EndReason, JobBegan, JobEnded, Process
+from turnbackd.history.turn_life import Event, State
 from turnbackd.watching.dirty import Boundary
-from turnbackd.workspace.recording.command_effects import CommandEffects
 from turnbackd.workspace.recording.notices import undo_notice
 from turnbackd.workspace.recording.processes import is_alive
 from turnbackd.workspace.recording.recorder import Recorder
@@ -33,233 +26,208 @@ class Sender(NamedTuple):
     lineage: Collection[int] = ()
     # The prompt that it is working on, for a call that finds no turn open.
     label: str | None = None
-    # The turn that such a call takes up again.
-    resumes: TurnId | None = None
+    # That prompt's turn in this workspace, if it has one.
+    turn: TurnId | None = None
+    # The id of the subagent that speaks.
+    subagent: str = ""
+    # The agent itself is not at work on that prompt.
+    in_background: bool = False
 
 
 class Sessions:
     def __init__(self, recorder: Recorder, runs: Runs) -> None:
         self._recorder = recorder
         self._ledger = recorder.ledger
+        self._turns = recorder.turns
         self._runs = runs
         self._activity = recorder.activity
 
     def begin_turn(self, sender: Sender, label: str | None) -> tuple[TurnId, str | None]:
         """Returns the turn, and what the agent should be told of undos since its last prompt."""
-        self._hear(sender)
+        self.hear(sender)
         self._recorder.mark_boundary()
-        self._close(sender.key, "next-prompt")
-        with self._ledger.index.reading() as database:
-            notice = undo_notice(History(database), sender.key)
-        turn = self._open_turn(sender, label or "")
+        for earlier in self._activity.sessions.of(sender.key):
+            self._turns.handle(earlier, "next-prompt")
+        with self._recorder.view.reading() as timeline:
+            notice = undo_notice(timeline.history, sender.key)
+        turn = self._open_turn(sender, "begin", label or "")
         self._ledger.flush()
         return turn.began.turn, notice
 
-    def end_turn(self, key: SessionKey, reason: EndReason, label: str | None = None) -> TurnId | None:
-        if key not in self._activity.sessions:
+    def end_turn(
+        self,
+        key: SessionKey,
+        reason: EndReason,
+        label: str | None = None,
+        running: Collection[str] | None = None,
+    ) -> TurnId | None:
+        """`running` is all the session's jobs that go on, if the agent lists them."""
+        turns, current = self._activity.sessions.of(key), self._activity.sessions.current(key)
+        if not turns:
             return None
         try:
             self._recorder.mark_boundary()
         finally:
-            turn = self._close(key, reason, label)
+            for turn in turns:
+                if running is not None:
+                    self._keep_listed_jobs(turn, running)
+                # An interrupt stops the agent, and not what earlier prompts have left running.
+                if turn is current or reason != "interrupted":
+                    self._turns.handle(turn, reason, label=label if turn is current else None)
+        self._ledger.flush()
+        return current.began.turn if current else None
+
+    def wake(self, sender: Sender, jobs: Collection[str]) -> OpenTurn | None:
+        """The agent takes up the turn that started these jobs, or with none known, its latest."""
+        turn = self._activity.sessions.current(sender.key) or self._with_job(sender.key, jobs)
+        if turn is None and sender.turn is None and sender.label is None:
+            with self._recorder.view.reading() as timeline:
+                latest = next(timeline.history.turns(kinds=["agent"], session=sender.key), None)
+            sender = sender._replace(turn=latest.id if latest else None)
+        self._recorder.mark_boundary()
+        if turn := turn or self._known_turn(sender):
+            self._take_up(turn, sender)
         self._ledger.flush()
         return turn
 
-    def begin_call(
-        self,
-        sender: Sender,
-        call: str,
-        tool: str,
-        kind: CallKind,
-        paths: Sequence[str] = (),
-        command: str | None = None,
-        deadline: float | None = None,
-        effects: CommandEffects | None = None,
-    ) -> tuple[OpenTurn, OpenCall]:
-        """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
-        self._hear(sender)
-        named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
-        if _can_write(kind):
-            self._recorder.checkpoint(Boundary.CALL, named)
-        if kind in NAMING_KINDS:
-            self._activity.end_saves(named)
-        turn = self._turn_for_call(sender)
-        turn.last_active = self._ledger.clock()
-        if earlier := turn.calls.get(call):
-            if (earlier.kind, earlier.paths, earlier.command) == (kind, frozenset(named), command):
-                return turn, earlier
-            self._recorder.turns.end_call(turn, earlier, "lost")  # Some models give every call the same id.
-        line = redact(command or "", COMMAND_LENGTH)
-        began = CallBegan(
-            turn=turn.began.turn,
-            call=call,
-            tool=tool,
-            kind=kind,
-            paths=self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named)),
-            command=line.text or None,
-            manual=list(effects.manual) if effects else [],
-            redactions=count_redactions(line),
-        )
-        writes = frozenset(map(self._recorder.capture.names.relative, effects.writes if effects else ()))
-        turn.calls[call] = OpenCall(
-            self._ledger.add(began).seq, call, tool, kind, frozenset(named), command, writes
-        )
-        if _can_write(kind):
-            self._ledger.flush()
-        return turn, turn.calls[call]
+    def turn_for(self, sender: Sender) -> OpenTurn:
+        """The turn of a call, opened if need be."""
+        current = self._activity.sessions.current(sender.key)
+        if current and sender.process not in (None, current.process):
+            # The session was taken up by a new process. The old one's calls will never report.
+            if current.process and not is_alive(current.process):
+                self._turns.handle(current, "gone")
+            current.process = sender.process
+        current = self._activity.sessions.current(sender.key)
+        turn = self._with_job(sender.key, [sender.subagent])
+        if turn and turn is not current:
+            sender = sender._replace(in_background=True)
+        if not (turn or (sender.in_background and sender.label is not None)):
+            turn = current
+        if turn := turn or self._known_turn(sender):
+            self._take_up(turn, sender)
+        elif sender.label is None:
+            turn = self._open_turn(sender, "work", "")
+        else:
+            turn = self._open_turn(
+                sender, "job-work" if sender.in_background else "begin", sender.label, continued=True
+            )
+        if sender.subagent:
+            self.begin_job(turn, Job(sender.subagent))
+        return turn
 
-    def end_call(self, key: SessionKey, call_id: str, outcome: CallOutcome) -> int:
-        """Returns the number of changes that this saw."""
-        turn = self._activity.sessions.get(key)
-        call = turn.calls.get(call_id) if turn else None
-        must_look = outcome != "denied" and (call is None or _can_write(call.kind))
+    def begin_job(self, turn: OpenTurn, job: Job) -> None:
+        known = turn.jobs.get(job.id)
+        if known is None or (job.is_reported and not known.is_reported):
+            turn.jobs[job.id] = job
+            call = job.call.seq if job.call else None
+            self._ledger.add(
+                JobBegan(
+                    turn=turn.began.turn, job=job.id, call=call, reported=job.is_reported, process=job.process
+                )
+            )
+
+    def end_jobs(self, key: SessionKey, jobs: Collection[str]) -> None:
+        if self._with_job(key, jobs) is None:
+            return
         try:
-            changes = self._recorder.checkpoint(Boundary.CALL) if must_look else 0
+            self._recorder.checkpoint(Boundary.CALL)
         finally:
-            if turn and call:
-                turn.last_active = self._ledger.clock()
-                self._recorder.turns.end_call(turn, call, outcome)
-                if call.kind in NAMING_KINDS and outcome == "ok":
-                    call.keeps_paths_until = turn.last_active + TOUCH_UP_S
-                    turn.ended_calls.append(call)
-        if turn and self._is_over(turn):
-            self._close(key, "quiet")
-        if must_look:
-            self._ledger.flush()
-        return changes
-
-    @contextmanager
-    def keeping_calls_open(self, key: SessionKey | None) -> Iterator[None]:
-        """An agent that undoes its own turn is in the middle of a call, which goes on in a new turn."""
-        turn = self._activity.sessions.get(key) if key else None
-        calls = list(turn.calls.values()) if turn else []
-        try:
-            yield
-        finally:
-            if key and turn and key not in self._activity.sessions:
-                sender = Sender(key, turn.process, label=None if turn.began.by_gap else turn.began.label)
-                for call in calls:
-                    self.begin_call(sender, call.id, call.tool, call.kind, sorted(call.paths), call.command)
-
-    def announce_save(self, path: str) -> None:
-        """What the file holds so far is not the user's doing; what it holds next is."""
-        named = self._recorder.view.locate_on_disk([path], follow=True)
-        self._recorder.checkpoint(Boundary.CALL, named)
-        for each in named:
-            self._activity.announce_save(each, self._ledger.clock())
+            for turn in self._activity.sessions.of(key):
+                for job in turn.jobs.keys() & jobs:
+                    self._end_job(turn, job)
+                self.end_if_over(turn)
         self._ledger.flush()
 
+    def end_if_over(self, turn: OpenTurn) -> None:
+        """For a turn that nobody will tell us the end of. The caller has just made a checkpoint."""
+        if turn.state == State.BACKGROUND and not turn.jobs:
+            self._turns.handle(turn, "done")
+        elif self._has_gone_quiet(turn):
+            self._turns.handle(turn, "quiet")
+
     def end_abandoned(self) -> None:
-        for key, turn in list(self._activity.sessions.items()):
-            if reason := self._why_abandoned(turn):
-                self.end_turn(key, reason)
-            elif self._is_over(turn):
-                self._recorder.checkpoint(Boundary.CALL)
-                self._close(key, "quiet")
-
-    def resume(self, turn: OpenTurn, history: History, number: int) -> bool:
-        """Takes up a turn that was open when the daemon went, if its session is still at work."""
-        began = turn.began
-        calls = [call for call in history.calls(number) if call.outcome is None]
-        for seq, _, call, _ in calls:
-            turn.calls[call.call] = OpenCall(
-                seq,
-                call.call,
-                call.tool,
-                call.kind,
-                frozenset(named.path for named in call.paths),
-                call.command,
+        for turn in self._activity.session_turns:
+            self.end_jobs(
+                turn.key, [job.id for job in turn.jobs.values() if job.process and not is_alive(job.process)]
             )
-        if began.kind != "agent" or not (began.agent and began.session) or self._why_abandoned(turn):
-            return False
-        self._activity.sessions[SessionKey(began.agent, began.session)] = turn
-        for seq, _, call, _ in calls:
-            for named in call.paths:
-                if named.held is not UNSET:
-                    later = [
-                        past.change for past in history.changes_since(seq, [named.path]) if past.change.guest
-                    ]
-                    self._recorder.guests.resume(named.path, later[-1].after if later else named.held)
-        return True
+            if reason := self.why_abandoned(turn):
+                try:
+                    self._recorder.mark_boundary()
+                finally:
+                    self._turns.handle(turn, reason)
+                    turn.last_active = self._ledger.clock()
+            elif self._has_gone_quiet(turn):
+                self._recorder.checkpoint(Boundary.CALL)
+                self._turns.handle(turn, "quiet")
 
-    def _store_first(self, paths: list[str], deadline: float | None) -> list[NamedPath]:
-        guests = self._recorder.guests
-        held = [guests.hold(path) for path in paths]
-        if deadline is None or self._ledger.clock() <= deadline:
-            return held
-        # The agent has gone ahead, so a guest's copy may be of the new content.
-        guests.keep_only(self._activity.claimed_paths())
-        return list(map(NamedPath, paths))
+    def why_abandoned(self, turn: OpenTurn) -> EndReason | None:
+        if turn.process and not is_alive(turn.process):
+            return "gone"
+        idle_s = self._ledger.clock() - turn.last_active
+        return "idle" if idle_s > self._recorder.settings().idle_turn_minutes * 60 else None
 
-    def _hear(self, sender: Sender) -> None:
+    def hear(self, sender: Sender) -> None:
+        """A run that the session descends from stands back, since the session tells more."""
         for run in self._runs.above(sender.lineage):
             if not run.sessions:
                 self._recorder.checkpoint(Boundary.CALL)
             run.sessions.add(sender.key)
 
-    def _turn_for_call(self, sender: Sender) -> OpenTurn:
-        turn = self._activity.sessions.get(sender.key)
-        if turn and sender.process not in (None, turn.process):
-            # The session was taken up by a new process. The old one's calls will never report.
-            if turn.process and not is_alive(turn.process):
-                self._close(sender.key, "gone")
-            turn.process = sender.process
-        return (
-            self._activity.sessions.get(sender.key)
-            or self._reopen_turn(sender)
-            or self._open_turn(
-                sender,
-                sender.label or "",
-                by_gap=sender.label is None,
-                continued=sender.label is not None,
-            )
-        )
+    def _keep_listed_jobs(self, turn: OpenTurn, running: Collection[str]) -> None:
+        for job in list(turn.jobs.values()):
+            if job.id in running:
+                self.begin_job(turn, Job(job.id, job.call, is_reported=True))
+            elif job.is_reported or job.call is None:  # The agent does not know of what `&` has started.
+                self._end_job(turn, job.id)
 
-    def _reopen_turn(self, sender: Sender) -> OpenTurn | None:
-        if sender.resumes is None:
+    def _end_job(self, turn: OpenTurn, job: str) -> None:
+        for call in [call for call in turn.calls.values() if call.subagent == job]:
+            self._turns.end_call(turn, call, "lost")
+        del turn.jobs[job]
+        self._ledger.add(JobEnded(turn=turn.began.turn, job=job))
+
+    def _with_job(self, key: SessionKey, jobs: Collection[str]) -> OpenTurn | None:
+        return next((turn for turn in self._activity.sessions.of(key) if turn.jobs.keys() & jobs), None)
+
+    def _known_turn(self, sender: Sender) -> OpenTurn | None:
+        """The turn that the sender names, open or ended, unless an undo has dealt with it."""
+        for turn in self._activity.sessions.of(sender.key):
+            if turn.began.turn == sender.turn:
+                return turn
+        if sender.turn is None:
             return None
         self._ledger.flush()
-        with self._ledger.index.reading() as database:
-            history = History(database)
-            turn = next(history.turns(kinds=["agent"], session=sender.key), None)
-            if not turn or turn.id != sender.resumes or history.was_taken_back(turn.number):
+        with self._recorder.view.reading() as timeline:
+            try:
+                past = timeline.history.turn(sender.turn)
+            except TurnbackError:
+                return None  # It has expired.
+            if past.session_key != sender.key or timeline.history.was_taken_back(past.number):
                 return None
-        reopened = OpenTurn(turn.seq, turn.began, self._ledger.clock(), State.ENDED, sender.process)
-        self._recorder.turns.handle(reopened, "work")
-        self._activity.sessions[sender.key] = reopened
-        return reopened
+        return OpenTurn(past.seq, past.began, self._ledger.clock(), State.ENDED, sender.process)
 
-    def _open_turn(
-        self, sender: Sender, label: str, *, by_gap: bool = False, continued: bool = False
-    ) -> OpenTurn:
+    def _take_up(self, turn: OpenTurn, sender: Sender) -> None:
+        if turn.state == State.ENDED:
+            self._activity.session_turns.append(turn)
+        self._turns.handle(turn, "job-work" if sender.in_background else "work")
+        turn.last_active = self._ledger.clock()
+
+    def _open_turn(self, sender: Sender, event: Event, label: str, *, continued: bool = False) -> OpenTurn:
         redacted = redact_label(label)
-        turn = self._activity.sessions[sender.key] = self._recorder.turns.begin(
+        turn = self._turns.begin(
             "agent",
+            event,
             agent=sender.key.agent,
             session=sender.key.session,
             label=redacted.text,
             redactions=count_redactions(redacted),
             process=sender.process,
             partly_covered=not self._recorder.capture.has_tree,
-            by_gap=by_gap,
             continued=continued,
         )
+        self._activity.session_turns.append(turn)
         return turn
 
-    def _close(self, key: SessionKey, reason: EndReason, label: str | None = None) -> TurnId | None:
-        if turn := self._activity.sessions.get(key):
-            self._recorder.turns.handle(turn, reason, label=label)
-        return turn.began.turn if turn else None
-
-    def _is_over(self, turn: OpenTurn) -> bool:
+    def _has_gone_quiet(self, turn: OpenTurn) -> bool:
         return turn.state == State.GROUPING and not turn.calls and self._recorder.is_quiet(turn)
-
-    def _why_abandoned(self, turn: OpenTurn) -> EndReason | None:
-        if turn.process and not is_alive(turn.process):
-            return "gone"
-        idle_s = self._ledger.clock() - turn.last_active
-        return "idle" if idle_s > self._recorder.settings().idle_turn_minutes * 60 else None
-
-
-def _can_write(kind: CallKind) -> bool:
-    return kind in NAMING_KINDS or kind in WINDOW_KINDS

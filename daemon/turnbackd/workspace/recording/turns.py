@@ -6,8 +6,9 @@ from typing import Any
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallOutcome, TurnKind
 from turnbackd.git.repository import Head
-from turnbackd.history.activity import Activity, OpenCall, OpenTurn
-from turnbackd.history.records import LABEL_LENGTH, CallEnded, TurnBegan, TurnEnded
+from turnbackd.history.activity import Activity
+from turnbackd.history.open_turns import OpenCall, OpenTurn
+from turnbackd.history.records import LABEL_LENGTH, CallEnded, JobEnded, TurnBegan, TurnEnded
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.history.turn_life import Event, State, advance
 from turnbackd.storage.ledger import Ledger
@@ -34,13 +35,13 @@ class Turns:
         self._last_head = self._view.repository.head() if self._view.repository else None
         return self._last_head
 
-    def begin(self, kind: TurnKind, *, by_gap: bool, **fields: Any) -> OpenTurn:
+    def begin(self, kind: TurnKind, event: Event, **fields: Any) -> OpenTurn:
         earlier, now = self._last_head, self.head()
         # An `outside` turn is noticed only after it began, so git may have moved already.
         head = earlier if kind == "outside" and self._brought_in(earlier, now) else now
-        began = TurnBegan(turn=self.next_id, kind=kind, head=head, by_gap=by_gap, **fields)
+        began = TurnBegan(turn=self.next_id, kind=kind, head=head, by_gap=event == "work", **fields)
         turn = OpenTurn(self._ledger.next_seq, began, self._ledger.clock(), State.NEW, began.process)
-        self.handle(turn, "work" if by_gap else "begin")
+        self.handle(turn, event)
         self.last_number += 1
         return turn
 
@@ -48,11 +49,15 @@ class Turns:
         self, turn: OpenTurn, event: Event, *, label: str | None = None, exit_code: int | None = None
     ) -> None:
         """The only way in which a turn's state changes. `label` and `exit_code` count if it ends."""
-        calls = {call.id: call.seq for call in turn.calls.values()}
-        turn.state, records = advance(turn.state, event, turn.began, calls)
+        turn.state, records = advance(turn.state, event, turn.began, turn.unfinished(), turn.lasting(event))
+        turn.last_label = label or turn.last_label
         for record in records:
-            if isinstance(record, TurnEnded):
-                redacted, record.head = redact_label(label or ""), self.head()
+            if isinstance(record, CallEnded):
+                del turn.calls[record.call]
+            elif isinstance(record, JobEnded):
+                del turn.jobs[record.job]
+            elif isinstance(record, TurnEnded):
+                redacted, record.head = redact_label(turn.last_label), self.head()
                 record.label, record.redactions = redacted.text or None, count_redactions(redacted)
                 record.brought_in, record.exit_code = (
                     self._brought_in(turn.began.head, record.head),

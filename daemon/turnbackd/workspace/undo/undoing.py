@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.undo import PlanParams, Report, Stop
-from turnbackd.history.activity import SessionKey
+from turnback.protocol.undo import PlanParams, Report, Stop, TurnPrompt
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History, Turn
 from turnbackd.history.records import Takeback, TurnBegan, as_ranges
 from turnbackd.rewind.damage_guard import DAMAGE_HINTS, describe_damage
@@ -17,23 +17,26 @@ from turnbackd.rewind.selection import Selection, Selector
 from turnbackd.shell.places import Places
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.scan import Unstored
+from turnbackd.workspace.recording.calls import Calls
 from turnbackd.workspace.recording.command_effects import manual_effects
 from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.recording.recorder import Recorder
-from turnbackd.workspace.recording.sessions import Sessions
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.undo.applying import Proposal, carry_out
 from turnbackd.workspace.undo.missed import as_stop, missed_work
 from turnbackd.workspace.undo.present import WorkspacePresent
+from turnbackd.workspace.undo.remarks import passed_over, stops_for_passing, what_stays
 
 Choose = Callable[[Selector], Selection]
 
+_DESCRIBED_TURNS = 5
+
 
 class Undoing:
-    def __init__(self, recorder: Recorder, sessions: Sessions) -> None:
+    def __init__(self, recorder: Recorder, calls: Calls) -> None:
         self._recorder = recorder
         self._view = recorder.view
-        self._sessions = sessions
+        self._calls = calls
 
     def run(self, choose: Choose, params: PlanParams, agent: SessionKey | None = None) -> Report:
         """Returns the report, with `stops` if nothing was written because of them."""
@@ -43,8 +46,10 @@ class Undoing:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
         proposal = self._propose(selection, unstored, params, agent)
         proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
-        with self._sessions.keeping_calls_open(agent):
-            return carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
+        with self._calls.keeping_open(agent):
+            report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
+        report.prompts = [_prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
+        return report
 
     def _select(
         self, choose: Choose, params: PlanParams, agent: SessionKey | None
@@ -96,6 +101,10 @@ class Undoing:
                 stops.append(Stop(kind="damaged", message=damage, hints=DAMAGE_HINTS))
             elif damage:
                 notes.append(damage)
+            if selection.merges:
+                later, at_work = passed_over(history, selection, agent), self._recorder.activity.sessions
+                stops += stops_for_passing(history, () if params.paths else later, turns[0], at_work, places)
+                notes += what_stays(history, turns, later, at_work)
             for missed in missed_work(history, drops_in(view.root, view.shared.locations)):
                 if missed.turn.number > turns[0].number and selection.is_default:
                     stops.append(as_stop(missed, turns[0]))
@@ -122,6 +131,10 @@ class Undoing:
             ids,
             manual,
         )
+
+
+def _prompt_of(turn: Turn) -> TurnPrompt:
+    return TurnPrompt(id=turn.id, by=turn.began.agent or turn.kind, label=turn.label, began_at=turn.began_at)
 
 
 def _last_to_change(item: Item, selection: Selection, history: History) -> Turn | None:

@@ -1,0 +1,163 @@
+"""Turns, calls, jobs and runs while they are open. No I/O."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from turnback.protocol.history import CallKind, TurnKind
+from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
+from turnbackd.history.path_patterns import covers
+from turnbackd.history.records import Process, TurnBegan
+from turnbackd.history.turn_life import Event, State, Unfinished
+from turnbackd.shell.reach import Others
+from turnbackd.text.names import NameRules
+from turnbackd.watching.tree import ancestors
+
+
+class SessionKey(NamedTuple):
+    agent: str
+    session: str
+
+
+@dataclass(eq=False)
+class OpenCall:
+    seq: int
+    id: str
+    tool: str
+    kind: CallKind
+    paths: frozenset[str]
+    command: str | None = None
+    # Of a shell command, as in `Reach`, but as workspace paths.
+    others: Others = "anything"
+    writes: frozenset[str] = frozenset()
+    outputs: frozenset[str] = frozenset()
+    detaches: bool = False
+    # The id of the subagent that made it.
+    subagent: str = ""
+    # Those of `writes` that it has been seen to write.
+    written: set[str] = field(default_factory=set)
+    # Set once it has ended, for as long as it keeps its paths.
+    keeps_paths_until: float | None = None
+
+    @property
+    def unnamed(self) -> Others:
+        """What it may change without naming it. A `write` that names no path is as opaque as a shell."""
+        if self.kind in WINDOW_KINDS:
+            return self.others
+        return "anything" if self.kind in NAMING_KINDS and not self.paths else "nothing"
+
+    @property
+    def can_write(self) -> bool:
+        return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes)
+
+    def names(self, path: str, rules: NameRules, *, is_directory: bool) -> bool:
+        """A call also names what is below its paths, and the directories made or removed to reach them."""
+        if self.kind not in NAMING_KINDS:
+            patterns = self.patterns_for(path, rules, is_directory=is_directory)
+            return next(patterns, None) is not None
+        path, paths = rules.key(path), rules.keys(self.paths)
+        if path in paths or (self.kind == "delete" and not paths.isdisjoint(ancestors(path))):
+            return True
+        return is_directory and any(path in ancestors(named) for named in paths)
+
+    def patterns_for(self, path: str, rules: NameRules, *, is_directory: bool) -> Iterator[str]:
+        path = rules.key(path)
+        return (each for each in self.writes if covers(rules.key(each), path, is_directory=is_directory))
+
+
+@dataclass
+class Job:
+    """Work that goes on beside the agent: a subagent, or a command in the background."""
+
+    id: str
+    # None for a subagent, whose calls are reported one by one.
+    call: OpenCall | None = None
+    # The agent will say when it ends. Any other job is given up at the next prompt.
+    is_reported: bool = False
+    # Set where the command was seen running. The job then ends with that process.
+    process: Process | None = None
+
+
+@dataclass(eq=False)
+class OpenTurn:
+    seq: int
+    began: TurnBegan
+    last_active: float
+    state: State
+    process: Process | None = None
+    calls: dict[str, OpenCall] = field(default_factory=dict)
+    ended_calls: list[OpenCall] = field(default_factory=list)
+    jobs: dict[str, Job] = field(default_factory=dict)
+    # Replaces its label when it ends.
+    last_label: str = ""
+
+    @property
+    def key(self) -> SessionKey:
+        return SessionKey(self.began.agent or "", self.began.session or "")
+
+    @property
+    def background_calls(self) -> list[OpenCall]:
+        return [job.call for job in self.jobs.values() if job.call]
+
+    def unfinished(self, jobs: Sequence[str] | None = None) -> Unfinished:
+        """All of it, or with `jobs`, only those and their calls."""
+        calls = {call.id: call.seq for call in self.calls.values() if jobs is None or call.subagent in jobs}
+        return Unfinished(calls, list(self.jobs) if jobs is None else jobs)
+
+    def lasting(self, event: Event) -> Unfinished:
+        """What goes on after `event` although the agent does not."""
+        at_work = {call.subagent for call in self.calls.values()}
+        return self.unfinished(
+            [
+                job.id
+                for job in self.jobs.values()
+                # With no process to watch, a silent turn's jobs must be taken for dead.
+                if (job.is_reported and (event != "idle" or self.process))
+                or job.process
+                or (event == "done" and (job.call or job.id in at_work))
+            ]
+        )
+
+
+@dataclass
+class Run:
+    """A wrapped command. While it goes, it could own any change."""
+
+    id: str
+    kind: TurnKind
+    label: str
+    command: str | None
+    redactions: dict[str, int]
+    process: Process | None
+    # Each burst of changes is a turn, rather than the whole command.
+    split: bool = False
+    agent: str | None = None
+    session: str | None = None
+    turn: OpenTurn | None = None
+    turns: list[str] = field(default_factory=list)
+    # The hooked sessions that descend from it, and tell more exactly what it does.
+    sessions: set[SessionKey] = field(default_factory=set)
+    # The runs that this one was started from, which stand back while it goes.
+    within: frozenset[str] = frozenset()
+    # The `seq` of the agent's calls that it may have been started from.
+    under: frozenset[int] = frozenset()
+
+
+class OpenWork(NamedTuple):
+    """A copy of what is open, for other threads."""
+
+    # The turns of agents' sessions, oldest first.
+    turns: Sequence[OpenTurn] = ()
+    has_runs: bool = False
+
+    def of(self, key: SessionKey) -> list[OpenTurn]:
+        return [turn for turn in self.turns if turn.key == key]
+
+    def current(self, key: SessionKey) -> OpenTurn | None:
+        """The turn that the session itself is at work on."""
+        return next((turn for turn in self.of(key) if turn.state != State.BACKGROUND), None)
+
+    def with_call(self, key: SessionKey, call: str) -> OpenTurn | None:
+        return next((turn for turn in reversed(self.of(key)) if call in turn.calls), None) or self.current(
+            key
+        )

@@ -1,0 +1,194 @@
+"""Which files a command line can change: those that it plainly writes, and how likely any others are."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from turnbackd.shell.finding_files import FINDERS
+from turnbackd.shell.interpreters import SHELLS
+from turnbackd.shell.model import UNKNOWN, Command, Script, Word
+from turnbackd.shell.options import Options, after_subcommand, names
+
+# What it may change besides the paths that it plainly writes. Tests and linters `seldom` write source.
+Others = Literal["nothing", "seldom", "anything"]
+_ORDER: tuple[Others, ...] = ("nothing", "seldom", "anything")
+
+
+class Reach(NamedTuple):
+    others: Others = "anything"
+    # Absolute paths or globs, each with all that is below it.
+    writes: frozenset[str] = frozenset()
+    # Those of `writes` that output is redirected to, and that are written for as long as it runs.
+    outputs: frozenset[str] = frozenset()
+    # It leaves something running, with `&`.
+    detaches: bool = False
+
+
+# The analysis follows no more items than this through `xargs` or a pair of braces.
+_MOST_WRITES = 15
+_READS = names(
+    ": [ [[ test true false echo printf cd pushd popd pwd export declare local set unset read shift exit"
+    " return wait sleep jobs type which whereis hash alias printenv date cal id whoami groups hostname uname uptime"
+    " ls dir exa eza stat file du df free ps pgrep lsof readlink realpath basename dirname seq expr yes nproc"
+    " cat tac nl less more head tail bat batcat strings od hexdump base64 base32 zcat grep egrep fgrep zgrep"
+    " rg ag ack jq wc cut tr rev paste join comm column fold fmt expand diff cmp man tput clear cloc tokei"
+    " md5sum sha1sum sha256sum sha512sum shasum cksum dig nslookup host ping getent"
+)
+# `file_effects` knows all that these write.
+_WRITES = names(
+    "rm unlink shred truncate dd tee sponge cp mv install ln touch mkdir rmdir chmod chown chgrp sort"
+)
+# They do nothing but run another command, which is judged by itself.
+_WRAPPERS = names("env command builtin exec eval time timeout nice nohup stdbuf sudo xargs watch setsid")
+# Likewise, but they may also bring a lock file or an environment up to date.
+_RUNNERS = names("npx bunx pnpx npm pnpm yarn uv uvx poetry pipenv pdm hatch bundle cross-env xvfb-run")
+_GIT_READS = names(
+    "status log diff show blame annotate grep shortlog describe whatchanged range-diff cherry version help"
+    " ls-files ls-tree ls-remote cat-file rev-parse rev-list merge-base name-rev for-each-ref show-ref"
+    " show-branch diff-tree diff-index diff-files check-ignore check-attr count-objects var"
+)
+_CHECKERS = names(
+    "pytest py.test unittest tox nox mypy pyright basedpyright pyre flake8 pylint pycodestyle bandit"
+    " jest vitest mocha ava eslint oxlint stylelint rspec rubocop phpunit phpstan shellcheck hadolint"
+    " yamllint markdownlint staticcheck ctest bats lint-imports"
+)
+_CHECK_SCRIPT = re.compile(
+    r"(?:tests?|t|lint|check|verify|vet|clippy|type-?check|types|tsc)(?:[:_-][\w:-]+)?"
+)
+_HAS_CHECK_SCRIPTS = names(
+    "npm pnpm yarn bun deno make just go cargo mvn mvnw gradle gradlew dotnet swift mix rake rails ruff biome"
+    " playwright ty flutter dart zig sbt bazel"
+)
+# Formatters and compilers, with the options that keep them from writing.
+_ONLY_CHECKS_WITH = {
+    **dict.fromkeys(names("black isort ruff prettier rustfmt cargo"), "--check --check-only --diff"),
+    "tsc": "--noEmit",
+    "vue-tsc": "--noEmit",
+    "node": "--test",
+}
+_REWRITES = re.compile(
+    r"(?:.*[:_-])?(?:fix|write|update|autocorrect|format|fmt|regen|bless)\w*(?:[-=].*)?|-[uaAi]"
+)
+_SED_WRITES_OR_RUNS = re.compile(r"(?:^|[;{\n\d$/])\s*[gpI]*[wWe](?:\s|$)")
+
+
+def reach_of(script: Script) -> Reach:
+    """Looks at the disk, to tell a copy into a folder from one onto a file."""
+    others = _ORDER[max((_ORDER.index(_others(command)) for command in script.commands), default=0)]
+    writes = {path for command in script.commands for path in _written(command)}
+    plain = {path for path in writes if UNKNOWN not in path and "{" not in path}
+    # A loop's later rounds, and a `cd` that may not happen, lead to other paths than those that were seen.
+    if script.gap or plain != writes or (writes and script.has_branches) or len(writes) > _MOST_WRITES:
+        others = "anything"
+    outputs = {
+        command.path(word) for command in script.commands for word in command.overwrites + command.appends
+    }
+    is_waited_for = any(command.program in ("wait", "kill", "pkill") for command in script.commands)
+    return Reach(others, frozenset(plain), frozenset(plain & outputs), script.detaches and not is_waited_for)
+
+
+def _others(command: Command) -> Others:
+    program, args = command.program, command.args
+    if command.location.machine != "local":
+        return "anything"
+    if command.runs_others and (program in _WRAPPERS or program in SHELLS or program in ("python", "pypy")):
+        return "nothing"
+    if (
+        not program
+        or program in _READS
+        or program in _WRITES
+        or (program in ("env", "command") and not command.runs_others)
+    ):
+        return "nothing"
+    if _only_reads_or_names(command):
+        return "nothing"
+    if any(map(_REWRITES.fullmatch, args)):
+        return "anything"
+    return "seldom" if _is_check(command) or (command.runs_others and program in _RUNNERS) else "anything"
+
+
+def _only_reads_or_names(command: Command) -> bool:
+    """For programs that write only when told to, in ways that `file_effects` does not all know."""
+    program, args = command.program, command.args
+    match program:
+        case "git":
+            return _git_only_reads(command)
+        case "sed":
+            return not (Options(args, "-e").has("-f --file") or any(map(_SED_WRITES_OR_RUNS.search, args)))
+        case "awk" | "gawk" | "mawk":
+            return not any(
+                re.search(r"print[^;}]*[>|]|\|&? *getline|system *\(|^-[if]", word) for word in args
+            )
+        case "uniq" | "xxd":
+            return len(Options(args, "-f -s -w -l -c -g").operands) < 2
+        case "tree" | "yq":
+            return not Options(args).has("-o" if program == "tree" else "-i --inplace -s")
+        case "curl":
+            return not Options(args).has("-o -O -D -c --output --remote-name --dump-header --cookie-jar -K")
+        case _ if program in FINDERS:
+            return not any(word.startswith(("-fprint", "-fls")) for word in args)
+    return args in (["--version"], ["--help"]) and "/" not in command.name
+
+
+def _git_only_reads(command: Command) -> bool:
+    name, *rest = Options(command.args, "-C -c --git-dir --work-tree", in_order=True).operands or [Word("")]
+    options = Options(rest)
+    match name:
+        case "branch" | "tag":
+            lists = not options.operands or options.has("-l --list --contains --merged --no-merged")
+            return lists and not options.has(
+                "-d -D -m -M -c -C -u --delete --set-upstream-to --unset-upstream"
+            )
+        case "stash" | "worktree" | "submodule":
+            return options.operands[:1] in (["list"], ["show"], ["status"])
+        case "remote" | "reflog":
+            return options.operands[:1] in ([], ["show"], ["get-url"])
+        case "config":
+            return options.has("-l --list --get --get-all --get-regexp")
+    return name in _GIT_READS and not any(word.startswith("--output") for word in rest)
+
+
+def _is_check(command: Command) -> bool:
+    program, args = command.program, command.args
+    if program in _CHECKERS or any(word in names(_ONLY_CHECKS_WITH.get(program, "")) for word in args):
+        return True
+    if program in ("python", "pypy"):
+        return args[:2] in (["manage.py", "test"], ["./manage.py", "test"])
+    if program == "golangci-lint" or (program == "coverage" and "-m" in args):
+        return bool(after_subcommand(args, "run") is not None)
+    targets = [
+        word for word in Options(args, "-C -f --prefix --filter -w", in_order=False).operands if word != "run"
+    ]
+    # Each of make's operands is a target. The others' first is the script, and the rest are its arguments.
+    targets = targets if program in ("make", "mvn", "mvnw", "gradle", "gradlew") else targets[:1]
+    return program in _HAS_CHECK_SCRIPTS and bool(targets) and all(map(_CHECK_SCRIPT.fullmatch, targets))
+
+
+def _written(command: Command) -> Iterator[str]:
+    program = command.program
+    sources = [path for verb, path, _ in command.effects if verb in ("read", "move")]
+    for verb, path, _ in command.effects:
+        if verb == "read" or path.startswith("/dev/"):
+            continue
+        if verb in ("move", "delete") or not os.path.isdir(path):
+            yield path
+            if program == "sed" and not {"-i", "--in-place"} & {*command.args}:
+                yield f"{path}?*"  # The copy that `-i.bak` keeps.
+        elif program in ("cp", "mv", "install") and not _copies_contents(command):
+            yield from (f"{path}/{os.path.basename(source)}" for source in sources)
+        elif program not in ("mkdir", "touch"):
+            yield path
+    if program in ("rmdir", "chmod", "chown", "chgrp"):
+        operands = Options(command.args).operands
+        # `chmod -x FILE` has no operand for its mode.
+        yield from map(command.path, operands if program == "rmdir" else operands[len(operands) > 1 :])
+    elif program == "ln" and len(operands := Options(command.args).operands) == 1:
+        yield command.path(os.path.basename(operands[0]))
+
+
+def _copies_contents(command: Command) -> bool:
+    options = Options(command.args)
+    return options.has("-T --no-target-directory --parents") or any(
+        word.endswith(("/.", "/")) for word in options.operands[:-1]
+    )

@@ -1,0 +1,206 @@
+"""Agents' calls, which begin and end or go on in the background, and editors' saves."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from msgspec import UNSET
+
+from turnback.protocol.history import CallKind, CallOutcome
+from turnbackd.history.activity import TOUCH_UP_S
+from turnbackd.history.attribution import NAMING_KINDS
+from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
+from turnbackd.history.queries import Call, History
+from turnbackd.history.records import COMMAND_LENGTH, CallBegan, NamedPath
+from turnbackd.history.turn_life import State
+from turnbackd.text.secrets import redact
+from turnbackd.watching.dirty import Boundary
+from turnbackd.workspace.recording.command_effects import CommandEffects
+from turnbackd.workspace.recording.processes import running_command
+from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.recording.sessions import Sender, Sessions
+from turnbackd.workspace.recording.turns import count_redactions
+
+
+class Calls:
+    def __init__(self, recorder: Recorder, sessions: Sessions) -> None:
+        self._recorder = recorder
+        self._ledger = recorder.ledger
+        self._activity = recorder.activity
+        self._sessions = sessions
+
+    def begin(
+        self,
+        sender: Sender,
+        call_id: str,
+        tool: str,
+        kind: CallKind,
+        paths: Sequence[str] = (),
+        command: str | None = None,
+        deadline: float | None = None,
+        effects: CommandEffects | None = None,
+    ) -> tuple[OpenTurn, OpenCall]:
+        """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
+        self._sessions.hear(sender)
+        manual, reach = effects or CommandEffects()
+        named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
+        relative = self._recorder.capture.names.relative
+        call = OpenCall(
+            0, call_id, tool, kind, frozenset(named), command, reach.others, subagent=sender.subagent
+        )
+        call.writes, call.outputs = (
+            frozenset(map(relative, reach.writes)),
+            frozenset(map(relative, reach.outputs)),
+        )
+        call.detaches = reach.detaches
+        if call.can_write:
+            self._recorder.checkpoint(Boundary.CALL, named)
+        if kind in NAMING_KINDS:
+            self._activity.end_saves(named)
+        turn = self._sessions.turn_for(sender)
+        turn.last_active = self._ledger.clock()
+        if earlier := turn.calls.get(call_id):
+            if (earlier.kind, earlier.paths, earlier.command) == (kind, call.paths, command):
+                return turn, earlier
+            self._recorder.turns.end_call(turn, earlier, "lost")  # Some models give every call the same id.
+        stored = self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named))
+        self._add(turn, call, stored, list(manual))
+        return turn, call
+
+    def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
+        """Returns the number of changes that this saw. With `job`, its work goes on under that id."""
+        turn = self._activity.sessions.with_call(key, call_id)
+        call = turn.calls.get(call_id) if turn else None
+        must_look = outcome != "denied" and (call is None or call.can_write)
+        try:
+            changes = self._recorder.checkpoint(Boundary.CALL) if must_look else 0
+        finally:
+            if turn and call:
+                self._end(turn, call, outcome, job)
+        if call is None:
+            self._sessions.end_jobs(key, [call_id])  # It may have been left running at a stop.
+        if turn:
+            self._sessions.end_if_over(turn)
+        if must_look:
+            self._ledger.flush()
+        return changes
+
+    def leave_running(self, key: SessionKey) -> None:
+        """At the stop of an agent whose commands go on after it, and that does not say which do."""
+        turn = self._activity.sessions.current(key)
+        calls = (
+            [call for call in turn.calls.values() if call.kind == "shell" and call.can_write] if turn else []
+        )
+        if turn and calls:
+            self._recorder.checkpoint(Boundary.CALL)
+            for call in (call for call in calls if not call.subagent):
+                # One that cannot be seen was probably denied, so what it names is only `unsure`.
+                process = running_command(turn.process, call.command or "")
+                self._recorder.turns.end_call(turn, call, "ok" if process else "lost")
+                if process or call.writes:
+                    self._sessions.begin_job(turn, Job(call.id, call, process=process))
+
+    @contextmanager
+    def keeping_open(self, key: SessionKey | None) -> Iterator[None]:
+        """An agent that undoes its own turn is in the middle of a call, which goes on in a new turn."""
+        turn = self._activity.sessions.current(key) if key else None
+        calls = list(turn.calls.values()) if turn else []
+        try:
+            yield
+        finally:
+            for call in calls if turn and turn.state == State.UNDONE else ():
+                assert turn
+                label = None if turn.began.by_gap else turn.began.label
+                sender = Sender(turn.key, turn.process, label=label, subagent=call.subagent)
+                paths = sorted(call.paths)
+                stored = (
+                    self._store_first(paths, None) if call.kind in NAMING_KINDS else [*map(NamedPath, paths)]
+                )
+                self._add(self._sessions.turn_for(sender), replace(call), stored, [])
+
+    def announce_save(self, path: str) -> None:
+        """What the file holds so far is not the user's doing; what it holds next is."""
+        named = self._recorder.view.locate_on_disk([path], follow=True)
+        self._recorder.checkpoint(Boundary.CALL, named)
+        for each in named:
+            self._activity.announce_save(each, self._ledger.clock())
+        self._ledger.flush()
+
+    def resume(self, turn: OpenTurn, history: History, number: int) -> bool:
+        """Takes up a turn that was open when the daemon went, if its session is still at work."""
+        calls = {call.seq: call for call in history.calls(number)}
+        unfinished = [call for call in calls.values() if call.outcome is None]
+        turn.calls = {call.began.call: _reopened(call) for call in unfinished}
+        for job in history.open_jobs(number):
+            call = _reopened(calls[job.call]) if job.call in calls else None
+            turn.jobs[job.job] = Job(job.job, call, job.reported, job.process)
+        if turn.began.kind != "agent" or not all(turn.key) or self._sessions.why_abandoned(turn):
+            return False
+        # Whether the agent had stopped is not recorded. If it had not, its next call says so.
+        if turn.jobs and all(call.subagent for call in turn.calls.values()):
+            turn.state = State.BACKGROUND
+        self._activity.session_turns.append(turn)
+        for seq, _, began, _ in unfinished:
+            for named in began.paths:
+                if named.held is not UNSET:
+                    later = [
+                        past.change for past in history.changes_since(seq, [named.path]) if past.change.guest
+                    ]
+                    self._recorder.guests.resume(named.path, later[-1].after if later else named.held)
+        return True
+
+    def _add(self, turn: OpenTurn, call: OpenCall, paths: list[NamedPath], manual: list[str]) -> None:
+        line = redact(call.command or "", COMMAND_LENGTH)
+        began = CallBegan(
+            turn=turn.began.turn,
+            call=call.id,
+            tool=call.tool,
+            kind=call.kind,
+            paths=paths,
+            command=line.text or None,
+            manual=manual,
+            others=call.others,
+            writes=sorted(redact(path).text for path in call.writes),
+            subagent=call.subagent,
+            redactions=count_redactions(line),
+        )
+        call.seq = self._ledger.add(began).seq
+        turn.calls[call.id] = call
+        if call.can_write:
+            self._ledger.flush()
+
+    def _end(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome, job: str) -> None:
+        turn.last_active = self._ledger.clock()
+        self._recorder.turns.end_call(turn, call, outcome)
+        if job:
+            self._sessions.begin_job(turn, Job(job, call if call.kind == "shell" else None, is_reported=True))
+        elif call.detaches and call.can_write and outcome in ("ok", "failed"):
+            self._sessions.begin_job(turn, Job(call.id, call))
+        elif call.kind in NAMING_KINDS and outcome == "ok":
+            call.keeps_paths_until = turn.last_active + TOUCH_UP_S
+            turn.ended_calls.append(call)
+
+    def _store_first(self, paths: list[str], deadline: float | None) -> list[NamedPath]:
+        guests = self._recorder.guests
+        held = [guests.hold(path) for path in paths]
+        if deadline is None or self._ledger.clock() <= deadline:
+            return held
+        # The agent has gone ahead, so a guest's copy may be of the new content.
+        guests.keep_only(self._activity.claimed_paths())
+        return list(map(NamedPath, paths))
+
+
+def _reopened(call: Call) -> OpenCall:
+    began = call.began
+    paths, writes = frozenset(named.path for named in began.paths), frozenset(began.writes)
+    return OpenCall(
+        call.seq,
+        began.call,
+        began.tool,
+        began.kind,
+        paths,
+        began.command,
+        began.others,
+        writes,
+        subagent=began.subagent,
+    )

@@ -1,0 +1,89 @@
+"""What an undo says besides its plan: the later prompts that it passes over, and the changes that stay."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from turnback.protocol.undo import Stop
+from turnbackd.history.net import describe_paths, live_work
+from turnbackd.history.open_turns import OpenWork, SessionKey
+from turnbackd.history.queries import History, Turn
+from turnbackd.rewind.selection import AGENT_KINDS, Selection
+from turnbackd.shell.places import Places
+from turnbackd.workspace.recording.command_effects import manual_effects
+
+_NAMED_TURNS = 8
+_SHOWN_LABEL = 60
+# Of a tool that Turnback does not know, or that fetches: by its name, it changes nothing.
+_LOOKS_ONLY = re.compile(
+    r"(?:^|[_\W]|(?<=[a-z])(?=[A-Z]))(?i:get|list|search|read|find|fetch|view|describe|resolve|lookup)(?![a-z])"
+    r"|^webfetch$"
+)
+
+
+def passed_over(history: History, selection: Selection, session: SessionKey | None) -> list[Turn]:
+    """The later prompts that a bare `undo` does not mean, since they have no changes of their own."""
+    if not selection.is_default:
+        return []
+    later = history.turns(since=selection.turns[0].number + 1, kinds=AGENT_KINDS, session=session)
+    return [turn for turn in later if not history.was_taken_back(turn.number)]
+
+
+def stops_for_passing(
+    history: History, later: Sequence[Turn], chosen: Turn, open_work: OpenWork, places: Places
+) -> Iterator[Stop]:
+    """Only a prompt that merely read may be passed over."""
+    hints = [f"if you mean the older {describe(chosen)}, name it: `turnback undo {chosen.id}`"]
+    for turn in later:
+        effects = manual_effects(history, [turn], places)
+        if done := [effect.message for effect in effects if not _LOOKS_ONLY.search(effect.tool)]:
+            why = f"did what files cannot reverse: {'; '.join(done[:3])}"
+        elif running := _running(turn, open_work):
+            why = f"is still at work in the background: {running}"
+        else:
+            continue
+        yield Stop(
+            kind="later_prompt",
+            message=f"the later {describe(turn)} changed no files, but {why}",
+            hints=hints,
+        )
+        return
+
+
+def what_stays(
+    history: History, turns: Sequence[Turn], later: Sequence[Turn], open_work: OpenWork
+) -> Iterator[str]:
+    """It may be the agent's work all the same, so the user must not take the undo for complete."""
+    stay = [
+        (other, paths)
+        for other, changes in history.changes_during([*turns, *later])
+        if (paths := [net.path for net in live_work(changes)])
+    ]
+    for other, paths in stay[:_NAMED_TURNS]:
+        who = "not by an agent's call" if other.kind == "outside" else other.began.agent or other.kind
+        yield (
+            f"changed meanwhile, and stays: {describe_paths(paths)} ({other.id}, {who});"
+            f" `turnback undo {other.id}` takes that back as well"
+        )
+    if rest := stay[_NAMED_TURNS:]:
+        paths = list(dict.fromkeys(path for _, paths in rest for path in paths))
+        yield (
+            f"changed meanwhile, and stays: {describe_paths(paths)} ({len(rest):,} more turns);"
+            " `turnback log` lists them"
+        )
+    for turn in turns:
+        if running := _running(turn, open_work):
+            yield f"{turn.id} is still at work in the background ({running}); undo does not stop that"
+
+
+def describe(turn: Turn) -> str:
+    label = " ".join(turn.label.split())
+    label = label if len(label) <= _SHOWN_LABEL else f"{label[:_SHOWN_LABEL]}…"
+    return f'{turn.id} ("{label}")' if label else turn.id
+
+
+def _running(turn: Turn, open_work: OpenWork) -> str:
+    jobs = [job for each in open_work.turns if each.began.turn == turn.id for job in each.jobs.values()]
+    known = [
+        job for job in jobs if (job.is_reported or job.process) and (job.call is None or job.call.can_write)
+    ]
+    return ", ".join(sorted({"a command" if job.call else "a subagent" for job in known}))
