@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from turnback import TurnbackError
 from turnbackd.agents import ADAPTERS, adapter_for
-from turnbackd.agents.events import CallEnd, Prompt, Reply, Stop, TurnEnd
+from turnbackd.agents.events import CallEnd, JobEnd, Prompt, Reply, Stop, TurnEnd
 from turnbackd.agents.payload import Payload
 
 BEFORE_CALL = {
@@ -99,8 +99,9 @@ def test_codex_calls_that_touch_no_local_file_claim_none():
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_subagent_neither_opens_nor_ends_a_turn(agent):
     assert events(agent, "UserPromptSubmit", prompt="go") == (Prompt("go"),)
-    for name in ("UserPromptSubmit", "Stop", "SubagentStop", "Interrupt"):
+    for name in ("UserPromptSubmit", "Stop", "Interrupt"):
         assert events(agent, name, prompt="go", agent_id="child") == ()
+    assert events(agent, "SubagentStop", agent_id="child") == (JobEnd("child"),)
 
 
 def test_ends_carry_outcome_output_and_exit_code():

@@ -1,6 +1,7 @@
 """From an agent's events to turns and calls, through the installed hook and a real daemon."""
 
 import json
+import os
 
 import pytest
 
@@ -172,14 +173,16 @@ def test_a_call_that_is_reported_as_denied_is_not_credited_with_the_users_edit(s
 
 
 def test_shells_of_one_session_may_overlap_but_those_of_two_are_unsure(sandbox, start_agent):
+    sandbox.write({"generate": "touch $1"})
     one, other = start_agent(), start_agent()
     one.prompt()
     other.prompt()
     with one.call("Bash", {"command": "first"}):
-        one.shell("touch sure")
-        other.shell("touch shared")
+        one.shell("sh generate sure")
+        other.shell("sh generate shared")
+        other.shell("touch plain")
     assert credits(sandbox, "T1") == {"sure": "window", "shared": "unsure"}
-    assert credits(sandbox, "T2") == {"shared": "unsure"}
+    assert credits(sandbox, "T2") == {"shared": "unsure", "plain": "window"}
 
 
 def test_a_call_that_reuses_an_open_calls_id_is_a_call_of_its_own(sandbox, agent):
@@ -352,3 +355,23 @@ def test_what_an_agent_wraps_in_run_is_its_own_work(sandbox, agent):
     assert credits(sandbox, "T1") == {"a": "window"}
     sandbox.call("undo")
     assert not (sandbox.root / "a").exists()
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_command_of_codex_that_outlasts_the_stop_keeps_its_paths(sandbox, start_agent, is_running):
+    sandbox.write({"notes/a": "mine"})
+    agent, go = start_agent("codex"), sandbox.out / "go"
+    os.mkfifo(go)
+    command = f"read line < {go}; rm -r notes"
+    agent.prompt()
+    agent.begin("Bash", {"command": command})
+    if is_running:
+        agent.start(command)
+    agent.stop()
+    sandbox.write({"typed": "by the user"})
+    if is_running:
+        go.write_text("go\n")
+        wait_for(lambda: sandbox.turns()[0]["ended_at"], "the turn to end with the command")
+    else:
+        sandbox.write({"notes": None})
+    assert credits(sandbox, "T1") == {"notes/a": "window" if is_running else "unsure"}

@@ -24,6 +24,9 @@ _RUNS_COMMANDS = """
 import json, subprocess, sys
 for line in sys.stdin:
     command, cwd, stdin = json.loads(line)
+    if stdin is None:
+        subprocess.Popen(command, shell=True, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        command, stdin = "true", ""
     done = subprocess.run(command, shell=True, cwd=cwd, input=stdin, capture_output=True, encoding="utf-8")
     print(json.dumps([done.returncode, done.stdout, done.stderr]), flush=True)
 """
@@ -61,6 +64,10 @@ class HookedAgent:
         """Runs a shell command as the agent's child, and tells no hook of it."""
         print(json.dumps([command, str(self.cwd), stdin]), file=self.process.stdin, flush=True)
         return subprocess.CompletedProcess(command, *json.loads(self.process.stdout.readline()))
+
+    def start(self, command):
+        """Like `execute`, but it goes on in the background."""
+        self.execute(command, stdin=None)
 
     def send(self, payload, hook=None):
         """The hook's reply, or None if it is silent. `payload` may be text."""

@@ -9,7 +9,7 @@ _STEPS = Path(__file__).with_suffix(".sh").read_text()
 
 
 def cases_in(file, quick=()):
-    """As parameters of a test. Only those whose name holds one of the words in `quick` run without `--all`."""
+    """As a test's parameters. Only those whose name holds one of the words in `quick` run without `--all`."""
     return [
         pytest.param(
             case["steps"],

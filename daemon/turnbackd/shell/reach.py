@@ -29,11 +29,11 @@ class Reach(NamedTuple):
 _MOST_WRITES = 15
 _READS = names(
     ": [ [[ test true false echo printf cd pushd popd pwd export declare local set unset read shift exit"
-    " return wait sleep jobs type which whereis hash alias printenv date cal id whoami groups hostname uname uptime"
+    " return wait sleep jobs type which whereis hash alias printenv date cal id whoami groups hostname"
     " ls dir exa eza stat file du df free ps pgrep lsof readlink realpath basename dirname seq expr yes nproc"
     " cat tac nl less more head tail bat batcat strings od hexdump base64 base32 zcat grep egrep fgrep zgrep"
     " rg ag ack jq wc cut tr rev paste join comm column fold fmt expand diff cmp man tput clear cloc tokei"
-    " md5sum sha1sum sha256sum sha512sum shasum cksum dig nslookup host ping getent"
+    " md5sum sha1sum sha256sum sha512sum shasum cksum dig nslookup host ping getent uname uptime"
 )
 # `file_effects` knows all that these write.
 _WRITES = names(
@@ -67,9 +67,8 @@ _ONLY_CHECKS_WITH = {
     "vue-tsc": "--noEmit",
     "node": "--test",
 }
-_REWRITES = re.compile(
-    r"(?:.*[:_-])?(?:fix|write|update|autocorrect|format|fmt|regen|bless)\w*(?:[-=].*)?|-[uaAi]"
-)
+# Options and scripts with which a checker also mends what it finds.
+_REWRITES = re.compile(r"(?:--|-[\w-]*-|\w[\w:]*:)(?i:fix|write|update|auto-?correct|regen|bless).*|-[uaA]")
 _SED_WRITES_OR_RUNS = re.compile(r"(?:^|[;{\n\d$/])\s*[gpI]*[wWe](?:\s|$)")
 
 
@@ -92,16 +91,13 @@ def _others(command: Command) -> Others:
     program, args = command.program, command.args
     if command.location.machine != "local":
         return "anything"
-    if command.runs_others and (program in _WRAPPERS or program in SHELLS or program in ("python", "pypy")):
+    if command.runs_others and program in (*_WRAPPERS, *SHELLS, "python", "pypy"):
         return "nothing"
-    if (
-        not program
-        or program in _READS
-        or program in _WRITES
-        or (program in ("env", "command") and not command.runs_others)
-    ):
+    # `./install` is the project's own script, whatever it is called.
+    is_standard = "/" not in command.name or command.name.startswith(("/bin/", "/usr/", "/opt/homebrew/"))
+    if is_standard and (program in ("", "env", "command", *_READS, *_WRITES) and not command.runs_others):
         return "nothing"
-    if _only_reads_or_names(command):
+    if is_standard and _only_reads_or_names(command):
         return "nothing"
     if any(map(_REWRITES.fullmatch, args)):
         return "anything"
@@ -128,7 +124,7 @@ def _only_reads_or_names(command: Command) -> bool:
             return not Options(args).has("-o -O -D -c --output --remote-name --dump-header --cookie-jar -K")
         case _ if program in FINDERS:
             return not any(word.startswith(("-fprint", "-fls")) for word in args)
-    return args in (["--version"], ["--help"]) and "/" not in command.name
+    return args in (["--version"], ["--help"])
 
 
 def _git_only_reads(command: Command) -> bool:

@@ -12,6 +12,7 @@ from turnbackd.shell.places import Places
 from turnbackd.workspace.recording.command_effects import manual_effects
 
 _NAMED_TURNS = 8
+_LISTED_IDS = 100
 _SHOWN_LABEL = 60
 # Of a tool that Turnback does not know, or that fetches: by its name, it changes nothing.
 _LOOKS_ONLY = re.compile(
@@ -66,10 +67,9 @@ def what_stays(
         )
     if rest := stay[_NAMED_TURNS:]:
         paths = list(dict.fromkeys(path for _, paths in rest for path in paths))
-        yield (
-            f"changed meanwhile, and stays: {describe_paths(paths)} ({len(rest):,} more turns);"
-            " `turnback log` lists them"
-        )
+        ids = " ".join(other.id for other, _ in rest[:_LISTED_IDS])
+        more = "; `turnback log` lists the others" if rest[_LISTED_IDS:] else ""
+        yield f"also stays: {describe_paths(paths)}; `turnback undo {ids}` takes that back as well{more}"
     for turn in turns:
         if running := _running(turn, open_work):
             yield f"{turn.id} is still at work in the background ({running}); undo does not stop that"

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support.simulation import Simulation
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 6))])
+def test_changes_go_to_their_prompt_and_no_undo_leaves_one_unnamed(each_watcher, seed):
+    with each_watcher.watch().user.client() as client:
+        simulation = Simulation(each_watcher, client, seed)
+        simulation.run(400)
+    credits = simulation.credits()
+    assert credits.keys() == simulation.writers.keys()
+    labels = [turn["label"] for turn in each_watcher.turns() if turn["kind"] == "agent"]
+    assert len(labels) == len(set(labels)) and all(label.startswith("prompt ") for label in labels)
+    assert {credits[path] for path in credits if path.startswith(("edit", "plain"))} == {"right"}
+    # Only an unknown program in the foreground is ever credited with another's change.
+    assert {path for path, verdict in credits.items() if verdict == "wrong"} <= simulation.beside_script
+    assert simulation.left_unnamed() == []

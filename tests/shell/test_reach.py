@@ -1,0 +1,103 @@
+"""What a command can change. These are only read, never run."""
+
+import pytest
+
+from turnbackd.history.path_patterns import covers
+from turnbackd.shell.analysis import analyse
+from turnbackd.shell.reach import reach_of
+
+READS = """
+grep -rn 'rm -rf' . | head -5
+cd src && ls -la 2>/dev/null; cat a.py | wc -l
+git -C sub log --oneline && git status --short; git branch -a; git stash list
+find . -name '*.py' | xargs grep -l TODO
+find . -type f -exec wc -l {} +
+sed -n '10,20p' a.py; awk -F, '$2 > 3 {print $1}' a.csv
+bash -c 'cat a; sleep 100'
+for f in a b; do cat $f; done
+timeout 5 curl -s http://localhost:3000 | jq .
+python3 --version; command -v node; [ -f a ] && echo yes
+"""
+SELDOM = """
+pytest -q -x tests/ 2>&1 | tail -20
+python -m pytest; python3 -m mypy .
+uv run pytest -k update_user
+npx tsc --noEmit && npm run lint && npm test -- --runInBand
+cargo test && cargo clippy; cargo fmt --check; go vet ./...
+ruff check . && ruff format --check .
+make test lint
+./gradlew test
+.venv/bin/ruff check --output-format json
+"""
+ANYTHING = """
+sh generate.sh
+make
+make build test
+npm install
+npm run dev
+npm run lint:fix
+npm test -- -u
+ruff check --fix .
+ruff format .
+npx prettier --write .
+pytest --snapshot-update
+tsc
+git checkout main
+git branch -D old
+git stash
+git diff --output=patch
+python -c 'import os; os.remove("a"); open(input(), "w")'
+awk '{print > $1}' list
+sed -n 'w copy' a
+cat list | xargs rm
+rm "$UNSET"
+for i in $(seq 100); do touch f$i; done
+touch f{1..9}
+i=0; while true; do touch f$i; i=$((i+1)); done
+tar xf a.tar
+docker run -v .:/w image cat /w/a
+./grep x
+echo 'unclosed
+"""
+
+
+def reach(command, root="/work"):
+    return reach_of(analyse(command, cwd=root, workspace=root, home="/home/u"))
+
+
+@pytest.mark.parametrize(
+    ("commands", "others"), [(READS, "nothing"), (SELDOM, "seldom"), (ANYTHING, "anything")]
+)
+def test_what_a_command_may_change_unnamed(commands, others):
+    found = {command: reach(command) for command in commands.strip().splitlines()}
+    assert {command: each.others for command, each in found.items() if each.others != others} == {}
+    assert others == "anything" or not any(each.writes for each in found.values())
+
+
+@pytest.mark.parametrize(
+    ("command", "written", "spared"),
+    [
+        ("cd src; rm -r old", "src/old src/old/a", "old src/older"),
+        ("mv a lib", "a lib/a", "lib/b"),
+        ("cp -r lib/. src", "src/a", "lib/a"),
+        ("rm *.log", "a.log", "src/a.log a.py"),
+        ("find src -name '*.orig' -delete", "src/a.orig src/x/y/a.orig", "a.orig src/a.py"),
+        ("cat > 'app/[id].tsx' <<'E'\nrm b\nE", "app/[id].tsx", "b"),
+        ("chmod +x run; rmdir lib; mkdir -p src", "run lib", "src/a +x"),
+        ("sed -i.bak s/a/b/ f", "f f.bak", "g"),
+    ],
+)
+def test_plain_writes(tmp_path, command, written, spared):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "src").mkdir()
+    found = reach(command, str(tmp_path))
+    paths = [*written.split(), *spared.split()]
+    covered = [
+        p for p in paths if any(covers(w, f"{tmp_path}/{p}", is_directory=False) for w in found.writes)
+    ]
+    assert (found.others, covered) == ("nothing", written.split())
+
+
+def test_only_a_command_that_is_left_running_detaches():
+    commands = ["npm run dev > log &", "(sleep 1; rm a) & echo x", "a & b & wait", "a && b 2>&1"]
+    assert [reach(command).detaches for command in commands] == [True, True, False, False]
