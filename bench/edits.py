@@ -77,7 +77,6 @@ def measure(name: str, editor: Editor, edits: int) -> str:
             commit()
         box.call("audit")  # Waits for the scans.
         reads = [read_ms(turn) for turn in range(1, edits + 1)]
-        box.user.stop()
         ours, packed = disk_mb(box.user.locations.state_dir), []
         for options in ([], ["--aggressive"]):
             box.execute(*git, "gc", *options)

@@ -11,6 +11,9 @@ from pathlib import Path
 from turnbackd.storage.disk import Disk, newer_format
 
 _IDLE_READERS = 2
+_PAGE_BYTES = 8192
+# The write-ahead log stays about this small. By default it would be 8 MiB, for each workspace's index too.
+_LOG_BYTES = 1024 * 1024
 _PAGES_PER_SHRINK = 128
 # Python's locks are not fair, so a long series of transactions rests this long to let others in.
 YIELD_S = 0.001
@@ -124,12 +127,13 @@ class Database:
         # An older format is read as it is. Its number rises with the first write, so opening needs no room.
         self._version_to_set = version if 0 < found < version else None
         if found == 0:
-            self.writer.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")
+            self.writer.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL")
         self.writer.executescript(f"""
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = {"FULL" if durable else "NORMAL"};
             PRAGMA fullfsync = ON;
-            PRAGMA journal_size_limit = {4 * 1024 * 1024};
+            PRAGMA journal_size_limit = {_LOG_BYTES};
+            PRAGMA wal_autocheckpoint = {_LOG_BYTES // _PAGE_BYTES};
         """)
         if found == 0:
             self.writer.executescript(f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT")
