@@ -77,17 +77,20 @@ def measure(name: str, editor: Editor, edits: int) -> str:
             commit()
         box.call("audit")  # Waits for the scans.
         reads = [read_ms(turn) for turn in range(1, edits + 1)]
-        ours, packed = disk_mb(box.user.locations.state_dir), []
+        running = disk_mb(box.user.locations.state_dir)
+        box.call("gc")
+        collected, packed = disk_mb(box.user.locations.state_dir), []
         for options in ([], ["--aggressive"]):
             box.execute(*git, "gc", *options)
             packed.append(disk_mb(box.out / "git/objects"))
         size = (box.root / name).stat().st_size / 1e6
-    against = " | ".join(f"{theirs:.1f} ({ours / theirs:.1f}x)" for theirs in packed)
-    return f"| `{name}`, {size:.1f} MB | {ours:.1f} | {against} | {min(reads):.0f} to {max(reads):.0f} |"
+    pairs = zip((running, collected), packed, strict=True)
+    sizes = " | ".join(f"{ours:.1f} | {theirs:.1f} | {ours / theirs:.1f}" for ours, theirs in pairs)
+    return f"| `{name}`, {size:.1f} MB | {sizes} | {min(reads):.0f} to {max(reads):.0f} |"
 
 
 if __name__ == "__main__":
-    print("| File | Turnback, MB | `git gc`, MB | `git gc --aggressive`, MB | Reading a version, ms |")
-    print("|---|---|---|---|---|")
+    print("| File | Running | `git gc` | Ratio | After `gc` | `git gc --aggressive` | Ratio | Reading, ms |")
+    print("|---" * 8 + "|")
     for name, editor in (("package-lock.json", lock_file), ("app.sqlite", database)):
         print(measure(name, editor, int(sys.argv[1]) if sys.argv[1:] else 60), flush=True)

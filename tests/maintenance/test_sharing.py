@@ -80,6 +80,8 @@ def test_a_workspace_whose_files_fill_the_store_leaves_the_others_recording(two,
 def test_room_comes_from_todays_turns_of_the_workspace_that_uses_most(two):
     large, small = two
     count = fill(large, lambda number: "data")
+    # At this size, emptying the write-ahead logs would make room enough.
+    large.user.configure(CAP.replace("24", "21"))
 
     result = large.call("gc")
 

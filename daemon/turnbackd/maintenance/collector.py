@@ -111,6 +111,7 @@ class Collector:
             else:
                 store.database.shrink()
                 store.database.empty_log(patience_s=1)
+                self.for_each(lambda stored: stored.ledger.index.database.empty_log())
         return deleted
 
     def _usages(self) -> dict[Path, policy.Usage]:
