@@ -1,5 +1,6 @@
 """Tells the user of a daemon that is stopped or hung. One that is only busy still answers `hello`."""
 
+import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,12 +42,17 @@ class WatchfulClient(Client):
     def _watching(self) -> Iterator[None]:
         answered = threading.Event()
         watcher = threading.Thread(target=self._watch, args=[answered], daemon=True)
-        watcher.start()
+        # A thread lives on for a moment after `join`, and must not take a signal that `run` waits for.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            watcher.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:
             yield
         finally:
             answered.set()
-        watcher.join()  # Or it could take a signal that `run` is to pass on.
+        watcher.join()
 
     def _watch(self, answered: threading.Event) -> None:
         while not (self._has_warned or answered.wait(_PROBE_EVERY_S)):
