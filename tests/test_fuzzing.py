@@ -56,7 +56,9 @@ ODD_VALUES = [
         {"a": {}},
     ),
 ]
-pytestmark = pytest.mark.parametrize("scale", [1, pytest.param(12, marks=pytest.mark.full)])
+pytestmark = pytest.mark.parametrize(
+    "scale", [1, pytest.param(12, marks=[pytest.mark.full, pytest.mark.timeout(600)])]
+)
 
 
 def mangled(data, chance, odd=ODD_BYTES):
