@@ -32,10 +32,12 @@ class Turnback:
         """The hook that follows a shell command, which has to find out what that changed."""
         return self.timed_hooks(edit)[1]
 
-    def timed_hooks(self, edit: Callable[[], None]) -> tuple[float, float]:
+    def timed_hooks(
+        self, edit: Callable[[], None], tool: str = "Bash", arguments: dict[str, str] | None = None
+    ) -> tuple[float, float]:
         self._calls += 1
-        command = {"command": "sed -i 's/old/new/' README && git diff --stat | tail -1"}
-        call = {"tool_name": "Bash", "tool_input": command, "tool_use_id": str(self._calls)}
+        arguments = arguments or {"command": "sh generate.sh && git diff --stat | tail -1"}
+        call = {"tool_name": tool, "tool_input": arguments, "tool_use_id": str(self._calls)}
         before = seconds(lambda: self.hook("PreToolUse", **call))
         edit()
         return before, seconds(

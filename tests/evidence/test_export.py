@@ -179,7 +179,7 @@ def test_secrets_get_into_no_file_and_are_counted(sandbox):
     with HookedAgent(sandbox) as agent:
         for secret, _ in places["prompt"]:
             agent.prompt(f"use {secret}")
-        with agent.call("Bash", {"command": f"echo '{text['command']}'"}):
+        with agent.call("Bash", {"command": f"sh configure '{text['command']}'"}):
             sandbox.write({"settings.txt": text["file"]} | {secret: "x" for secret, _ in places["path"]})
         agent.stop()
     live = sandbox.turnback("verify")

@@ -31,6 +31,7 @@ from turnbackd.workspace.writer import WorkspaceWriter
 
 # What is left of a hook's time for the step itself, after waiting for a first snapshot.
 _STEP_S = 0.7
+_CALL_END_PATIENCE_S = 1.5
 
 
 class Answer(NamedTuple):
@@ -78,7 +79,7 @@ async def begin_call(
         return Answer(reply=reply)
 
 
-async def end_call(request: Request, worker: Worker, key: SessionKey, end: CallEnd) -> Answer:
+async def end_call(worker: Worker, key: SessionKey, end: CallEnd, *, is_hook: bool = False) -> Answer:
     reading = await call_audit.read_output(worker, key, end)
 
     def record(workspace: WorkspaceWriter) -> Answer:
@@ -88,7 +89,12 @@ async def end_call(request: Request, worker: Worker, key: SessionKey, end: CallE
             changes = workspace.calls.end(key, end.call, end.outcome, end.job)
         return Answer(None, Reply(context=reading.context), changes, findings, reading.advice)
 
-    return await do(worker, record)
+    recording = asyncio.ensure_future(do(worker, record))
+    # The model can think meanwhile. Its next call's hook queues behind this job, so nothing overtakes it.
+    if is_hook and not (await asyncio.wait([recording], timeout=_CALL_END_PATIENCE_S))[0]:
+        recording.add_done_callback(lambda done: done.exception())  # The worker's next tick reports it.
+        return Answer(reply=Reply(context=reading.context))
+    return await recording
 
 
 async def stop(

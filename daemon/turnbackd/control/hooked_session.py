@@ -165,7 +165,7 @@ class HookedSession:
         first = own or next(iter(workers), None)
         for worker in set(workers) - {first}:
             await do(worker, lambda workspace: workspace.calls.end(self._key, end.call, end.outcome, end.job))
-        return (await agent_steps.end_call(self._request, first, self._key, end)).reply if first else Reply()
+        return (await agent_steps.end_call(first, self._key, end, is_hook=True)).reply if first else Reply()
 
     async def _stop(self, event: Stop) -> Reply:
         workers = [

@@ -54,10 +54,11 @@ class Services:
     conversations: Conversations = field(default_factory=Conversations)
 
 
-@dataclass
+@dataclass(eq=False)
 class Request:
     services: Services
     connection: Connection
+    _used: set[Worker] = field(default_factory=set)
 
     @property
     def registry(self) -> Registry:
@@ -95,7 +96,16 @@ class Request:
 
     async def on_disk(self, path: str, look: Callable[[str], T]) -> T:
         """The only way from the event loop to a user's path."""
-        return await self.services.lookups.run(path, look)
+        found = await self.services.lookups.run(path, look)
+        if isinstance(found, Worker):
+            found.users.add(self)
+            self._used.add(found)
+        return found
+
+    def finish(self) -> None:
+        """The workspaces that it has looked up may sleep again."""
+        for worker in self._used:
+            worker.users.discard(self)
 
     async def find(self, path: str | None) -> Worker | None:
         return await self.on_disk(path, self.registry.find) if path else None

@@ -80,8 +80,12 @@ class Server:
         try:
             while (line := await connection.next_line()) is not None:
                 self._busy.add(connection)
-                if answer := await rpc.answer(line, Request(self._services, connection)):
-                    connection.send(answer)
+                request = Request(self._services, connection)
+                try:
+                    if answer := await rpc.answer(line, request):
+                        connection.send(answer)
+                finally:
+                    request.finish()
                 self._busy.discard(connection)
                 if self._services.stopping.is_set():
                     break

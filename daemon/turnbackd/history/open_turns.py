@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turnback.protocol.history import CallKind, TurnKind
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
-from turnbackd.history.path_patterns import covers
+from turnbackd.history.path_patterns import covers, is_glob
 from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import Event, State, Unfinished
 from turnbackd.shell.reach import Others
@@ -49,6 +49,13 @@ class OpenCall:
     @property
     def can_write(self) -> bool:
         return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes)
+
+    def only_paths(self, rules: NameRules) -> frozenset[str] | None:
+        """The files and folders outside which it changes nothing, if a stat of each can tell what it did."""
+        paths = self.paths | self.writes
+        # A name that is only spelt anew has the same stat under both spellings.
+        is_plain = not any(map(is_glob, self.writes)) and len(rules.keys(paths)) == len(paths)
+        return paths if self.unnamed == "nothing" and is_plain else None
 
     def names(self, path: str, rules: NameRules, *, is_directory: bool) -> bool:
         """A call also names what is below its paths, and the directories made or removed to reach them."""

@@ -19,6 +19,10 @@ def is_cache_or_report(path: str) -> bool:
     return bool(_CACHES_AND_REPORTS.fullmatch(path))
 
 
+def is_glob(pattern: str) -> bool:
+    return bool(_GLOB_PART.search(pattern))
+
+
 def covers(pattern: str, path: str, *, is_directory: bool) -> bool:
     """A pattern also covers what is below its paths, and the folders that are made to reach them.
 
@@ -26,7 +30,7 @@ def covers(pattern: str, path: str, *, is_directory: bool) -> bool:
     """
     if is_within(path, pattern) or (is_directory and path in ancestors(pattern)):
         return True
-    return bool(_GLOB_PART.search(pattern)) and bool(_as_regex(pattern).match(path))
+    return is_glob(pattern) and bool(_as_regex(pattern).match(path))
 
 
 @lru_cache(maxsize=256)

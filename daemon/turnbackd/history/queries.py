@@ -211,10 +211,22 @@ class History:
         listed = "seq IN (SELECT value FROM json_each(?))"
         return [(self.turn(number), self._changes(listed, str(seqs[number]))) for number in sorted(seqs)]
 
-    def changes_to(self, path: str, turn: int) -> list[PastChange]:
-        """A turn's changes to exactly `path`."""
-        claimed = "SELECT change FROM claims WHERE turn = ?"
-        return self._changes(f"+path = ? AND seq IN ({claimed})", os.fsencode(path), turn)
+    def changes_to(self, path: str, *turns: int) -> list[PastChange]:
+        """These turns' changes to exactly `path`."""
+        claimed = "SELECT 1 FROM claims WHERE change = seq AND +turn IN (SELECT value FROM json_each(?))"
+        first = "SELECT min(seq) FROM turns WHERE number IN (SELECT value FROM json_each(?))"
+        last = (
+            "SELECT max(coalesce(ended_seq, ?)) FROM turns WHERE number IN (SELECT value FROM json_each(?))"
+        )
+        where, listed = (
+            f"path = ? AND seq > ({first}) AND seq < ({last}) AND EXISTS ({claimed})",
+            str(list(turns)),
+        )
+        return self._changes(where, os.fsencode(path), listed, _LAST, listed, listed)
+
+    def paths_changed_by(self, turn: int, after: int) -> set[str]:
+        query = "SELECT path FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? AND change > ?"
+        return {os.fsdecode(path) for (path,) in self.database.execute(query, (turn, after))}
 
     def changes_since(self, seq: int, paths: Sequence[str] = ()) -> list[PastChange]:
         """Whoever made them. `paths` narrows them to those files and folders."""
@@ -257,10 +269,17 @@ class History:
         query = "SELECT 1 FROM claims JOIN takebacks USING (change) WHERE turn = ?"
         return self.database.execute(query, (turn,)).fetchone() is not None
 
-    def has_changed(self, session: SessionKey, path: str) -> bool:
-        query = """SELECT 1 FROM changes JOIN claims ON change = changes.seq JOIN turns ON number = turn
-                   WHERE path = ? AND agent = ? AND session = ?"""
-        return self.database.execute(query, (os.fsencode(path), *session)).fetchone() is not None
+    def paths_shared_with(self, session: SessionKey, turns: Sequence[int], limit: int) -> list[str]:
+        """Some of the paths that these turns changed, and that the session has changed too."""
+        query = """
+            SELECT DISTINCT path FROM claims CROSS JOIN changes ON seq = change
+            WHERE turn IN (SELECT value FROM json_each(?)) AND EXISTS (
+                SELECT 1 FROM changes AS other CROSS JOIN claims AS its ON its.change = other.seq
+                CROSS JOIN turns ON number = its.turn
+                WHERE other.path = changes.path AND agent = ? AND session = ?)
+            LIMIT ?"""
+        rows = self.database.execute(query, (str(list(turns)), *session, limit))
+        return [os.fsdecode(path) for (path,) in rows]
 
     def _session_named(self, name: str) -> tuple[str, *tuple[str, ...]]:
         if self.database.execute("SELECT 1 FROM turns WHERE session = ?", (name,)).fetchone():

@@ -149,7 +149,7 @@ class Selector:
             message = "nothing to undo: no turn has changes left to take back"
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, "see `turnback log`")
         # Where agents report their work, what none of them did is the user's own.
-        if prompt and self._now - parse_time(prompt.began_at) <= _DAY_S:
+        if prompt and not prompt.began.partly_covered and self._now - parse_time(prompt.began_at) <= _DAY_S:
             paths = [
                 net.path for net in live_work(self._narrowed(self._history.changes_of([outside.number])))
             ]

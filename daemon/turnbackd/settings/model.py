@@ -156,6 +156,7 @@ class Settings(Table, frozen=True):
     exclude: tuple[str, ...] = ()
     full_scan_minutes: Minutes = 30
     idle_turn_minutes: Minutes = 60
+    sleep_after_minutes: Minutes = 120
     retention: Retention = Retention()
     tools: dict[str, ToolKind] = {}
     audit: Audit = msgspec.field(default_factory=Audit)

@@ -68,11 +68,14 @@ class Driver:
             self._caller.cancelled.set()
 
     def _live(self) -> None:
+        self.origin.users.add(self)
         try:
             self._drive(Workers(self.origin, self._order.prepare(self._raise_if_stopped)))
         except Exception as error:
             with suppress(TurnbackError):  # With no journal to write to, the next start marks it.
                 self._fail(error)
+        finally:
+            self.origin.users.discard(self)
 
     def _drive(self, workers: Workers) -> None:
         site = workers.site.opened.result()

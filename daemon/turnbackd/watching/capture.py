@@ -1,8 +1,9 @@
 """Keeps a workspace's tree current: decides where to look, scans there, and says what changed."""
 
+import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple, Protocol
 
 from turnback.protocol.daemon import Problem
@@ -117,6 +118,15 @@ class Capture:
         if cores == 1 and not everything:
             self.sweep_cost_s = time.monotonic() - started
         return dirty | set(self.tree.unprotected) if everything else dirty
+
+    def mark_changed_below(self, paths: Collection[str]) -> None:
+        """A sweep of just these paths, their parents, and all that they hold."""
+        spell = str if self.names.rules.is_exact else Spellings(self.names).of
+        inside = {spell(path) for path in paths if not os.path.isabs(path)}
+        folders = [path for top in inside for path, _ in self.tree.walk(top) if path in self.tree.children]
+        dirty = self._sweeper.changed_children(self.tree, folders, list_all=False, cores=CORES)
+        dirty |= sweep_paths(self.root, self.tree, inside | {up for path in inside for up in ancestors(path)})
+        self.dirty.mark(dirty, time.monotonic())
 
     def take_first_snapshot(self, sink: ContentSink, on_path: Callable[[Observation], None]) -> Tree:
         tree, limit, is_counted = Tree(), self._settings.max_files, False

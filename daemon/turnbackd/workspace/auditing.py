@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from turnbackd.audit import git_controls
 from turnbackd.audit.audit_log import AuditLog
@@ -29,6 +30,20 @@ from turnbackd.workspace.shared import Shared
 OnWorker = Callable[[Callable[[FindingWriter], object]], object]
 
 
+_SMALL_TURN_FILES = 200
+
+
+@dataclass
+class _OpenScan:
+    """How far an open turn has been scanned, and what was learnt of its files under this policy."""
+
+    policy: Policy
+    through: int = 0
+    # Some rules compare files, and only a scan of the whole turn can withdraw a finding.
+    whole_through: int = 0
+    known: dict[Edit, Examined] = field(default_factory=dict)
+
+
 class Auditing:
     def __init__(
         self, root: str, ledger: Ledger, coverage: Coverage, settings: SettingsSource, shared: Shared
@@ -43,8 +58,7 @@ class Auditing:
         self.places = Places(root, os.path.realpath(shared.home))
         self._policy = Policy(settings.current.audit, self.places)
         self._scanning = threading.Lock()
-        # For each open turn: how far it was scanned, and what was learnt of its files under this policy.
-        self._open_scans: dict[int, tuple[int, Policy, dict[Edit, Examined]]] = {}
+        self._open_scans: dict[int, _OpenScan] = {}
         with ledger.index.reading() as database:
             self._recorded_controls = Findings(database).git_controls()
             self._quiet_turn = History(database).last_number()
@@ -60,15 +74,20 @@ class Auditing:
             policy = self._policy = Policy(audit, policy.places)
         return policy
 
-    def scan(self, on_worker: OnWorker, pause: Callable[[], None] = lambda: None) -> None:
-        """Judges the unscanned turns. Never on the worker. `pause` may raise to cut it short."""
+    def scan(
+        self, on_worker: OnWorker, pause: Callable[[], None] = lambda: None, *, whole: bool = True
+    ) -> None:
+        """Judges the unscanned turns, never on the worker. `pause` may raise to cut it short.
+
+        Unless `whole`, only the new changes of a large open turn may be looked at.
+        """
         with self._scanning:
             policy = self.policy()
             with self._index.reading() as database:
                 unscanned = Findings(database).unscanned()
             self._scan_git_controls(policy, on_worker)
             for number, through in unscanned:
-                self._scan_turn(number, through, policy, on_worker, pause)
+                self._scan_turn(number, through, policy, on_worker, pause, whole=whole)
             self.write_log()
 
     def write_log(self, *, even_of_open_calls: bool = False) -> None:
@@ -98,25 +117,43 @@ class Auditing:
             self.is_due.set()
 
     def _scan_turn(
-        self, number: int, through: int, policy: Policy, on_worker: OnWorker, pause: Callable[[], None]
+        self,
+        number: int,
+        through: int,
+        policy: Policy,
+        on_worker: OnWorker,
+        pause: Callable[[], None],
+        *,
+        whole: bool,
     ) -> None:
-        seen, earlier_policy, known = self._open_scans.get(number, (0, policy, {}))
-        if seen >= through:
+        so_far = self._open_scans.get(number)
+        so_far = so_far if so_far and so_far.policy is policy else _OpenScan(policy)
+        if (so_far.whole_through if whole else so_far.through) >= through:
             return
-        known = known if earlier_policy is policy else {}
         with self._index.reading() as database:
             history = History(database)
             turn = history.turn(number)
-            changes = history.changes_of([number]) if policy.settings.enabled else []
+            # A large open turn is gone over as a whole only each time that it has doubled.
+            has_doubled = through - turn.seq >= 2 * (so_far.whole_through - turn.seq)
+            whole = whole or bool(turn.ended) or has_doubled or len(so_far.known) < _SMALL_TURN_FILES
+            if not policy.settings.enabled or turn.kind == "undo":
+                changes = []
+            elif whole:
+                changes = history.changes_of([number])
+            else:
+                paths = history.paths_changed_by(number, after=so_far.through)
+                changes = [past for path in paths for past in history.changes_to(path, number)]
             had_findings = any(found.finding.scanned for found in Findings(database).of_turns([number]))
-        scan = TurnScan(turn, changes, self._store, self._coverage.repository, policy, pause)
-        findings = scan.findings(known)
+        findings = TurnScan(turn, changes, self._store, self._coverage.repository, policy, pause).findings(
+            so_far.known
+        )
         done = [TurnScanned(turn=turn.id, through=through)] if turn.ended else []
-        if findings or (had_findings and policy.settings.enabled):
+        if whole and (findings or (had_findings and policy.settings.enabled)):
             on_worker(lambda writer: writer.settle_scan(number, findings, done))
-        elif done:
-            on_worker(lambda writer: writer.add([], done))
-        self._open_scans[number] = (through, policy, known)
+        elif findings or done:
+            on_worker(lambda writer: writer.add(findings, done))
+        so_far.through, so_far.whole_through = through, through if whole else so_far.whole_through
+        self._open_scans[number] = so_far
         if done:
             del self._open_scans[number]
 

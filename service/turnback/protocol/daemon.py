@@ -74,7 +74,7 @@ class UnprotectedPath(WithPath, kw_only=True):
     reason: str
 
 
-WorkspaceState = Literal["starting", "watching", "deleted", "offline", "failed", "unwatched"]
+WorkspaceState = Literal["starting", "watching", "sleeping", "deleted", "offline", "failed", "unwatched"]
 
 
 class WorkspaceSummary(Result, kw_only=True):

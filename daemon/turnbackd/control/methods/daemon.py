@@ -21,7 +21,13 @@ from turnbackd.control.table import METHODS, method
 from turnbackd.settings.model import Settings
 from turnbackd.workspace.recording.hook_trail import drop_problems
 from turnbackd.workspace.recording.processes import lineage
-from turnbackd.workspace.threads.health import as_problem, problems_of, status_of, summary_of
+from turnbackd.workspace.threads.health import (
+    as_problem,
+    problems_of,
+    status_of,
+    summary_of,
+    summary_of_sleeping,
+)
 from turnbackd.workspace.threads.worker import Worker
 
 
@@ -81,7 +87,9 @@ async def subscribe(request: Request, params: SubscribeParams) -> SubscribeResul
         return SubscribeResult(seq=None)
     worker = await request.require(params.workspace)
     journal = (await asyncio.wrap_future(worker.opened)).journal
-    events.subscribe(request.connection, worker.root)
+    events.subscribe(connection := request.connection, worker.root)
+    worker.users.add(connection)
+    connection.on_close.append(lambda: worker.users.discard(connection))
     if params.since is not None:
         await events.replay(request.connection, worker.root, journal, params.since)
     return SubscribeResult(seq=journal.head.seq)
@@ -114,6 +122,9 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
             max_size=limit.cap,
         ),
         workspace=status_of(worker, workspace) if worker and workspace else None,
-        workspaces=[summary_of(each) for each in services.registry.workers()],
+        workspaces=[
+            *map(summary_of, services.registry.workers()),
+            *map(summary_of_sleeping, services.registry.sleeping()),
+        ],
         problems=[*problems, *drop_problems(locations)],
     )

@@ -7,6 +7,7 @@ from turnbackd.control.request import Request, Services, catch_up, do
 from turnbackd.control.table import method
 from turnbackd.workspace.recording.hook_trail import drop_problems
 from turnbackd.workspace.threads.health import failures_of
+from turnbackd.workspace.threads.registry import MAX_WORKSPACES
 from turnbackd.workspace.threads.worker import Worker
 
 
@@ -42,6 +43,10 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
         *diagnosis.of_inotify([each.workspace for each in workers if each.workspace]),
         *([diagnosis.of_watching(workspace)] if workspace else []),
     ]
+    if len(workers) >= MAX_WORKSPACES:
+        message = f"{len(workers)} workspaces are awake, which is the limit, so no new project is protected"
+        hint = "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go"
+        found.append(diagnosis.diagnosis("environment", "problem", message, hint))
     for each in workers:
         for error in failures_of(each)[:1]:
             found.append(diagnosis.failure("environment", error))

@@ -26,6 +26,7 @@ from turnbackd.workspace.threads.health import as_problem
 @method("gc", user_only="delete history")
 async def gc(request: Request, params: GcParams) -> GcResult:
     maintenance = request.services.maintenance
+    await asyncio.to_thread(request.registry.put_to_sleep)
     result = await asyncio.to_thread(maintenance.collect)
     if shortage := await asyncio.to_thread(maintenance.size_limit.shortage):
         result.problems.append(as_problem(shortage))

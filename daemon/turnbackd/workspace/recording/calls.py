@@ -54,7 +54,7 @@ class Calls:
         )
         call.detaches = reach.detaches
         if call.can_write:
-            self._recorder.checkpoint(Boundary.CALL, named)
+            self._checkpoint_for(call)
         if kind in NAMING_KINDS:
             self._activity.end_saves(named)
         turn = self._sessions.turn_for(sender)
@@ -73,7 +73,7 @@ class Calls:
         call = turn.calls.get(call_id) if turn else None
         must_look = outcome != "denied" and (call is None or call.can_write)
         try:
-            changes = self._recorder.checkpoint(Boundary.CALL) if must_look else 0
+            changes = self._checkpoint_for(call) if must_look else 0
         finally:
             if turn and call:
                 self._end(turn, call, outcome, job)
@@ -148,6 +148,22 @@ class Calls:
                     ]
                     self._recorder.guests.resume(named.path, later[-1].after if later else named.held)
         return True
+
+    def _checkpoint_for(self, call: OpenCall | None) -> int:
+        """Where no events come, a call that can change only what it names is spared the sweep of all else.
+
+        What is found later cannot be credited to it, and a call that could own it begins with a full sweep.
+        """
+        capture, named = self._recorder.capture, call.paths if call else ()
+        paths = call.only_paths(capture.names.rules) if call else None
+        if (
+            paths is None
+            or not (capture.has_tree and capture.needs_polling)
+            or capture.names.is_cached_by_spelling
+        ):
+            return self._recorder.checkpoint(Boundary.CALL, named)
+        capture.mark_changed_below(paths)
+        return self._recorder.checkpoint(Boundary.CALL, named, sweep=False)
 
     def _add(self, turn: OpenTurn, call: OpenCall, paths: list[NamedPath], manual: list[str]) -> None:
         line = redact(call.command or "", COMMAND_LENGTH)

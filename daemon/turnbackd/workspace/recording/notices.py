@@ -8,6 +8,7 @@ from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History
 
 _LISTED_FILES = 40
+_EXAMINED_FILES = 120
 
 
 def undo_notice(history: History, session: SessionKey) -> str | None:
@@ -20,8 +21,9 @@ def undo_notice(history: History, session: SessionKey) -> str | None:
     if since is None:
         return None
     undos = [turn.number for turn in history.turns(since=since, kinds=["undo"])]
-    nets = worth_listing(net_changes(history.changes_of(undos)))
-    own = [net for net in nets if history.has_changed(session, net.path)]
+    # The prompt waits for this, so of a large undo only the start is looked at.
+    paths = history.paths_shared_with(session, undos, _EXAMINED_FILES)
+    own = worth_listing(net_changes(past for path in paths for past in history.changes_to(path, *undos)))
     if not own:
         return None
     # Quoted, so that a file's name cannot pass for a line of the notice.
@@ -30,7 +32,8 @@ def undo_notice(history: History, session: SessionKey) -> str | None:
         for net in own[:_LISTED_FILES]
     ]
     if len(own) > _LISTED_FILES:
-        lines.append(f"- and {len(own) - _LISTED_FILES} more")
+        count = "many" if len(paths) == _EXAMINED_FILES else len(own) - _LISTED_FILES
+        lines.append(f"- and {count} more")
     return "\n".join(
         [
             "Turnback: since your last prompt, an undo or redo has changed these files of yours:",

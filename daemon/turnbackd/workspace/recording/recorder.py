@@ -22,6 +22,9 @@ from turnbackd.workspace.view import WorkspaceView
 
 _CHOSEN_REASONS = (Reason.DERIVED, Reason.EXCLUDED, Reason.OTHER_WORKSPACE, Reason.TURNBACK)
 
+# Past this many paths since the last boundary, one that changes again may be counted again.
+_COUNTED_EXACTLY = 10_000
+
 
 class Recorder:
     """Adds records to the ledger. They are durable once its caller has flushed that."""
@@ -34,6 +37,7 @@ class Recorder:
         self.turns = Turns(ledger, view, self.activity)
         self.guests = Guests(capture, ledger.objects)
         self._changed_since_mark: set[str] = set()
+        self._count_since_mark = 0
 
     def settings(self) -> Settings:
         # The first snapshot's thread owns the coverage until it is done.
@@ -81,8 +85,7 @@ class Recorder:
     def mark_boundary(self, label: str | None = None) -> tuple[int, TurnId | None]:
         """A checkpoint that ends the `outside` turn. Returns the paths changed since the last, and it."""
         self.checkpoint(Boundary.TURN)
-        changed, self._changed_since_mark = self._changed_since_mark, set()
-        return len(changed - {parent_of(path) for path in changed if path}), self.end_outside("done", label)
+        return self._take_count(), self.end_outside("done", label)
 
     def end_outside(self, reason: EndReason, label: str | None = None) -> TurnId | None:
         if turn := self.activity.outside:
@@ -151,7 +154,14 @@ class Recorder:
                     guest=guests,
                 )
             )
+        if len(self._changed_since_mark) > _COUNTED_EXACTLY:
+            self._count_since_mark = self._take_count()
         return len(observations)
+
+    def _take_count(self) -> int:
+        changed, self._changed_since_mark = self._changed_since_mark, set()
+        earlier, self._count_since_mark = self._count_since_mark, 0
+        return earlier + len(changed - {parent_of(path) for path in changed if path})
 
 
 def _is_work(observation: Observation) -> bool:

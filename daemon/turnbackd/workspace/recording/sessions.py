@@ -208,6 +208,8 @@ class Sessions:
         return OpenTurn(past.seq, past.began, self._ledger.clock(), State.ENDED, sender.process)
 
     def _take_up(self, turn: OpenTurn, sender: Sender) -> None:
+        if turn.state == State.BACKGROUND and turn.background_calls and not sender.in_background:
+            self._recorder.checkpoint(Boundary.CALL)  # Its commands are about to have claims again.
         if turn.state == State.ENDED:
             self._activity.session_turns.append(turn)
         self._turns.handle(turn, "job-work" if sender.in_background else "work")

@@ -80,7 +80,7 @@ class Background:
             capture.mark(capture.sweep(everything=True))
             self._submit(WorkspaceWriter.save_stamps)
 
-    def finish_scans(self) -> None:
+    def finish_scans(self, *, whole: bool = True) -> None:
         """Puts all recorded changes to the audit's rules. Runs on the caller's thread."""
 
         def pause() -> None:
@@ -89,7 +89,7 @@ class Background:
 
         if self._writer.capture.has_tree:
             self._writer.auditing.scan(
-                lambda job: self._submit(lambda writer: job(writer.findings)).result(), pause
+                lambda job: self._submit(lambda writer: job(writer.findings)).result(), pause, whole=whole
             )
 
     def scan_soon(self) -> Future[None]:
@@ -119,7 +119,7 @@ class Background:
             scan, self._next_scan = self._next_scan, pending_future()
             started = time.thread_time()
             try:
-                self.finish_scans()
+                self.finish_scans(whole=False)
             except TurnbackError as error:
                 # The turns stay unscanned, so the next scan tries again, and `audit` reports why it cannot.
                 if not self._stopping.is_set():

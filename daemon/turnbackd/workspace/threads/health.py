@@ -15,6 +15,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.capture import too_many_files
 from turnbackd.workspace.recording.hook_trail import drops_in
+from turnbackd.workspace.threads.registrations import Registration
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.undo import missed
 from turnbackd.workspace.view import WorkspaceView
@@ -30,6 +31,15 @@ def summary_of(worker: Worker) -> WorkspaceSummary:
         workspace.captured.tree.files if workspace and workspace.captured.has_tree else worker.progress.files
     )
     return WorkspaceSummary(root=worker.root, state=_state(worker), files=files)
+
+
+def summary_of_sleeping(registration: Registration) -> WorkspaceSummary:
+    """By how it fell asleep, since a look at its root could hang."""
+    return WorkspaceSummary(
+        root=registration.root,
+        state="deleted" if registration.is_gone else "sleeping",
+        files=registration.asleep_with or 0,
+    )
 
 
 def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:

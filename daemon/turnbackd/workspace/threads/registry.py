@@ -1,27 +1,27 @@
-"""Which directories are workspaces. Each has a folder in the state directory, with a `workspace.json`."""
+"""The workers of all workspaces: found by path, started, put to sleep and woken."""
 
-import hashlib
 import logging
 import os
-import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.git.repository import is_linked_worktree, project_root
-from turnbackd.storage import codec
-from turnbackd.storage.disk import trying_to
 from turnbackd.storage.records import Logged, Record, format_time
 from turnbackd.watching.names import is_same_path, real_path, with_known_root
 from turnbackd.watching.saved_tree import CACHE_NAME
 from turnbackd.watching.tree import ancestors, is_within, workspace_path
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
+from turnbackd.workspace.threads import registrations
+from turnbackd.workspace.threads.registrations import Registration
+from turnbackd.workspace.threads.sleep import due_to_sleep, may_sleep
 from turnbackd.workspace.threads.worker import Job, Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -31,20 +31,6 @@ MAX_WORKSPACES = 256
 
 # Called on a workspace's worker with its root, and records that have become durable.
 OnRecords = Callable[[str, Sequence[Logged[Record]]], None]
-
-
-class Registration(msgspec.Struct, frozen=True):
-    root: str
-    mount_point: str
-    watched: bool
-
-
-_decode: codec.Decoder[Registration] = codec.Decoder(Registration)
-
-
-def folder_name(root: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", os.path.basename(root))[:40]
-    return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
 
 
 class Registry:
@@ -59,32 +45,31 @@ class Registry:
         self._on_records = on_records
         self._workers: dict[str, Worker] = {}
         self._lock = threading.RLock()
+        self._is_stopped = False
         # Held while maintenance has that folder's journal open in place of a worker.
         self._lent: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def resume(self) -> None:
-        for path in sorted(self.shared.locations.workspaces_dir.glob("*/workspace.json")):
-            try:
-                registration = _decode(path.read_bytes())
-            except (OSError, ValueError) as error:
-                log.error("%s cannot be read; watch its workspace again to go on: %s", path, error)
-            else:
-                self.registrations[registration.root] = registration
+        self.registrations = registrations.load_all(self.shared)
         for registration in self.registrations.values():
-            if registration.watched:
+            if registration.watched and registration.asleep_with is None:
                 self._start(registration)
+
+    def sleeping(self) -> list[Registration]:
+        known = list(self.registrations.values())
+        return [each for each in known if each.watched and each.root not in self._workers]
 
     def workers(self) -> list[Worker]:
         return list(self._workers.values())
 
     def directory_of(self, root: str) -> Path:
-        return self.shared.locations.workspaces_dir / folder_name(root)
+        return registrations.directory_of(root, self.shared)
 
     def find(self, path: str) -> Worker | None:
         """The worker of the innermost workspace that holds `path`, which need not exist."""
         real = self._as_registered(path)
         for directory in (real, *ancestors(real)):
-            if worker := self._workers.get(directory):
+            if self._is_watched(directory) and (worker := self._awake(directory)):
                 return self._with_journal(worker)
             if is_linked_worktree(directory):
                 break
@@ -93,6 +78,16 @@ class Registry:
     def check_workers(self) -> None:
         for worker in self.workers():
             self._with_journal(worker)
+        self.put_to_sleep()
+        for registration in self.sleeping():
+            if registration.requested and os.path.isdir(registration.root):
+                self._awake(registration.root)
+
+    def put_to_sleep(self) -> None:
+        """A sleeping workspace stays watched. The scan at its waking finds what has changed meanwhile."""
+        chosen_at = time.monotonic()
+        for worker in due_to_sleep(self.workers(), lambda root: self.registrations[root].requested):
+            self._close(worker, lambda writer: writer.finish(for_good=False), unless_used_since=chosen_at)
 
     def require(self, path: str) -> Worker:
         if worker := self.find(path):
@@ -123,54 +118,60 @@ class Registry:
                     (root for root in self.registrations if self.directory_of(root) == directory), None
                 )
                 worker = self._workers.get(root) if root else None
+                if worker:
+                    worker.users.add(directory)
                 if worker is None or (worker.opened.done() and worker.opened.exception()):
                     lent = self._lent[directory]
                     lent.acquire()
                     break
             if not worker.opened.exception():
-                yield root, worker
+                try:
+                    yield root, worker
+                finally:
+                    worker.users.discard(directory)
                 return
         try:
             yield root, None
         finally:
             lent.release()
 
-    def watch(self, path: str) -> Worker:
+    def watch(self, path: str, *, requested: bool = True) -> Worker:
         """The worker that protects `path`, started if need be. Wait for its `ready`."""
         known = self.find(path)
         root = known.root if known else self._as_registered(real_path(path))
-        if not known:
+        if known:
+            registration = self.registrations[root]
+        else:
             self._check_watchable(root)
-        registration = (
-            self.registrations[root] if known else Registration(root, mount_point(root), watched=True)
-        )
+            self.put_to_sleep()
+            registration = Registration(root, mount_point(root), watched=True, requested=requested)
         with self._lock:
-            if (worker := self._workers.get(root)) and not (
-                worker.opened.done() and worker.opened.exception()
-            ):
-                worker.retry_first_snapshot()
-                return worker
+            worker = self._workers.get(root)
             if not worker and len(self._workers) >= MAX_WORKSPACES:
                 raise TurnbackError(
                     ErrorKind.LIMIT,
                     f"cannot watch {root}: the limit of {MAX_WORKSPACES} watched workspaces is reached",
                     "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go",
                 )
-            self._save(msgspec.structs.replace(registration, watched=True))
+            if not worker or (requested and not registration.requested):
+                self._save(registration := replace(registration, requested=requested, asleep_with=None))
+            if worker and not (worker.opened.done() and worker.opened.exception()):
+                worker.retry_first_snapshot()
+                return worker
             worker = self._start(registration)
         self._tell_outer(root)
         return worker
 
     def watch_project(self, path: str) -> Worker:
-        """Like `watch`, but a folder that is not watched yet brings in its whole repository."""
-        if self.find(path):
-            return self.watch(path)
-        root = self.unwatched_root(path) or project_root(os.path.realpath(path))
-        return self.watch(path if self._is_too_wide(root) else root)
+        """For an agent or a command. A folder that is not watched yet brings in its whole repository."""
+        if not self.find(path):
+            root = self.unwatched_root(path) or project_root(os.path.realpath(path))
+            path = path if self._is_too_wide(root) else root
+        return self.watch(path, requested=False)
 
     def unwatch(self, worker: Worker) -> None:
         with self._lock:
-            self._save(msgspec.structs.replace(self.registrations[worker.root], watched=False))
+            self._save(replace(self.registrations[worker.root], watched=False))
         self._close(worker, lambda writer: writer.finish(for_good=True))
         self._tell_outer(worker.root)
 
@@ -182,26 +183,41 @@ class Registry:
             if worker := self._workers.get(root):
                 self._close(worker, lambda writer: writer.finish(for_good=True))
             del self.registrations[root]
-            disk, directory = self.shared.disk, self.directory_of(root)
-            # In one step, since half a journal would be damage.
-            doomed = self.shared.locations.state_dir / "removing"
-            with trying_to(f"remove the record of {root}"):
-                disk.remove_tree(doomed)
-                disk.rename(directory, doomed)
-                disk.sync(directory.parent)
-                disk.remove_tree(doomed)
+            registrations.remove_with_history(root, self.shared)
 
     def stop(self) -> None:
         with self._lock:
+            self._is_stopped = True
             for worker in self.workers():
                 worker.stop(lambda writer: writer.finish(for_good=False))
 
-    def _close(self, worker: Worker, last_job: Job[object]) -> None:
+    def _awake(self, root: str) -> Worker | None:
+        with self._lock:
+            worker = self._workers.get(root)
+            if worker is None and self._is_watched(root) and not self._is_stopped:
+                with suppress(TurnbackError):  # A full disk must not keep anyone from their history.
+                    self._save(replace(self.registrations[root], asleep_with=None))
+                worker = self._start(self.registrations[root])
+            if worker:
+                worker.used_at = time.monotonic()
+            return worker
+
+    def _close(self, worker: Worker, last_job: Job[object], unless_used_since: float | None = None) -> None:
         """A new worker for the same root waits with opening the journal until this one has closed it."""
         worker.opened.exception()
         with self._lock:
-            if self._workers.get(worker.root) is not worker:
+            if self._workers.get(worker.root) is not worker or self._is_stopped:
                 return
+            if unless_used_since is not None:
+                if worker.used_at >= unless_used_since or not may_sleep(worker):
+                    return
+                tree = worker.opened.result().captured.tree
+                with suppress(TurnbackError):
+                    self._save(
+                        replace(
+                            self.registrations[worker.root], asleep_with=tree.files, is_gone=not tree.root
+                        )
+                    )
             del self._workers[worker.root]
             lent = self._lent[self.directory_of(worker.root)]
             lent.acquire()
@@ -249,10 +265,7 @@ class Registry:
         return registration is not None and registration.watched
 
     def _save(self, registration: Registration) -> None:
-        directory = self.directory_of(registration.root)
-        with trying_to(f"register {registration.root}"):
-            self.shared.disk.make_dir_durably(directory)
-            self.shared.disk.replace_durably(directory / "workspace.json", codec.encode(registration) + b"\n")
+        registrations.save(registration, self.shared)
         self.registrations[registration.root] = registration
 
     def _tell_outer(self, root: str) -> None:

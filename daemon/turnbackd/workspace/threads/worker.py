@@ -29,7 +29,9 @@ class Worker:
     def __init__(self, root: str, open_workspace: OpenWorkspace) -> None:
         """`open_workspace` is given the function that wakes this worker."""
         self.root = root
-        self.started_at = time.monotonic()
+        self.started_at = self.used_at = time.monotonic()
+        # Requests, subscribers, tasks and maintenance. While there is one, the workspace does not sleep.
+        self.users: set[object] = set()
         self.opened: Future[WorkspaceView] = pending_future()
         # Done once the workspace is protected: its first snapshot is durable, or it has resumed.
         self.ready: Future[None] = pending_future()

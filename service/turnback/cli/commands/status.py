@@ -11,6 +11,7 @@ _LISTED_PATHS = 10
 _STATES = {
     "watching": Styled("watching", "green"),
     "starting": Styled("starting", "yellow"),
+    "sleeping": Styled("sleeping until it is next used", "dim"),
     "deleted": Styled("deleted; `turnback undo` can bring it back", "red"),
     "offline": Styled("offline: its volume is not mounted", "yellow"),
     "failed": Styled("failed", "bold red"),

@@ -1,0 +1,68 @@
+"""Which directories are workspaces. Each has a folder in the state directory, with a `workspace.json`."""
+
+import hashlib
+import logging
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from turnbackd.storage import codec
+from turnbackd.storage.disk import trying_to
+from turnbackd.workspace.shared import Shared
+
+log = logging.getLogger(__name__)
+
+
+class Registration(msgspec.Struct, frozen=True):
+    root: str
+    mount_point: str
+    watched: bool
+    # The user asked for it, so it stays awake for as long as its root is there. An agent's hook did not.
+    requested: bool = True
+    # Set while it sleeps: how many files it had, and whether its root was gone.
+    asleep_with: int | None = None
+    is_gone: bool = False
+
+
+_decode: codec.Decoder[Registration] = codec.Decoder(Registration)
+
+
+def folder_name(root: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", os.path.basename(root))[:40]
+    return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
+
+
+def directory_of(root: str, shared: Shared) -> Path:
+    return shared.locations.workspaces_dir / folder_name(root)
+
+
+def load_all(shared: Shared) -> dict[str, Registration]:
+    found = {}
+    for path in sorted(shared.locations.workspaces_dir.glob("*/workspace.json")):
+        try:
+            registration = _decode(path.read_bytes())
+        except (OSError, ValueError) as error:
+            log.error("%s cannot be read; watch its workspace again to go on: %s", path, error)
+        else:
+            found[registration.root] = registration
+    return found
+
+
+def save(registration: Registration, shared: Shared) -> None:
+    directory = directory_of(registration.root, shared)
+    with trying_to(f"register {registration.root}"):
+        shared.disk.make_dir_durably(directory)
+        shared.disk.replace_durably(directory / "workspace.json", codec.encode(registration) + b"\n")
+
+
+def remove_with_history(root: str, shared: Shared) -> None:
+    disk, directory = shared.disk, directory_of(root, shared)
+    # In one step, since half a journal would be damage.
+    removing = shared.locations.state_dir / "removing"
+    with trying_to(f"remove the record of {root}"):
+        disk.remove_tree(removing)
+        disk.rename(directory, removing)
+        disk.sync(directory.parent)
+        disk.remove_tree(removing)

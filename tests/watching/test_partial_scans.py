@@ -1,0 +1,57 @@
+"""Where no events come, a call is spared the sweep of what it cannot change."""
+
+import pytest
+
+from tests.support.rig import Rig
+from turnbackd.history.open_turns import SessionKey
+from turnbackd.shell.places import Places
+from turnbackd.workspace.recording.command_effects import effects_of
+from turnbackd.workspace.recording.sessions import Sender
+
+SENDER = Sender(SessionKey("agent", "session"))
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path, 'watcher = "scan"')
+    (rig.root / "src/deep").mkdir(parents=True)
+    for name in ("src/deep/a", "typed"):
+        (rig.root / name).write_text("old")
+    rig.start().workspace.sessions.begin_turn(SENDER, "work")
+    yield rig
+    rig.stop()
+
+
+def owners(rig):
+    rig.workspace.ledger.flush()
+    with rig.workspace.reading() as timeline:
+        changes = timeline.history.changes_since(0)
+    return [(past.change.path, past.owners[0].turn_kind) for past in changes if past.owners]
+
+
+def shell(rig, command, change):
+    effects = effects_of(command, str(rig.root), Places(str(rig.root), "/home/u"))
+    rig.workspace.calls.begin(SENDER, command, "Bash", "shell", command=command, effects=effects)
+    change()
+    rig.workspace.calls.end(SENDER.key, command, "ok")
+
+
+def test_what_a_skipped_scan_finds_later_is_not_the_next_calls(rig):
+    (rig.root / "typed").write_text("by the user")
+    shell(rig, "grep x typed", lambda: None)
+    rig.workspace.calls.begin(SENDER, "1", "Write", "write", ["new/er/file"])
+    (rig.root / "new/er").mkdir(parents=True)
+    (rig.root / "new/er/file").touch()
+    rig.workspace.calls.end(SENDER.key, "1", "ok")
+    assert owners(rig) == [("new", "agent"), ("new/er", "agent"), ("new/er/file", "agent")]
+    shell(rig, "sh script", (rig.root / "made").touch)
+    assert owners(rig)[3:] == [("typed", "outside"), ("made", "agent")]
+
+
+def test_all_that_a_named_folder_holds_is_stored_before_the_command(rig):
+    file = rig.root / "src/deep/a"
+    file.write_text("only copy")
+    shell(rig, "rm -r src", file.unlink)
+    assert owners(rig) == [("src/deep/a", "outside"), ("src/deep/a", "agent")]
+    rig.undo("T1")
+    assert file.read_text() == "only copy"
