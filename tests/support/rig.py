@@ -11,7 +11,7 @@ from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.undo import PlanParams
 from turnbackd.maintenance.jobs import Maintenance
-from turnbackd.maintenance.stored_workspace import StoredWorkspace, open_unwatched
+from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter, open_unwatched
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
@@ -56,7 +56,11 @@ class Rig:
     def _open(self, directory):
         workspace = self.workspace
         if directory == workspace.directory:
-            return nullcontext(StoredWorkspace(workspace.root, workspace.ledger, self.shared, workspace))
+            return nullcontext(
+                StoredWorkspace(
+                    workspace.root, StoredWriter(workspace.root, workspace.ledger, self.shared, workspace)
+                )
+            )
         return open_unwatched(None, directory, self.shared)
 
     def stop(self, *, cleanly=True):

@@ -155,7 +155,7 @@ class Collector:
                     is_over = _is_over(stored, through)
                     keep_tree = bool(stored.workspace) or not is_over
                     turns += drop_history(stored, through, "retention", keep_tree=keep_tree)
-                    if is_over and stored.workspace:
+                    if is_over and (stored.workspace or stored.fell_asleep_gone):
                         over.append(stored.name)
         for root in over:
             self._let_go(root)
@@ -176,18 +176,18 @@ def _is_over(stored: StoredWorkspace, through: int) -> bool:
     if through < stored.ledger.journal.head.seq or through > _expired_by_age(stored):
         return False
     if stored.workspace:
-        is_gone = stored.workspace.capture.has_tree and stored.workspace.capture.tree.root is None
+        is_gone = stored.workspace.captured.has_tree and stored.workspace.captured.tree.root is None
     else:
         # A parent that is missing or empty may be a volume that is away.
         parent = Path(stored.name).parent
-        is_gone = not os.path.lexists(stored.name) and any(parent.glob("*"))
+        is_gone = not os.path.lexists(stored.name) and (stored.fell_asleep_gone or any(parent.glob("*")))
     return is_gone and not what_to_keep(stored, through, "retention").turns
 
 
 def _may_expire(stored: StoredWorkspace) -> bool:
     """A plan that a crash cut short is rolled back from its records, once its workspace is watched again."""
 
-    def has_no_unfinished_plan() -> bool:
+    def has_no_unfinished_plan(_: object) -> bool:
         with stored.ledger.index.reading() as database:
             return unfinished_plan_seq(database) is None
 

@@ -13,7 +13,7 @@ from turnbackd.history import retention
 from turnbackd.history.queries import History
 from turnbackd.history.records import Expired, ExpiryCause, TurnBegan
 from turnbackd.history.turn_ids import turn_id, turn_number
-from turnbackd.maintenance.stored_workspace import StoredWorkspace
+from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.storage.carried import Carried
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.index import Tables
@@ -57,10 +57,10 @@ def drop_history(
 ) -> int:
     """Returns how many turns went. `also` is journalled along with the expiry."""
     ledger, journal = stored.ledger, stored.ledger.journal
-    kept = stored.write(lambda: what_to_keep(stored, through, cause))
+    kept = stored.write(lambda _: what_to_keep(stored, through, cause))
     sifted = _sift(journal, through, kept, cause)
 
-    def drop() -> int:
+    def drop(writer: StoredWriter) -> int:
         # Sifting is slow, so it was done beside the worker, which may have recorded a decision meanwhile.
         kept_now = what_to_keep(stored, through, cause)
         final = sifted if kept_now == kept else _sift(journal, through, kept_now, cause)
@@ -74,14 +74,14 @@ def drop_history(
                 last_turn=history.last_number(),
                 whole_after=max(history.whole_after(), final.last_dropped_change),
             )
-        tree = stored.tree() if keep_tree and snapshot <= through else None
+        tree = writer.tree() if keep_tree and snapshot <= through else None
         if not keep_tree:
             stored.remove_cache()
         journal.start_new_segment()
-        stored.commit([*also, expired], tree)
+        writer.commit([*also, expired], tree)
         journal.drop(final.carried)
-        if stored.workspace and tree:
-            stored.workspace.save_stamps()
+        if writer.workspace and tree:
+            writer.workspace.save_stamps()
         return final.dropped_turns
 
     dropped = stored.write(drop)
@@ -93,7 +93,7 @@ def finish_dropping(stored: StoredWorkspace) -> None:
     """Completes a drop that a fault cut short. Until then its content must stay."""
     ledger = stored.ledger
 
-    def tidy() -> retention.Horizon:
+    def tidy(_: object) -> retention.Horizon:
         with trying_to("drop old history"):
             ledger.journal.remove_dropped()
         with ledger.index.reading() as database:

@@ -16,7 +16,7 @@ from turnbackd.history.turn_ids import turn_id
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
 from turnbackd.maintenance.references import Reference, holds_content, sound_references
-from turnbackd.maintenance.stored_workspace import StoredWorkspace
+from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.storage.entries import Digest, File, Reason, Unprotected
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import HashOnly
@@ -31,7 +31,7 @@ _Selector = Callable[[Reference], bool]
 def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run: bool) -> ForgetResult:
     with collector.open(directory) as stored:
         finish_dropping(stored)
-        stored.write(stored.checkpoint)
+        stored.write(StoredWriter.checkpoint)
         result = ForgetResult(workspace=stored.name, dry_run=dry_run)
         paths = _spellings(stored, wanted.path) if wanted.path else []
         goes = _plan_path(stored, paths, result) if paths else _plan_turns(stored, wanted, result)
@@ -120,8 +120,8 @@ def _note_what_stays(
 
     def look_at(stored: StoredWorkspace) -> None:
         is_own = stored.directory == directory
-        outdated = stored.write(partial(_outdated_files, stored, wanted, paths)) if is_own else set()
-        for path, name in stored.write(partial(_present_files, stored, erased)):
+        outdated = stored.write(partial(_outdated_files, wanted, paths)) if is_own else set()
+        for path, name in stored.write(partial(_present_files, erased)):
             if path not in outdated:
                 holders[stored.name, path].append((name, True))
         for each in sound_references(stored):
@@ -147,7 +147,7 @@ def _note_what_stays(
     ]
 
 
-def _present_files(stored: StoredWorkspace, names: set[Digest]) -> list[tuple[str, Digest]]:
+def _present_files(names: set[Digest], stored: StoredWriter) -> list[tuple[str, Digest]]:
     tree = stored.tree()
     return [
         (path, known.entry.sha256)
@@ -156,7 +156,7 @@ def _present_files(stored: StoredWorkspace, names: set[Digest]) -> list[tuple[st
     ]
 
 
-def _outdated_files(stored: StoredWorkspace, wanted: Forgotten, paths: list[str]) -> set[str]:
+def _outdated_files(wanted: Forgotten, paths: list[str], stored: StoredWriter) -> set[str]:
     """The files to forget whose content in the tree is old content too.
 
     That is all of an unwatched workspace's, and those whose change is not recorded for lack of room.
@@ -176,21 +176,21 @@ def _outdated_files(stored: StoredWorkspace, wanted: Forgotten, paths: list[str]
 
 
 def _carry_out(stored: StoredWorkspace, wanted: Forgotten, paths: list[str], result: ForgetResult) -> None:
-    def tree_without_outdated() -> Tree | None:
-        if tree := stored.tree():
-            for path in _outdated_files(stored, wanted, paths):
+    def tree_without_outdated(writer: StoredWriter) -> Tree | None:
+        if tree := writer.tree():
+            for path in _outdated_files(wanted, paths, writer):
                 tree.put(path, Known(Unprotected(Reason.FORGOTTEN)))
         return tree
 
-    def forget_path() -> None:
+    def forget_path(writer: StoredWriter) -> None:
         # An open call remembers what its file held, and would record that as the next "before".
-        stored.checkpoint(end_turns=True)
-        stored.commit([Forgotten(path=path) for path in paths], tree_without_outdated())
+        writer.checkpoint(end_turns=True)
+        writer.commit([Forgotten(path=path) for path in paths], tree_without_outdated(writer))
 
-    def find_end() -> int:
-        stored.checkpoint(end_turns=wanted.before is None)
-        if stored.workspace:
-            tree_without_outdated()
+    def find_end(writer: StoredWriter) -> int:
+        writer.checkpoint(end_turns=wanted.before is None)
+        if writer.workspace:
+            tree_without_outdated(writer)
         return _through(stored, wanted)
 
     if wanted.path:

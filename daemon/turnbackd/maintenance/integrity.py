@@ -55,14 +55,14 @@ class Inspection:
     """`verdicts` is shared between workspaces, so that content is read once."""
 
     def __init__(self, stored: StoredWorkspace, verdicts: dict[Digest, bool]) -> None:
-        self._holding = stored
+        self._stored = stored
         self._journal = stored.ledger.journal
         self._verdicts = verdicts
         self._found = Inspected()
 
     def run(self) -> Inspected:
-        stored = self._holding
-        stored.write_without_index(stored.ledger.flush)
+        stored = self._stored
+        stored.write_without_index(lambda writer: writer.ledger.flush())
         self._journal.damage = set()  # The user may have put a good copy back.
         # The index under suspicion cannot be asked which turns are affected, so a new one is.
         with stored.ledger.index.built_anew() as fresh:
@@ -74,10 +74,10 @@ class Inspection:
     def _report(
         self, kind: FaultKind, message: str, turns: Iterable[int] = (), paths: Iterable[str] = ()
     ) -> None:
-        self._found.faults.append(fault(kind, message, self._holding.name, turns, paths))
+        self._found.faults.append(fault(kind, message, self._stored.name, turns, paths))
 
     def _check_index(self, fresh: Index) -> None:
-        index = self._holding.ledger.index
+        index = self._stored.ledger.index
         problem = next(iter(index.database.complaints()), None)
         if problem is None and not index.is_stale:
             try:
@@ -92,13 +92,13 @@ class Inspection:
     def _difference(self, index: Index, fresh: Index) -> str | None:
         with ExitStack() as stack:
 
-            def view_at_same_record() -> sqlite3.Connection:
+            def view_at_same_record(_: object) -> sqlite3.Connection:
                 fresh.catch_up()
                 view = stack.enter_context(index.reading())
                 view.execute("SELECT * FROM progress").fetchall()  # A view begins with its first read.
                 return view
 
-            actual = self._holding.write(view_at_same_record)
+            actual = self._stored.write(view_at_same_record)
             expected = stack.enter_context(fresh.reading())
             caches = {DAMAGE_TABLE, *(name for part in index.tables for name in part.caches)}
             for (table,) in expected.execute(
@@ -110,7 +110,7 @@ class Inspection:
         return None
 
     def _check_objects(self, database: sqlite3.Connection) -> None:
-        store = self._holding.ledger.store
+        store = self._stored.ledger.store
         damaged: dict[Digest, list[Reference]] = defaultdict(list)
         try:
             for each in references(self._checked_records(), store, forgotten_paths(database)):

@@ -13,7 +13,7 @@ from turnbackd.maintenance import forgetting, repair
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.policy import DAY_S
 from turnbackd.maintenance.size_limit import TIGHT, SizeLimit
-from turnbackd.maintenance.stored_workspace import LetGo, Opener
+from turnbackd.maintenance.stored_workspace import LetGo, Opener, StoredWriter
 from turnbackd.supervision import as_failure
 from turnbackd.workspace.shared import Shared
 
@@ -62,13 +62,13 @@ class Maintenance:
             if stored.ledger.index.is_stale:
                 stored.rebuild_index()
 
-            def write() -> PinResult:
+            def write(writer: StoredWriter) -> PinResult:
                 with stored.ledger.index.reading() as database:
                     history = History(database)
                     turn = history.turn(named)
                     changed = history.is_pinned(turn.number) != pinned
                 if changed:
-                    stored.ledger.commit([Pinned(turn=turn.id, pinned=pinned)])
+                    writer.ledger.commit([Pinned(turn=turn.id, pinned=pinned)])
                 return PinResult(turn=turn.id, pinned=pinned, changed=changed)
 
             return stored.write(write)

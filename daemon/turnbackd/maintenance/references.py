@@ -58,7 +58,7 @@ def references(
 def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
     """Raises, at the end, unless these are surely all."""
     ledger = stored.ledger
-    stored.write(lambda: None)
+    stored.write(lambda _: None)
     with ledger.index.reading() as database:
         forgotten, accepted = forgotten_paths(database), known_damage(database)
     unknown: set[str] = set()

@@ -9,7 +9,7 @@ from turnbackd.history.records import Repaired
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.integrity import Inspected, Inspection, fault
 from turnbackd.maintenance.references import holds_content
-from turnbackd.maintenance.stored_workspace import StoredWorkspace
+from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.storage.collection import discard_damaged, is_sound, salvage
 from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.objects import ObjectWriter
@@ -75,12 +75,12 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[Digest])
     if all(each.kind == "index" for each in inspected.faults):
         return done
 
-    def files_to_read() -> list[tuple[str, Digest]]:
+    def files_to_read(writer: StoredWriter) -> list[tuple[str, Digest]]:
         # Past a damaged line, only a scan can tell what the disk holds.
-        if stored.workspace:
-            stored.workspace.capture.mark([""])
-        stored.checkpoint()
-        tree = stored.tree()
+        if writer.workspace:
+            writer.workspace.capture.mark([""])
+        writer.checkpoint()
+        tree = writer.tree()
         entries = ((path, known.entry) for path, known in (tree.walk() if tree else ()))
         return [(path, entry.sha256) for path, entry in entries if isinstance(entry, File)]
 
@@ -95,7 +95,9 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[Digest])
                 restored.add(name)
     objects.flush()
     damage = sorted({each.after_seq for each in ledger.journal.damage.copy()})
-    stored.write(lambda: stored.commit([Repaired(damage=damage, restored=len(restored))], stored.tree()))
+    stored.write(
+        lambda writer: writer.commit([Repaired(damage=damage, restored=len(restored))], writer.tree())
+    )
     if restored:
         done.append(f"stored {len(restored):,} of the files of {stored.name} again")
     return [*done, f"took a new snapshot of {stored.name}"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from turnback.protocol.errors import TurnbackError
 from turnbackd.settings.source import SettingsSource
@@ -15,55 +15,23 @@ from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, snapshot_of
 from turnbackd.watching.tree import Tree
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import TABLES, WorkspaceWriter
 
 T = TypeVar("T")
-# Runs a job on the workspace's worker, and returns its result.
-OnWorker = Callable[[Callable[[], Any]], Any]
 
 
-class StoredWorkspace:
-    """`root` is None if the folder's registration is lost. `workspace` is None unless it is watched."""
+class StoredWriter(NamedTuple):
+    """What only a job that is run by `StoredWorkspace.write` may do."""
 
-    def __init__(
-        self,
-        root: str | None,
-        ledger: Ledger,
-        shared: Shared,
-        workspace: WorkspaceWriter | None = None,
-        on_worker: OnWorker = lambda job: job(),
-    ) -> None:
-        self.root = root
-        self.ledger = ledger
-        self.shared = shared
-        self.workspace = workspace
-        self.directory = ledger.journal.directory.parent
-        self.name = root or str(self.directory)
-        self._on_worker = on_worker
-
-    def write(self, job: Callable[[], T]) -> T:
-        """Runs `job` as the only writer, once the journal and the index show all that has happened."""
-
-        def in_order() -> T:
-            self.ledger.settle()
-            self.ledger.index.catch_up()
-            return job()
-
-        return self.write_without_index(in_order)
-
-    def write_without_index(self, job: Callable[[], T]) -> T:
-        """For when the index may be broken."""
-        result: T = self._on_worker(job)
-        return result
-
-    def settings(self) -> SettingsSource:
-        if self.workspace:
-            self.workspace.settings.refresh()
-            return self.workspace.settings
-        return self.shared.settings(self.name)
+    name: str
+    ledger: Ledger
+    shared: Shared
+    workspace: WorkspaceWriter | None
 
     def checkpoint(self, *, end_turns: bool = False) -> None:
-        """Within `write`. A store with no room for the latest changes can be maintained all the same."""
+        """A store with no room for the latest changes can be maintained all the same."""
         if self.workspace is None:
             return
         recorder = self.workspace.recorder
@@ -76,20 +44,53 @@ class StoredWorkspace:
         self.ledger.index.catch_up()
 
     def tree(self) -> Tree | None:
-        """Within `write`. None before the first snapshot."""
+        """None before the first snapshot."""
         if self.workspace:
             return self.workspace.capture.tree if self.workspace.capture.has_tree else None
         with trying_to("read the record of the tree"):
-            return load_tree(self.ledger, self.directory / CACHE_NAME, self.shared.disk)
+            return load_tree(self.ledger, self.ledger.journal.directory.parent / CACHE_NAME, self.shared.disk)
 
     def commit(self, records: list[Record], tree: Tree | None) -> None:
-        """Within `write`. With a `tree`, a snapshot of it follows the records."""
+        """With a `tree`, a snapshot of it follows the records."""
         if tree:
             objects = ObjectWriter(self.ledger.store, past_the_cap=True)
             records = [*records, snapshot_of(self.name, tree, objects)]
             objects.flush()
         self.ledger.commit(records)
         self.ledger.index.catch_up()
+
+
+class StoredWorkspace:
+    """`root` is None if the folder's registration is lost. `workspace` is None unless it is awake."""
+
+    def __init__(self, root: str | None, writer: StoredWriter, worker: Worker | None = None) -> None:
+        self.root = root
+        self.name, self.ledger, self.shared, _ = self._writer = writer
+        self.workspace: WorkspaceView | None = writer.workspace
+        self.directory = self.ledger.journal.directory.parent
+        # Whether it sleeps, and its root was gone when it fell asleep.
+        self.fell_asleep_gone = False
+        self._worker = worker
+
+    def write(self, job: Callable[[StoredWriter], T]) -> T:
+        """Runs `job` as the only writer, once the journal and the index show all that has happened."""
+
+        def in_order(writer: StoredWriter) -> T:
+            writer.ledger.settle()
+            writer.ledger.index.catch_up()
+            return job(writer)
+
+        return self.write_without_index(in_order)
+
+    def write_without_index(self, job: Callable[[StoredWriter], T]) -> T:
+        """For when the index may be broken."""
+        return self._worker.run(lambda _: job(self._writer)) if self._worker else job(self._writer)
+
+    def settings(self) -> SettingsSource:
+        if self.workspace:
+            self.workspace.settings.refresh()
+            return self.workspace.settings
+        return self.shared.settings(self.name)
 
     def remove_cache(self) -> None:
         with trying_to("remove the record of the tree"):
@@ -101,7 +102,7 @@ class StoredWorkspace:
         """The worker is held only for the copy, and not for the reading of the journal."""
         index = self.ledger.index
         with index.built_anew() as fresh:
-            self.write_without_index(lambda: index.become(fresh, in_new_file=in_new_file))
+            self.write_without_index(lambda _: index.become(fresh, in_new_file=in_new_file))
         with trying_to("write the index"):
             index.database.empty_log()
 
@@ -115,7 +116,7 @@ LetGo = Callable[[str], None]
 @contextmanager
 def open_unwatched(root: str | None, directory: Path, shared: Shared) -> Iterator[StoredWorkspace]:
     with closing(Ledger(directory, shared.disk, shared.store, TABLES, shared.clock)) as ledger:
-        stored = StoredWorkspace(root, ledger, shared)
+        stored = StoredWorkspace(root, StoredWriter(root or str(directory), ledger, shared, None))
         if ledger.index.was_rebuilt:
             stored.remove_cache()  # It may be of another journal, and the next opening could not tell.
         yield stored
@@ -126,13 +127,10 @@ def open_through(registry: Registry, directory: Path) -> Iterator[StoredWorkspac
     with registry.lend(directory) as (root, worker):
         if worker is None:
             with open_unwatched(root, directory, registry.shared) as stored:
+                stored.fell_asleep_gone = any(
+                    each.root == root and each.is_gone for each in registry.sleeping()
+                )
                 yield stored
         else:
-            workspace = worker.run(lambda writer: writer)
-            yield StoredWorkspace(
-                root,
-                workspace.ledger,
-                registry.shared,
-                workspace,
-                lambda job: worker.run(lambda _: job()),
-            )
+            writer = worker.run(lambda each: StoredWriter(each.root, each.ledger, each.shared, each))
+            yield StoredWorkspace(root, writer, worker)
