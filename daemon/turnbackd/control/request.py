@@ -96,7 +96,9 @@ class Request:
 
     async def on_disk(self, path: str, look: Callable[[str], T]) -> T:
         """The only way from the event loop to a user's path."""
-        found = await self.services.lookups.run(path, look)
+        return self._using(await self.services.lookups.run(path, look))
+
+    def _using(self, found: T) -> T:
         if isinstance(found, Worker):
             found.users.add(self)
             self._used.add(found)
@@ -108,10 +110,12 @@ class Request:
             worker.users.discard(self)
 
     async def find(self, path: str | None) -> Worker | None:
-        return await self.on_disk(path, self.registry.find) if path else None
+        if not path:
+            return None
+        return self._using(self.registry.awake_at(path)) or await self.on_disk(path, self.registry.find)
 
     async def require(self, path: str) -> Worker:
-        return await self.on_disk(path, self.registry.require)
+        return self._using(self.registry.awake_at(path)) or await self.on_disk(path, self.registry.require)
 
     async def ready_worker(self, path: str) -> Worker:
         """The worker of the workspace that holds `path`, once that is protected."""

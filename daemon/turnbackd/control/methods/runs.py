@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 
-from turnback.protocol.base import TurnId
 from turnback.protocol.turns import (
     CheckpointParams,
     CheckpointResult,
@@ -23,16 +22,15 @@ from turnbackd.workspace.writer import WorkspaceWriter
 
 @method("checkpoint")
 async def checkpoint(request: Request, params: CheckpointParams) -> CheckpointResult:
-    def record(workspace: WorkspaceWriter) -> tuple[int, TurnId | None]:
-        marked = workspace.recorder.mark_boundary(params.label)
+    def record(workspace: WorkspaceWriter) -> CheckpointResult:
+        changes, turn = workspace.recorder.mark_boundary(params.label)
         workspace.ledger.flush()
         workspace.capture.require_online()
         worker.failure = None
-        return marked
+        return CheckpointResult(changes=changes, turn=turn, problems=problems_of(worker))
 
     worker = await request.ready_worker(params.workspace)
-    changes, turn = await do(worker, record)
-    return CheckpointResult(changes=changes, turn=turn, problems=await asyncio.to_thread(problems_of, worker))
+    return await do(worker, record)
 
 
 @method("run.begin")

@@ -75,6 +75,20 @@ class Registry:
                 break
         return None
 
+    def awake_at(self, root: str) -> Worker | None:
+        """For the event loop: `find` for an exact root, where that needs no waiting and no user's disk."""
+        if root not in self._workers or not self._lock.acquire(blocking=False):
+            return None
+        try:
+            worker = self._workers.get(root)
+            return (
+                self._awake(root)
+                if worker and worker.workspace and not worker.workspace.journal.is_missing()
+                else None
+            )
+        finally:
+            self._lock.release()
+
     def check_workers(self) -> None:
         for worker in self.workers():
             self._with_journal(worker)
