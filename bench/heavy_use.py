@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from bench import figures, trees
 from bench.measuring import editor, interleaved, seconds, throwaway
 from bench.peers import ShadowGit, Turnback
 from bench.scale import generate_tree
-from tests.support.sandbox import Sandbox, wait_for
+from tests.support.sandbox import Sandbox
 
 _ROUNDS = 15
 
@@ -32,8 +33,10 @@ def worktrees() -> None:
             ours.hook("Stop")
             box.bash(f"git worktree remove --force {ours.root}")
             most = max(most, daemon.num_threads())
-        wait_for(lambda: daemon.num_threads() <= 50, patience_s=15)
-        figures.amount("Threads after 300 worktrees made, used and removed", daemon.num_threads(), "", 50)
+        time.sleep(10)
+        figures.amount(
+            "Threads 10 s after 300 worktrees made, used and removed", daemon.num_threads(), "", 50
+        )
         figures.amount("Threads meanwhile, at most", most, "")
         assert box.call("watch")["files"] == 1
 

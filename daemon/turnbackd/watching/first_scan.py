@@ -34,7 +34,8 @@ class FileCount(Scan):
         self._left = limit
 
     def is_over(self) -> bool:
-        self.run({""})
+        if _has_more_names_than(self._left, self._state.root):
+            self.run({""})
         return self._left < 0
 
     def _visit(
@@ -97,6 +98,21 @@ class FirstScan(Scan):
             if known := read_leaf(name, directory, stat, self._sink):
                 self._observe(Observation(path, None, known, True))
         os.close(self._ahead.popleft()[0])
+
+
+def _has_more_names_than(limit: int, root: str) -> bool:
+    """Listing takes no stat and asks no rule, so it clears most trees in a fraction of the time."""
+    pending = [root]
+    while pending and limit >= 0:
+        try:
+            with os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    limit -= 1
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+        except OSError:
+            return True
+    return limit < 0
 
 
 def _read_ahead(directory: int, leaf: _Leaf) -> None:
