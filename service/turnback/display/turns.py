@@ -16,6 +16,7 @@ _STATUS_MARKS = {
 }
 SEVERITY_STYLES = {"info": "dim", "low": "", "medium": "yellow", "high": "red", "critical": "bold red"}
 _SHORTEST_LABEL = 20
+_SHORTEST_SESSION = 8
 ATTRIBUTION_WORDS = {
     "named": "named by a call",
     "window": "in a command's window",
@@ -25,7 +26,8 @@ ATTRIBUTION_WORDS = {
 
 def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Lines:
     """A line for each turn. On a terminal, labels are cut to fit."""
-    rows = [_cells(turn) for turn in turns]
+    sessions = _short_ids({turn.session for turn in turns if turn.session})
+    rows = [_cells(turn, sessions.get(turn.session or "", "")) for turn in turns]
     screen = screen_size()
     taken = max(map(width, table(rows, indent=indent)), default=0)
     for turn, row in zip(turns, rows, strict=True):
@@ -36,11 +38,22 @@ def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Lines:
     return table(rows, right=(0, 1, 3), indent=indent)
 
 
-def _cells(turn: api.TurnInfo) -> list[Text]:
+def _short_ids(ids: set[str]) -> dict[str, str]:
+    """The start of each, long enough to tell them apart. Some agents' ids start with the time."""
+    length = _SHORTEST_SESSION
+    while len({each[:length] for each in ids}) < len(ids):
+        length += 1
+    return {each: one_line(each[:length]) for each in ids}
+
+
+def _cells(turn: api.TurnInfo, session: str) -> list[Text]:
     return [
         Styled(turn.id, "bold yellow"),
         Styled(ago(turn.began_at), "dim"),
-        Styled((turn.kind == "agent" and turn.agent) or turn.kind, _KIND_STYLES.get(turn.kind, "")),
+        [
+            Styled((turn.kind == "agent" and turn.agent) or turn.kind, _KIND_STYLES.get(turn.kind, "")),
+            Styled(session and f" {session}", "dim"),
+        ],
         f"{turn.files:,} {'file ' if turn.files == 1 else 'files'}",
         line_counts(turn),
     ]

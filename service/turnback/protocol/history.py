@@ -53,12 +53,15 @@ class LogParams(PagedParams, kw_only=True):
     session: str | None = None
     path: AnyPath | None = None
     limit: Annotated[int, Meta(ge=1)] = 50
+    # Leaves out `outside` turns that changed only git-ignored files, and counts them in `folded`.
+    fold_ignored: bool = False
 
 
 class LogResult(PagedResult, kw_only=True):
     workspace: str
     # A page holds `limit` turns, and never more than 1,000.
     turns: list[TurnInfo]
+    folded: int = 0
 
 
 class ChangeInfo(WithPath, kw_only=True):

@@ -49,10 +49,19 @@ async def log(request: Request, params: LogParams) -> LogResult:
             session_name=params.session,
             path=workspace.locate([params.path])[0] if params.path else None,
         )
-        turns = list(itertools.islice(found, size + 1))
+        turns: list[Turn] = []
+        folded = 0
+        for turn in found:
+            if params.fold_ignored and turn.began.kind == "outside" and _is_all_ignored(timeline, turn):
+                folded += len(turns) < size  # The rest are the next page's.
+                continue
+            turns.append(turn)
+            if len(turns) > size:
+                break
         return LogResult(
             workspace=workspace.root,
             turns=[_with_findings(timeline, turn) for turn in turns[:size]],
+            folded=folded,
             next_cursor=str(turns[size - 1].number) if len(turns) > size else None,
         )
 
@@ -177,6 +186,12 @@ def _diff_pages(params: DiffParams, workspace: WorkspaceView, timeline: Timeline
         yield page(bytes(pending), slice(listed, len(nets)), more=False)
 
     return _DiffPages(pages())
+
+
+def _is_all_ignored(timeline: Timeline, turn: Turn) -> bool:
+    nets = timeline.net_of([turn.number])
+    # A folder that was made to hold ignored files need not be ignored itself.
+    return any(net.ignored for net in nets) and all(net.ignored or net.is_directory for net in nets)
 
 
 def _with_findings(timeline: Timeline, turn: Turn) -> TurnInfo:

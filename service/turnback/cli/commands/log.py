@@ -7,6 +7,7 @@ from turnback.cli.command import PATH, Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import hint_line, is_terminal, note
 from turnback.display.turns import timeline
+from turnback.display.words import plural
 
 _PAGE_TURNS = 1000
 
@@ -22,20 +23,31 @@ _PAGE_TURNS = 1000
     "-n", "--limit", metavar="N", type=click.IntRange(min=1), default=50, help="At most N turns. Default: 50."
 )
 @click.option("-a", "--all", "everything", is_flag=True, help="Every turn.")
-@click.option("--session", metavar="S", help="Only this session's turns.")
+@click.option("--session", metavar="S", help="Only this session's turns. The start of its id will do.")
 @click.option("--path", metavar="P", type=PATH, help="Only turns that changed this file or folder.")
-def log(app: Invocation, limit: int, everything: bool, session: str | None, path: str | None) -> None:
+@click.option("--ignored", is_flag=True, help="Also `outside` turns that changed only git-ignored files.")
+def log(
+    app: Invocation, limit: int, everything: bool, session: str | None, path: str | None, ignored: bool
+) -> None:
     """List turns, newest first."""
     wanted = sys.maxsize if everything else limit
-    filters = {"session": session, "path": None if path is None else app.path(path)}
+    filters = {
+        "session": session,
+        "path": None if path is None else app.path(path),
+        "fold_ignored": not (ignored or everything or path or session or app.json),
+    }
     result = app.call(api.LOG, limit=min(wanted, _PAGE_TURNS), **filters)
     while result.next_cursor and (missing := wanted - len(result.turns)) > 0:
         page = app.call(api.LOG, limit=min(missing, _PAGE_TURNS), cursor=result.next_cursor, **filters)
         result.turns, result.next_cursor = result.turns + page.turns, page.next_cursor
+        result.folded += page.folded
     app.emit(result, lambda result: timeline(result.turns), paged=True)
     if app.json:
         return
-    if not result.turns:
+    if result.folded:
+        folded = plural(result.folded, "outside turn")
+        note(f"{folded} changed only git-ignored files; `--ignored` shows such turns.")
+    if not (result.turns or result.folded):
         note(
             "No turn matches."
             if session or path
