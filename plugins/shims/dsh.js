@@ -41,6 +41,13 @@ export function apply(ctx) {
     const typed = messages.filter((message) => message.source?.kind === "user");
     const prompt = () => ({ prompt: typed.map((message) => textOf(message.content)).join("\n") });
     const context = typed.length > 0 && contextIn(await tell(agent.session, "UserPromptSubmit", prompt));
+    const notices = messages.filter(({ source }) => source?.plugin === "tool-jobs" || source?.senderSessionId);
+    if (notices.length > 0) {
+      await tell(agent.session, "Woken", () => ({
+        notices: notices.map((message) => textOf(message.content)).join("\n"),
+        senders: notices.map((message) => message.source.senderSessionId),
+      }));
+    }
     const step = await next();
     return context && step.kind === "enter" ? { ...step, messages: [...step.messages, forModel(context)] } : step;
   });

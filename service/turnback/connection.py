@@ -1,6 +1,7 @@
 """JSON-RPC on the daemon's socket. Nothing here starts a daemon."""
 
 import os
+import sys
 from _socket import AF_UNIX, socket  # The module around it is slow to import.
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Message = dict[str, Any]
 Listener = Callable[[str, Message], None]
+
+_MACOS_SANDBOX = "in Claude Code, add {} to `sandbox.network.allowUnixSockets` in its settings"
 
 
 class Connection:
@@ -121,5 +124,6 @@ def connect(locations: Locations, timeout: float | None = None) -> socket | None
             ErrorKind.UNREACHABLE,
             f"cannot connect to the daemon's socket {path}: {error.strerror}",
             "an agent's sandbox may forbid it: run this command outside the sandbox",
+            *([_MACOS_SANDBOX.format(path)] if sys.platform == "darwin" else []),
         ) from error
     return connection

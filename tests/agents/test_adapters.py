@@ -1,4 +1,4 @@
-"""Each adapter against its agent's contract. For Claude Code, Cursor and DSH, that is the documented one."""
+"""Each adapter against its agent's contract. For Copilot, Cursor and DSH, that is the documented one."""
 
 import json
 
@@ -14,6 +14,7 @@ from turnbackd.agents.payload import Payload
 BEFORE_CALL = {
     "claude": "PreToolUse",
     "codex": "PreToolUse",
+    "copilot": "PreToolUse",
     "dsh": "PreToolUse",
     "gemini": "BeforeTool",
     "cursor": "preToolUse",

@@ -99,5 +99,5 @@ def test_a_denied_call_is_not_made_and_the_model_is_told_why(own_sandbox, name):
     findings = box.json("audit")["findings"]
     assert [(each["rule"], each["action"]) for each in findings] == [
         ("no-touch", "deny"),
-        ("dangerous-shell", "deny"),
+        ("dangerous-shell", "ask" if name == "claude" else "deny"),  # It refuses by itself.
     ]

@@ -9,6 +9,10 @@ RECORDINGS = Path(__file__).with_name("recordings")
 # Each turn's calls: the first letter of the kind, then nothing if it ended well, or else how it ended.
 # The recording hook also sent agents back at their stop, which Gemini and opencode report as a prompt.
 EXPECTED = {
+    "claude": ["w s s:failed"],
+    "claude-background": ["w s"],
+    "claude-subagent": ["r s w"],
+    "claude-timeout": ["w s"],
     "codex": ["w w s w d w:lost s w:lost s:lost s"],
     "codex-code": ["w s s:lost"],
     "codex-edge": ["s s s s s s s s s s s w s:lost s"],
@@ -55,6 +59,6 @@ def test_a_recording_replays_into_its_turns_and_calls(sandbox, name):
     assert {(turn["kind"], turn["agent"], turn["session"]) for turn in turns} == {
         ("agent", agent, turns[0]["session"])
     }
-    assert turns[0]["label"].strip('"') == "do the task"
+    assert turns[0]["label"].strip('"') in ("do the task", "tidy up")
     assert (turns[-1]["ended_at"] is None) == (name in STILL_OPEN)
     assert not any(path.startswith(("/", "@")) for each in calls for call in each for path in call["paths"])

@@ -198,8 +198,22 @@ def test_status_tells_what_keeps_an_agent_from_calling(home, locations):
 
     install("codex", locations)
     assert "/hooks" in status("codex", locations).notes[0]
-    events = "session_start user_prompt_submit pre_tool_use post_tool_use stop interrupt session_end"
+    events = (
+        "session_start user_prompt_submit pre_tool_use post_tool_use subagent_stop stop interrupt session_end"
+    )
     approval = '[hooks.state."{}:{}:0:0"]\ntrusted_hash = "sha256:0"\n'
     approvals = (approval.format(home / ".codex/hooks.json", event) for event in events.split())
     (home / ".codex/config.toml").write_text("".join(approvals))
     assert status("codex", locations).notes == []
+
+
+def test_hooks_from_an_older_release_are_noticed_and_are_no_problem(own_sandbox):
+    box = own_sandbox
+    box.turnback("hooks", "install", "claude", "--yes")
+    file = box.user.home / ".claude/settings.json"
+    settings = json.loads(file.read_text())
+    del settings["hooks"]["SubagentStop"]
+    file.write_text(json.dumps(settings))
+    [status] = box.json("hooks", "status", "claude", status=None)["agents"]
+    assert (status["state"], status["broken"]) == ("outdated", False)
+    assert "older release keep working" in status["notes"][-1]

@@ -72,6 +72,38 @@ class RealClient:
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
 
 
+class Claude(RealClient):
+    name, package = "claude", "@anthropic-ai/claude-code@2.1.358"
+
+    def configure(self):
+        return {
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_API_KEY": "dummy",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "SHELL": "/bin/bash",
+        }
+
+    def command(self, prompt, *more):
+        flags = ["--allowedTools", "Bash,Agent,Monitor,Skill,Workflow", "--permission-mode", "acceptEdits"]
+        return [self.program, *flags, *more, "-p", prompt]
+
+    def write(self, path, content):
+        return Tool("Write", {"file_path": str(self.project / path), "content": content})
+
+    def edit(self, path, old_line, new_line):
+        change = {"old_string": old_line, "new_string": new_line}
+        return Tool("Edit", {"file_path": str(self.project / path), **change})
+
+    def shell(self, command, **options):
+        return Tool("Bash", {"command": command, **options})
+
+    def subagent(self, task, *steps):
+        """It runs in the background."""
+        self.model.subagents[task] = list(steps)
+        kind = {"subagent_type": "general-purpose", "run_in_background": True}
+        return Tool("Agent", {"description": "help", "prompt": task, **kind})
+
+
 class Codex(RealClient):
     name, package = "codex", "@openai/codex@0.177.3"
     resume_words = ("resume", "--last")
@@ -96,11 +128,35 @@ class Codex(RealClient):
     def edit(self, path, old_line, new_line):
         return self._patch(f"*** Update File: {path}", "@@", f"-{old_line}", f"+{new_line}")
 
-    def shell(self, command):
-        return Tool("exec_command", {"cmd": command, "login": False})
+    def shell(self, command, **options):
+        return Tool("exec_command", {"cmd": command, "login": False, **options})
+
+    def subagent(self, task):
+        return Tool("spawn_agent", {"message": task}, namespace="multi_agent_v1")
 
     def _patch(self, *lines):
         return Tool("apply_patch", "\n".join(["*** Begin Patch", *lines, "*** End Patch\n"]))
+
+
+class Copilot(RealClient):
+    """It has no hooks of its own yet, so it is not among `CLIENTS`."""
+
+    name, package = "copilot", "@github/copilot@1.0.102"
+
+    def configure(self):
+        self.save(".copilot/config.json", {"trustedFolders": [str(self.project)]})
+        provider = {"BASE_URL": f"{self.model.url}/v1", "TYPE": "openai", "API_KEY": "dummy"}
+        settings = {f"COPILOT_PROVIDER_{name}": value for name, value in provider.items()}
+        return {"COPILOT_OFFLINE": "true", "COPILOT_MODEL": "m", **settings}
+
+    def command(self, prompt, *more):
+        return [self.program, "--allow-all-tools", *more, "-p", prompt]
+
+    def write(self, path, content):
+        return Tool("create", {"path": str(self.project / path), "file_text": content})
+
+    def shell(self, command):
+        return Tool("bash", {"command": command, "description": "x"})
 
 
 class Gemini(RealClient):
@@ -189,4 +245,4 @@ class Opencode(RealClient):
         return Tool("bash", {"command": command, "description": "x"})
 
 
-CLIENTS = {client.name: client for client in (Codex, Gemini, Pi, Opencode)}
+CLIENTS = {client.name: client for client in (Claude, Codex, Gemini, Pi, Opencode)}

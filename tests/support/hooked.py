@@ -72,7 +72,7 @@ class HookedAgent:
     def send(self, payload, hook=None):
         """The hook's reply, or None if it is silent. `payload` may be text."""
         name, program = hook or self.name, program_path(self.sandbox.user.locations)
-        connection = AGENTS[name].connection
+        connection = AGENTS[name].connection if name in AGENTS else None
         command = connection.command(program) if hasattr(connection, "command") else f"'{program}' {name}"
         finished = self.execute(command, payload if isinstance(payload, str) else json.dumps(payload))
         assert (finished.returncode, finished.stderr) == (0, "")

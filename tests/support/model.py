@@ -1,5 +1,6 @@
-"""A language model on loopback that follows a script, in the three wire formats that clients speak."""
+"""A language model on loopback that follows a script, in the four wire formats that clients speak."""
 
+import itertools
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +18,7 @@ class Tool(NamedTuple):
 
     name: str
     arguments: dict | str
+    namespace: str | None = None
 
 
 class ScriptedModel:
@@ -24,8 +26,11 @@ class ScriptedModel:
 
     def __init__(self):
         self.steps = []
+        # The steps of each subagent, by a word of its task that the main script never sends as a prompt.
+        self.subagents = {}
         # The body of each request that took a step.
         self.requests = []
+        self.call_numbers = itertools.count(1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -43,28 +48,41 @@ class ScriptedModel:
         if not request.get("tools"):
             return Say("A title")  # Clients make such requests on the side.
         self.requests.append(request)
-        step = self.steps.pop(0) if self.steps else Say("done")
+        turns = request.get("messages") or request.get("input") or []
+        first = json.dumps(list(itertools.takewhile(_is_not_by_the_model, turns)))
+        steps = next((steps for task, steps in self.subagents.items() if task in first), self.steps)
+        step = steps.pop(0) if steps else Say("done")
         return step() if callable(step) else step
+
+
+def _is_not_by_the_model(message):
+    return message.get("role") in ("system", "developer", "user")
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = self.server.model
         step = model.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        call_id = f"call_{len(model.requests)}"
+        call_id = f"call_{next(model.call_numbers)}"
         if self.path.endswith("/responses"):
             events = _responses(step, call_id)
         elif self.path.endswith("/chat/completions"):
             events = _chat_completions(step, call_id)
+        elif "/v1/messages" in self.path:
+            events = _messages(step, call_id)
         else:
             events = _gemini(step)
         streams = ":generateContent" not in self.path and ":countTokens" not in self.path
-        body = "".join(f"data: {event}\n\n" for event in events) if streams else events[0]
+        body = "".join(map(self._framed, events)) if streams else events[0]
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body.encode())
+
+    def _framed(self, event):
+        name = f"event: {json.loads(event)['type']}\n" if "/v1/messages" in self.path else ""
+        return f"{name}data: {event}\n\n"
 
     def log_message(self, *_):
         pass
@@ -82,6 +100,7 @@ def _responses(step, call_id):
     else:
         item = {"type": "function_call", "call_id": call_id, "name": step.name}
         item["arguments"] = json.dumps(step.arguments)
+        item |= {"namespace": step.namespace} if step.namespace else {}
     response = {"id": f"response_{call_id}"}
     usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
     events = [
@@ -108,6 +127,26 @@ def _chat_completions(step, call_id):
         ),
         "[DONE]",
     ]
+
+
+def _messages(step, call_id):
+    if isinstance(step, Say):
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.text}
+    else:
+        block = {"type": "tool_use", "id": call_id, "name": step.name, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"message_{call_id}", "type": "message", "role": "assistant", "model": "scripted"}
+    reason = "end_turn" if isinstance(step, Say) else "tool_use"
+    events = [
+        {"type": "message_start", "message": {**message, "content": [], "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    return [json.dumps(event) for event in events]
 
 
 def _gemini(step):

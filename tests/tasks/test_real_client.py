@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.clients import CLIENTS
+from tests.support.clients import CLIENTS, Claude
 from tests.support.hooked import hooked_client
 from tests.support.model import Say
 from tests.support.sandbox import PROGRAMS
@@ -43,3 +43,19 @@ def test_a_preset_fails_fixes_and_is_applied_around_the_users_edit(own_sandbox, 
     assert box.read("shop.py") == FILES["shop.py"].replace("max", "sum").replace("'shop'", "'mine'")
     box.turnback("undo", "--yes")
     assert read_tree(box.root) == before
+
+
+def test_claude_may_run_the_trusted_checks_and_nothing_else(own_sandbox):
+    box = own_sandbox
+    checks = ["sh check.sh", "sh check.sh 'a, (b)' && sh check.sh c"]
+    listed = "".join(f'[[checks]]\nid = "c{n}"\ncommand = "{each}"\n' for n, each in enumerate(checks))
+    box.write(
+        {"check.sh": 'echo "checked [$*]"\n', "other.sh": "echo also $0\n", ".turnback/checks.toml": listed}
+    )
+    box.bash("git init -q && git add . && git commit -qm start")
+    box.turnback("trust", "--yes")
+    with hooked_client(box, Claude) as client:
+        client.script(*map(client.shell, [*checks, "sh check.sh one", "sh other.sh"]), client.write("a", "a"))
+        box.turnback("task", "run", "add a", "--agent", "claude", env=client.environment)
+        outputs = ["checked []", "checked [a, (b)]", "checked [one]", "also other.sh"]
+        assert [client.model.has_read(each) for each in outputs] == [True, True, True, False]

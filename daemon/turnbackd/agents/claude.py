@@ -1,10 +1,14 @@
-"""Claude Code. Codex and DSH speak variants of its dialect, and build on this module."""
+"""Claude Code. Codex, Copilot and DSH speak variants of its dialect, and build on this module."""
 
 import re
 
+from msgspec.structs import replace
+
 from turnbackd.agents.events import (
     Adapter,
+    CallBegin,
     CallEnd,
+    CallsOver,
     Event,
     JobEnd,
     Message,
@@ -16,6 +20,7 @@ from turnbackd.agents.events import (
     SessionStart,
     Stop,
     TurnEnd,
+    WakeUp,
     without_blanks,
 )
 from turnbackd.agents.payload import Payload
@@ -23,15 +28,22 @@ from turnbackd.agents.tools import Tools, describe_call, tool_table
 
 TOOLS = tool_table(
     write="Write Edit MultiEdit NotebookEdit",
-    shell="Bash PowerShell",
+    # The last two run git, which makes and removes files.
+    shell="Bash PowerShell Monitor EnterWorktree ExitWorktree",
     http="WebFetch",
     read="Read Glob Grep LS LSP NotebookRead WebSearch ToolSearch Skill Agent Task TaskCreate TaskGet "
     "TaskList TaskUpdate TodoWrite AskUserQuestion EnterPlanMode ExitPlanMode "
-    "ListMcpResourcesTool ReadMcpResourceTool",
+    "ListMcpResourcesTool ReadMcpResourceTool ReadMcpResourceDirTool RefreshMcpTools "
+    "TaskOutput BashOutput TaskStop KillShell Sleep SendMessage SendUserMessage ListAgents Workflow "
+    "CronCreate CronDelete CronList ScheduleWakeup ReadNotifications PushNotification ReportFindings "
+    "ProposeGoal ProposeSkills ShowOnboardingRolePicker OfferChromeSetup StructuredOutput",
 )
 _EXIT_CODE = re.compile(r"Exit code:? (\d{1,3})\b")
 _TASK_ID = re.compile(r"<task-id>([^<]{1,256})</task-id>")
+_STATUS = re.compile(r"<status>(\w+)</status>")
+_NOTIFICATION = "<task-notification>"
 _OVER = ("completed", "failed", "killed", "stopped")
+_BEFORE_CALL = ("PreToolUse", "PreSkillShellCommand")
 _TAKE_CONTEXT = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure")
 _LONGEST_CONTEXT = 10_000
 
@@ -46,11 +58,16 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
         case "UserPromptSubmit" if not in_subagent:
             return (_notification(prompt := payload.text("prompt")) or Prompt(prompt),)
         case "PreToolUse":
-            return (describe_call(tools, call, tool, payload["tool_input"]),)
+            return (_begin(describe_call(tools, call, tool, payload["tool_input"])),)
+        case "PreSkillShellCommand":
+            return (replace(describe_call(tools, call, tool, payload["tool_input"]), reports_end=False),)
         case "PostToolUse":
-            response = payload["tool_response"]
-            job = response.text("backgroundTaskId", *(["agentId"] if response["isAsync"] else []))
-            return (CallEnd(call=call, signature=tool, output=response.all_text(), job=job),)
+            output = payload["tool_response"].all_text()
+            ended = CallEnd(call=call, signature=tool, output=output, job=_job_started(payload))
+            stopped = tool in ("TaskStop", "KillShell") and payload["tool_input"].text("task_id", "shell_id")
+            return (JobEnd(stopped), ended) if stopped else (ended,)
+        case "PostToolBatch":
+            return (CallsOver(tuple(each.text("tool_use_id") for each in payload["tool_calls"].items())),)
         case "PostToolUseFailure":
             error = payload.text("error")
             code = _EXIT_CODE.match(error)
@@ -65,7 +82,10 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
         case "PermissionDenied":
             return (CallEnd(call=call, signature=tool, outcome="denied"),)
         case "Stop" if not in_subagent:
-            return (Stop(last_message=payload.text("last_assistant_message"), running=_running(payload)),)
+            said = payload.text("last_assistant_message")
+            return (Stop(last_message=said, running=_running(payload), wake_ups=_wake_ups(payload)),)
+        case "Interrupt" if not in_subagent:
+            return (TurnEnd(interrupted=True),)
         case "SubagentStart" if in_subagent:
             return (SessionStart(),)
         case "SubagentStop" if in_subagent:
@@ -77,11 +97,42 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
     return ()
 
 
+def _begin(call: CallBegin) -> CallBegin:
+    if call.tool == "Monitor" and not call.command:
+        return replace(call, kind="read")  # It listens to a WebSocket.
+    return replace(call, starts_subagent=call.tool in ("Agent", "Task"))
+
+
+def _job_started(payload: Payload) -> str:
+    response = payload["tool_response"]
+    match payload.text("tool_name"):
+        case "Monitor" | "Workflow":
+            return response.text("taskId")
+        case "SendMessage":
+            return response.text("resumedAgentId")
+    in_background = response["isAsync"] or response["background"]
+    return response.text("backgroundTaskId", *(["agentId"] if in_background else []))
+
+
 def _notification(prompt: str) -> Notification | None:
-    """When a job ends, the client wakes the model with a prompt of its own making."""
-    if not prompt.lstrip().startswith("<task-notification>"):
+    """When jobs end or have news, the client wakes the model with a prompt of its own making."""
+    if not prompt.lstrip().startswith(_NOTIFICATION):
         return None
-    return Notification(tuple(_TASK_ID.findall(prompt)))
+    jobs, ended = [], []
+    for text in prompt.split(_NOTIFICATION):
+        status = _STATUS.search(text)
+        ids = _TASK_ID.findall(text.partition("<summary>")[0])  # What follows may quote a job's output.
+        jobs += ids
+        if "<event>" not in text and (status is None or status[1] in _OVER):
+            ended += ids
+    return Notification(tuple(jobs), tuple(ended))
+
+
+def _wake_ups(payload: Payload) -> tuple[WakeUp, ...]:
+    return tuple(
+        WakeUp(cron.text("id"), cron.text("prompt"), (cron.number("next_fire_at") or 0) / 1000)
+        for cron in payload["session_crons"].items()
+    )
 
 
 def _running(payload: Payload) -> tuple[str, ...] | None:
@@ -104,7 +155,7 @@ def read(payload: Payload) -> Message:
 def write(payload: Payload, reply: Reply) -> Output | None:
     event = payload.text("hook_event_name")
     specific: Output = {}
-    if event == "PreToolUse" and reply.decision != "pass":
+    if event in _BEFORE_CALL and reply.decision != "pass":
         specific = {"permissionDecision": reply.decision, "permissionDecisionReason": reply.reason}
     if event in _TAKE_CONTEXT and reply.context:
         specific["additionalContext"] = reply.context[:_LONGEST_CONTEXT]

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnbackd.agents import claude
-from turnbackd.agents.events import Adapter, CallBegin, CallEnd, Event, Message, Output, Reply, TurnEnd
+from turnbackd.agents.events import Adapter, CallBegin, CallEnd, Event, JobEnd, Message, Output, Reply
 from turnbackd.agents.payload import Payload
 from turnbackd.agents.tools import tool_table
 
@@ -23,14 +23,16 @@ def read(payload: Payload) -> Message:
 def _events(payload: Payload) -> tuple[Event, ...]:
     if payload["review_only"]:
         return ()  # Nothing runs, and no end follows.
-    if payload.text("hook_event_name") == "Interrupt":
-        return () if payload["agent_id"] else (TurnEnd(interrupted=True),)
     match events := claude.read_events(payload, TOOLS):
         case [CallBegin() as call] if payload["tool_target_is_remote"]:
             return (replace(call, kind="read", paths=()),)  # It changes nothing on this disk.
         case [CallBegin(tool="apply_patch") as call] if shell_call := payload.text("parent_tool_use_id"):
             # Codex took the patch out of a shell command, which it will neither run nor report the end of.
             return (CallEnd(call=shell_call), call)
+        case [CallEnd(signature="spawn_agent") as end]:
+            return (replace(end, job=payload["tool_response"].unpacked().text("agent_id")),)
+        case [CallEnd(signature="close_agent") as end]:
+            return (JobEnd(payload["tool_input"].text("target", "id")), end)
     return events
 
 

@@ -3,6 +3,7 @@
 from turnbackd.agents import claude
 from turnbackd.agents.events import (
     Adapter,
+    Answer,
     CallEnd,
     Event,
     Message,
@@ -75,6 +76,8 @@ def _events(payload: Payload) -> tuple[Event, ...]:
             return (
                 CallEnd(call=call, signature=tool, outcome="failed", output=payload.text("error_message")),
             )
+        case "afterAgentResponse":
+            return (Answer(payload.text("text")),)
         case "stop" if payload.text("status") in ("aborted", "error"):
             return (TurnEnd(interrupted=payload.text("status") == "aborted"),)
         case "stop":

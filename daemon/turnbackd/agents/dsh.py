@@ -1,7 +1,11 @@
 """DSH (DeepSeek Harness). Our plugin and DSH's own bridge both speak the dialect of Claude Code."""
 
+import re
+
+from msgspec.structs import replace
+
 from turnbackd.agents import claude
-from turnbackd.agents.events import Adapter, Message, TurnEnd
+from turnbackd.agents.events import Adapter, CallEnd, Event, JobEnd, Message, Notification
 from turnbackd.agents.payload import Payload
 from turnbackd.agents.tools import tool_table
 
@@ -11,18 +15,39 @@ TOOLS = tool_table(
     shell="bash pwsh",
     http="web_fetch http.request",
     read="read read_image glob grep web_search skill todo_write ask_user_question exit_plan_mode subagent "
-    "subagent_fork",
+    "subagent_fork wait_agent send_message list_agents interrupt_agent job_output job_list job_kill",
 )
+# DSH tells a command's fate only in the text that the model reads.
+_EXIT_CODE = re.compile(r"\[exit code: (\d{1,3})\]\s*\Z")
+_STARTED = re.compile(r"started background (?:subagent )?job (\S+)")
+_JOB_IS_OVER = re.compile(r"\[status: (?:completed|killed|failed)\b[^\n]*\]\s*\Z")
+_FINISHED = re.compile(r"^background job (\S+)", re.MULTILINE)
 
 
 def read(payload: Payload) -> Message:
-    interrupted = payload.text("hook_event_name") == "Interrupt"
     return Message(
         session=payload.text("session_id"),
         parent=payload.text("parent_session_id"),
         cwd=payload.text("cwd"),
-        events=(TurnEnd(interrupted=True),) if interrupted else claude.read_events(payload, TOOLS),
+        events=_events(payload),
     )
+
+
+def _events(payload: Payload) -> tuple[Event, ...]:
+    if payload.text("hook_event_name") == "Woken":
+        jobs = tuple(_FINISHED.findall(payload.text("notices")))
+        return (Notification((*jobs, *payload["senders"].strings()), jobs),)
+    match events := claude.read_events(payload, TOOLS):
+        case [CallEnd(outcome="ok") as end] if started := _STARTED.fullmatch(end.output.strip()):
+            return (replace(end, job=started[1]),)
+        case [CallEnd(outcome="ok", signature="bash" | "pwsh") as end]:
+            code = int(found[1]) if (found := _EXIT_CODE.search(end.output)) else None
+            return (replace(end, exit_code=code, outcome="failed" if code else "ok"),)
+        case [CallEnd(outcome="ok") as end] if end.signature == "job_kill" or (
+            end.signature == "job_output" and _JOB_IS_OVER.search(end.output[-1000:])
+        ):
+            return (JobEnd(payload["tool_input"].text("job_id")), end)
+    return events
 
 
 ADAPTER = Adapter(name="dsh", read=read, write=claude.write, can_ask=True, has_stop_gate=True)

@@ -19,10 +19,20 @@ class Prompt(Struct, frozen=True):
 
 
 class Notification(Struct, frozen=True):
-    """The agent is woken, though not by the user: these jobs have ended, or have something to say."""
+    """The agent is woken, though not by the user: these jobs have something to say."""
 
     jobs: tuple[str, ...] = ()
-    have_ended: bool = True
+    # Those of them that are over.
+    ended: tuple[str, ...] = ()
+
+
+class WakeUp(Struct, frozen=True):
+    """A prompt that the agent has scheduled for itself. It will arrive just as one of the user's does."""
+
+    job: str
+    prompt: str
+    # In seconds since the epoch; 0 if unknown.
+    due: float = 0
 
 
 class JobEnd(Struct, frozen=True):
@@ -44,6 +54,9 @@ class CallBegin(Struct, frozen=True, kw_only=True):
     # Where the command runs, if the call says; written like a path.
     workdir: str | None = None
     url: str | None = None
+    # False if the only sign of its end is the agent's next event.
+    reports_end: bool = True
+    starts_subagent: bool = False
 
 
 class CallEnd(Struct, frozen=True, kw_only=True):
@@ -56,6 +69,18 @@ class CallEnd(Struct, frozen=True, kw_only=True):
     job: str = ""
 
 
+class CallsOver(Struct, frozen=True):
+    """The model has the results of these calls. Any that has not reported its end was not allowed to run."""
+
+    calls: tuple[str, ...]
+
+
+class Answer(Struct, frozen=True):
+    """What the model said, from an agent that leaves it out of its `Stop`."""
+
+    text: str
+
+
 class Stop(Struct, frozen=True, kw_only=True):
     """The agent holds its work to be done. Where it has a stop gate, the reply can send it back."""
 
@@ -64,6 +89,7 @@ class Stop(Struct, frozen=True, kw_only=True):
     ends_turn: bool = True
     # The ids of all the session's jobs that go on, if the agent lists them.
     running: tuple[str, ...] | None = None
+    wake_ups: tuple[WakeUp, ...] = ()
 
 
 class TurnEnd(Struct, frozen=True, kw_only=True):
@@ -76,7 +102,8 @@ class SessionEnd(Struct, frozen=True):
     pass
 
 
-Event = SessionStart | Prompt | Notification | CallBegin | CallEnd | JobEnd | Stop | TurnEnd | SessionEnd
+CallEvent = CallBegin | CallEnd | CallsOver
+Event = SessionStart | Prompt | Notification | CallEvent | JobEnd | Answer | Stop | TurnEnd | SessionEnd
 
 
 class Message(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,7 @@
 """opencode 1.x. Our plugin sends a hook's arguments as `input` and `output`, and a bus event as `event`."""
 
+import re
+
 from msgspec.structs import replace
 
 from turnbackd.agents import shim
@@ -8,6 +10,7 @@ from turnbackd.agents.events import (
     CallEnd,
     Event,
     Message,
+    Notification,
     Prompt,
     SessionEnd,
     SessionStart,
@@ -24,6 +27,7 @@ TOOLS = tool_table(
     read="read glob grep list lsp websearch codesearch task skill question todoread todowrite plan_enter "
     "plan_exit invalid",
 )
+_SESSION_ID = re.compile(r"\bses_\w+")
 
 
 def read(payload: Payload) -> Message:
@@ -44,6 +48,8 @@ def _events(payload: Payload, properties: Payload) -> tuple[Event, ...]:
             return (SessionStart(),)
         case "chat.message":
             typed = [part.text("text") for part in output["parts"].items() if not part["synthetic"]]
+            if output["parts"] and not typed:  # The client wrote all of it, as when a subagent reports back.
+                return (Notification(tuple(_SESSION_ID.findall(output["parts"].text_of_parts()))),)
             return (Prompt("\n".join(filter(None, typed))),)
         case "tool.execute.before":
             return (describe_call(TOOLS, given.text("callID"), given.text("tool"), output["args"]),)

@@ -14,6 +14,7 @@ Tools = Mapping[str, CallKind]
 _PATH_ARGUMENTS = (
     *("file_path", "filePath", "path", "notebook_path", "target_file", "absolute_path", "relative_path"),
     *("file", "filename", "paths", "files", "source", "destination", "old_path", "new_path"),
+    *("dirPath", "replacements"),
 )
 _PATCH_ARGUMENTS = ("patchText", "patch", "input", "command")
 # A line of context starts with a space, but so may a header: Codex trims those. Naming too much is harmless.
@@ -61,7 +62,7 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
 
 def _paths_in(argument: Payload) -> list[str]:
     if items := argument.items():
-        return [path for item in items for path in _paths_in(item["path"] or item)[:1]]
+        return [path for item in items for path in _paths_in(item["path"] or item["filePath"] or item)[:1]]
     return argument.strings()[:1]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
-from turnbackd.agents.events import Message, Prompt
+from turnbackd.agents.events import CallBegin, Message, Prompt, WakeUp
 from turnbackd.history.open_turns import SessionKey
 
 _REMEMBERED_SESSIONS = 1000
@@ -15,6 +15,9 @@ _REMEMBERED_DELIVERIES = 64
 _REMEMBERED_PROMPTS = 32
 # Hooks installed for both the user and the project deliver a prompt twice, at nearly the same moment.
 _ECHO_S = 2.0
+# An agent lists only the start of a long scheduled prompt, and may send it a little early.
+_WAKE_UP_CHARS = 500
+_WAKE_UP_EARLY_S = 120
 
 
 @dataclass
@@ -48,6 +51,13 @@ class Conversation:
     told_of: TurnbackError | None = None
     # What we last sent the agent back to work with. Some agents report that as a prompt.
     sent_back: str = ""
+    last_answer: str = ""
+    # As of its latest stop.
+    wake_ups: tuple[WakeUp, ...] = ()
+    # The prompt of each call that is about to start a subagent, by the call's id.
+    spawning: dict[str, UserPrompt] = field(default_factory=dict)
+    # The ids of calls that will not report their end, by the subagent that made them.
+    unreported: dict[str, list[str]] = field(default_factory=dict)
     # The pids that its latest hook descended from.
     lineage: list[int] = field(default_factory=list)
     # When the user was last told that nothing is being recorded.
@@ -65,13 +75,31 @@ class Conversation:
         """The prompt that started a job."""
         return next((prompt for prompt in reversed(self.prompts) if job in prompt.jobs), None)
 
+    def note_call(self, call: CallBegin, subagent: str, prompt: UserPrompt | None) -> None:
+        if not call.reports_end:
+            self.unreported.setdefault(subagent, []).append(call.call)
+        if call.starts_subagent and call.call and prompt:
+            self.spawning[call.call] = prompt
+
+    def scheduled(self, prompt: str) -> str | None:
+        """The job that this prompt is the wake-up of, if the user did not type it."""
+        for each in self.wake_ups:
+            is_due = time.time() >= each.due - _WAKE_UP_EARLY_S
+            if is_due and each.prompt.strip()[:_WAKE_UP_CHARS] == prompt.strip()[:_WAKE_UP_CHARS]:
+                return each.job
+        return None
+
     def prompt_of(self, prompt_id: str, subagent: str) -> UserPrompt | None:
         """Which prompt an event is for. After a stop, another hook may send the agent back to it."""
         latest = self.prompts[-1] if self.prompts else None
         if not subagent:
             return latest if latest and (self.is_working or prompt_id in latest.ids) else None
         by_id = next((prompt for prompt in reversed(self.prompts) if prompt_id in prompt.ids), None)
-        if prompt := self.started(subagent) or by_id or latest:
+        prompt = self.started(subagent)
+        if prompt is None and self.spawning:
+            # Its events bear the id of the session's latest prompt, even if an earlier one's job started it.
+            prompt = self.spawning.pop(next(iter(self.spawning)))
+        if prompt := prompt or by_id or latest:
             prompt.jobs.add(subagent)
         return prompt
 

@@ -14,11 +14,14 @@ from msgspec.structs import replace
 
 from turnback.protocol.base import LONGEST_NAME, TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.history import CallOutcome
 from turnback.protocol.hooks import HookParams
 from turnbackd.agents import ADAPTERS
 from turnbackd.agents.events import (
+    Answer,
     CallBegin,
     CallEnd,
+    CallsOver,
     Event,
     JobEnd,
     Message,
@@ -42,6 +45,7 @@ from turnbackd.workspace.recording.hook_trail import note_drop
 from turnbackd.workspace.recording.processes import agent_process, cwd_of
 from turnbackd.workspace.recording.sessions import Sender
 from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import WorkspaceWriter
 
 # Redaction looks this far past what a label keeps.
 _REMEMBERED_PROMPT = 10_000
@@ -65,11 +69,17 @@ class HookedSession:
         self._cwd = message.folder
 
     async def handle(self, event: Event) -> Reply:
+        if not isinstance(event, CallBegin) or event.reports_end:
+            for call in self._conversation.unreported.pop(self._subagent, ()):
+                await self._end_open_calls([call], "interrupted" if isinstance(event, TurnEnd) else "ok")
         match event:
             case CallBegin():
+                self._conversation.note_call(event, self._subagent, self._prompt)
                 return await self._begin_call(event)
             case CallEnd():
                 return await self._end_call(event)
+            case CallsOver():
+                await self._end_open_calls(event.calls, "denied")
             case JobEnd():
                 await self._end_jobs([event.job])
             case Stop(ends_turn=True) | TurnEnd() | SessionEnd() if self._subagent:
@@ -78,6 +88,10 @@ class HookedSession:
                 pass  # Its prompt and its stop are no boundaries of its parent's turn.
             case SessionStart():
                 await self._settle()
+            case Answer():
+                self._conversation.last_answer = event.text
+            case Prompt() if job := self._conversation.scheduled(event.text):
+                await self._wake(Notification((job,)))
             case Prompt():
                 return await self._begin_turn(event.text)
             case Notification():
@@ -96,6 +110,7 @@ class HookedSession:
         sent_back, conversation.sent_back = conversation.sent_back, ""
         if sent_back and sent_back.strip() in prompt:
             return Reply()
+        conversation.last_answer = ""
         worker = await self._settle()
         await self._end_turns("next-prompt", but_in=worker)
         self._work_on(UserPrompt(prompt[:_REMEMBERED_PROMPT]))
@@ -108,7 +123,7 @@ class HookedSession:
     async def _wake(self, event: Notification) -> None:
         """What the agent does next belongs to the prompt that started the job, unless it is amid another."""
         conversation = self._conversation
-        await self._end_jobs(event.jobs if event.have_ended and conversation.is_working else ())
+        await self._end_jobs(event.ended if conversation.is_working else ())
         if conversation.is_working:
             return
         self._prompt = next(
@@ -122,7 +137,7 @@ class HookedSession:
                 self._prompt = UserPrompt(turn.began.label, turns={worker.root: turn.began.turn})
         if self._prompt:
             self._work_on(self._prompt)
-        await self._end_jobs(event.jobs if event.have_ended else ())
+        await self._end_jobs(event.ended)
 
     def _work_on(self, prompt: UserPrompt) -> None:
         self._prompt = prompt
@@ -132,6 +147,17 @@ class HookedSession:
     async def _end_jobs(self, jobs: Sequence[str]) -> None:
         for worker in self._open_turns() if jobs else ():
             await do(worker, lambda writer: writer.sessions.end_jobs(self._key, jobs))
+
+    async def _end_open_calls(self, calls: Sequence[str], outcome: CallOutcome) -> None:
+        def end(writer: WorkspaceWriter) -> None:
+            for call in open_calls:
+                writer.calls.end(self._key, call, outcome)
+
+        for call in calls:
+            self._conversation.spawning.pop(call, None)
+        for worker, turns in self._open_turns().items():
+            if open_calls := [call for turn in turns for call in turn.calls if call in calls]:
+                await do(worker, end)
 
     async def _begin_call(self, call: CallBegin) -> Reply:
         own = await self._own_worker()
@@ -156,6 +182,7 @@ class HookedSession:
     async def _end_call(self, end: CallEnd) -> Reply:
         own, turns = await self._own_worker(), self._open_turns()
         open_calls = {worker: [call for turn in turns[worker] for call in turn.calls] for worker in turns}
+        self._conversation.spawning.pop(end.call, None)
         if self._prompt and end.job:
             self._prompt.jobs.add(end.job)
         # Of several alike the latest, since an earlier one may have been denied, and will never end.
@@ -168,6 +195,8 @@ class HookedSession:
         return (await agent_steps.end_call(first, self._key, end, is_hook=True)).reply if first else Reply()
 
     async def _stop(self, event: Stop) -> Reply:
+        event = replace(event, last_message=event.last_message or self._conversation.last_answer)
+        self._conversation.wake_ups = event.wake_ups
         workers = [
             worker for worker in dict.fromkeys([await self._own_worker(), *self._open_turns()]) if worker
         ]
@@ -175,7 +204,7 @@ class HookedSession:
             self._conversation.is_working = False
             return Reply()
         adapter = ADAPTERS[self._key.agent]
-        for job in event.running or ():
+        for job in (*(event.running or ()), *(each.job for each in event.wake_ups)):
             if self._prompt and not self._conversation.started(job):
                 self._prompt.jobs.add(job)
         for worker in workers if adapter.commands_outlast_stop else ():
@@ -192,6 +221,7 @@ class HookedSession:
 
     async def _end_turns(self, reason: EndReason, but_in: Worker | None = None) -> None:
         self._conversation.is_working = False
+        self._conversation.spawning.clear()
         for worker in self._open_turns().keys() - {but_in}:
             await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
 

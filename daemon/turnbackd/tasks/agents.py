@@ -1,5 +1,6 @@
 """The agents that a task can drive: their commands, their environments, and which one `auto` picks."""
 
+import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from turnbackd.settings.model import Route, Settings
 
 _PLACEHOLDER = re.compile(r"\{(prompt|prompt_file|repo)\}")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL|AUTH|PROXY", re.IGNORECASE)
+_OFF = ("", "0", "false")
 _SHORTEST_SECRET = 8
 _FOR_EVERY_AGENT = ("TURNBACK_HOME", "NO_COLOR", "*_PROXY", "*_proxy", "REQUESTS_CA_BUNDLE")
 
@@ -25,6 +27,8 @@ class Agent(NamedTuple):
     # Patterns for the names of the variables that it gets, besides the toolchain's.
     variables: tuple[str, ...]
     is_preset: bool = True
+    # More such patterns, by the variable that must be set for them to count.
+    variables_if: Mapping[str, str] = {}
 
     def is_installed(self, environment: Mapping[str, str], repo: str) -> bool:
         program = self.command[0].replace("{repo}", repo)
@@ -35,12 +39,18 @@ class Agent(NamedTuple):
     def reads_stdin(self) -> bool:
         return not any("{prompt}" in word or "{prompt_file}" in word for word in self.command)
 
-    def arguments(self, **values: str) -> list[str]:
+    def arguments(self, checks: Sequence[str] = (), **values: str) -> list[str]:
         """In one pass, so that a placeholder in the prompt stays text."""
-        return [_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in self.command]
+        program, *words = (_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in self.command)
+        return [
+            program,
+            *(_claude_may_run(checks) if self.is_preset and self.name == "claude" else ()),
+            *words,
+        ]
 
     def environment(self, callers: Mapping[str, str]) -> dict[str, str]:
-        patterns = (*_FOR_EVERY_AGENT, *self.variables)
+        more = [names for switch, names in self.variables_if.items() if callers.get(switch, "") not in _OFF]
+        patterns = (*_FOR_EVERY_AGENT, *self.variables, *" ".join(more).split())
         return toolchain_variables(callers)[0] | {
             name: value
             for name, value in callers.items()
@@ -50,8 +60,20 @@ class Agent(NamedTuple):
         }
 
 
+def _claude_may_run(commands: Sequence[str]) -> list[str]:
+    """Headless, it refuses what no rule allows. Its flag for rules would split a command at its commas."""
+    escaped = [re.sub(r"[\\()]", r"\\\g<0>", command.strip()) for command in commands]
+    rules = [f"Bash({command}{more})" for command in escaped for more in ("", " *")]
+    return ["--settings", json.dumps({"permissions": {"allow": rules}})] if rules else []
+
+
 PRESETS = {
-    row.name: Agent(row.name, (*row.task_command.split(), "{prompt}"), tuple(row.task_variables.split()))
+    row.name: Agent(
+        row.name,
+        (*row.task_command.split(), "{prompt}"),
+        tuple(row.task_variables.split()),
+        variables_if=row.task_variables_if,
+    )
     for row in KNOWN_AGENTS
     if row.task_command
 }
@@ -64,7 +86,9 @@ def known_agents(settings: Settings) -> dict[str, Agent]:
         preset = PRESETS.get(name, Agent(name, (), ()))
         if not (command := own.command or preset.command):
             raise TurnbackError(ErrorKind.BAD_CONFIG, f"`agents.{name}` in your settings needs a `command`")
-        agents[name] = Agent(name, command, preset.variables + own.env, is_preset=not own.command)
+        agents[name] = preset._replace(
+            command=command, variables=preset.variables + own.env, is_preset=not own.command
+        )
     return agents | {name: preset for name, preset in PRESETS.items() if name not in agents}
 
 

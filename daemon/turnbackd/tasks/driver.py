@@ -104,11 +104,13 @@ class Driver:
         iteration = len(info.rounds) + 1
         self._save(replace(info, rounds=[*info.rounds, TaskRound(iteration=iteration, role=role)]))
         self._say(f"Round {iteration} of at most {info.max_iterations} ({role}): {order.agent.name}")
-        commands = [check.command for check in workers.site.opened.result().approval().checks]
+        manifest = workers.site.opened.result().approval()
+        commands = [check.command for check in manifest.checks]
         launch = Launch(
             order.agent,
             order.environment,
             order.timeout_s,
+            commands if manifest.state == "trusted" else [],
             on_start=self._started,
             on_output=lambda text: self._notify("task.output", text=text),
             is_cancelled=lambda: self._is_stopped or workers.site.is_stopping,

@@ -1,7 +1,7 @@
 """Runs an agent once, as one turn. It blocks."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class Launch(NamedTuple):
     agent: Agent
     environment: Mapping[str, str]
     timeout_s: float
+    # The commands of the checks that the user has trusted.
+    checks: Sequence[str]
     on_start: Callable[[int, list[TurnId]], None]
     on_output: Callable[[str], None]
     is_cancelled: Callable[[], bool]
@@ -59,7 +61,7 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
             workspace.shared.disk.create(path, [prompt.encode()])
         with open(path, "rb") as file:
             ending = run_command(
-                agent.arguments(prompt=prompt, prompt_file=str(path), repo=site.root),
+                agent.arguments(launch.checks, prompt=prompt, prompt_file=str(path), repo=site.root),
                 cwd=site.root,
                 environment=launch.environment,
                 timeout_s=launch.timeout_s,

@@ -34,7 +34,8 @@ def of_agents(folder: Path, locations: Locations) -> Iterator[Diagnosis]:
         elif agent.state == "unreadable":
             yield _diagnosis("agents", "problem", notes, f"mend it, then run `turnback hooks install {name}`")
         elif agent.state == "outdated":
-            yield _diagnosis("agents", "problem", f"the hooks of {name} are out of date", notes)
+            message = f"the hooks of {name} are out of date"
+            yield _diagnosis("agents", "problem" if agent.broken else "warning", message, notes)
         elif notes:
             yield _diagnosis("agents", "warning", f"{name} has hooks, but may not call them", notes)
         elif agent.last_heard is None:

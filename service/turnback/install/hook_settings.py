@@ -51,10 +51,15 @@ class HookSettings(HookFile):
         elif document.value["hooks"] is None:
             document.replace(["hooks"], {})
         for event, timeout in self.timeouts.items():
-            self._put(
-                document, event, {**self.handler_fields, "command": self.command(program), "timeout": timeout}
-            )
+            handler = {**self.handler_fields, "command": self.command(program), "timeout": timeout}
+            self._put(document, event, {**handler, **(self.stop_fields if event == self.stop else {})})
         return [Edit(path, before, document.text)] if document.text != before else []
+
+    def calls(self, path: Path, program: Path) -> bool:
+        """Whether all our hooks in this file run that program, whichever release wrote them."""
+        document = self.parse(path, read_text(path))
+        commands = [str(document.at(address)["command"]) for address in self.our_handlers(document)]
+        return all(command.startswith(f"{shlex.quote(str(program))} ") for command in commands)
 
     def uninstall(self, path: Path) -> list[Edit]:
         before = read_text(path)

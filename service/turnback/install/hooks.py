@@ -40,6 +40,8 @@ class Status:
     files: list[str]
     last_heard: str | None
     notes: list[str]
+    # Some of the hooks call a program that is gone, or another state folder's.
+    broken: bool = False
 
 
 def plan_install(names: Sequence[str], project: Path | None, locations: Locations) -> list[Plan]:
@@ -105,6 +107,10 @@ def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -
             if agent.connection.install(file, program) or not is_program_usable(locations):
                 status.state = "outdated"
                 status.notes.append(f"run `turnback hooks install {agent.name}` again to update {file}")
+                if is_program_usable(locations) and agent.connection.calls(file, program):
+                    status.notes.append("hooks from an older release keep working, but hear fewer events")
+                else:
+                    status.broken = True
             elif status.state == "not installed":
                 status.state = "installed"
             if obstacle := agent.obstacle(file):

@@ -24,6 +24,7 @@ class HookFile:
     # Cursor runs this agent's hooks, and may take silence for a refusal.
     never_silent: bool = False
     handler_fields: Mapping[str, str] = field(default_factory=lambda: {"type": "command"})
+    stop_fields: Mapping[str, None] = field(default_factory=dict)
     required_settings: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -40,6 +41,8 @@ class KnownAgent:
     task_command: str = ""
     # Patterns for the names of the variables that a task passes on to it.
     task_variables: str = ""
+    # More of them, passed only if the key is set: a cloud's credentials open far more than its models.
+    task_variables_if: Mapping[str, str] = field(default_factory=dict)
 
 
 _PROVIDERS = "ANTHROPIC_* OPENAI_* GEMINI_* GOOGLE_* OPENROUTER_API_KEY"
@@ -50,18 +53,25 @@ KNOWN_AGENTS = (
         "claude",
         HookFile(
             "settings.json",
-            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure StopFailure",
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure PostToolBatch "
+            "PermissionDenied PreSkillShellCommand SubagentStart SubagentStop StopFailure",
+            leaving="Interrupt SessionEnd",
             # The command holds a path of this machine, so it stays out of the file that a team shares.
             project_file="settings.local.json", never_silent=True,
         ),
         ".claude", {"CLAUDE_CONFIG_DIR": ""}, ".claude",
         "claude --permission-mode acceptEdits -p",
-        "ANTHROPIC_* CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_USE_*",
+        "ANTHROPIC_* CLAUDE_CONFIG_DIR CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CODE_USE_* CLAUDE_CODE_SKIP_*_AUTH "
+        "CLAUDE_CODE_DISABLE_* DISABLE_TELEMETRY DISABLE_ERROR_REPORTING",
+        {
+            "CLAUDE_CODE_USE_BEDROCK": "AWS_*",
+            "CLAUDE_CODE_USE_VERTEX": "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_* GCLOUD_PROJECT CLOUDSDK_*",
+        },
     ),
     KnownAgent(
         "codex",
         HookFile(
-            "hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse",
+            "hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse SubagentStop",
             leaving="Interrupt SessionEnd",
         ),
         ".codex", {"CODEX_HOME": ""}, ".codex",
@@ -80,9 +90,12 @@ KNOWN_AGENTS = (
     KnownAgent(
         "cursor",
         HookFile(
-            "hooks.json", "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure",
+            "hooks.json",
+            "sessionStart beforeSubmitPrompt preToolUse postToolUse postToolUseFailure afterAgentResponse",
             stop="stop", leaving="sessionEnd", allows_comments=True, grouped=False, never_silent=True,
             handler_fields={}, required_settings={"version": 1},
+            # The daemon counts how often it sends the agent back. Cursor would stop listening after five.
+            stop_fields={"loop_limit": None},
         ),
         ".cursor", {}, ".cursor",
         "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY",
