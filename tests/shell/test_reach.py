@@ -16,6 +16,10 @@ sed -n '10,20p' a.py; awk -F, '$2 > 3 {print $1}' a.csv
 bash -c 'cat a; sleep 100'
 for f in a b; do cat $f; done
 timeout 5 curl -s http://localhost:3000 | jq .
+gh pr checks 12 --watch; gh run view 3 --log | tail
+docker compose logs -f web; docker ps; kubectl -n shop get pods
+pip list; npm ls react; tar tzf a.tgz; unzip -l a.zip; kill 4242
+curl -s localhost | python3 -m json.tool
 python3 --version; command -v node; [ -f a ] && echo yes
 """
 SELDOM = """
@@ -26,11 +30,20 @@ npx tsc --noEmit && npm run lint && npm test -- --runInBand
 cargo test && cargo clippy; cargo fmt --check; go vet ./...
 ruff check . && ruff format --check .
 make test lint
+make -j 4 test
+source .venv/bin/activate && pytest -q
 ./gradlew test
 .venv/bin/ruff check --output-format json
 """
 ANYTHING = """
 sh generate.sh
+source setup.sh
+gh pr checkout 12
+docker compose up
+npm install list
+tar xf list.tar
+go test ./... -update
+tox -e format
 make
 make build test
 npm install

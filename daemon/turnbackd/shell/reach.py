@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from turnbackd.shell.finding_files import FINDERS
 from turnbackd.shell.interpreters import SHELLS
+from turnbackd.shell.looking import only_looks
 from turnbackd.shell.model import UNKNOWN, Command, Script, Word
 from turnbackd.shell.options import Options, after_subcommand, names
 
@@ -34,6 +35,7 @@ _READS = names(
     " cat tac nl less more head tail bat batcat strings od hexdump base64 base32 zcat grep egrep fgrep zgrep"
     " rg ag ack jq wc cut tr rev paste join comm column fold fmt expand diff cmp man tput clear cloc tokei"
     " md5sum sha1sum sha256sum sha512sum shasum cksum dig nslookup host ping getent uname uptime"
+    " kill pkill killall ss netstat journalctl"
 )
 # `file_effects` knows all that these write.
 _WRITES = names(
@@ -68,7 +70,7 @@ _ONLY_CHECKS_WITH = {
     "node": "--test",
 }
 # Options and scripts with which a checker also mends what it finds.
-_REWRITES = re.compile(r"(?:--|-[\w-]*-|\w[\w:]*:)(?i:fix|write|update|auto-?correct|regen|bless).*|-[uaA]")
+_REWRITES = re.compile(r"(?:--?|-[\w-]*-|\w[\w:]*:)(?i:fix|write|update|auto-?correct|regen|bless).*|-[uaA]")
 _SED_WRITES_OR_RUNS = re.compile(r"(?:^|[;{\n\d$/])\s*[gpI]*[wWe](?:\s|$)")
 
 
@@ -124,7 +126,7 @@ def _only_reads_or_names(command: Command) -> bool:
             return not Options(args).has("-o -O -D -c --output --remote-name --dump-header --cookie-jar -K")
         case _ if program in FINDERS:
             return not any(word.startswith(("-fprint", "-fls")) for word in args)
-    return args in (["--version"], ["--help"])
+    return args in (["--version"], ["--help"]) or only_looks(command)
 
 
 def _git_only_reads(command: Command) -> bool:
@@ -147,6 +149,8 @@ def _git_only_reads(command: Command) -> bool:
 
 def _is_check(command: Command) -> bool:
     program, args = command.program, command.args
+    if program in ("tox", "nox") and any(re.search(r"format|fmt|fix", word) for word in args):
+        return False
     if program in _CHECKERS or any(word in names(_ONLY_CHECKS_WITH.get(program, "")) for word in args):
         return True
     if program in ("python", "pypy"):
@@ -154,7 +158,9 @@ def _is_check(command: Command) -> bool:
     if program == "golangci-lint" or (program == "coverage" and "-m" in args):
         return bool(after_subcommand(args, "run") is not None)
     targets = [
-        word for word in Options(args, "-C -f --prefix --filter -w", in_order=False).operands if word != "run"
+        word
+        for word in Options(args, "-C -f --prefix --filter -w", in_order=False).operands
+        if word != "run" and not word.isdigit()
     ]
     # Each of make's operands is a target. The others' first is the script, and the rest are its arguments.
     targets = targets if program in ("make", "mvn", "mvnw", "gradle", "gradlew") else targets[:1]

@@ -48,6 +48,7 @@ class Sessions:
         self._recorder.mark_boundary()
         for earlier in self._activity.sessions.of(sender.key):
             self._turns.handle(earlier, "next-prompt")
+        self._activity.expire_claims(self._ledger.clock())
         with self._recorder.view.reading() as timeline:
             notice = undo_notice(timeline.history, sender.key)
         turn = self._open_turn(sender, "begin", label or "")
@@ -74,6 +75,8 @@ class Sessions:
                 # An interrupt stops the agent, and not what earlier prompts have left running.
                 if turn is current or reason != "interrupted":
                     self._turns.handle(turn, reason, label=label if turn is current else None)
+        # Now, and not after the next look at the tree, which may already find the user's edit.
+        self._activity.expire_claims(self._ledger.clock())
         self._ledger.flush()
         return current.began.turn if current else None
 
