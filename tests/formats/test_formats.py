@@ -6,6 +6,7 @@ import tarfile
 
 import pytest
 
+from tests.formats.record_attributions import attributions
 from tests.formats.record_release import RELEASES, answer, events
 from tests.support.stores import alter_journal, run_sql
 from tests.support.trees import read_tree
@@ -69,6 +70,20 @@ def test_a_store_of_each_release_gives_the_same_answers_and_undoes(own_sandbox, 
     box.call("unwatch")
     box.call("watch")
     assert box.journal_dir().parent == folder, "a new name for it would lose every user's history"
+
+
+@pytest.mark.parametrize("index", ["kept", "rebuilt"])
+def test_overlapping_and_background_work_keeps_the_turns_and_attributions_that_it_had(own_sandbox, index):
+    expected, folder = unpack(RELEASES / "0.1.0/attributions.tar.xz", own_sandbox)
+    for file in folder.glob("index.db*") if index == "rebuilt" else ():
+        file.unlink()
+    assert attributions(own_sandbox) == expected
+    assert {each for *_, changes in expected for each in changes.values()} == {
+        "named",
+        "window",
+        "unsure",
+        "outside",
+    }
 
 
 @pytest.mark.parametrize(
