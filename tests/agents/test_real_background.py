@@ -117,8 +117,10 @@ def test_a_skills_shell_command_can_be_denied(box, claude):
     assert read_tree(box.root) == box.before
 
 
-def test_an_interrupt_ends_the_turn_while_the_client_goes_on(box, claude):
-    claude.script(claude.shell("rm -r notes; sleep 600"))
+@pytest.mark.parametrize("who", ["agent", "subagent"])
+def test_an_interrupt_ends_the_turn_while_the_client_goes_on(box, claude, who):
+    step = claude.shell("rm -r notes; sleep 600")
+    claude.script(step if who == "agent" else claude.subagent("ITS TASK", step, in_background=False))
     streaming = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
     with subprocess.Popen(
         claude.command("", *streaming)[:-1],
@@ -138,7 +140,7 @@ def test_an_interrupt_ends_the_turn_while_the_client_goes_on(box, claude):
         finally:
             send(type="control_request", request_id="1", request={"subtype": "interrupt"})
         assert_one_turn_and_exact_undo(box)
-        assert [call["outcome"] for call in box.json("show", "T1")["calls"]] == ["interrupted"]
+        assert {call["outcome"] for call in box.json("show", "T1")["calls"]} == {"interrupted"}
         assert client.poll() is None
 
 

@@ -28,6 +28,11 @@ HOSTS = {
         await on["tools/post-execute"](exec, { content: [] }, next);
         await on["agent/turn-stopping"]({ agent: child });
         await on["agent/turn-stopping"]({ agent });
+        const source = { kind: "plugin", plugin: "tool-jobs" };
+        const notice = { source, content: [{ type: "text", text: "background job j finished" }] };
+        await on["agent/pre-step"]({ agent, messages: [notice] }, next);
+        await on["tools/pre-execute"]({ ...exec, agent, name: "job_output" }, next);
+        await on["agent/turn-stopping"]({ agent });
     """,
     "pi": """
         plugin.default(host);

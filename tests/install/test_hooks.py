@@ -217,3 +217,10 @@ def test_hooks_from_an_older_release_are_noticed_and_are_no_problem(own_sandbox)
     [status] = box.json("hooks", "status", "claude", status=None)["agents"]
     assert (status["state"], status["broken"]) == ("outdated", False)
     assert "older release keep working" in status["notes"][-1]
+
+
+def test_cursor_is_told_to_leave_the_counting_of_stops_to_us(home, locations):
+    install("cursor", locations)
+    hooks = json.loads((home / ".cursor/hooks.json").read_text())["hooks"]
+    assert hooks["stop"][0]["loop_limit"] is None
+    assert "loop_limit" not in hooks["afterAgentResponse"][0]

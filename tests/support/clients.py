@@ -97,10 +97,9 @@ class Claude(RealClient):
     def shell(self, command, **options):
         return Tool("Bash", {"command": command, **options})
 
-    def subagent(self, task, *steps):
-        """It runs in the background."""
+    def subagent(self, task, *steps, in_background=True):
         self.model.subagents[task] = list(steps)
-        kind = {"subagent_type": "general-purpose", "run_in_background": True}
+        kind = {"subagent_type": "general-purpose", "run_in_background": in_background}
         return Tool("Agent", {"description": "help", "prompt": task, **kind})
 
 
