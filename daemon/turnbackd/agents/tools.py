@@ -46,6 +46,8 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
     if kind in ("shell", None):
         words = arguments["command"]
         command = shlex.join(words.strings()) if words.items() else arguments.text("command", "cmd") or None
+    if command and tool.lower() == "powershell":
+        command = shlex.join(["pwsh", "-Command", command])
     if kind in ("http", None) and (address := _URL.search(arguments.text("url", "uri", "prompt"))):
         url = address[0]
     return CallBegin(

@@ -1,7 +1,7 @@
 """Every built-in rule, by id."""
 
 from turnbackd.audit import own_rules, task_rules
-from turnbackd.audit.calls import commands, output, sensitive_paths
+from turnbackd.audit.calls import commands, output, sensitive_paths, unsaved
 from turnbackd.audit.changes import (
     deletions,
     dependencies,
@@ -16,6 +16,7 @@ from turnbackd.audit.unverified import UNVERIFIED
 
 _SIDES: list[Rule] = [
     *(rule for rule, _ in commands.CHECKS),
+    unsaved.RULE,
     sensitive_paths.WRITE,
     special_paths.SENSITIVE,
     output.RULE,

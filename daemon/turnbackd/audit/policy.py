@@ -1,6 +1,7 @@
 """The audit's settings, made ready for use: which hits count, and what is done about them."""
 
 from turnback.protocol.audit import Action
+from turnbackd.audit.calls import unsaved
 from turnbackd.audit.own_rules import PROTECTED, Allowances, OwnRule
 from turnbackd.audit.rule import RULE_FAILED, Hit
 from turnbackd.settings.model import Audit, Matcher, RuleAction
@@ -27,8 +28,12 @@ class Policy:
         )
 
     def action_before_call(self, hit: Hit) -> Action:
-        chosen = self._chosen(hit) or ("ask" if hit.severity == "critical" else "record")
+        chosen = self._chosen(hit) or ("ask" if hit.severity == "critical" or hit.rule is unsaved.RULE else "record")
         return "record" if chosen == "off" or hit.rule.id in _NEVER_STOP else chosen
+
+    def has_action_for(self, hit: Hit) -> bool:
+        """Whether the user has said what to do about such a hit."""
+        return self._chosen(hit) is not None
 
     def _chosen(self, hit: Hit) -> RuleAction | None:
         return hit.rule.action or self._actions.get(hit.rule.id)

@@ -11,7 +11,7 @@ from turnbackd.evidence.lineage import FileChange, FileStatus
 from turnbackd.evidence.renames import find_renames
 from turnbackd.history.net import NetChange
 from turnbackd.history.timeline import Timeline
-from turnbackd.storage.entries import File, Symlink, Unprotected
+from turnbackd.storage.entries import File, Kept, Symlink, Unprotected
 from turnbackd.text.lines import diffstat, is_text
 from turnbackd.text.secrets import find_secrets
 
@@ -62,7 +62,7 @@ def file_changes(nets: Sequence[NetChange], timeline: Timeline) -> FileChanges:
 
 def _is_stored_file(net: NetChange) -> bool:
     kinds = {type(net.before), type(net.after)}
-    return Unprotected not in kinds and bool(kinds & {File, Symlink})
+    return kinds.isdisjoint({Unprotected, Kept}) and bool(kinds & {File, Symlink})
 
 
 def _secrets_in(content: bytes) -> Counter[tuple[str, str]]:

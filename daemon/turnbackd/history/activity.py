@@ -117,6 +117,10 @@ class Activity:
             path for call in calls if call.kind in NAMING_KINDS for path in call.paths
         } | self._saves.keys()
 
+    def calls_at_work(self) -> set[int]:
+        """The `seq` of each call that is open or goes on in the background."""
+        return set(_seqs(self._open_calls() + self._background_calls()))
+
     def expire_claims(self, now: float) -> None:
         self._saves = {path: until for path, until in self._saves.items() if until > now}
         self._saved.intersection_update(self._saves)

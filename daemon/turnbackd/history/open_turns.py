@@ -32,6 +32,8 @@ class OpenCall:
     writes: frozenset[str] = frozenset()
     outputs: frozenset[str] = frozenset()
     detaches: bool = False
+    # The paths beyond the tree that were saved for it, each with all that is below it.
+    saved: frozenset[str] = frozenset()
     # The id of the subagent that made it.
     subagent: str = ""
     # Those of `writes` that it has been seen to write.
@@ -48,7 +50,7 @@ class OpenCall:
 
     @property
     def can_write(self) -> bool:
-        return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes)
+        return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes or self.saved)
 
     def only_paths(self, rules: NameRules) -> frozenset[str] | None:
         """The files and folders outside which it changes nothing, if a stat of each can tell what it did."""
@@ -59,6 +61,8 @@ class OpenCall:
 
     def names(self, path: str, rules: NameRules, *, is_directory: bool) -> bool:
         """A call also names what is below its paths, and the directories made or removed to reach them."""
+        if self.saved and not self.saved.isdisjoint((path, *ancestors(path))):
+            return True
         if self.kind not in NAMING_KINDS:
             patterns = self.patterns_for(path, rules, is_directory=is_directory)
             return next(patterns, None) is not None

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from turnbackd.history.net import NetChange
 from turnbackd.history.timeline import Timeline
-from turnbackd.storage.entries import Entry, File, Symlink, Unprotected
+from turnbackd.storage.entries import Entry, File, Kept, Symlink, Unprotected
 from turnbackd.text.patch import Side, file_patch
 
 
 def patch_of(net: NetChange, timeline: Timeline, *, binary: bool) -> bytes:
-    """Empty for what a patch cannot express: directories, unprotected paths, and paths outside the root."""
-    if os.path.isabs(net.path) or any(isinstance(entry, Unprotected) for entry in (net.before, net.after)):
+    """Empty for what a patch cannot express: directories, files that were not read, and paths outside the root."""
+    if os.path.isabs(net.path) or any(isinstance(entry, Unprotected | Kept) for entry in (net.before, net.after)):
         return b""
     before, after = timeline.contents(net)
     return file_patch(net.path, _side(net.before, before), _side(net.after, after), binary=binary)

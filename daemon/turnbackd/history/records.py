@@ -10,6 +10,7 @@ from turnback.protocol.history import CallKind, CallOutcome, TurnKind
 from turnbackd.git.repository import Head
 from turnbackd.shell.reach import Others
 from turnbackd.storage.entries import Digest, Entry, File
+from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
 
 LABEL_LENGTH = 200
@@ -24,6 +25,13 @@ class Process(Struct, frozen=True):
     pid: int
     # Seconds since the epoch. Tells the process from a later one with the same pid.
     started: float
+
+
+class Crossing(Struct, frozen=True):
+    """Marks a call or an undo that is recorded in several workspaces, the same in each."""
+
+    id: str
+    roots: tuple[str, ...]
 
 
 @record_type("turn.begin", announced=True)
@@ -45,6 +53,7 @@ class TurnBegan(Record, kw_only=True):
     command: str | None = None
     # Set on an `undo` turn.
     via: UndoCommand | None = None
+    crossing: Crossing | None = None
     # How many secrets of each category were taken out of the label and the command.
     redactions: dict[str, int] = {}
 
@@ -89,11 +98,17 @@ class CallBegan(Record, kw_only=True):
     # Of a shell command: the paths and globs that it plainly writes, and what it may change besides.
     writes: list[str] = []
     others: Others = "anything"
+    # What its targets beyond the tree held when it began.
+    saved: list[NamedPath] = []
+    crossing: Crossing | None = None
     subagent: str = ""
     redactions: dict[str, int] = {}
 
     def object_names(self) -> Iterable[Digest]:
-        return [named.held.sha256 for named in self.paths if isinstance(named.held, File)]
+        return [named.held.sha256 for named in self.paths + self.saved if isinstance(named.held, File)]
+
+    def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
+        return [each for named in self.saved for each in kept_among(named.path, named.held)]
 
 
 @record_type("call.end")

@@ -11,7 +11,7 @@ from turnbackd.history.queries import History
 from turnbackd.history.records import Expired, ExpiryCause, Forgotten, Pinned, Repaired
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage import codec
-from turnbackd.storage.entries import Entry, File, Reason, Unprotected
+from turnbackd.storage.entries import Entry, File, Kept, Reason, Unprotected
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.records import Snapshot
@@ -109,7 +109,7 @@ def _forget(database: sqlite3.Connection, path: str) -> None:
 
 
 def _erased(entry: Entry | None) -> Entry | None:
-    return Unprotected(Reason.FORGOTTEN) if isinstance(entry, File) else entry
+    return Unprotected(Reason.FORGOTTEN) if isinstance(entry, File | Kept) else entry
 
 
 RETENTION_TABLES = Tables(_SCHEMA, _apply)

@@ -13,7 +13,7 @@ from turnbackd.history.attribution import attribute, weakest
 from turnbackd.history.net import NetChange, net_changes, own_content, worth_listing
 from turnbackd.history.queries import Call, History, Turn
 from turnbackd.history.tables import Standing
-from turnbackd.storage.entries import Directory, Entry, File, Symlink, Unprotected
+from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, Unprotected
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.lines import diffstat
 
@@ -23,6 +23,7 @@ _COUNTED_BYTES = 64 * 1024 * 1024
 
 _KINDS: dict[type, EntryKind] = {
     File: "file",
+    Kept: "file",
     Symlink: "symlink",
     Directory: "dir",
     Unprotected: "unprotected",
@@ -82,7 +83,7 @@ class Timeline:
     def line_counts(self, net: NetChange) -> tuple[int, int] | None:
         """Added and deleted lines; None where lines mean nothing, or the content cannot be read."""
         entries = (net.before, net.after)
-        if net.ignored or net.is_directory or any(isinstance(entry, Unprotected) for entry in entries):
+        if net.ignored or net.is_directory or any(isinstance(entry, Unprotected | Kept) for entry in entries):
             return None
         try:
             return diffstat(*self.contents(net))
@@ -152,6 +153,8 @@ def _note(before: Entry | None, after: Entry | None) -> str:
     for entry in (after, before):
         if isinstance(entry, Unprotected):
             return f"not protected: {entry.reason.explanation}"
+    if isinstance(before, Kept) or isinstance(after, Kept):
+        return "kept whole, and not compared"
     if before and after and type(before) is not type(after):
         return f"{_KINDS[type(before)]} -> {_KINDS[type(after)]}"
     if (

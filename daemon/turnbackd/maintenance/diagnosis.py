@@ -13,7 +13,8 @@ from turnback.protocol.doctor import Diagnosis, Part, Standing
 from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.manifest import Check
 from turnbackd.maintenance.jobs import Maintenance
-from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT, readable_size
+from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT
+from turnbackd.text.sizes import readable_size
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
@@ -28,6 +29,11 @@ _BUILTIN = re.compile(
     r""":|\[|\[\[|alias|break|cd|command|continue|echo|eval|exec|exit|export|false|local|popd|printf|pushd|pwd
     |read|return|set|shift|test|trap|true|type|ulimit|umask|unset|wait""",
     re.VERBOSE,
+)
+_OUT_OF_HOME = (
+    "a script that wipes your home folder takes the store with it. To keep it on another volume, run"
+    " `turnback stop`, move this folder there, and set TURNBACK_HOME to it wherever you start agents",
+    "large files are then copied and not linked, so more of their deletions are asked about",
 )
 _MAY_CHANGE_PATH = re.compile(r"\bPATH=|(^|[;&|\s])(source|\.|eval)\s")
 
@@ -101,7 +107,8 @@ def of_store(maintenance: Maintenance, state_dir: Path) -> Iterator[Diagnosis]:
     elif kind in ("tmpfs", "ramfs"):
         yield diagnosis("environment", "warning", f"the store is on {kind}, and is lost at a reboot", move)
     else:
-        yield diagnosis("environment", "ok", f"the store is in {state_dir}, on {kind or 'a local disk'}")
+        message = f"the store is in {state_dir}, on {kind or 'a local disk'}"
+        yield diagnosis("environment", "ok", message, *_OUT_OF_HOME if Path.home() in state_dir.parents else ())
 
 
 def of_watching(workspace: WorkspaceView) -> Diagnosis:

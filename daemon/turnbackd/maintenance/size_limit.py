@@ -11,10 +11,11 @@ from pathlib import Path
 
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.settings.model import GIB, MIB
+from turnbackd.settings.model import MIB
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage import kept_files
 from turnbackd.storage.database import Database
+from turnbackd.text.sizes import readable_size
 
 # This much of the disk, or a tenth of a small one, is left to others, and to `gc`.
 RESERVE_BYTES = 256 * MIB
@@ -143,7 +144,3 @@ class SizeLimit:
                 "or make room: `turnback gc`, `exclude` for large files, `turnback forget` for history",
             )
         return min(on_disk, under_cap)
-
-
-def readable_size(size: int) -> str:
-    return f"{size / GIB:,.1f} GiB" if size >= GIB else f"{size / MIB:,.1f} MiB"

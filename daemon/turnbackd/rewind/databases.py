@@ -5,15 +5,22 @@ from collections.abc import Sequence
 from turnbackd.history.attribution import attribute
 from turnbackd.history.net import NetChange
 from turnbackd.rewind.plan import Policy, Present
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import File, Unprotected
+from turnbackd.watching.databases import HEADER, SIDE_FILES, SUFFIXES, database_of
 
-_SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3", ".s3db", ".duckdb", ".mdb", ".rdb")
-_SIDECARS = ("-wal", "-shm", "-journal", ".wal")
-_SQLITE_HEADER = b"SQLite format 3\0"
+_SUFFIXES = (*SUFFIXES, ".duckdb", ".mdb", ".rdb")
+_SIDECARS = (*SIDE_FILES, ".wal")
+# In SQLite's header. Outside WAL mode, each transaction raises the first.
+_TRANSACTIONS, _SCHEMA_VERSION = slice(24, 28), slice(40, 44)
+
+
+def is_side_file(net: NetChange) -> bool:
+    """What it held is stored with its database."""
+    return bool(database_of(net.path)) and all(isinstance(each, Unprotected | None) for each in (net.before, net.after))
 
 
 def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Policy) -> set[str]:
-    """The paths to leave alone: of databases that still exist, and that no call named."""
+    """The paths to leave alone: of databases that were only written to, and that no call named."""
     units: dict[str, list[NetChange]] = {}
     for net in nets:
         if net.stretches and not net.is_directory:
@@ -31,6 +38,20 @@ def _is_live(main: str, unit: list[NetChange], present: Present, policy: Policy)
     attributions = {attribute(past.owners, policy.turns) for net in unit for past in net.changes}
     if now is None or was_deleted or attributions.isdisjoint(("window", "unsure")):
         return False
+    if own and (any(past.change.targeted for past in own.changes) or _was_made_anew(own, present)):
+        return False
     return main.endswith(_SUFFIXES) or (
-        isinstance(now, File) and present.read(now.sha256).startswith(_SQLITE_HEADER)
+        isinstance(now, File) and present.read(now.sha256).startswith(HEADER)
     )
+
+
+def _was_made_anew(net: NetChange, present: Present) -> bool:
+    """A server that only changes rows leaves the schema as it is, and never sets the count back."""
+    if not (isinstance(net.before, File) and isinstance(net.after, File)):
+        return False
+    before, after = (present.read(entry.sha256)[:100] for entry in (net.before, net.after))
+    if not before.startswith(HEADER):
+        return False
+    is_wal = before[18:19] == b"\2"
+    counts_on = after[_TRANSACTIONS] > before[_TRANSACTIONS] or (is_wal and after[_TRANSACTIONS] == before[_TRANSACTIONS])
+    return not counts_on or after[_SCHEMA_VERSION] != before[_SCHEMA_VERSION]

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from turnback.protocol.history import Attribution
 from turnback.protocol.undo import OnConflict, OnUnsure
-from turnbackd.storage.entries import Digest, Entry, File
+from turnbackd.storage.entries import Digest, Entry, File, Kept, same_content
 from turnbackd.text.names import NameRules
 
 
@@ -23,6 +23,9 @@ class Present(Protocol):
     def is_ignored(self, path: str) -> bool: ...
 
     def read(self, name: Digest) -> bytes: ...
+
+    def why_gone(self, entry: Kept) -> str | None:
+        """What became of its copy, unless that is still there."""
 
     def guest_has_parent(self, path: str) -> bool | None:
         """Whether the directory of a path outside the tree exists. None for a path of the tree."""
@@ -109,8 +112,7 @@ class Step(NamedTuple):
     @property
     def unlinks_file(self) -> bool:
         """Whether the file that is there loses its name. A new mode or spelling keeps the inode."""
-        before, after = self.before, self.after
-        return isinstance(before, File) and not (isinstance(after, File) and after.sha256 == before.sha256)
+        return isinstance(self.before, File | Kept) and not same_content(self.before, self.after)
 
 
 class Plan(NamedTuple):

@@ -1,17 +1,17 @@
 """Changes and current entries in, a plan out. Pure: it reads only through `Present`, and writes nothing."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from turnback.protocol.base import readable
 from turnbackd.history.attribution import attribute, weakest
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.queries import PastChange
-from turnbackd.rewind.databases import live_database_paths
+from turnbackd.rewind.databases import is_side_file, live_database_paths
 from turnbackd.rewind.plan import Item, Plan, Policy, Present, Verdict
 from turnbackd.rewind.reversal import Conflict, Contents, Impossible, reverse, why_impossible
 from turnbackd.rewind.spelling import unify_spellings
 from turnbackd.rewind.structure import fit_together
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import File, Kept, Reason, Unprotected, same_content
 
 
 def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -> Plan:
@@ -26,23 +26,27 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
         attribution = weakest({attribute(past.owners, policy.turns) for past in net.changes})
         item = Item(net.path, now, now, attribution=attribution, ignored=net.ignored)
         item.changes = [past.seq for past in net.changes]
-        if not net.stretches:
+        if not net.stretches or is_side_file(net):
             item.verdict = Verdict.DONE
         elif not policy.merges:
             _set_back(item, net)
         elif net.path in databases:
-            item.leave(
-                Verdict.PASS,
-                "a git-ignored database, which a server may own; `turnback restore` sets it back",
-            )
+            writers = ", ".join(present.writers(net.path))
+            owner = f"is open in {writers}" if writers else "a server may own"
+            when = " once that has ended" if writers else ""
+            item.leave(Verdict.PASS, f"a git-ignored database, which {owner}; `turnback restore` sets it back{when}")
         else:
             _take_back(item, net, contents, policy)
             if attribution == "unsure" and policy.unsure != "include" and item.verdict not in _NO_WRITE:
                 _keep_unsure(item, net, contents, policy)
+        needs_copy = not same_content(item.target, item.now)
+        if isinstance(item.target, Kept) and needs_copy and (why := present.why_gone(item.target)):
+            item.leave(Verdict.PASS, f"its earlier copy was {why}")
         if name := earlier_names.get(net.path):
             _rename(item, name, policy)
         items[net.path] = item
     _skip_open_files(items.values(), present, policy)
+    _keep_last_copies(items.values(), nets)
     fit_together(items, present, policy)
     # Only now is it known what has to make way for a folder, or to go with one.
     for item, why in _open_files(items.values(), present):
@@ -53,7 +57,19 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
 
 
 _NO_WRITE = (Verdict.DONE, Verdict.PASS)
+_TOO_LARGE = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.IGNORED_FOLDER_TOO_LARGE, Reason.UNSAVED)
 _UNSURE = "it is not sure who changed it"
+
+
+def _keep_last_copies(items: Collection[Item], nets: Sequence[NetChange]) -> None:
+    """A file that was moved stays where it is, unless it can be put back where it was."""
+    passed = {item.path for item in items if item.verdict != Verdict.WRITE and item.now is None}
+    lost = [net.before for net in nets if net.path in passed]
+    versions = {entry.version for entry in lost if isinstance(entry, Kept)}
+    has_unknown = any(isinstance(entry, Unprotected) and entry.reason in _TOO_LARGE for entry in lost)
+    for item in items:
+        if item.target is None and isinstance(item.now, Kept) and (has_unknown or item.now.version in versions):
+            item.leave(Verdict.PASS, "kept, because it may be the only copy of a file that was moved here")
 
 
 def _set_back(item: Item, net: NetChange) -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.index import Tables
+from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Logged, Record, record_type
 
 
@@ -26,6 +27,9 @@ class PlanStep(Record, kw_only=True):
 
     def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)
+
+    def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
+        return kept_among(self.path, self.before, self.after)
 
 
 @record_type("plan.end")

@@ -6,7 +6,7 @@ from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.undo import Action, Detail, Status, Stop
 from turnbackd.history.queries import Turn
 from turnbackd.rewind.plan import Item, Plan, Verdict
-from turnbackd.storage.entries import Directory, File
+from turnbackd.storage.entries import Directory, same_content
 from turnbackd.watching.tree import parent_of
 
 _STATUS: dict[Verdict, Status] = {
@@ -94,9 +94,8 @@ def _action(item: Item) -> Action:
         return "overwrite"
     if item.merged:
         return "merge"
-    same_content = isinstance(now, File) and isinstance(target, File) and now.sha256 == target.sha256
     return (
         "chmod"
-        if same_content or (isinstance(now, Directory) and isinstance(target, Directory))
+        if same_content(now, target) or (isinstance(now, Directory) and isinstance(target, Directory))
         else "restore"
     )

@@ -4,7 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from turnbackd.history.net import ReadContent, Stretch
-from turnbackd.storage.entries import Digest, Directory, Entry, File, Unprotected
+from turnbackd.storage.entries import Digest, Directory, Entry, File, Unprotected, same_content
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
 
@@ -88,6 +88,4 @@ def _reverse_mode(before: int, after: int, now: int) -> int:
 
 
 def _same_but_for_mode(one: Entry | None, other: Entry | None) -> bool:
-    if isinstance(one, File) and isinstance(other, File):
-        return one.sha256 == other.sha256
-    return isinstance(one, Directory) and isinstance(other, Directory)
+    return same_content(one, other) or (isinstance(one, Directory) and isinstance(other, Directory))

@@ -28,7 +28,12 @@ def _final(path: str, items: dict[str, Item], present: Present) -> Entry | None:
 
 def _give_parents(item: Item, items: dict[str, Item], present: Present, policy: Policy) -> None:
     if (has_parent := present.guest_has_parent(item.path)) is not None:
-        if not has_parent:
+        folder = items.get(parent_of(item.path))
+        if folder and isinstance(folder.target, Directory):
+            return
+        if folder and folder.verdict in (Verdict.UNSURE, Verdict.SKIP) and not has_parent:
+            item.leave(folder.verdict, f"its folder is not restored: {folder.message}")
+        elif not has_parent:
             item.meet_conflict("its folder was deleted afterwards", policy)
         return
     missing = []

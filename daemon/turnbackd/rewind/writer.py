@@ -6,6 +6,7 @@ while nothing is changed yet, and after a crash each file holds one whole versio
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from turnback.protocol.base import readable
@@ -20,9 +21,11 @@ from turnbackd.rewind.plan import Step
 from turnbackd.rewind.renaming import Renamer
 from turnbackd.rewind.spelling import final_path, new_names
 from turnbackd.storage.disk import Disk
-from turnbackd.storage.entries import Directory, Entry, File, Symlink
+from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, same_content
+from turnbackd.storage.kept_files import kept_file
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.text.long_paths import lexists, listdir
+from turnbackd.text.long_paths import lexists, listdir, lstat
+from turnbackd.watching.databases import SIDE_FILES, close_cleanly, is_database
 from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
@@ -54,7 +57,7 @@ class Writer:
         self._carry_out(located, spare_open_files=True)
         self._renamer.rename(located)
         found = {
-            step.path: self._known(disk_path(self._root, final_path(step.path, renamed))) for step in steps
+            step.path: self._known(disk_path(self._root, final_path(step.path, renamed)), step.after) for step in steps
         }
         for step in steps:
             known = found[step.path]
@@ -69,7 +72,7 @@ class Writer:
         self._remove_temporaries(located)
         inverse: dict[str, Step] = {}
         for step in located:
-            now = self._entry(step.path)
+            now = self._entry(step.path, step.before, step.after)
             parent = parent_of(step.path)
             has_parent = _is_directory(inverse[parent].after if parent in inverse else self._entry(parent))
             if _may_be_our_doing(now, step) and (has_parent or step.before is None):
@@ -91,6 +94,9 @@ class Writer:
         if spare_open_files and time.monotonic() - self._made_at >= _LOOK_AGAIN_AFTER_S:
             _require_no_writer(steps)
 
+        for step in steps:
+            if is_database(step.path) and (step.unlinks_file or (step.before is None and step.path in staged)):
+                self._clear_side_files(step)
         for path, before, after, _ in reversed(steps):
             if before and (after is None or _is_directory(before) != _is_directory(after)):
                 self._confirm(path, before)
@@ -103,7 +109,7 @@ class Writer:
                 # An edit in the instant between these two lines is the one race that remains.
                 self._confirm(path, None if _is_directory(before) else before)
                 self._disk.rename(staged[path], path)
-            elif isinstance(after, File) and before != after:
+            elif isinstance(after, File | Kept) and before != after:
                 self._confirm(path, before)
                 self._disk.chmod(path, after.mode)
         for path, _, after, _ in reversed(steps):
@@ -112,7 +118,7 @@ class Writer:
                 self._disk.chmod(path, after.mode)
 
         in_place = {
-            path for path, _, after, _ in steps if isinstance(after, File | Directory) and path not in staged
+            path for path, _, after, _ in steps if isinstance(after, File | Kept | Directory) and path not in staged
         }
         parents = {parent_of(step.path) for step in steps}
         self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})
@@ -138,17 +144,31 @@ class Writer:
     def _stage(self, steps: list[Step], late_directories: set[str]) -> dict[str, str]:
         staged, files = {}, []
         for number, (path, before, after, _) in enumerate(steps):
-            if isinstance(after, File | Symlink) and not _same_content(before, after):
+            if isinstance(after, File | Kept | Symlink) and not _same_content(before, after):
                 directory = next(above for above in ancestors(path) if above not in late_directories)
                 staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
                 require_real_directory(directory)
                 if isinstance(after, Symlink):
                     self._disk.symlink(temporary, after.target)
+                elif isinstance(after, Kept):
+                    self._store.kept.write_out(kept_file(after), temporary, after.mode)
+                    self._disk.set_mtime(temporary, after.mtime_ns)
+                    files.append(temporary)
                 else:
                     self._disk.create(temporary, self._store.chunks(after.sha256), after.mode)
                     files.append(temporary)
         self._disk.sync_all(files)
         return staged
+
+    def _clear_side_files(self, step: Step) -> None:
+        """SQLite would take a log that stayed for part of the database that is put there."""
+        if isinstance(step.before, Kept) or isinstance(step.after, Kept):
+            return  # Those were kept as files of their own.
+        if left := [step.path + side for side in SIDE_FILES if lexists(step.path + side)]:
+            self._confirm(step.path, step.before)
+            close_cleanly(step.path)
+            for path in filter(lexists, left):
+                self._disk.remove(path)
 
     def _remove_temporaries(self, steps: list[Step]) -> None:
         for directory in filter(is_real_directory, {parent_of(step.path) for step in steps}):
@@ -163,18 +183,27 @@ class Writer:
 
     def _confirm(self, path: str, expected: Entry | None) -> None:
         require_real_directory(parent_of(path))
-        known = read_path(path, HashOnly())
+        known = _read(path, expected)
         now = known.entry if known else None
         if now != expected and not (_is_directory(now) and _is_directory(expected)):
             raise changed_meanwhile(path)
 
-    def _entry(self, path: str) -> Entry | None:
-        known = self._known(path)
+    def _entry(self, path: str, *expected: Entry | None) -> Entry | None:
+        known = self._known(path, *expected)
         return known.entry if known else None
 
-    def _known(self, path: str) -> Known | None:
+    def _known(self, path: str, *expected: Entry | None) -> Known | None:
         """Below a symlink there is nothing, whatever it leads to."""
-        return read_path(path, HashOnly()) if is_real_directory(parent_of(path)) else None
+        return _read(path, *expected) if is_real_directory(parent_of(path)) else None
+
+
+def _read(path: str, *expected: Entry | None) -> Known | None:
+    """A file that is kept whole is known by its size and time."""
+    for entry in expected:
+        with suppress(OSError):
+            if isinstance(entry, Kept) and entry.describes(stat := lstat(path)):
+                return Known(entry.with_mode(stat))
+    return read_path(path, HashOnly())
 
 
 def _is_directory(entry: Entry | None) -> bool:
@@ -187,16 +216,14 @@ def _is_locked(entry: Entry | None) -> bool:
 
 def _same_content(one: Entry | None, other: Entry | None) -> bool:
     """Leaves modes aside, since some file systems have none."""
-    if isinstance(one, File) and isinstance(other, File):
-        return one.sha256 == other.sha256
-    return one == other or (_is_directory(one) and _is_directory(other))
+    return same_content(one, other) or one == other or (_is_directory(one) and _is_directory(other))
 
 
 def _may_be_our_doing(now: Entry | None, step: Step) -> bool:
     """Whether carrying out `step`, wholly or in part, could have left `now`."""
     if now in (step.before, step.after):
         return True
-    if isinstance(now, File) and not _same_content(step.before, step.after):
+    if isinstance(now, File | Kept) and not _same_content(step.before, step.after):
         # Its mode may differ from the planned one, on a volume that has no permission bits.
         return _same_content(now, step.after)
     if now is None:

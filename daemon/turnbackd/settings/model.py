@@ -28,6 +28,7 @@ RuleId = Literal[
     "dangerous-shell",
     "exfiltration",
     "remote-irreversible",
+    "unsaved-loss",
     "non-compensable-write",
     "sensitive-path-read",
     "sensitive-path-write",

@@ -21,7 +21,7 @@ from turnbackd.shell.one_liners import as_shell
 from turnbackd.shell.options import names
 from turnbackd.shell.outputs import output_of, predict_output
 from turnbackd.shell.syntax import HEREDOC, Syntax
-from turnbackd.shell.words import Expander, Scope
+from turnbackd.shell.words import Expander, Scope, abridged
 from turnbackd.shell.wrappers import launches
 from turnbackd.shell.written_files import WrittenFiles
 
@@ -169,9 +169,7 @@ class _Walk:
         expander = self._expander(context)
         listed = self._budget.trim(node.children_by_field_name("value"), MAX_ARGUMENTS)
         outputs = []
-        for value in [word for item in listed for word in expander.words(item)][:_MAX_LOOP_VALUES] or [
-            Word(UNKNOWN)
-        ]:
+        for value in abridged([word for item in listed for word in expander.words(item)]) or [Word(UNKNOWN)]:
             context.scope.variables[context.syntax.text(variable)] = value
             outputs += self._statement(body, context)
         return outputs
@@ -267,7 +265,7 @@ class _Walk:
         apply_builtin(command, scope)
         outputs = self._interpret(command, context)
         for what, location, keeps_stdin in launches(command):
-            inner = context if command.program in ("eval", "command", "builtin") else context.subshell()
+            inner = context if command.program in ("eval", "command", "builtin", "time") else context.subshell()
             inner.scope.location = location
             inner = inner if keeps_stdin else replace(inner, stdin=None)
             if isinstance(what, Word):

@@ -18,7 +18,8 @@ def take_name(command: Command) -> None:
         command.environment[found[1]] = command.args.pop(0).reworded(found[2])
     if command.args:
         command.name = command.args.pop(0)
-        program = command.name.rpartition("/")[2][:256]
+        # A Mac's disk ignores case, so `RM` runs there.
+        program = command.name.rpartition("/")[2][:256].lower()
         found = _VERSIONED.fullmatch(program)
         command.program = found[found.lastindex or 0] if found else program
 

@@ -36,6 +36,9 @@ class Word(str):
 
 # `overwrite` replaces the content; `write` adds to it or edits it; `wipe` leaves nothing of use.
 Verb = Literal["delete", "wipe", "move", "overwrite", "write", "read"]
+# `removes` takes the name away and leaves the content alone, so a hard link is enough to save it.
+# `rewrites` writes into the file. `adds` destroys nothing: it appends, makes a path, or sets a mode.
+Harm = Literal["removes", "rewrites", "adds"]
 
 
 class Effect(NamedTuple):

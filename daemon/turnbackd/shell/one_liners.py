@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from turnbackd.shell import powershell
 from turnbackd.shell.model import UNKNOWN
 
 _MAX_LENGTH = 20_000
@@ -22,6 +23,11 @@ _CALL = re.compile(
     r"|(?P<file>os\.remove|unlink|unlinkSync|File\.delete)"
     r"|(?P<run>system|popen|Popen|subprocess\.\w+|check_call|check_output|exec|execSync|execFileSync"
     r"|spawn|spawnSync|shell_exec|passthru))\b\s*(?:\(|(?=§))"
+)
+_WRITES = re.compile(
+    r"\b(?:(?P<mv>shutil\.move|os\.rename|os\.replace|renameSync|FileUtils\.mv)|(?P<open>(?<!\.)open)"
+    r"|(?P<cp>shutil\.copy(?:2|file)?|copyFileSync)|writeFileSync|File\.write|file_put_contents"
+    r"|(?P<path>Path[(.][^;\n=]{0,200}?\))\.(?:(?P<writes>write_text|write_bytes)|unlink))\s*\("
 )
 _PIECE = re.compile(
     r"(?P<home>(?:\w+\.)*(?:home|homedir|HOME)\b(?:\(\))?|require\(§\d+§\)\.homedir\(\)|\$ENV\{HOME\})"
@@ -39,20 +45,16 @@ _OPENS = re.compile(r"\b(?:open|readFileSync|createReadStream|File\.read|file_ge
 _WHOLE_ENVIRONMENT = re.compile(
     r"os\.environ\b(?!\[|\.get|\.setdefault)|process\.env\b(?![.\[])|\bENV\.to_|%ENV"
 )
-_CMDLET = re.compile(
-    r"(?i)\b(?:(?P<curl>iwr|irm|Invoke-WebRequest|Invoke-RestMethod)|(?P<sh>iex|Invoke-Expression)"
-    r"|(?P<rm>Remove-Item))\b"
-)
 _SOCKET = re.compile(r"(?i)\b(?:socket|fsockopen|TCPSocket|net\.connect)\b")
 
 
 def as_shell(code: str, language: str, home: str) -> Iterator[str]:
     if language in ("pwsh", "powershell"):
-        # Its pipelines read like a shell's, once the cmdlets have the names of their counterparts.
-        yield _CMDLET.sub(lambda found: found.lastgroup or "", code[:_MAX_LENGTH])
+        yield powershell.as_shell(code[:_MAX_LENGTH], home)
         return
     program = _Program(code[:_MAX_LENGTH], home)
     yield from program.local_effects()
+    yield from program.writes()
     yield from program.network_effects()
     if language in ("perl", "ruby", "php"):
         yield from (literal[1:-1] for literal in program.literals[:_MAX_CALLS] if literal.startswith("`"))
@@ -75,6 +77,16 @@ class _Program:
                 yield shlex.join(self._path(word) for word in words if word.strip(" []"))
             else:
                 yield "".join(self._pieces(first)) or ":"
+
+    def writes(self) -> Iterator[str]:
+        for call, _ in zip(_WRITES.finditer(self._code), range(_MAX_CALLS), strict=False):
+            first, second, *_ = [*self._arguments(call.end()), ""]
+            if call["mv"] or call["cp"]:
+                yield shlex.join(["mv" if call["mv"] else "cp", "--", self._path(first), self._path(second)])
+            elif call["path"]:
+                yield shlex.join(["tee" if call["writes"] else "rm", "--", self._path(call["path"])])
+            elif not call["open"] or re.match("[wa]|r.?[+]", self._path(second.removeprefix(" mode="))):
+                yield shlex.join(["tee", "--", self._path(first)])
 
     def network_effects(self) -> Iterator[str]:
         texts = [self._text(number) for number in range(len(self.literals))]

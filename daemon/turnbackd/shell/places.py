@@ -1,5 +1,6 @@
 """What a path is to the user: the workspace, their home, scratch space, the system."""
 
+import os
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -38,6 +39,7 @@ _DERIVED = names(
     " .parcel-cache .venv venv _cacache _npx Caches caches DerivedData .DS_Store htmlcov"
 )
 _BUILD_OUTPUT = names("build dist target out coverage")
+_PROJECT_FILES = names("package.json pyproject.toml setup.py Cargo.toml go.mod pom.xml build.gradle Makefile CMakeLists.txt .git")
 _DERIVED_FILE = re.compile(r".*\.(?:py[co]|o|class|tmp|swp|pid|sock|lock|egg-info)")
 _SYSTEM_CACHES = ("/var/cache", "/var/lib/apt/lists")
 
@@ -60,7 +62,7 @@ class Places:
             return Zone.HOME
         if _covers(path, self.workspace):
             return Zone.WORKSPACE
-        if is_within(path, self.workspace):
+        if is_within(path, self.workspace) and self.workspace != self.home:
             return Zone.INSIDE
         if is_within(path, self.home):
             return Zone.OUTSIDE
@@ -83,9 +85,22 @@ class Places:
         if self.zone(path) is Zone.SYSTEM:
             return path.startswith(_SYSTEM_CACHES)
         # Straight under the home directory, a folder called `build` may be anything.
-        in_project = parts[1:] if base == self.workspace else parts[2:]
+        in_project = parts[1:] if base == self.workspace != self.home else parts[2:]
         is_output = not _BUILD_OUTPUT.isdisjoint(in_project)
         return is_output or not _DERIVED.isdisjoint([*folders, name]) or bool(_DERIVED_FILE.fullmatch(name))
+
+    def is_disposable(self, path: str) -> bool:
+        """Not worth saving outside the workspace. Stricter than `is_derived`, and looks at the disk."""
+        if self.zone(path) in (Zone.SCRATCH, Zone.DISK) or path.startswith(("/proc/", "/sys/", *_SYSTEM_CACHES)):
+            return True
+        start = len(self.home) if is_within(path, self.home) else 0
+        folder = path[:start]
+        for name in path[start:].split("/")[1:]:
+            is_output = name in _BUILD_OUTPUT and folder != self.home
+            if name in _DERIVED or (is_output and any(os.path.exists(f"{folder}/{each}") for each in _PROJECT_FILES)):
+                return True
+            folder += f"/{name}"
+        return False
 
     def relative(self, path: str) -> str:
         """As findings give paths: relative to the workspace, and absolute outside it."""

@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from os.path import commonprefix
 
 from tree_sitter import Node
 
@@ -14,6 +15,7 @@ from turnbackd.shell.syntax import Heredoc, Syntax
 # Expansion can double a word at each step, so what it builds is bounded.
 MAX_BUILT_LENGTH = 1 << 16
 _MAX_ALTERNATIVES = 32
+_MAX_FOLLOWED = 16
 
 # Braces and commas that were not quoted, and blanks at which an unquoted expansion splits.
 _OPEN, _COMMA, _CLOSE, _SPLIT = "\ue003", "\ue004", "\ue005", "\ue006"
@@ -61,6 +63,12 @@ class Scope:
 
 def join(words: Sequence[Word], separator: str = " ") -> Word:
     return words[0] if len(words) == 1 else Word.made_from(separator.join(words), words)
+
+
+def abridged(words: Sequence[Word]) -> list[Word]:
+    """The first of a long list, and one word that stands for all the rest."""
+    first, rest = list(words[:_MAX_FOLLOWED]), words[_MAX_FOLLOWED:]
+    return [*first, rest[0].reworded(commonprefix(rest) + UNKNOWN)] if len(rest) > 1 else [*first, *rest]
 
 
 class Expander:

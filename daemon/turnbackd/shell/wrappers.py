@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from turnbackd.shell.finding_files import FINDERS, read_search
+from turnbackd.shell.interpreters import SHELLS
 from turnbackd.shell.model import UNKNOWN, Command, Location, Word
 from turnbackd.shell.network import SSH_VALUED
 from turnbackd.shell.options import Options, after_subcommand, names
-from turnbackd.shell.words import join
+from turnbackd.shell.words import abridged, join
 
 
 class Launch(NamedTuple):
@@ -103,7 +104,8 @@ def launches(command: Command) -> Iterator[Launch]:
     elif program in FINDERS:
         search = read_search(command)
         for action in search.runs[:8]:
-            yield from (Launch(_filled(action, "{}", item), here, False) for item in search.selected[:16])
+            for item in search.selected[:16]:
+                yield Launch(_filled(action, "{}", Word.made_from(item, [item], [command])), here, False)
     elif program == "trap" and len(command.args) > 1:
         yield Launch(Options(command.args).operands[0] if command.args[0][:1] != "-" else Word(""), here)
     elif program in ("at", "batch") and command.stdin:
@@ -165,9 +167,17 @@ def _for_each_input(command: Command) -> Iterator[Launch]:
     if len(action) == 1 and command.program == "parallel":
         action = [action[0].reworded(part) for part in action[0].split()]
     placeholder = options.value("-I -J --replace") or "{}"
-    if any(placeholder in word for word in action):
+    # Where each item is a command, it is a whole line.
+    lines = items if ":::" in options.operands else [text.reworded(line) for line in text.splitlines()[:16]]
+    is_shell = bool(action) and action[0].rpartition("/")[2] in SHELLS and action[-1] in ("-c", placeholder)
+    if (not action and command.program == "parallel") or (is_shell and "-c" in action[-2:]):
+        for line in lines[:16]:
+            # `xargs` takes the quotes off.
+            is_quoted = is_shell and line[:1] in ("'", '"') and line[0] == line[-1]
+            yield Launch(line.reworded(line[1:-1]) if is_quoted else line, command.location, False)
+    elif any(placeholder in word for word in action):
         yield from (
-            Launch(_filled(action, placeholder, item), command.location, False) for item in items[:16]
+            Launch(_filled(action, placeholder, item), command.location, False) for item in abridged(items)
         )
     elif action:
         yield Launch([*action, *items], command.location, False)

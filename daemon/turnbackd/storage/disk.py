@@ -89,6 +89,10 @@ class Disk:
         with shortened(path) as (name, directory):
             os.chmod(name, mode, dir_fd=directory)
 
+    def set_mtime(self, path: DiskPath, mtime_ns: int) -> None:
+        with shortened(path) as (name, directory):
+            os.utime(name, ns=(mtime_ns, mtime_ns), dir_fd=directory)
+
     def sync(self, path: DiskPath) -> None:
         """Makes a file's content durable, or a directory's names."""
         with _opened(path) as descriptor:

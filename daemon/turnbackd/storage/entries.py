@@ -1,6 +1,8 @@
 """What a path holds. `None` is nothing at all."""
 
+import os
 from enum import StrEnum
+from stat import S_IMODE, S_ISREG
 from typing import NewType
 
 from msgspec import Struct
@@ -17,6 +19,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too-large"
     IGNORED_FILE_TOO_LARGE = "ignored-file-too-large"
     IGNORED_FOLDER_TOO_LARGE = "ignored-folder-too-large"
+    UNSAVED = "unsaved"
     FORGOTTEN = "forgotten"
     SPECIAL = "special"
     FOLDER = "folder"
@@ -37,6 +40,7 @@ _EXPLANATIONS = {
     Reason.TOO_LARGE: "too large (over max_file_size)",
     Reason.IGNORED_FILE_TOO_LARGE: "git-ignored and too large (over 10 MiB)",
     Reason.IGNORED_FOLDER_TOO_LARGE: "git-ignored and too large (over 5,000 files or 200 MiB)",
+    Reason.UNSAVED: "there was no room or no time to save it",
     Reason.FORGOTTEN: "its content was erased by `turnback forget`",
     Reason.SPECIAL: "a FIFO, socket or device",
     Reason.FOLDER: "a folder that is not part of the workspace",
@@ -58,6 +62,35 @@ class File(_Entry, frozen=True, tag="file"):
     mode: int
 
 
+class Kept(_Entry, frozen=True, eq=False, tag="kept"):
+    """A file that is kept whole and not hashed. Its size and time tell one version from another."""
+
+    # Of the copy. Two copies of one version are equal.
+    name: Digest
+    size: int
+    mode: int
+    mtime_ns: int
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kept) and (self.version, self.mode) == (other.version, other.mode)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.version)
+
+    @property
+    def version(self) -> tuple[int, int]:
+        return self.size, self.mtime_ns
+
+    def describes(self, stat: os.stat_result) -> bool:
+        return S_ISREG(stat.st_mode) and self.version == (stat.st_size, stat.st_mtime_ns)
+
+    def with_mode(self, stat: os.stat_result) -> "Kept":
+        return Kept(self.name, self.size, S_IMODE(stat.st_mode), self.mtime_ns)
+
+
 class Symlink(_Entry, frozen=True, tag="symlink"):
     target: str
 
@@ -72,8 +105,15 @@ class Unprotected(_Entry, frozen=True, tag="unprotected"):
     reason: Reason
 
 
-Entry = File | Symlink | Directory | Unprotected
+Entry = File | Kept | Symlink | Directory | Unprotected
 
 
 def object_names(*entries: Entry | None) -> list[Digest]:
     return [entry.sha256 for entry in entries if isinstance(entry, File)]
+
+
+def same_content(one: Entry | None, other: Entry | None) -> bool:
+    """Whether both are files with the same bytes."""
+    if isinstance(one, Kept) and isinstance(other, Kept):
+        return one.version == other.version
+    return isinstance(one, File) and isinstance(other, File) and one.sha256 == other.sha256

@@ -4,10 +4,13 @@ Each is a clone, a hard link or a copy of the original: the first of these that 
 allow. `ObjectWriter.keep_file` is the way in, and `Record.kept_files` makes one stay.
 """
 
+import hashlib
+import math
 import os
 import secrets
 import stat as kinds
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -18,7 +21,7 @@ from msgspec import Struct
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.disk import Disk, DiskPath, trying_to
-from turnbackd.storage.entries import Digest
+from turnbackd.storage.entries import Digest, Entry, Kept
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.long_paths import lstat, open_path
 
@@ -58,8 +61,16 @@ class KeptFile(Struct, frozen=True, omit_defaults=True):
     name: Digest
     kind: KeptKind
     size: int
-    # Only for a link to a large file, where another mtime reveals a write through the original's name.
+    # Only for a large file, where another mtime reveals a write through the original's name.
     mtime_ns: int | None = None
+
+
+def kept_file(entry: Kept) -> KeptFile:
+    return KeptFile(entry.name, KeptKind.LARGE, entry.size, entry.mtime_ns)
+
+
+def kept_among(path: str, *entries: Entry | object) -> list[tuple[str | None, KeptFile]]:
+    return [(path, kept_file(entry)) for entry in entries if isinstance(entry, Kept)]
 
 
 class KeptFiles:
@@ -69,6 +80,9 @@ class KeptFiles:
         self.folder = folder
         self._disk = disk
         self._lock = threading.Lock()
+        # Rises whenever one is deleted or dropped.
+        self.removals = 0
+        self._devices_without_clones: set[int] = set()
 
     def state(self, kept: KeptFile) -> KeptState:
         """From its size and time alone: damage within a file is for its reader to find."""
@@ -120,6 +134,43 @@ class KeptFiles:
             self._disk.sync(self.folder)
         return kept
 
+    def add_large(
+        self, source: str, stat: os.stat_result, ways: Sequence[Way], reserve: set[bytes], deadline: float
+    ) -> Kept:
+        """Keeps the version that `stat` describes, once however often it is asked. Durable after `sync`.
+
+        Without `Way.LINK`, a link that there is becomes a copy, so that earlier records keep their content.
+        """
+        # A copy that is older than the original's last change may be of another file with that inode.
+        for identity in (_version(stat), (*_version(stat), stat.st_ctime_ns)):
+            name = hashlib.sha256(f"large file {identity}".encode()).digest()
+            reserve.add(name)
+            entry = Kept(Digest(name.hex()), stat.st_size, kinds.S_IMODE(stat.st_mode), stat.st_mtime_ns)
+            path, found = self._path(entry.name, KeptKind.LARGE), None
+            with self._lock, suppress(OSError):
+                found = os.lstat(path)
+            if found is None or (os.path.samestat(found, stat) and Way.LINK not in ways):
+                break
+            if entry.describes(found) and (os.path.samestat(found, stat) or found.st_ctime_ns > stat.st_ctime_ns):
+                return entry
+        ways = [way for way in ways if way != Way.CLONE or stat.st_dev not in self._devices_without_clones]
+        with trying_to(f"keep a copy of {source}"):
+            if not ways:
+                raise OSError("its volume cannot clone files")
+            if self._write(source, stat, path, ways, deadline) != Way.CLONE and Way.CLONE in ways:
+                self._devices_without_clones.add(stat.st_dev)
+        return entry
+
+    def sync(self) -> None:
+        with trying_to("keep large files"):
+            self._disk.sync(self.folder)
+
+    def as_it_is_now(self, entry: Kept) -> Kept:
+        with suppress(OSError):
+            stat = os.lstat(self._path(entry.name, KeptKind.LARGE))
+            return Kept(entry.name, stat.st_size, entry.mode, stat.st_mtime_ns)
+        return entry
+
     def has(self, name: Digest) -> bool:
         return any(self._path(name, kind).exists() for kind in KeptKind)
 
@@ -132,6 +183,7 @@ class KeptFiles:
                     if not must_stay(bytes.fromhex(path.name[:64])):
                         self._disk.remove(path)
                         deleted += 1
+                        self.removals += 1
             if deleted:
                 self._disk.sync(self.folder)
         return deleted
@@ -148,16 +200,22 @@ class KeptFiles:
                 self._disk.append(path.with_suffix(f".{_DROPPED}"), b"")
                 self._disk.sync(self.folder)
                 self._disk.remove(path)
+                self.removals += 1
                 wanted_bytes, dropped = wanted_bytes - sizes[path], dropped + 1
         return dropped
 
-    def _write(self, source: str, before: os.stat_result, path: Path, ways: Sequence[Way]) -> Way:
+    def _write(self, source: str, before: os.stat_result, path: Path, ways: Sequence[Way], deadline: float = math.inf) -> Way:
         temporary = path.with_suffix(f".{secrets.token_hex(4)}.new")
         with self._lock:
-            self._disk.make_dir_durably(self.folder)
+            if not self.folder.is_dir():
+                self._disk.make_dir_durably(self.folder)
         try:
-            way = self._duplicate(source, temporary, ways)
-            self._disk.sync(temporary)
+            way = self._duplicate(source, temporary, ways, deadline)
+            if way != Way.LINK:
+                self._disk.set_mtime(temporary, before.st_mtime_ns)
+            # Thousands of large files may be linked at once, and each is then as durable as its original.
+            if way == Way.COPY or path.suffix != f".{KeptKind.LARGE}":
+                self._disk.sync(temporary)
             if _version(lstat(source)) != _version(before):
                 raise TurnbackError(ErrorKind.STALE, f"cannot keep a copy of {source}: it changed meanwhile")
             self._disk.rename(temporary, path)
@@ -167,7 +225,7 @@ class KeptFiles:
                     self._disk.remove(temporary)
         return way
 
-    def _duplicate(self, source: str, destination: Path, ways: Sequence[Way]) -> Way:
+    def _duplicate(self, source: str, destination: Path, ways: Sequence[Way], deadline: float) -> Way:
         way, *others = ways
         try:
             match way:
@@ -176,11 +234,11 @@ class KeptFiles:
                 case Way.LINK:
                     self._disk.link(source, destination)
                 case Way.COPY:
-                    self._disk.create(destination, _chunks(source))
+                    self._disk.create(destination, _chunks(source, deadline))
         except OSError:
             if not others:
                 raise
-            return self._duplicate(source, destination, others)
+            return self._duplicate(source, destination, others, deadline)
         return way
 
     def _path(self, name: Digest, ending: str) -> Path:
@@ -205,7 +263,9 @@ def _version(stat: os.stat_result) -> tuple[int, ...]:
     return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
 
 
-def _chunks(path: DiskPath) -> Iterator[bytes]:
+def _chunks(path: DiskPath, deadline: float = math.inf) -> Iterator[bytes]:
     with open(open_path(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         while chunk := file.read(CHUNK_BYTES):
+            if time.monotonic() > deadline:
+                raise TurnbackError(ErrorKind.LIMIT, f"there is no time to copy {path}")
             yield chunk

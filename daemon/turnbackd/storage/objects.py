@@ -17,7 +17,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage import packing
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
-from turnbackd.storage.entries import Digest
+from turnbackd.storage.entries import Digest, Kept
 from turnbackd.storage.kept_files import FOLDER_NAME, KeptFile, KeptFiles, KeptKind, Way
 from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, DeltaHeader
 from turnbackd.storage.reservations import Reservations
@@ -174,6 +174,7 @@ class ObjectWriter:
         self._reservation = store.reservations.new()
         self._pending: dict[bytes, Row] = {}
         self._pending_bytes = 0
+        self._has_unsynced_files = False
 
     def put(self, content: bytes, previous: Digest | None = None) -> Digest:
         """Returns the content's name. `previous` names an earlier version, if there is one."""
@@ -217,7 +218,28 @@ class ObjectWriter:
         self._reservation.digests.add(name.digest())
         return self._store.kept.add(source, Digest(name.hexdigest()), kind, ways, admit)
 
+    def keep_large(self, source: str, stat: os.stat_result, ways: Sequence[Way], deadline: float) -> Kept:
+        """Like `keep_file`, for many at once: durable after `flush`, and links are left to `has_room_for`."""
+        if Way.COPY in ways and not self._past_the_cap:
+            self._store.admit_file(stat.st_size, self._owner)
+        kept = self._store.kept.add_large(source, stat, ways, self._reservation.digests, deadline)
+        self._has_unsynced_files = True
+        return kept
+
+    def has_room_for(self, size: int) -> bool:
+        try:
+            self._store.admit_file(size, None)
+        except TurnbackError:
+            return False
+        return True
+
+    def reserve(self, names: Iterable[Digest]) -> None:
+        self._reservation.digests.update(map(bytes.fromhex, names))
+
     def flush(self) -> None:
+        if self._has_unsynced_files:
+            self._store.kept.sync()
+            self._has_unsynced_files = False
         if self._pending:
             self._store.insert(self._pending.values())
             self._pending.clear()

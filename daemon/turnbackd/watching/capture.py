@@ -11,6 +11,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.model import Settings
 from turnbackd.text.long_paths import lexists
 from turnbackd.watching.coverage import MARKERS, PLAIN, Coverage, Surroundings
+from turnbackd.watching.databases import database_of
 from turnbackd.watching.dirty import Boundary, DirtyPaths
 from turnbackd.watching.first_scan import FileCount, FirstScan
 from turnbackd.watching.fuse_cache import sweep_by_listing
@@ -201,9 +202,10 @@ class Capture:
             for path, _, now, _ in observations
             if now and now.has_hard_links and path not in self.tree.hard_linked
         }
-        if linked and (
-            others := set(self.tree.paths_with_inodes(linked)) - {seen.path for seen in observations}
-        ):
+        others = set(self.tree.paths_with_inodes(linked)) if linked else set()
+        # Nor does a write to a database's log, for the database.
+        others.update(filter(None, (database_of(seen.path) for seen in observations)))
+        if others and (others := others - {seen.path for seen in observations}):
             Scan(self._state, self.tree, sink, observations.append, unstored).run(others)
         for observation in observations:
             self.tree.put(observation.path, observation.now)

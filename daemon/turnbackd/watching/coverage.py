@@ -11,6 +11,7 @@ from turnbackd.git.index import TrackedPaths
 from turnbackd.git.repository import Repository, is_linked_worktree
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Reason
+from turnbackd.watching.databases import database_of, is_database
 from turnbackd.watching.names import Names, is_same_path, with_known_root
 from turnbackd.watching.tree import ancestors, disk_path, parent_of
 
@@ -87,16 +88,18 @@ class Coverage:
         self._names = names
         self._root = names.root
         self._surroundings = surroundings
-        self._state_dir = str(surroundings.state_dir)
+        self.state_dir = str(surroundings.state_dir)
+        # The home folder has turns and guests, but is too wide to watch.
+        self.covers_a_tree = not is_same_path(self._root, os.path.realpath(surroundings.home))
         self.configure(settings)
         self._use(Repository.discover(self._root))
 
     def configure(self, settings: Settings) -> None:
-        self._max_file_size: int = settings.max_file_size
+        self.max_file_size: int = settings.max_file_size
         self._include = Patterns(settings.include, rules=self._names.rules)
         self._exclude = Patterns(settings.exclude, rules=self._names.rules)
         # A file no larger than this, with a plain name, is protected unless its context says otherwise.
-        self.plain_file_bytes = -1 if self._exclude else min(self._max_file_size, IGNORED_FILE_BYTES)
+        self.plain_file_bytes = -1 if self._exclude else min(self.max_file_size, IGNORED_FILE_BYTES)
 
     def follow_name_rules(self, settings: Settings) -> None:
         self.configure(settings)
@@ -129,13 +132,15 @@ class Coverage:
             return Reason.GIT
         if name.startswith(TEMPORARY_PREFIX):
             return Reason.TURNBACK
+        if database_of(name):  # What it holds is stored with its database.
+            return Reason.DERIVED
         included = self._include.covers(path, False)
         if not included and self._exclude.covers(path, False):
             return Reason.EXCLUDED
         reason = None if included else self._reason_unless_tracked(path, name, size, context)
         if reason and not self.tracked.has(path):
             return reason
-        return Reason.TOO_LARGE if size > self._max_file_size else None
+        return Reason.TOO_LARGE if size > self.max_file_size else None
 
     def of_directory(self, path: str, names: Collection[str], context: Context) -> Context | Reason:
         """What a directory that holds `names` passes down, or why it is left out whole.
@@ -143,13 +148,13 @@ class Coverage:
         Only the `MARKERS` among `names` matter. The limits on an ignored folder are the caller's to measure.
         """
         if not path:
-            return PLAIN
+            return PLAIN if self.covers_a_tree else Reason.FOLDER
         absolute = disk_path(self._root, path)
         name = path.rpartition("/")[2]
         names = self.control_names(names)
         if self._is_git(path, name):
             return Reason.GIT
-        if self._names.rules.key(path) == PACKS_FOLDER or is_same_path(absolute, self._state_dir):
+        if self._names.rules.key(path) == PACKS_FOLDER or is_same_path(absolute, self.state_dir):
             return Reason.TURNBACK
         if self._surroundings.is_workspace(absolute) or (".git" in names and is_linked_worktree(absolute)):
             return Reason.OTHER_WORKSPACE
@@ -161,7 +166,7 @@ class Coverage:
             return Context(context.ignored)
         if self._exclude.covers(path, True):
             return context if self._include.may_match_under(path) else Reason.EXCLUDED
-        if _is_derived_folder(name, names, ignored=context.ignored):
+        if is_derived_folder(name, names, ignored=context.ignored):
             return self._leave_out(path, context, Reason.DERIVED)
         return self._leave_out(path, context, context.rest_is) if context.rest_is else context
 
@@ -181,12 +186,15 @@ class Coverage:
         absolute = disk_path(self._root, path)
         if ".git" in self._names.rules_for([path]).key(absolute).split("/"):
             return Reason.GIT
-        if self._state_dir in ancestors(with_known_root(absolute, [self._state_dir])):
+        if self.state_dir in ancestors(with_known_root(absolute, [self.state_dir])):
             return Reason.TURNBACK
-        relative = path.lstrip("/")
-        if self._exclude.covers(relative, False) and not self._include.covers(relative, False):
+        if self.is_excluded(path, is_dir=False):
             return Reason.EXCLUDED
-        return Reason.TOO_LARGE if size > self._max_file_size else None
+        return Reason.TOO_LARGE if size > self.max_file_size else None
+
+    def is_excluded(self, path: str, *, is_dir: bool) -> bool:
+        relative = path.lstrip("/")
+        return self._exclude.covers(relative, is_dir) and not self._include.covers(relative, is_dir)
 
     def is_ignored(self, path: str, is_dir: bool = False) -> bool:
         if not path or os.path.isabs(path) or not self.ignore_rules.is_ignored(path, is_dir):
@@ -209,7 +217,7 @@ class Coverage:
             return Reason.DERIVED
         if name[name.rfind(".") :] in _DERIVED_SUFFIXES_IF_IGNORED:
             reason = Reason.DERIVED
-        elif size > IGNORED_FILE_BYTES:
+        elif size > IGNORED_FILE_BYTES and not is_database(name):
             reason = Reason.IGNORED_FILE_TOO_LARGE
         elif context.ignored_over_limit:
             reason = Reason.IGNORED_FOLDER_TOO_LARGE
@@ -224,7 +232,7 @@ class Coverage:
         self.ignore_rules = IgnoreRules(self._root, repository, home, config_home, self._names.rules)
 
 
-def _is_derived_folder(name: str, names: Collection[str], *, ignored: bool) -> bool:
+def is_derived_folder(name: str, names: Collection[str], *, ignored: bool) -> bool:
     if name in _ALWAYS_DERIVED_FOLDERS or "pyvenv.cfg" in names or "CACHEDIR.TAG" in names:
         return True
     return ignored and (name in _DERIVED_FOLDERS_IF_IGNORED or bool(_DERIVED_FOLDER_PATTERN.fullmatch(name)))

@@ -10,6 +10,7 @@ from typing import Protocol
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.long_paths import shortened
+from turnbackd.watching.databases import consistent_copy, is_database
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
 
@@ -39,8 +40,9 @@ class HashOnly:
 
 
 def unprotected(reason: Reason, stat: os.stat_result) -> Known:
-    stamp = directory_stamp(stat) if kinds.S_ISDIR(stat.st_mode) else file_stamp(stat)
-    return Known(Unprotected(reason), stamp)
+    if kinds.S_ISDIR(stat.st_mode):
+        return Known(Unprotected(reason), directory_stamp(stat))
+    return Known(Unprotected(reason), file_stamp(stat), hash((stat.st_ino, stat.st_size, stat.st_mtime_ns)))
 
 
 def read_path(path: str, sink: ContentSink) -> Known | None:
@@ -72,13 +74,27 @@ def read_leaf(
             return unprotected(Reason.SPECIAL, stat)
         descriptor = os.open(name, FILE_FLAGS, dir_fd=directory)
         try:
-            return _read_file(descriptor, stat, sink, previous)
+            known = _read_database(name, directory, descriptor, sink, previous) if is_database(name) else None
+            return known or _read_file(descriptor, stat, sink, previous)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
         return None
     except OSError:
         return Known(Unprotected(Reason.UNREADABLE), file_stamp(stat))
+
+
+def _read_database(
+    name: str, directory: int | None, descriptor: int, sink: ContentSink, previous: Digest | None
+) -> Known | None:
+    """None if it is complete as it is."""
+    stat, started = os.fstat(descriptor), time.time_ns()
+    with consistent_copy(name, directory, descriptor) as copy:
+        if copy is None:
+            return None
+        size = os.fstat(copy).st_size
+        entry = File(sink.put_chunks(_chunks(copy, size, []), previous), size, kinds.S_IMODE(stat.st_mode))
+    return Known(entry, trusted_stamp(stat, started), stat.st_ino, stat.st_nlink > 1)
 
 
 def _read_file(descriptor: int, stat: os.stat_result, sink: ContentSink, previous: Digest | None) -> Known:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from turnbackd.storage.entries import Digest, Entry, object_names
+from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
 
 
@@ -32,6 +33,11 @@ class Change(Record, kw_only=True):
     ignored: bool = False
     # The path is not part of the tree. It was stored only because a call named it.
     guest: bool = False
+    # Only for a database: the call plainly wrote to it, so the change is not a server's.
+    targeted: bool = False
 
     def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)
+
+    def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
+        return kept_among(self.path, self.before, self.after)

@@ -314,7 +314,8 @@ class Scan:
         before = old.entry if old else assumed_before
         is_change = before != after
         if old and now and isinstance(after, Unprotected) and after.reason in _NOTABLE_REASONS:
-            is_change = is_change or old.stamp not in (UNTRUSTED, now.stamp)
+            is_only_linked = old.inode == now.inode != 0
+            is_change = is_change or (old.stamp not in (UNTRUSTED, now.stamp) and not is_only_linked)
         self._observe(Observation(path, before, now, is_change))
 
     def _report_children_gone(self, directory: str, children_become: Entry | None) -> None:

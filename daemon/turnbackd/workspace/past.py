@@ -4,7 +4,7 @@ import os
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.storage.entries import Directory, File, Symlink, Unprotected
+from turnbackd.storage.entries import Directory, File, Kept, Symlink, Unprotected
 from turnbackd.workspace.writer import WorkspaceWriter
 
 
@@ -27,6 +27,8 @@ def content_before(workspace: WorkspaceWriter, named: str, turn_name: str) -> tu
         return path, entry
     if isinstance(entry, Unprotected):
         why = f"was not protected before {turn.id}: {entry.reason.explanation}"
+    elif isinstance(entry, Kept):
+        why = f"is too large to show; `turnback restore` brings back what it held before {turn.id}"
     elif isinstance(entry, Directory):
         why = f"was a folder before {turn.id}"
     elif os.path.isabs(path) and not changes:

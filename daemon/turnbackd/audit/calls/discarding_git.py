@@ -48,8 +48,6 @@ _VALUED = {
 }
 _SHARED_BRANCH = re.compile(r"(?:.*[:/]|\+)?(?:main|master|trunk|develop|prod|production|release.*)")
 _GENERATED = re.compile(r".*(?:[.-]lock(?:\.\w+|b)?|\.snap|go\.sum)")
-# A glob or a folder. Files with no extension, such as Makefile, tend to have a capital.
-_MANY_FILES = re.compile(r"\.\.?|.*(?:/|/\.)|.*\*.*|(?:.*/)?[a-z_][a-z\d_-]*")
 _NO_REVISION = re.compile(
     r"\..*|.*/|.*\*.*|src|lib|tests|packages|.+\.(?:py|tsx?|jsx|go|rs|java|rb|c|cpp|h|md|json|ya?ml|toml)|src/.+"
 )
@@ -92,9 +90,8 @@ def _local_harm(name: str, options: Options) -> str | None:
         case "switch" if forced or options.has("--discard-changes"):
             return _UNCOMMITTED
         case "restore" if options.has("-W --worktree") or not options.has("-S --staged"):
-            paths = _sweeping(options.operands) if options.value("-s --source") else options.operands
             return (
-                _UNCOMMITTED if _any_work(paths) and not options.has("-p --patch --ours --theirs") else None
+                _UNCOMMITTED if _any_work(options.operands) and not options.has("-p --patch --ours --theirs") else None
             )
         case "checkout-index" if forced:
             return _UNCOMMITTED
@@ -122,7 +119,7 @@ def _local_harm(name: str, options: Options) -> str | None:
 
 
 def _checks_out_over_work(options: Options) -> bool:
-    if options.has("-p --patch --ours --theirs -b -B --orphan"):
+    if options.has("-p --patch --ours --theirs -b -B --orphan -t --track"):
         return False
     operands = options.operands
     if options.separator is None:
@@ -130,13 +127,7 @@ def _checks_out_over_work(options: Options) -> bool:
         revisions = 0 if operands and _NO_REVISION.fullmatch(operands[0]) else 1
     else:
         revisions = options.separator
-    revision, paths = operands[:revisions], operands[revisions:]
-    # Taking one file from another commit is an edit like any other.
-    return _any_work(paths if revision in ([], ["HEAD"]) else _sweeping(paths))
-
-
-def _sweeping(paths: list[Word]) -> list[Word]:
-    return [path for path in paths if _MANY_FILES.fullmatch(path)]
+    return _any_work(operands[revisions:])
 
 
 def _resets_shared_branch(name: str, options: Options) -> bool:

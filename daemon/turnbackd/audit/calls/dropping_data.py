@@ -49,7 +49,7 @@ _DROPS = Subcommands(
     dotnet="ef database drop",
     diesel="database reset",
     sqlx="database drop|reset",
-    supabase="db reset --linked|--db-url",
+    supabase="db reset; stop --no-backup",
     mongorestore="--drop",
     **{"manage.py": "flush|reset_db"},
 )

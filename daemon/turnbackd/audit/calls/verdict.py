@@ -2,17 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from turnback.protocol.audit import Action, CallDecision, Judgement
 from turnback.protocol.history import CallKind
-from turnbackd.audit.calls import non_compensable, sensitive_paths
+from turnbackd.audit.calls import destroying_files, destroying_resources, dropping_data, non_compensable, sensitive_paths, unsaved
 from turnbackd.audit.calls.commands import CHECKS, judge_command
 from turnbackd.audit.changes.special_paths import GUARD, guard_kind
 from turnbackd.audit.findings import judgement_of
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
+from turnbackd.audit.sensitive import control_kind, secret_kind
+from turnbackd.shell.model import Command
+from turnbackd.shell.places import Zone
 
 MAX_HITS_PER_CALL = 20
 _ACTIONS: tuple[Action, ...] = ("record", "ask", "deny")
@@ -64,14 +67,51 @@ def judge_call(call: Call, policy: Policy) -> Verdict:
     if not policy.settings.enabled:
         return Verdict()
     hits = guarded(sensitive_paths.WRITE, _by_kind, call, policy)
+    unsavable: list[Hit] = []
+
+    def wanted(hit: Hit, command: Command) -> bool:
+        if not policy.wants(hit, command):
+            return False
+        # Whoever has chosen an action for that rule has answered this question already.
+        if _is_beyond_files(hit, command) and not policy.has_action_for(hit):
+            unsavable.extend(each for each in [unsaved.of_resources(hit)] if policy.wants(each, command))
+        return True
+
     if call.command and call.kind in ("shell", "other"):
         checks = [*CHECKS, *((own.rule, own.check_command) for own in policy.own_rules)]
-        hits += judge_command(call.command, os.path.realpath(call.cwd), policy.places, checks, policy.wants)
+        hits += judge_command(call.command, os.path.realpath(call.cwd), policy.places, checks, wanted)
     # With the action in the key, a project's rule cannot take the place of the user's by copying its id.
     distinct = {
-        (hit.rule.id, hit.rule.action, hit.message, hit.path): hit for hit in hits if policy.wants(hit)
+        (hit.rule.id, hit.rule.action, hit.message, hit.path): hit for hit in hits + unsavable if policy.wants(hit)
     }
-    acted = [(hit, policy.action_before_call(hit)) for hit in distinct.values()]
+    return _ranked([(hit, policy.action_before_call(hit)) for hit in distinct.values()])
+
+
+def after_saving(verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Collection[str], policy: Policy) -> Verdict:
+    """What could not be saved is a reason to ask, and what was saved is none. `saved` are absolute paths."""
+    places = policy.places
+
+    def is_saved(hit: Hit) -> bool:
+        is_ours = hit.rule is destroying_files.RULE and not policy.has_action_for(hit)
+        path = os.path.join(places.workspace, hit.path or "")
+        is_in_home = places.zone(path) is Zone.OUTSIDE and not (secret_kind(path) or control_kind(path))
+        return is_ours and is_in_home and not losses and path in saved
+
+    hits = [unsaved.of_files(loss, places) for loss in losses]
+    return _ranked(
+        [(hit, policy.action_before_call(hit)) for hit in hits if policy.wants(hit)]
+        + [(hit, "record" if action == "ask" and is_saved(hit) else action) for hit, action in verdict.hits]
+    )
+
+
+def _is_beyond_files(hit: Hit, command: Command) -> bool:
+    if hit.rule is destroying_files.RULE:
+        return command.location.machine == "remote"
+    is_a_file = command.program in ("sqlite3", "duckdb") and command.location.machine == "local"
+    return hit.rule is destroying_resources.RULE or (hit.rule is dropping_data.RULE and not is_a_file)
+
+
+def _ranked(acted: list[tuple[Hit, Action]]) -> Verdict:
     acted.sort(key=lambda pair: (-_ACTIONS.index(pair[1]), -pair[0].rank))
     return Verdict(acted[:MAX_HITS_PER_CALL])
 

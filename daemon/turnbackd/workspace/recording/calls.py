@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+import os
 from dataclasses import replace
 
 from msgspec import UNSET
@@ -11,7 +12,11 @@ from turnbackd.history.activity import TOUCH_UP_S
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
 from turnbackd.history.queries import Call, History
-from turnbackd.history.records import COMMAND_LENGTH, CallBegan, NamedPath
+from turnbackd.history.records import COMMAND_LENGTH, CallBegan, Crossing, NamedPath
+from turnbackd.shell.targets import Target, Targets
+from turnbackd.storage.entries import Reason, Unprotected
+from turnbackd.watching.tree import disk_path
+from turnbackd.workspace.recording.targets import Saved
 from turnbackd.history.turn_life import State
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
@@ -39,10 +44,11 @@ class Calls:
         command: str | None = None,
         deadline: float | None = None,
         effects: CommandEffects | None = None,
+        crossing: Crossing | None = None,
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
         self._sessions.hear(sender)
-        manual, reach = effects or CommandEffects()
+        manual, reach, targets = effects or CommandEffects()
         named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
         relative = self._recorder.capture.names.relative
         call = OpenCall(
@@ -64,7 +70,13 @@ class Calls:
                 return turn, earlier
             self._recorder.turns.end_call(turn, earlier, "lost")  # Some models give every call the same id.
         stored = self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named))
-        self._add(turn, call, stored, list(manual))
+        if kind in NAMING_KINDS:
+            targets = Targets(tuple(self._beyond_guests(stored, kind)))
+        saved = self._recorder.targets.save(targets, deadline)
+        call.saved = frozenset(saved.holding.tops)
+        if call.unnamed != "nothing":
+            self._recorder.targets.large.prepare()
+        self._add(turn, call, stored, list(manual), saved, crossing)
         return turn, call
 
     def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
@@ -116,7 +128,7 @@ class Calls:
                 stored = (
                     self._store_first(paths, None) if call.kind in NAMING_KINDS else [*map(NamedPath, paths)]
                 )
-                self._add(self._sessions.turn_for(sender), replace(call), stored, [])
+                self._add(self._sessions.turn_for(sender), replace(call), stored, [], self._recorder.targets.of(call.seq))
 
     def announce_save(self, path: str) -> None:
         """What the file holds so far is not the user's doing; what it holds next is."""
@@ -140,6 +152,12 @@ class Calls:
         if turn.jobs and all(call.subagent for call in turn.calls.values()):
             turn.state = State.BACKGROUND
         self._activity.session_turns.append(turn)
+        for seq in self._activity.calls_at_work() & calls.keys():
+            entries = {named.path: named.held or None for named in calls[seq].began.saved}
+            for past in history.changes_since(seq) if entries else ():
+                if past.change.guest and past.change.path in entries:
+                    entries[past.change.path] = past.change.after
+            self._recorder.targets.resume(seq, entries)
         for seq, _, began, _ in unfinished:
             for named in began.paths:
                 if named.held is not UNSET:
@@ -165,7 +183,7 @@ class Calls:
         capture.mark_changed_below(paths)
         return self._recorder.checkpoint(Boundary.CALL, named, sweep=False)
 
-    def _add(self, turn: OpenTurn, call: OpenCall, paths: list[NamedPath], manual: list[str]) -> None:
+    def _add(self, turn: OpenTurn, call: OpenCall, paths: list[NamedPath], manual: list[str], saved: Saved, crossing: Crossing | None = None) -> None:
         line = redact(call.command or "", COMMAND_LENGTH)
         began = CallBegan(
             turn=turn.began.turn,
@@ -177,17 +195,31 @@ class Calls:
             manual=manual,
             others=call.others,
             writes=sorted(redact(path).text for path in call.writes),
+            saved=saved.paths,
+            crossing=crossing,
             subagent=call.subagent,
             redactions=count_redactions(line),
         )
         call.seq = self._ledger.add(began).seq
         turn.calls[call.id] = call
-        if call.can_write:
+        if call.can_write or saved.losses:
+            self._recorder.targets.hold(call.seq, saved)
             self._ledger.flush()
+
+    def _beyond_guests(self, stored: list[NamedPath], kind: CallKind) -> Iterator[Target]:
+        """A guest is one file of a size that can be read. That leaves large ones, and folders."""
+        for named in stored:
+            path = disk_path(self._recorder.capture.root, named.path)
+            if named.held in (Unprotected(Reason.TOO_LARGE), Unprotected(Reason.FOLDER)):
+                yield Target(path, "removes" if kind == "delete" else "rewrites", deep=kind == "delete")
+            elif named.held is None and not os.path.lexists(os.path.dirname(path)):
+                yield Target(os.path.dirname(path), "adds")
 
     def _end(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome, job: str) -> None:
         turn.last_active = self._ledger.clock()
         self._recorder.turns.end_call(turn, call, outcome)
+        if call.unnamed != "nothing":
+            call.saved = frozenset()  # In the background it claims only what it plainly writes.
         if job:
             self._sessions.begin_job(turn, Job(job, call if call.kind == "shell" else None, is_reported=True))
         elif call.detaches and call.can_write and outcome in ("ok", "failed"):
@@ -218,5 +250,6 @@ def _reopened(call: Call) -> OpenCall:
         began.command,
         began.others,
         writes,
+        saved=frozenset(named.path for named in began.saved),
         subagent=began.subagent,
     )

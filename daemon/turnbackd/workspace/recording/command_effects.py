@@ -13,6 +13,7 @@ from turnbackd.history.records import LABEL_LENGTH
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import Reach, reach_of
+from turnbackd.shell.targets import Targets, targets_of
 from turnbackd.text.secrets import redact
 from turnbackd.watching.tree import is_within
 
@@ -30,6 +31,7 @@ class CommandEffects(NamedTuple):
 
     manual: tuple[str, ...] = ()
     reach: Reach = Reach()
+    targets: Targets = Targets()
 
 
 def effects_of(command: str, cwd: str, places: Places) -> CommandEffects:
@@ -38,7 +40,15 @@ def effects_of(command: str, cwd: str, places: Places) -> CommandEffects:
     if not is_within(cwd, places.workspace) and reach.writes:
         # Not every agent reports the folder that a command really runs in.
         reach = reach._replace(writes=reach.writes | _reach(command, places.workspace, places).writes)
-    return CommandEffects(_manual(command, cwd, places), reach)
+    return CommandEffects(_manual(command, cwd, places), reach, _targets(command, cwd, places))
+
+
+def _targets(command: str, cwd: str, places: Places) -> Targets:
+    try:
+        return targets_of(command, cwd, places)
+    except Exception:
+        log.exception("a command's targets were not found, so only the workspace is protected")
+        return Targets()
 
 
 def _reach(command: str, cwd: str, places: Places) -> Reach:

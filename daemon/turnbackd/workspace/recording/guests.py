@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from turnbackd.history.records import NamedPath
-from turnbackd.storage.entries import Directory, Entry, Reason, Unprotected
+from turnbackd.storage.entries import Directory, Entry, Kept, Reason, Unprotected
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import lstat
 from turnbackd.text.names import LOOSEST
@@ -71,6 +71,11 @@ class Guests:
     def keep_only(self, paths: Collection[str]) -> None:
         keys = set(map(LOOSEST.key, paths))
         self._held = {path: held for path, held in self._held.items() if LOOSEST.key(path) in keys}
+
+    def note_early(self, observation: Observation) -> None:
+        """For a change that was found without us."""
+        if not (self._capture.has_tree or isinstance(observation.after, Kept)):
+            self._early[observation.path] = observation.after
 
     def correct_first_snapshot(self) -> None:
         """The snapshot may have passed a guest before its change, which would then be recorded twice."""

@@ -17,6 +17,8 @@ from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Unstored
 from turnbackd.watching.tree import parent_of
 from turnbackd.workspace.recording.guests import Guests
+from turnbackd.workspace.recording.targets import SavedTargets
+from turnbackd.watching.databases import is_database
 from turnbackd.workspace.recording.turns import Turns
 from turnbackd.workspace.view import WorkspaceView
 
@@ -36,6 +38,7 @@ class Recorder:
         self.activity = Activity(lambda: capture.names.rules)
         self.turns = Turns(ledger, view, self.activity)
         self.guests = Guests(capture, ledger.objects)
+        self.targets = SavedTargets(capture, ledger, view.auditing.places)
         self._changed_since_mark: set[str] = set()
         self._count_since_mark = 0
 
@@ -73,9 +76,18 @@ class Recorder:
             # A claim must not run out while a change that it covers is still settling.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
+        self.targets.keep_only(self.activity.calls_at_work())
         count = self._record(captured.changes, captured.continuous, guests=False)
+        self.targets.notice(captured.changes)
+        # Thousands of files may be held for a call, so they are looked at only at its boundaries.
+        saved = {} if boundary == Boundary.NONE else self.targets.changes()
         for observation in self.guests.changes():
-            count += self._record([observation], set(), guests=True)
+            if observation.path not in saved or not isinstance(observation.before, Unprotected):
+                saved.pop(observation.path, None)
+                count += self._record([observation], set(), guests=True)
+        count += self._record(list(saved.values()), set(), guests=True)
+        for observation in saved.values():
+            self.guests.note_early(observation)
         self.activity.expire_claims(now)
         self.guests.keep_only(self.activity.claimed_paths())
         if gap_s == 0 and boundary != Boundary.TURN:
@@ -125,7 +137,7 @@ class Recorder:
         return run.turn
 
     def _record(self, observations: list[Observation], continuous: set[str], *, guests: bool) -> int:
-        now = self.ledger.clock()
+        now, rules = self.ledger.clock(), self.capture.names.rules
         for observation in observations:
             path, before, after = observation.path, observation.before, observation.after
             is_directory = isinstance(after or before, Directory)
@@ -152,6 +164,7 @@ class Recorder:
                     after=after,
                     ignored=ignored,
                     guest=guests,
+                    targeted=is_database(path) and any(call.names(path, rules, is_directory=False) for call in calls),
                 )
             )
         if len(self._changed_since_mark) > _COUNTED_EXACTLY:

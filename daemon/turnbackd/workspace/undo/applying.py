@@ -113,7 +113,8 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
     for each in written:
         if each.planned not in guests:
             capture.tree.put(each.path, each.known)
-    recorder.guests.overwritten({each.path: each.known for each in written})
+    for keeper in (recorder.guests, recorder.targets):
+        keeper.overwritten({each.path: each.known for each in written})
     return began.turn
 
 

@@ -1,42 +1,66 @@
 """The workspace as the planner sees it: the tree, and the guests among the paths that it plans for."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from stat import S_ISREG
 
 from turnbackd.rewind.directories import is_real_directory
-from turnbackd.storage.entries import Digest, Entry
+from turnbackd.storage.entries import Digest, Directory, Entry, Kept, Reason, Unprotected
+from turnbackd.storage.kept_files import KeptState, Way, kept_file
+from turnbackd.storage.objects import ObjectWriter
+from turnbackd.text.long_paths import listdir
+from turnbackd.watching.records import Change
+from turnbackd.watching.reading import read_path
+from turnbackd.workspace.recording.saving import Saver
+from turnback.protocol.errors import TurnbackError
 from turnbackd.text.names import NameRules
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.open_files import OpenFiles
-from turnbackd.watching.tree import disk_path, join
+from turnbackd.watching.tree import Known, child_path, disk_path, is_within, parent_of
 from turnbackd.workspace.recording.recorder import Recorder
 
 
 class WorkspacePresent:
-    def __init__(self, recorder: Recorder, named: Iterable[str]) -> None:
-        """`named` are the paths that calls had stored. Those outside the tree are stored again now."""
+    def __init__(self, recorder: Recorder, changes: Iterable[Change]) -> None:
+        """The paths that calls had stored, among `changes`, are stored again now if the tree lacks them."""
         self._capture = recorder.capture
         self._store = recorder.ledger.store
         self._spellings = Spellings(self._capture.names)
         self._open_files = OpenFiles()
-        guests = recorder.guests
-        outside = [
-            path
-            for path in map(self.spelling, named)
-            if not (guests.is_in_tree(path) and self._capture.would_cover(path))
-        ]
-        self.guests = {path: guests.read(path) for path in outside}
+        self._recorder = recorder
+        # The cap must not be what keeps a user from their files.
+        self._objects = ObjectWriter(self._store, past_the_cap=True)
+        self._saver = Saver(self._capture, self._objects)
+        entries: dict[str, list[Entry | None]] = {}
+        for change in changes:
+            if change.guest:
+                entries.setdefault(self.spelling(change.path), []).extend((change.before, change.after))
+        self.guests: dict[str, Known | None] = {}
+        for path in sorted(entries):
+            if self._is_guest(path, entries[path]):
+                self.guests[path] = self._read(path, entries[path])
+        self._objects.flush()
         recorder.ledger.flush()
 
     def entry(self, path: str) -> Entry | None:
         if path in self.guests:
             known = self.guests[path]
             return known.entry if known else None
+        if os.path.isabs(path):
+            return Unprotected(Reason.FOLDER) if self._saver.stat(path) else None
         return self._capture.tree.entry(path)
 
     def children(self, directory: str) -> Iterable[str]:
-        return [join(directory, name) for name in self._capture.tree.children.get(directory, ())]
+        names: Iterable[str] = self._capture.tree.children.get(directory, ())
+        if directory in self.guests:
+            with suppress(OSError):
+                names = listdir(disk_path(self._capture.root, directory))
+        return [child_path(directory, name) for name in names]
+
+    def why_gone(self, entry: Kept) -> str | None:
+        state = self._store.kept.state(kept_file(entry))
+        return None if state == KeptState.INTACT else state.value
 
     def is_ignored(self, path: str) -> bool:
         return self._capture.coverage.is_ignored(path)
@@ -63,3 +87,35 @@ class WorkspacePresent:
 
     def writers(self, path: str) -> list[str]:
         return list(map(str, self._open_files.writers(disk_path(self._capture.root, path))))
+
+    def _is_guest(self, path: str, entries: Sequence[Entry | None]) -> bool:
+        if not (self._recorder.guests.is_in_tree(path) and self._capture.would_cover(path)):
+            return True
+        # What comes back will be too large for the tree.
+        is_missing = self._capture.tree.get(path) is None
+        is_whole_folder = is_missing and any(isinstance(entry, Directory) for entry in entries)
+        is_large = any(isinstance(entry, Kept) for entry in entries)
+        return is_large or (is_whole_folder and self._capture.coverage.is_ignored(path, True)) or (
+            is_missing and parent_of(path) in self.guests
+        )
+
+    def _read(self, path: str, entries: Sequence[Entry | None]) -> Known | None:
+        """In the form that the records have it in, or the two could not be compared."""
+        capture, parent = self._capture, self.guests.get(parent_of(path), Known(Directory(0)))
+        if not (parent and isinstance(parent.entry, Directory | Unprotected)):
+            return None  # Below a symlink there is nothing, whatever it leads to.
+        absolute, stat = disk_path(capture.root, path), self._saver.stat(path)
+        if stat is None or not any(entries):
+            return self._recorder.guests.read(path)
+        is_kept = any(isinstance(entry, Kept) and entry.describes(stat) for entry in entries)
+        is_large = S_ISREG(stat.st_mode) and stat.st_size > capture.coverage.max_file_size
+        if S_ISREG(stat.st_mode) and capture.coverage.is_excluded(path, is_dir=False):
+            return Known(Unprotected(Reason.EXCLUDED))
+        if is_kept or (is_large and not any(isinstance(entry, Unprotected) for entry in entries)):
+            try:
+                return self._saver.keep_whole(absolute, stat, *Way)
+            except TurnbackError:
+                return Known(Unprotected(Reason.UNSAVED))
+        if is_large or is_within(absolute, capture.coverage.state_dir) and os.path.isabs(path):
+            return self._recorder.guests.read(path)
+        return read_path(absolute, self._objects)

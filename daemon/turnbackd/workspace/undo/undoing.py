@@ -86,8 +86,7 @@ class Undoing:
         self, selection: Selection, unstored: Unstored, params: PlanParams, agent: SessionKey | None
     ) -> Proposal:
         view, turns = self._view, selection.turns
-        guests = {past.change.path for past in selection.changes if past.change.guest}
-        present = WorkspacePresent(self._recorder, guests)
+        present = WorkspacePresent(self._recorder, [past.change for past in selection.changes])
         policy = Policy(selection.merges, params.conflicts, params.unsure, {turn.number for turn in turns})
         plan = make_plan(selection.changes, present, policy)
         stops = [] if params.ignore_head else head_stops(selection, view.repository)

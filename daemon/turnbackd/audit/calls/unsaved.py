@@ -1,0 +1,51 @@
+"""Destroying what Turnback has no copy of. This is what makes "saved, or asked about" true."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from turnbackd.audit.rule import Hit, Rule
+from turnbackd.shell.places import Places
+from turnbackd.text.sizes import readable_size
+
+RULE = Rule(
+    id="unsaved-loss",
+    title="Destroying what could not be saved",
+    severity="high",
+    reason="It destroys something that Turnback could not copy first: files that are too large for the store"
+    " or the time, files that you excluded, Turnback's own store, or data in a server, a volume or a cloud.",
+    advice="Undo cannot bring this back. Go ahead only if the user agrees to lose it, or has a backup.",
+)
+
+Cause = Literal["room", "time", "excluded", "unreadable", "foreign", "store"]
+_CAUSES: dict[Cause, str] = {
+    "room": "the store has no room for a copy",
+    "time": "there was no time to save a copy",
+    "excluded": "the `exclude` setting leaves it unsaved",
+    "unreadable": "it could not be read",
+    "foreign": "only root could put it back",
+    "store": "it holds all that undo can bring back",
+}
+
+
+@dataclass
+class Loss:
+    cause: Cause
+    # The first of the paths, absolute.
+    path: str
+    files: int = 0
+    size: int = 0
+    # There is more, which was not counted.
+    is_partial: bool = False
+
+
+def of_files(loss: Loss, places: Places) -> Hit:
+    path = places.relative(loss.path)
+    others = f" and {loss.files - 1:,} more files" if loss.files > 1 else ""
+    size = f" ({'at least ' if loss.is_partial else ''}{readable_size(loss.size)})" if loss.size else ""
+    what = f"Turnback's store in {path}" if loss.cause == "store" else f"{path}{others}{size}"
+    return RULE.hit(f"{what} would be lost for good: {_CAUSES[loss.cause]}", path=path)
+
+
+def of_resources(hit: Hit) -> Hit:
+    """For another rule's hit on something that is no file of this machine."""
+    return RULE.hit(f"{hit.message}, and all of that would be lost for good: no copy of files can save it")

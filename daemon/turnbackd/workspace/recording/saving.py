@@ -1,0 +1,182 @@
+"""Stores paths that the tree does not cover, each in the quickest way that is safe, and tallies the rest."""
+
+import math
+import os
+import stat as kinds
+import time
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.audit.calls.unsaved import Cause, Loss
+from turnbackd.storage.entries import Kept, Reason, Unprotected
+from turnbackd.storage.kept_files import Way
+from turnbackd.storage.objects import ObjectWriter
+from turnbackd.text.long_paths import listdir, lstat
+from turnbackd.watching.capture import Capture
+from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_derived_folder
+from turnbackd.watching.databases import database_of, is_database
+from turnbackd.watching.reading import read_path
+from turnbackd.watching.stamps import file_stamp, trusted_stamp
+from turnbackd.watching.tree import Known, child_path, disk_path
+
+# Content can be merged, and outlasts a shortage of room. Past either of these, a link has to do.
+_READING_S = 1.5
+_READ_BYTES = 64 * 1024 * 1024
+# What a slow disk manages, in bytes a second.
+_SLOW_READ, _SLOW_COPY = 40e6, 150e6
+
+
+class Listing(NamedTuple):
+    stamp: int
+    names: frozenset[str]
+
+
+class Found(NamedTuple):
+    path: str
+    stat: os.stat_result
+    # Of a folder whose new names are of interest.
+    listing: Listing | None = None
+
+
+class Saver:
+    """For one occasion. `deadline` is on the monotonic clock."""
+
+    def __init__(
+        self, capture: Capture, objects: ObjectWriter, deadline: float = math.inf, *, only_links: bool = False
+    ) -> None:
+        self.losses: dict[Cause, Loss] = {}
+        self.deadline = deadline
+        self._capture = capture
+        self._objects = objects
+        self._only_links = only_links
+        self._reads_until = time.monotonic() + _READING_S
+        self._read_bytes = 0
+        self._is_full = False
+        # What the links will come to, until the store has been asked about it.
+        self._expected_bytes = 0
+        self._links_fit = True
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self.deadline
+
+    def stat(self, path: str) -> os.stat_result | None:
+        try:
+            return lstat(disk_path(self._capture.root, path))
+        except OSError:
+            return None
+
+    def listing(self, path: str, stat: os.stat_result) -> Listing | None:
+        stamp = trusted_stamp(stat, time.time_ns())
+        try:
+            return Listing(stamp, frozenset(listdir(disk_path(self._capture.root, path))))
+        except OSError:
+            return None
+
+    def walk(self, top: str, only: str | None = None, *, with_git: bool = True) -> Iterator[Found]:
+        """Parents first, without dependencies and caches. With `only`, what matches it and their folders."""
+        pending = [(top, only is None)]
+        while pending:
+            if self.is_late:
+                self.lose("time", top, is_partial=True)
+                return
+            path, is_wanted = pending.pop()
+            name = path.rpartition("/")[2]
+            if (stat := self.stat(path)) is None or (name == ".git" and not with_git):
+                continue
+            is_wanted = is_wanted or fnmatchcase(f"/{path.lower()}", f"*/{only}".lower())
+            if not kinds.S_ISDIR(stat.st_mode):
+                yield from [Found(path, stat)] if is_wanted else ()
+            elif (listing := self.listing(path, stat)) is None:
+                self.lose("unreadable", path)
+            elif not (is_derived_folder(name, listing.names, ignored=False) or self._is_left_out(path)):
+                yield Found(path, stat, listing if is_wanted else None)
+                pending += [(child_path(path, each), is_wanted) for each in listing.names]
+
+    def expect(self, found: list[Found]) -> None:
+        """A link takes no room until its original goes. Then these must all fit together."""
+        self._expected_bytes = sum(each.stat.st_blocks * 512 for each in found)
+        self._links_fit = True
+
+    def save(self, path: str, stat: os.stat_result, *, in_place: bool = False) -> Known | None:
+        """`in_place`: it may be written to, so a link would not do. None if there is nothing to store."""
+        coverage, absolute = self._capture.coverage, disk_path(self._capture.root, path)
+        is_file = kinds.S_ISREG(stat.st_mode)
+        if coverage.is_excluded(path, is_dir=kinds.S_ISDIR(stat.st_mode)):
+            return self._unsaved("excluded", path, stat) if is_file else None
+        if not is_file:
+            return read_path(absolute, self._objects)
+        if self.is_late:
+            return self._unsaved("time", path, stat)
+        if (database := database_of(path)) and self._is_within_its_database(database):
+            return None
+        try:
+            known = self._save_file(absolute, stat, in_place)
+        except TurnbackError as error:
+            self._is_full |= error.kind == ErrorKind.DISK_FULL
+            causes: dict[str, Cause] = {ErrorKind.DISK_FULL: "room", ErrorKind.LIMIT: "time"}
+            return self._unsaved(causes.get(error.kind, "unreadable"), path, stat)
+        if known is None:
+            return self._unsaved("room" if self._is_full or not self._links_fit else "time", path, stat)
+        return self._unsaved("unreadable", path, stat) if isinstance(known.entry, Unprotected) else known
+
+    def keep_whole(self, absolute: str, stat: os.stat_result, *ways: Way) -> Known:
+        kept = self._objects.keep_large(absolute, stat, ways, self.deadline)
+        # A new link has changed its ctime.
+        return Known(kept, file_stamp(now) if (now := self.stat(absolute)) and kept.describes(now) else 0)
+
+    def lose(self, cause: Cause, path: str, size: int = 0, *, is_partial: bool = False) -> None:
+        loss = self.losses.setdefault(cause, Loss(cause, disk_path(self._capture.root, path)))
+        loss.files += not is_partial
+        loss.size += size
+        loss.is_partial |= is_partial
+
+    def _save_file(self, absolute: str, stat: os.stat_result, in_place: bool) -> Known | None:
+        size, now = stat.st_size, time.monotonic()
+        is_readable = size <= self._capture.coverage.max_file_size and not self._is_full
+        is_readable = is_readable and now + size / _SLOW_READ < self.deadline
+        is_quick = size <= IGNORED_FILE_BYTES and self._read_bytes < _READ_BYTES and now < self._reads_until
+        if not (is_readable and (is_database(absolute) or (is_quick and not self._only_links))):
+            try:
+                if self._has_room_for_links():
+                    return self.keep_whole(absolute, stat, Way.CLONE, *([] if in_place else [Way.LINK]))
+            except TurnbackError:
+                pass  # It lies on another volume than the store.
+            if self._only_links:
+                return None
+        if is_readable:
+            self._read_bytes += size
+            return read_path(absolute, self._objects)
+        can_copy = self._links_fit and not self._is_full and math.isfinite(self.deadline)
+        if can_copy and now + size / _SLOW_COPY < self.deadline:
+            return self.keep_whole(absolute, stat, Way.COPY)
+        return None
+
+    def _has_room_for_links(self) -> bool:
+        if self._expected_bytes:
+            size, self._expected_bytes = self._expected_bytes, 0
+            self._links_fit = self._objects.has_room_for(size)
+        return self._links_fit
+
+    def _is_within_its_database(self, database: str) -> bool:
+        stat = self.stat(database)
+        return stat is None or stat.st_size <= self._capture.coverage.max_file_size
+
+    def _is_left_out(self, path: str) -> bool:
+        """The tree speaks for the workspace, and the store is not saved in itself."""
+        absolute = disk_path(self._capture.root, path)
+        return absolute == self._capture.coverage.state_dir or (
+            path != "" and absolute == self._capture.root and self._capture.coverage.covers_a_tree
+        )
+
+    def _unsaved(self, cause: Cause, path: str, stat: os.stat_result) -> Known:
+        self.lose(cause, path, stat.st_size)
+        reasons = {"excluded": Reason.EXCLUDED, "unreadable": Reason.UNREADABLE}
+        return Known(Unprotected(reasons.get(cause, Reason.UNSAVED)), file_stamp(stat))
+
+
+def same_file(kept: Kept, stat: os.stat_result) -> Known | None:
+    """If only its mode or its links have changed, the copy that there is will do."""
+    return Known(kept.with_mode(stat), file_stamp(stat)) if kept.describes(stat) else None

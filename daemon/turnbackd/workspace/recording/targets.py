@@ -1,0 +1,200 @@
+"""What is saved for a call besides the tree: its targets wherever they lie, and the workspace's large files.
+
+Their changes are recorded as guests' are, for as long as the call or its job goes on.
+"""
+
+import os
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from stat import S_ISDIR
+from typing import NamedTuple
+
+from turnbackd.audit.calls.unsaved import Loss
+from turnbackd.history.path_patterns import covers
+from turnbackd.history.records import NamedPath
+from turnbackd.shell.places import Places
+from turnbackd.shell.targets import Target, Targets
+from turnbackd.storage.entries import Directory, Entry, Kept, Reason, Unprotected
+from turnbackd.storage.ledger import Ledger
+from turnbackd.watching.capture import Capture
+from turnbackd.watching.scan import Observation
+from turnbackd.watching.tree import Known, ancestors, disk_path, is_within
+from turnbackd.workspace.recording.holding import Holding
+from turnbackd.workspace.recording.large_files import LARGE, LargeFiles
+from turnbackd.workspace.recording.saving import Found, Saver
+
+# Without a hook's deadline, saving may take this long. With one, this much is left to make it durable.
+_PATIENCE_S, _RECORDING_S = 5.0, 2.5
+_WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE)
+
+
+class Saved(NamedTuple):
+    holding: Holding
+    losses: Sequence[Loss] = ()
+
+    @property
+    def paths(self) -> list[NamedPath]:
+        return [NamedPath(path, known.entry if known else None) for path, known in self.holding.known.items()]
+
+
+class SavedTargets:
+    def __init__(self, capture: Capture, ledger: Ledger, places: Places) -> None:
+        self.large = LargeFiles(capture, ledger.store)
+        self._capture = capture
+        self._ledger = ledger
+        self._places = places
+        # By the `seq` of their call.
+        self._holdings: dict[int, Holding] = {}
+        self._losses: dict[int, Sequence[Loss]] = {}
+        # New git-ignored folders past the limits. They are stored only if something was moved there.
+        self._new_folders: set[str] = set()
+
+    def save(self, targets: Targets, deadline: float | None) -> Saved:
+        """Call it straight after a checkpoint. `deadline` is the hook's, by the ledger's clock."""
+        holding = Holding()
+        if not (targets.paths or targets.is_partial):
+            return Saved(holding)
+        left_s = _PATIENCE_S if deadline is None else deadline - self._ledger.clock() - _RECORDING_S
+        until = time.monotonic() + left_s
+        # What a command only adds to is worth a copy, but not a question.
+        at_risk, harmless = (Saver(self._capture, self._ledger.objects, until) for _ in range(2))
+        found: dict[str, tuple[Found, Target]] = {}
+        for target in sorted(targets.paths, key=lambda each: (each.harm != "rewrites", each.harm == "adds")):
+            saver = harmless if target.harm == "adds" else at_risk
+            for each in self._found_for(target, saver, holding, as_root=targets.as_root):
+                if each.path not in found or (each.listing and not found[each.path][0].listing):
+                    found[each.path] = (each, target)
+        at_risk.expect([each for each, target in found.values() if target.harm != "adds"])
+        for each, target in found.values():
+            is_unsure = target.is_guess and self._capture.coverage.is_excluded(each.path, is_dir=False)
+            saver = harmless if target.harm == "adds" or is_unsure else at_risk
+            holding.add(saver, each, in_place=target.harm == "rewrites" and not target.is_guess)
+        if targets.is_partial:
+            at_risk.lose("time", targets.paths[0].path if targets.paths else "", is_partial=True)
+        return Saved(holding, list(at_risk.losses.values()))
+
+    def hold(self, call: int, saved: Saved) -> None:
+        self._holdings[call], self._losses[call] = saved
+
+    def of(self, call: int) -> Saved:
+        return Saved(self._holdings.get(call) or Holding(), self._losses.get(call, ()))
+
+    def resume(self, call: int, entries: Mapping[str, Entry | None]) -> None:
+        holding = self._holdings[call] = Holding()
+        holding.known = {path: Known(entry) if entry else None for path, entry in entries.items()}
+
+    def notice(self, observations: Sequence[Observation]) -> None:
+        """The tree says of a new large file only that it is there."""
+        for path, before, now, _ in observations if self._holdings else ():
+            after = now.entry if now else None
+            is_large = isinstance(after, Unprotected) and after.reason in LARGE
+            if not is_large or isinstance(before, Unprotected | Directory) or self._is_held(path):
+                continue
+            if after == Unprotected(Reason.IGNORED_FOLDER_TOO_LARGE):
+                self._new_folders.add(path)
+            else:
+                self._holdings[max(self._holdings)].known[path] = Known(before) if before else None
+
+    def changes(self) -> dict[str, Observation]:
+        if not (self.large.is_active or self._new_folders or any(each.known for each in self._holdings.values())):
+            return {}
+        saver = Saver(self._capture, self._ledger.objects)
+        changes = {each.path: each for each in self.large.changes()}
+        for holding in self._holdings.values():
+            changes |= {each.path: each for each in holding.changes(saver)}
+        if self._holdings and any(isinstance(each.before, Kept) and not each.now for each in changes.values()):
+            moved = Holding()
+            moved.known = dict.fromkeys(self._new_folders)
+            links = Saver(self._capture, self._ledger.objects, only_links=True)
+            changes |= {each.path: each for each in moved.changes(links)}
+        self._new_folders.clear()
+        return changes
+
+    def keep_only(self, calls: Collection[int]) -> None:
+        self._holdings = {call: holding for call, holding in self._holdings.items() if call in calls}
+        self._losses = {call: losses for call, losses in self._losses.items() if call in calls}
+        self.large.is_active &= bool(self._holdings)
+
+    def overwritten(self, found: Mapping[str, Known | None]) -> None:
+        for holding in (self.large.holding, *self._holdings.values()):
+            holding.overwritten(found)
+        for path, known in found.items() if self._holdings else ():
+            if known and isinstance(known.entry, Kept):  # The tree is about to notice it.
+                self._holdings[max(self._holdings)].known[path] = known
+
+    def _is_held(self, path: str) -> bool:
+        holdings = [*self._holdings.values(), *([self.large.holding] if self.large.is_active else [])]
+        return any(path in holding.known for holding in holdings)
+
+    def _found_for(self, target: Target, saver: Saver, holding: Holding, *, as_root: bool) -> Iterator[Found]:
+        capture, state_dir = self._capture, self._capture.coverage.state_dir
+        path = capture.names.relative(target.path)
+        is_outside = os.path.isabs(path) or not capture.coverage.covers_a_tree
+        if (is_outside and is_within(target.path, state_dir)) or (
+            target.deep and not target.only and not target.spares and is_within(state_dir, target.path)
+        ):
+            saver.lose("store", state_dir)
+            return
+        if is_outside and self._places.is_disposable(target.path):
+            return
+        for top in [path] if is_outside else self._uncovered(path, target):
+            stat = saver.stat(top)
+            if stat is None:
+                missing = [top, *(above for above in ancestors(top) if saver.stat(above) is None)][-1]
+                holding.known[missing] = None
+                holding.tops.add(missing)
+            elif not _may_replace(disk_path(capture.root, top)):
+                if as_root:
+                    saver.lose("foreign", top, stat.st_size)
+            else:
+                holding.tops.add(top)
+                if not target.deep:
+                    yield Found(top, stat)
+                elif target.only:
+                    yield from _with_their_folders(list(saver.walk(top, target.only)))
+                else:
+                    yield from saver.walk(top, with_git=target.spares is None and top != "")
+        if os.path.isabs(path) and target.deep and is_within(capture.root, target.path):
+            yield from self._found_for(target._replace(path=capture.root), saver, holding, as_root=as_root)
+
+    def _uncovered(self, path: str, target: Target) -> list[str]:
+        """The parts of a target in the workspace that the tree holds no copy of."""
+        capture, tree = self._capture, self._capture.tree
+        if not capture.has_tree:
+            is_skipped = self._places.is_derived(target.path) or ".git" in path.split("/")
+            return [] if is_skipped or target.spares or target.harm == "adds" else [path]
+        entry = tree.entry(path)
+        parts = {path: entry} if isinstance(entry, Unprotected) else tree.unprotected if target.deep else {}
+        return [
+            each
+            for each, unprotected in parts.items()
+            if unprotected.reason in _WORTH_SAVING
+            and is_within(each, path)
+            and self._is_at_risk(each, unprotected.reason, target)
+        ]
+
+    def _is_at_risk(self, path: str, reason: Reason, target: Target) -> bool:
+        absolute = disk_path(self._capture.root, path)
+        is_folder = os.path.isdir(absolute)
+        if target.spares == "untracked":
+            return reason == Reason.TOO_LARGE
+        if target.spares == "ignored" and self._capture.coverage.is_ignored(path, is_folder):
+            return False
+        if reason == Reason.OTHER_WORKSPACE:  # It is saved whole only if it goes whole.
+            return target.harm == "removes" and not (target.only or target.spares or target.is_guess)
+        if target.only and not is_folder and not covers(f"**/{target.only}", path, is_directory=False):
+            return False
+        if target.only and self._places.is_derived(f"{absolute}/{target.only}"):
+            return False
+        return reason != Reason.EXCLUDED or not self._places.is_derived(absolute)
+
+
+def _may_replace(absolute: str) -> bool:
+    """Undo runs as the user, and could not put back what only root may write."""
+    return os.access(os.path.dirname(absolute), os.W_OK) or os.lstat(absolute).st_uid == os.getuid()
+
+
+def _with_their_folders(found: list[Found]) -> Iterator[Found]:
+    matches = [each for each in found if each.listing or not S_ISDIR(each.stat.st_mode)]
+    wanted = {above for each in matches for above in (each.path, *ancestors(each.path))}
+    return (each for each in found if each.path in wanted)
