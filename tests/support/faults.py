@@ -198,6 +198,7 @@ for _name in (
     "make_dir",
     "remove_dir",
     "chmod",
+    "set_mtime",
     "copy_database",
     "vacuum",
     "empty_log",

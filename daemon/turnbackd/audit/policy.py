@@ -28,7 +28,9 @@ class Policy:
         )
 
     def action_before_call(self, hit: Hit) -> Action:
-        chosen = self._chosen(hit) or ("ask" if hit.severity == "critical" or hit.rule is unsaved.RULE else "record")
+        chosen = self._chosen(hit) or (
+            "ask" if hit.severity == "critical" or hit.rule is unsaved.RULE else "record"
+        )
         return "record" if chosen == "off" or hit.rule.id in _NEVER_STOP else chosen
 
     def has_action_for(self, hit: Hit) -> bool:

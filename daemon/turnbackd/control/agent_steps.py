@@ -7,8 +7,9 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from secrets import token_hex
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,14 +19,20 @@ from turnback.protocol.base import LONGEST_PATH, TurnId
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.history import CallKind
 from turnbackd.agents.events import CallBegin, CallEnd, Reply, Stop
+from turnbackd.audit.calls.unsaved import Loss
 from turnbackd.control import call_audit
 from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import SNAPSHOT_PATIENCE_S, Request, do, give_snapshot_time
 from turnbackd.history.open_turns import SessionKey
+from turnbackd.history.records import Crossing
+from turnbackd.shell.places import Zone
+from turnbackd.shell.targets import Target, Targets
+from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.checks.stop_gate import Judged, StopGate
-from turnbackd.workspace.recording.command_effects import effects_of
+from turnbackd.workspace.recording.command_effects import CommandEffects, effects_of
 from turnbackd.workspace.recording.sessions import Sender
+from turnbackd.workspace.recording.targets import Saved
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -40,6 +47,8 @@ class Answer(NamedTuple):
     changes: int = 0
     findings: Sequence[FindingInfo] = ()
     advice: Advice | None = None
+    # Of a call: its turn in each workspace, by root.
+    turns: Mapping[str, TurnId] = {}
 
 
 async def begin_turn(worker: Worker, sender: Sender, label: str, deadline: float | None = None) -> Answer:
@@ -50,33 +59,73 @@ async def begin_turn(worker: Worker, sender: Sender, label: str, deadline: float
 
 async def begin_call(
     request: Request,
-    worker: Worker,
-    sender: Sender,
+    senders: Mapping[Worker, Sender],
     call: CallBegin,
+    effects: CommandEffects,
     deadline: float | None = None,
     *,
     can_ask: bool = True,
 ) -> Answer:
-    """`call` is from `resolved`."""
-    verdict = await call_audit.verdict_on(worker, call, can_ask=can_ask)
-    reply = Reply(decision=verdict.decision, reason=verdict.reason)
+    """`call` is from `resolved`. The first worker judges it, and it reaches into the others."""
+    (worker, sender), *others = senders.items()
+    verdict = await call_audit.verdict_on(worker, call)
+    targets = effects.targets if verdict.decision != "deny" else Targets()
+    crossing = Crossing(token_hex(8), tuple(each.root for each in senders)) if others else None
+    shares = _shared_out(targets, list(senders), request)
 
     async def record() -> Answer:
-        turn = await record_call(request, worker, sender, call, deadline)
-        if not verdict.hits:
-            return Answer(turn)
+        turns, losses, saved = dict[str, TurnId](), list[Loss](), list[str]()
+        for each in list(senders) if verdict.decision != "deny" else [worker]:
+            share = effects._replace(targets=targets._replace(paths=shares[each]))
+            turns[each.root], its = await _record_call(each, senders[each], call, share, deadline, crossing)
+            losses += its.losses
+            saved += [disk_path(each.root, top) for top in its.holding.tops if its.holding.known.get(top)]
+        final = verdict if can_ask else verdict.without_asking()
+        if losses or (saved and verdict.decision == "ask"):
+            final = await call_audit.verdict_after_saving(worker, verdict, losses, saved, can_ask=can_ask)
+        if not final.hits:
+            return Answer(turns[worker.root], turns=turns)
         findings = await do(
-            worker, lambda workspace: call_audit.record_verdict(workspace, sender.key, call, verdict)
+            worker, lambda workspace: call_audit.record_verdict(workspace, sender.key, call, final)
         )
-        return Answer(turn, reply, findings=findings)
+        for other, _ in others if final.decision == "deny" else ():
+            await do(other, lambda workspace: workspace.calls.end(sender.key, call.call, "denied"))
+        reply = Reply(decision=final.decision, reason=final.reason)
+        return Answer(turns[worker.root], reply, findings=findings, turns=turns)
 
-    if verdict.decision == "pass" or deadline is None:
+    places = worker.opened.result().auditing.places
+    at_risk = [
+        Loss("time", target.path, is_partial=True)
+        for target in targets.paths[:1000]
+        if target.harm != "adds"
+        and places.zone(target.path) is Zone.OUTSIDE
+        and not places.is_derived(target.path)
+    ]
+    if deadline is None or (verdict.decision == "pass" and not at_risk):
         return await record()
     # A hook lets the call through on an error or a late answer, so a stop must not depend on the disk.
     try:
         return await asyncio.wait_for(asyncio.shield(record()), _within(math.inf, deadline))
-    except (TurnbackError, TimeoutError):
-        return Answer(reply=reply)
+    except (TurnbackError, TimeoutError) as error:
+        losses = at_risk[:1] if verdict.decision == "pass" else []
+        if losses and isinstance(error, TurnbackError):
+            losses[0].cause = "room"
+        late = await call_audit.verdict_after_saving(worker, verdict, losses, (), can_ask=can_ask)
+        return Answer(reply=Reply(decision=late.decision, reason=late.reason))
+
+
+def _shared_out(
+    targets: Targets, workers: Sequence[Worker], request: Request
+) -> dict[Worker, tuple[Target, ...]]:
+    """Each target is saved by the workspace that it lies in, or else by the first."""
+    if len(workers) == 1:
+        return {workers[0]: targets.paths}
+    by_root = {worker.root: worker for worker in workers}
+    owners = [by_root.get(request.registry.root_of(each.path) or "", workers[0]) for each in targets.paths]
+    return {
+        worker: tuple(target for target, owner in zip(targets.paths, owners, strict=True) if owner is worker)
+        for worker in workers
+    }
 
 
 async def end_call(worker: Worker, key: SessionKey, end: CallEnd, *, is_hook: bool = False) -> Answer:
@@ -159,24 +208,41 @@ async def resolved(request: Request, worker: Worker | None, call: CallBegin, cwd
     return replace(call, kind=kind or "other", paths=tuple(map(absolute, call.paths)), workdir=workdir)
 
 
-async def record_call(
-    request: Request, worker: Worker, sender: Sender, call: CallBegin, deadline: float | None
-) -> TurnId:
-    """Only opens the call. That is all that is done in the other workspaces that a call reaches into."""
+async def effects_in(worker: Worker, call: CallBegin) -> CommandEffects:
+    if not (call.kind == "shell" and call.command):
+        return CommandEffects()
+    places = (await asyncio.wrap_future(worker.opened)).auditing.places
+    return await asyncio.to_thread(effects_of, call.command, call.workdir or worker.root, places)
+
+
+async def _record_call(
+    worker: Worker,
+    sender: Sender,
+    call: CallBegin,
+    effects: CommandEffects,
+    deadline: float | None,
+    crossing: Crossing | None,
+) -> tuple[TurnId, Saved]:
+    """Opens the call, and saves its targets."""
     patience_left_s = worker.started_at + SNAPSHOT_PATIENCE_S - time.monotonic()
     await give_snapshot_time(worker, _within(patience_left_s, deadline))
     subject = call.command or (call.url if call.kind == "http" else None)
-    effects = None
-    if call.kind == "shell" and call.command:
-        places = (await asyncio.wrap_future(worker.opened)).auditing.places
-        effects = await asyncio.to_thread(effects_of, call.command, call.workdir or worker.root, places)
-    turn, _ = await do(
-        worker,
-        lambda workspace: workspace.calls.begin(
-            sender, call.call, call.tool, call.kind or "other", call.paths, subject, deadline, effects
-        ),
-    )
-    return turn.began.turn
+
+    def begin(workspace: WorkspaceWriter) -> tuple[TurnId, Saved]:
+        turn, opened = workspace.calls.begin(
+            sender,
+            call.call,
+            call.tool,
+            call.kind or "other",
+            call.paths,
+            subject,
+            deadline,
+            effects,
+            crossing,
+        )
+        return turn.began.turn, workspace.recorder.targets.of(opened.seq)
+
+    return await do(worker, begin)
 
 
 def _configured_kind(workspace: WorkspaceWriter, tool: str) -> CallKind | None:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from turnback.protocol.audit import Action, Advice, FindingInfo
 from turnbackd.agents.events import CallBegin, CallEnd
 from turnbackd.audit.calls import output
-from turnbackd.audit.calls.verdict import Call, Verdict, judge_call
+from turnbackd.audit.calls.unsaved import Loss
+from turnbackd.audit.calls.verdict import Call, Verdict, after_saving, judge_call
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, clean, digest, make_finding, path_key
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
@@ -36,7 +37,7 @@ class Reading(NamedTuple):
         return "\n".join([*warnings, *advice])
 
 
-async def verdict_on(worker: Worker, call: CallBegin, *, can_ask: bool) -> Verdict:
+async def verdict_on(worker: Worker, call: CallBegin) -> Verdict:
     auditing = (await asyncio.wrap_future(worker.opened)).auditing
     judged = Call(
         call.tool, call.kind or "other", call.paths, call.command or call.url, call.workdir or worker.root
@@ -47,8 +48,15 @@ async def verdict_on(worker: Worker, call: CallBegin, *, can_ask: bool) -> Verdi
         denied = list(manifest_writes(worker.root, call.paths)) if call.kind in NAMING_KINDS else []
         return Verdict([(hit, "deny") for hit in denied]) if denied else judge_call(judged, auditing.policy())
 
-    verdict = await asyncio.to_thread(judge)
-    return verdict if can_ask else verdict.without_asking()
+    return await asyncio.to_thread(judge)
+
+
+async def verdict_after_saving(
+    worker: Worker, verdict: Verdict, losses: Sequence[Loss], saved: Sequence[str], *, can_ask: bool
+) -> Verdict:
+    auditing = worker.opened.result().auditing
+    final = await asyncio.to_thread(lambda: after_saving(verdict, losses, saved, auditing.policy()))
+    return final if can_ask else final.without_asking()
 
 
 def record_verdict(

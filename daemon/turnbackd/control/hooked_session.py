@@ -40,6 +40,7 @@ from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.records import EndReason
+from turnbackd.shell.targets import Targets
 from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.recording.hook_trail import note_drop
 from turnbackd.workspace.recording.processes import agent_process, cwd_of
@@ -49,6 +50,10 @@ from turnbackd.workspace.writer import WorkspaceWriter
 
 # Redaction looks this far past what a label keeps.
 _REMEMBERED_PROMPT = 10_000
+_IN_HOME = (
+    "Turnback: this folder is too wide to watch. What a tool or a command names is saved first, and"
+    " `turnback -C ~ undo` brings it back. What a program changes without naming it is not protected."
+)
 
 
 class HookedSession:
@@ -167,16 +172,14 @@ class HookedSession:
         workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]
         if not workers:
             return Reply()
-        first, *others = workers
+        effects = await agent_steps.effects_in(workers[0], call)
+        workers += await self._written_in(effects.targets, workers)
+        senders = {worker: self._sender(worker) for worker in workers}
         answer = await agent_steps.begin_call(
-            self._request, first, self._sender(first), call, self._deadline, can_ask=self._can_ask
+            self._request, senders, call, effects, self._deadline, can_ask=self._can_ask
         )
-        self._remember_turn(first, answer.turn)
-        for worker in others if answer.reply.decision != "deny" else ():
-            turn = await agent_steps.record_call(
-                self._request, worker, self._sender(worker), call, self._deadline
-            )
-            self._remember_turn(worker, turn)
+        for worker in workers:
+            self._remember_turn(worker, answer.turns.get(worker.root))
         return answer.reply
 
     async def _end_call(self, end: CallEnd) -> Reply:
@@ -268,6 +271,12 @@ class HookedSession:
             if error.kind != ErrorKind.NOT_WATCHED and isinstance(self._message.events[0], Prompt):
                 note_drop(self._request.services.shared.locations, self._key.agent, "homeless", self._cwd)
             worker = None
+        if (
+            worker
+            and worker.root != self._conversation.root
+            and self._request.registry.is_too_wide(worker.root)
+        ):
+            self._conversation.notice = _IN_HOME
         self._conversation.root = worker.root if worker else None
         if worker:
             await self._request.on_disk(worker.root, self._new_place)
@@ -283,10 +292,20 @@ class HookedSession:
         for directory in sorted(directories):
             with suppress(TurnbackError):
                 if worker := await request.find(directory):
-                    reached.append(worker)
+                    reached += [] if request.registry.is_too_wide(worker.root) else [worker]
                 elif root := await request.on_disk(directory, _linked_worktree_of):
                     reached.append(await request.worker_for_agent(root))
         return reached
+
+    async def _written_in(self, targets: Targets, known: Sequence[Worker]) -> list[Worker]:
+        """The other watched workspaces that a command's text leads into."""
+        paths = {*targets.folders, *(target.path for target in targets.paths)}
+        roots = set(filter(None, map(self._request.registry.root_of, paths))) - {each.root for each in known}
+        found = []
+        for root in sorted(roots):
+            with suppress(TurnbackError):
+                found.append(await self._request.require(root))
+        return found
 
     def _open_turns(self) -> dict[Worker, list[OpenTurn]]:
         return {

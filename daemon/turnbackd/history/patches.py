@@ -10,8 +10,10 @@ from turnbackd.text.patch import Side, file_patch
 
 
 def patch_of(net: NetChange, timeline: Timeline, *, binary: bool) -> bytes:
-    """Empty for what a patch cannot express: directories, files that were not read, and paths outside the root."""
-    if os.path.isabs(net.path) or any(isinstance(entry, Unprotected | Kept) for entry in (net.before, net.after)):
+    """Empty for what a patch cannot express: directories, unread files, and paths outside the root."""
+    if os.path.isabs(net.path) or any(
+        isinstance(entry, Unprotected | Kept) for entry in (net.before, net.after)
+    ):
         return b""
     before, after = timeline.contents(net)
     return file_patch(net.path, _side(net.before, before), _side(net.after, after), binary=binary)

@@ -176,6 +176,11 @@ class History:
         where = " AND ".join(condition[0] for condition in conditions)
         return self._turns(where, *(argument for condition in conditions for argument in condition[1:]))
 
+    def crossing_turns(self) -> list[int]:
+        """The numbers of those that are also recorded in other workspaces."""
+        query = "SELECT number FROM crossings JOIN turns ON number = turn ORDER BY number DESC"
+        return [number for (number,) in self.database.execute(query)]
+
     def open_turns(self) -> list[Turn]:
         return list(self._turns("ended IS NULL"))
 

@@ -45,6 +45,8 @@ CREATE TABLE calls (
     began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT
 );
 CREATE INDEX calls_by_turn ON calls (turn);
+-- The turns that are also recorded in other workspaces.
+CREATE TABLE crossings (turn INTEGER PRIMARY KEY);
 CREATE TABLE open_jobs (turn INTEGER, job TEXT, began BLOB NOT NULL, PRIMARY KEY (turn, job)) WITHOUT ROWID;
 CREATE TABLE changes (
     seq INTEGER PRIMARY KEY, path BLOB NOT NULL, record BLOB NOT NULL, standing INTEGER NOT NULL DEFAULT 0
@@ -68,6 +70,8 @@ CREATE TABLE summaries (turn INTEGER PRIMARY KEY, revision INTEGER NOT NULL, sum
 
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
     seq, at, record = logged
+    if isinstance(record, TurnBegan | CallBegan) and record.crossing:
+        database.execute("INSERT OR IGNORE INTO crossings VALUES (?)", (turn_number(record.turn),))
     match record:
         case Change():
             _add_change(database, seq, record)

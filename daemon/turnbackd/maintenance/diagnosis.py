@@ -14,10 +14,10 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.manifest import Check
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT
-from turnbackd.text.sizes import readable_size
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
+from turnbackd.text.sizes import readable_size
 from turnbackd.watching.volumes import file_system_type, is_remote
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -108,7 +108,9 @@ def of_store(maintenance: Maintenance, state_dir: Path) -> Iterator[Diagnosis]:
         yield diagnosis("environment", "warning", f"the store is on {kind}, and is lost at a reboot", move)
     else:
         message = f"the store is in {state_dir}, on {kind or 'a local disk'}"
-        yield diagnosis("environment", "ok", message, *_OUT_OF_HOME if Path.home() in state_dir.parents else ())
+        yield diagnosis(
+            "environment", "ok", message, *_OUT_OF_HOME if Path.home() in state_dir.parents else ()
+        )
 
 
 def of_watching(workspace: WorkspaceView) -> Diagnosis:

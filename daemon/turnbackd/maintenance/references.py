@@ -95,7 +95,11 @@ def _records(journal: Journal, unknown_types: set[str]) -> Iterator[Logged[Recor
 
 def _held_by(record: Record) -> list[tuple[Digest, str | None]]:
     if isinstance(record, CallBegan):
-        return [(named.held.sha256, named.path) for named in record.paths + record.saved if isinstance(named.held, File)]
+        return [
+            (named.held.sha256, named.path)
+            for named in record.paths + record.saved
+            if isinstance(named.held, File)
+        ]
     return [(name, getattr(record, "path", None)) for name in record.object_names()]
 
 

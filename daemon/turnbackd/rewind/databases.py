@@ -16,7 +16,9 @@ _TRANSACTIONS, _SCHEMA_VERSION = slice(24, 28), slice(40, 44)
 
 def is_side_file(net: NetChange) -> bool:
     """What it held is stored with its database."""
-    return bool(database_of(net.path)) and all(isinstance(each, Unprotected | None) for each in (net.before, net.after))
+    return bool(database_of(net.path)) and all(
+        isinstance(each, Unprotected | None) for each in (net.before, net.after)
+    )
 
 
 def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Policy) -> set[str]:
@@ -40,9 +42,7 @@ def _is_live(main: str, unit: list[NetChange], present: Present, policy: Policy)
         return False
     if own and (any(past.change.targeted for past in own.changes) or _was_made_anew(own, present)):
         return False
-    return main.endswith(_SUFFIXES) or (
-        isinstance(now, File) and present.read(now.sha256).startswith(HEADER)
-    )
+    return main.endswith(_SUFFIXES) or (isinstance(now, File) and present.read(now.sha256).startswith(HEADER))
 
 
 def _was_made_anew(net: NetChange, present: Present) -> bool:
@@ -53,5 +53,7 @@ def _was_made_anew(net: NetChange, present: Present) -> bool:
     if not before.startswith(HEADER):
         return False
     is_wal = before[18:19] == b"\2"
-    counts_on = after[_TRANSACTIONS] > before[_TRANSACTIONS] or (is_wal and after[_TRANSACTIONS] == before[_TRANSACTIONS])
+    counts_on = after[_TRANSACTIONS] > before[_TRANSACTIONS] or (
+        is_wal and after[_TRANSACTIONS] == before[_TRANSACTIONS]
+    )
     return not counts_on or after[_SCHEMA_VERSION] != before[_SCHEMA_VERSION]

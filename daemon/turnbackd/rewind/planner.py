@@ -34,7 +34,9 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
             writers = ", ".join(present.writers(net.path))
             owner = f"is open in {writers}" if writers else "a server may own"
             when = " once that has ended" if writers else ""
-            item.leave(Verdict.PASS, f"a git-ignored database, which {owner}; `turnback restore` sets it back{when}")
+            item.leave(
+                Verdict.PASS, f"a git-ignored database, which {owner}; `turnback restore` sets it back{when}"
+            )
         else:
             _take_back(item, net, contents, policy)
             if attribution == "unsure" and policy.unsure != "include" and item.verdict not in _NO_WRITE:
@@ -57,7 +59,12 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
 
 
 _NO_WRITE = (Verdict.DONE, Verdict.PASS)
-_TOO_LARGE = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.IGNORED_FOLDER_TOO_LARGE, Reason.UNSAVED)
+_TOO_LARGE = (
+    Reason.TOO_LARGE,
+    Reason.IGNORED_FILE_TOO_LARGE,
+    Reason.IGNORED_FOLDER_TOO_LARGE,
+    Reason.UNSAVED,
+)
 _UNSURE = "it is not sure who changed it"
 
 
@@ -68,7 +75,11 @@ def _keep_last_copies(items: Collection[Item], nets: Sequence[NetChange]) -> Non
     versions = {entry.version for entry in lost if isinstance(entry, Kept)}
     has_unknown = any(isinstance(entry, Unprotected) and entry.reason in _TOO_LARGE for entry in lost)
     for item in items:
-        if item.target is None and isinstance(item.now, Kept) and (has_unknown or item.now.version in versions):
+        if (
+            item.target is None
+            and isinstance(item.now, Kept)
+            and (has_unknown or item.now.version in versions)
+        ):
             item.leave(Verdict.PASS, "kept, because it may be the only copy of a file that was moved here")
 
 

@@ -1,6 +1,6 @@
 """Which changes each of `undo`, `rewind`, `redo` and `restore` means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -38,6 +38,7 @@ class Selector:
     """`paths` narrows every selection. `own_session` is set when an agent asks.
 
     `is_behind`: the store had no room for some changes, so a turn may have done more than it shows.
+    `elsewhere`: the turns that have changes left to take back in other workspaces.
     """
 
     def __init__(
@@ -49,7 +50,9 @@ class Selector:
         *,
         is_behind: bool,
         name_rules: NameRules = EXACT,
+        elsewhere: Collection[str] = (),
     ) -> None:
+        self._elsewhere = elsewhere
         self._name_rules = name_rules
         self._is_behind = is_behind
         self._history = history
@@ -113,7 +116,12 @@ class Selector:
         if self._paths and not changes:
             message = f"nothing to {command}: {names} did not change {', '.join(sorted(self._paths))}"
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, f"see `turnback show {turns[0].id}`")
-        if len(remaining) < len(changes) and all(net.is_noise for net in net_changes(remaining)):
+        is_finished = not any(turn.id in self._elsewhere for turn in turns)
+        if (
+            is_finished
+            and len(remaining) < len(changes)
+            and all(net.is_noise for net in net_changes(remaining))
+        ):
             message = f"nothing to {command}: {names} {'is' if len(turns) == 1 else 'are'} already undone"
             raise TurnbackError(
                 ErrorKind.NOTHING_TO_DO, message, "`turnback redo` takes the latest undo back"
@@ -140,7 +148,13 @@ class Selector:
     def _latest(self) -> Turn:
         def latest_with_work(kinds: Sequence[TurnKind]) -> Turn | None:
             turns = self._history.turns(kinds=kinds, session=self._own_session, with_live_changes=True)
-            return self._first_with_work(turns)
+            reaching = [
+                turn
+                for turn in map(self._history.turn, self._elsewhere)
+                if turn.kind in kinds and self._own_session in (None, turn.session_key)
+            ]
+            found = filter(None, [self._first_with_work(turns), *reaching])
+            return max(found, key=lambda turn: turn.number, default=None)
 
         if turn := latest_with_work(AGENT_KINDS):
             return turn

@@ -57,7 +57,8 @@ class Writer:
         self._carry_out(located, spare_open_files=True)
         self._renamer.rename(located)
         found = {
-            step.path: self._known(disk_path(self._root, final_path(step.path, renamed)), step.after) for step in steps
+            step.path: self._known(disk_path(self._root, final_path(step.path, renamed)), step.after)
+            for step in steps
         }
         for step in steps:
             known = found[step.path]
@@ -95,7 +96,9 @@ class Writer:
             _require_no_writer(steps)
 
         for step in steps:
-            if is_database(step.path) and (step.unlinks_file or (step.before is None and step.path in staged)):
+            if is_database(step.path) and (
+                step.unlinks_file or (step.before is None and step.path in staged)
+            ):
                 self._clear_side_files(step)
         for path, before, after, _ in reversed(steps):
             if before and (after is None or _is_directory(before) != _is_directory(after)):
@@ -118,7 +121,9 @@ class Writer:
                 self._disk.chmod(path, after.mode)
 
         in_place = {
-            path for path, _, after, _ in steps if isinstance(after, File | Kept | Directory) and path not in staged
+            path
+            for path, _, after, _ in steps
+            if isinstance(after, File | Kept | Directory) and path not in staged
         }
         parents = {parent_of(step.path) for step in steps}
         self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})

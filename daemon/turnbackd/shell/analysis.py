@@ -265,7 +265,9 @@ class _Walk:
         apply_builtin(command, scope)
         outputs = self._interpret(command, context)
         for what, location, keeps_stdin in launches(command):
-            inner = context if command.program in ("eval", "command", "builtin", "time") else context.subshell()
+            inner = (
+                context if command.program in ("eval", "command", "builtin", "time") else context.subshell()
+            )
             inner.scope.location = location
             inner = inner if keeps_stdin else replace(inner, stdin=None)
             if isinstance(what, Word):

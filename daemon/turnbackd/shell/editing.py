@@ -18,7 +18,9 @@ _EDITORS = {
     **dict.fromkeys(names("prettier gofmt goimports shfmt biome"), "-w --write"),
     "eslint": "--fix",
 }
-_CHANGES_ROWS = re.compile(r"(?i)\b(?:drop|delete|update|alter|replace|insert|create|vacuum)\b|\.re[as]|\.imp")
+_CHANGES_ROWS = re.compile(
+    r"(?i)\b(?:drop|delete|update|alter|replace|insert|create|vacuum)\b|\.re[as]|\.imp"
+)
 _LOSES_ROWS = re.compile(r"(?i)\b(?:drop|delete|update|replace)\b|\.re[as]")
 
 

@@ -39,7 +39,9 @@ _DERIVED = names(
     " .parcel-cache .venv venv _cacache _npx Caches caches DerivedData .DS_Store htmlcov"
 )
 _BUILD_OUTPUT = names("build dist target out coverage")
-_PROJECT_FILES = names("package.json pyproject.toml setup.py Cargo.toml go.mod pom.xml build.gradle Makefile CMakeLists.txt .git")
+_PROJECT_FILES = names(
+    "package.json pyproject.toml setup.py Cargo.toml go.mod pom.xml build.gradle Makefile CMakeLists.txt .git"
+)
 _DERIVED_FILE = re.compile(r".*\.(?:py[co]|o|class|tmp|swp|pid|sock|lock|egg-info)")
 _SYSTEM_CACHES = ("/var/cache", "/var/lib/apt/lists")
 
@@ -91,13 +93,17 @@ class Places:
 
     def is_disposable(self, path: str) -> bool:
         """Not worth saving outside the workspace. Stricter than `is_derived`, and looks at the disk."""
-        if self.zone(path) in (Zone.SCRATCH, Zone.DISK) or path.startswith(("/proc/", "/sys/", *_SYSTEM_CACHES)):
+        if self.zone(path) in (Zone.SCRATCH, Zone.DISK) or path.startswith(
+            ("/proc/", "/sys/", *_SYSTEM_CACHES)
+        ):
             return True
         start = len(self.home) if is_within(path, self.home) else 0
         folder = path[:start]
         for name in path[start:].split("/")[1:]:
             is_output = name in _BUILD_OUTPUT and folder != self.home
-            if name in _DERIVED or (is_output and any(os.path.exists(f"{folder}/{each}") for each in _PROJECT_FILES)):
+            if name in _DERIVED or (
+                is_output and any(os.path.exists(f"{folder}/{each}") for each in _PROJECT_FILES)
+            ):
                 return True
             folder += f"/{name}"
         return False

@@ -76,7 +76,7 @@ _SED_WRITES_OR_RUNS = re.compile(r"(?:^|[;{\n\d$/])\s*[gpI]*[wWe](?:\s|$)")
 
 def reach_of(script: Script) -> Reach:
     """Looks at the disk, to tell a copy into a folder from one onto a file."""
-    others = _ORDER[max((_ORDER.index(_others(command)) for command in script.commands), default=0)]
+    others = _ORDER[max((_ORDER.index(others_of(command)) for command in script.commands), default=0)]
     writes = {path for command in script.commands for path in _written(command)}
     plain = {path for path in writes if UNKNOWN not in path and "{" not in path}
     # A loop's later rounds, and a `cd` that may not happen, lead to other paths than those that were seen.
@@ -89,7 +89,7 @@ def reach_of(script: Script) -> Reach:
     return Reach(others, frozenset(plain), frozenset(plain & outputs), script.detaches and not is_waited_for)
 
 
-def _others(command: Command) -> Others:
+def others_of(command: Command) -> Others:
     program, args = command.program, command.args
     if command.location.machine != "local":
         return "anything"

@@ -20,6 +20,7 @@ from turnbackd.shell.model import MAYBE_EMPTY, UNKNOWN, Command, Effect, Harm, W
 from turnbackd.shell.network import RSYNC_VALUED
 from turnbackd.shell.options import Options, names, only_asks
 from turnbackd.shell.places import Places
+from turnbackd.shell.reach import others_of
 
 _TIME_LIMIT_S = 1.0
 _MAX_MATCHES = 50_000
@@ -48,7 +49,7 @@ class Target(NamedTuple):
 
 class Targets(NamedTuple):
     paths: tuple[Target, ...] = ()
-    # The folders that its commands run in.
+    # Where it runs commands that may write what they do not name.
     folders: frozenset[str] = frozenset()
     # A pattern had too many matches to list.
     is_partial: bool = False
@@ -84,8 +85,8 @@ class _Resolver:
                 continue
             self.as_root |= command.program in ("sudo", "doas")
             folder = git_in(command) if command.program == "git" else command.path(".")
-            if UNKNOWN not in folder and command.program not in ("cd", "pushd", "popd"):
-                self.folders.add(folder)
+            if UNKNOWN not in folder and "\0" not in folder and others_of(command) != "nothing":
+                self.folders.add(os.path.realpath(folder))
             yield from self._of_command(command)
             if depth < _MAX_SCRIPT_DEPTH and (code := _script_on_disk(command)):
                 yield from self.of_text(code, command.location.cwd, depth + 1)
@@ -116,7 +117,9 @@ class _Resolver:
             suffix = next((word[2:] for word in command.args if re.fullmatch(r"-i[.~].*", word)), "")
             for each in self._matches(path) if suffix else ():
                 yield Target(each + suffix, "removes")
-            yield from self._named(os.path.realpath(path), harm) if "--follow-symlinks" in command.args else ()
+            yield from (
+                self._named(os.path.realpath(path), harm) if "--follow-symlinks" in command.args else ()
+            )
         if path.startswith(UNKNOWN) or path.endswith(f"/{UNKNOWN}"):
             yield from self._from_sources(command, harm)
         # With a last slash, a link stands for the folder that it leads to.
@@ -210,14 +213,18 @@ class _Resolver:
         if os.path.isdir(source) and os.path.isdir(destination) and time.monotonic() < self._deadline:
             with suppress(OSError):
                 for name in os.listdir(source):
-                    yield from self._overlap(f"{source}/{name}", f"{os.path.realpath(destination)}/{name}", harm)
+                    yield from self._overlap(
+                        f"{source}/{name}", f"{os.path.realpath(destination)}/{name}", harm
+                    )
         else:
             yield Target(destination, harm, deep=True)
             if harm == "rewrites" and os.path.islink(destination):
                 yield Target(os.path.realpath(destination), harm)
 
     def _of_git(self, command: Command) -> Iterator[Target]:
-        name, *rest = Options(command.args, "-C -c --git-dir --work-tree", in_order=True).operands or [Word("")]
+        name, *rest = Options(command.args, "-C -c --git-dir --work-tree", in_order=True).operands or [
+            Word("")
+        ]
         options, folder = Options(rest, "-e --exclude -s --source -b -B -m"), git_in(command)
         paths = [path for word in options.operands for path in self._matches(os.path.join(folder, word))]
         paths = [os.path.normpath(path) for path in paths if os.path.lexists(path)]

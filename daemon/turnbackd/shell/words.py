@@ -68,7 +68,9 @@ def join(words: Sequence[Word], separator: str = " ") -> Word:
 def abridged(words: Sequence[Word]) -> list[Word]:
     """The first of a long list, and one word that stands for all the rest."""
     first, rest = list(words[:_MAX_FOLLOWED]), words[_MAX_FOLLOWED:]
-    return [*first, rest[0].reworded(commonprefix(rest) + UNKNOWN)] if len(rest) > 1 else [*first, *rest]
+    if len(rest) <= 1:
+        return [*first, *rest]
+    return [*first, rest[0].reworded(commonprefix(rest) + UNKNOWN)]  # noqa: RUF071 - letters, not folders
 
 
 class Expander:

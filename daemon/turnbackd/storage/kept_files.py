@@ -151,7 +151,9 @@ class KeptFiles:
                 found = os.lstat(path)
             if found is None or (os.path.samestat(found, stat) and Way.LINK not in ways):
                 break
-            if entry.describes(found) and (os.path.samestat(found, stat) or found.st_ctime_ns > stat.st_ctime_ns):
+            if entry.describes(found) and (
+                os.path.samestat(found, stat) or found.st_ctime_ns > stat.st_ctime_ns
+            ):
                 return entry
         ways = [way for way in ways if way != Way.CLONE or stat.st_dev not in self._devices_without_clones]
         with trying_to(f"keep a copy of {source}"):
@@ -170,6 +172,11 @@ class KeptFiles:
             stat = os.lstat(self._path(entry.name, KeptKind.LARGE))
             return Kept(entry.name, stat.st_size, entry.mode, stat.st_mtime_ns)
         return entry
+
+    def large_bytes(self) -> int:
+        return sum(
+            size for path, size in bytes_by_path(self.folder).items() if path.suffix == f".{KeptKind.LARGE}"
+        )
 
     def has(self, name: Digest) -> bool:
         return any(self._path(name, kind).exists() for kind in KeptKind)
@@ -204,7 +211,9 @@ class KeptFiles:
                 wanted_bytes, dropped = wanted_bytes - sizes[path], dropped + 1
         return dropped
 
-    def _write(self, source: str, before: os.stat_result, path: Path, ways: Sequence[Way], deadline: float = math.inf) -> Way:
+    def _write(
+        self, source: str, before: os.stat_result, path: Path, ways: Sequence[Way], deadline: float = math.inf
+    ) -> Way:
         temporary = path.with_suffix(f".{secrets.token_hex(4)}.new")
         with self._lock:
             if not self.folder.is_dir():

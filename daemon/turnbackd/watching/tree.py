@@ -13,7 +13,7 @@ from turnbackd.watching.stamps import UNTRUSTED
 class Known(Struct, gc=False, array_like=True):
     entry: Entry
     stamp: int = UNTRUSTED
-    # For an unprotected file, a digest of its inode, size and mtime. Unlike its stamp, a new link leaves that.
+    # For an unprotected file, a digest of its inode, size and mtime. A new link leaves that as it is.
     inode: int = 0
     has_hard_links: bool = False
     is_mount_point: bool = False

@@ -68,6 +68,8 @@ class DaemonStatus(Result, kw_only=True):
     log_file: str
     disk_bytes: int
     max_size: int
+    # The part of `disk_bytes` that saved large files hold.
+    large_file_bytes: int = 0
 
 
 class UnprotectedPath(WithPath, kw_only=True):

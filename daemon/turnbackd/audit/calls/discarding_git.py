@@ -91,7 +91,9 @@ def _local_harm(name: str, options: Options) -> str | None:
             return _UNCOMMITTED
         case "restore" if options.has("-W --worktree") or not options.has("-S --staged"):
             return (
-                _UNCOMMITTED if _any_work(options.operands) and not options.has("-p --patch --ours --theirs") else None
+                _UNCOMMITTED
+                if _any_work(options.operands) and not options.has("-p --patch --ours --theirs")
+                else None
             )
         case "checkout-index" if forced:
             return _UNCOMMITTED

@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from turnback.protocol.audit import Action, CallDecision, Judgement
 from turnback.protocol.history import CallKind
-from turnbackd.audit.calls import destroying_files, destroying_resources, dropping_data, non_compensable, sensitive_paths, unsaved
+from turnbackd.audit.calls import (
+    destroying_files,
+    destroying_resources,
+    dropping_data,
+    non_compensable,
+    sensitive_paths,
+    unsaved,
+)
 from turnbackd.audit.calls.commands import CHECKS, judge_command
 from turnbackd.audit.changes.special_paths import GUARD, guard_kind
 from turnbackd.audit.findings import judgement_of
@@ -82,12 +89,16 @@ def judge_call(call: Call, policy: Policy) -> Verdict:
         hits += judge_command(call.command, os.path.realpath(call.cwd), policy.places, checks, wanted)
     # With the action in the key, a project's rule cannot take the place of the user's by copying its id.
     distinct = {
-        (hit.rule.id, hit.rule.action, hit.message, hit.path): hit for hit in hits + unsavable if policy.wants(hit)
+        (hit.rule.id, hit.rule.action, hit.message, hit.path): hit
+        for hit in hits + unsavable
+        if policy.wants(hit)
     }
     return _ranked([(hit, policy.action_before_call(hit)) for hit in distinct.values()])
 
 
-def after_saving(verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Collection[str], policy: Policy) -> Verdict:
+def after_saving(
+    verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Collection[str], policy: Policy
+) -> Verdict:
     """What could not be saved is a reason to ask, and what was saved is none. `saved` are absolute paths."""
     places = policy.places
 

@@ -120,6 +120,7 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
             log_file=str(locations.log_file),
             disk_bytes=limit.used(),
             max_size=limit.cap,
+            large_file_bytes=services.shared.store.kept.large_bytes(),
         ),
         workspace=status_of(worker, workspace) if worker and workspace else None,
         workspaces=[

@@ -54,7 +54,7 @@ async def begin_run(request: Request, params: RunBeginParams) -> RunBeginResult:
             worker.submit(lambda workspace: workspace.runs.end(run.id, "gone"))
 
     request.connection.on_close.append(end_unless_restarting)
-    if (verdict := await call_audit.verdict_on(worker, call, can_ask=True)).hits:
+    if (verdict := await call_audit.verdict_on(worker, call)).hits:
         worker.submit(lambda workspace: call_audit.record_run(workspace, run.id, verdict))
     return RunBeginResult(
         workspace=worker.root, run=run.id, problems=await asyncio.to_thread(problems_of, worker)

@@ -61,8 +61,9 @@ async def begin_call(request: Request, params: CallBeginParams) -> CallBeginResu
         command=params.command,
     )
     call = await agent_steps.resolved(request, worker, call, params.workspace)
+    effects = await agent_steps.effects_in(worker, call)
     answer = await agent_steps.begin_call(
-        request, worker, _sender(request, params), call, can_ask=params.can_ask
+        request, {worker: _sender(request, params)}, call, effects, can_ask=params.can_ask
     )
     assert answer.turn
     return CallBeginResult(

@@ -6,8 +6,9 @@ import msgspec
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams, RewindParams, UndoParams
+from turnbackd.control import crossing
 from turnbackd.control.pages import PAGE_ITEMS
-from turnbackd.control.request import Request, do
+from turnbackd.control.request import Request
 from turnbackd.control.table import method
 from turnbackd.workspace.undo.undoing import Choose
 
@@ -42,9 +43,7 @@ async def _take_back(request: Request, params: PlanParams, verb: str, choose: Ch
     if params.cursor:
         return first_page(request, request.services.pages.take(params.cursor, Report))
     worker, agent = await request.ready_worker(params.workspace), request.calling_agent()
-    report = first_page(
-        request, await do(worker, lambda workspace: workspace.undoing.run(choose, params, agent))
-    )
+    report = first_page(request, await crossing.take_back(request, worker, choose, params, agent))
     if report.stops and not params.dry_run:
         raise stopped(f"{verb} {report.turns[0]}" if len(report.turns) == 1 else verb, report)
     return report

@@ -1,8 +1,8 @@
 """Agents' calls, which begin and end or go on in the background, and editors' saves."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-import os
 from dataclasses import replace
 
 from msgspec import UNSET
@@ -13,17 +13,17 @@ from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
 from turnbackd.history.queries import Call, History
 from turnbackd.history.records import COMMAND_LENGTH, CallBegan, Crossing, NamedPath
+from turnbackd.history.turn_life import State
 from turnbackd.shell.targets import Target, Targets
 from turnbackd.storage.entries import Reason, Unprotected
-from turnbackd.watching.tree import disk_path
-from turnbackd.workspace.recording.targets import Saved
-from turnbackd.history.turn_life import State
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
+from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.recording.command_effects import CommandEffects
 from turnbackd.workspace.recording.processes import running_command
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.sessions import Sender, Sessions
+from turnbackd.workspace.recording.targets import Saved
 from turnbackd.workspace.recording.turns import count_redactions
 
 
@@ -59,6 +59,8 @@ class Calls:
             frozenset(map(relative, reach.outputs)),
         )
         call.detaches = reach.detaches
+        # Until they are saved, so that the checkpoint looks at them.
+        call.saved = frozenset(relative(target.path) for target in targets.paths)
         if call.can_write:
             self._checkpoint_for(call)
         if kind in NAMING_KINDS:
@@ -128,7 +130,13 @@ class Calls:
                 stored = (
                     self._store_first(paths, None) if call.kind in NAMING_KINDS else [*map(NamedPath, paths)]
                 )
-                self._add(self._sessions.turn_for(sender), replace(call), stored, [], self._recorder.targets.of(call.seq))
+                self._add(
+                    self._sessions.turn_for(sender),
+                    replace(call),
+                    stored,
+                    [],
+                    self._recorder.targets.of(call.seq),
+                )
 
     def announce_save(self, path: str) -> None:
         """What the file holds so far is not the user's doing; what it holds next is."""
@@ -183,7 +191,15 @@ class Calls:
         capture.mark_changed_below(paths)
         return self._recorder.checkpoint(Boundary.CALL, named, sweep=False)
 
-    def _add(self, turn: OpenTurn, call: OpenCall, paths: list[NamedPath], manual: list[str], saved: Saved, crossing: Crossing | None = None) -> None:
+    def _add(
+        self,
+        turn: OpenTurn,
+        call: OpenCall,
+        paths: list[NamedPath],
+        manual: list[str],
+        saved: Saved,
+        crossing: Crossing | None = None,
+    ) -> None:
         line = redact(call.command or "", COMMAND_LENGTH)
         began = CallBegan(
             turn=turn.began.turn,

@@ -28,7 +28,7 @@ _CAUSES = {
     "oversized": ("the payload was too large", _MISCREDITED),
     "full": ("there was no room to record them", _MISCREDITED),
     "homeless": (
-        "the agent was in a folder that cannot be watched, such as the home directory",
+        "the agent was in a folder that cannot be watched",
         "start it in a project's folder",
     ),
 }

@@ -12,13 +12,13 @@ from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Directory, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture, Captured
+from turnbackd.watching.databases import is_database
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Unstored
 from turnbackd.watching.tree import parent_of
 from turnbackd.workspace.recording.guests import Guests
 from turnbackd.workspace.recording.targets import SavedTargets
-from turnbackd.watching.databases import is_database
 from turnbackd.workspace.recording.turns import Turns
 from turnbackd.workspace.view import WorkspaceView
 
@@ -164,7 +164,8 @@ class Recorder:
                     after=after,
                     ignored=ignored,
                     guest=guests,
-                    targeted=is_database(path) and any(call.names(path, rules, is_directory=False) for call in calls),
+                    targeted=is_database(path)
+                    and any(call.names(path, rules, is_directory=False) for call in calls),
                 )
             )
         if len(self._changed_since_mark) > _COUNTED_EXACTLY:

@@ -96,13 +96,17 @@ class SavedTargets:
                 self._holdings[max(self._holdings)].known[path] = Known(before) if before else None
 
     def changes(self) -> dict[str, Observation]:
-        if not (self.large.is_active or self._new_folders or any(each.known for each in self._holdings.values())):
+        if not (
+            self.large.is_active or self._new_folders or any(each.known for each in self._holdings.values())
+        ):
             return {}
         saver = Saver(self._capture, self._ledger.objects)
         changes = {each.path: each for each in self.large.changes()}
         for holding in self._holdings.values():
             changes |= {each.path: each for each in holding.changes(saver)}
-        if self._holdings and any(isinstance(each.before, Kept) and not each.now for each in changes.values()):
+        if self._holdings and any(
+            isinstance(each.before, Kept) and not each.now for each in changes.values()
+        ):
             moved = Holding()
             moved.known = dict.fromkeys(self._new_folders)
             links = Saver(self._capture, self._ledger.objects, only_links=True)

@@ -43,6 +43,7 @@ class Registry:
         self.shared = shared
         self.registrations: dict[str, Registration] = {}
         self._on_records = on_records
+        self._home = os.path.realpath(shared.home)
         self._workers: dict[str, Worker] = {}
         self._lock = threading.RLock()
         self._is_stopped = False
@@ -67,8 +68,7 @@ class Registry:
 
     def find(self, path: str) -> Worker | None:
         """The worker of the innermost workspace that holds `path`, which need not exist."""
-        real = self._as_registered(path)
-        for directory in (real, *ancestors(real)):
+        for directory in self._possible_roots(self._as_registered(path)):
             if self._is_watched(directory) and (worker := self._awake(directory)):
                 return self._with_journal(worker)
             if is_linked_worktree(directory):
@@ -88,6 +88,12 @@ class Registry:
             )
         finally:
             self._lock.release()
+
+    def root_of(self, real: str) -> str | None:
+        """Of the innermost watched tree that holds a path without symlinks. It does not touch the disk."""
+        return next(
+            (each for each in (real, *ancestors(real)) if each != self._home and self._is_watched(each)), None
+        )
 
     def check_workers(self) -> None:
         for worker in self.workers():
@@ -112,8 +118,7 @@ class Registry:
         raise TurnbackError(ErrorKind.NOT_WATCHED, f"{path} is not watched", "start with `turnback watch`")
 
     def unwatched_root(self, path: str) -> str | None:
-        real = self._as_registered(path)
-        known = (self.registrations.get(directory) for directory in (real, *ancestors(real)))
+        known = map(self.registrations.get, self._possible_roots(self._as_registered(path)))
         return next((found.root for found in known if found and not found.watched), None)
 
     def known_root(self, path: str) -> str | None:
@@ -153,6 +158,12 @@ class Registry:
         """The worker that protects `path`, started if need be. Wait for its `ready`."""
         known = self.find(path)
         root = known.root if known else self._as_registered(real_path(path))
+        if self.is_too_wide(root):
+            if requested:
+                what = "the whole file system" if os.path.realpath(path) == "/" else "your home directory"
+                message = f"{os.path.realpath(path)} is {what}, too wide to watch"
+                raise TurnbackError(ErrorKind.REFUSED, message, "watch a project's folder")
+            root = self._home
         if known:
             registration = self.registrations[root]
         else:
@@ -180,7 +191,7 @@ class Registry:
         """For an agent or a command. A folder that is not watched yet brings in its whole repository."""
         if not self.find(path):
             root = self.unwatched_root(path) or project_root(os.path.realpath(path))
-            path = path if self._is_too_wide(root) else root
+            path = path if self.is_too_wide(root) else root
         return self.watch(path, requested=False)
 
     def unwatch(self, worker: Worker) -> None:
@@ -270,6 +281,12 @@ class Registry:
         worker = self._workers[root] = Worker(root, open_workspace)
         return worker
 
+    def _possible_roots(self, real: str) -> list[str]:
+        """Sessions in the home folder and in `/` are recorded under the first. It holds no other folder."""
+        if real in ("/", self._home):
+            return [self._home]
+        return [each for each in (real, *ancestors(real)) if each != self._home]
+
     def _as_registered(self, path: str) -> str:
         """One folder is one workspace, in whatever case it is spelt."""
         return with_known_root(os.path.realpath(path), list(self.registrations))
@@ -284,18 +301,13 @@ class Registry:
 
     def _tell_outer(self, root: str) -> None:
         """A workspace inside another is no part of that one."""
-        if outer := self.find(os.path.dirname(root)):
+        if (outer := self.find(os.path.dirname(root))) and outer.root != self._home:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))
 
-    def _is_too_wide(self, root: str) -> bool:
-        return root == "/" or is_same_path(root, os.path.realpath(self.shared.home))
+    def is_too_wide(self, root: str) -> bool:
+        return root == "/" or is_same_path(root, self._home)
 
     def _check_watchable(self, root: str) -> None:
-        if self._is_too_wide(root):
-            what = "the whole file system" if root == "/" else "your home directory"
-            raise TurnbackError(
-                ErrorKind.REFUSED, f"{root} is {what}, too wide to watch", "watch a project's folder"
-            )
         if is_within(root, str(self.shared.locations.state_dir)) and not self.shared.is_worktree(root):
             raise TurnbackError(ErrorKind.REFUSED, f"{root} is part of Turnback's own store")
         try:

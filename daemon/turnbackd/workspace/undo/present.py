@@ -5,20 +5,20 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from stat import S_ISREG
 
+from turnback.protocol.errors import TurnbackError
 from turnbackd.rewind.directories import is_real_directory
 from turnbackd.storage.entries import Digest, Directory, Entry, Kept, Reason, Unprotected
 from turnbackd.storage.kept_files import KeptState, Way, kept_file
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import listdir
-from turnbackd.watching.records import Change
-from turnbackd.watching.reading import read_path
-from turnbackd.workspace.recording.saving import Saver
-from turnback.protocol.errors import TurnbackError
 from turnbackd.text.names import NameRules
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.open_files import OpenFiles
+from turnbackd.watching.reading import read_path
+from turnbackd.watching.records import Change
 from turnbackd.watching.tree import Known, child_path, disk_path, is_within, parent_of
 from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.recording.saving import Saver
 
 
 class WorkspacePresent:
@@ -95,8 +95,10 @@ class WorkspacePresent:
         is_missing = self._capture.tree.get(path) is None
         is_whole_folder = is_missing and any(isinstance(entry, Directory) for entry in entries)
         is_large = any(isinstance(entry, Kept) for entry in entries)
-        return is_large or (is_whole_folder and self._capture.coverage.is_ignored(path, True)) or (
-            is_missing and parent_of(path) in self.guests
+        return (
+            is_large
+            or (is_whole_folder and self._capture.coverage.is_ignored(path, True))
+            or (is_missing and parent_of(path) in self.guests)
         )
 
     def _read(self, path: str, entries: Sequence[Entry | None]) -> Known | None:
@@ -116,6 +118,6 @@ class WorkspacePresent:
                 return self._saver.keep_whole(absolute, stat, *Way)
             except TurnbackError:
                 return Known(Unprotected(Reason.UNSAVED))
-        if is_large or is_within(absolute, capture.coverage.state_dir) and os.path.isabs(path):
+        if is_large or (is_within(absolute, capture.coverage.state_dir) and os.path.isabs(path)):
             return self._recorder.guests.read(path)
         return read_path(absolute, self._objects)

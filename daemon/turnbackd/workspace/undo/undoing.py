@@ -1,13 +1,13 @@
 """`undo`, `rewind`, `redo` and `restore`: checkpoint, select the changes, and propose their reversal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, Report, Stop, TurnPrompt
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History, Turn
-from turnbackd.history.records import Takeback, TurnBegan, as_ranges
+from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
 from turnbackd.rewind.damage_guard import DAMAGE_HINTS, describe_damage
 from turnbackd.rewind.head_guard import head_notes, head_stops
 from turnbackd.rewind.plan import Item, Plan, Policy, Verdict
@@ -38,13 +38,24 @@ class Undoing:
         self._view = recorder.view
         self._calls = calls
 
-    def run(self, choose: Choose, params: PlanParams, agent: SessionKey | None = None) -> Report:
-        """Returns the report, with `stops` if nothing was written because of them."""
-        selection, unstored = self._select(choose, params, agent)
+    def run(
+        self,
+        choose: Choose,
+        params: PlanParams,
+        agent: SessionKey | None = None,
+        elsewhere: Collection[TurnId] = (),
+        crossing: Crossing | None = None,
+    ) -> Report:
+        """Returns the report, with `stops` if nothing was written because of them.
+
+        `elsewhere` are the turns that have changes left to take back in other workspaces.
+        """
+        selection, unstored = self._select(choose, params, agent, elsewhere)
         refusal = _refusal(selection, params, agent) if agent else None
         if refusal and not params.dry_run:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
         proposal = self._propose(selection, unstored, params, agent)
+        proposal.began.crossing = crossing
         proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
         with self._calls.keeping_open(agent):
             report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
@@ -52,7 +63,7 @@ class Undoing:
         return report
 
     def _select(
-        self, choose: Choose, params: PlanParams, agent: SessionKey | None
+        self, choose: Choose, params: PlanParams, agent: SessionKey | None, elsewhere: Collection[TurnId]
     ) -> tuple[Selection, Unstored]:
         paths, ledger = self._view.locate(params.paths), self._recorder.ledger
 
@@ -65,7 +76,13 @@ class Undoing:
                 is_behind = bool(unstored.paths)
                 return choose(
                     Selector(
-                        timeline.history, paths, agent, ledger.clock(), is_behind=is_behind, name_rules=rules
+                        timeline.history,
+                        paths,
+                        agent,
+                        ledger.clock(),
+                        is_behind=is_behind,
+                        name_rules=rules,
+                        elsewhere=elsewhere,
                     )
                 )
 

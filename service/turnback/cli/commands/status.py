@@ -53,6 +53,9 @@ def _lines(result: api.StatusResult, directory: str, everything: bool) -> Lines:
         f" {byte_size(daemon.disk_bytes)} on disk for {plural(len(result.workspaces), 'workspace')}.",
         "dim",
     )
+    if daemon.large_file_bytes:
+        held = byte_size(daemon.large_file_bytes)
+        yield Styled(f"Saved large files hold {held} of that, and go first when room is short.", "dim")
 
 
 def _workspace_lines(workspace: api.WorkspaceStatus, limit: int | None) -> Lines:
