@@ -325,8 +325,11 @@ def test_home_is_never_watched_but_work_on_a_watched_project_is_recorded(own_san
         agent.write(box.root / "a", "new")
         agent.stop()
     status = box.call("status")
-    assert [workspace["root"] for workspace in status["workspaces"]] == [str(box.root)]
-    assert "home directory" in status["problems"][0]["message"]
+    assert {each["root"]: each["files"] for each in status["workspaces"]} == {
+        str(box.root): 1,
+        str(box.user.home): 0,
+    }
+    assert status["problems"] == []
     assert [(turn["label"], turn["files"]) for turn in box.turns()] == [("from home", 1)]
 
 

@@ -42,6 +42,7 @@ class FaultyDisk(Disk):
         self._countdown = 0
         self._durable = {}
         self._databases = {}
+        self._mtimes = {}
         # An open descriptor keeps an inode's number from being used again.
         self._pins = {}
 
@@ -160,6 +161,7 @@ class FaultyDisk(Disk):
             content = {name: self._pin(os.path.join(path, name)) for name in names}
         else:
             content = Path(path).read_bytes()
+            self._mtimes[self._pin(path)] = os.lstat(path).st_mtime_ns
         self._durable[self._pin(path)] = (stat.S_IMODE(os.lstat(path).st_mode), content)
 
     def _remember_database(self, path):
@@ -178,6 +180,8 @@ class FaultyDisk(Disk):
                 self._rebuild(os.path.join(path, name), child)
         else:
             Path(path).write_bytes(content)
+            if inode in self._mtimes:
+                os.utime(path, ns=(self._mtimes[inode],) * 2)
         os.chmod(path, mode)
 
 

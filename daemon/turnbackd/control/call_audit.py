@@ -55,7 +55,7 @@ async def verdict_after_saving(
     worker: Worker, verdict: Verdict, losses: Sequence[Loss], saved: Sequence[str], *, can_ask: bool
 ) -> Verdict:
     auditing = worker.opened.result().auditing
-    final = await asyncio.to_thread(lambda: after_saving(verdict, losses, saved, auditing.policy()))
+    final = await asyncio.to_thread(lambda: after_saving(verdict, losses, set(saved), auditing.policy()))
     return final if can_ask else final.without_asking()
 
 

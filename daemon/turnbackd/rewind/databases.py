@@ -10,6 +10,7 @@ from turnbackd.watching.databases import HEADER, SIDE_FILES, SUFFIXES, database_
 
 _SUFFIXES = (*SUFFIXES, ".duckdb", ".mdb", ".rdb")
 _SIDECARS = (*SIDE_FILES, ".wal")
+_HEADER_BYTES = 100
 # In SQLite's header. Outside WAL mode, each transaction raises the first.
 _TRANSACTIONS, _SCHEMA_VERSION = slice(24, 28), slice(40, 44)
 
@@ -49,8 +50,8 @@ def _was_made_anew(net: NetChange, present: Present) -> bool:
     """A server that only changes rows leaves the schema as it is, and never sets the count back."""
     if not (isinstance(net.before, File) and isinstance(net.after, File)):
         return False
-    before, after = (present.read(entry.sha256)[:100] for entry in (net.before, net.after))
-    if not before.startswith(HEADER):
+    before, after = (present.read(entry.sha256)[:_HEADER_BYTES] for entry in (net.before, net.after))
+    if not before.startswith(HEADER) or len(before) < _HEADER_BYTES:
         return False
     is_wal = before[18:19] == b"\2"
     counts_on = after[_TRANSACTIONS] > before[_TRANSACTIONS] or (

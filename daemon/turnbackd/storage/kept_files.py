@@ -131,7 +131,7 @@ class KeptFiles:
                 way = self._write(source, before, path, ways)
                 if way == Way.LINK and kind == KeptKind.LARGE:
                     kept = KeptFile(name, kind, before.st_size, before.st_mtime_ns)
-            self._disk.sync(self.folder)
+            self.sync()
         return kept
 
     def add_large(
@@ -164,7 +164,8 @@ class KeptFiles:
         return entry
 
     def sync(self) -> None:
-        with trying_to("keep large files"):
+        with trying_to("keep files whole"):
+            self._disk.sync(self.folder.parent)
             self._disk.sync(self.folder)
 
     def as_it_is_now(self, entry: Kept) -> Kept:
@@ -217,7 +218,7 @@ class KeptFiles:
         temporary = path.with_suffix(f".{secrets.token_hex(4)}.new")
         with self._lock:
             if not self.folder.is_dir():
-                self._disk.make_dir_durably(self.folder)
+                self._disk.make_dir(self.folder)
         try:
             way = self._duplicate(source, temporary, ways, deadline)
             if way != Way.LINK:

@@ -1,4 +1,4 @@
-"""Deleting or wiping what undo cannot bring back, or the whole workspace."""
+"""Deleting or wiping what lies outside the workspace, or the whole of it."""
 
 import re
 from collections.abc import Iterator

@@ -80,6 +80,11 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
         yield RULE.hit(f"`{command.program}` {_EFFECT}")
 
 
+def is_in_a_file(command: Command) -> bool:
+    """Then the database is saved like any file."""
+    return command.program in ("sqlite3", "duckdb") and command.location.machine == "local"
+
+
 def _without_temporaries(sql: str) -> str:
     """Dropping a temporary table that the same text made loses nothing."""
     made = set(_TEMPORARY_TABLE.findall(sql))

@@ -18,7 +18,7 @@ RULE = ExampleRule(
     matches=(
         "git push origin topic",
         "curl -X POST https://example.com/api/orders -d '{}'",
-        "echo done >> ~/notes.txt",
+        "echo done | sudo tee -a /etc/motd",
         "sudo apt-get install -y jq",
         "gh pr create --fill",
         "kubectl apply -f app.yaml",

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from turnback.protocol.audit import Action, CallDecision, Judgement
@@ -23,6 +23,7 @@ from turnbackd.audit.rule import Hit, guarded
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.shell.model import Command
 from turnbackd.shell.places import Zone
+from turnbackd.watching.tree import ancestors
 
 MAX_HITS_PER_CALL = 20
 _ACTIONS: tuple[Action, ...] = ("record", "ask", "deny")
@@ -97,29 +98,40 @@ def judge_call(call: Call, policy: Policy) -> Verdict:
 
 
 def after_saving(
-    verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Collection[str], policy: Policy
+    verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Set[str], policy: Policy
 ) -> Verdict:
     """What could not be saved is a reason to ask, and what was saved is none. `saved` are absolute paths."""
     places = policy.places
 
     def is_saved(hit: Hit) -> bool:
-        is_ours = hit.rule is destroying_files.RULE and not policy.has_action_for(hit)
         path = os.path.join(places.workspace, hit.path or "")
-        is_in_home = places.zone(path) is Zone.OUTSIDE and not (secret_kind(path) or control_kind(path))
-        return is_ours and is_in_home and not losses and path in saved
+        return (
+            not losses
+            and places.zone(path) is Zone.OUTSIDE
+            and not saved.isdisjoint([path, *ancestors(path)])
+        )
 
-    hits = [unsaved.of_files(loss, places) for loss in losses]
-    return _ranked(
-        [(hit, policy.action_before_call(hit)) for hit in hits if policy.wants(hit)]
-        + [(hit, "record" if action == "ask" and is_saved(hit) else action) for hit, action in verdict.hits]
-    )
+    acted = [
+        (hit, policy.action_before_call(hit))
+        for loss in losses
+        if policy.wants(hit := unsaved.of_files(loss, places))
+    ]
+    for hit, action in verdict.hits:
+        if hit.rule is destroying_files.RULE and is_saved(hit) and not policy.has_action_for(hit):
+            path = os.path.join(places.workspace, hit.path or "")
+            # Credentials and start-up files matter to more than undo.
+            is_plain = os.path.lexists(path) and not (secret_kind(path) or control_kind(path))
+            acted.append((hit, "record" if is_plain else action))
+        elif not (hit.rule is non_compensable.RULE and is_saved(hit) and not policy.has_action_for(hit)):
+            acted.append((hit, action))
+    return _ranked(acted)
 
 
 def _is_beyond_files(hit: Hit, command: Command) -> bool:
-    if hit.rule is destroying_files.RULE:
-        return command.location.machine == "remote"
-    is_a_file = command.program in ("sqlite3", "duckdb") and command.location.machine == "local"
-    return hit.rule is destroying_resources.RULE or (hit.rule is dropping_data.RULE and not is_a_file)
+    if hit.rule is dropping_data.RULE:
+        return not dropping_data.is_in_a_file(command)
+    is_remote = command.location.machine == "remote"
+    return hit.rule is destroying_resources.RULE or (hit.rule is destroying_files.RULE and is_remote)
 
 
 def _ranked(acted: list[tuple[Hit, Action]]) -> Verdict:

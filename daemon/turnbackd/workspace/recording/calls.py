@@ -8,6 +8,7 @@ from dataclasses import replace
 from msgspec import UNSET
 
 from turnback.protocol.history import CallKind, CallOutcome
+from turnbackd.audit.calls import unsaved
 from turnbackd.history.activity import TOUCH_UP_S
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
@@ -78,7 +79,9 @@ class Calls:
         call.saved = frozenset(saved.holding.tops)
         if call.unnamed != "nothing":
             self._recorder.targets.large.prepare()
-        self._add(turn, call, stored, list(manual), saved, crossing)
+        places = self._recorder.view.auditing.places
+        lost = [redact(unsaved.of_files(loss, places).message).text for loss in saved.losses]
+        self._add(turn, call, stored, [*manual, *lost], saved, crossing)
         return turn, call
 
     def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from turnback.protocol.undo import ManualEffect
 from turnbackd.audit.calls import destroying_resources, dropping_data, non_compensable, publishing
 from turnbackd.audit.calls.commands import judge_command
+from turnbackd.audit.rule import Hit
 from turnbackd.history.queries import Call, History, Turn
 from turnbackd.history.records import LABEL_LENGTH
 from turnbackd.shell.analysis import analyse
-from turnbackd.shell.places import Places
+from turnbackd.shell.model import UNKNOWN, Command, shown
+from turnbackd.shell.places import Places, Zone
 from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.shell.targets import Targets, targets_of
 from turnbackd.text.secrets import redact
@@ -40,7 +42,9 @@ def effects_of(command: str, cwd: str, places: Places) -> CommandEffects:
     if not is_within(cwd, places.workspace) and reach.writes:
         # Not every agent reports the folder that a command really runs in.
         reach = reach._replace(writes=reach.writes | _reach(command, places.workspace, places).writes)
-    return CommandEffects(_manual(command, cwd, places), reach, _targets(command, cwd, places))
+    return CommandEffects(
+        _manual(command, cwd, places, saves_targets=True), reach, _targets(command, cwd, places)
+    )
 
 
 def _targets(command: str, cwd: str, places: Places) -> Targets:
@@ -67,8 +71,15 @@ def _in_real_folder(path: str) -> str:
     return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
 
 
-def _manual(command: str, cwd: str, places: Places) -> tuple[str, ...]:
-    hits = judge_command(command, cwd, places, _CHECKS)
+def _manual(command: str, cwd: str, places: Places, *, saves_targets: bool = False) -> tuple[str, ...]:
+    def is_manual(hit: Hit, by: Command) -> bool:
+        if not (saves_targets and by.location.machine != "remote"):
+            return True
+        if hit.rule is dropping_data.RULE:
+            return not dropping_data.is_in_a_file(by)
+        return hit.path is None or places.zone(hit.path) is Zone.SYSTEM or shown(UNKNOWN) in hit.path
+
+    hits = judge_command(command, cwd, places, _CHECKS, is_manual)
     rules = [rule for rule, _ in _CHECKS]
     messages = list(dict.fromkeys(hit.message for hit in hits if hit.rule in rules))
     manual = [redact(message, LABEL_LENGTH).text for message in messages[:_EFFECTS_PER_CALL]]

@@ -1,0 +1,83 @@
+"""Fails every I/O operation of saving a command's targets, and of bringing them back."""
+
+import shutil
+
+import pytest
+
+from tests.support.faults import QUICK_AND_FULL, sweep
+from tests.support.rig import Rig
+from tests.support.trees import read_tree
+from turnbackd.history.open_turns import SessionKey
+from turnbackd.workspace.recording.command_effects import effects_of
+from turnbackd.workspace.recording.sessions import Sender
+
+SENDER = Sender(SessionKey("test", "s"))
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path / "disk", "max_file_size = 1000")
+    (rig.top / "home/other").mkdir(parents=True)
+    (rig.top / "home/other/small").write_text("small\n")
+    (rig.top / "home/other/large").write_text("large\n" * 500)
+    rig.start().stop()
+    yield rig
+    rig.stop(cleanly=False)
+
+
+def begin(rig):
+    """Returns what could not be saved."""
+    command, workspace = "rm -r ~/other", rig.workspace
+    effects = effects_of(command, workspace.root, workspace.auditing.places)
+    _, call = workspace.calls.begin(SENDER, "c", "sh", "shell", (), command, None, effects)
+    return workspace.recorder.targets.of(call.seq).losses
+
+
+def delete(rig):
+    shutil.rmtree(rig.top / "home/other")
+    rig.workspace.calls.end(SENDER.key, "c", "ok")
+    rig.workspace.sessions.end_turn(SENDER.key, "done")
+
+
+@pytest.mark.parametrize("fault", QUICK_AND_FULL)
+def test_what_was_said_to_be_saved_comes_back(rig, fault):
+    saved, before = rig.top.with_name("saved"), read_tree(rig.top / "home")
+    rig.save_as(saved)
+
+    def trial(number):
+        rig.reset_to(saved)
+        losses = []
+        struck, acknowledged = rig.under_fault(fault, number, lambda: losses.extend(begin(rig)))
+        assert read_tree(rig.top / "home") == before
+        if acknowledged and not losses:
+            delete(rig)
+            rig.undo("T1")
+            assert read_tree(rig.top / "home") == before
+        else:
+            assert struck
+        assert rig.maintenance.fsck().problems == []
+        return struck
+
+    assert sweep(trial) > 5
+
+
+@pytest.mark.parametrize("fault", QUICK_AND_FULL)
+def test_bringing_them_back_is_all_or_nothing(rig, fault):
+    saved, before = rig.top.with_name("saved"), read_tree(rig.top / "home")
+    assert not begin(rig.start())
+    delete(rig)
+    rig.stop()
+    deleted = read_tree(rig.top / "home")
+    rig.save_as(saved)
+
+    def trial(number):
+        rig.reset_to(saved)
+        struck, acknowledged = rig.under_fault(fault, number, lambda: rig.undo("T1"))
+        now = read_tree(rig.top / "home")
+        assert now == before or (now == deleted and not acknowledged)
+        if now == deleted:
+            rig.undo("T1")
+            assert read_tree(rig.top / "home") == before
+        return struck
+
+    assert sweep(trial) > 5
