@@ -129,5 +129,5 @@ def test_each_is_asked_about_or_undone(own_sandbox, seed, count):
             if (after := read_tree(home)) != before:
                 escaped.append((command, sorted(dict(after.items() ^ before.items()))))
     print(f"{count} commands: {asked} asked about, {len(escaped)} escaped")
-    assert escaped == []
+    assert escaped == [], "\n".join(map(str, escaped))
     assert asked <= count // 20

@@ -11,7 +11,7 @@ from turnbackd.rewind.plan import Item, Plan, Policy, Present, Verdict
 from turnbackd.rewind.reversal import Conflict, Contents, Impossible, reverse, why_impossible
 from turnbackd.rewind.spelling import unify_spellings
 from turnbackd.rewind.structure import fit_together
-from turnbackd.storage.entries import File, Kept, Reason, Unprotected, same_content
+from turnbackd.storage.entries import LARGE, File, Kept, Reason, Unprotected, same_content
 
 
 def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -> Plan:
@@ -59,12 +59,6 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
 
 
 _NO_WRITE = (Verdict.DONE, Verdict.PASS)
-_TOO_LARGE = (
-    Reason.TOO_LARGE,
-    Reason.IGNORED_FILE_TOO_LARGE,
-    Reason.IGNORED_FOLDER_TOO_LARGE,
-    Reason.UNSAVED,
-)
 _UNSURE = "it is not sure who changed it"
 
 
@@ -73,7 +67,9 @@ def _keep_last_copies(items: Collection[Item], nets: Sequence[NetChange]) -> Non
     passed = {item.path for item in items if item.verdict != Verdict.WRITE and item.now is None}
     lost = [net.before for net in nets if net.path in passed]
     versions = {entry.version for entry in lost if isinstance(entry, Kept)}
-    has_unknown = any(isinstance(entry, Unprotected) and entry.reason in _TOO_LARGE for entry in lost)
+    has_unknown = any(
+        isinstance(entry, Unprotected) and entry.reason in (*LARGE, Reason.UNSAVED) for entry in lost
+    )
     for item in items:
         if (
             item.target is None

@@ -41,7 +41,8 @@ def edited_files(command: Command) -> Iterator[Edited]:
         if not options.has("-c --stdout -t --test -l --list"):
             is_packing = program in _PACKERS and not options.has("-d --decompress")
             for word in operands:
-                yield Edited(word, "removes", options.has("-r"))
+                # They refuse a file that has another hard link, so it has to be copied.
+                yield Edited(word, "rewrites", options.has("-r"))
                 yield Edited(word + _PACKERS[program] if is_packing else os.path.splitext(word)[0], "removes")
     elif program in ("sqlite3", "duckdb") and operands:
         text = " ".join([*operands[1:], command.stdin or ""])

@@ -25,6 +25,8 @@ _IN_CODE = re.compile(
     r"""|<<(?P<tabs>-?)[ \t]*(?P<end>(?:'[^'\n]*'|"[^"\n]*"|\\?[^\s;&|<>()'"`])++)""",
     re.DOTALL,
 )
+# The parser takes `time` for a program, and what follows for its arguments.
+_TIME_KEYWORD = re.compile(r"(?:^|(?<=[;&|(\n])) ?time +(?=(?:for|while|until|if|case|\{) |\w+=)")
 _IN_QUOTES = re.compile(r'\\.|"|\$\(\([^()\n]*\)\)|\$\(', re.DOTALL)
 
 
@@ -49,6 +51,8 @@ def parse(text: str, deadline: float) -> Syntax:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
     if "<<" in text or "\\\n" in text:
         text = _lift_heredocs(text, heredocs, deadline)
+    if "time" in text:
+        text = _TIME_KEYWORD.sub("", text)
     if len(text) <= _CHUNK:
         source = text.encode(errors="replace")
         return Syntax(Parser(_BASH).parse(source).root_node, source, heredocs, cut_short=False)

@@ -45,6 +45,8 @@ class Target(NamedTuple):
     spares: Literal["ignored", "untracked", "nothing"] | None = None
     # The command may well leave it alone.
     is_guess: bool = False
+    # A folder in which names will appear that the text does not tell.
+    gains_names: bool = False
 
 
 class Targets(NamedTuple):
@@ -187,10 +189,15 @@ class _Resolver:
         harm: Harm = "rewrites" if program == "cp" or options.has("--inplace") else "removes"
         harm = "adds" if program != "rsync" and options.has("--no-clobber") else harm
         is_whole = program == "rsync" and any(name.startswith("--del") for name, _ in options.given)
-        if UNKNOWN in last and command.path(last).startswith((UNKNOWN, f"{command.location.cwd}/{UNKNOWN}")):
-            # Most likely a new name in the same folder, as in `mv "$f" "${f%.txt}.md"`.
-            for folder in {os.path.dirname(command.path(word)) for word in sources}:
-                yield from self._named(f"{folder}/{UNKNOWN}", harm)
+        if UNKNOWN in last:
+            # With no folder given, it is most likely the same one, as in `mv "$f" "${f%.txt}.md"`.
+            given = os.path.dirname(command.path(last))
+            beside = {os.path.dirname(command.path(word)) for word in sources}
+            for folder in beside if not given or UNKNOWN in given else [given]:
+                yield from self._named(f"{folder}/{os.path.basename(last)}", harm)
+                yield from (
+                    Target(os.path.realpath(each), "adds", gains_names=True) for each in self._matches(folder)
+                )
             return
         for destination in self._matches(command.path(last)):
             is_folder = os.path.isdir(destination) and not options.has("-T --no-target-directory")

@@ -23,6 +23,8 @@ _MARK_BRACES = str.maketrans("{,}", _OPEN + _COMMA + _CLOSE)
 _UNMARK = str.maketrans(_OPEN + _COMMA + _CLOSE + _SPLIT, "{,} ")
 _BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}{_COMMA}]*+{_COMMA}[^{_OPEN}{_CLOSE}]*+){_CLOSE}")
 _PLAIN = re.compile(r"[^\\~{$]*")
+# bash expands the tilde in an argument such as `of=~/file` too.
+_SETTING = re.compile(r"[A-Za-z_]\w*=(?=~)")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
 _VARIABLE = re.compile(
@@ -119,6 +121,8 @@ class Expander:
         parts = [self._part(part) for part in nodes]
         if nodes[0].type == "word" and self._syntax.text(nodes[0]).startswith("~"):
             parts[0] = self._tilde(parts[0])
+        elif nodes[0].type == "word" and (setting := _SETTING.match(self._syntax.text(nodes[0]))):
+            parts[0] = Word(setting[0] + self._tilde(Word(parts[0][setting.end() :])))
         return _bounded(parts)
 
     def _part(self, node: Node) -> Word:

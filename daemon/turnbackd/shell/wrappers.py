@@ -160,7 +160,9 @@ def _for_each_input(command: Command) -> Iterator[Launch]:
     valued = "-I -J -n -P -L -d -a -E -s -j --max-args --max-procs --delimiter --arg-file --jobs"
     options = Options(command.args, valued, in_order=True)
     action, text = options.operands, command.stdin or Word(UNKNOWN)
-    items = [text.reworded(item) for item in text.split(maxsplit=64)[:64]]
+    by_line = options.has("-0 --null -d --delimiter -I -J --replace") or command.program == "parallel"
+    parts = [part for part in text.split("\n" if by_line else None, 1000) if part]
+    items = [text.reworded(item) for item in parts[:1000]]
     if ":::" in action:
         split = action.index(Word(":::"))
         action, items = action[:split], action[split + 1 :]

@@ -34,6 +34,8 @@ class Reason(StrEnum):
         return _EXPLANATIONS[self]
 
 
+LARGE = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.IGNORED_FOLDER_TOO_LARGE)
+
 _EXPLANATIONS = {
     Reason.UNREADABLE: "unreadable (permission denied, or an I/O error)",
     Reason.UNMOUNTED: "its volume is not mounted",

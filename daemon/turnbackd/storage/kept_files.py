@@ -82,6 +82,9 @@ class KeptFiles:
         self._lock = threading.Lock()
         # Rises whenever one is deleted or dropped.
         self.removals = 0
+        self.device = folder.parent.stat().st_dev if folder.parent.exists() else None
+        # The links that were made in case a file goes, and that no record has needed yet.
+        self._provisional: set[Digest] = set()
         self._devices_without_clones: set[int] = set()
 
     def state(self, kept: KeptFile) -> KeptState:
@@ -135,7 +138,14 @@ class KeptFiles:
         return kept
 
     def add_large(
-        self, source: str, stat: os.stat_result, ways: Sequence[Way], reserve: set[bytes], deadline: float
+        self,
+        source: str,
+        stat: os.stat_result,
+        ways: Sequence[Way],
+        reserve: set[bytes],
+        deadline: float,
+        *,
+        is_provisional: bool,
     ) -> Kept:
         """Keeps the version that `stat` describes, once however often it is asked. Durable after `sync`.
 
@@ -148,6 +158,8 @@ class KeptFiles:
             entry = Kept(Digest(name.hex()), stat.st_size, kinds.S_IMODE(stat.st_mode), stat.st_mtime_ns)
             path, found = self._path(entry.name, KeptKind.LARGE), None
             with self._lock, suppress(OSError):
+                if not is_provisional:
+                    self._provisional.discard(entry.name)
                 found = os.lstat(path)
             if found is None or (os.path.samestat(found, stat) and Way.LINK not in ways):
                 break
@@ -161,7 +173,21 @@ class KeptFiles:
                 raise OSError("its volume cannot clone files")
             if self._write(source, stat, path, ways, deadline) != Way.CLONE and Way.CLONE in ways:
                 self._devices_without_clones.add(stat.st_dev)
+        if is_provisional and found is None and not self._path(entry.name, _DROPPED).exists():
+            self._provisional.add(entry.name)
         return entry
+
+    def confirm(self, entry: Kept) -> None:
+        """A record is about to name it."""
+        self._provisional.discard(entry.name)
+
+    def remove_provisional(self, entry: Kept) -> bool:
+        with self._lock, suppress(OSError):
+            if entry.name in self._provisional:
+                self._provisional.remove(entry.name)
+                self._disk.remove(self._path(entry.name, KeptKind.LARGE))
+                return True
+        return False
 
     def sync(self) -> None:
         with trying_to("keep files whole"):

@@ -218,13 +218,20 @@ class ObjectWriter:
         self._reservation.digests.add(name.digest())
         return self._store.kept.add(source, Digest(name.hexdigest()), kind, ways, admit)
 
-    def keep_large(self, source: str, stat: os.stat_result, ways: Sequence[Way], deadline: float) -> Kept:
+    def keep_large(
+        self, source: str, stat: os.stat_result, ways: Sequence[Way], deadline: float, *, is_provisional: bool
+    ) -> Kept:
         """Like `keep_file`, for many at once: durable after `flush`, and links are left to `has_room_for`."""
         if Way.COPY in ways and not self._past_the_cap:
             self._store.admit_file(stat.st_size, self._owner)
-        kept = self._store.kept.add_large(source, stat, ways, self._reservation.digests, deadline)
+        kept = self._store.kept.add_large(
+            source, stat, ways, self._reservation.digests, deadline, is_provisional=is_provisional
+        )
         self._has_unsynced_files = True
         return kept
+
+    def can_link(self, stat: os.stat_result) -> bool:
+        return stat.st_dev == self._store.kept.device
 
     def has_room_for(self, size: int) -> bool:
         try:

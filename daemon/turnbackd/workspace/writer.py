@@ -117,8 +117,6 @@ class WorkspaceWriter(WorkspaceView):
         self.runs.end_dead()
         self.sessions.end_abandoned()
         self.ledger.settle()
-        if not self.recorder.activity.session_turns:
-            self.recorder.targets.large.release()
 
     def next_tick_s(self) -> float | None:
         """How soon `tick` has something to do. None if nothing is waiting."""

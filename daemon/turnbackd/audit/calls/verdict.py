@@ -104,7 +104,7 @@ def after_saving(
     places = policy.places
 
     def is_saved(hit: Hit) -> bool:
-        path = os.path.join(places.workspace, hit.path or "")
+        path = os.path.normpath(os.path.join(places.workspace, hit.path or ""))
         return (
             not losses
             and places.zone(path) is Zone.OUTSIDE

@@ -75,10 +75,10 @@ class Calls:
         stored = self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named))
         if kind in NAMING_KINDS:
             targets = Targets(tuple(self._beyond_guests(stored, kind)))
-        saved = self._recorder.targets.save(targets, deadline)
-        call.saved = frozenset(saved.holding.tops)
         if call.unnamed != "nothing":
             self._recorder.targets.large.prepare()
+        saved = self._recorder.targets.save(targets, deadline)
+        call.saved = frozenset(saved.holding.tops)
         places = self._recorder.view.auditing.places
         lost = [redact(unsaved.of_files(loss, places).message).text for loss in saved.losses]
         self._add(turn, call, stored, [*manual, *lost], saved, crossing)

@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterator
 
-from turnbackd.storage.entries import Kept, Reason
+from turnbackd.storage.entries import LARGE, Kept
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.scan import Observation
 from turnbackd.workspace.recording.holding import Holding
-from turnbackd.workspace.recording.saving import Saver
+from turnbackd.workspace.recording.saving import Found, Saver
 
-LARGE = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.IGNORED_FOLDER_TOO_LARGE)
 # A command is held up this long at most. What was not reached by then is taken up at the next prompt.
 _PATIENCE_S = 2.0
+# Smaller files stay linked between prompts, since there may be very many.
+_UNLINKED_FROM_BYTES = 1024 * 1024
 
 
 class LargeFiles:
@@ -27,6 +28,7 @@ class LargeFiles:
         self._is_reserved = False
         self._is_complete = True
         self._removals = 0
+        self._unlinked: list[str] = []
         self._active_since_ns = 0
 
     def prepare(self) -> None:
@@ -43,6 +45,10 @@ class LargeFiles:
         if gone := self.holding.tops - tops:
             self.holding.drop(gone)
         saver = Saver(self._capture, self._objects, time.monotonic() + _PATIENCE_S, only_links=True)
+        for path in self._unlinked:
+            if self.holding.known.get(path) and (stat := saver.stat(path)):
+                self.holding.add(saver, Found(path, stat))
+        self._unlinked.clear()
         if not self.is_active:
             list(self.holding.changes(saver, of_content=is_new_prompt))
         for top in sorted(tops - self.holding.tops):
@@ -66,10 +72,21 @@ class LargeFiles:
                 linked = self._kept.as_it_is_now(change.before)
                 change = change._replace(before=linked) if linked.mtime_ns < self._active_since_ns else change
             if change.before != change.after:
+                for entry in (change.before, change.after):
+                    if isinstance(entry, Kept):
+                        self._kept.confirm(entry)
                 yield change
         self._objects.flush()
 
     def release(self) -> None:
-        """Once no turn is open. The next collection removes the links that no record names."""
+        """Once no turn is open: a link would hold the room of a file that the user deletes."""
+        for path, known in self.holding.known.items() if self._is_reserved else ():
+            entry = known.entry if known else None
+            if (
+                isinstance(entry, Kept)
+                and entry.size >= _UNLINKED_FROM_BYTES
+                and self._kept.remove_provisional(entry)
+            ):
+                self._unlinked.append(path)
         self._objects.release()
         self._is_reserved = self.is_active = False

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.calls.unsaved import Cause, Loss
-from turnbackd.storage.entries import Kept, Reason, Unprotected
+from turnbackd.storage.entries import LARGE, Kept, Reason, Unprotected
 from turnbackd.storage.kept_files import Way
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import listdir, lstat
@@ -113,7 +113,7 @@ class Saver:
         if (database := database_of(path)) and self._is_within_its_database(database):
             return None
         try:
-            known = self._save_file(absolute, stat, in_place)
+            known = self._save_file(path, stat, in_place)
         except TurnbackError as error:
             self._is_full |= error.kind == ErrorKind.DISK_FULL
             causes: dict[str, Cause] = {ErrorKind.DISK_FULL: "room", ErrorKind.LIMIT: "time"}
@@ -123,7 +123,7 @@ class Saver:
         return self._unsaved("unreadable", path, stat) if isinstance(known.entry, Unprotected) else known
 
     def keep_whole(self, absolute: str, stat: os.stat_result, *ways: Way) -> Known:
-        kept = self._objects.keep_large(absolute, stat, ways, self.deadline)
+        kept = self._objects.keep_large(absolute, stat, ways, self.deadline, is_provisional=self._only_links)
         # A new link has changed its ctime.
         return Known(kept, file_stamp(now) if (now := self.stat(absolute)) and kept.describes(now) else 0)
 
@@ -133,26 +133,31 @@ class Saver:
         loss.size += size
         loss.is_partial |= is_partial
 
-    def _save_file(self, absolute: str, stat: os.stat_result, in_place: bool) -> Known | None:
-        size, now = stat.st_size, time.monotonic()
+    def _save_file(self, path: str, stat: os.stat_result, in_place: bool) -> Known | None:
+        """A file that is whole in one record must be so in the next, or undo could not compare the two."""
+        size, now, absolute = stat.st_size, time.monotonic(), disk_path(self._capture.root, path)
         is_readable = size <= self._capture.coverage.max_file_size and not self._is_full
         is_readable = is_readable and now + size / _SLOW_READ < self.deadline
         is_quick = size <= IGNORED_FILE_BYTES and self._read_bytes < _READ_BYTES and now < self._reads_until
-        if not (is_readable and (is_database(absolute) or (is_quick and not self._only_links))):
+        in_tree = self._capture.tree.entry(path) if not os.path.isabs(path) else None
+        is_large = self._only_links or (isinstance(in_tree, Unprotected) and in_tree.reason in LARGE)
+        may_copy = (
+            math.isfinite(self.deadline) and now + size / _SLOW_COPY < self.deadline and not self._is_full
+        )
+        if not (is_readable and (is_database(path) or (is_quick and not is_large))):
+            ways = [Way.CLONE, *([Way.COPY] if may_copy else [])] if in_place else [Way.CLONE, Way.LINK]
             try:
-                if self._has_room_for_links():
-                    return self.keep_whole(absolute, stat, Way.CLONE, *([] if in_place else [Way.LINK]))
-            except TurnbackError:
-                pass  # It lies on another volume than the store.
+                if self._objects.can_link(stat) and self._has_room_for_links():
+                    return self.keep_whole(absolute, stat, *ways)
+            except TurnbackError as error:
+                if error.kind != ErrorKind.IO_ERROR and not is_readable:
+                    raise
             if self._only_links:
                 return None
         if is_readable:
             self._read_bytes += size
             return read_path(absolute, self._objects)
-        can_copy = self._links_fit and not self._is_full and math.isfinite(self.deadline)
-        if can_copy and now + size / _SLOW_COPY < self.deadline:
-            return self.keep_whole(absolute, stat, Way.COPY)
-        return None
+        return self.keep_whole(absolute, stat, Way.COPY) if may_copy and self._links_fit else None
 
     def _has_room_for_links(self) -> bool:
         if self._expected_bytes:

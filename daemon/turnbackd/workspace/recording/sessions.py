@@ -78,6 +78,7 @@ class Sessions:
         # Now, and not after the next look at the tree, which may already find the user's edit.
         self._activity.expire_claims(self._ledger.clock())
         self._ledger.flush()
+        self._release_links()
         return current.began.turn if current else None
 
     def wake(self, sender: Sender, jobs: Collection[str]) -> OpenTurn | None:
@@ -163,6 +164,7 @@ class Sessions:
             elif self._has_gone_quiet(turn):
                 self._recorder.checkpoint(Boundary.CALL)
                 self._turns.handle(turn, "quiet")
+        self._release_links()
 
     def why_abandoned(self, turn: OpenTurn) -> EndReason | None:
         if turn.process and not is_alive(turn.process):
@@ -176,6 +178,11 @@ class Sessions:
             if not run.sessions:
                 self._recorder.checkpoint(Boundary.CALL)
             run.sessions.add(sender.key)
+
+    def _release_links(self) -> None:
+        if not self._activity.session_turns:
+            self._ledger.flush()
+            self._recorder.targets.large.release()
 
     def _keep_listed_jobs(self, turn: OpenTurn, running: Collection[str]) -> None:
         for job in list(turn.jobs.values()):

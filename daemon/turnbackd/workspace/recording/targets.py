@@ -14,13 +14,14 @@ from turnbackd.history.path_patterns import covers
 from turnbackd.history.records import NamedPath
 from turnbackd.shell.places import Places
 from turnbackd.shell.targets import Target, Targets
-from turnbackd.storage.entries import Directory, Entry, Kept, Reason, Unprotected
+from turnbackd.storage.entries import LARGE, Directory, Entry, Kept, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture
+from turnbackd.watching.coverage import IGNORED_FILE_BYTES
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.tree import Known, ancestors, disk_path, is_within
 from turnbackd.workspace.recording.holding import Holding
-from turnbackd.workspace.recording.large_files import LARGE, LargeFiles
+from turnbackd.workspace.recording.large_files import LargeFiles
 from turnbackd.workspace.recording.saving import Found, Saver
 
 # Without a hook's deadline, saving may take this long. With one, this much is left to make it durable.
@@ -68,7 +69,10 @@ class SavedTargets:
         for each, target in found.values():
             is_unsure = target.is_guess and self._capture.coverage.is_excluded(each.path, is_dir=False)
             saver = harmless if target.harm == "adds" or is_unsure else at_risk
-            holding.add(saver, each, in_place=target.harm == "rewrites" and not target.is_guess)
+            # Where a write in place is not certain, only a small file is worth a copy.
+            is_certain = target.harm == "rewrites" and not target.is_guess
+            is_possible = target.harm != "removes" and each.stat.st_size <= IGNORED_FILE_BYTES
+            holding.add(saver, each, in_place=is_certain or is_possible)
         if targets.is_partial:
             at_risk.lose("time", targets.paths[0].path if targets.paths else "", is_partial=True)
         return Saved(holding, list(at_risk.losses.values()))
@@ -109,8 +113,7 @@ class SavedTargets:
         ):
             moved = Holding()
             moved.known = dict.fromkeys(self._new_folders)
-            links = Saver(self._capture, self._ledger.objects, only_links=True)
-            changes |= {each.path: each for each in moved.changes(links)}
+            changes |= {each.path: each for each in moved.changes(saver)}
         self._new_folders.clear()
         return changes
 
@@ -139,7 +142,11 @@ class SavedTargets:
         ):
             saver.lose("store", state_dir)
             return
-        if is_outside and self._places.is_disposable(target.path):
+        if is_outside and self._places.is_disposable(
+            os.path.join(target.path, target.only or "").rstrip("/")
+        ):
+            return
+        if target.only and self._places.is_derived(f"{target.path}/{target.only}"):
             return
         for top in [path] if is_outside else self._uncovered(path, target):
             stat = saver.stat(top)
@@ -153,7 +160,7 @@ class SavedTargets:
             else:
                 holding.tops.add(top)
                 if not target.deep:
-                    yield Found(top, stat)
+                    yield Found(top, stat, saver.listing(top, stat) if target.gains_names else None)
                 elif target.only:
                     yield from _with_their_folders(list(saver.walk(top, target.only)))
                 else:
@@ -187,8 +194,6 @@ class SavedTargets:
         if reason == Reason.OTHER_WORKSPACE:  # It is saved whole only if it goes whole.
             return target.harm == "removes" and not (target.only or target.spares or target.is_guess)
         if target.only and not is_folder and not covers(f"**/{target.only}", path, is_directory=False):
-            return False
-        if target.only and self._places.is_derived(f"{absolute}/{target.only}"):
             return False
         return reason != Reason.EXCLUDED or not self._places.is_derived(absolute)
 
