@@ -15,7 +15,7 @@ def manual_after(sandbox, agent, tool, arguments, **end):
     [
         ("Bash", {"command": f"git commit -m '{'long ' * 400}' && git push"}, "`git push`"),
         ("Bash", {"command": "npm publish"}, "publishes"),
-        ("Bash", {"command": "cd .. && echo x >> notes.txt"}, "notes.txt, outside the workspace"),
+        ("Bash", {"command": "ssh host 'echo x >> /srv/app/notes.txt'"}, "notes.txt, outside the workspace"),
         ("WebFetch", {"url": "https://example.com/a"}, "HTTP request"),
         ("mcp__tracker__close", {}, "not a known tool"),
     ],
@@ -28,6 +28,10 @@ def test_an_effect_beyond_files_is_listed(sandbox, agent, tool, arguments, words
 
 def test_a_command_that_stays_in_the_workspace_is_not(sandbox, agent):
     assert manual_after(sandbox, agent, "Bash", {"command": "make > log; git status; echo 'git push'"}) == []
+
+
+def test_a_write_outside_the_workspace_is_saved_and_so_is_not(sandbox, agent):
+    assert manual_after(sandbox, agent, "Bash", {"command": "cd .. && echo x >> notes.txt"}) == []
 
 
 def test_a_denied_call_is_not(sandbox, agent):

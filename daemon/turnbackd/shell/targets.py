@@ -249,7 +249,7 @@ class _Resolver:
 
 def _top_of(folder: str) -> str:
     top = folder = os.path.realpath(folder)
-    while top != "/" and not os.path.lexists(f"{top}/.git"):
+    while top != "/" and not (os.path.isfile(f"{top}/.git") or os.path.isfile(f"{top}/.git/HEAD")):
         top = os.path.dirname(top)
     return folder if top == "/" else top
 
