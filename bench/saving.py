@@ -36,7 +36,7 @@ def ordinary_commands(revision):
             agents[name].prompt()
         for command in ORDINARY:
             ms = interleaved(ROUNDS, {name: whole_call(agent, command) for name, agent in agents.items()})
-            print(f"{command:26}{ms['now']:6.1f} ms, {ms['now'] / ms[revision]:.2f}× of {revision}")
+            print(f"{command:26}{ms['now']:6.1f} ms, {ms['now'] / ms[revision]:.2f}x of {revision}")
 
 
 def one_large_file(folder):
@@ -64,7 +64,7 @@ def deletion(label, fill):
         after = seconds(lambda: agent.end(calls[0]))
         files = box.call("undo", dry_run=True)["rewound"]
         print(
-            f"{label}: {before:.2f} s before and {after:.2f} s after, of {PATIENCE_S:.0f} s; undo has {files:,}"
+            f"{label}: {before:.2f} s before, {after:.2f} s after, of {PATIENCE_S:.0f} s; undo has {files:,}"
         )
 
 
