@@ -1,7 +1,7 @@
 """Every built-in rule, by id."""
 
-from turnbackd.audit import own_rules, task_rules
-from turnbackd.audit.calls import commands, output, sensitive_paths, unsaved
+from turnbackd.audit import own_rules, task_rules, unsaved
+from turnbackd.audit.calls import commands, output, sensitive_paths
 from turnbackd.audit.changes import (
     deletions,
     dependencies,

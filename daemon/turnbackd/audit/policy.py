@@ -1,7 +1,7 @@
 """The audit's settings, made ready for use: which hits count, and what is done about them."""
 
 from turnback.protocol.audit import Action
-from turnbackd.audit.calls import unsaved
+from turnbackd.audit import unsaved
 from turnbackd.audit.own_rules import PROTECTED, Allowances, OwnRule
 from turnbackd.audit.rule import RULE_FAILED, Hit
 from turnbackd.settings.model import Audit, Matcher, RuleAction

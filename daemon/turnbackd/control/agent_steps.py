@@ -19,7 +19,7 @@ from turnback.protocol.base import LONGEST_PATH, TurnId
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.history import CallKind
 from turnbackd.agents.events import CallBegin, CallEnd, Reply, Stop
-from turnbackd.audit.calls.unsaved import Loss
+from turnbackd.audit.unsaved import Loss
 from turnbackd.control import call_audit
 from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import SNAPSHOT_PATIENCE_S, Request, do, give_snapshot_time

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from turnback.protocol.audit import Action, Advice, FindingInfo
 from turnbackd.agents.events import CallBegin, CallEnd
 from turnbackd.audit.calls import output
-from turnbackd.audit.calls.unsaved import Loss
 from turnbackd.audit.calls.verdict import Call, Verdict, after_saving, judge_call
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, clean, digest, make_finding, path_key
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
+from turnbackd.audit.unsaved import Loss
 from turnbackd.checks.guard import manifest_writes
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import OpenTurn, SessionKey

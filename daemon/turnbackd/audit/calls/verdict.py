@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from turnback.protocol.audit import Action, CallDecision, Judgement
 from turnback.protocol.history import CallKind
+from turnbackd.audit import unsaved
 from turnbackd.audit.calls import (
     destroying_files,
     destroying_resources,
     dropping_data,
     non_compensable,
     sensitive_paths,
-    unsaved,
 )
 from turnbackd.audit.calls.commands import CHECKS, judge_command
 from turnbackd.audit.changes.special_paths import GUARD, guard_kind

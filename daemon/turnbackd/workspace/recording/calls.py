@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import UNSET
 
 from turnback.protocol.history import CallKind, CallOutcome
-from turnbackd.audit.calls import unsaved
+from turnbackd.audit import unsaved
 from turnbackd.history.activity import TOUCH_UP_S
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit.calls.unsaved import Cause, Loss
+from turnbackd.audit.unsaved import Cause, Loss
 from turnbackd.storage.entries import LARGE, Kept, Reason, Unprotected
 from turnbackd.storage.kept_files import Way
 from turnbackd.storage.objects import ObjectWriter

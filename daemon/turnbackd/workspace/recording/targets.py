@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from stat import S_ISDIR
 from typing import NamedTuple
 
-from turnbackd.audit.calls.unsaved import Loss
+from turnbackd.audit.unsaved import Loss
 from turnbackd.history.path_patterns import covers
 from turnbackd.history.records import NamedPath
 from turnbackd.shell.places import Places
