@@ -104,6 +104,8 @@ def _together(own: Report, others: dict[Worker, Report]) -> Report:
                 [*own.details, *details],
                 key=lambda each: (each.status != "conflict", each.status != "skipped"),
             ),
+            git=[*own.git, *(replace(each, subject=f"{each.subject} in {root}") for each in other.git)],
+            git_left=[*own.git_left, *(f"{each} in {root}" for each in other.git_left)],
             stops=[
                 *own.stops,
                 *(replace(stop, message=f"in {root}: {stop.message}") for stop in other.stops),

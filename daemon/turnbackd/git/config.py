@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from turnbackd.git.files import read_or_empty
@@ -24,13 +24,27 @@ _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
 class Config:
     """Later files win. `files` is everything that was read, or would have been had it existed."""
 
-    def __init__(self, files: Iterable[Path], git_dir: Path, home: Path | None = None) -> None:
+    def __init__(
+        self,
+        files: Iterable[Path],
+        git_dir: Path,
+        home: Path | None = None,
+        branch: Callable[[], str | None] = lambda: None,
+    ) -> None:
         self.files: list[Path] = []
         self._values: dict[str, str] = {}
         self._git_dir = git_dir
         self._home = home
+        self._branch = branch
+        self._urls: set[str] = set()
+        self._asks_for_urls = self.asks_for_branch = False
+        files = list(files)
         for file in files:
             self._read(file, depth=0)
+        if self._asks_for_urls:  # A remote counts even if a later file names it.
+            self.files, self._values = [], {}
+            for file in files:
+                self._read(file, depth=0)
 
     def get(self, key: str) -> str | None:
         """`key` is in lower case, as `core.excludesfile`."""
@@ -44,28 +58,39 @@ class Config:
 
     def _read(self, file: Path, depth: int) -> None:
         self.files.append(file)
-        for section, subsection, name, value in _statements(read_or_empty(file)):
+        for section, subsection, name, value in statements(read_or_empty(file)):
             if name == "path" and (
                 section == "include" or (section == "includeif" and self._holds(subsection))
             ):
                 included = file.parent / self.expand(value)
                 if depth < _MAX_INCLUDE_DEPTH and "\0" not in value and included not in self.files:
                     self._read(included, depth + 1)
+            elif (section, name) == ("remote", "url"):
+                self._urls.add(value)
             elif not subsection:
                 self._values[f"{section}.{name}"] = value
 
     def _holds(self, condition: str) -> bool:
         kind, _, glob = condition.partition(":")
+        if kind == "onbranch":
+            self.asks_for_branch, branch = True, self._branch()
+            return branch is not None and _matches(glob + ("**" if glob.endswith("/") else ""), branch)
+        if kind == "hasconfig" and glob.startswith("remote.*.url:"):
+            self._asks_for_urls = True
+            return any(_matches(glob.partition(":")[2], url) for url in self._urls)
         if kind not in ("gitdir", "gitdir/i"):
             return False
         glob = self.expand(glob)
         glob = ("" if glob.startswith("/") else "**/") + glob + ("**" if glob.endswith("/") else "")
-        segments = segments_of(os.fsencode(glob))
-        flags = re.IGNORECASE if kind == "gitdir/i" else re.NOFLAG
-        return bool(segments and re.fullmatch(expression_of(segments), bytes(self._git_dir), flags))
+        return _matches(glob, str(self._git_dir), re.IGNORECASE if kind == "gitdir/i" else re.NOFLAG)
 
 
-def _statements(content: bytes) -> Iterator[tuple[str, str, str, str]]:
+def _matches(glob: str, text: str, flags: re.RegexFlag = re.NOFLAG) -> bool:
+    segments = segments_of(os.fsencode(glob))
+    return bool(segments and re.fullmatch(expression_of(segments), os.fsencode(text), flags))
+
+
+def statements(content: bytes) -> Iterator[tuple[str, str, str, str]]:
     section = subsection = ""
     for found in _STATEMENT.finditer(os.fsdecode(content).replace("\r\n", "\n")):
         if found["section"]:

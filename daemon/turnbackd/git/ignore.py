@@ -12,6 +12,7 @@ from typing import NamedTuple
 from turnbackd.git.config import Config
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.layout import Layout
+from turnbackd.git.refs import TABLES, current_branch
 from turnbackd.git.wildmatch import ANY_DEPTH, expression_of, segments_of
 from turnbackd.text.files import StrPath, stamp
 from turnbackd.text.names import EXACT, NameRules
@@ -264,7 +265,10 @@ class IgnoreRules:
         files += [self._config_home / "git/config"] if self._config_home else []
         files += [self._home / ".gitconfig"] if self._home else []
         files += [repository.common_dir / "config", repository.git_dir / "config.worktree"]
-        return Config(files, repository.git_dir, self._home)
+        config = Config(files, repository.git_dir, self._home, lambda: current_branch(repository))
+        if config.asks_for_branch:
+            config.files += [repository.git_dir / "HEAD", repository.git_dir / TABLES]
+        return config
 
 
 def _missing_ancestry(directory: str, known: Container[str]) -> list[str]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from turnback.protocol.errors import TurnbackError
+from turnbackd.git import refs
 from turnbackd.git.files import read_line, read_or_empty
 from turnbackd.git.ignore import IgnoreRules
 from turnbackd.git.layout import Layout
@@ -14,8 +16,6 @@ from turnbackd.text.files import StrPath
 
 _COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _MAX_SYMBOLIC_DEPTH = 5
-# What HEAD's file names where refs are in a reftable, which is not read.
-_REFTABLE_BRANCH = "refs/heads/.invalid"
 _REFLOG_ENTRY = re.compile(rb"^[0-9a-f]{40,64} ([0-9a-f]{40,64}) [^\t\n]*\t(.*)", re.MULTILINE)
 # How a reflog message begins, and what we call that.
 _BRINGING_IN = {
@@ -41,7 +41,7 @@ class Head(msgspec.Struct, frozen=True):
     branch: str | None
     # None before the first commit.
     commit: str | None
-    # The length of `logs/HEAD`, in bytes.
+    # The length of `logs/HEAD`, in bytes. In a reftable, the number of its entries.
     reflog: int = 0
 
 
@@ -51,7 +51,7 @@ class Repository(Layout):
     def discover(root: StrPath) -> "Repository | None":
         """The repository that holds `root`, unless it ignores `root`, as one for a home's dotfiles does."""
         for directory in (Path(root), *Path(root).parents):
-            if found := _repository_at(directory):
+            if found := repository_at(directory):
                 if directory == Path(root):
                     return found
                 inner = Path(root).relative_to(directory).as_posix()
@@ -64,12 +64,14 @@ class Repository(Layout):
             reflog = os.stat(self.git_dir / "logs/HEAD").st_size
         except OSError:
             reflog = 0
-        value = read_line(self.git_dir / "HEAD")
-        ref = value.removeprefix("ref:").strip() if value.startswith("ref:") else None
-        branch = ref.removeprefix("refs/heads/") if ref and ref != _REFTABLE_BRANCH else None
+        branch, table = refs.current_branch(self), refs.visible_refs(self)
+        if table:
+            commit, reflog = table.get(f"refs/heads/{branch}" if branch else "HEAD"), len(self._table_log())
+        else:
+            commit = self._resolve(read_line(self.git_dir / "HEAD"))
         # A Head goes into the journal, which is UTF-8.
         printable = branch and os.fsencode(branch).decode(errors="backslashreplace")
-        return Head(printable, self._resolve(value), reflog)
+        return Head(printable, commit, reflog)
 
     def brought_in_commits(self, since: Head, until: Head) -> str | None:
         """How HEAD came by commits that were not made in between: `switch`, `pull`, `merge` or `rebase`."""
@@ -95,11 +97,28 @@ class Repository(Layout):
 
     def operation_in_progress(self) -> str | None:
         """The git command that waits for `--continue` or `--abort`."""
+        table = refs.visible_refs(self)
         return next(
-            (name for file, name in _IN_PROGRESS.items() if os.path.exists(self.git_dir / file)), None
+            (
+                name
+                for file, name in _IN_PROGRESS.items()
+                if file in table or os.path.exists(self.git_dir / file)
+            ),
+            None,
         )
 
+    def _table_log(self) -> list[refs.LogEntry]:
+        try:
+            return refs.reflog(self.git_dir, self.common_dir, "HEAD")
+        except TurnbackError:
+            return []
+
     def _reflog_between(self, since: Head, until: Head) -> list[tuple[bytes, bytes]]:
+        if refs.has_reftable(self.git_dir):
+            return [
+                (each.commit.encode(), each.message)
+                for each in self._table_log()[since.reflog : until.reflog]
+            ]
         log = read_or_empty(self.git_dir / "logs/HEAD")
         start, end = since.reflog, until.reflog
         left_from = b"\n%s " % (since.commit or "0").encode()
@@ -125,7 +144,7 @@ class Repository(Layout):
 
 def is_linked_worktree(directory: StrPath) -> bool:
     """Whether `git worktree add` made it. A submodule has a `.git` file too, but shares nothing."""
-    found = _repository_at(Path(directory))
+    found = repository_at(Path(directory))
     return found is not None and found.git_dir != found.common_dir
 
 
@@ -135,7 +154,7 @@ def project_root(directory: StrPath) -> str:
     return os.fspath(found.work_tree if found else directory)
 
 
-def _repository_at(directory: Path) -> Repository | None:
+def repository_at(directory: Path) -> Repository | None:
     git_dir = directory / ".git"
     if (pointer := read_line(git_dir)).startswith("gitdir: "):
         git_dir = directory / pointer.removeprefix("gitdir: ")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import CallOutcome, TurnKind
+from turnbackd.git_state.records import GitChange
 from turnbackd.history.attribution import Owner, gives_way
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.records import CallBegan, JobBegan, TurnBegan, TurnEnded
@@ -60,6 +61,14 @@ class PastChange(NamedTuple):
     owners: tuple[Owner, ...]
 
 
+class PastGitChange(NamedTuple):
+    seq: int
+    change: GitChange
+    standing: Standing
+    owners: tuple[Owner, ...]
+
+
+_decode_git_change: codec.Decoder[GitChange] = codec.Decoder(GitChange)
 _decode_began: codec.Decoder[TurnBegan] = codec.Decoder(TurnBegan)
 _decode_ended: codec.Decoder[TurnEnded] = codec.Decoder(TurnEnded)
 _decode_call: codec.Decoder[CallBegan] = codec.Decoder(CallBegan)
@@ -199,6 +208,13 @@ class History:
         claimed = "SELECT change FROM claims WHERE turn IN (SELECT value FROM json_each(?))"
         return self._changes(f"seq IN ({claimed})", codec.encode(list(turns)).decode())
 
+    def git_changes_of(self, turns: Iterable[int]) -> list[PastGitChange]:
+        claimed = "SELECT change FROM claims WHERE turn IN (SELECT value FROM json_each(?))"
+        return self._git_changes(f"seq IN ({claimed})", str(list(turns)))
+
+    def git_changes_since(self, seq: int) -> list[PastGitChange]:
+        return self._git_changes("seq > ?", seq)
+
     def changes_during(self, turns: Sequence[Turn]) -> list[tuple[Turn, list[PastChange]]]:
         """What others did while these were open, by turn. Undos and checks are left out."""
         query = """
@@ -231,6 +247,7 @@ class History:
 
     def paths_changed_by(self, turn: int, after: int) -> set[str]:
         query = "SELECT path FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? AND change > ?"
+        query += " AND NOT in_git"
         return {os.fsdecode(path) for (path,) in self.database.execute(query, (turn, after))}
 
     def changes_since(self, seq: int, paths: Sequence[str] = ()) -> list[PastChange]:
@@ -246,7 +263,7 @@ class History:
     def files_changed_since(self, seq: int) -> Iterator[str]:
         """Each path once, the latest first, but for folders and what is git-ignored or not in the tree."""
         seen = set()
-        query = "SELECT path, record FROM changes WHERE seq > ? ORDER BY seq DESC"
+        query = "SELECT path, record FROM changes WHERE seq > ? AND NOT in_git ORDER BY seq DESC"
         for path, record in self.database.execute(query, (seq,)):
             if path not in seen:
                 change = _decode_change(record)
@@ -278,7 +295,7 @@ class History:
         """Some of the paths that these turns changed, and that the session has changed too."""
         query = """
             SELECT DISTINCT path FROM claims CROSS JOIN changes ON seq = change
-            WHERE turn IN (SELECT value FROM json_each(?)) AND EXISTS (
+            WHERE turn IN (SELECT value FROM json_each(?)) AND NOT in_git AND EXISTS (
                 SELECT 1 FROM changes AS other CROSS JOIN claims AS its ON its.change = other.seq
                 CROSS JOIN turns ON number = its.turn
                 WHERE other.path = changes.path AND agent = ? AND session = ?)
@@ -311,18 +328,30 @@ class History:
 
     def _changes(self, where: str, *arguments: object) -> list[PastChange]:
         rows = self.database.execute(
-            f"SELECT seq, record, standing FROM changes WHERE {where} ORDER BY seq", arguments
+            f"SELECT seq, record, standing FROM changes WHERE NOT in_git AND {where} ORDER BY seq", arguments
         )
         changes = []
         for seq, record, standing in rows:
             change = _decode_change(record)
-            owners = self._owners_of(change, change.open)
-            if change.behind and gives_way(owner.outcome for owner in owners):
-                owners += self._owners_of(change, change.behind)
-            changes.append(PastChange(seq, change, _STANDINGS[standing], owners))
+            changes.append(PastChange(seq, change, _STANDINGS[standing], self._all_owners(change)))
         return changes
 
-    def _owners_of(self, change: Change, seqs: list[int]) -> tuple[Owner, ...]:
+    def _git_changes(self, where: str, *arguments: object) -> list[PastGitChange]:
+        query = f"SELECT seq, record, standing FROM changes WHERE in_git AND {where} ORDER BY seq"
+        return [
+            PastGitChange(
+                seq, change := _decode_git_change(record), _STANDINGS[standing], self._all_owners(change)
+            )
+            for seq, record, standing in self.database.execute(query, arguments).fetchall()
+        ]
+
+    def _all_owners(self, change: Change | GitChange) -> tuple[Owner, ...]:
+        owners = self._owners_of(change, change.open)
+        if change.behind and gives_way(owner.outcome for owner in owners):
+            owners += self._owners_of(change, change.behind)
+        return owners
+
+    def _owners_of(self, change: Change | GitChange, seqs: list[int]) -> tuple[Owner, ...]:
         return tuple(
             owner._replace(is_guess=True) if seq in change.guessed else owner
             for seq in seqs

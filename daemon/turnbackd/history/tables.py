@@ -5,6 +5,9 @@ import sqlite3
 from collections.abc import Collection
 from enum import IntEnum
 
+from msgspec import Struct
+
+from turnbackd.git_state.records import GitChange
 from turnbackd.history.attribution import gives_way
 from turnbackd.history.records import (
     CallBegan,
@@ -29,7 +32,14 @@ class Standing(IntEnum):
     UNDONE = 2
 
 
-_decode_change: codec.Decoder[Change] = codec.Decoder(Change)
+class _Owners(Struct):
+    """Of a change to a file, or to git."""
+
+    open: list[int]
+    behind: list[int] = []
+
+
+_decode_owners: codec.Decoder[_Owners] = codec.Decoder(_Owners)
 
 _SCHEMA = """
 CREATE TABLE turns (
@@ -49,8 +59,10 @@ CREATE INDEX calls_by_turn ON calls (turn);
 CREATE TABLE crossings (turn INTEGER PRIMARY KEY);
 CREATE TABLE open_jobs (turn INTEGER, job TEXT, began BLOB NOT NULL, PRIMARY KEY (turn, job)) WITHOUT ROWID;
 CREATE TABLE changes (
-    seq INTEGER PRIMARY KEY, path BLOB NOT NULL, record BLOB NOT NULL, standing INTEGER NOT NULL DEFAULT 0
+    seq INTEGER PRIMARY KEY, path BLOB NOT NULL, record BLOB NOT NULL, standing INTEGER NOT NULL DEFAULT 0,
+    in_git INTEGER NOT NULL  -- If so, `path` is a git directory and a piece's name, each after a NUL.
 );
+CREATE INDEX changes_in_git ON changes (seq) WHERE in_git;
 CREATE INDEX changes_by_path ON changes (path);
 -- The turns that could own each change.
 CREATE TABLE claims (turn INTEGER, change INTEGER, PRIMARY KEY (turn, change)) WITHOUT ROWID;
@@ -73,7 +85,7 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
     if isinstance(record, TurnBegan | CallBegan) and record.crossing:
         database.execute("INSERT OR IGNORE INTO crossings VALUES (?)", (turn_number(record.turn),))
     match record:
-        case Change():
+        case Change() | GitChange():
             _add_change(database, seq, record)
         case TurnBegan():
             database.execute(
@@ -118,10 +130,11 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             _take_back(database, record)
 
 
-def _add_change(database: sqlite3.Connection, seq: int, change: Change) -> None:
+def _add_change(database: sqlite3.Connection, seq: int, change: Change | GitChange) -> None:
+    key = f"\0{change.path}\0{change.name}" if isinstance(change, GitChange) else change.path
     database.execute(
-        "INSERT INTO changes (seq, path, record) VALUES (?, ?, ?)",
-        (seq, os.fsencode(change.path), codec.encode(change)),
+        "INSERT INTO changes (seq, path, record, in_git) VALUES (?, ?, ?, ?)",
+        (seq, os.fsencode(key), codec.encode(change), isinstance(change, GitChange)),
     )
     _claim(database, seq, change.open)
     if change.behind:
@@ -133,7 +146,7 @@ def _settle_precedences(database: sqlite3.Connection, call: int) -> None:
     ended = database.execute("DELETE FROM precedences WHERE call = ? RETURNING change", (call,)).fetchall()
     for (seq,) in ended:
         for (record,) in database.execute("SELECT record FROM changes WHERE seq = ?", (seq,)).fetchall():
-            change = _decode_change(record)
+            change = _decode_owners(record)
             query = "SELECT outcome FROM calls WHERE seq IN (SELECT value FROM json_each(?))"
             if gives_way(outcome for (outcome,) in database.execute(query, (str(change.open),)).fetchall()):
                 _claim(database, seq, change.behind)

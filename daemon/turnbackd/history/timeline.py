@@ -8,8 +8,9 @@ import msgspec
 
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, TurnInfo
+from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, GitChangeInfo, TurnInfo
 from turnbackd.history.attribution import attribute, weakest
+from turnbackd.history.git_net import git_nets, is_among, is_loss, paths_of_git, worth_telling
 from turnbackd.history.net import NetChange, net_changes, own_content, worth_listing
 from turnbackd.history.queries import Call, History, Turn
 from turnbackd.history.tables import Standing
@@ -17,6 +18,7 @@ from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, Unp
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.lines import diffstat
 
+_GIT_SUMMARIES = 3
 # Lines are counted while the user waits, so only up to here.
 _COUNTED_FILES = 3000
 _COUNTED_BYTES = 64 * 1024 * 1024
@@ -36,6 +38,8 @@ class Summary(msgspec.Struct, array_like=True):
     deletions: int | None
     undone: bool
     partly_undone: bool
+    git: list[str] = []
+    git_changes: int = 0
 
 
 class FreshSummary(NamedTuple):
@@ -75,6 +79,25 @@ class Timeline:
 
     def net_of(self, turns: Sequence[int]) -> list[NetChange]:
         return worth_listing(net_changes(self.history.changes_of(turns)))
+
+    def files_of(self, turn: int) -> list[NetChange]:
+        """Without a `.git` or a worktree that came or went, which its changes to git tell of."""
+        in_git = paths_of_git(git_nets(self.history.git_changes_of([turn])))
+        return [net for net in self.net_of([turn]) if not is_among(net.path, in_git)]
+
+    def git_infos(self, turn: int) -> list[GitChangeInfo]:
+        return [
+            GitChangeInfo(
+                git_dir=readable(net.git_dir),
+                name=readable(net.name),
+                status="added" if net.before is None else "deleted" if net.after is None else "modified",
+                summary=net.words,
+                attribution=weakest({attribute(past.owners) for past in net.changes}),
+                destroyed=is_loss(net),
+                undone=all(past.standing == Standing.UNDONE for past in net.changes),
+            )
+            for net in worth_telling(git_nets(self.history.git_changes_of([turn])))
+        ]
 
     def change_infos(self, nets: Sequence[NetChange], page: slice = slice(None)) -> list[ChangeInfo]:
         counted = _is_countable(nets)
@@ -118,15 +141,18 @@ class Timeline:
         query = "SELECT summary FROM summaries WHERE turn = ? AND revision = ?"
         if row := self.history.database.execute(query, (turn.number, turn.revision)).fetchone():
             return msgspec.json.decode(row[0], type=Summary)
-        nets = self.net_of([turn.number])
+        nets, in_git = self.files_of(turn.number), self.git_infos(turn.number)
         additions = deletions = None
         if _is_countable(nets):
             counts = list(filter(None, map(self.line_counts, nets)))
             additions, deletions = sum(added for added, _ in counts), sum(deleted for _, deleted in counts)
         standings = {past.standing for net in nets for past in net.changes}
+        # A commit that a plain undo leaves does not make the turn less undone than its files are.
+        standings |= {Standing.UNDONE for each in in_git if each.undone}
         undone = Standing.UNDONE in standings
         live = Standing.LIVE in standings
         summary = Summary(len(nets), additions, deletions, undone and not live, undone and live)
+        summary.git, summary.git_changes = [each.summary for each in in_git[:_GIT_SUMMARIES]], len(in_git)
         self.fresh_summaries.append(FreshSummary(turn.number, turn.revision, msgspec.json.encode(summary)))
         return summary
 

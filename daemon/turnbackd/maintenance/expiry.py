@@ -9,7 +9,9 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from turnbackd.audit.tables import AUDIT_TABLES
+from turnbackd.git_state.records import GitChange
 from turnbackd.history import retention
+from turnbackd.history.git_tables import git_snapshots
 from turnbackd.history.queries import History
 from turnbackd.history.records import Expired, ExpiryCause, TurnBegan
 from turnbackd.history.turn_ids import turn_id, turn_number
@@ -66,6 +68,7 @@ def drop_history(
         final = sifted if kept_now == kept else _sift(journal, through, kept_now, cause)
         with ledger.index.reading() as database:
             history, snapshot = History(database), retention.horizon(database).snapshot
+            git = git_snapshots(database, keep=keep_tree)
             expired = Expired(
                 cause=cause,
                 through=final.carried.through,
@@ -78,7 +81,7 @@ def drop_history(
         if not keep_tree:
             stored.remove_cache()
         journal.start_new_segment()
-        writer.commit([*also, expired], tree)
+        writer.commit([*also, expired, *git], tree)
         journal.drop(final.carried)
         if writer.workspace and tree:
             writer.workspace.save_stamps()
@@ -135,7 +138,7 @@ def _sift(journal: Journal, through: int, kept: Kept, cause: ExpiryCause) -> _Si
         elif key := record.state_key():
             has_content = any(record.object_names()) or any(record.kept_files())
             states[key] = None if cause == "forget" and has_content else line
-        elif isinstance(record, Change):
+        elif isinstance(record, Change | GitChange):
             last_change = seq
         elif isinstance(record, TurnBegan):
             turns += 1

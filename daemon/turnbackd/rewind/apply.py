@@ -3,11 +3,13 @@
 import logging
 import secrets
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.rewind.git_locks import GitLocks
 from turnbackd.rewind.plan import Step
-from turnbackd.rewind.records import PlanBegan, PlanEnded, PlanStep, unfinished_plan_seq
+from turnbackd.rewind.records import PlanBegan, PlanEnded, PlanLock, PlanStep, unfinished_plan_seq
 from turnbackd.rewind.writer import Writer
 from turnbackd.storage.disk import Disk, io_failure
 from turnbackd.storage.entries import object_names
@@ -21,6 +23,16 @@ log = logging.getLogger(__name__)
 Found = dict[str, Known | None]
 
 
+class GitWrites(NamedTuple):
+    """Steps on git's own files."""
+
+    steps: Sequence[Step] = ()
+    # The files whose locks are held meanwhile.
+    locked: Sequence[str] = ()
+    # Called once they are held. Raises if git has moved since the plan was made.
+    confirm: Callable[[], None] = lambda: None
+
+
 def apply_steps(
     plan_id: str,
     steps: Sequence[Step],
@@ -28,26 +40,33 @@ def apply_steps(
     root: str,
     ledger: Ledger,
     disk: Disk,
+    git: GitWrites = GitWrites(),  # noqa: B008 - it cannot be changed
 ) -> Found:
     """`describe` gives the records of what was written, which become durable along with the plan's end."""
     ledger.flush()
+    steps = [*steps, *git.steps]
     # What we are about to destroy must be safe in the store. What we write is verified as it is staged.
     for name in set(object_names(*(step.before for step in steps))):
         ledger.store.verify(name)
     began = PlanBegan(plan=plan_id, temporaries=f"{TEMPORARY_PREFIX}{secrets.token_hex(4)}-")
+    began.locks = [PlanLock(path) for path in git.locked]
+    locks = GitLocks(git.locked, began.temporaries, disk)
     writer = Writer(root, disk, ledger.store, began.temporaries)
     steps = [*steps, *writer.steps_to_unlock(steps)]
     ledger.commit([began, *(PlanStep(**step._asdict()) for step in steps)])
     try:
+        locks.take()
+        git.confirm()
         found = writer.write(steps)
+        locks.release()
         ledger.commit([*describe(found), PlanEnded(plan=plan_id, outcome="applied")])
     except (OSError, TurnbackError) as error:
         failure = _as_failure(error)
-        _roll_back(plan_id, steps, writer, ledger, failure.message)
+        _roll_back(plan_id, steps, writer, locks, ledger, failure.message)
         message = f"{failure.message}; nothing was changed"
         raise TurnbackError(failure.kind, message, *failure.hints) from error
     except BaseException:
-        _roll_back(plan_id, steps, writer, ledger, "an internal error")
+        _roll_back(plan_id, steps, writer, locks, ledger, "an internal error")
         raise
     return found
 
@@ -71,15 +90,21 @@ def roll_back_unfinished(root: str, ledger: Ledger, disk: Disk) -> bool:
         began.plan,
         steps,
         Writer(root, disk, ledger.store, began.temporaries),
+        GitLocks([lock.path for lock in began.locks], began.temporaries, disk),
         ledger,
         "an undo was cut short",
     )
     return True
 
 
-def _roll_back(plan_id: str, steps: Sequence[Step], writer: Writer, ledger: Ledger, cause: str) -> None:
+def _roll_back(
+    plan_id: str, steps: Sequence[Step], writer: Writer, locks: GitLocks, ledger: Ledger, cause: str
+) -> None:
     try:
-        writer.roll_back(steps)
+        try:
+            writer.roll_back(steps)
+        finally:
+            locks.release()
     except (OSError, TurnbackError) as error:
         ledger.add(PlanEnded(plan=plan_id, outcome="rollback-failed"))
         log.error("the rollback of plan %s failed: %s", plan_id, error)

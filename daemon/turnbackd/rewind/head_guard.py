@@ -3,27 +3,38 @@
 from turnback.protocol.base import readable
 from turnback.protocol.undo import Stop
 from turnbackd.git.repository import Head, Repository
+from turnbackd.git_state.pieces import Kind
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.queries import Turn
+from turnbackd.rewind.git.plan import GitPlan
 from turnbackd.rewind.selection import Selection
+from turnbackd.watching.tree import workspace_path
 
 _ANYWAY = "`--ignore-head` changes the files anyway, and leaves git as it is"
 
 
-def head_stops(selection: Selection, repository: Repository | None) -> list[Stop]:
+def head_stops(selection: Selection, repository: Repository | None, git: GitPlan, root: str) -> list[Stop]:
+    """What the plan for git takes back, or stops at, is no reason to stop here."""
     if repository is None:
         return []
-    if operation := repository.operation_in_progress():
+    git_dir = workspace_path(root, str(repository.git_dir))
+    planned = {item.net.kind for item in git.items if item.net.git_dir == git_dir and item.net.stretches}
+    left = {net.kind for net in git.left if net.git_dir == git_dir}
+    if any(item.net.git_dir == git_dir and item.net.is_replacement for item in git.items):
+        return []
+    if Kind.OPERATION not in planned and (operation := repository.operation_in_progress()):
         hint = f"finish it, or give it up with `git {operation} --abort`"
+        hint += "; `--git` takes it back along with the files" if Kind.OPERATION in left else ""
         return [Stop(kind="head", message=f"a git {operation} is in progress", hints=[hint, _ANYWAY])]
     now = repository.head()
     newest = selection.turns[0]
     then = newest.ended.head if newest.ended else None
-    if then and then.branch != now.branch:
+    if then and then.branch != now.branch and Kind.HEAD not in planned:
         message = f"{newest.id} ended on {_describe(then)}, and git is now on {_describe(now)}"
         hint = f"go back with `git checkout {readable(then.branch or then.commit or '')}`"
         return [Stop(kind="head", message=message, hints=[hint, _ANYWAY])]
-    if selection.command == "restore":
+    has_moved = any(item.net.stretches and item.net.kind in (Kind.HEAD, Kind.REF) for item in git.items)
+    if selection.command == "restore" or (selection.with_git and has_moved):
         return []
     # Files that a call named were not written by git, whatever git did beside it.
     opaque = {
@@ -37,21 +48,8 @@ def head_stops(selection: Selection, repository: Repository | None) -> list[Stop
         if began and turn.number in opaque and (how := _brought_in(turn, began, now, repository)):
             message = f"{turn.id} brought in other commits (a git {how}); the next commit would revert them"
             hint = f"take that back with git first: before {turn.id} it was on {_describe(began)}{_at(began)}"
+            hint = "`--git` takes that back along with the files" if git.left else hint
             return [Stop(kind="head", message=message, hints=[hint, _ANYWAY])]
-    return []
-
-
-def head_notes(selection: Selection, repository: Repository | None) -> list[str]:
-    """Says where git stood, if the turns themselves moved it."""
-    for turn in reversed(selection.turns if repository and selection.command != "restore" else []):
-        began = turn.began.head
-        ended = turn.ended.head if turn.ended else repository and repository.head()
-        if began and began.commit and ended and began.commit != ended.commit:
-            return [
-                f"{turn.id} moved git's HEAD, which is left as it is."
-                f" Before, it was {_describe(began)}{_at(began)};"
-                f" `git reset {began.commit}` moves it back and keeps the files"
-            ]
     return []
 
 

@@ -4,10 +4,18 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec import Struct
+
 from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.index import Tables
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Logged, Record, record_type
+
+
+class PlanLock(Struct, frozen=True):
+    """One of git's files whose lock the plan holds."""
+
+    path: str
 
 
 @record_type("plan.begin")
@@ -15,6 +23,7 @@ class PlanBegan(Record, kw_only=True):
     plan: str
     # Each of its temporary files has a name that starts with this, in the directory of some step's path.
     temporaries: str
+    locks: list[PlanLock] = []
 
 
 @record_type("plan.step")

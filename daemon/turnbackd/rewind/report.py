@@ -9,7 +9,7 @@ from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.storage.entries import Directory, same_content
 from turnbackd.watching.tree import parent_of
 
-_STATUS: dict[Verdict, Status] = {
+STATUS: dict[Verdict, Status] = {
     Verdict.CONFLICT: "conflict",
     Verdict.UNSURE: "conflict",
     Verdict.OPEN: "conflict",
@@ -24,12 +24,12 @@ def details_of(plan: Plan) -> list[Detail]:
     """Conflicts first, then what is skipped. A folder that only follows its files is not listed."""
     items = [item for item in plan.items if item.verdict != Verdict.DONE or item.message]
     parents = {parent_of(item.path) for item in items if item.path}
-    order = list(_STATUS)
+    order = list(STATUS)
     return [
         Detail(
             **exact_fields("path", item.path or "."),
             action=_action(item),
-            status=_STATUS[item.verdict],
+            status=STATUS[item.verdict],
             message=item.message,
             attribution=item.attribution,
         )

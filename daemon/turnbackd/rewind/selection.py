@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnback.protocol.undo import Scope
+from turnbackd.history.git_net import is_among, live_git_work
 from turnbackd.history.net import describe_paths, live_work, net_changes
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.queries import History, PastChange, Turn
+from turnbackd.history.queries import History, PastChange, PastGitChange, Turn
 from turnbackd.history.records import UndoCommand
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import describe_turns
@@ -32,6 +33,9 @@ class Selection(NamedTuple):
     merges: bool = True
     # No turn was named, so this is a guess at what the user means.
     is_default: bool = False
+    git_changes: Sequence[PastGitChange] = ()
+    # What was made or moved in git is taken back too, and not only what was destroyed.
+    with_git: bool = False
 
 
 class Selector:
@@ -50,10 +54,12 @@ class Selector:
         *,
         is_behind: bool,
         name_rules: NameRules = EXACT,
+        with_git: bool = False,
         elsewhere: Collection[str] = (),
     ) -> None:
         self._elsewhere = elsewhere
         self._name_rules = name_rules
+        self._with_git = with_git
         self._is_behind = is_behind
         self._history = history
         self._paths = frozenset(paths)
@@ -93,7 +99,9 @@ class Selector:
         if scope != "everyone":
             return self._merging("rewind", turns)
         changes = self._narrowed(self._history.changes_since(turns[-1].seq))
-        return Selection("rewind", turns, changes, f"rewind everyone to before {turns[-1].id}", merges=False)
+        label = f"rewind everyone to before {turns[-1].id}"
+        selection = Selection("rewind", turns, changes, label, merges=False)
+        return self._with(selection, self._history.git_changes_since(turns[-1].seq))
 
     def restore(self, named: str) -> Selection:
         turn = self._history.turn(named)
@@ -106,27 +114,44 @@ class Selector:
             changes += self._history.first_change_since(turn.seq, parent)
         changes = self._narrowed(sorted({past.seq: past for past in changes}.values()))
         label = f"restore {', '.join(path or '.' for path in sorted(self._paths))} to before {turn.id}"
-        return Selection("restore", [turn], changes, label, merges=False)
+        selection = Selection("restore", [turn], changes, label, merges=False)
+        return self._with(selection, self._history.git_changes_since(turn.seq))
 
     def _merging(self, command: UndoCommand, turns: list[Turn]) -> Selection:
         numbers = [turn.number for turn in turns]
         changes = self._narrowed(self._history.changes_of(numbers))
         remaining = [past for past in changes if past.standing != Standing.UNDONE]
         names = describe_turns(numbers)
-        if self._paths and not changes:
+        in_git = self._narrowed_git(self._history.git_changes_of(numbers))
+        git_remaining = [past for past in in_git if past.standing != Standing.UNDONE]
+        if self._paths and not (changes or in_git):
             message = f"nothing to {command}: {names} did not change {', '.join(sorted(self._paths))}"
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, f"see `turnback show {turns[0].id}`")
         is_finished = not any(turn.id in self._elsewhere for turn in turns)
         if (
             is_finished
-            and len(remaining) < len(changes)
+            and len(remaining) + len(git_remaining) < len(changes) + len(in_git)
+            and not self._has_git_work(git_remaining, passed_too=True)
             and all(net.is_noise for net in net_changes(remaining))
         ):
             message = f"nothing to {command}: {names} {'is' if len(turns) == 1 else 'are'} already undone"
-            raise TurnbackError(
-                ErrorKind.NOTHING_TO_DO, message, "`turnback redo` takes the latest undo back"
-            )
-        return Selection(command, turns, remaining, f"{command} {names}")
+            hints = ["`turnback redo` takes the latest undo back"]
+            if live_git_work(git_remaining, everything=True):
+                hints.append("`--git` takes back what is left in git")
+            raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)
+        return self._with(Selection(command, turns, remaining, f"{command} {names}"), git_remaining)
+
+    def _with(self, selection: Selection, changes: list[PastGitChange]) -> Selection:
+        return selection._replace(git_changes=self._narrowed_git(changes), with_git=self._with_git)
+
+    def _has_git_work(self, changes: list[PastGitChange], *, passed_too: bool = False) -> bool:
+        if passed_too and self._with_git:
+            changes = [past._replace(standing=Standing.LIVE) for past in changes]
+        return bool(live_git_work(changes, everything=self._with_git))
+
+    def _narrowed_git(self, changes: list[PastGitChange]) -> list[PastGitChange]:
+        """A path that holds a git directory names all of it."""
+        return [past for past in changes if not self._paths or is_among(past.change.path, self._paths)]
 
     def _default(self) -> Turn:
         turn = self._latest()
@@ -161,7 +186,10 @@ class Selector:
         outside, prompt = latest_with_work(["outside"]), next(self._history.turns(kinds=["agent"]), None)
         if outside is None:
             message = "nothing to undo: no turn has changes left to take back"
-            raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, "see `turnback log`")
+            hints = ["see `turnback log`"]
+            if prompt and live_git_work(self._history.git_changes_of([prompt.number]), everything=True):
+                hints.append(f"`turnback undo --git` takes back what {prompt.id} did in git")
+            raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)
         # Where agents report their work, what none of them did is the user's own.
         if prompt and not prompt.began.partly_covered and self._now - parse_time(prompt.began_at) <= _DAY_S:
             paths = [
@@ -170,7 +198,7 @@ class Selector:
             raise TurnbackError(
                 ErrorKind.NOTHING_TO_DO,
                 "nothing to undo: no prompt has changes left to take back",
-                f"{outside.id} was not by an agent's call, and changed {describe_paths(paths)};"
+                f"{outside.id} was not by an agent's call, and changed {describe_paths(paths or ['git'])};"
                 f" `turnback undo {outside.id}` takes it back",
             )
         return outside
@@ -178,7 +206,9 @@ class Selector:
     def _first_with_work(self, turns: Iterable[Turn]) -> Turn | None:
         for turn in turns:
             changes = self._narrowed(self._history.changes_of([turn.number]))
-            if live_work(changes):
+            if live_work(changes) or self._has_git_work(
+                self._narrowed_git(self._history.git_changes_of([turn.number]))
+            ):
                 return turn
         return None
 

@@ -64,7 +64,7 @@ class File(_Entry, frozen=True, tag="file"):
     mode: int
 
 
-class Kept(_Entry, frozen=True, eq=False, tag="kept"):
+class Kept(_Entry, frozen=True, eq=False, omit_defaults=True, tag="kept"):
     """A file that is kept whole and not hashed. Its size and time tell one version from another."""
 
     # Of the copy. Two copies of one version are equal.
@@ -72,6 +72,8 @@ class Kept(_Entry, frozen=True, eq=False, tag="kept"):
     size: int
     mode: int
     mtime_ns: int
+    # As git's packs are, whose copy is good whatever its time.
+    is_immutable: bool = False
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Kept) and (self.version, self.mode) == (other.version, other.mode)
@@ -90,7 +92,7 @@ class Kept(_Entry, frozen=True, eq=False, tag="kept"):
         return S_ISREG(stat.st_mode) and self.version == (stat.st_size, stat.st_mtime_ns)
 
     def with_mode(self, stat: os.stat_result) -> "Kept":
-        return Kept(self.name, self.size, S_IMODE(stat.st_mode), self.mtime_ns)
+        return Kept(self.name, self.size, S_IMODE(stat.st_mode), self.mtime_ns, self.is_immutable)
 
 
 class Symlink(_Entry, frozen=True, tag="symlink"):

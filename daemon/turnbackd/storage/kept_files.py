@@ -66,6 +66,8 @@ class KeptFile(Struct, frozen=True, omit_defaults=True):
 
 
 def kept_file(entry: Kept) -> KeptFile:
+    if entry.is_immutable:
+        return KeptFile(entry.name, KeptKind.IMMUTABLE, entry.size)
     return KeptFile(entry.name, KeptKind.LARGE, entry.size, entry.mtime_ns)
 
 

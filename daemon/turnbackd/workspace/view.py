@@ -2,11 +2,12 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from turnback.protocol.base import Problem
 from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
@@ -50,6 +51,8 @@ class WorkspaceView:
         self.open_work = OpenWork()
         # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
         self.origin: WorkspaceView | None = None
+        # What of git's state is not being kept.
+        self.git_problems: Callable[[], Iterable[Problem]] = tuple
         # Set if the journal turned out to be deleted, and recording had to start over.
         self.lost_history: TurnbackError | None = None
         self._index, self._coverage = ledger.index, capture.coverage

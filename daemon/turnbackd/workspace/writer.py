@@ -8,6 +8,7 @@ from pathlib import Path
 from turnbackd.audit.finding_writer import FindingWriter
 from turnbackd.audit.tables import AUDIT_TABLES
 from turnbackd.checks.tables import CHECK_TABLES, CheckLog
+from turnbackd.history.git_tables import GIT_TABLES
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.retention import RETENTION_TABLES
 from turnbackd.history.tables import HISTORY_TABLES
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 TABLES = [
     HISTORY_TABLES,
     RETENTION_TABLES,
+    GIT_TABLES,
     PLAN_TABLES,
     AUDIT_TABLES,
     CHECK_TABLES,
@@ -69,6 +71,7 @@ class WorkspaceWriter(WorkspaceView):
         self.capture = Capture(root, mount_point, settings.current, surroundings, on_dirty)
         super().__init__(self.ledger, self.capture, settings, shared)
         self.recorder = Recorder(self, self.ledger, self.capture)
+        self.git_problems = lambda: self.recorder.repositories.problems.values()
         self.runs = Runs(self.recorder)
         self.sessions = Sessions(self.recorder, self.runs)
         self.calls = Calls(self.recorder, self.sessions)
@@ -103,6 +106,8 @@ class WorkspaceWriter(WorkspaceView):
         except BaseException:
             self.capture.has_tree = False
             raise
+        self.recorder.record_git()
+        self.ledger.flush()
 
     def catch_up(self) -> None:
         """Makes the index show what the disk holds now, without ending any turn."""

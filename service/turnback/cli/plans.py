@@ -36,6 +36,11 @@ _PLAN_OPTIONS = [
     click.option("--ignore-head", is_flag=True, help="Go ahead even though git's HEAD has moved."),
     click.option("--plan-id", metavar="ID", help="Apply exactly the plan of an earlier dry run, or refuse."),
 ]
+git_option = click.option(
+    "--git",
+    is_flag=True,
+    help="Also take back commits, resets, switches, merges and staging. Default: no; a terminal asks.",
+)
 # By kind of stop: the param that lifts it, and its values.
 _WAYS_ON = {
     "conflict": ("conflicts", {"skip": "those files", "overwrite": "the later edits"}),
@@ -80,8 +85,17 @@ def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, 
 
 def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict[str, Any]:
     """The params of the plan that the user has seen and accepted."""
+    may_offer_git = can_ask() and params.get("git") is False and not params["plan_id"]
     while True:
         plan = request_plan(app, method, params | {"dry_run": True})
+        if may_offer_git and plan.git_left:
+            may_offer_git = False
+            note(f"In git, {turn_names(plan)} also did this:", *(f"  {each}" for each in plan.git_left))
+            if (answer := choose("Do you want to", {"leave": "git as it is", "undo": "that too"})) is None:
+                raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
+            params = params | {"git": answer == "undo"}
+            note("")
+            continue
         if not plan.stops:
             break
         stop = plan.stops[0]

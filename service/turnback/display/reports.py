@@ -30,6 +30,13 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lin
         indent="  ",
     )
     yield from and_more(len(details) - len(listed), "; `--dry-run` lists them all" if report.dry_run else "")
+    yield from table(
+        [
+            [_verb(each), f"git: {each.subject}", _credit(each), Styled(each.message, "dim")]
+            for each in report.git
+        ],
+        indent="  ",
+    )
     if report.manual:
         yield Styled("Files cannot reverse these:", "bold yellow")
         rows: list[list[Text]] = [
@@ -57,6 +64,8 @@ def turn_names(report: api.Report) -> str:
 
 def tally(report: api.Report, verb: str) -> str:
     parts = [f"{plural(report.rewound, 'file')} {verb}"]
+    if in_git := sum(each.status == "rewound" for each in report.git):
+        parts = [f"{plural(report.rewound, 'file')} and {plural(in_git, 'thing')} in git {verb}"]
     parts += [f"{n:,} {word}" for n, word in ((report.skipped, "skipped"), (report.failed, "failed")) if n]
     parts += [plural(report.conflicts, "conflict")] if report.conflicts else []
     return ", ".join(parts)
@@ -66,10 +75,10 @@ def _is_routine(detail: api.Detail) -> bool:
     return detail.status == "rewound" and detail.action != "overwrite"
 
 
-def _credit(detail: api.Detail) -> Text:
+def _credit(detail: api.Detail | api.GitDetail) -> Text:
     attribution = detail.attribution
     return Styled(f"({attribution})" if attribution else "", "yellow" if attribution == "unsure" else "dim")
 
 
-def _verb(detail: api.Detail) -> Text:
+def _verb(detail: api.Detail | api.GitDetail) -> Text:
     return _STATUS_WORDS.get(detail.status) or Styled(detail.action, _ACTION_STYLES.get(detail.action, ""))

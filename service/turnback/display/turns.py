@@ -34,6 +34,7 @@ def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Lines:
         tags = turn_tags(turn)
         room = max(screen.columns - taken - width(tags) - 2, _SHORTEST_LABEL) if screen else None
         label = one_line(turn.label, room)
+        row += [Styled(os.path.basename(turn.workspace), "green")] if turn.workspace else []
         row.append([Styled(label, "dim" if turn.undone else ""), tags if label else tags[1:]])
     return table(rows, right=(0, 1, 3), indent=indent)
 
@@ -59,12 +60,14 @@ def _cells(turn: api.TurnInfo, session: str) -> list[Text]:
     ]
 
 
-def turn_tags(turn: api.TurnInfo) -> list[Text]:
+def turn_tags(turn: api.TurnInfo, *, with_git: bool = True) -> list[Text]:
+    more = f" and {rest:,} more" if (rest := turn.git_changes - len(turn.git)) else ""
     severity = turn.severity or "info"
     tags = [
         (turn.ended_at is None, "open", "green"),
         (turn.exit_code, f"exit {turn.exit_code}", "red"),
         (severity != "info", f"{plural(turn.findings, 'finding')}, {severity}", SEVERITY_STYLES[severity]),
+        (turn.git and with_git, f"git: {one_line(', '.join(turn.git), 60)}{more}", "cyan"),
         (turn.pinned, "pinned", "cyan"),
         (turn.undone, "undone", "blue"),
         (turn.partly_undone and not turn.undone, "partly undone", "blue"),
@@ -99,6 +102,16 @@ def change_lines(changes: Sequence[api.ChangeInfo], *, attributed: bool = False)
         ]
         for change in changes
     ]
+    return table(rows, indent="  ")
+
+
+def git_lines(changes: Sequence[api.GitChangeInfo], *, attributed: bool) -> Lines:
+    rows: list[list[Text]] = []
+    for change in changes:
+        is_credited = attributed or change.attribution == "unsure"
+        remarks = [is_credited and ATTRIBUTION_WORDS.get(change.attribution), change.undone and "undone"]
+        said = ", ".join(str(remark) for remark in remarks if remark)
+        rows.append([_STATUS_MARKS[change.status], change.summary, Styled(said, "dim")])
     return table(rows, indent="  ")
 
 

@@ -47,6 +47,11 @@ class TurnInfo(Result, kw_only=True):
     severity: Severity | None = None
     # It has ended, and the rules have yet to see all of it. `audit` waits for them.
     audit_pending: bool = False
+    # The first few of its changes to git, such as "deleted branch feat", and how many there are.
+    git: list[str] = []
+    git_changes: int = 0
+    # Only in a `log` of several worktrees: the root of the one that has this turn.
+    workspace: str | None = None
 
 
 class LogParams(PagedParams, kw_only=True):
@@ -55,6 +60,8 @@ class LogParams(PagedParams, kw_only=True):
     limit: Annotated[int, Meta(ge=1)] = 50
     # Leaves out `outside` turns that changed only git-ignored files, and counts them in `folded`.
     fold_ignored: bool = False
+    # Also those of the repository's other watched worktrees, by time. There is no next page then.
+    worktrees: bool = False
 
 
 class LogResult(PagedResult, kw_only=True):
@@ -77,6 +84,22 @@ class ChangeInfo(WithPath, kw_only=True):
     ignored: bool = False
     # Such as "mode 644 -> 755", or why the path is not protected.
     note: str = ""
+
+
+class GitChangeInfo(Result, kw_only=True):
+    """What a turn did to one piece of git's state, all told."""
+
+    # Relative to the workspace's root, or absolute.
+    git_dir: str
+    # Such as `HEAD`, `refs/heads/main` or `stash:COMMIT`. `.` is the whole repository or worktree.
+    name: str
+    status: Literal["added", "modified", "deleted"]
+    # In git's words: "2 commits on main".
+    summary: str
+    attribution: Attribution
+    # A plain undo puts it back. Other changes take `git`.
+    destroyed: bool = False
+    undone: bool = False
 
 
 class CallInfo(Result, kw_only=True):
@@ -102,6 +125,7 @@ class ShowResult(PagedResult, kw_only=True):
     # On the first page only.
     calls: list[CallInfo]
     findings: list[FindingInfo] = []
+    git: list[GitChangeInfo] = []
 
 
 class DiffParams(PagedParams, kw_only=True):

@@ -28,6 +28,8 @@ class PlanParams(PagedParams, kw_only=True):
     conflicts: OnConflict = "stop"
     unsure: OnUnsure = "stop"
     ignore_head: bool = False
+    # Also takes back what the turns made or moved in git. What they destroyed there always comes back.
+    git: bool = False
 
 
 class UndoParams(PlanParams, kw_only=True):
@@ -51,6 +53,19 @@ class RestoreParams(PlanParams, kw_only=True):
 
 
 class Detail(WithPath, kw_only=True):
+    action: Action
+    status: Status
+    message: str = ""
+    attribution: Attribution | None = None
+
+
+class GitDetail(Result, kw_only=True):
+    """What becomes of one piece of git's state. `git_dir` and `name` are as in `show`."""
+
+    git_dir: str
+    name: str
+    # Such as "branch feat".
+    subject: str
     action: Action
     status: Status
     message: str = ""
@@ -100,5 +115,9 @@ class Report(PagedResult, kw_only=True):
     manual: list[ManualEffect]
     stops: list[Stop]
     notes: list[str]
+    # The counts above are of files alone.
+    git: list[GitDetail] = []
+    # What the turns did to git that only `git` takes back.
+    git_left: list[str] = []
     # Of the first five of `turns`.
     prompts: list[TurnPrompt] = []

@@ -6,6 +6,9 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
 
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -26,12 +29,14 @@ from turnbackd.audit.queries import Filter, Findings
 from turnbackd.control.pages import PAGE_BYTES, PAGE_ITEMS, page_of, position_of
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
+from turnbackd.git.repository import Repository
 from turnbackd.history.patches import in_patch_order, patch_of
 from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline, call_info
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.watching.tree import is_within
 from turnbackd.workspace.past import content_before
+from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.view import WorkspaceView
 
 _LOG_SCAN_PATIENCE_S = 0.04
@@ -65,7 +70,28 @@ async def log(request: Request, params: LogParams) -> LogResult:
             next_cursor=str(turns[size - 1].number) if len(turns) > size else None,
         )
 
-    return await request.read(params.workspace, list_turns, scan_patience_s=_LOG_SCAN_PATIENCE_S)
+    result = await request.read(params.workspace, list_turns, scan_patience_s=_LOG_SCAN_PATIENCE_S)
+    if params.worktrees:
+        turns = []
+        for root in await request.on_disk(result.workspace, partial(_worktrees_of, request.registry)):
+            page = result if root == result.workspace else await request.read(root, list_turns)
+            turns += [replace(turn, workspace=root) for turn in page.turns]
+        turns.sort(key=lambda turn: turn.began_at, reverse=True)
+        result.turns, result.next_cursor = turns[: min(params.limit, PAGE_ITEMS)], None
+    return result
+
+
+def _worktrees_of(registry: Registry, root: str) -> list[str]:
+    """The watched checkouts of the same repository, this one included."""
+    own = Repository.discover(root)
+    watched = [
+        each.root for each in list(registry.registrations.values()) if each.watched and each.root != root
+    ]
+    return [root] + [
+        each
+        for each in watched
+        if own and (other := Repository.discover(each)) and other.common_dir == own.common_dir
+    ]
 
 
 @method("show")
@@ -73,7 +99,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
     def describe(workspace: WorkspaceView, timeline: Timeline) -> ShowResult:
         history = timeline.history
         turn = history.turn(params.turn) if params.turn else _latest(history.turns())
-        nets = timeline.net_of([turn.number])
+        nets = timeline.files_of(turn.number)
         start = position_of(params.cursor)
         findings = Findings(history.database).matching(Filter(turns=[turn.number]))
         return ShowResult(
@@ -84,6 +110,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
             else [found.info for found in itertools.islice(findings, PAGE_ITEMS // 4)],
             changes=timeline.change_infos(nets, slice(start, start + PAGE_ITEMS)),
             calls=[] if params.cursor else [call_info(call) for call in history.calls(turn.number)],
+            git=[] if params.cursor else timeline.git_infos(turn.number)[: PAGE_ITEMS // 4],
             next_cursor=page_of(nets, params.cursor)[1],
         )
 

@@ -64,6 +64,8 @@ class Calls:
         call.saved = frozenset(relative(target.path) for target in targets.paths)
         if call.can_write:
             self._checkpoint_for(call)
+        if call.can_write and kind != "write":
+            self._recorder.repositories.save_worktrees(f"{tool} {command or ''}")
         if kind in NAMING_KINDS:
             self._activity.end_saves(named)
         turn = self._sessions.turn_for(sender)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Collection, Iterable
 
 from turnback.protocol.base import TurnId
+from turnbackd.git_state.pieces import path_of
+from turnbackd.git_state.records import GitChange
 from turnbackd.history.activity import Activity
 from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import EndReason
@@ -18,6 +20,7 @@ from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Unstored
 from turnbackd.watching.tree import parent_of
 from turnbackd.workspace.recording.guests import Guests
+from turnbackd.workspace.recording.repositories import Repositories
 from turnbackd.workspace.recording.targets import SavedTargets
 from turnbackd.workspace.recording.turns import Turns
 from turnbackd.workspace.view import WorkspaceView
@@ -39,6 +42,7 @@ class Recorder:
         self.turns = Turns(ledger, view, self.activity)
         self.guests = Guests(capture, ledger.objects)
         self.targets = SavedTargets(capture, ledger, view.auditing.places)
+        self.repositories = Repositories(ledger, capture)
         self._changed_since_mark: set[str] = set()
         self._count_since_mark = 0
 
@@ -88,11 +92,40 @@ class Recorder:
         count += self._record(list(saved.values()), set(), guests=True)
         for observation in saved.values():
             self.guests.note_early(observation)
+        self.record_git()
         self.activity.expire_claims(now)
         self.guests.keep_only(self.activity.claimed_paths())
         if gap_s == 0 and boundary != Boundary.TURN:
             self.end_quiet_turns()
         return count, captured.unstored
+
+    def record_git(self) -> None:
+        if not self.capture.has_tree or self.capture.is_offline:
+            return
+        seen, records = self.repositories.look()
+        # The first that is worth an `outside` turn opens it, and the rest then join it.
+        for each in seen:
+            if each.is_notable and not each.is_elsewhere:
+                self._credit(each.change, is_work=True)
+        for change, is_elsewhere in seen:
+            if not is_elsewhere:
+                self._credit(change, is_work=False)
+            self.ledger.add(change)
+        for record in records:
+            self.ledger.add(record)
+
+    def _credit(self, change: GitChange, *, is_work: bool) -> None:
+        path = path_of(change.path, change.name)
+        calls, runs, behind, guessed = self.activity.candidates(path, is_directory=False)
+        # What a check does to git is not worth a turn either.
+        turns = [self.turn_of(run) for run in runs if is_work or run.turn or run.kind != "check"]
+        if not calls and not runs and (is_work or self.activity.outside):
+            self.activity.outside = self.activity.outside or self.turns.begin("outside", "work")
+            turns = [self.activity.outside]
+        for turn in turns:
+            turn.last_active = self.ledger.clock()
+        change.open = [*(call.seq for call in calls), *(turn.seq for turn in turns)]
+        change.behind, change.guessed = list(behind), list(guessed)
 
     def mark_boundary(self, label: str | None = None) -> tuple[int, TurnId | None]:
         """A checkpoint that ends the `outside` turn. Returns the paths changed since the last, and it."""

@@ -94,6 +94,7 @@ def problems_of(worker: Worker) -> list[Problem]:
         problems.append(as_problem(too_many_files(worker.root, limit)))
     if workspace.trusted.manifest and (refusal := workspace.approval().refusal):
         problems.append(as_problem(refusal))
+    problems += workspace.git_problems()
     if workspace.captured.source.problem:
         problems.append(workspace.captured.source.problem)
     for damage in sorted(workspace.journal.damage.copy())[:_LISTED_PROBLEMS]:

@@ -275,6 +275,8 @@ class Registry:
                 )
             if had_history or (had_tree and not workspace.journal.head.seq):
                 workspace.lost_history = _history_deleted(root, directory, self.shared.clock())
+            if not workspace.journal.head.seq:
+                self._inherit_trust(workspace)
             workspace.ledger.listeners.append(lambda records: self._on_records(root, records))
             return workspace
 
@@ -286,6 +288,19 @@ class Registry:
         if real in ("/", self._home):
             return [self._home]
         return [each for each in (real, *ancestors(real)) if each != self._home]
+
+    def _inherit_trust(self, workspace: WorkspaceWriter) -> None:
+        """Trust is in fingerprints, so in a new worktree it holds only for the same checks and settings."""
+        own = workspace.repository
+        for other in (
+            (worker.workspace for worker in self.workers()) if own and own.git_dir != own.common_dir else ()
+        ):
+            theirs = other and other.repository
+            is_same = own and theirs and (theirs.common_dir, theirs.prefix) == (own.common_dir, own.prefix)
+            if other and is_same and (other.trusted.manifest or other.trusted.settings):
+                workspace.checks.trust(other.trusted)
+                if workspace.approval().state == "trusted":
+                    return
 
     def _as_registered(self, path: str) -> str:
         """One folder is one workspace, in whatever case it is spelt."""

@@ -1,5 +1,6 @@
 """The one way to change a workspace: a plan is checked, reported, written, and journalled as one turn."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -10,10 +11,12 @@ from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import ManualEffect, Report, Stop
 from turnbackd.history.records import TurnBegan, TurnEnded
-from turnbackd.rewind.apply import Found, apply_steps
+from turnbackd.rewind.apply import Found, GitWrites, apply_steps
+from turnbackd.rewind.git.report import git_details, left_in_git
 from turnbackd.rewind.plan import Plan
 from turnbackd.rewind.report import details_of
 from turnbackd.rewind.spelling import Move, moves_of
+from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
@@ -21,6 +24,7 @@ from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Unstored
 from turnbackd.watching.tree import Known, Tree, ancestors
 from turnbackd.workspace.recording.recorder import Recorder
+from turnbackd.workspace.undo.git_part import GitPart
 from turnbackd.workspace.undo.present import WorkspacePresent
 
 
@@ -39,13 +43,21 @@ class Proposal(NamedTuple):
     notes: list[str]
     takes_back: Sequence[TurnId] = ()
     manual: Sequence[ManualEffect] = ()
+    git: GitPart | None = None
+
+    @property
+    def id(self) -> str:
+        in_git = self.git and self.git.id
+        return (
+            hashlib.sha256(f"{self.plan.id} {in_git}".encode()).hexdigest()[:16] if in_git else self.plan.id
+        )
 
 
 def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dry_run: bool) -> Report:
     """Returns the report, with `stops` if nothing was written because of them."""
     plan, unstored, notes = proposal.plan, proposal.unstored, list(proposal.notes)
     _require_stored(plan, unstored)
-    if plan_id not in (None, plan.id):
+    if plan_id not in (None, proposal.id):
         message = "the workspace has changed since that plan was made; nothing was changed"
         raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
     if unstored.paths:
@@ -55,7 +67,7 @@ def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dr
     details = details_of(plan)
     counts = Counter(detail.status for detail in details)
     return Report(
-        plan_id=plan.id,
+        plan_id=proposal.id,
         dry_run=dry_run,
         turn=None if dry_run or proposal.stops else _write(recorder, proposal),
         turns=list(proposal.takes_back),
@@ -67,6 +79,8 @@ def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dr
         manual=list(proposal.manual),
         stops=proposal.stops,
         notes=notes,
+        git=git_details(proposal.git.plan) if proposal.git else [],
+        git_left=left_in_git(proposal.git.plan) if proposal.git else [],
     )
 
 
@@ -74,7 +88,8 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
     plan, guests, ledger, capture = proposal.plan, proposal.present.guests, recorder.ledger, recorder.capture
     recorder.end_outside("done")
     recorder.end_turns("undone", proposal.takes_back)
-    if not plan.steps:
+    git = proposal.git if proposal.git and proposal.git.plan.writes else None
+    if not (plan.steps or git):
         if records := proposal.records(None):
             ledger.commit(records)
         return None
@@ -84,6 +99,8 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
     for content in plan.merged.values():
         merges.put(content)
     merges.flush()
+    with trying_to("read git's files"):
+        git_writes = git.writes(plan.steps, merges) if git else GitWrites()
     moves, ignored = moves_of(plan, proposal.present), {item.path for item in plan.items if item.ignored}
 
     def describe(found: Found) -> list[Record]:
@@ -99,15 +116,20 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
             )
             for planned, path, before, known in _written(moves, found, capture.tree)
         ]
-        ended = TurnEnded(turn=began.turn, reason="done", head=began.head)
-        return [began, *changes, *proposal.records(began.turn), ended]
+        ended = TurnEnded(turn=began.turn, reason="done", head=recorder.turns.head())
+        in_git = git.records(owner) if git else []
+        return [began, *changes, *in_git, *proposal.records(began.turn), ended]
 
     try:
-        found = apply_steps(plan.id, plan.steps, describe, capture.root, ledger, recorder.view.shared.disk)
+        found = apply_steps(
+            proposal.id, plan.steps, describe, capture.root, ledger, recorder.view.shared.disk, git_writes
+        )
     finally:
         # New directories need watches, and a restored ignore file has to be read.
         capture.mark(path for step, final in moves if step.path not in guests for path in {step.path, final})
     merges.release()
+    if git:
+        git.note_written()
     recorder.turns.last_number += 1
     written = _written(moves, found, capture.tree)
     for each in written:

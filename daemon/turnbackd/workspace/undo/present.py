@@ -28,6 +28,8 @@ class WorkspacePresent:
         self._store = recorder.ledger.store
         self._spellings = Spellings(self._capture.names)
         self._open_files = OpenFiles()
+        # What the plan for git removes, and so does not keep its folder.
+        self.going: set[str] = set()
         self._recorder = recorder
         # The cap must not be what keeps a user from their files.
         self._objects = ObjectWriter(self._store, past_the_cap=True)
@@ -56,7 +58,7 @@ class WorkspacePresent:
         if directory in self.guests:
             with suppress(OSError):
                 names = listdir(disk_path(self._capture.root, directory))
-        return [child_path(directory, name) for name in names]
+        return [path for name in names if (path := child_path(directory, name)) not in self.going]
 
     def why_gone(self, entry: Kept) -> str | None:
         state = self._store.kept.state(kept_file(entry))

@@ -1,6 +1,8 @@
 """`undo`, `rewind`, `redo` and `restore`: checkpoint, select the changes, and propose their reversal."""
 
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from itertools import filterfalse
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -9,7 +11,8 @@ from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History, Turn
 from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
 from turnbackd.rewind.damage_guard import DAMAGE_HINTS, describe_damage
-from turnbackd.rewind.head_guard import head_notes, head_stops
+from turnbackd.rewind.git.report import git_notes, git_stops
+from turnbackd.rewind.head_guard import head_stops
 from turnbackd.rewind.plan import Item, Plan, Policy, Verdict
 from turnbackd.rewind.planner import make_plan
 from turnbackd.rewind.report import plan_stops
@@ -23,6 +26,7 @@ from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.undo.applying import Proposal, carry_out
+from turnbackd.workspace.undo.git_part import GitPart
 from turnbackd.workspace.undo.missed import as_stop, missed_work
 from turnbackd.workspace.undo.present import WorkspacePresent
 from turnbackd.workspace.undo.remarks import passed_over, stops_for_passing, what_stays
@@ -54,11 +58,12 @@ class Undoing:
         refusal = _refusal(selection, params, agent) if agent else None
         if refusal and not params.dry_run:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
-        proposal = self._propose(selection, unstored, params, agent)
-        proposal.began.crossing = crossing
-        proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
-        with self._calls.keeping_open(agent):
-            report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
+        with ExitStack() as cleanup:
+            proposal = self._propose(selection, unstored, params, agent, cleanup)
+            proposal.began.crossing = crossing
+            proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
+            with self._calls.keeping_open(agent):
+                report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
         report.prompts = [_prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
         return report
 
@@ -82,6 +87,7 @@ class Undoing:
                         ledger.clock(),
                         is_behind=is_behind,
                         name_rules=rules,
+                        with_git=params.git,
                         elsewhere=elsewhere,
                     )
                 )
@@ -100,14 +106,24 @@ class Undoing:
         return select() if changed else selection, unstored
 
     def _propose(
-        self, selection: Selection, unstored: Unstored, params: PlanParams, agent: SessionKey | None
+        self,
+        selection: Selection,
+        unstored: Unstored,
+        params: PlanParams,
+        agent: SessionKey | None,
+        cleanup: ExitStack,
     ) -> Proposal:
         view, turns = self._view, selection.turns
-        present = WorkspacePresent(self._recorder, [past.change for past in selection.changes])
         policy = Policy(selection.merges, params.conflicts, params.unsure, {turn.number for turn in turns})
-        plan = make_plan(selection.changes, present, policy)
-        stops = [] if params.ignore_head else head_stops(selection, view.repository)
-        notes = head_notes(selection, view.repository)
+        git = GitPart(self._recorder, selection, policy, cleanup)
+        covered = list(filter(git.covers, selection.changes))
+        changes = list(filterfalse(git.covers, selection.changes))
+        present = WorkspacePresent(self._recorder, [past.change for past in changes])
+        present.going = git.going()
+        plan = make_plan(changes, present, policy)
+        stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
+        stops += git_stops(git.plan)
+        notes = [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
         with view.reading() as timeline:
             history, places = timeline.history, Places(view.root, str(view.shared.home))
             # `restore` takes back no turn as a whole.
@@ -141,11 +157,12 @@ class Undoing:
             present,
             unstored,
             began,
-            lambda turn: _takeback(plan, turn, ids),
+            lambda turn: _takeback(plan, git.dealt_with(covered), turn, ids),
             stops,
             notes,
             ids,
             manual,
+            git,
         )
 
 
@@ -160,10 +177,20 @@ def _last_to_change(item: Item, selection: Selection, history: History) -> Turn 
     return history.turn(others[-1]) if others else None
 
 
-def _takeback(plan: Plan, undo_turn: TurnId | None, turns: list[TurnId]) -> list[Takeback]:
+def _with_git(selection: Selection) -> str | None:
+    """The command that takes back what this one leaves in git."""
+    ids = " ".join(turn.id for turn in reversed(selection.turns))
+    if selection.command == "undo":
+        return f"turnback undo {ids} --git"
+    return "--git" if selection.command == "rewind" else None
+
+
+def _takeback(
+    plan: Plan, in_git: tuple[list[int], list[int]], undo_turn: TurnId | None, turns: list[TurnId]
+) -> list[Takeback]:
     undone, passed = (
-        as_ranges(seq for item in plan.with_verdict(*verdicts) for seq in item.changes)
-        for verdicts in ((Verdict.WRITE, Verdict.DONE), (Verdict.PASS,))
+        as_ranges([*more, *(seq for item in plan.with_verdict(*verdicts) for seq in item.changes)])
+        for verdicts, more in zip(((Verdict.WRITE, Verdict.DONE), (Verdict.PASS,)), in_git, strict=True)
     )
     takeback = Takeback(turn=undo_turn, turns=turns, undone=undone, passed=passed)
     return [takeback] if undo_turn or undone or passed else []

@@ -26,14 +26,22 @@ _PAGE_TURNS = 1000
 @click.option("--session", metavar="S", help="Only this session's turns. The start of its id will do.")
 @click.option("--path", metavar="P", type=PATH, help="Only turns that changed this file or folder.")
 @click.option("--ignored", is_flag=True, help="Also `outside` turns that changed only git-ignored files.")
+@click.option("--worktrees", is_flag=True, help="Also the turns of this repository's other worktrees.")
 def log(
-    app: Invocation, limit: int, everything: bool, session: str | None, path: str | None, ignored: bool
+    app: Invocation,
+    limit: int,
+    everything: bool,
+    session: str | None,
+    path: str | None,
+    ignored: bool,
+    worktrees: bool,
 ) -> None:
     """List turns, newest first."""
     wanted = sys.maxsize if everything else limit
     filters = {
         "session": session,
         "path": None if path is None else app.path(path),
+        "worktrees": worktrees,
         "fold_ignored": not (ignored or everything or path or session or app.json),
     }
     result = app.call(api.LOG, limit=min(wanted, _PAGE_TURNS), **filters)

@@ -6,7 +6,7 @@ from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
-from turnback.cli.plans import carry_out, plan_options
+from turnback.cli.plans import carry_out, git_option, plan_options
 
 
 @command(
@@ -25,6 +25,7 @@ from turnback.cli.plans import carry_out, plan_options
     default="session",
     help="Whose later turns go too. Default: session. `everyone` includes your own edits.",
 )
+@git_option
 @plan_options
 def rewind(app: Invocation, **params: Any) -> None:
     """Take back a turn and those after it."""

@@ -5,7 +5,7 @@ from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import finding_lines
 from turnback.display.terminal import Lines, Styled, Text, table
-from turnback.display.turns import change_lines, changed_files, turn_tags
+from turnback.display.turns import change_lines, changed_files, git_lines, turn_tags
 from turnback.display.words import ago, local_time, one_line, plural
 
 _OUTCOME_STYLES = {"ok": "green", "failed": "red", "denied": "bold red", "open": "cyan"}
@@ -21,7 +21,7 @@ def show(app: Invocation, turn: str | None) -> None:
 def _lines(result: api.ShowResult) -> Lines:
     turn = result.turn
     who = f"{turn.agent}, session {turn.session}" if turn.kind == "agent" else turn.kind
-    yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn)]
+    yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn, with_git=False)]
     where = f", on {turn.branch}" if turn.branch else ""
     yield Styled(f"{local_time(turn.began_at)} ({ago(turn.began_at)}){where}", "dim")
     if turn.label:
@@ -29,6 +29,9 @@ def _lines(result: api.ShowResult) -> Lines:
         yield from (["  ", line] for line in turn.label.splitlines())
     yield from ("", changed_files(turn) if result.changes else "No files changed.")
     yield from change_lines(result.changes, attributed=turn.kind == "agent")
+    if result.git:
+        yield from ("", "In git")
+        yield from git_lines(result.git, attributed=turn.kind == "agent")
     if result.findings:
         yield from ("", plural(len(result.findings), "finding"))
         yield from finding_lines(result.findings, indent="  ", with_turn=False)

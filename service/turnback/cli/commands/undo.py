@@ -5,7 +5,7 @@ import click
 from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
-from turnback.cli.plans import carry_out, plan_options
+from turnback.cli.plans import carry_out, git_option, plan_options
 
 
 @command(
@@ -14,10 +14,12 @@ from turnback.cli.plans import carry_out, plan_options
         "turnback undo": "the latest turn of an agent or a run",
         "turnback undo T4 T7..T9": "just these, whatever came after",
         "turnback undo --path src/app.py": "one file only",
+        "turnback undo --git": "its commits, switches and staging too",
         "turnback undo --yes --conflicts skip": "in a script",
     },
 )
 @click.argument("turns", metavar="[TURN]...", nargs=-1, shell_complete=complete_turn)
+@git_option
 @plan_options
 def undo(app: Invocation, **params: Any) -> None:
     """Take back turns, and keep everyone else's work.

@@ -1,0 +1,101 @@
+"""Runs git in a repository of our own that borrows another's objects.
+
+Git never sees the configuration of the user's repository, so nothing that it names is ever run or fetched,
+and git has nowhere to write but here.
+"""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.git.config import statements
+from turnbackd.git.files import read_or_empty
+
+_TIMEOUT_S = 120
+
+
+class Formats(NamedTuple):
+    objects: str = "sha1"
+    has_reftable: bool = False
+
+    @classmethod
+    def of(cls, config_file: Path) -> "Formats":
+        return cls.in_config(read_or_empty(config_file))
+
+    @classmethod
+    def in_config(cls, content: bytes) -> "Formats":
+        config = {f"{section}.{name}": value for section, _, name, value in statements(content)}
+        return cls(
+            "sha256" if config.get("extensions.objectformat") == "sha256" else "sha1",
+            config.get("extensions.refstorage") == "reftable",
+        )
+
+    @property
+    def id_bytes(self) -> int:
+        return 32 if self.objects == "sha256" else 20
+
+
+class Scratch:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+
+    def git(self, *arguments: str, feed: bytes = b"", environment: Mapping[str, str] = {}) -> bytes:
+        own = {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "LC_ALL": "C",
+            "GIT_DIR": str(self.directory),
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_COMMITTER_NAME": "Turnback",
+            "GIT_COMMITTER_EMAIL": "turnback@localhost",
+        }
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                input=feed,
+                capture_output=True,
+                cwd=self.directory,
+                env={**own, **environment},
+                timeout=_TIMEOUT_S,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise TurnbackError(ErrorKind.FAILED, f"cannot run git: {error}") from error
+        if done.returncode:
+            said = " ".join(done.stderr.decode(errors="replace").split())
+            raise TurnbackError(ErrorKind.FAILED, f"`git {arguments[0]}` failed: {said[:200]}")
+        return done.stdout
+
+    def lines(self, *arguments: str, feed: Collection[str] = ()) -> list[str]:
+        fed = os.fsencode("".join(f"{line}\n" for line in feed))
+        return os.fsdecode(self.git(*arguments, feed=fed)).split("\n")[:-1]
+
+    def missing(self, ids: Collection[str]) -> set[str]:
+        answers = self.lines("cat-file", "--batch-check=%(objectname)", feed=ids) if ids else []
+        return {answer.split()[0] for answer in answers if answer.endswith(" missing")}
+
+
+@contextmanager
+def scratch_beside(common_dir: Path, formats: Formats | None = None) -> Iterator[Scratch]:
+    """It has no refs and no index at first, and reads objects from `common_dir`."""
+    formats = formats or Formats.of(common_dir / "config")
+    with tempfile.TemporaryDirectory(prefix="turnback-git-") as name:
+        directory = Path(name)
+        for folder in ("refs", "objects", "objects/info"):
+            (directory / folder).mkdir()
+        (directory / "HEAD").write_text(
+            "ref: refs/heads/.invalid\n" if formats.has_reftable else "ref: refs/x\n"
+        )
+        (directory / "config").write_text(
+            f"[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {formats.objects}\n"
+            + ("refstorage = reftable\n" if formats.has_reftable else "")
+        )
+        (directory / "objects/info/alternates").write_bytes(bytes(common_dir / "objects") + b"\n")
+        if os.path.isfile(common_dir / "shallow"):
+            (directory / "shallow").symlink_to(common_dir / "shallow")
+        yield Scratch(directory)

@@ -1,0 +1,225 @@
+"""Reads the pieces of one git directory, and each time only what has changed. It writes nothing there."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from turnback.protocol.errors import TurnbackError
+from turnbackd.git import refs, staging
+from turnbackd.git.files import read_line, read_or_empty
+from turnbackd.git.scratch import scratch_beside
+from turnbackd.git_state import pieces as names
+from turnbackd.git_state.folders import Stamps, list_folder
+from turnbackd.git_state.pieces import WHOLE, Piece, Pieces
+from turnbackd.storage.entries import File
+from turnbackd.text.secrets import redact
+from turnbackd.watching.coverage import TEMPORARY_PREFIX
+from turnbackd.watching.reading import ContentSink, read_path
+from turnbackd.watching.tree import workspace_path
+
+_LARGEST_FILE = 256 * 1024 * 1024
+_LABEL_LENGTH = 100
+# `git gc` writes this for servers, and nothing here reads it.
+_DERIVED = "info/refs"
+# No command of git's but `init` and `clone` writes all three.
+_WRITTEN_AT_BIRTH = ("description", "config", "HEAD")
+_FILES = (*names.CONFIG_FILES, *names.LAYOUT_FILES, *names.OPERATION_FILES)
+
+
+class GitDirReader:
+    def __init__(self, root: str, directory: str) -> None:
+        self._root = root
+        self.directory = directory
+        self.common_dir = Path(directory)
+        # The git directories of its linked worktrees and submodules.
+        self.inner: list[str] = []
+        # Whether the last read found another repository in place of the one before.
+        self.was_replaced = False
+        # Its `.git` files, as far as they are known.
+        self.pointers: set[str] = set()
+        self._stamps = Stamps()
+        self._birth: list[tuple[int, int] | None] = []
+        self._last: Pieces = {}
+        self._packed: Pieces = {}
+        # By folder: its loose refs, each with the inode and time of its file, and its subfolders.
+        self._loose: dict[str, tuple[dict[str, tuple[tuple[int, int], Piece]], list[str]]] = {}
+
+    def is_current(self) -> bool:
+        return self._stamps.are_current()
+
+    def forget_stamps(self) -> None:
+        self._stamps = Stamps()
+
+    def read(self, sink: ContentSink, recorded: Pieces) -> Pieces:
+        """Empty if it is no git directory now. What means the same as in `recorded` is taken from there."""
+        self._earlier, self._stamps, self._sink = self._stamps, Stamps(), sink
+        try:
+            found = self._read(recorded)
+        except BaseException:
+            self.forget_stamps()
+            raise
+        self._last = {
+            name: old if (old := recorded.get(name)) and old.value == piece.value else piece
+            for name, piece in found.items()
+        }
+        return self._last
+
+    def moves_of(self, name: str, since: str | None) -> list[str]:
+        """What the reflog calls each move of a ref since it was at that commit. Oldest first."""
+        moves = []
+        for entry in reversed(refs.reflog(Path(self.directory), self.common_dir, name)):
+            if entry.commit == since:
+                break
+            words = entry.message.decode(errors="replace").partition(":")[0]
+            is_whole = words.startswith(("commit", "update by push"))
+            moves.append(words if is_whole else words.partition(" ")[0])
+        return moves[::-1]
+
+    def _read(self, recorded: Pieces) -> Pieces:
+        git_dir, self.inner, self.was_replaced = Path(self.directory), [], False
+        for name in ("", "HEAD", "objects", "objects/pack"):
+            self._is_unchanged(name)
+        is_linked = os.path.isfile(git_dir / "commondir")
+        self.common_dir = git_dir.parent.parent if is_linked else git_dir
+        if not (os.path.isfile(git_dir / "HEAD") and os.path.isdir(self.common_dir / "objects")):
+            self._stamps, self._birth = Stamps(), []
+            return {}
+        birth, self._birth = self._birth, [_version(f"{git_dir}/{name}") for name in _WRITTEN_AT_BIRTH]
+        self.was_replaced = bool(birth) and all(
+            old != new for old, new in zip(birth, self._birth, strict=True)
+        )
+        found = {WHOLE: Piece(names.WORKTREE if is_linked else names.REPOSITORY), **self._refs()}
+        if found.pop(refs.STASH, None):
+            found |= self._stash(recorded)
+        files, folders = list_folder(self.directory)
+        present = {*folders, *(file.name for file in files)}
+        wanted = [name for name in _FILES if name.partition("/")[0] in present]
+        for folder in present.intersection((*names.SETUP_FOLDERS, *names.OPERATION_FOLDERS)):
+            wanted += self._files_in(folder) if folder in folders else [folder]
+        found |= {name: piece for name in wanted if (piece := self._file(name, f"{git_dir}/{name}"))}
+        if "index" in present and (index := self._index(recorded.get("index"))):
+            found["index"] = index
+        if is_linked:
+            self.pointers.add(os.path.normpath(git_dir / read_line(git_dir / "gitdir")))
+        for pointer in self.pointers:
+            name = names.POINTER + workspace_path(self._root, pointer)
+            if piece := self._file(name, pointer):
+                found[name] = piece
+        self.inner = [
+            each for folder in ("worktrees", "modules") if folder in folders for each in self._inner(folder)
+        ]
+        return found
+
+    def _is_unchanged(self, name: str) -> bool:
+        return self._stamps.note(f"{self.directory}/{name}", self._earlier)
+
+    def _refs(self) -> Pieces:
+        git_dir = Path(self.directory)
+        if refs.has_reftable(git_dir):
+            self._is_unchanged(refs.TABLES)
+            return {
+                name: Piece(value)
+                for name, value in refs.reftable_refs(git_dir, self.common_dir).items()
+                if names.kind_of(name) != names.Kind.LAYOUT
+            }
+        # In git's own order: a ref is packed before its file goes.
+        earlier, self._loose = self._loose, {}
+        pending, loose = ["refs"], Pieces()
+        while pending:
+            folder = pending.pop()
+            files, subfolders = earlier.get(folder, ({}, []))
+            if not (self._is_unchanged(folder) and folder in earlier):
+                entries, subfolders = list_folder(f"{git_dir}/{folder}")
+                files, known = {}, files
+                for entry in filter(_is_lasting, entries):
+                    name, version = f"{folder}/{entry.name}", _version(entry.path)
+                    if name in known and known[name][0] == version and _has_settled(known[name][0]):
+                        files[name] = known[name]
+                    elif version and (value := refs.loose_ref(entry.path)):
+                        files[name] = (version if _has_settled(version) else (0, 0), Piece(value))
+            self._loose[folder] = (files, subfolders)
+            loose |= {name: piece for name, (_, piece) in files.items()}
+            pending += [f"{folder}/{each}" for each in subfolders]
+        if not self._is_unchanged("packed-refs"):
+            self._packed = {name: Piece(value) for name, value in refs.packed_refs(git_dir).items()}
+        head = refs.loose_ref(git_dir / "HEAD")
+        return self._packed | loose | ({"HEAD": Piece(head)} if head else {})
+
+    def _stash(self, recorded: Pieces) -> Pieces:
+        self._is_unchanged(f"logs/{refs.STASH}")
+        found, rank = {}, time.time_ns() // 1000
+        for commit, signature, message in refs.reflog(Path(self.directory), self.common_dir, refs.STASH):
+            name, rank = names.STASH_ENTRY + commit, rank + 1
+            line, label = signature + b"\t" + message, redact(message.decode(errors="replace"), _LABEL_LENGTH)
+            found[name] = recorded.get(name) or Piece(commit, self._stored(line), rank, label.text)
+        return found
+
+    def _index(self, recorded: Piece | None) -> Piece | None:
+        if self._is_unchanged("index"):
+            return self._last.get("index")
+        if not (index := read_or_empty(f"{self.directory}/index", limit=_LARGEST_FILE)):
+            return None
+        if recorded and isinstance(recorded.content, File) and recorded.content.sha256 == _digest(index):
+            return recorded
+        try:
+            with scratch_beside(self.common_dir) as scratch:
+                staging.borrow_shared_indexes(scratch, Path(self.directory))
+                listing = staging.listing_of(index, scratch)
+        except TurnbackError:
+            listing = index  # It is damaged, or there is no git to read it.
+        if not listing:
+            return None
+        if recorded and recorded.value == _digest(listing):
+            return recorded
+        return Piece(_digest(listing), self._stored(index))
+
+    def _file(self, name: str, path: str) -> Piece | None:
+        # Nobody edits git's samples in place, and they would be half of all that has to be looked at.
+        stamps = Stamps() if name.endswith(".sample") else self._stamps
+        if stamps.note(path, self._earlier) or (stamps is not self._stamps and self._is_unchanged("hooks")):
+            return self._last.get(name)
+        if os.path.isfile(path) and os.path.getsize(path) > _LARGEST_FILE:
+            return None
+        known = read_path(path, self._sink)
+        return Piece.holding(known.entry if known else None)
+
+    def _files_in(self, folder: str) -> Iterator[str]:
+        self._is_unchanged(folder)
+        files, folders = list_folder(f"{self.directory}/{folder}")
+        yield from {f"{folder}/{file.name}" for file in files if _is_lasting(file)} - {_DERIVED}
+        for each in folders:
+            yield from self._files_in(f"{folder}/{each}")
+
+    def _inner(self, folder: str) -> Iterator[str]:
+        self._is_unchanged(folder)
+        for name in list_folder(f"{self.directory}/{folder}")[1]:
+            if os.path.isfile(f"{self.directory}/{folder}/{name}/HEAD"):
+                yield f"{self.directory}/{folder}/{name}"
+            else:
+                yield from self._inner(f"{folder}/{name}")
+
+    def _stored(self, content: bytes) -> File:
+        return File(self._sink.put(content), len(content), 0o644)
+
+
+def _is_lasting(entry: os.DirEntry[str]) -> bool:
+    return not (entry.name.endswith(".lock") or entry.name.startswith(TEMPORARY_PREFIX))
+
+
+def _version(path: str) -> tuple[int, int] | None:
+    try:
+        stat = os.lstat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_mtime_ns
+
+
+def _has_settled(version: tuple[int, int]) -> bool:
+    """Whether a later write is sure to give it another time, even on a disk that counts in seconds."""
+    return abs(time.time_ns() - version[1]) > 2_000_000_000
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

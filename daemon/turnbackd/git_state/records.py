@@ -1,0 +1,67 @@
+"""The records of git's state. In each, `path` is a git directory: relative to the root, or absolute."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from turnbackd.git_state.pieces import Piece
+from turnbackd.storage.entries import Digest, File, object_names
+from turnbackd.storage.kept_files import KeptFile
+from turnbackd.storage.records import Record, record_type
+
+
+class ObjectFile(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A file that git never changes: a pack, a loose object, an LFS object or a shared index."""
+
+    name: str
+    # A small one is stored like any file, and a large one is kept whole.
+    stored: File | None = None
+    kept: KeptFile | None = None
+
+
+class NamedPiece(Struct, frozen=True, gc=False):
+    name: str
+    piece: Piece
+
+
+@record_type("git.change")
+class GitChange(Record, kw_only=True):
+    path: str
+    name: str
+    before: Piece | None
+    after: Piece | None
+    # These three are as in a `change`.
+    open: list[int]
+    behind: list[int] = []
+    guessed: list[int] = []
+    # What the reflog calls each move of a ref, such as "commit" or "reset".
+    how: list[str] = []
+
+    def object_names(self) -> Iterable[Digest]:
+        return object_names(*(piece.content for piece in (self.before, self.after) if piece))
+
+
+@record_type("git.objects")
+class GitObjects(Record, kw_only=True):
+    """What was removed stays for as long as this record, and so outlasts every state that needed it."""
+
+    path: str
+    added: list[ObjectFile] = []
+    removed: list[ObjectFile] = []
+
+    def object_names(self) -> Iterable[Digest]:
+        return object_names(*(file.stored for file in (*self.added, *self.removed)))
+
+    def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
+        return [(self.path, file.kept) for file in (*self.added, *self.removed) if file.kept]
+
+
+@record_type("git.snapshot")
+class GitSnapshot(Record, kw_only=True):
+    """All the pieces of one git directory, whose objects follow. With no path, it voids every earlier one."""
+
+    path: str | None
+    pieces: list[NamedPiece] = []
+
+    def object_names(self) -> Iterable[Digest]:
+        return object_names(*(named.piece.content for named in self.pieces))

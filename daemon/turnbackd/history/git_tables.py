@@ -1,0 +1,114 @@
+"""The index's record of how git stands now, and of the objects that it has dropped."""
+
+import os
+import sqlite3
+from collections.abc import Collection
+
+from turnbackd.git_state.pieces import WORKTREE_FILE, Pieces
+from turnbackd.git_state.records import GitChange, GitObjects, GitSnapshot, NamedPiece, ObjectFile
+from turnbackd.history.records import Forgotten
+from turnbackd.storage import codec
+from turnbackd.storage.index import Tables
+from turnbackd.storage.records import Logged, Record
+from turnbackd.watching.tree import is_within
+
+_SCHEMA = """
+CREATE TABLE git_pieces (dir BLOB, name BLOB, piece BLOB NOT NULL, PRIMARY KEY (dir, name)) WITHOUT ROWID;
+CREATE TABLE git_objects (dir BLOB, name TEXT, file BLOB NOT NULL, PRIMARY KEY (dir, name)) WITHOUT ROWID;
+CREATE TABLE git_removals (seq INTEGER PRIMARY KEY, dir BLOB NOT NULL, files BLOB NOT NULL)
+"""
+_PRESENT = ("git_pieces", "git_objects")
+
+_decode_piece: codec.Decoder[NamedPiece] = codec.Decoder(NamedPiece)
+_decode_file: codec.Decoder[ObjectFile] = codec.Decoder(ObjectFile)
+_decode_files: codec.Decoder[list[ObjectFile]] = codec.Decoder(list[ObjectFile])
+
+
+def recorded_pieces(database: sqlite3.Connection) -> dict[str, Pieces]:
+    """By git directory. One that is gone has none, until the removal of its objects is recorded."""
+    rows = database.execute("SELECT DISTINCT dir FROM git_objects")
+    found: dict[str, Pieces] = {os.fsdecode(git_dir): {} for (git_dir,) in rows}
+    for git_dir, encoded in database.execute("SELECT dir, piece FROM git_pieces"):
+        named = _decode_piece(encoded)
+        found.setdefault(os.fsdecode(git_dir), {})[named.name] = named.piece
+    return found
+
+
+def recorded_objects(database: sqlite3.Connection, git_dir: str) -> list[ObjectFile]:
+    rows = database.execute("SELECT file FROM git_objects WHERE dir = ?", (os.fsencode(git_dir),))
+    return [_decode_file(file) for (file,) in rows]
+
+
+def removed_objects(database: sqlite3.Connection, git_dir: str, since: int) -> list[ObjectFile]:
+    query = "SELECT files FROM git_removals WHERE seq > ? AND dir = ?"
+    rows = database.execute(query, (since, os.fsencode(git_dir)))
+    return list({file.name: file for (files,) in rows for file in _decode_files(files)}.values())
+
+
+def git_snapshots(database: sqlite3.Connection, *, keep: bool) -> list[Record]:
+    """Records that say how git stands, so that the earlier ones may go."""
+    records: list[Record] = []
+    for git_dir, pieces in recorded_pieces(database).items():
+        records.append(GitSnapshot(path=git_dir, pieces=[NamedPiece(*each) for each in pieces.items()]))
+        records.append(GitObjects(path=git_dir, added=recorded_objects(database, git_dir)))
+    if records or database.execute("SELECT 1 FROM changes WHERE in_git").fetchone():
+        return [GitSnapshot(path=None), *(records if keep else [])]
+    return []
+
+
+def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
+    match logged.record:
+        case GitChange(path=path, name=name, after=None):
+            key = (os.fsencode(path), os.fsencode(name))
+            database.execute("DELETE FROM git_pieces WHERE dir = ? AND name = ?", key)
+        case GitChange(path=path, name=name, after=after) if after and not name.startswith(WORKTREE_FILE):
+            _put_pieces(database, path, [NamedPiece(name, after)])
+        case GitSnapshot(path=None):
+            for table in _PRESENT:
+                database.execute(f"DELETE FROM {table}")
+        case GitSnapshot(path=str(path), pieces=pieces):
+            for table in _PRESENT:
+                database.execute(f"DELETE FROM {table} WHERE dir = ?", (os.fsencode(path),))
+            _put_pieces(database, path, pieces)
+        case GitObjects(path=path, added=added, removed=removed):
+            git_dir = os.fsencode(path)
+            gone = [(git_dir, file.name) for file in removed]
+            database.executemany("DELETE FROM git_objects WHERE dir = ? AND name = ?", gone)
+            rows = [(git_dir, file.name, codec.encode(file)) for file in added]
+            database.executemany("REPLACE INTO git_objects VALUES (?, ?, ?)", rows)
+            if removed:
+                removal = (logged.seq, git_dir, codec.encode(removed))
+                database.execute("INSERT INTO git_removals VALUES (?, ?, ?)", removal)
+        case Forgotten(path=str(path)):
+            _forget(database, path)
+
+
+def _put_pieces(database: sqlite3.Connection, git_dir: str, pieces: list[NamedPiece]) -> None:
+    rows = [(os.fsencode(git_dir), os.fsencode(named.name), codec.encode(named)) for named in pieces]
+    database.executemany("REPLACE INTO git_pieces VALUES (?, ?, ?)", rows)
+
+
+def _forget(database: sqlite3.Connection, path: str) -> None:
+    for table in (*_PRESENT, "git_removals"):
+        for (git_dir,) in database.execute(f"SELECT DISTINCT dir FROM {table}").fetchall():
+            if is_within(os.fsdecode(git_dir), path):
+                database.execute(f"DELETE FROM {table} WHERE dir = ?", (git_dir,))
+    for seq, key in database.execute("SELECT seq, path FROM changes WHERE in_git").fetchall():
+        if is_within(os.fsdecode(key.split(b"\0")[1]), path):
+            query = """UPDATE turns SET revision = revision + 1
+                       WHERE number IN (SELECT turn FROM claims WHERE change = ?)"""
+            database.execute(query, (seq,))
+            database.execute("DELETE FROM claims WHERE change = ?", (seq,))
+            database.execute("DELETE FROM changes WHERE seq = ?", (seq,))
+
+
+def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:
+    """A turn that changed git may need whatever git has dropped since."""
+    query = """SELECT seq FROM git_removals WHERE seq > (
+                   SELECT min(turns.seq) FROM turns JOIN claims ON turn = number
+                   JOIN changes ON changes.seq = change
+                   WHERE in_git AND number IN (SELECT value FROM json_each(?)))"""
+    return [seq for (seq,) in database.execute(query, (str(list(turns)),))]
+
+
+GIT_TABLES = Tables(_SCHEMA, _apply, _keep)

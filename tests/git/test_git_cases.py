@@ -1,0 +1,30 @@
+"""Work that lives in git's own data, lost to an agent and taken back."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.conda import conda_install
+from tests.support.lost_work import cases_in, run_case
+
+CASES = cases_in(Path(__file__).with_name("git-cases.toml"), quick=["a dropped stash", "amended"])
+NEWEST_GIT = "git=2.56.0"
+
+
+@pytest.mark.parametrize("watcher", ["auto", pytest.param("scan", marks=pytest.mark.full)])
+@pytest.mark.parametrize("steps", CASES)
+def test_case(own_sandbox, watcher, steps):
+    own_sandbox.user.configure(f'watcher = "{watcher}"')
+    run_case(own_sandbox, steps)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("refs", "watcher"), [("files", "scan"), ("reftable", "auto")])
+@pytest.mark.parametrize("steps", CASES)
+def test_case_with_the_newest_git(own_sandbox, refs, watcher, steps):
+    own_sandbox.user.configure(f'watcher = "{watcher}"')
+    programs = conda_install(NEWEST_GIT)
+    probe = 'git init -q "$SCRATCH/probe"; git -C "$SCRATCH/probe" rev-parse --show-ref-format'
+    steps = f'[ "$({probe})" = {refs} ]\n{steps}'
+    run_case(own_sandbox, f'PATH="{programs}{os.pathsep}$PATH"\n{steps}', {"GIT_DEFAULT_REF_FORMAT": refs})
