@@ -143,11 +143,11 @@ def test_of_a_repository_that_is_too_large_what_no_remote_has_is_kept(tmp_path):
     sh(rig, "git init -q -b main; head -c 30000000 /dev/urandom > big; git add big; git commit -qm big")
     sh(
         rig,
-        "git rm -q big; git commit -qm gone; git update-ref refs/remotes/origin/main HEAD; git switch -qc wip",
+        "git rm -q big; git commit -qm 2; git update-ref refs/remotes/origin/main HEAD; git switch -qc wip",
     )
     sh(
         rig,
-        "echo weeks > w; git add w; git commit -qm wip; git switch -q main; git -c core.compression=0 gc -q",
+        "echo weeks > w; git add w; git commit -qm wip; git switch -q main; git gc -q",
     )
     rig.start()
     (problem,) = rig.workspace.git_problems()
@@ -171,7 +171,7 @@ def test_conditional_includes_count_as_git_counts_them(project, condition, holds
     sh(rig, "echo '*.tmp' > ../ignored; git config -f ../more core.excludesFile $PWD/../ignored")
     sh(
         rig,
-        f"git config 'includeIf.{condition}.path' $PWD/../more; git remote add origin https://example.org/a/b",
+        f"git config 'includeIf.{condition}.path' $PWD/../more; git remote add origin https://example.org/a",
     )
     assert bool(sh(rig, "git check-ignore x.tmp", check=False)) == holds
     assert rig.start().workspace.capture.coverage.is_ignored("x.tmp") == holds

@@ -53,6 +53,18 @@ def head_stops(selection: Selection, repository: Repository | None, git: GitPlan
     return []
 
 
+def head_notes(selection: Selection, repository: Repository | None, git: GitPlan) -> list[str]:
+    """Says where git stood, if the turns themselves moved it and it stays."""
+    is_planned = any(item.net.kind in (Kind.HEAD, Kind.REF) and item.now for item in git.items)
+    may_stay = repository and selection.command in ("undo", "rewind") and not is_planned
+    for turn in reversed(selection.turns if may_stay else []):
+        began = turn.began.head
+        ended = turn.ended.head if turn.ended else repository and repository.head()
+        if began and began.commit and ended and began.commit != ended.commit:
+            return [f"before {turn.id}, git was on {_describe(began)} at {began.commit}"]
+    return []
+
+
 def _brought_in(turn: Turn, began: Head, now: Head, repository: Repository) -> str | None:
     return turn.ended.brought_in if turn.ended else repository.brought_in_commits(began, now)
 

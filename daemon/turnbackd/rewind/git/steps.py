@@ -43,7 +43,8 @@ class GitSteps:
 
     def restore_objects(self, git_dir: str, files: list[ObjectFile]) -> None:
         for file in files:
-            kept = file.kept and Kept(file.kept.name, file.kept.size, 0o444, int(self._now) * 10**9, True)
+            mtime_ns = int(self._now) * 10**9
+            kept = Kept(file.kept.name, file.kept.size, 0o444, mtime_ns, True) if file.kept else None
             self._targets[disk_path(self._root, f"{git_dir}/{file.name}")] = file.stored or kept
 
     def remove(self, git_dir: str, items: list[GitItem], objects: Collection[ObjectFile]) -> None:

@@ -12,7 +12,7 @@ from turnbackd.history.queries import History, Turn
 from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
 from turnbackd.rewind.damage_guard import DAMAGE_HINTS, describe_damage
 from turnbackd.rewind.git.report import git_notes, git_stops
-from turnbackd.rewind.head_guard import head_stops
+from turnbackd.rewind.head_guard import head_notes, head_stops
 from turnbackd.rewind.plan import Item, Plan, Policy, Verdict
 from turnbackd.rewind.planner import make_plan
 from turnbackd.rewind.report import plan_stops
@@ -123,7 +123,8 @@ class Undoing:
         plan = make_plan(changes, present, policy)
         stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
         stops += git_stops(git.plan)
-        notes = [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
+        notes = head_notes(selection, view.repository, git.plan)
+        notes += [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
         with view.reading() as timeline:
             history, places = timeline.history, Places(view.root, str(view.shared.home))
             # `restore` takes back no turn as a whole.
