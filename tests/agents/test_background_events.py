@@ -171,3 +171,13 @@ def test_a_notification_after_an_interrupt_goes_on_with_the_jobs_prompt(sandbox,
     agent.prompt(notice("a"))
     agent.write("after", "x")
     assert paths(sandbox, "T1") == {"after": "named"}
+
+
+def test_a_writes_temporary_file_is_its_own_when_another_call_sees_it(sandbox, agent):
+    agent.prompt()
+    with agent.call("Write", {"file_path": "a"}):
+        sandbox.write({"a.tmp.9531.b4a4fb": "new"})
+        agent.shell("touch b", agent_id="other")
+        (sandbox.root / "a.tmp.9531.b4a4fb").rename(sandbox.root / "a")
+    agent.stop()
+    assert [(turn["kind"], turn["files"]) for turn in sandbox.turns()] == [("agent", 2)]

@@ -1,5 +1,6 @@
 """Turns, calls, jobs and runs while they are open. No I/O."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from turnbackd.history.turn_life import Event, State, Unfinished
 from turnbackd.shell.reach import Others
 from turnbackd.text.names import NameRules
 from turnbackd.watching.tree import ancestors
+
+# Claude Code writes `NAME.tmp.PID.RANDOM`, and renames it. Another call's checkpoint may come in between.
+_TEMPORARY_SUFFIX = re.compile(r"\.tmp\.\d+\.\w+\Z")
 
 
 class SessionKey(NamedTuple):
@@ -67,6 +71,8 @@ class OpenCall:
             patterns = self.patterns_for(path, rules, is_directory=is_directory)
             return next(patterns, None) is not None
         path, paths = rules.key(path), rules.keys(self.paths)
+        if self.kind == "write" and _TEMPORARY_SUFFIX.sub("", path) in paths:
+            return True
         if path in paths or (self.kind == "delete" and not paths.isdisjoint(ancestors(path))):
             return True
         return is_directory and any(path in ancestors(named) for named in paths)
