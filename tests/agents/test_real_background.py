@@ -154,11 +154,10 @@ def test_work_in_a_worktree_is_recorded_there(box, claude):
     claude.run("tidy up")
     side = box.root / ".claude/worktrees/side"
     assert not (side / "notes").exists()
-    box.turnback("-C", side, "undo", "--yes")
-    assert (side / "notes/a").read_text() == "mine\n"
+    assert [turn["label"] for turn in box.json("-C", side, "log")["turns"] if turn["files"]] == ["tidy up"]
     assert [(turn["kind"], turn["label"]) for turn in box.turns()] == [("agent", "tidy up")]
     box.turnback("undo", "--yes")
-    assert box.read("notes/a") == "mine\n"
+    assert box.read("notes/a") == (side / "notes/a").read_text() == "mine\n"
 
 
 def test_a_subagent_of_codex_is_a_job_of_the_prompt(box):
