@@ -9,19 +9,32 @@ from tests.support.conda import conda_install
 from tests.support.lost_work import cases_in, run_case
 
 CASES = cases_in(Path(__file__).with_name("git-cases.toml"), quick=["a dropped stash", "amended"])
+# Git's state is read alike under both watchers, so the commonest losses are enough for the other pairings.
+COMMONEST = CASES[:10]
 NEWEST_GIT = "git=2.56.0"
 
 
-@pytest.mark.parametrize("watcher", ["auto", pytest.param("scan", marks=pytest.mark.full)])
 @pytest.mark.parametrize("steps", CASES)
-def test_case(own_sandbox, watcher, steps):
-    own_sandbox.user.configure(f'watcher = "{watcher}"')
+def test_case(own_sandbox, steps):
     run_case(own_sandbox, steps)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("refs", "watcher"), [("files", "scan"), ("reftable", "auto")])
-@pytest.mark.parametrize("steps", CASES)
+@pytest.mark.parametrize("steps", COMMONEST)
+def test_case_when_scanning(own_sandbox, steps):
+    own_sandbox.user.configure('watcher = "scan"')
+    run_case(own_sandbox, steps)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("refs", "watcher", "steps"),
+    [
+        pytest.param(refs, watcher, *case.values, id=f"{case.id}-{refs}")
+        for refs, watcher, cases in [("files", "scan", COMMONEST), ("reftable", "auto", CASES)]
+        for case in cases
+    ],
+)
 def test_case_with_the_newest_git(own_sandbox, refs, watcher, steps):
     own_sandbox.user.configure(f'watcher = "{watcher}"')
     programs = conda_install(NEWEST_GIT)

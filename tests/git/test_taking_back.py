@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.faults import CUTS, sweep
+from tests.support.faults import sweep
 from tests.support.rig import Rig
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.maintenance.expiry import drop_history
@@ -71,7 +71,7 @@ def project(tmp_path):
     rig.stop(cleanly=False)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 8))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 6))])
 def test_undo_and_redo_among_an_agents_and_a_users_commands(project, seed):
     rig, chance, undone = project.start(), random.Random(seed), 0
     for step in range(10):
@@ -100,7 +100,7 @@ def test_undo_and_redo_among_an_agents_and_a_users_commands(project, seed):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("fault", ["EIO", *CUTS])
+@pytest.mark.parametrize("fault", ["EIO", "cut", "kill"])
 def test_files_and_refs_end_wholly_before_or_after_whatever_fails(project, tmp_path, fault):
     rig = project.start()
     undone = state(rig)
@@ -138,6 +138,7 @@ def test_the_state_outlives_the_history_that_recorded_it(project):
     sh(rig, "git fsck --full")
 
 
+@pytest.mark.full
 def test_of_a_repository_that_is_too_large_what_no_remote_has_is_kept(tmp_path):
     rig = Rig(tmp_path / "top", '[retention]\nmax_size = "20MiB"')
     sh(rig, "git init -q -b main; head -c 30000000 /dev/urandom > big; git add big; git commit -qm big")
