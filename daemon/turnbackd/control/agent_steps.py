@@ -208,11 +208,13 @@ async def resolved(request: Request, worker: Worker | None, call: CallBegin, cwd
     return replace(call, kind=kind or "other", paths=tuple(map(absolute, call.paths)), workdir=workdir)
 
 
-async def effects_in(worker: Worker, call: CallBegin) -> CommandEffects:
+async def effects_in(request: Request, worker: Worker, call: CallBegin) -> CommandEffects:
     if not (call.kind == "shell" and call.command):
         return CommandEffects()
     places = (await asyncio.wrap_future(worker.opened)).auditing.places
-    return await asyncio.to_thread(effects_of, call.command, call.workdir or worker.root, places)
+    return await asyncio.to_thread(
+        effects_of, call.command, call.workdir or worker.root, places, request.connection.peer.pid
+    )
 
 
 async def _record_call(

@@ -172,7 +172,7 @@ class HookedSession:
         workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]
         if not workers:
             return Reply()
-        effects = await agent_steps.effects_in(workers[0], call)
+        effects = await agent_steps.effects_in(self._request, workers[0], call)
         workers += await self._written_in(effects.targets, workers)
         senders = {worker: self._sender(worker) for worker in workers}
         answer = await agent_steps.begin_call(

@@ -4,14 +4,15 @@ import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.model import Settings
-from turnbackd.text.long_paths import lexists
-from turnbackd.watching.coverage import MARKERS, PLAIN, Coverage, Surroundings
-from turnbackd.watching.databases import database_of
+from turnbackd.text.long_paths import lexists, lstat
+from turnbackd.watching.coverage import IGNORED_FILE_BYTES, MARKERS, PLAIN, Coverage, Surroundings
+from turnbackd.watching.databases import database_of, is_database
 from turnbackd.watching.dirty import Boundary, DirtyPaths
 from turnbackd.watching.first_scan import FileCount, FirstScan
 from turnbackd.watching.fuse_cache import sweep_by_listing
@@ -171,7 +172,9 @@ class Capture:
         if sweep and not self._rescan_all and self.needs_polling:
             self.dirty.mark(self.sweep(cores=CORES), time.monotonic())
         gap_s = self._settings.turn_gap_ms / 1000
-        dirty, continuous = self.dirty.take(time.monotonic(), boundary, gap_s, self.coverage.is_ignored)
+        dirty, continuous = self.dirty.take(
+            time.monotonic(), boundary, gap_s, partial(self._may_wait, boundary)
+        )
         try:
             also = also if self.names.rules.is_exact else map(Spellings(self.names).of, also)
             dirty |= sweep_paths(self.root, self.tree, ["", *self.tree.hard_linked, *also])
@@ -238,6 +241,20 @@ class Capture:
             if folder and folder not in affected and self._state.ignored_folders.is_pushed_over(folder, path):
                 affected.add(folder)
         return affected
+
+    def _may_wait(self, boundary: Boundary, path: str) -> bool:
+        """Whether a file that is written continuously can be left until a turn begins or ends.
+
+        A call that deletes one, or may have replaced a database, has to get the credit for that.
+        """
+        if not self.coverage.is_ignored(path):
+            return False
+        main = database_of(path) or path
+        try:
+            size = lstat(disk_path(self.root, main)).st_size
+        except OSError:
+            return boundary == Boundary.NONE
+        return boundary == Boundary.NONE or not is_database(main) or size > IGNORED_FILE_BYTES
 
     def _came_or_went(self, path: str) -> bool:
         return lexists(disk_path(self.root, path)) != (self.tree.get(path) is not None)

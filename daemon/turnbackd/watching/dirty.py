@@ -56,14 +56,14 @@ class DirtyPaths:
             if len(self._writes) > MAX_DIRTY_PATHS:
                 self._writes = {"": _Writes(now, now, now)}
 
-    def take(self, now: float, boundary: Boundary, gap_s: float, is_ignored: Callable[[str], bool]) -> Due:
+    def take(self, now: float, boundary: Boundary, gap_s: float, may_wait: Callable[[str], bool]) -> Due:
         with self._lock:
             paused, continuous = self._pending(now)
             if boundary == Boundary.NONE:
                 paused = self._settled(paused, now)
                 continuous = {path for path in continuous if now - self._writes[path].captured >= gap_s}
             if boundary != Boundary.TURN:
-                continuous = {path for path in continuous if not is_ignored(path)}
+                continuous = {path for path in continuous if not may_wait(path)}
             due = Due(paused | continuous, continuous)
             for path in due.paths:
                 self._writes[path].pending, self._writes[path].captured = False, now

@@ -50,6 +50,10 @@ _DROPS = Subcommands(
     diesel="database reset",
     sqlx="database drop|reset",
     supabase="db reset; stop --no-backup",
+    drizzle_kit="push --force",
+    knex="migrate:rollback --all",
+    dbmate="drop",
+    pg_restore="--clean|-c",
     mongorestore="--drop",
     **{"manage.py": "flush|reset_db"},
 )

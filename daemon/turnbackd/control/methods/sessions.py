@@ -61,7 +61,7 @@ async def begin_call(request: Request, params: CallBeginParams) -> CallBeginResu
         command=params.command,
     )
     call = await agent_steps.resolved(request, worker, call, params.workspace)
-    effects = await agent_steps.effects_in(worker, call)
+    effects = await agent_steps.effects_in(request, worker, call)
     answer = await agent_steps.begin_call(
         request, {worker: _sender(request, params)}, call, effects, can_ask=params.can_ask
     )

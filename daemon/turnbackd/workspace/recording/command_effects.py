@@ -2,6 +2,8 @@
 
 import logging
 import os
+import re
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -18,12 +20,14 @@ from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.shell.targets import Targets, targets_of
 from turnbackd.text.secrets import redact
 from turnbackd.watching.tree import is_within
+from turnbackd.workspace.recording.processes import environment_of
 
 log = logging.getLogger(__name__)
 
 _CHECKS = [
     (rules.RULE, rules.check) for rules in (publishing, destroying_resources, dropping_data, non_compensable)
 ]
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 _EFFECTS_PER_CALL = 10
 _LISTED_EFFECTS = 1000
 
@@ -36,15 +40,28 @@ class CommandEffects(NamedTuple):
     targets: Targets = Targets()
 
 
-def effects_of(command: str, cwd: str, places: Places) -> CommandEffects:
-    """Needs the whole command: the journal's copy is cut short, and `git push` tends to come last."""
+def effects_of(command: str, cwd: str, places: Places, sender: int | None = None) -> CommandEffects:
+    """Needs the whole command: the journal's copy is cut short, and `git push` tends to come last.
+
+    `sender` is the pid of a process that has the agent's environment.
+    """
     reach = _reach(command, cwd, places)
     if not is_within(cwd, places.workspace) and reach.writes:
         # Not every agent reports the folder that a command really runs in.
         reach = reach._replace(writes=reach.writes | _reach(command, places.workspace, places).writes)
     return CommandEffects(
-        _manual(command, cwd, places, saves_targets=True), reach, _targets(command, cwd, places)
+        _manual(command, cwd, places, saves_targets=True),
+        reach,
+        _targets(_with_variables(command, sender), cwd, places),
     )
+
+
+def _with_variables(command: str, sender: int | None) -> str:
+    """Sets those that the command uses, and that may hold a path."""
+    used = set(_VARIABLE.findall(command)) - {"HOME", "PWD", "OLDPWD", "PATH"}
+    environment = environment_of(sender) if used and sender else {}
+    settings = [f"{name}={shlex.quote(environment[name])}\n" for name in sorted(used & environment.keys())]
+    return "".join(settings) + command
 
 
 def _targets(command: str, cwd: str, places: Places) -> Targets:

@@ -68,3 +68,10 @@ def lineage(pid: int | None) -> list[int]:
             pids.append(pid)
             pid = psutil.Process(pid).ppid()
     return pids
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    try:
+        return psutil.Process(pid).environ()
+    except psutil.Error:
+        return {}

@@ -18,6 +18,7 @@ from turnbackd.storage.entries import LARGE, Directory, Entry, Kept, Reason, Unp
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES
+from turnbackd.watching.databases import SIDE_FILES, database_of, is_database
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.tree import Known, ancestors, disk_path, is_within
 from turnbackd.workspace.recording.holding import Holding
@@ -148,7 +149,7 @@ class SavedTargets:
             return
         if target.only and self._places.is_derived(f"{target.path}/{target.only}"):
             return
-        for top in [path] if is_outside else self._uncovered(path, target):
+        for top in self._with_databases([path] if is_outside else self._uncovered(path, target), saver):
             stat = saver.stat(top)
             if stat is None:
                 missing = [top, *(above for above in ancestors(top) if saver.stat(above) is None)][-1]
@@ -167,6 +168,14 @@ class SavedTargets:
                     yield from saver.walk(top, with_git=target.spares is None and top != "")
         if os.path.isabs(path) and target.deep and is_within(capture.root, target.path):
             yield from self._found_for(target._replace(path=capture.root), saver, holding, as_root=as_root)
+
+    def _with_databases(self, paths: list[str], saver: Saver) -> Iterator[str]:
+        """A log is saved within its database. One that is too large to read has its log saved beside it."""
+        for path in paths:
+            yield (main := database_of(path) or path)
+            stat = saver.stat(main) if is_database(main) else None
+            if stat and stat.st_size > self._capture.coverage.max_file_size:
+                yield from (main + side for side in SIDE_FILES)
 
     def _uncovered(self, path: str, target: Target) -> list[str]:
         """The parts of a target in the workspace that the tree holds no copy of."""
