@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.conda import conda_install
 from tests.support.lost_work import cases_in, run_case
+from tests.support.terminal import on_terminal
 
 CASES = cases_in(Path(__file__).with_name("git-cases.toml"), quick=["a dropped stash", "amended"])
 # Git's state is read alike under both watchers, so the commonest losses are enough for the other pairings.
@@ -41,3 +42,15 @@ def test_case_with_the_newest_git(own_sandbox, refs, watcher, steps):
     probe = 'git init -q "$SCRATCH/probe"; git -C "$SCRATCH/probe" rev-parse --show-ref-format'
     steps = f'[ "$({probe})" = {refs} ]\n{steps}'
     run_case(own_sandbox, f'PATH="{programs}{os.pathsep}$PATH"\n{steps}', {"GIT_DEFAULT_REF_FORMAT": refs})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("answer", "commits"), [("undo", "1"), ("leave", "2")])
+def test_a_terminal_asks_about_git(own_sandbox, answer, commits):
+    run_case(own_sandbox, "echo 1 > a; repo; prompt go; shell 'echo 2 > a; git commit -am 2'; stop")
+    project = own_sandbox.user.home / "project"
+    with on_terminal(own_sandbox, "turnback", "-C", str(project), "undo") as terminal:
+        terminal.expect("1 commit on main").expect("[c]ancel?").type(f"{answer}\n")
+        terminal.expect("[y/N]").type("y\n").finish()
+    assert (project / "a").read_text() == "1\n"
+    own_sandbox.execute("bash", "-c", f"[ $(git rev-list --count HEAD) = {commits} ]", cwd=project)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turnback.protocol.undo import Stop
+from turnbackd.history.git_net import git_nets, worth_telling
 from turnbackd.history.net import describe_paths, live_work
 from turnbackd.history.open_turns import OpenWork, SessionKey
 from turnbackd.history.queries import History, Turn
@@ -70,6 +71,12 @@ def what_stays(
         ids = " ".join(other.id for other, _ in rest[:_LISTED_IDS])
         more = "; `turnback log` lists the others" if rest[_LISTED_IDS:] else ""
         yield f"also stays: {describe_paths(paths)}; `turnback undo {ids}` takes that back as well{more}"
+    for turn in later[:_NAMED_TURNS]:
+        if in_git := [net.words for net in worth_telling(git_nets(history.git_changes_of([turn.number])))]:
+            yield (
+                f"the later {describe(turn)} changed only git, and stays: {describe_paths(in_git)};"
+                f" `turnback undo {turn.id} --git` takes that back"
+            )
     for turn in turns:
         if running := _running(turn, open_work):
             yield f"{turn.id} is still at work in the background ({running}); undo does not stop that"
