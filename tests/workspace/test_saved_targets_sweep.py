@@ -25,11 +25,11 @@ def rig(tmp_path):
     rig.stop(cleanly=False)
 
 
-def begin(rig):
+def begin(rig, deadline=None):
     """Returns what could not be saved."""
     command, workspace = "rm -r ~/other", rig.workspace
     effects = effects_of(command, workspace.root, workspace.auditing.places)
-    _, call = workspace.calls.begin(SENDER, "c", "sh", "shell", (), command, None, effects)
+    _, call = workspace.calls.begin(SENDER, "c", "sh", "shell", (), command, deadline, effects)
     return workspace.recorder.targets.of(call.seq).losses
 
 
@@ -81,3 +81,8 @@ def test_bringing_them_back_is_all_or_nothing(rig, fault):
         return struck
 
     assert sweep(trial) > 5
+
+
+def test_what_there_is_no_time_for_is_reported(rig):
+    [loss] = begin(rig.start(), deadline=rig.clock())
+    assert (loss.cause, loss.path) == ("time", str(rig.top / "home/other"))
