@@ -45,7 +45,7 @@ _EXPLANATIONS = {
     Reason.UNSAVED: "there was no room or no time to save it",
     Reason.FORGOTTEN: "its content was erased by `turnback forget`",
     Reason.SPECIAL: "a FIFO, socket or device",
-    Reason.FOLDER: "a folder that is not part of the workspace",
+    Reason.FOLDER: "a folder that is not watched; only what a call names in it is saved",
     Reason.EXCLUDED: "excluded by the `exclude` setting",
     Reason.OTHER_WORKSPACE: "another workspace",
     Reason.DERIVED: "derived (dependencies, build output, caches or logs)",

@@ -7,6 +7,7 @@ allow. `ObjectWriter.keep_file` is the way in, and `Record.kept_files` makes one
 import hashlib
 import math
 import os
+import re
 import secrets
 import stat as kinds
 import threading
@@ -29,6 +30,7 @@ FOLDER_NAME = "kept"
 # An empty file with this ending stands for one that was dropped for room, which `fsck` does not report.
 _DROPPED = "dropped"
 _ANY_NAME = "[0-9a-f]" * 64 + ".*"
+_IS_OURS = re.compile(r"[0-9a-f]{64}\.").match
 
 
 class KeptKind(StrEnum):
@@ -173,7 +175,9 @@ class KeptFiles:
         with trying_to(f"keep a copy of {source}"):
             if not ways:
                 raise OSError("its volume cannot clone files")
-            if self._write(source, stat, path, ways, deadline) != Way.CLONE and Way.CLONE in ways:
+            if ways == [Way.LINK] and found is None:
+                self._link(source, stat, path)
+            elif self._write(source, stat, path, ways, deadline) != Way.CLONE and Way.CLONE in ways:
                 self._devices_without_clones.add(stat.st_dev)
         if is_provisional and found is None and not self._path(entry.name, _DROPPED).exists():
             self._provisional.add(entry.name)
@@ -263,6 +267,15 @@ class KeptFiles:
                     self._disk.remove(temporary)
         return way
 
+    def _link(self, source: str, before: os.stat_result, path: Path) -> None:
+        """A link cannot be half made, so it needs no temporary name."""
+        if not os.path.isdir(self.folder):
+            self._disk.make_dir_durably(self.folder)
+        self._disk.link(source, path)
+        if _version(os.lstat(path)) != _version(before):
+            self._disk.remove(path)
+            raise TurnbackError(ErrorKind.STALE, f"cannot keep a copy of {source}: it changed meanwhile")
+
     def _duplicate(self, source: str, destination: Path, ways: Sequence[Way], deadline: float) -> Way:
         way, *others = ways
         try:
@@ -284,15 +297,18 @@ class KeptFiles:
 
 
 def bytes_by_path(folder: Path) -> dict[Path, int]:
-    """The room that each kept file takes. A link takes none while its original is still there."""
+    """The room that each kept file takes. A link is left out while its original is still there."""
     found = {}
-    for path in folder.glob(_ANY_NAME):
-        with suppress(FileNotFoundError):
-            found[path] = path.lstat()
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                if _IS_OURS(entry.name):
+                    found[entry.name] = entry.stat(follow_symlinks=False)
     our_links = Counter(each.st_ino for each in found.values())
     return {
-        path: each.st_blocks * 512 // each.st_nlink if each.st_nlink == our_links[each.st_ino] else 0
-        for path, each in found.items()
+        folder / name: each.st_blocks * 512 // each.st_nlink
+        for name, each in found.items()
+        if each.st_nlink == our_links[each.st_ino]
     }
 
 

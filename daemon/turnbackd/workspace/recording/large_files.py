@@ -1,17 +1,19 @@
 """Links to the workspace's large files and ignored data, made before a command whose targets are unknown."""
 
 import time
+from collections import deque
 from collections.abc import Iterator
 
 from turnbackd.storage.entries import LARGE, Kept
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.scan import Observation
+from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.recording.holding import Holding
-from turnbackd.workspace.recording.saving import Found, Saver
+from turnbackd.workspace.recording.saving import Found, Listing, Saver
 
-# A command is held up this long at most. What was not reached by then is taken up at the next prompt.
-_PATIENCE_S = 2.0
+# A command is held up this long at most. What was not reached by then is linked before the next one.
+_PATIENCE_S = 4.0
 # Smaller files stay linked between prompts, since there may be very many.
 _UNLINKED_FROM_BYTES = 1024 * 1024
 
@@ -26,9 +28,9 @@ class LargeFiles:
         # No record names a link until its file changes, so this keeps the collector off them.
         self._objects = ObjectWriter(store)
         self._is_reserved = False
-        self._is_complete = True
         self._removals = 0
-        self._unlinked: list[str] = []
+        # What has yet to be linked, parents first.
+        self._waiting: deque[tuple[str, Listing | None]] = deque()
         self._active_since_ns = 0
 
     def prepare(self) -> None:
@@ -40,25 +42,27 @@ class LargeFiles:
         if is_new_prompt:
             entries = (known.entry for known in self.holding.known.values() if known)
             self._objects.reserve(entry.name for entry in entries if isinstance(entry, Kept))
-        if self._removals != self._kept.removals or (is_new_prompt and not self._is_complete):
-            self.holding, self._removals, self._is_complete = Holding(), self._kept.removals, True
+        if self._removals != self._kept.removals:
+            self.holding, self._removals = Holding(), self._kept.removals
+            self._waiting.clear()
         if gone := self.holding.tops - tops:
             self.holding.drop(gone)
-        saver = Saver(self._capture, self._objects, time.monotonic() + _PATIENCE_S, only_links=True)
-        for path in self._unlinked:
-            if self.holding.known.get(path) and (stat := saver.stat(path)):
-                self.holding.add(saver, Found(path, stat))
-        self._unlinked.clear()
-        if not self.is_active:
-            list(self.holding.changes(saver, of_content=is_new_prompt))
+            self._waiting = deque(
+                each for each in self._waiting if gone.isdisjoint([each[0], *ancestors(each[0])])
+            )
+        saver = Saver(self._capture, self._objects, only_links=True)
+        deadline = time.monotonic() + _PATIENCE_S
         for top in sorted(tops - self.holding.tops):
             self.holding.tops.add(top)
-            # Half of the time is for listing.
-            lister = Saver(self._capture, self._objects, (time.monotonic() + saver.deadline) / 2)
-            saver.expect(found := list(lister.walk(top)))
-            for each in found:
-                self.holding.add(saver, each)
-            self._is_complete &= "time" not in lister.losses and not saver.is_late
+            found = list(Saver(self._capture, self._objects, deadline).walk(top))
+            if self._objects.has_room_for(sum(each.stat.st_blocks * 512 for each in found)):
+                self._waiting += [(each.path, each.listing) for each in found]
+        while self._waiting and time.monotonic() < deadline:
+            path, listing = self._waiting.popleft()
+            if stat := saver.stat(path):
+                self.holding.add(saver, Found(path, stat, listing))
+        if not self.is_active:
+            list(self.holding.changes(saver, of_content=is_new_prompt))
         self._objects.flush()
         self.is_active, self._active_since_ns = True, time.time_ns()
 
@@ -87,6 +91,6 @@ class LargeFiles:
                 and entry.size >= _UNLINKED_FROM_BYTES
                 and self._kept.remove_provisional(entry)
             ):
-                self._unlinked.append(path)
+                self._waiting.appendleft((path, None))
         self._objects.release()
         self._is_reserved = self.is_active = False
