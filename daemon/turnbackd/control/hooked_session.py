@@ -240,8 +240,7 @@ class HookedSession:
         worker = await self._request.find(conversation.root)
         if worker and (moved_to := await self._request.on_disk(worker.root, self._new_place)):
             conversation.notice = (
-                f"Turnback: {worker.root} was moved to {moved_to}, and is recorded there from now on."
-                f" Its earlier turns stay with the old path: `turnback -C {worker.root} log`."
+                f"Turnback: {worker.root} was moved to {moved_to}, and is recorded there now."
             )
             return await self._settle(moved_to)
         return worker or await self._settle()

@@ -245,6 +245,25 @@ class History:
         )
         return self._changes(where, os.fsencode(path), listed, _LAST, listed, listed)
 
+    def latest_path_of(self, turn: int) -> str | None:
+        query = "SELECT path FROM changes WHERE seq = (SELECT max(change) FROM claims WHERE turn = ?)"
+        return next((os.fsdecode(path) for (path,) in self.database.execute(query, (turn,))), None)
+
+    def latest_change_to(self, path: str) -> PastChange | None:
+        found = self._changes("seq = (SELECT max(seq) FROM changes WHERE path = ?)", os.fsencode(path))
+        return next(iter(found), None)
+
+    def deletions_along_with(self, path: str) -> list[PastChange]:
+        """The latest change to `path`, and the deletions that were journalled in a row with it."""
+        latest = self.latest_change_to(path)
+        row = [latest] if latest and latest.change.after is None else []
+        for step in (-1, 1) if latest and row else ():
+            seq = row[0].seq + step
+            while (found := self._changes("seq = ?", seq)) and found[0].change.after is None:
+                row += found
+                seq += step
+        return sorted(past for past in row if not past.change.guest)
+
     def paths_changed_by(self, turn: int, after: int) -> set[str]:
         query = "SELECT path FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? AND change > ?"
         query += " AND NOT in_git"

@@ -5,8 +5,10 @@ while nothing is changed yet, and after a crash each file holds one whole versio
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from turnback.protocol.base import readable
@@ -32,6 +34,9 @@ from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
 
 # The planner has looked for processes that write to the files. After this long it is worth looking again.
 _LOOK_AGAIN_AFTER_S = 0.5
+_IN_PARALLEL_FROM = 1000
+_BATCH = 100
+_THREADS = 4
 
 
 class Writer:
@@ -56,12 +61,10 @@ class Writer:
         located, renamed = self._located(steps), new_names(steps)
         self._carry_out(located, spare_open_files=True)
         self._renamer.rename(located)
-        found = {
-            step.path: self._known(disk_path(self._root, final_path(step.path, renamed)), step.after)
-            for step in steps
-        }
+        found, is_directory = {}, cache(is_real_directory)
         for step in steps:
-            known = found[step.path]
+            path = disk_path(self._root, final_path(step.path, renamed))
+            known = found[step.path] = _read(path, step.after) if is_directory(parent_of(path)) else None
             if not _same_content(known.entry if known else None, step.after):
                 raise changed_meanwhile(disk_path(self._root, step.path))
         return found
@@ -100,21 +103,34 @@ class Writer:
                 step.unlinks_file or (step.before is None and step.path in staged)
             ):
                 self._clear_side_files(step)
-        for path, before, after, _ in reversed(steps):
-            if before and (after is None or _is_directory(before) != _is_directory(after)):
-                self._confirm(path, before)
-                (self._disk.remove_dir if _is_directory(before) else self._disk.remove)(path)
-        for path, before, after, _ in steps:
-            if path in late_directories:
-                self._confirm(path, None)
-                self._disk.make_dir(path)
-            elif path in staged:
+
+        def remove(step: Step) -> None:
+            self._confirm(step.path, step.before)
+            (self._disk.remove_dir if _is_directory(step.before) else self._disk.remove)(step.path)
+
+        def put_in_place(step: Step) -> None:
+            path, before, after, _ = step
+            if path in staged:
                 # An edit in the instant between these two lines is the one race that remains.
                 self._confirm(path, None if _is_directory(before) else before)
                 self._disk.rename(staged[path], path)
             elif isinstance(after, File | Kept) and before != after:
                 self._confirm(path, before)
                 self._disk.chmod(path, after.mode)
+
+        in_the_way = [
+            step
+            for step in reversed(steps)
+            if step.before and (step.after is None or _is_directory(step.before) != _is_directory(step.after))
+        ]
+        _for_each([step for step in in_the_way if not _is_directory(step.before)], remove)
+        for step in in_the_way:
+            if _is_directory(step.before):
+                remove(step)
+        for path in sorted(late_directories):
+            self._confirm(path, None)
+            self._disk.make_dir(path)
+        _for_each(steps, put_in_place)
         for path, _, after, _ in reversed(steps):
             if isinstance(after, Directory):
                 require_real_directory(path)
@@ -147,12 +163,12 @@ class Writer:
         return late
 
     def _stage(self, steps: list[Step], late_directories: set[str]) -> dict[str, str]:
-        staged, files = {}, []
+        staged, files, require_directory = {}, [], cache(require_real_directory)
         for number, (path, before, after, _) in enumerate(steps):
             if isinstance(after, File | Kept | Symlink) and not _same_content(before, after):
                 directory = next(above for above in ancestors(path) if above not in late_directories)
                 staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
-                require_real_directory(directory)
+                require_directory(directory)
                 if isinstance(after, Symlink):
                     self._disk.symlink(temporary, after.target)
                 elif isinstance(after, Kept):
@@ -209,6 +225,17 @@ def _read(path: str, *expected: Entry | None) -> Known | None:
             if isinstance(entry, Kept) and entry.describes(stat := lstat(path)):
                 return Known(entry.with_mode(stat))
     return read_path(path, HashOnly())
+
+
+def _for_each(steps: list[Step], act: Callable[[Step], None]) -> None:
+    """Freeing a file's blocks waits for the disk, so a large plan has several under way at once."""
+    if len(steps) < _IN_PARALLEL_FROM:
+        for step in steps:
+            act(step)
+        return
+    batches = [steps[start : start + _BATCH] for start in range(0, len(steps), _BATCH)]
+    with ThreadPoolExecutor(_THREADS, "undo") as threads:
+        list(threads.map(lambda batch: _for_each(batch, act), batches))
 
 
 def _is_directory(entry: Entry | None) -> bool:

@@ -121,6 +121,13 @@ class Capture:
             self.sweep_cost_s = time.monotonic() - started
         return dirty | set(self.tree.unprotected) if everything else dirty
 
+    def unmark_unchanged(self, paths: Collection[str]) -> None:
+        """For files that we have just written and read back. Their events need not have them read again."""
+        self.source.drain()
+        plain = [path for path in paths if path.rpartition("/")[2] not in (*MARKERS, ".gitignore")]
+        self.dirty.discard(plain)
+        self.mark(sweep_paths(self.root, self.tree, plain))
+
     def mark_changed_below(self, paths: Collection[str]) -> None:
         """A sweep of just these paths, their parents, and all that they hold."""
         spell = str if self.names.rules.is_exact else Spellings(self.names).of

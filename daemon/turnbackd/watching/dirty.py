@@ -56,6 +56,11 @@ class DirtyPaths:
             if len(self._writes) > MAX_DIRTY_PATHS:
                 self._writes = {"": _Writes(now, now, now)}
 
+    def discard(self, paths: Iterable[str]) -> None:
+        with self._lock:
+            for path in paths:
+                self._writes.pop(path, None)
+
     def take(self, now: float, boundary: Boundary, gap_s: float, may_wait: Callable[[str], bool]) -> Due:
         with self._lock:
             paused, continuous = self._pending(now)

@@ -31,6 +31,7 @@ from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.runs import Runs
 from turnbackd.workspace.recording.sessions import Sessions
 from turnbackd.workspace.shared import Shared
+from turnbackd.workspace.undo.moving import take_back_disappearance
 from turnbackd.workspace.undo.undoing import Undoing
 from turnbackd.workspace.view import WorkspaceView
 
@@ -80,6 +81,8 @@ class WorkspaceWriter(WorkspaceView):
         self.findings = FindingWriter(self.ledger)
         self._cache_file = directory / CACHE_NAME
         self._cached_seq = 0
+        # Its history has followed it here from another place.
+        self.has_moved = False
 
     def resume(self) -> None:
         """Takes up where the journal ends. If that leaves no tree, a first snapshot is due."""
@@ -88,6 +91,8 @@ class WorkspaceWriter(WorkspaceView):
             tree = load_tree(self.ledger, self._cache_file, self.shared.disk)
         if tree:
             self.capture.adopt(tree, is_current=False)
+        if self.has_moved:
+            take_back_disappearance(self.recorder)
         with self.reading() as timeline:
             history = timeline.history
             for turn in reversed(history.open_turns()):

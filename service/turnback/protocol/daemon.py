@@ -39,6 +39,8 @@ class StopResult(Result, kw_only=True):
 
 
 class WatchParams(WorkspaceParams, kw_only=True):
+    # Where the project was before. Its history moves here.
+    moved_from: AbsolutePath | None = None
     # Send `progress {files, bytes}` notifications while the first snapshot is taken.
     progress: bool = False
 

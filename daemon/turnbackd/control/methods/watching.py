@@ -9,7 +9,9 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.control.request import Request, catch_up
 from turnbackd.control.table import method
 from turnbackd.storage.entries import Reason
+from turnbackd.watching.names import real_path
 from turnbackd.workspace.threads.health import problems_of, summary_of
+from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.threads.worker import Worker
 
 
@@ -21,8 +23,12 @@ async def watch(request: Request, params: WatchParams) -> WatchResult:
             raise error
         if known and not os.path.isdir(path) and os.path.realpath(path) != known.root:
             raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {path}: there is no such folder")
+        if params.moved_from:
+            _follow(request.registry, os.path.realpath(params.moved_from), real_path(path), known)
         return request.registry.watch(path)
 
+    if params.moved_from and request.calling_agent():
+        raise TurnbackError(ErrorKind.FORBIDDEN, "an agent may not move a history", "ask the user to do it")
     known = await request.find(params.workspace)
     worker = await request.on_disk(params.workspace, start)
     await request.until_ready(worker, progress=params.progress)
@@ -36,6 +42,18 @@ async def watch(request: Request, params: WatchParams) -> WatchResult:
         unprotected_count=sum(entry.reason != Reason.GIT for entry in unprotected),
         problems=await asyncio.to_thread(problems_of, worker),
     )
+
+
+def _follow(registry: Registry, old_root: str, root: str, known: Worker | None) -> None:
+    if old_root not in registry.registrations or old_root == root:
+        message = f"there is no history of {old_root} to bring here"
+        raise TurnbackError(ErrorKind.NOT_FOUND, message, "`turnback status --all` lists the workspaces")
+    if root in registry.registrations:
+        with (known or registry.watch(root)).opened.result().reading() as timeline:
+            if turn := next(timeline.history.turns(), None):
+                message = f"{root} has a history of its own, up to {turn.id}, and two cannot be joined"
+                raise TurnbackError(ErrorKind.REFUSED, message, "`turnback forget --all` there erases it")
+    registry.follow(old_root, root)
 
 
 @method("unwatch", user_only="stop a folder from being watched")

@@ -10,6 +10,7 @@ import msgspec
 
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
+from turnbackd.watching.folder_identity import FolderIdentity
 from turnbackd.workspace.shared import Shared
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,10 @@ class Registration(msgspec.Struct, frozen=True):
     # Set while it sleeps: how many files it had, and whether its root was gone.
     asleep_with: int | None = None
     is_gone: bool = False
+    # Finds its folder again after a move.
+    identity: FolderIdentity | None = None
+    # Its history has followed it here from another place.
+    has_moved: bool = False
 
 
 _decode: codec.Decoder[Registration] = codec.Decoder(Registration)
@@ -47,6 +52,8 @@ def load_all(shared: Shared) -> dict[str, Registration]:
             log.error("%s cannot be read; watch its workspace again to go on: %s", path, error)
         else:
             found[registration.root] = registration
+            if registration.has_moved and not directory_of(registration.root, shared).exists():
+                _rename(path.parent, registration.root, shared)  # A crash cut `move` short.
     return found
 
 
@@ -55,6 +62,18 @@ def save(registration: Registration, shared: Shared) -> None:
     with trying_to(f"register {registration.root}"):
         shared.disk.make_dir_durably(directory)
         shared.disk.replace_durably(directory / "workspace.json", codec.encode(registration) + b"\n")
+
+
+def move(old_root: str, moved: Registration, shared: Shared) -> None:
+    directory = directory_of(old_root, shared)
+    with trying_to(f"move the history of {old_root}"):
+        shared.disk.replace_durably(directory / "workspace.json", codec.encode(moved) + b"\n")
+        _rename(directory, moved.root, shared)
+
+
+def _rename(directory: Path, root: str, shared: Shared) -> None:
+    shared.disk.rename(directory, directory_of(root, shared))
+    shared.disk.sync(directory.parent)
 
 
 def remove_with_history(root: str, shared: Shared) -> None:

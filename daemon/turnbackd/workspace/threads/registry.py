@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.storage.records import Logged, Record, format_time
+from turnbackd.watching.folder_identity import identity_of
 from turnbackd.watching.names import is_same_path, real_path, with_known_root
 from turnbackd.watching.saved_tree import CACHE_NAME
 from turnbackd.watching.tree import ancestors, is_within, workspace_path
@@ -71,6 +72,8 @@ class Registry:
         for directory in self._possible_roots(self._as_registered(path)):
             if self._is_watched(directory) and (worker := self._awake(directory)):
                 return self._with_journal(worker)
+            if old_root := self._moved_from(directory):
+                return self.follow(old_root, directory)
             if is_linked_worktree(directory):
                 break
         return None
@@ -99,6 +102,11 @@ class Registry:
         for worker in self.workers():
             self._with_journal(worker)
         self.put_to_sleep()
+        for worker in self.workers():
+            known = self.registrations.get(worker.root)
+            top = worker.workspace.captured.tree.root if worker.workspace else None
+            if known and top and (not known.identity or known.identity[0] != top.inode):
+                self._note_identity(worker.root)
         for registration in self.sleeping():
             if registration.requested and os.path.isdir(registration.root):
                 self._awake(registration.root)
@@ -169,7 +177,7 @@ class Registry:
         else:
             self._check_watchable(root)
             self.put_to_sleep()
-            registration = Registration(root, mount_point(root), watched=True, requested=requested)
+            registration = Registration(root, mount_point(root), True, requested, identity=identity_of(root))
         with self._lock:
             worker = self._workers.get(root)
             if not worker and len(self._workers) >= MAX_WORKSPACES:
@@ -194,6 +202,34 @@ class Registry:
             path = path if self.is_too_wide(root) else root
         return self.watch(path, requested=False)
 
+    def follow(self, old_root: str, root: str) -> Worker:
+        """Gives `root` the history of `old_root`, in place of any that it has itself."""
+        self._check_watchable(root)
+        mounted_at, identity = mount_point(root), identity_of(root)
+        with self._lock:
+            if old_root in self.registrations:  # Or another request has just done this.
+                for each in (old_root, root):
+                    if worker := self._workers.get(each):
+                        self._close(worker, lambda writer: writer.save_stamps())
+                with self._lent[self.directory_of(old_root)], self._lent[self.directory_of(root)]:
+                    if self.registrations.pop(root, None):
+                        registrations.remove_with_history(root, self.shared)
+                    moved = Registration(
+                        root,
+                        mounted_at,
+                        True,
+                        self.registrations[old_root].requested,
+                        identity=identity,
+                        has_moved=True,
+                    )
+                    registrations.move(old_root, moved, self.shared)
+                    del self.registrations[old_root]
+                    self.registrations[root] = moved
+                log.info("the history of %s has followed it to %s", old_root, root)
+            worker = self._workers.get(root) or self._start(self.registrations[root])
+        self._tell_outer(root)
+        return worker
+
     def unwatch(self, worker: Worker) -> None:
         with self._lock:
             self._save(replace(self.registrations[worker.root], watched=False))
@@ -215,6 +251,22 @@ class Registry:
             self._is_stopped = True
             for worker in self.workers():
                 worker.stop(lambda writer: writer.finish(for_good=False))
+
+    def _moved_from(self, directory: str) -> str | None:
+        """The watched root that this very folder was, if nothing has taken its place there."""
+        if directory in self.registrations or (identity := identity_of(directory)) is None:
+            return None
+        known = (
+            each for each in list(self.registrations.values()) if each.watched and each.identity == identity
+        )
+        return next((each.root for each in known if not os.path.lexists(each.root)), None)
+
+    def _note_identity(self, root: str) -> None:
+        """Its folder may have been replaced, as by an undo."""
+        identity = identity_of(root)
+        with self._lock, suppress(TurnbackError):
+            if (known := self.registrations.get(root)) and identity not in (None, known.identity):
+                self._save(replace(known, identity=identity))
 
     def _awake(self, root: str) -> Worker | None:
         with self._lock:
@@ -277,6 +329,7 @@ class Registry:
                 workspace.lost_history = _history_deleted(root, directory, self.shared.clock())
             if not workspace.journal.head.seq:
                 self._inherit_trust(workspace)
+            workspace.has_moved = registration.has_moved
             workspace.ledger.listeners.append(lambda records: self._on_records(root, records))
             return workspace
 

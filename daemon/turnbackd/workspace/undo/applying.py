@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,15 +18,18 @@ from turnbackd.rewind.plan import Plan
 from turnbackd.rewind.report import details_of
 from turnbackd.rewind.spelling import Move, moves_of
 from turnbackd.storage.disk import trying_to
-from turnbackd.storage.entries import Directory, Entry
+from turnbackd.storage.entries import Directory, Entry, File
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
+from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Unstored
 from turnbackd.watching.tree import Known, Tree, ancestors
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.undo.git_part import GitPart
 from turnbackd.workspace.undo.present import WorkspacePresent
+
+_LARGE_PLAN = 200
 
 
 class Proposal(NamedTuple):
@@ -135,8 +139,17 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
     for each in written:
         if each.planned not in guests:
             capture.tree.put(each.path, each.known)
+    if len(written) >= _LARGE_PLAN:
+        # Or the next prompt's hook would wait while all of it is read once more.
+        files = (each for each in written if each.known is None or isinstance(each.known.entry, File))
+        capture.unmark_unchanged(
+            [each.path for each in files if each.planned not in guests and each.planned not in ignored]
+        )
     for keeper in (recorder.guests, recorder.targets):
         keeper.overwritten({each.path: each.known for each in written})
+    if len(written) >= _LARGE_PLAN:
+        with suppress(TurnbackError):
+            recorder.checkpoint(Boundary.CALL, sweep=False)
     return began.turn
 
 

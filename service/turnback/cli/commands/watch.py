@@ -14,12 +14,20 @@ from turnback.display.words import plural
     examples={"turnback watch": "protect this folder", "turnback watch ~/code/app": "or another"},
 )
 @click.argument("directory", metavar="[DIR]", default=".", type=PATH)
-def watch(app: Invocation, directory: str) -> None:
+@click.option(
+    "--from",
+    "old",
+    metavar="OLD",
+    type=PATH,
+    help="Bring along the history of OLD, where this project was before.",
+)
+def watch(app: Invocation, directory: str, old: str | None) -> None:
     """Start protecting a folder.
 
     Returns once the first snapshot is safely on disk. Every later change is recorded, whoever makes it.
     """
-    app.emit(app.call(api.WATCH, workspace=os.path.realpath(app.path(directory)), progress=True), _lines)
+    root = os.path.realpath(app.path(directory))
+    app.emit(app.call(api.WATCH, workspace=root, moved_from=old and app.path(old), progress=True), _lines)
 
 
 def _lines(result: api.WatchResult) -> Lines:

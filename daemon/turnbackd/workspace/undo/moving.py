@@ -1,0 +1,30 @@
+"""For a workspace whose history has followed it to a new place."""
+
+import os
+
+from turnbackd.history.records import Takeback, as_ranges
+from turnbackd.history.turn_ids import turn_id
+from turnbackd.watching.records import Change
+from turnbackd.watching.tree import Known
+from turnbackd.workspace.recording.recorder import Recorder
+
+
+def take_back_disappearance(recorder: Recorder) -> None:
+    """At its old place, the move was recorded as the deletion of everything. That is struck from the record.
+
+    The files come back as nobody's change, so that only what was edited since the move makes a turn.
+    """
+    tree, ledger = recorder.capture.tree, recorder.ledger
+    if not recorder.capture.has_tree or tree.root or not os.path.isdir(recorder.view.root):
+        return
+    with recorder.view.reading() as timeline:
+        gone = timeline.history.deletions_along_with("")
+    turns = sorted({owner.turn for past in gone for owner in past.owners})
+    takeback = Takeback(turn=None, turns=[*map(turn_id, turns)], undone=as_ranges(past.seq for past in gone))
+    back = [
+        Change(path=change.path, open=[], before=None, after=change.before, ignored=change.ignored)
+        for change in sorted((past.change for past in gone), key=lambda change: change.path)
+    ]
+    ledger.commit([*back, takeback])
+    for change in back:
+        tree.put(change.path, Known(change.after) if change.after else None)

@@ -1,0 +1,60 @@
+"""History follows a project that is renamed or moved, and not one that is copied."""
+
+import shutil
+
+import pytest
+
+from tests.support.trees import read_tree
+
+
+@pytest.fixture
+def box(own_sandbox):
+    own_sandbox.watch({"src/a": "old\n", "b": "b\n"})
+    with own_sandbox.turn("edit"):
+        own_sandbox.write({"src/a": "new\n"})
+    return own_sandbox
+
+
+@pytest.mark.parametrize(
+    "meanwhile", ["the daemon saw it go", pytest.param("the daemon was stopped", marks=pytest.mark.full)]
+)
+def test_history_follows_a_move(box, meanwhile):
+    moved = box.out / "renamed"
+    if "stopped" in meanwhile:
+        box.user.stop()
+    box.root.rename(moved)
+    box.call("checkpoint")
+    (moved / "b").write_text("edited after the move\n")
+    assert box.json("log", cwd=moved / "src")["turns"][-1]["label"] == "edit"
+    box.turnback("undo", "--yes", cwd=moved)
+    assert ((moved / "src/a").read_text(), (moved / "b").read_text()) == ("old\n", "edited after the move\n")
+    assert not box.root.exists()
+    assert [each["root"] for each in box.call("status", workspace=moved)["workspaces"]] == [str(moved)]
+    assert box.call("fsck", workspace=moved)["ok"]
+
+
+def test_a_copy_is_new_unless_the_user_says_where_it_came_from(box):
+    copy, before = box.out / "copy", read_tree(box.root)
+    shutil.copytree(box.root, copy)
+    shutil.rmtree(box.root)
+    box.turnback("watch", copy)
+    assert box.call("log", workspace=copy)["turns"] == []
+    assert "no history" in box.turnback("watch", copy, "--from", box.out, status=1).stderr
+    box.turnback("watch", copy, "--from", box.root)
+    assert read_tree(copy) == before
+    box.call("undo", workspace=copy)
+    assert (copy / "src/a").read_text() == "old\n"
+
+
+def test_two_histories_are_never_made_one(box):
+    (other := box.out / "other").mkdir()
+    box.turnback("run", "--", "touch", "x", cwd=other)
+    assert "has a history of its own" in box.turnback("watch", other, "--from", box.root, status=1).stderr
+
+
+def test_a_new_folder_does_not_inherit_from_a_deleted_one_with_its_inode(box):
+    shutil.rmtree(box.root)
+    for number in range(4):
+        (new := box.out / str(number)).mkdir()
+        box.call("watch", workspace=new)
+        assert box.call("log", workspace=new)["turns"] == []
