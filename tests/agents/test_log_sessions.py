@@ -16,6 +16,10 @@ def test_log_shows_enough_of_each_session_to_name_it(sandbox, two_sessions):
     lines = sandbox.turnback("log").stdout.splitlines()
     assert [line.partition("claude ")[2].split()[0] for line in lines] == ["01a2ae0b-t", "01a2ae0b-o"]
     assert [turn["id"] for turn in sandbox.json("log", "--session", "01a2ae0b-o")["turns"]] == ["T1"]
+    for command in ("log", "audit", "export"):
+        refused = sandbox.turnback(command, "--session", "01a2", status=None)
+        assert refused.returncode
+        assert "2 sessions start with '01a2'" in refused.stderr
 
 
 def test_outside_turns_of_ignored_files_are_folded_for_people_only(sandbox):

@@ -55,8 +55,5 @@ def _of_session(history: History, root: str, name: str) -> Selection:
     if not turns:
         raise TurnbackError(ErrorKind.NOT_FOUND, f"there is no session {name[:64]!r}", "see `turnback log`")
     names = {turn.began.session or name for turn in turns}
-    if len(names) > 1 and name not in ("run", "outside"):
-        message = f"{len(names)} sessions start with {name[:64]!r}"
-        raise TurnbackError(ErrorKind.INVALID_PARAMS, message, "give more of its id")
     full = names.pop() if len(names) == 1 else name
     return Selection(lineage_id(turns[0].began_at, root, "session", full), turns, session=full)

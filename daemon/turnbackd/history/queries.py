@@ -327,7 +327,13 @@ class History:
             return "session = ?", name
         if name in ("run", "outside"):
             return "kind = ?", name
-        return "session >= ? AND session < ?", name, name + "\U0010ffff"
+        query = "SELECT DISTINCT session FROM turns WHERE session >= ? AND session < ? ORDER BY session"
+        fitting = [session for (session,) in self.database.execute(query, (name, name + "\U0010ffff"))]
+        if len(fitting) > 1:
+            message = f"{len(fitting)} sessions start with {name[:64]!r}"
+            hint = f"give more of its id: {', '.join(fitting[:3])}{', ...' if fitting[3:] else ''}"
+            raise TurnbackError(ErrorKind.INVALID_PARAMS, message, hint)
+        return "session = ?", fitting[0] if fitting else name
 
     def _turns(self, where: str, *arguments: object) -> Iterator[Turn]:
         columns = "number, seq, began_at, began, ended_at, ended, revision"
