@@ -1,7 +1,7 @@
 """A workspace that is gone or idle gives up its threads, and loses nothing by it."""
 
 import shutil
-from pathlib import Path
+import subprocess
 
 import pytest
 
@@ -18,8 +18,8 @@ def states(box):
 
 
 def inotify_instances(box):
-    descriptors = Path(f"/proc/{box.user.daemon_pid}/fd").iterdir()
-    return sum("inotify" in str(each.resolve()) for each in descriptors)
+    listing = subprocess.run(["ls", "-l", f"/proc/{box.user.daemon_pid}/fd"], capture_output=True, text=True)
+    return listing.stdout.count("anon_inode:inotify")
 
 
 @pytest.mark.full
