@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from turnback.protocol.doctor import *
     from turnback.protocol.evidence import *
     from turnback.protocol.history import *
+    from turnback.protocol.listings import *
     from turnback.protocol.maintenance import *
     from turnback.protocol.review import *
     from turnback.protocol.settings import *
@@ -54,6 +55,8 @@ RUN_BEGIN: Method[RunBeginResult] = Method("run.begin")
 RUN_END: Method[RunEndResult] = Method("run.end")
 LOG: Method[LogResult] = Method("log")
 LOG_FILE: Method[LogFileResult] = Method("log.file")
+LOG_PATHS: Method[LogPathsResult] = Method("log.paths")
+LOG_SESSIONS: Method[LogSessionsResult] = Method("log.sessions")
 SHOW: Method[ShowResult] = Method("show")
 DIFF: Method[DiffResult] = Method("diff")
 DIFF_HUNKS: Method[DiffHunksResult] = Method("diff.hunks")

@@ -70,8 +70,13 @@ class FindingWriter:
             chosen = list({found.finding.id: found for found in map(known.named, names)}.values())
         reason = clean(reason.strip(), _REASON_LENGTH)
         records = [
-            Decided(finding=finding.id, fingerprint=finding.fingerprint, decision=decision, reason=reason)
-            for finding, _, _ in chosen
+            Decided(
+                finding=finding.id,
+                fingerprint=finding.fingerprint,
+                decision=decision,
+                reason=reason or (earlier.reason if earlier else ""),
+            )
+            for finding, _, earlier in chosen
         ]
         self._ledger.commit(records)
         return [found._replace(decided=record) for found, record in zip(chosen, records, strict=True)]

@@ -47,7 +47,7 @@ class RecordedFinding(NamedTuple):
             rule=finding.rule,
             severity=finding.severity,
             message=finding.message,
-            advice=finding.advice,
+            advice=_naming(finding.turn, finding.advice),
             action=finding.action,
             line=finding.line,
             fingerprint=finding.fingerprint,
@@ -60,6 +60,11 @@ class RecordedFinding(NamedTuple):
             session=finding.session,
             **_path_fields(finding.path),
         )
+
+
+def _naming(turn: TurnId | None, advice: str) -> str:
+    """A bare `undo` takes back the latest turn, which may be another by the time that this is read."""
+    return advice.replace("`turnback undo`", f"`turnback undo {turn}`") if turn else advice
 
 
 def digest(*parts: object) -> str:

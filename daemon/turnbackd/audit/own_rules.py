@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.git.ignore import Patterns
+from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.settings.model import Allowance, CustomRule, Matcher
 from turnbackd.shell.model import Command, is_within
 from turnbackd.shell.places import Places, whole_directory
@@ -30,11 +31,13 @@ class PathGlobs:
     def __init__(self, patterns: Sequence[str], places: Places) -> None:
         absolute = [places.home + line[1:] if line.startswith("~/") else line for line in patterns]
         self._workspace = places.workspace
-        self._relative = Patterns(patterns)
-        self._absolute = Patterns(line for line in absolute if line.startswith(("/", "!/")))
+        self._is_given = any(map(str.strip, patterns))
+        self._relative = Patterns(usable_lines(patterns))
+        self._absolute = Patterns(usable_lines(line for line in absolute if line.startswith(("/", "!/"))))
 
     def __bool__(self) -> bool:
-        return bool(self._relative)
+        """True also if no pattern can match: a rule about some paths must not become one about all."""
+        return self._is_given
 
     def cover(self, path: str, *, is_directory: bool = False, with_all_below: bool = False) -> bool:
         """`path` is as findings give it."""

@@ -5,12 +5,11 @@ import re
 from collections.abc import Sequence
 
 from turnbackd.git.ignore import Patterns
+from turnbackd.git.typed_patterns import ignore_lines
 from turnbackd.watching.tree import ancestors
 
 # Trust guards these, so that setting up a second check does not make the first one stale.
 _OWN_FILES = re.compile(r"\.turnback(?:/|$)|\.pi/jev-verification\.json$")
-_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
-_MAX_EXPANSIONS = 256
 
 
 def can_be_input(path: str) -> bool:
@@ -21,7 +20,7 @@ class Globs:
     """With no pattern, or only `!` ones, all other files match. Raises ValueError on a useless pattern."""
 
     def __init__(self, globs: Sequence[str]) -> None:
-        lines = [line for glob in globs for line in _lines_of(glob)]
+        lines = [line for glob in globs for line in ignore_lines(_trimmed(glob), " in `files`")]
         self._patterns = Patterns(lines)
         self._by_default = all(line.startswith("!") for line in lines)
 
@@ -34,20 +33,6 @@ class Globs:
         return self._by_default
 
 
-def _lines_of(glob: str) -> list[str]:
-    sign, body = ("!", glob[1:].strip()) if glob.startswith("!") else ("", glob.strip())
-    body = "**" if body in (".", "./") else body.removeprefix(".") if body.startswith("./") else body
-    if ".." in body.split("/"):
-        raise ValueError(f"the pattern {glob!r} in `files` leaves the workspace")
-    waiting, lines = [body], []
-    while waiting:
-        line = waiting.pop()
-        if braces := _BRACES.search(line):
-            waiting += [line[: braces.start()] + part + line[braces.end() :] for part in braces[1].split(",")]
-        elif Patterns([sign + line]):
-            lines.append(sign + line)
-        else:
-            raise ValueError(f"the pattern {glob!r} in `files` can match nothing")
-        if len(waiting) + len(lines) > _MAX_EXPANSIONS:
-            raise ValueError(f"the pattern {glob!r} in `files` has over {_MAX_EXPANSIONS} alternatives")
-    return lines
+def _trimmed(glob: str) -> str:
+    """Spaces at the end are left to gitignore's rule, by which a backslash keeps one."""
+    return re.sub(r"^(!?)\s*", r"\1", glob).rstrip("\t\r\n")

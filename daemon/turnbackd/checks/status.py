@@ -24,6 +24,7 @@ class AssessedCheck(NamedTuple):
     inputs: str
     # The run that decides its state; for a stale check, the latest.
     run: Logged[CheckRan] | None
+    stale_reason: str | None = None
 
     @property
     def is_fresh(self) -> bool:
@@ -38,6 +39,7 @@ class AssessedCheck(NamedTuple):
 
     def status(self, store: ObjectStore, limits: Verification, *, relevant: bool, ran: bool) -> CheckStatus:
         status = CheckStatus(**asdict(self.check.info(limits)), state=self.state, relevant=relevant, ran=ran)
+        status.stale_reason = self.stale_reason
         if self.run:
             record = self.run.record
             status.last_run = CheckRun(
@@ -56,8 +58,19 @@ def assess(check: Check, inputs: str, log: CheckLog, *, is_trusted: bool) -> Ass
     """No result holds under a manifest that is not trusted: the check that fails may have been dropped."""
     if is_trusted and (run := log.latest_on(check.id, check.definition, inputs)):
         return AssessedCheck(check, "passed" if run.record.passed else "failed", inputs, run)
-    run = log.latest(check.id)
-    return AssessedCheck(check, "stale" if run else "missing", inputs, run)
+    if not (run := log.latest(check.id)):
+        return AssessedCheck(check, "missing", inputs, None)
+    return AssessedCheck(check, "stale", inputs, run, _why_stale(check, run.record, is_trusted=is_trusted))
+
+
+def _why_stale(check: Check, ran: CheckRan, *, is_trusted: bool) -> str:
+    if ran.definition != check.definition:
+        return "its command or its list of files has been edited since"
+    if not is_trusted:
+        return "the checks are not trusted as they are now"
+    if ran.changed_meanwhile:
+        return f"{', '.join(ran.changed_meanwhile)} changed while it ran"
+    return "its files have changed since"
 
 
 def worst_state(states: Collection[CheckState]) -> VerificationStatus:

@@ -91,7 +91,7 @@ def as_listed(selection: Selection, raw: Lineage, exported: Logged[Exported] | N
         for name in ("evidence.json", "EVIDENCE.md")
     )
     status: ExportStatus = "pending"
-    if exported and not exported.record.ok:
+    if exported and (exported.record.failed_since or not exported.record.ok):
         status = "failed"
     elif exported and has_json and has_markdown and exported.record.last_turn == last:
         status = "exported"

@@ -31,11 +31,13 @@ class Task(Record, kw_only=True):
     process: Process | None = None
     # The object that holds the end of its redacted output.
     output: Digest | None = None
+    # Likewise for its latest checks.
+    check_output: Digest | None = None
     # How many secrets of each category were taken out of the goal.
     redactions: dict[str, int] = {}
 
     def object_names(self) -> Iterable[Digest]:
-        return [self.output] if self.output else []
+        return [name for name in (self.output, self.check_output) if name]
 
     @property
     def is_open(self) -> bool:

@@ -70,6 +70,8 @@ def of_settings(settings: SettingsSource, locations: Locations) -> Iterator[Diag
     if settings.error:
         hints = settings.error.hints or ["mend the file; until then its last good settings hold"]
         yield diagnosis("settings", "problem", settings.error.message, *hints)
+    elif settings.slips:
+        yield from (diagnosis("settings", "problem", slip.message, *slip.hints) for slip in settings.slips)
     elif locations.config_file.exists():
         yield diagnosis("settings", "ok", f"{locations.config_file} is valid")
     else:

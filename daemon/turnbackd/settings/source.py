@@ -12,6 +12,7 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.settings.document import Values, bad_config, read_toml, settings_from, values_in
 from turnbackd.settings.last_good import LastGood
 from turnbackd.settings.model import Settings
+from turnbackd.settings.slips import slips_in
 from turnbackd.settings.trust import EXTENDED_LISTS, applies_at_once
 from turnbackd.text.files import StrPath, stamp
 
@@ -26,6 +27,7 @@ class _File:
         self._stamp: object = None
         self.values: Values = {}
         self.error: TurnbackError | None = None
+        self.slips: list[TurnbackError] = []
 
     def refresh(self) -> bool:
         previous, self._stamp = self._stamp, stamp(self._path)
@@ -42,6 +44,8 @@ class _File:
         else:
             if self._copy:
                 self._copy.keep(document)
+        hint = "correct it; the rest of the file applies"
+        self.slips = [bad_config(self._path, slip, hint) for slip in slips_in(self.values)]
         return True
 
     def _checked(self, document: dict[str, Any]) -> Values:
@@ -74,6 +78,10 @@ class SettingsSource:
     @property
     def error(self) -> TurnbackError | None:
         return self._user.error or (self._project.error if self._project else None)
+
+    @property
+    def slips(self) -> list[TurnbackError]:
+        return self._user.slips + (self._project.slips if self._project else [])
 
     @property
     def project_values(self) -> dict[str, object]:

@@ -15,6 +15,7 @@ from turnback.protocol.evidence import RoundRole, StopReason
 from turnback.protocol.tasks import RoundStatus, TaskInfo, TaskRound
 from turnbackd.audit.findings import clean, digest
 from turnbackd.checks.footer import repair_prompt
+from turnbackd.checks.manifest import Check
 from turnbackd.checks.status import AssessedCheck, worst_state
 from turnbackd.history.tasks import Task
 from turnbackd.supervision import as_failure
@@ -29,6 +30,7 @@ from turnbackd.workspace.recording.processes import process_of
 from turnbackd.workspace.threads.worker import Worker
 
 _REMEMBERED_NOTICES = 500
+_SHOWN_CHARS = 12_000
 
 
 class Order(NamedTuple):
@@ -54,11 +56,13 @@ class Driver:
         self.task = task
         # The latest, for whoever follows the task.
         self.notices: deque[Notice] = deque(maxlen=_REMEMBERED_NOTICES)
+        # The end of what this round's agent and the latest checks have printed so far.
+        self.output = self.check_output = ""
         self._order = order
         self._numbers = itertools.count(1)
         self._stopped_by: StopReason = "interrupted"
         self._caller = Caller(
-            mark=task.info.lineage_id, on_begin=lambda check: self._say(f"Running the check {check.id}")
+            mark=task.info.lineage_id, on_begin=self._check_began, on_output=self._check_printed
         )
         self.thread = threading.Thread(target=self._live, name="task", daemon=True)
 
@@ -112,17 +116,18 @@ class Driver:
             order.timeout_s,
             commands if manifest.state == "trusted" else [],
             on_start=self._started,
-            on_output=lambda text: self._notify("task.output", text=text),
+            on_output=self._agent_printed,
             is_cancelled=lambda: self._is_stopped or workers.site.is_stopping,
         )
         prompt = wording.prompt(order.goal, info, commands, feedback)
+        self.output = ""
         ran = run_round(workers.site, self.task.info, prompt, launch)
         status = ran.status
         if status == "cancelled" and self._stopped_by != "cancelled":
             status = "interrupted"
         self.task = replace(self.task, process=None)
         info = with_latest_round(self.task.info, status=status, exit_code=ran.exit_code, turns=ran.turns)
-        self._save(info, ran.output)
+        self._save(info, output=ran.output)
         if status == "interrupted":
             raise TurnbackError(ErrorKind.NOT_READY, "its workspace is no longer watched")
         return status
@@ -136,7 +141,14 @@ class Driver:
         if loop.needs_checks(outcome):
             # So that a task which is stopped during its checks still lists its files.
             self._save(reporting.reviewed(self.task.info, seen, checks, outcome.verification))
+            self.check_output = ""
             checks = verify(workers.site, seen.work, self._caller)
+            # Those whose results still held did not run again.
+            store = workers.site.opened.result().store
+            self.check_output = "\n".join(
+                f"{each.check.id}: {each.state}\n{each.output(store)}"
+                for each in sorted(checks, key=lambda each: each.state != "passed")
+            )[-_SHOWN_CHARS:]
             # A check runs the agent's code, which may have written what the agent could not.
             seen = review(workers, self.task.info)
             outcome = outcome._replace(verification=worst_state([each.state for each in checks]))
@@ -146,7 +158,8 @@ class Driver:
             has_artefacts=bool(seen.work.artefacts),
             state=digest([(net.path, net.after) for net in seen.work.files], endings),
         )
-        self._save(reporting.reviewed(self.task.info, seen, checks, outcome.verification))
+        info = reporting.reviewed(self.task.info, seen, checks, outcome.verification)
+        self._save(info, check_output=self.check_output)
         self._say(f"Files changed: {len(seen.work.files):,}; checks: {outcome.verification}")
         return outcome, seen, checks
 
@@ -172,8 +185,19 @@ class Driver:
         self.task = replace(self.task, process=process_of(pid))
         self._save(with_latest_round(self.task.info, turns=turns))
 
-    def _save(self, info: TaskInfo, output: str | None = None) -> None:
-        self.task = save(self.origin, replace(self.task, info=info), output)
+    def _save(self, info: TaskInfo, **outputs: str) -> None:
+        self.task = save(self.origin, replace(self.task, info=info), **outputs)
+
+    def _agent_printed(self, text: str) -> None:
+        self.output = (self.output + text)[-_SHOWN_CHARS:]
+        self._notify("task.output", text=text)
+
+    def _check_began(self, check: Check) -> None:
+        self._say(f"Running the check {check.id}")
+        self._check_printed(check, f"{check.id}:\n")
+
+    def _check_printed(self, check: Check, text: str) -> None:
+        self.check_output = (self.check_output + text)[-_SHOWN_CHARS:]
 
     def _say(self, message: str) -> None:
         self._notify("task.progress", message=message)

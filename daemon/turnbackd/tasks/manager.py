@@ -103,8 +103,8 @@ class Tasks:
         driver.thread.join()
 
     @contextmanager
-    def with_worktree(self, origin: Worker, name: str | None) -> Iterator[Task]:
-        """A task that has ended and has one, for one caller at a time."""
+    def with_worktree(self, origin: Worker, name: str | None, *, only_looks: bool = False) -> Iterator[Task]:
+        """A task that has ended and has one, for one caller at a time. Looking keeps nobody out."""
         info = load(origin, name).info
         if not info.worktree:
             message = f"{info.id} has no worktree: its changes are in the workspace already"
@@ -117,11 +117,12 @@ class Tasks:
                 raise TurnbackError(ErrorKind.NOT_READY, f"{info.id} is still running", hint)
             if info.lineage_id in self._in_use:
                 raise TurnbackError(ErrorKind.NOT_READY, f"{info.id} is being applied or discarded")
-            self._in_use.add(info.lineage_id)
+            held = set() if only_looks else {info.lineage_id}
+            self._in_use |= held
         try:
             yield load(origin, info.id)
         finally:
-            self._in_use.discard(info.lineage_id)
+            self._in_use.difference_update(held)
 
     def discard(self, origin: Worker, name: str | None) -> None:
         """The worktree's history stays until it expires, so what is removed has been stored."""

@@ -35,15 +35,17 @@ def as_it_stands(info: TaskInfo, history: History) -> TaskInfo:
     return replace(info, worktree=replace(worktree, status=status), next_action=action)
 
 
-def save(origin: Worker, task: Task, output: str | None = None) -> Task:
-    """Returns it as saved: a new task has its id then."""
+def save(origin: Worker, task: Task, **outputs: str) -> Task:
+    """Returns it as saved: a new task has its id then. `outputs` are texts, by the field that names each."""
 
     def write(workspace: WorkspaceWriter) -> Task:
         ledger = workspace.ledger
         ledger.flush()
         info = replace(task.info, id=task.info.id or task_id(ledger.next_seq), updated_at=now(workspace))
-        stored = task.output if output is None else ledger.objects.put(output.encode()) if output else None
-        ledger.commit([saved := replace(task, info=info, output=stored)])
+        stored = {
+            field: ledger.objects.put(text.encode()) if text else None for field, text in outputs.items()
+        }
+        ledger.commit([saved := replace(task, info=info, **stored)])
         ledger.index.catch_up()
         return saved
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.git.index import TrackedPaths
 from turnbackd.git.repository import Repository, is_linked_worktree
+from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.databases import database_of, is_database
@@ -96,8 +97,8 @@ class Coverage:
 
     def configure(self, settings: Settings) -> None:
         self.max_file_size: int = settings.max_file_size
-        self._include = Patterns(settings.include, rules=self._names.rules)
-        self._exclude = Patterns(settings.exclude, rules=self._names.rules)
+        self._include = Patterns(usable_lines(settings.include), rules=self._names.rules)
+        self._exclude = Patterns(usable_lines(settings.exclude), rules=self._names.rules)
         # A file no larger than this, with a plain name, is protected unless its context says otherwise.
         self.plain_file_bytes = -1 if self._exclude else min(self.max_file_size, IGNORED_FILE_BYTES)
 

@@ -81,6 +81,8 @@ class CheckStatus(CheckInfo, kw_only=True):
     ran: bool = False
     # The run that decides its state; for a stale check, the latest.
     last_run: CheckRun | None = None
+    # For a stale check, such as "its files have changed since".
+    stale_reason: str | None = None
 
 
 class VerifyResult(Result, kw_only=True):

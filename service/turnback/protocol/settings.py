@@ -36,6 +36,8 @@ class SettingsResult(Result, kw_only=True):
     rules: list[RuleInfo]
     # What is wrong with the file.
     problems: list[Problem] = []
+    # What it sets to no effect, such as a pattern that can match nothing.
+    slips: list[str] = []
 
 
 class ChecksSaveParams(WorkspaceParams, kw_only=True):
@@ -51,4 +53,6 @@ class ChecksResult(Result, kw_only=True):
     manifest_state: ManifestState
     # As they are written, and not redacted.
     checks: list[dict[str, Any]]
+    # Another tool's file, if they come from that. Once saved, ours takes its place.
+    read_from: str | None = None
     problems: list[Problem] = []

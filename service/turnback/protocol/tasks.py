@@ -92,6 +92,8 @@ class TaskResult(TaskInfo, kw_only=True):
     findings: list[FindingInfo] = []
     # The end of what the agent last printed, redacted.
     output: str = ""
+    # Likewise for its latest checks. Both grow while it runs.
+    check_output: str = ""
 
 
 class AgentsParams(WorkspaceParams, kw_only=True):
@@ -138,6 +140,8 @@ class TaskShowParams(TaskParams, kw_only=True):
 
 class TaskListParams(PagedParams, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=100)] = 20
+    # Only those that have not ended.
+    running: bool = False
 
 
 class TaskListResult(PagedResult, kw_only=True):

@@ -1,5 +1,6 @@
 """Whole directories deleted, and many files deleted or emptied."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 
 from turnbackd.audit.edits import Edit, counted, listed
@@ -54,7 +55,11 @@ def check(edits: Sequence[Edit]) -> Iterator[Hit]:
         including = (
             f", including all of {listed([f'{name}/' for name in directories])}" if directories else ""
         )
-        yield RULE.hit(f"deletes {counted(len(deleted), 'file')}{including}", content="\0".join(deleted))
+        yield RULE.hit(
+            f"deletes {counted(len(deleted), 'file')}{including}",
+            path=None if any(map(posixpath.isabs, deleted)) else posixpath.commonpath(deleted) or None,
+            content="\0".join(deleted),
+        )
     else:
         for directory in directories:
             yield _directory_hit(directory, by_directory[directory])

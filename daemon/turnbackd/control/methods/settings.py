@@ -1,5 +1,7 @@
 """`settings.read`, `settings.save`, `checks.read` and `checks.save`."""
 
+import os
+from collections.abc import Iterable
 from typing import Any, get_args
 
 import msgspec
@@ -20,8 +22,9 @@ from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
 from turnbackd.control.editable_file import EditableFile
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
-from turnbackd.settings.document import bad_config, read_toml, values_in
+from turnbackd.settings.document import Key, bad_config, read_toml, values_in
 from turnbackd.settings.model import RuleId
+from turnbackd.settings.slips import slips_in
 from turnbackd.workspace.threads.health import as_problem
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -35,8 +38,13 @@ async def read_settings(request: Request, params: SettingsReadParams) -> Setting
 @method("settings.save", user_only="change settings")
 async def save_settings(request: Request, params: SettingsSaveParams) -> SettingsResult:
     def save(workspace: WorkspaceWriter) -> SettingsResult:
+        def check(document: dict[str, Any]) -> None:
+            values = values_in(document, file.path)
+            for slip in slips_in({key: values[key] for key in values if _is_among(key, params.values)}):
+                raise bad_config(file.path, slip)
+
         file = _settings_file(workspace, params.scope)
-        file.save(params.revision, params.values, lambda document: values_in(document, file.path))
+        file.save(params.revision, params.values, check)
         return _settings(workspace, params.scope)
 
     if any(key.partition(".")[0] == "agents" for key in params.values):
@@ -61,10 +69,18 @@ async def save_checks(request: Request, params: ChecksSaveParams) -> ChecksResul
 
         file = EditableFile(workspace, MANIFEST_FILES[0])
         checks = [{key: value for key, value in each.items() if value is not None} for each in params.checks]
-        file.save(params.revision, {"checks": checks or None}, check)
+        values: dict[str, Any] = {"checks": checks or None}
+        if not checks and os.path.lexists(os.path.join(workspace.root, MANIFEST_FILES[1])):
+            # With nothing to write there would be no file, and the other tool's checks would stay.
+            values["version"] = 1
+        file.save(params.revision, values, check)
         return _checks(workspace)
 
     return await do(await request.ready_worker(params.workspace), save)
+
+
+def _is_among(key: Key, dotted: Iterable[str]) -> bool:
+    return any(f"{'.'.join(key)}.".startswith(f"{name}.") for name in dotted)
 
 
 def _settings_file(workspace: WorkspaceWriter, scope: SettingsScope) -> EditableFile:
@@ -84,7 +100,7 @@ def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResul
     )
     try:
         document = read_toml(file.path)
-        values_in(document, file.path)
+        result.slips = list(slips_in(values_in(document, file.path)))
         result.values = {key: value for key, value in document.items() if key != "agents"}
     except TurnbackError as error:
         result.problems.append(as_problem(error))
@@ -102,5 +118,6 @@ def _checks(workspace: WorkspaceWriter) -> ChecksResult:
         revision=file.revision,
         manifest_state=approval.state,
         checks=list(checks),
+        read_from=approval.path if approval.path != MANIFEST_FILES[0] else None,
         problems=[as_problem(approval.refusal)] if approval.refusal and approval.state == "invalid" else [],
     )

@@ -87,7 +87,11 @@ async def list_tasks(request: Request, params: TaskListParams) -> TaskListResult
         start = position_of(params.cursor)
         end = start + params.limit
         with origin.opened.result().reading_index() as database:
-            page = itertools.islice(TaskLog(database).all(), start, end + 1)
+            log = TaskLog(database)
+            wanted = (
+                [task for task in log.open() if not task.info.final_status] if params.running else log.all()
+            )
+            page = itertools.islice(wanted, start, end + 1)
             tasks = [as_it_stands(task.info, History(database)) for task in page]
         return TaskListResult(
             tasks=tasks[: params.limit], next_cursor=str(end) if tasks[params.limit :] else None
@@ -107,7 +111,7 @@ async def cancel(request: Request, params: TaskParams) -> TaskResult:
 @method("task.apply", user_only="apply a task")
 async def apply(request: Request, params: TaskApplyParams) -> ApplyReport:
     def work(caller: Caller) -> ApplyReport:
-        with tasks.with_worktree(origin, params.task) as task:
+        with tasks.with_worktree(origin, params.task, only_looks=params.dry_run) as task:
             return applying.apply(tasks.workers_of(origin, task.info), task, params, caller)
 
     if params.cursor:
@@ -142,8 +146,14 @@ async def _result(
             if task.info.rounds:
                 site = request.services.tasks.workers_of(origin, task.info).site.opened.result()
                 result.findings = [found.info for found in findings_of(task.info, site)[:_LISTED_FINDINGS]]
+        if driver and not task.info.final_status:
+            result.output, result.check_output = driver.output, driver.check_output
+            return result
         with suppress(TurnbackError):
-            result.output = origin.opened.result().store.read(task.output).decode() if task.output else ""
+            result.output, result.check_output = (
+                origin.opened.result().store.read(name).decode() if name else ""
+                for name in (task.output, task.check_output)
+            )
         return result
 
     info = (await asyncio.to_thread(load, origin, name)).info

@@ -2,6 +2,8 @@
 
 import sqlite3
 
+from msgspec.structs import replace
+
 from turnback.protocol.base import TurnId
 from turnbackd.storage import codec
 from turnbackd.storage.index import Tables
@@ -18,6 +20,8 @@ class Exported(Record, kw_only=True):
     # The pack's folder.
     path: str
     ok: bool
+    # Only in the index: a later export failed, and so this is still the pack.
+    failed_since: bool = False
 
     def subject(self) -> str:
         return self.last_turn
@@ -30,6 +34,9 @@ _decode: codec.Decoder[Exported] = codec.Decoder(Exported)
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
     seq, at, record = logged
     if isinstance(record, Exported):
+        earlier = None if record.ok else latest_exports(database).get(record.lineage)
+        if earlier and earlier.record.ok:
+            seq, at, record = earlier.seq, earlier.at, replace(earlier.record, failed_since=True)
         row = (record.lineage, seq, at, codec.encode(record))
         database.execute("INSERT OR REPLACE INTO exports VALUES (?, ?, ?, ?)", row)
 

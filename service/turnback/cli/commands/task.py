@@ -73,8 +73,13 @@ def run(app: Invocation, detach: bool, quiet: bool, **params: Any) -> None:
 @command(parent=task, name="list")
 @click.option("-n", "limit", type=click.IntRange(1, 100), help="At most N tasks. Default: 20.")
 def list_tasks(app: Invocation, limit: int | None) -> None:
-    """List tasks, newest first."""
+    """List tasks, newest first. Those that run are always listed."""
     result = app.call(api.TASK_LIST, limit=limit)
+    if result.next_cursor and not limit:
+        listed = {task.id for task in result.tasks}
+        result.tasks += [
+            task for task in app.call(api.TASK_LIST, running=True).tasks if task.id not in listed
+        ]
     app.emit(result, list_lines)
     if not (result.tasks or app.json):
         note("No tasks yet. `turnback task run GOAL` starts one.")

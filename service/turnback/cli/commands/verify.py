@@ -64,7 +64,7 @@ def _detail(check: api.CheckStatus) -> str:
         return "never run" if check.relevant else "never run; none of its files has changed"
     ending = "timed out" if run.timed_out else "passed" if run.passed else f"exited {run.exit_code}"
     said = f"{ending} {ago(run.at)}, after {run.duration_ms / 1000:.1f} s"
-    return f"{said}; that no longer holds" if check.state == "stale" else said
+    return f"{said}; that no longer holds: {check.stale_reason}" if check.state == "stale" else said
 
 
 def _hints(result: api.VerifyResult) -> Iterator[str]:
