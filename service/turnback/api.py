@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from turnback.protocol.history import *
     from turnback.protocol.listings import *
     from turnback.protocol.maintenance import *
+    from turnback.protocol.questions import *
     from turnback.protocol.review import *
     from turnback.protocol.settings import *
     from turnback.protocol.tasks import *
@@ -61,6 +62,9 @@ SHOW: Method[ShowResult] = Method("show")
 DIFF: Method[DiffResult] = Method("diff")
 DIFF_HUNKS: Method[DiffHunksResult] = Method("diff.hunks")
 CAT: Method[CatResult] = Method("cat")
+BLAME: Method[BlameResult] = Method("blame")
+BISECT: Method[BisectResult] = Method("bisect")
+EXTRACT: Method[ExtractResult] = Method("extract")
 UNDO: Method[Report] = Method("undo")
 REWIND: Method[Report] = Method("rewind")
 REDO: Method[Report] = Method("redo")

@@ -16,7 +16,7 @@ from turnbackd.history.records import TurnBegan, TurnEnded
 from turnbackd.storage.entries import File
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.records import Change
-from turnbackd.workspace.past import content_before
+from turnbackd.workspace.past import content_at, point_of
 
 KIB, MIB = 1024, 1024**2
 
@@ -113,7 +113,9 @@ def test_a_pinned_turn_outlives_many_collections_until_it_is_unpinned(rig):
 
     assert rig.turn_ids() == ["T2"]
     assert not pin(rig, "T2").changed
-    assert rig.store.read(content_before(rig.workspace, "a", "T2")[1].sha256) == noise(1)
+    assert rig.store.read(
+        content_at(rig.workspace, "a", point_of(rig.workspace, "T2", None))[1].sha256
+    ) == noise(1)
     rig.undo("T2")
     assert (rig.root / "a").read_bytes() == noise(1)
 
@@ -140,7 +142,7 @@ def test_nothing_reaches_across_a_gap_in_history(rig):
         lambda: rig.take_back(lambda selector: selector.rewind("T1", "everyone")),
         lambda: rig.take_back(lambda selector: selector.restore("T1"), paths=["b"]),
         lambda: rig.take_back(lambda selector: selector.restore("T1"), paths=["."]),
-        lambda: content_before(rig.workspace, "b", "T1"),
+        lambda: content_at(rig.workspace, "b", point_of(rig.workspace, "T1", None)),
     ):
         assert refusal(action).kind == "expired"
     assert rig.take_back(lambda selector: selector.rewind(None, "everyone")).turns == ["T3"]

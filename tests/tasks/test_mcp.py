@@ -15,6 +15,7 @@ from turnback.mcp.bounding import as_text, bounded
 TOOLS = {
     *("list_agents", "run_task_loop", "run_safe_task", "get_task_lineage", "export_task_evidence_pack"),
     *("get_safe_audit", "verify", "list_turns", "show_turn", "checkpoint", "undo_turn"),
+    *("blame", "read_old_file"),
 }
 
 
@@ -98,6 +99,9 @@ def test_the_inspector_lists_and_calls_every_tool(project):
     assert call("checkpoint", label="mine")["changes"] == 1
     assert [turn["id"] for turn in call("list_turns")["turns"]] == ["T4", "T3", "T2", "T1"]
     assert call("show_turn", turn="T1")["changes"][0]["path"] == "answer"
+    assert [turn["id"] for turn in call("list_turns", changed_text="close")["turns"]] == ["T2", "T1"]
+    assert call("blame", path="answer")["lines"] == [{"line": 1, "turn": "T2"}]
+    assert call("read_old_file", path="answer", after="T1")["text"] == "close\n"
     assert call("undo_turn", turn="T4")["details"][0]["action"] == "delete"
     assert (box.root / "mine").exists()
     assert called == TOOLS

@@ -25,7 +25,7 @@ def test_history_follows_a_move(box, meanwhile):
     box.root.rename(moved)
     box.call("checkpoint")
     (moved / "b").write_text("edited after the move\n")
-    assert box.json("log", cwd=moved / "src")["turns"][-1]["label"] == "edit"
+    assert [line["turn"] for line in box.json("blame", "a", cwd=moved / "src")["lines"]] == ["T1"]
     box.turnback("undo", "--yes", cwd=moved)
     assert ((moved / "src/a").read_text(), (moved / "b").read_text()) == ("old\n", "edited after the move\n")
     assert not box.root.exists()

@@ -44,6 +44,7 @@ class Connection(asyncio.Protocol):
         self.is_closed = False
         # Set for good once the client has said that it speaks for an agent.
         self.agent: str | None = None
+        self.timezone: str | None = None
         # Called once the last request is answered, however the connection ended.
         self.on_close: list[Callable[[], object]] = []
         self._on_connected = on_connected

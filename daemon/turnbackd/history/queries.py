@@ -76,6 +76,7 @@ _decode_job: codec.Decoder[JobBegan] = codec.Decoder(JobBegan)
 _decode_change: codec.Decoder[Change] = codec.Decoder(Change)
 
 _LAST = 2**63 - 1
+_AFTER = "SELECT number FROM turns WHERE seq > ? UNION SELECT turn FROM claims WHERE change > ?"
 _STANDINGS = tuple(Standing)
 
 
@@ -164,6 +165,8 @@ class History:
         session_name: str | None = None,
         path: str | None = None,
         with_live_changes: bool = False,
+        agent: str | None = None,
+        with_words: str | None = None,
     ) -> Iterator[Turn]:
         """`session_name` is a session's id or the start of one, or `run` or `outside`."""
         conditions: list[tuple[Any, ...]] = [("number >= ? AND number < ?", since, before)]
@@ -179,6 +182,12 @@ class History:
             within, *bounds = _within(path)
             touching = f"SELECT turn FROM changes JOIN claims ON change = seq WHERE {within}"
             conditions.append((f"number IN ({touching})", *bounds))
+        if agent is not None:
+            conditions.append(("agent = ? COLLATE NOCASE", agent))
+        if with_words:
+            conditions.append(
+                ("EXISTS (SELECT 1 FROM words WHERE turn = number AND instr(folded, ?))", with_words)
+            )
         if with_live_changes:
             live = "SELECT 1 FROM claims JOIN changes ON seq = change WHERE turn = number AND standing = ?"
             conditions.append((f"EXISTS ({live})", Standing.LIVE))
@@ -189,6 +198,40 @@ class History:
         """The numbers of those that are also recorded in other workspaces."""
         query = "SELECT number FROM crossings JOIN turns ON number = turn ORDER BY number DESC"
         return [number for (number,) in self.database.execute(query)]
+
+    def first_number_from(self, at: str) -> int:
+        """Of the first turn that began at this time or later, or else of the next."""
+        query = "SELECT number FROM turns WHERE began_at >= ? ORDER BY began_at, number LIMIT 1"
+        return next((number for (number,) in self.database.execute(query, (at,))), self.last_number() + 1)
+
+    def last_seq(self) -> int:
+        return int(self.database.execute("SELECT seq FROM progress").fetchone()[0])
+
+    def last_seq_of(self, turn: Turn) -> int:
+        """Of its last change, since a turn may stay open long after that."""
+        query = "SELECT coalesce(max(change), ?) FROM claims WHERE turn = ?"
+        return int(self.database.execute(query, (turn.seq, turn.number)).fetchone()[0])
+
+    def turns_after(self, seq: int) -> list[Turn]:
+        """Those that began after it, or made a change after it."""
+        return list(self._turns(f"number IN ({_AFTER})", seq, seq))
+
+    def first_turn_after(self, seq: int) -> Turn | None:
+        return next(self._turns(f"number = (SELECT min(number) FROM ({_AFTER}))", seq, seq), None)
+
+    def last_changes(self, after: int, through: int) -> list[tuple[int, Turn]]:
+        """Each turn's last change in that stretch, oldest first."""
+        query = """SELECT max(change), turn FROM claims WHERE change > ? AND change <= ?
+                   GROUP BY turn ORDER BY 1, 2"""
+        last = dict(self.database.execute(query, (after, through)).fetchall())
+        return [(seq, self.turn(number)) for seq, number in last.items()]
+
+    def hunk_undos(self, turns: Iterable[int]) -> list[int]:
+        """The undos that took back some hunks of these turns, and still stand."""
+        query = """SELECT undo FROM parts WHERE turn IN (SELECT value FROM json_each(?)) AND EXISTS (
+                   SELECT 1 FROM claims JOIN changes ON seq = change
+                   WHERE claims.turn = undo AND standing = ?)"""
+        return [undo for (undo,) in self.database.execute(query, (str(list(turns)), Standing.LIVE))]
 
     def open_turns(self) -> list[Turn]:
         return list(self._turns("ended IS NULL"))
@@ -244,6 +287,13 @@ class History:
             str(list(turns)),
         )
         return self._changes(where, os.fsencode(path), listed, _LAST, listed, listed)
+
+    def versions_of(self, path: str, before_seq: int | None) -> list[PastChange]:
+        return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or _LAST)
+
+    def deletions_of(self, turn: int) -> list[PastChange]:
+        is_deletion = "json_type(CAST(record AS TEXT), '$.after') = 'null'"
+        return self._changes(f"seq IN (SELECT change FROM claims WHERE turn = ?) AND {is_deletion}", turn)
 
     def latest_path_of(self, turn: int) -> str | None:
         query = "SELECT path FROM changes WHERE seq = (SELECT max(change) FROM claims WHERE turn = ?)"

@@ -14,6 +14,7 @@ from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
 
 LABEL_LENGTH = 200
+PROMPT_LENGTH = 4000
 COMMAND_LENGTH = 1000
 
 UndoCommand = Literal["undo", "rewind", "redo", "restore"]
@@ -41,6 +42,8 @@ class TurnBegan(Record, kw_only=True):
     agent: str | None = None
     session: str | None = None
     label: str = ""
+    # Set where the label is only its start.
+    prompt: str = ""
     head: Head | None = None
     process: Process | None = None
     partly_covered: bool = False
@@ -53,6 +56,8 @@ class TurnBegan(Record, kw_only=True):
     command: str | None = None
     # Set on an `undo` turn.
     via: UndoCommand | None = None
+    # Set on an undo of some hunks: the turn that they are from. Undoing the rest of that takes this along.
+    part_of: TurnId | None = None
     crossing: Crossing | None = None
     # How many secrets of each category were taken out of the label and the command.
     redactions: dict[str, int] = {}
@@ -152,6 +157,13 @@ class Takeback(Record, kw_only=True):
 
     def subject(self) -> str | None:
         return self.turn or next(iter(self.turns), None)
+
+
+@record_type("label")
+class Labelled(Record, kw_only=True):
+    """`checkpoint --label` gave this moment a name."""
+
+    label: str
 
 
 @record_type("pin", announced=True)

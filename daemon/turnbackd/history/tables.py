@@ -50,6 +50,8 @@ CREATE TABLE turns (
 CREATE INDEX turns_by_kind ON turns (kind, number);
 CREATE INDEX turns_by_session ON turns (session, number) WHERE session IS NOT NULL;
 CREATE INDEX open_turns ON turns (number) WHERE ended IS NULL;
+-- The undos that took back some hunks of a turn.
+CREATE TABLE parts (turn INTEGER, undo INTEGER, PRIMARY KEY (turn, undo)) WITHOUT ROWID;
 CREATE TABLE calls (
     seq INTEGER PRIMARY KEY, turn INTEGER NOT NULL, kind TEXT NOT NULL,
     began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT
@@ -101,6 +103,9 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
                     codec.encode(record),
                 ),
             )
+            if record.part_of:
+                row_of_parts = (turn_number(record.part_of), turn_number(record.turn))
+                database.execute("INSERT OR IGNORE INTO parts VALUES (?, ?)", row_of_parts)
         case TurnEnded():
             database.execute(
                 "UPDATE turns SET ended_seq = ?, ended_at = ?, ended = ? WHERE number = ?",

@@ -8,7 +8,7 @@ import msgspec
 
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, GitChangeInfo, TurnInfo
+from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, GitChangeInfo, TurnInfo, TurnPrompt
 from turnbackd.history.attribution import attribute, weakest
 from turnbackd.history.git_net import git_nets, is_among, is_loss, paths_of_git, worth_telling
 from turnbackd.history.net import NetChange, net_changes, own_content, worth_listing
@@ -61,6 +61,7 @@ class Timeline:
 
     def turn_info(self, turn: Turn) -> TurnInfo:
         summary = self._summary(turn)
+        summary.partly_undone |= not summary.undone and bool(self.history.hunk_undos([turn.number]))
         head = turn.ended.head if turn.ended else turn.began.head
         return TurnInfo(
             id=turn.id,
@@ -155,6 +156,10 @@ class Timeline:
         summary.git, summary.git_changes = [each.summary for each in in_git[:_GIT_SUMMARIES]], len(in_git)
         self.fresh_summaries.append(FreshSummary(turn.number, turn.revision, msgspec.json.encode(summary)))
         return summary
+
+
+def prompt_of(turn: Turn) -> TurnPrompt:
+    return TurnPrompt(id=turn.id, by=turn.began.agent or turn.kind, label=turn.label, began_at=turn.began_at)
 
 
 def call_info(call: Call) -> CallInfo:

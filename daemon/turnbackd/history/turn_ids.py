@@ -12,6 +12,10 @@ def turn_id(number: int) -> TurnId:
     return f"T{number}"
 
 
+def is_turn_id(text: str) -> bool:
+    return bool(_TURN.fullmatch(text.strip()))
+
+
 def turn_number(text: str) -> int:
     if match := _TURN.fullmatch(text.strip()):
         return int(match[1])

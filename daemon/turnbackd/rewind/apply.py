@@ -8,7 +8,7 @@ from typing import NamedTuple
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.rewind.git_locks import GitLocks
-from turnbackd.rewind.plan import Step
+from turnbackd.rewind.plan import PlanProgress, Step
 from turnbackd.rewind.records import PlanBegan, PlanEnded, PlanLock, PlanStep, unfinished_plan_seq
 from turnbackd.rewind.writer import Writer
 from turnbackd.storage.disk import Disk, io_failure
@@ -41,6 +41,7 @@ def apply_steps(
     ledger: Ledger,
     disk: Disk,
     git: GitWrites = GitWrites(),  # noqa: B008 - it cannot be changed
+    on_progress: Callable[[PlanProgress], None] = lambda progress: None,
 ) -> Found:
     """`describe` gives the records of what was written, which become durable along with the plan's end."""
     ledger.flush()
@@ -52,6 +53,7 @@ def apply_steps(
     began.locks = [PlanLock(path) for path in git.locked]
     locks = GitLocks(git.locked, began.temporaries, disk)
     writer = Writer(root, disk, ledger.store, began.temporaries)
+    writer.on_progress = on_progress
     steps = [*steps, *writer.steps_to_unlock(steps)]
     ledger.commit([began, *(PlanStep(**step._asdict()) for step in steps)])
     try:

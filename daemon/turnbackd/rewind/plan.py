@@ -103,6 +103,12 @@ class Item:
             self.leave(Verdict.CONFLICT if policy.conflicts == "stop" else Verdict.SKIP, why)
 
 
+class PlanProgress(NamedTuple):
+    step: str = "Planning"
+    done: int = 0
+    total: int = 0
+
+
 class Step(NamedTuple):
     path: str
     before: Entry | None

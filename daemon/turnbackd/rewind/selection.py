@@ -11,6 +11,7 @@ from turnback.protocol.undo import Scope
 from turnbackd.history.git_net import is_among, live_git_work
 from turnbackd.history.net import describe_paths, live_work, net_changes
 from turnbackd.history.open_turns import SessionKey
+from turnbackd.history.points import Point, Points
 from turnbackd.history.queries import History, PastChange, PastGitChange, Turn
 from turnbackd.history.records import UndoCommand
 from turnbackd.history.tables import Standing
@@ -36,6 +37,8 @@ class Selection(NamedTuple):
     git_changes: Sequence[PastGitChange] = ()
     # What was made or moved in git is taken back too, and not only what was destroyed.
     with_git: bool = False
+    # What a time or a label came to.
+    note: str = ""
 
 
 class Selector:
@@ -78,11 +81,30 @@ class Selector:
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing to redo: no undo is left to take back")
         return self._merging("redo", [turn])
 
-    def rewind(self, named: str | None, scope: Scope) -> Selection:
-        """With no turn named, from the first."""
-        first = self._history.turn(named) if named else None
-        if first:
-            self._history.require_whole_since(first)
+    def rewind(self, named: str | None, scope: Scope, timezone: str | None = None) -> Selection:
+        """With no point named, from the first turn."""
+        if named is None:
+            return self._rewind(None, scope)
+        point, first = self._point(named, timezone)
+        self._history.require_whole_since(first)
+        if point.note and scope != "everyone":
+            # A time does not mean the user's own edit that happens to come first.
+            by_agents = [turn for turn in self._history.turns_after(point.seq) if turn.kind in AGENT_KINDS]
+            first = by_agents[-1] if by_agents else first
+        selection = self._rewind(first, scope)
+        return selection._replace(
+            changes=[past for past in selection.changes if past.seq > point.seq],
+            git_changes=[past for past in selection.git_changes if past.seq > point.seq],
+            note=point.note,
+        )
+
+    def _point(self, named: str, timezone: str | None) -> tuple[Point, Turn]:
+        point = Points(self._history, self._now, timezone).before(named)
+        if point.turn is None:
+            raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"nothing to take back: {point.note}")
+        return point, point.turn
+
+    def _rewind(self, first: Turn | None, scope: Scope) -> Selection:
         since = first.number if first else self._history.first_whole_number()
         if scope == "everyone":
             turns = list(self._history.turns(since=since))
@@ -103,19 +125,19 @@ class Selector:
         selection = Selection("rewind", turns, changes, label, merges=False)
         return self._with(selection, self._history.git_changes_since(turns[-1].seq))
 
-    def restore(self, named: str) -> Selection:
-        turn = self._history.turn(named)
+    def restore(self, named: str, timezone: str | None = None) -> Selection:
+        point, turn = self._point(named, timezone)
         self._history.require_past_of(turn, self._paths)
         # The index finds a path only by its exact spelling.
         changes = self._history.changes_since(
-            turn.seq, sorted(self._paths) if self._name_rules.is_exact else ()
+            point.seq, sorted(self._paths) if self._name_rules.is_exact else ()
         )
         for parent in {parent for path in self._paths for parent in ancestors(path)}:
-            changes += self._history.first_change_since(turn.seq, parent)
+            changes += self._history.first_change_since(point.seq, parent)
         changes = self._narrowed(sorted({past.seq: past for past in changes}.values()))
         label = f"restore {', '.join(path or '.' for path in sorted(self._paths))} to before {turn.id}"
-        selection = Selection("restore", [turn], changes, label, merges=False)
-        return self._with(selection, self._history.git_changes_since(turn.seq))
+        selection = Selection("restore", [turn], changes, label, merges=False, note=point.note)
+        return self._with(selection, self._history.git_changes_since(point.seq))
 
     def _merging(self, command: UndoCommand, turns: list[Turn]) -> Selection:
         numbers = [turn.number for turn in turns]
@@ -139,7 +161,21 @@ class Selector:
             if live_git_work(git_remaining, everything=True):
                 hints.append("`--git` takes back what is left in git")
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)
+        remaining = self._with_undone_hunks(remaining, numbers)
         return self._with(Selection(command, turns, remaining, f"{command} {names}"), git_remaining)
+
+    def _with_undone_hunks(self, remaining: list[PastChange], numbers: list[int]) -> list[PastChange]:
+        """With the hunks that are undone already, the changes come to just what is left of the turns."""
+        undos = set(self._history.hunk_undos(numbers)).difference(numbers)
+        if not undos:
+            return remaining
+        paths = {past.change.path for past in remaining}
+        hunks = [
+            past
+            for past in self._history.changes_of(sorted(undos))
+            if past.change.path in paths and past.standing != Standing.UNDONE
+        ]
+        return sorted([*remaining, *hunks])
 
     def _with(self, selection: Selection, changes: list[PastGitChange]) -> Selection:
         return selection._replace(git_changes=self._narrowed_git(changes), with_git=self._with_git)

@@ -19,7 +19,7 @@ from turnbackd.rewind.directories import (
     is_real_directory,
     require_real_directory,
 )
-from turnbackd.rewind.plan import Step
+from turnbackd.rewind.plan import PlanProgress, Step
 from turnbackd.rewind.renaming import Renamer
 from turnbackd.rewind.spelling import final_path, new_names
 from turnbackd.storage.disk import Disk
@@ -49,6 +49,7 @@ class Writer:
         self._temporaries = temporaries
         self._renamer = Renamer(disk, temporaries)
         self._made_at = time.monotonic()
+        self.on_progress: Callable[[PlanProgress], None] = lambda progress: None
 
     def steps_to_unlock(self, steps: Sequence[Step]) -> list[Step]:
         """A step that changes nothing for each read-only parent, so that a rollback knows its mode."""
@@ -61,6 +62,7 @@ class Writer:
         located, renamed = self._located(steps), new_names(steps)
         self._carry_out(located, spare_open_files=True)
         self._renamer.rename(located)
+        self.on_progress(PlanProgress("Verifying and recording"))
         found, is_directory = {}, cache(is_real_directory)
         for step in steps:
             path = disk_path(self._root, final_path(step.path, renamed))
@@ -130,6 +132,7 @@ class Writer:
         for path in sorted(late_directories):
             self._confirm(path, None)
             self._disk.make_dir(path)
+        self.on_progress(PlanProgress("Putting the files in place"))
         _for_each(steps, put_in_place)
         for path, _, after, _ in reversed(steps):
             if isinstance(after, Directory):
@@ -165,6 +168,7 @@ class Writer:
     def _stage(self, steps: list[Step], late_directories: set[str]) -> dict[str, str]:
         staged, files, require_directory = {}, [], cache(require_real_directory)
         for number, (path, before, after, _) in enumerate(steps):
+            self.on_progress(PlanProgress("Writing", number, len(steps)))
             if isinstance(after, File | Kept | Symlink) and not _same_content(before, after):
                 directory = next(above for above in ancestors(path) if above not in late_directories)
                 staged[path] = temporary = f"{directory}/{self._temporaries}{number}"

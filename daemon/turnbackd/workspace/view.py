@@ -15,6 +15,7 @@ from turnbackd.git.repository import Repository
 from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline, remember_summaries
+from turnbackd.rewind.plan import PlanProgress
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage.journal import Damage, Position
 from turnbackd.storage.ledger import Ledger
@@ -49,6 +50,7 @@ class WorkspaceView:
         self.auditing = Auditing(self.root, ledger, capture.coverage, settings, shared)
         # The worker replaces this after each job, and never changes it in place.
         self.open_work = OpenWork()
+        self.plan_progress = PlanProgress()
         # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
         self.origin: WorkspaceView | None = None
         # What of git's state is not being kept.

@@ -11,6 +11,7 @@ from turnbackd.checks.tables import CHECK_TABLES, CheckLog
 from turnbackd.history.git_tables import GIT_TABLES
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.retention import RETENTION_TABLES
+from turnbackd.history.search import SEARCH_TABLES
 from turnbackd.history.tables import HISTORY_TABLES
 from turnbackd.history.tasks import TASK_TABLES
 from turnbackd.history.turn_life import State
@@ -39,6 +40,7 @@ log = logging.getLogger(__name__)
 
 TABLES = [
     HISTORY_TABLES,
+    SEARCH_TABLES,
     RETENTION_TABLES,
     GIT_TABLES,
     PLAN_TABLES,

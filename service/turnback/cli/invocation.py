@@ -87,6 +87,9 @@ class Invocation:
     def _show_progress(self, method: str, params: Message) -> None:
         if method in self.listeners:
             self.listeners[method](params)
+        elif method == "progress" and "step" in params:
+            count = f": {params['done']:,} of {params['total']:,}" if params["total"] else ""
+            self._progress.show(params["step"] + count)
         elif method == "progress" and "files" in params:
             self._progress.show(
                 f"First snapshot: {plural(params['files'], 'file')}, {byte_size(params['bytes'])}"

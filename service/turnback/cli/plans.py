@@ -1,6 +1,7 @@
 """What `undo`, `rewind`, `redo` and `restore` share: show the plan, ask, and apply exactly what was shown."""
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
@@ -9,10 +10,11 @@ import click
 
 from turnback import api
 from turnback.cli.command import paths_option
+from turnback.cli.hunks import diff_lines
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
 from turnback.display.reports import prompt_lines, report_lines, tally, turn_names
-from turnback.display.terminal import Lines, Styled, hint_line, note, out
+from turnback.display.terminal import Lines, Styled, hint_line, is_terminal, note, out
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Function = TypeVar("Function", bound=Callable[..., None])
@@ -65,7 +67,7 @@ def plan_options(function: Function) -> Function:
 
 
 def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, **params: Any) -> None:
-    params["paths"] = [app.path(path) for path in params["paths"]]
+    params |= {"paths": [app.path(path) for path in params["paths"]], "progress": is_terminal(sys.stderr)}
     if dry_run:
         plan = request_plan(app, method, params | {"dry_run": True})
         _refuse_if_stopped(app, method, plan)
@@ -110,7 +112,11 @@ def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict
         params = params | {param: choice}
         note("")
     note(*_plan_lines(app, method, plan))
-    confirm(f"{tally(plan, 'to change')}. Go ahead?")
+    with_diffs = params | {"dry_run": True, "diffs": True, "reveal": True, "plan_id": plan.plan_id}
+    confirm(
+        f"{tally(plan, 'to change')}. Go ahead?",
+        show_diff=lambda: note(*diff_lines(request_plan(app, method, with_diffs))),
+    )
     return params | {"plan_id": params["plan_id"] or plan.plan_id}
 
 

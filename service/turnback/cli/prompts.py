@@ -1,7 +1,7 @@
 """Asking before something is changed."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import click
 
@@ -16,19 +16,22 @@ def can_ask() -> bool:
     return is_terminal(sys.stdin) and is_terminal(sys.stderr)
 
 
-def confirm(question: str, *, yes: bool = False) -> None:
+def confirm(question: str, *, yes: bool = False, show_diff: Callable[[], None] | None = None) -> None:
     """Returns only if the user agrees, now or with `--yes`. Show the plan first."""
     if yes:
         return
     if not can_ask():
         raise usage_error("nothing was changed: there is no terminal to ask on", "add `--yes` to go ahead")
-    if _ask(f"{question} [y/N]") not in ("y", "yes"):
+    question += " [y/N] ([d]iff first)" if show_diff else " [y/N]"
+    while (answer := _ask(question)) in ("d", "diff") and show_diff:
+        show_diff()
+    if answer not in ("y", "yes"):
         raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
 
 
 def choose(question: str, choices: Mapping[str, str]) -> str | None:
     """`choices` maps words, each with its own first letter, to their meanings. None means cancel."""
-    menu = ", ".join(f"[{word[0]}]{word[1:]} {meaning}" for word, meaning in choices.items())
+    menu = ", ".join(f"[{word[0]}]{word[1:]} {meaning}".rstrip() for word, meaning in choices.items())
     while (answer := _ask(f"{question} {menu}, or [c]ancel?")) and not "cancel".startswith(answer):
         if chosen := next((word for word in choices if word.startswith(answer)), None):
             return chosen

@@ -1,5 +1,6 @@
 """Tells the user of a daemon that is stopped or hung. One that is only busy still answers `hello`."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -26,7 +27,7 @@ class WatchfulClient(Client):
         try:
             with self._watching():
                 super().__init__(timeout=_GREETING_PATIENCE_S, on_notification=on_notification)
-                super().call("hello")
+                super().call("hello", **({"timezone": zone} if (zone := os.environ.get("TZ")) else {}))
         except TurnbackError as error:
             if not _is_silence(error):
                 raise

@@ -32,6 +32,8 @@ Files = Annotated[
 Wait = Annotated[
     float, Field(ge=0, le=86_400, description="If it is still running by then, poll get_task_lineage.")
 ]
+Time = Annotated[str | None, Field(description="Such as 2h, 14:30, yesterday or 2026-12-24 14:30:00.")]
+When = Annotated[str | None, Field(description="A turn such as T3, a checkpoint's label, or a time.")]
 LineageId = Annotated[str, Field(description="A task's id or lineage_id.")]
 Isolation = Annotated[
     Literal["current_repo", "worktree"],
@@ -149,10 +151,47 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
 
     @server.tool(annotations=_READS)
     async def list_turns(
-        context: Ctx, limit: Annotated[int, Field(ge=1, le=200)] = 20, session: str | None = None
+        context: Ctx,
+        limit: Annotated[int, Field(ge=1, le=200)] = 20,
+        session: str | None = None,
+        path: str | None = None,
+        since: Time = None,
+        until: Time = None,
+        grep: Annotated[str | None, Field(description="Text in a prompt or a command, in any case.")] = None,
+        changed_text: Annotated[str | None, Field(description="Text that it added or removed.")] = None,
+        agent: str | None = None,
     ) -> CallToolResult:
-        """List the recorded turns, newest first."""
-        return await answer(workspace, context, lambda call: call(api.LOG, limit=limit, session=session))
+        """List or search the recorded turns, newest first."""
+        filters = {"session": session, "path": path, "since": since, "until": until, "grep": grep}
+        return await answer(
+            workspace,
+            context,
+            lambda call: call(api.LOG, limit=limit, pickaxe=changed_text, agent=agent, **filters),
+        )
+
+    @server.tool(annotations=_READS)
+    async def blame(
+        context: Ctx, path: str, first_line: Annotated[int, Field(ge=1)] = 1, last_line: int | None = None
+    ) -> CallToolResult:
+        """Give the turn, agent and prompt that wrote each line of a file."""
+
+        def look(call: Call) -> api.BlameResult:
+            result = call(api.BLAME, path=path)
+            result.lines = result.lines[first_line - 1 : last_line]
+            named = {line.turn for line in result.lines}
+            result.turns = [turn for turn in result.turns if turn.id in named]
+            return result
+
+        return await answer(workspace, context, look)
+
+    @server.tool(annotations=_READS)
+    async def read_old_file(
+        context: Ctx, path: str, before: When = None, after: When = None
+    ) -> CallToolResult:
+        """Read what a text file held before or after a turn, or at a time. Secrets are masked."""
+        return await answer(
+            workspace, context, lambda call: call(api.CAT, path=path, before=before, after=after, text=True)
+        )
 
     @server.tool(annotations=_READS)
     async def show_turn(context: Ctx, turn: str | None = None) -> CallToolResult:

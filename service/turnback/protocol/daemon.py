@@ -14,6 +14,8 @@ class HelloParams(Params, kw_only=True):
     as_agent: Name | None = None
     # Whose settings `mcp_max_bytes` comes from.
     workspace: AbsolutePath | None = None
+    # The caller's `TZ`, in which the times that it names are read.
+    timezone: Name | None = None
     # The pid of a process whose request the caller passes on. `agent` is then set if either is an agent's.
     relays_for: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
 

@@ -7,6 +7,7 @@ from msgspec import Meta
 from turnback.protocol.audit import FindingInfo, Severity
 from turnback.protocol.base import (
     AnyPath,
+    Name,
     PagedParams,
     PagedResult,
     Result,
@@ -21,6 +22,9 @@ CallKind = Literal["write", "delete", "shell", "http", "read", "other"]
 CallOutcome = Literal["ok", "failed", "denied", "interrupted", "lost"]
 Attribution = Literal["named", "window", "unsure", "outside"]
 EntryKind = Literal["file", "symlink", "dir", "unprotected"]
+
+# A turn, a checkpoint's label, or a time such as "1h", "14:30" or "2026-12-24 14:30:00".
+PointName = str
 
 
 class TurnInfo(Result, kw_only=True):
@@ -54,10 +58,28 @@ class TurnInfo(Result, kw_only=True):
     workspace: str | None = None
 
 
+class TurnPrompt(Result, kw_only=True):
+    """Tells the user which turn is meant."""
+
+    id: TurnId
+    # The agent, or else the kind of turn.
+    by: str
+    label: str
+    began_at: str
+
+
 class LogParams(PagedParams, kw_only=True):
     session: str | None = None
     path: AnyPath | None = None
     limit: Annotated[int, Meta(ge=1)] = 50
+    # Times, between which the turns began.
+    since: str | None = None
+    until: str | None = None
+    # Text in a prompt, label or command, in any case.
+    grep: Annotated[str, Meta(max_length=4000)] | None = None
+    # Text that the turn added to a file or removed from one.
+    pickaxe: Annotated[str, Meta(min_length=1, max_length=4000)] | None = None
+    agent: Name | None = None
     # Leaves out `outside` turns that changed only git-ignored files, and counts them in `folded`.
     fold_ignored: bool = False
     # Also those of the repository's other watched worktrees, by time. There is no next page then.
@@ -121,6 +143,8 @@ class ShowParams(PagedParams, kw_only=True):
 class ShowResult(PagedResult, kw_only=True):
     workspace: str
     turn: TurnInfo
+    # Up to 4,000 characters, where the label is only its start.
+    prompt: str = ""
     changes: list[ChangeInfo]
     # On the first page only.
     calls: list[CallInfo]
@@ -129,7 +153,8 @@ class ShowResult(PagedResult, kw_only=True):
 
 
 class DiffParams(PagedParams, kw_only=True):
-    # "T3" or "T3..T7", both ends included. Default: the latest turn that changed something.
+    # "T3" or "T3..T7", both ends included; from a time or label, all since.
+    # Default: the latest turn that changed something.
     turns: str | None = None
     paths: list[AnyPath] = []
     # Give binary files as patches that `git apply` takes, rather than as a one-line notice.
@@ -143,6 +168,8 @@ class DiffResult(PagedResult, kw_only=True):
     patch_b64: str | None = None
     # The paths that this piece begins, and those among them that a patch cannot express.
     changes: list[ChangeInfo]
+    # What a time or a label came to.
+    notes: list[str] = []
 
 
 class DiffFileParams(WorkspaceParams, kw_only=True):
@@ -159,8 +186,13 @@ class DiffFileResult(WithPath, kw_only=True):
 
 
 class CatParams(PagedParams, kw_only=True):
+    """One of `before` and `after` is needed."""
+
     path: AnyPath
-    before: TurnId
+    before: PointName | None = None
+    after: PointName | None = None
+    # Give the piece as `text` too. A connection with an agent's rights gets only that, masked.
+    text: bool = False
 
 
 class CatResult(WithPath, kw_only=True):
@@ -169,3 +201,4 @@ class CatResult(WithPath, kw_only=True):
     size: int
     # A piece of the file's content, or a symlink's target.
     content_b64: str
+    text: str | None = None

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from turnback.protocol.base import AnyPath, PagedParams, PagedResult, Result, TurnId, WithPath
-from turnback.protocol.history import Attribution
+from turnback.protocol.history import Attribution, PointName, TurnPrompt
+from turnback.protocol.review import DiffHunk, Withheld
 
 OnConflict = Literal["stop", "skip", "overwrite"]
 OnUnsure = Literal["stop", "include", "skip"]
@@ -30,15 +31,22 @@ class PlanParams(PagedParams, kw_only=True):
     ignore_head: bool = False
     # Also takes back what the turns made or moved in git. What they destroyed there always comes back.
     git: bool = False
+    # Give each file's `hunks`. Those of credentials are withheld, unless `reveal`.
+    diffs: bool = False
+    reveal: bool = False
+    # Send `progress` notifications with `step`, `done` and `total`.
+    progress: bool = False
 
 
 class UndoParams(PlanParams, kw_only=True):
     # Each is "T3" or "T3..T7".
     turns: list[str] = []
+    # Each is "PATH:LINE", for a line of the file as it is now. Only these are taken back, and `paths`.
+    hunks: list[Annotated[str, Meta(pattern=r"^[^\x00]+:[0-9]{1,9}$")]] = []
 
 
 class RewindParams(PlanParams, kw_only=True):
-    turn: TurnId | None = None
+    turn: PointName | None = None
     all: bool = False
     scope: Scope = "session"
 
@@ -49,7 +57,14 @@ class RedoParams(PlanParams, kw_only=True):
 
 class RestoreParams(PlanParams, kw_only=True):
     paths: Annotated[list[AnyPath], Meta(min_length=1)]
-    before: TurnId
+    before: PointName
+
+
+class PlanHunk(DiffHunk, kw_only=True):
+    """From what the file holds now to what it would hold."""
+
+    # Names it in `hunks`.
+    line: int
 
 
 class Detail(WithPath, kw_only=True):
@@ -57,6 +72,9 @@ class Detail(WithPath, kw_only=True):
     status: Status
     message: str = ""
     attribution: Attribution | None = None
+    # With `diffs`. `withheld` says why there are none.
+    hunks: list[PlanHunk] | None = None
+    withheld: Withheld | None = None
 
 
 class GitDetail(Result, kw_only=True):
@@ -87,16 +105,6 @@ class ManualEffect(Result, kw_only=True):
     tool: str
     message: str
     command: str | None = None
-
-
-class TurnPrompt(Result, kw_only=True):
-    """Tells the user which turn is meant."""
-
-    id: TurnId
-    # The agent, or else the kind of turn.
-    by: str
-    label: str
-    began_at: str
 
 
 class Report(PagedResult, kw_only=True):

@@ -34,6 +34,7 @@ from turnbackd.workspace.threads.worker import Worker
 @method("hello")
 async def hello(request: Request, params: HelloParams) -> HelloResult:
     request.connection.agent = request.connection.agent or params.as_agent
+    request.connection.timezone = params.timezone or request.connection.timezone
     request.lineage.extend(lineage(params.relays_for))
     caller = request.calling_agent()
     settings = await _settings_at(request, params.workspace) if params.as_agent else None

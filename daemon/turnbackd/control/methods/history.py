@@ -26,16 +26,20 @@ from turnback.protocol.history import (
     TurnInfo,
 )
 from turnbackd.audit.queries import Filter, Findings
+from turnbackd.audit.sensitive import secret_kind
 from turnbackd.control.pages import PAGE_BYTES, PAGE_ITEMS, page_of, position_of
-from turnbackd.control.request import Request, do
+from turnbackd.control.request import Request, catch_up, do
 from turnbackd.control.table import method
 from turnbackd.git.repository import Repository
+from turnbackd.history import search
 from turnbackd.history.patches import in_patch_order, patch_of
+from turnbackd.history.points import Points
 from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline, call_info
 from turnbackd.storage.entries import File, Symlink, Unprotected
+from turnbackd.storage.records import format_time
 from turnbackd.watching.tree import is_within
-from turnbackd.workspace.past import content_before
+from turnbackd.workspace.past import content_at, point_of
 from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.view import WorkspaceView
 
@@ -49,11 +53,7 @@ _SIDE_BYTES = 4 * 2**20
 async def log(request: Request, params: LogParams) -> LogResult:
     def list_turns(workspace: WorkspaceView, timeline: Timeline) -> LogResult:
         size = min(params.limit, PAGE_ITEMS)
-        found = timeline.history.turns(
-            before=position_of(params.cursor) or timeline.history.last_number() + 1,
-            session_name=params.session,
-            path=workspace.locate([params.path])[0] if params.path else None,
-        )
+        found = _matching(params, workspace, timeline, request.connection.timezone)
         turns: list[Turn] = []
         folded = 0
         for turn in found:
@@ -81,6 +81,26 @@ async def log(request: Request, params: LogParams) -> LogResult:
     return result
 
 
+def _matching(
+    params: LogParams, workspace: WorkspaceView, timeline: Timeline, timezone: str | None
+) -> Iterator[Turn]:
+    history, path = timeline.history, workspace.locate([params.path])[0] if params.path else ""
+    points = Points(history, workspace.shared.clock(), timezone)
+    ends = [position_of(params.cursor) or history.last_number() + 1]
+    ends += (
+        [history.first_number_from(format_time(points.time(params.until) + 0.001))] if params.until else []
+    )
+    found = history.turns(
+        since=history.first_number_from(format_time(points.time(params.since))) if params.since else 0,
+        before=min(ends),
+        session_name=params.session,
+        path=path,
+        agent=params.agent,
+        with_words=params.grep and search.folded(params.grep),
+    )
+    return search.adding_or_removing(params.pickaxe, found, timeline, path) if params.pickaxe else found
+
+
 def _worktrees_of(registry: Registry, root: str) -> list[str]:
     """The watched checkouts of the same repository, this one included."""
     own = Repository.discover(root)
@@ -105,6 +125,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
         return ShowResult(
             workspace=workspace.root,
             turn=_with_findings(timeline, turn),
+            prompt=turn.began.prompt,
             findings=[]
             if params.cursor
             else [found.info for found in itertools.islice(findings, PAGE_ITEMS // 4)],
@@ -129,7 +150,9 @@ async def diff(request: Request, params: DiffParams) -> DiffResult:
     if params.cursor:
         rest = request.services.pages.take(params.cursor, _DiffPages)
     else:
-        rest = await request.read(params.workspace, lambda *view: _diff_pages(params, *view))
+        rest = await request.read(
+            params.workspace, lambda *view: _diff_pages(params, request.connection.timezone, *view)
+        )
     page = await asyncio.to_thread(next, rest.pages)
     if page.next_cursor:
         page.next_cursor = request.services.pages.hold(rest)
@@ -162,7 +185,16 @@ async def diff_file(request: Request, params: DiffFileParams) -> DiffFileResult:
 @method("cat")
 async def cat(request: Request, params: CatParams) -> CatResult:
     worker = await request.ready_worker(params.workspace)
-    path, entry = await do(worker, lambda workspace: content_before(workspace, params.path, params.before))
+    if not params.cursor:
+        await catch_up(worker)
+    point = await asyncio.to_thread(
+        point_of, worker.opened.result(), params.before, params.after, request.connection.timezone
+    )
+    path, entry = await do(worker, lambda workspace: content_at(workspace, params.path, point))
+    if params.text and request.connection.agent and secret_kind(os.path.join(worker.root, path)):
+        raise TurnbackError(
+            ErrorKind.FORBIDDEN, f"an agent may not read {readable(path)}, which holds credentials"
+        )
     if isinstance(entry, Symlink):
         target = os.fsencode(entry.target)
         return CatResult(
@@ -175,15 +207,19 @@ async def cat(request: Request, params: CatParams) -> CatResult:
         kind="file",
         size=entry.size,
         content_b64=_base64(content),
+        text=content.decode(errors="replace") if params.text else None,
         next_cursor=None if is_last else str(number + 1),
     )
 
 
-def _diff_pages(params: DiffParams, workspace: WorkspaceView, timeline: Timeline) -> _DiffPages:
+def _diff_pages(
+    params: DiffParams, timezone: str | None, workspace: WorkspaceView, timeline: Timeline
+) -> _DiffPages:
     """Only this function asks the index. The pages need just the store."""
     history = timeline.history
+    notes: list[str] = []
     if params.turns:
-        turns = history.turns_in(params.turns)
+        turns, notes = Points(history, workspace.shared.clock(), timezone).turns_in(params.turns)
     else:
         turns = [_latest(turn for turn in history.turns() if timeline.turn_info(turn).files)]
     within = workspace.locate(params.paths)
@@ -195,6 +231,7 @@ def _diff_pages(params: DiffParams, workspace: WorkspaceView, timeline: Timeline
         return DiffResult(
             turns=[turn.id for turn in turns],
             patch=text,
+            notes=notes,
             patch_b64=None if text.encode() == patch else _base64(patch),
             changes=timeline.change_infos(nets, listed) if listed.start < listed.stop else [],
             next_cursor="more" if more else None,

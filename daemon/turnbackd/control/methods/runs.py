@@ -15,7 +15,9 @@ from turnbackd.agents.events import CallBegin
 from turnbackd.control import call_audit
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
+from turnbackd.history.records import Labelled
 from turnbackd.workspace.recording.processes import process_of
+from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.threads.health import as_problem, failures_of, problems_of
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -24,6 +26,8 @@ from turnbackd.workspace.writer import WorkspaceWriter
 async def checkpoint(request: Request, params: CheckpointParams) -> CheckpointResult:
     def record(workspace: WorkspaceWriter) -> CheckpointResult:
         changes, turn = workspace.recorder.mark_boundary(params.label)
+        if params.label and turn is None:
+            workspace.ledger.add(Labelled(label=redact_label(params.label).text))
         workspace.ledger.flush()
         workspace.capture.require_online()
         worker.failure = None

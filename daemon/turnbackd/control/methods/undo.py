@@ -1,5 +1,6 @@
 """`undo`, `rewind`, `redo` and `restore`."""
 
+import asyncio
 from typing import TypeVar
 
 import msgspec
@@ -12,11 +13,14 @@ from turnbackd.control.request import Request
 from turnbackd.control.table import method
 from turnbackd.workspace.undo.undoing import Choose
 
+_PROGRESS_INTERVAL_S = 0.5
 R = TypeVar("R", bound=Report)
 
 
 @method("undo")
 async def undo(request: Request, params: UndoParams) -> Report:
+    # A hunk's file is chosen too. `Undoing` then narrows its part of the plan.
+    params.paths = [*params.paths, *(hunk.rpartition(":")[0] for hunk in params.hunks)]
     return await _take_back(request, params, "undo", lambda selector: selector.undo(params.turns))
 
 
@@ -25,7 +29,10 @@ async def rewind(request: Request, params: RewindParams) -> Report:
     if params.all == (params.turn is not None):
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "rewind takes either a turn or `all`")
     return await _take_back(
-        request, params, "rewind", lambda selector: selector.rewind(params.turn, params.scope)
+        request,
+        params,
+        "rewind",
+        lambda selector: selector.rewind(params.turn, params.scope, request.connection.timezone),
     )
 
 
@@ -36,14 +43,22 @@ async def redo(request: Request, params: RedoParams) -> Report:
 
 @method("restore")
 async def restore(request: Request, params: RestoreParams) -> Report:
-    return await _take_back(request, params, "restore", lambda selector: selector.restore(params.before))
+    return await _take_back(
+        request,
+        params,
+        "restore",
+        lambda selector: selector.restore(params.before, request.connection.timezone),
+    )
 
 
 async def _take_back(request: Request, params: PlanParams, verb: str, choose: Choose) -> Report:
     if params.cursor:
         return first_page(request, request.services.pages.take(params.cursor, Report))
     worker, agent = await request.ready_worker(params.workspace), request.calling_agent()
-    report = first_page(request, await crossing.take_back(request, worker, choose, params, agent))
+    working = asyncio.ensure_future(crossing.take_back(request, worker, choose, params, agent))
+    while params.progress and not (await asyncio.wait([working], timeout=_PROGRESS_INTERVAL_S))[0]:
+        request.connection.notify("progress", worker.opened.result().plan_progress._asdict())
+    report = first_page(request, await working)
     if report.stops and not params.dry_run:
         raise stopped(f"{verb} {report.turns[0]}" if len(report.turns) == 1 else verb, report)
     return report

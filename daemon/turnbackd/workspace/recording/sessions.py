@@ -6,8 +6,9 @@ from typing import NamedTuple
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
 from turnbackd.history.open_turns import Job, OpenTurn, SessionKey
-from turnbackd.history.records import EndReason, JobBegan, JobEnded, Process
+from turnbackd.history.records import PROMPT_LENGTH, EndReason, JobBegan, JobEnded, Process
 from turnbackd.history.turn_life import Event, State
+from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
 from turnbackd.workspace.recording.notices import undo_notice
 from turnbackd.workspace.recording.processes import is_alive
@@ -226,14 +227,15 @@ class Sessions:
         turn.last_active = self._ledger.clock()
 
     def _open_turn(self, sender: Sender, event: Event, label: str, *, continued: bool = False) -> OpenTurn:
-        redacted = redact_label(label)
+        redacted, prompt = redact_label(label), redact(label.strip(), PROMPT_LENGTH)
         turn = self._turns.begin(
             "agent",
             event,
             agent=sender.key.agent,
             session=sender.key.session,
             label=redacted.text,
-            redactions=count_redactions(redacted),
+            prompt=prompt.text if prompt.text != redacted.text else "",
+            redactions=count_redactions(prompt),
             process=sender.process,
             partly_covered=not self._recorder.capture.has_tree,
             continued=continued,

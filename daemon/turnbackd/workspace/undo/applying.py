@@ -14,7 +14,7 @@ from turnback.protocol.undo import ManualEffect, Report, Stop
 from turnbackd.history.records import TurnBegan, TurnEnded
 from turnbackd.rewind.apply import Found, GitWrites, apply_steps
 from turnbackd.rewind.git.report import git_details, left_in_git
-from turnbackd.rewind.plan import Plan
+from turnbackd.rewind.plan import Plan, PlanProgress
 from turnbackd.rewind.report import details_of
 from turnbackd.rewind.spelling import Move, moves_of
 from turnbackd.storage.disk import trying_to
@@ -107,6 +107,9 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
         git_writes = git.writes(plan.steps, merges) if git else GitWrites()
     moves, ignored = moves_of(plan, proposal.present), {item.path for item in plan.items if item.ignored}
 
+    def show(progress: PlanProgress) -> None:
+        recorder.view.plan_progress = progress
+
     def describe(found: Found) -> list[Record]:
         owner = [ledger.next_seq]
         changes = [
@@ -126,7 +129,14 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
 
     try:
         found = apply_steps(
-            proposal.id, plan.steps, describe, capture.root, ledger, recorder.view.shared.disk, git_writes
+            proposal.id,
+            plan.steps,
+            describe,
+            capture.root,
+            ledger,
+            recorder.view.shared.disk,
+            git_writes,
+            on_progress=show,
         )
     finally:
         # New directories need watches, and a restored ignore file has to be read.

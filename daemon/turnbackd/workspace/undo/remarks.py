@@ -1,9 +1,10 @@
 """What an undo says besides its plan: the later prompts that it passes over, and the changes that stay."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 
-from turnback.protocol.undo import Stop
+from turnback.protocol.undo import Detail, Stop
 from turnbackd.history.git_net import git_nets, worth_telling
 from turnbackd.history.net import describe_paths, live_work
 from turnbackd.history.open_turns import OpenWork, SessionKey
@@ -12,6 +13,27 @@ from turnbackd.rewind.selection import AGENT_KINDS, Selection
 from turnbackd.shell.places import Places
 from turnbackd.workspace.recording.command_effects import manual_effects
 
+# The family of each lock file and manifest, and its command. Lock files come first.
+_INSTALLS = {
+    "pnpm-lock.yaml": ("js", "pnpm install"),
+    "yarn.lock": ("js", "yarn install"),
+    "bun.lock": ("js", "bun install"),
+    "bun.lockb": ("js", "bun install"),
+    "package-lock.json": ("js", "npm ci"),
+    "package.json": ("js", "npm install"),
+    "uv.lock": ("python", "uv sync"),
+    "poetry.lock": ("python", "poetry install"),
+    "pdm.lock": ("python", "pdm sync"),
+    "Pipfile.lock": ("python", "pipenv sync"),
+    "Pipfile": ("python", "pipenv install"),
+    "requirements.txt": ("python", "pip install -r requirements.txt"),
+    "pyproject.toml": ("python", "pip install -e ."),
+    **dict.fromkeys(["Cargo.lock", "Cargo.toml"], ("rust", "cargo fetch")),
+    **dict.fromkeys(["go.sum", "go.mod"], ("go", "go mod download")),
+    **dict.fromkeys(["Gemfile.lock", "Gemfile"], ("ruby", "bundle install")),
+    **dict.fromkeys(["composer.lock", "composer.json"], ("php", "composer install")),
+    **dict.fromkeys(["Podfile.lock", "Podfile"], ("pods", "pod install")),
+}
 _NAMED_TURNS = 8
 _LISTED_IDS = 100
 _SHOWN_LABEL = 60
@@ -80,6 +102,22 @@ def what_stays(
     for turn in turns:
         if running := _running(turn, open_work):
             yield f"{turn.id} is still at work in the background ({running}); undo does not stop that"
+
+
+def install_notes(details: Sequence[Detail], root: str) -> Iterator[str]:
+    """Installed dependencies are not undone, so they no longer match a manifest that is."""
+    by_folder: dict[str, list[str]] = {}
+    for detail in details:
+        folder, _, name = detail.path.rpartition("/")
+        if name in _INSTALLS and detail.status == "rewound" and detail.action != "chmod":
+            by_folder.setdefault(folder, []).append(name)
+    for folder, changed in list(by_folder.items())[:_NAMED_TURNS]:
+        present = [name for name in _INSTALLS if os.path.exists(os.path.join(root, folder, name))]
+        for family in dict.fromkeys(_INSTALLS[name][0] for name in changed):
+            # The lock file that is there says which tool the project uses.
+            tool = next(name for name in (*present, *changed) if _INSTALLS[name][0] == family)
+            where = f" in {folder}" if folder else ""
+            yield f"installed dependencies are not taken back: run `{_INSTALLS[tool][1]}`{where} to match"
 
 
 def describe(turn: Turn) -> str:

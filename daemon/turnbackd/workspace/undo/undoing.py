@@ -6,14 +6,17 @@ from itertools import filterfalse
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.undo import PlanParams, Report, Stop, TurnPrompt
+from turnback.protocol.undo import PlanParams, Report, Stop, UndoParams
+from turnbackd.history.net import net_changes
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History, Turn
 from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
+from turnbackd.history.timeline import prompt_of
 from turnbackd.rewind.damage_guard import DAMAGE_HINTS, describe_damage
 from turnbackd.rewind.git.report import git_notes, git_stops
 from turnbackd.rewind.head_guard import head_notes, head_stops
-from turnbackd.rewind.plan import Item, Plan, Policy, Verdict
+from turnbackd.rewind.plan import Item, Plan, PlanProgress, Policy, Verdict
+from turnbackd.rewind.plan_hunks import narrow_to_hunks
 from turnbackd.rewind.planner import make_plan
 from turnbackd.rewind.report import plan_stops
 from turnbackd.rewind.selection import Selection, Selector
@@ -26,10 +29,12 @@ from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.undo.applying import Proposal, carry_out
+from turnbackd.workspace.undo.diffs import add_diffs
 from turnbackd.workspace.undo.git_part import GitPart
 from turnbackd.workspace.undo.missed import as_stop, missed_work
 from turnbackd.workspace.undo.present import WorkspacePresent
-from turnbackd.workspace.undo.remarks import passed_over, stops_for_passing, what_stays
+from turnbackd.workspace.undo.remarks import install_notes, passed_over, stops_for_passing, what_stays
+from turnbackd.workspace.view import WorkspaceView
 
 Choose = Callable[[Selector], Selection]
 
@@ -54,6 +59,7 @@ class Undoing:
 
         `elsewhere` are the turns that have changes left to take back in other workspaces.
         """
+        self._view.plan_progress = PlanProgress()
         selection, unstored = self._select(choose, params, agent, elsewhere)
         refusal = _refusal(selection, params, agent) if agent else None
         if refusal and not params.dry_run:
@@ -64,7 +70,12 @@ class Undoing:
             proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
             with self._calls.keeping_open(agent):
                 report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
-        report.prompts = [_prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
+            if params.diffs:
+                add_diffs(report.details, proposal.plan, self._view, reveal=params.reveal and not agent)
+            report.notes += (
+                install_notes(report.details, self._view.root) if report.turn or report.dry_run else ()
+            )
+        report.prompts = [prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
         return report
 
     def _select(
@@ -121,9 +132,13 @@ class Undoing:
         present = WorkspacePresent(self._recorder, [past.change for past in changes])
         present.going = git.going()
         plan = make_plan(changes, present, policy)
+        if lines := _hunk_lines(params, view):
+            if len(turns) > 1:
+                raise TurnbackError(ErrorKind.INVALID_PARAMS, "hunks are taken back from one turn at a time")
+            narrow_to_hunks(plan, net_changes(changes), lines, present.read)
         stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
         stops += git_stops(git.plan)
-        notes = head_notes(selection, view.repository, git.plan)
+        notes = [*filter(None, [selection.note]), *head_notes(selection, view.repository, git.plan)]
         notes += [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
         with view.reading() as timeline:
             history, places = timeline.history, Places(view.root, str(view.shared.home))
@@ -148,7 +163,8 @@ class Undoing:
             turn="",
             kind="undo",
             via=selection.command,
-            label=redact_label(selection.label).text,
+            label=redact_label(f"undo part of {turns[0].id}" if lines else selection.label).text,
+            part_of=turns[0].id if lines else None,
             agent=agent and agent.agent,
             session=agent and agent.session,
         )
@@ -167,8 +183,12 @@ class Undoing:
         )
 
 
-def _prompt_of(turn: Turn) -> TurnPrompt:
-    return TurnPrompt(id=turn.id, by=turn.began.agent or turn.kind, label=turn.label, began_at=turn.began_at)
+def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[str, set[int]]:
+    lines: dict[str, set[int]] = {}
+    for hunk in params.hunks if isinstance(params, UndoParams) else ():
+        path, _, line = hunk.rpartition(":")
+        lines.setdefault(view.locate_on_disk([path])[0], set()).add(int(line))
+    return lines
 
 
 def _last_to_change(item: Item, selection: Selection, history: History) -> Turn | None:

@@ -5,7 +5,7 @@ from itertools import chain
 import click
 
 from turnback import api
-from turnback.cli.command import PATH, Section, command, complete_turn
+from turnback.cli.command import PATH, Section, command, point_options
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import is_terminal, note, out, print_json
 from turnback.display.turns import shown_path
@@ -15,12 +15,10 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 
 @command(Section.LOOK, examples={"turnback cat .env --before T12": "what it held when T12 began"})
 @click.argument("path", type=PATH)
-@click.option(
-    "--before", metavar="TURN", required=True, shell_complete=complete_turn, help="As when this turn began."
-)
-def cat(app: Invocation, path: str, before: str) -> None:
-    """Print what a file held before a turn."""
-    pages = app.pages(api.CAT, path=app.path(path), before=before)
+@point_options
+def cat(app: Invocation, path: str, **point: str | None) -> None:
+    """Print what a file held before or after a turn, or at a time."""
+    pages = app.pages(api.CAT, path=app.path(path), **point)
     first = next(pages)
     pieces = (base64.b64decode(page.content_b64) for page in chain([first], pages))
     if app.json:

@@ -8,7 +8,9 @@ from turnback.display.words import plural
 
 
 @command(Section.RECORD, examples={'turnback checkpoint --label "tests pass"': "name the edits made so far"})
-@click.option("-m", "--label", metavar="TEXT", help="A name for the turn that this closes.")
+@click.option(
+    "-m", "--label", metavar="TEXT", help="A name for this moment, and for the turn that it closes."
+)
 def checkpoint(app: Invocation, label: str | None) -> None:
     """Record now, and close the open outside turn."""
     app.emit(app.call(api.CHECKPOINT, label=label), _lines)

@@ -20,6 +20,7 @@ from turnback.display.turns import change_lines
     examples={
         "turnback diff": "the latest turn that changed something",
         "turnback diff T3..T7 --path src": "these five turns together, in src/ only",
+        "turnback diff 14:30": "all that has changed since then",
         "turnback diff T4 > change.patch": "a patch for `git apply`",
     },
 )
@@ -50,6 +51,8 @@ def diff(app: Invocation, turns: str | None, paths: tuple[str, ...], stat: bool)
         result.patch_b64 = None if result.patch.encode() == patch else base64.b64encode(patch).decode()
         print_json(result)
         return
+    for remark in result.notes:
+        note(remark)
     if stat:
         deque(pieces(), maxlen=0)
         out(change_lines(result.changes), paged=True)

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from turnback import api
-from turnback.cli.command import PATH, Section, command, complete_turn
+from turnback.cli.command import PATH, WHEN_HELP, Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.plans import carry_out, plan_options
@@ -17,9 +17,7 @@ from turnback.cli.plans import carry_out, plan_options
     },
 )
 @click.argument("named", metavar="PATH...", nargs=-1, type=PATH)
-@click.option(
-    "--before", metavar="TURN", required=True, shell_complete=complete_turn, help="As when this turn began."
-)
+@click.option("--before", metavar="WHEN", required=True, shell_complete=complete_turn, help=WHEN_HELP)
 @plan_options
 def restore(app: Invocation, named: tuple[str, ...], paths: tuple[str, ...], **params: Any) -> None:
     """Set paths to what they held before a turn.

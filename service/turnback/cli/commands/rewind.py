@@ -13,11 +13,12 @@ from turnback.cli.plans import carry_out, git_option, plan_options
     Section.UNDO,
     examples={
         "turnback rewind T5": "T5 and its session's later turns",
+        "turnback rewind 1h --scope agents": "what agents did in the last hour",
         "turnback rewind --all": "the whole of the latest session",
         "turnback rewind T5 --scope everyone": "every file as it was before T5",
     },
 )
-@click.argument("turn", metavar="[TURN]", required=False, shell_complete=complete_turn)
+@click.argument("turn", metavar="[WHEN]", required=False, shell_complete=complete_turn)
 @click.option("--all", is_flag=True, help="From the first turn in scope.")
 @click.option(
     "--scope",

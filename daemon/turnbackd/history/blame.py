@@ -1,0 +1,114 @@
+"""Which turn wrote each line of a file: its versions are replayed from the first that is on record."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from turnbackd.history.net import ReadContent
+from turnbackd.history.queries import History, PastChange
+from turnbackd.storage.entries import Digest, Entry, File
+from turnbackd.text.diff import hunks
+from turnbackd.text.lines import is_text, split_lines
+
+LARGEST_FILE = 8 * 2**20
+# As in git, a new file that shares half its lines with one that went is that file under a new name.
+_SAME_FILE_SHARE = 0.5
+_COMPARED_FILES = 200
+_FOLLOWED_RENAMES = 100
+
+
+class Version(NamedTuple):
+    lines: list[bytes]
+    # For each line its turn's number, or None if it is older than the history.
+    turns: list[int | None]
+
+
+_NOTHING = Version([], [])
+
+
+class Blame:
+    def __init__(self, history: History, read: ReadContent) -> None:
+        self._history = history
+        self._read = read
+        # What an undo may bring back: whole versions, and single lines that were removed.
+        self._turns_of_version: dict[Digest, list[int | None]] = {}
+        self._turns_of_removed: dict[bytes, list[int | None]] = defaultdict(list)
+        self._renames = 0
+
+    def of(self, path: str, entry: Entry | None, before_seq: int | None = None) -> Version:
+        """`entry` is what `path` holds now, or held just before that `seq`."""
+        version: Version = _NOTHING
+        held: Entry | None = None
+        for past in self._history.versions_of(path, before_seq):
+            before, after = past.change.before, past.change.after
+            if before != held:  # The first change, or the first after a gap in the history.
+                version = self._edited(version, before, None)
+            version, held = self._after(past, version), after
+        return version if held == entry else self._edited(version, entry, None)
+
+    def _after(self, past: PastChange, version: Version) -> Version:
+        before, after = past.change.before, past.change.after
+        owner = past.owners[-1] if past.owners else None
+        is_undo = owner is None or owner.turn_kind == "undo"
+        known = self._turns_of_version.get(after.sha256) if isinstance(after, File) else None
+        if known is not None and is_undo:
+            return Version(self._lines(after), known)
+        if before is None and isinstance(after, File) and (source := self._source_of(past, after)):
+            self._renames += 1
+            version = self.of(source.change.path, source.change.before, min(source.seq, past.seq))
+        return self._edited(version, after, owner.turn if owner else None, brings_back=is_undo)
+
+    def _edited(
+        self, old: Version, entry: Entry | None, turn: int | None, *, brings_back: bool = False
+    ) -> Version:
+        lines, turns, at = self._lines(entry), list[int | None](), 0
+        changed = hunks(old.lines, lines)
+        for old_start, old_end, new_start, new_end in changed:
+            turns += old.turns[at:old_start]
+            if brings_back:
+                removed = [self._turns_of_removed[line] for line in lines[new_start:new_end]]
+                turns += [each.pop() if each else turn for each in removed]
+            else:
+                turns += [turn] * (new_end - new_start)
+            at = old_end
+        turns += old.turns[at:]
+        for hunk in reversed(changed):
+            for at in reversed(range(hunk.old_start, hunk.old_end)):
+                self._turns_of_removed[old.lines[at]].append(old.turns[at])
+        if isinstance(entry, File):
+            self._turns_of_version[entry.sha256] = turns
+        return Version(lines, turns)
+
+    def _source_of(self, creation: PastChange, new: File) -> PastChange | None:
+        """The deletion, in the same turn, of the file that this one was renamed from."""
+        if not creation.owners or self._renames >= _FOLLOWED_RENAMES or not new.size:
+            return None
+        gone = [
+            (past, old)
+            for past in self._history.deletions_of(creation.owners[-1].turn)
+            if isinstance(old := past.change.before, File) and past.change.path != creation.change.path
+        ]
+        name = creation.change.path.rpartition("/")[2]
+        gone.sort(
+            key=lambda each: (
+                each[1].sha256 != new.sha256,
+                not each[0].change.path.endswith(name),
+                abs(each[1].size - new.size),
+            )
+        )
+        lines = self._lines(new)
+        shares = [
+            (_shared(self._lines(old), lines), past)
+            for past, old in gone[: 1 if gone and gone[0][1].sha256 == new.sha256 else _COMPARED_FILES]
+        ]
+        share, best = max(shares, key=lambda each: each[0], default=(0.0, None))
+        return best if share >= _SAME_FILE_SHARE else None
+
+    def _lines(self, entry: Entry | None) -> list[bytes]:
+        content = self._read(entry.sha256) if isinstance(entry, File) and entry.size <= LARGEST_FILE else b""
+        return split_lines(content) if is_text(content) else []
+
+
+def _shared(old: list[bytes], new: list[bytes]) -> float:
+    """By bytes, so that blank lines and braces count for little."""
+    known = set(old)
+    return sum(len(line) for line in new if line in known) / max(sum(map(len, old)), sum(map(len, new)), 1)

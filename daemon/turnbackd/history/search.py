@@ -1,0 +1,81 @@
+"""Finding turns by their words, their time and what they changed; and the index's tables for that."""
+
+import sqlite3
+from collections.abc import Iterator
+from functools import lru_cache
+
+from turnback.protocol.base import readable
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.history.net import net_changes
+from turnbackd.history.queries import Turn
+from turnbackd.history.records import CallBegan, Labelled, TurnBegan, TurnEnded
+from turnbackd.history.timeline import Timeline
+from turnbackd.history.turn_ids import turn_number
+from turnbackd.storage.entries import Entry, File
+from turnbackd.storage.index import Tables
+from turnbackd.storage.records import Logged, Record
+from turnbackd.watching.records import Snapshot
+from turnbackd.watching.tree import is_within
+
+# Larger files are data, and reading each of their versions would take minutes.
+_LARGEST_SEARCHED = 16 * 2**20
+
+_SCHEMA = """
+-- Prompts, labels and commands, in one case.
+CREATE TABLE words (turn INTEGER, seq INTEGER, folded TEXT NOT NULL, PRIMARY KEY (turn, seq)) WITHOUT ROWID;
+-- Checkpoints that were given a label. Snapshots are here too, with none, since history begins with one.
+CREATE TABLE labels (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, label TEXT);
+CREATE INDEX turns_by_time ON turns (began_at)
+"""
+
+
+def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
+    seq, at, record = logged
+    match record:
+        case TurnBegan():
+            _add_words(database, seq, record.turn, record.prompt or record.label, record.command)
+        case CallBegan():
+            _add_words(database, seq, record.turn, record.command)
+        case TurnEnded() if record.label:
+            _add_words(database, seq, record.turn, record.label)
+            database.execute("INSERT INTO labels VALUES (?, ?, ?)", (seq, at, readable(record.label)))
+        case Labelled():
+            database.execute("INSERT INTO labels VALUES (?, ?, ?)", (seq, at, readable(record.label)))
+        case Snapshot():
+            database.execute("INSERT INTO labels VALUES (?, ?, NULL)", (seq, at))
+
+
+def _add_words(database: sqlite3.Connection, seq: int, turn: str, *texts: str | None) -> None:
+    if words := "\n".join(filter(None, texts)):
+        database.execute("INSERT INTO words VALUES (?, ?, ?)", (turn_number(turn), seq, folded(words)))
+
+
+def folded(text: str) -> str:
+    return readable(text).casefold()
+
+
+SEARCH_TABLES = Tables(_SCHEMA, _apply)
+
+
+def adding_or_removing(text: str, turns: Iterator[Turn], timeline: Timeline, within: str) -> Iterator[Turn]:
+    """As `git log -S`: those that changed how often `text` stands in some file."""
+    wanted = text.encode(errors="surrogateescape")
+
+    @lru_cache(maxsize=4096)
+    def count(entry: Entry | None) -> int:
+        if not isinstance(entry, File) or entry.size > _LARGEST_SEARCHED:
+            return 0
+        try:
+            return timeline.store.read(entry.sha256).count(wanted)
+        except TurnbackError as error:
+            if error.kind != ErrorKind.DAMAGED:
+                raise
+            return 0
+
+    for turn in turns:
+        nets = net_changes(timeline.history.changes_of([turn.number]))
+        stretches = (
+            each for net in nets if not within or is_within(net.path, within) for each in net.stretches
+        )
+        if any(count(before) != count(after) for before, after in stretches):
+            yield turn

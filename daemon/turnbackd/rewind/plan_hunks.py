@@ -1,0 +1,99 @@
+"""A plan, hunk by hunk: what each would change, and a plan for just some of them. Pure."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+from turnback.protocol.base import readable
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.undo import PlanHunk
+from turnbackd.history.net import NetChange, ReadContent
+from turnbackd.rewind.hunks import CONTEXT_LINES, hunk_at, line_of, reversed_where_possible, with_hunks
+from turnbackd.rewind.plan import Item, Plan, Verdict
+from turnbackd.storage.entries import Digest, Entry, File
+from turnbackd.text.diff import hunks
+from turnbackd.text.lines import is_text, split_lines
+
+LARGEST_FILE = 4 * 2**20
+_LONGEST_LINE = 1000
+
+
+def narrow_to_hunks(
+    plan: Plan, nets: Sequence[NetChange], lines: Mapping[str, set[int]], read: ReadContent
+) -> None:
+    """For each path in `lines`, the plan keeps only the hunks at those lines of the file as it is now."""
+    items = {item.path: item for item in plan.items}
+    for net in (net for net in nets if net.path in lines and net.path in items):
+        item, sides = items[net.path], [side for stretch in net.stretches for side in stretch]
+        now, *texts = (text_of(entry, plan, read) for entry in (item.now, *sides))
+        # A file that came, went or is binary is one hunk, and an unsure one is the user's to decide first.
+        if now is None or not isinstance(item.now, File) or None in texts or item.verdict == Verdict.UNSURE:
+            continue
+        known = [text for text in texts if text is not None]
+        whole = text_of(item.target, plan, read) if item.verdict == Verdict.WRITE else None
+        target = (
+            whole
+            if whole is not None
+            else reversed_where_possible(now, [*zip(known[::2], known[1::2], strict=True)])
+        )
+        found, chosen = hunks(split_lines(now), split_lines(target)), set()
+        for line in sorted(lines[net.path]):
+            if (hunk := hunk_at(line, found)) is None:
+                raise _no_hunk(item, line)
+            chosen.add(hunk)
+        if whole is None or len(chosen) < len(found):
+            content = with_hunks(now, target, chosen)
+            plan.merged[name := Digest(hashlib.sha256(content).hexdigest())] = content
+            item.target, item.verdict, item.changes = (
+                File(name, len(content), item.now.mode),
+                Verdict.WRITE,
+                [],
+            )
+            item.merged, item.message = True, f"{len(chosen)} of its {len(found)} hunks"
+    if untouched := lines.keys() - items.keys():
+        raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"nothing is left to undo in {readable(min(untouched))}")
+
+
+def hunks_of(item: Item, plan: Plan, read: ReadContent) -> list[PlanHunk] | None:
+    """From what the file holds now to what it would hold. None if either is binary or too large."""
+    now, target = (b"" if entry is None else text_of(entry, plan, read) for entry in (item.now, item.target))
+    if now is None or target is None:
+        return None
+    old, new = split_lines(now), split_lines(target)
+    found = hunks(old, new)
+    # The lines around a hunk end where its neighbours begin.
+    starts, ends = [*(hunk.old_start for hunk in found[1:]), len(old)], [0, *(hunk.old_end for hunk in found)]
+    shown = []
+    for hunk, previous_end, next_start in zip(found, ends, starts, strict=False):
+        ahead = min(CONTEXT_LINES, hunk.old_start - previous_end)
+        marked = [
+            (" ", old[hunk.old_start - ahead : hunk.old_start]),
+            ("-", old[hunk.old_start : hunk.old_end]),
+            ("+", new[hunk.new_start : hunk.new_end]),
+            (" ", old[hunk.old_end : min(hunk.old_end + CONTEXT_LINES, next_start)]),
+        ]
+        shown.append(
+            PlanHunk(
+                line=line_of(hunk),
+                old_start=hunk.old_start - ahead + 1,
+                new_start=hunk.new_start - ahead + 1,
+                lines=[
+                    mark + line.decode(errors="replace").rstrip("\n")[:_LONGEST_LINE]
+                    for mark, part in marked
+                    for line in part
+                ],
+            )
+        )
+    return shown
+
+
+def text_of(entry: Entry | None, plan: Plan, read: ReadContent) -> bytes | None:
+    if not isinstance(entry, File) or entry.size > LARGEST_FILE:
+        return None
+    content = plan.merged[entry.sha256] if entry.sha256 in plan.merged else read(entry.sha256)
+    return content if is_text(content) else None
+
+
+def _no_hunk(item: Item, line: int) -> TurnbackError:
+    since = ", or it has been edited since" if item.verdict != Verdict.WRITE else ""
+    message = f"nothing to undo at {readable(item.path)}:{line}: the turn did not change that line{since}"
+    return TurnbackError(ErrorKind.NOTHING_TO_DO, message, "`turnback undo -p` offers each hunk")

@@ -1,0 +1,34 @@
+"""Gives a plan's report the lines that it would change."""
+
+import os
+
+from turnback.protocol.undo import Detail
+from turnbackd.audit.sensitive import secret_kind
+from turnbackd.rewind.plan import Plan
+from turnbackd.rewind.plan_hunks import hunks_of
+from turnbackd.storage.entries import Directory
+from turnbackd.text.secrets import find_secrets
+from turnbackd.workspace.view import WorkspaceView
+
+# Of all files together, so that the report fits in a message.
+_SHOWN_CHARACTERS = 4 * 2**20
+
+
+def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal: bool) -> None:
+    items, room = {item.path: item for item in plan.items if item.target != item.now}, _SHOWN_CHARACTERS
+    for detail in details:
+        item = items.get(detail.exact_path)
+        if item is None or Directory in (type(item.now), type(item.target)):
+            continue
+        if not reveal and secret_kind(os.path.join(view.root, item.path)):
+            detail.withheld = "sensitive"
+        elif (hunks := hunks_of(item, plan, view.store.read) if room > 0 else None) is None:
+            detail.withheld = "binary" if room > 0 else "large"
+        else:
+            text = "\n".join(line[1:] for hunk in hunks for line in hunk.lines)
+            if len(text) > room:
+                detail.withheld = "large"
+            elif not reveal and find_secrets(text):
+                detail.withheld = "secret"
+            else:
+                detail.hunks, room = hunks, room - len(text) - 1000
