@@ -36,8 +36,8 @@ def test_a_prompt_watches_the_repository_and_becomes_a_turn(sandbox, start_agent
     assert (turn["agent"], turn["session"], turn["label"]) == (name, agent.session, "tidy up")
     assert turn["ended_at"]
     assert credits(sandbox) == {"src/a.py": "named", "b.txt": "window"}
-    assert "named by a call" in sandbox.turnback("show").stdout
-    assert "(window)" in sandbox.turnback("undo", "--dry-run").stdout
+    assert f"edited by {name.capitalize()}" in sandbox.turnback("show").stdout
+    assert "(changed while `rm ../b.txt` ran)" in sandbox.turnback("undo", "--dry-run").stdout
     sandbox.call("undo")
     assert read_tree(sandbox.root) == before
 

@@ -75,3 +75,20 @@ def test_a_failing_rule_is_reported_and_the_others_still_run(caplog):
     assert [hit.rule.id for hit in hits] == ["rule-failed", "dangerous-shell"]
     assert "ValueError" in caplog.text
     assert "private" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("command", "quoted"),
+    {
+        "git stash drop -q stash@{1}": "git stash drop",
+        "git -C . reset --hard HEAD~3": "git reset --hard",
+        "git checkout HEAD -- src": "git checkout -- src",
+        "git branch -D topic": "git branch -D",
+        "git push https://me:secret@example.org/a +main": "git push +main",
+        "psql -c 'select 1; DROP  TABLE users'": "psql … DROP TABLE",
+        "redis-cli flushall": "redis-cli … flushall",
+        "mongosh --eval 'db.users.deleteMany({})'": "mongosh … deleteMany",
+    }.items(),
+)
+def test_a_finding_quotes_the_part_that_is_at_fault(command, quoted):
+    assert quoted in [hit.message.split("`")[1] for hit in judge(command)]

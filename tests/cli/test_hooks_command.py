@@ -1,13 +1,18 @@
 import json
 
 from tests.support.hooked import HookedAgent
+from tests.support.terminal import on_terminal
 
 
-def test_install_shows_the_edit_and_makes_it_only_with_consent(own_sandbox):
+def test_install_shows_the_edit_on_request_and_makes_it_only_with_consent(own_sandbox):
     settings = own_sandbox.user.home / ".claude/settings.json"
     refused = own_sandbox.turnback("hooks", "install", "claude", status=2)
-    assert '+    "PreToolUse": [' in refused.stderr
-    own_sandbox.turnback("hooks", "install", "claude", "--dry-run")
+    assert str(settings) in refused.stderr and len(refused.stderr.splitlines()) < 6
+    assert '+    "PreToolUse": [' in own_sandbox.turnback("hooks", "install", "claude", "--dry-run").stderr
+    with on_terminal(own_sandbox, "turnback", "hooks", "install", "claude") as terminal:
+        terminal.expect("[d]iff").type("d\n")
+        terminal.expect("PreToolUse").expect("[d]iff").type("n\n")
+        terminal.expect("nothing was changed")
     assert not settings.exists()
     assert own_sandbox.json("hooks", "install", "claude", "--yes")["agents"][0]["changed"]
     assert "already installed" in own_sandbox.turnback("hooks", "install", "claude").stdout

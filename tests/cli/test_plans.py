@@ -99,3 +99,14 @@ def test_undo_works_from_inside_the_deleted_workspace(box):
     finished = box.bash('turnback run -- rm -r "$PWD"; env -u PWD turnback undo --yes')
     assert box.read("a") == "new\n"
     assert 'cd "$PWD"' in finished.stderr
+
+
+def test_a_plan_folds_caches_and_names_the_install_command(sandbox):
+    sandbox.watch({"web/package.json": "{}\n", "web/pnpm-lock.yaml": "1\n", "a/x.py": "", "b/y.py": ""})
+    with sandbox.turn():
+        sandbox.write({"web/package.json": '{"a": 1}\n', "web/node_modules/a/index.js": ""})
+        sandbox.write({"a/__pycache__/x.pyc": "", "b/__pycache__/y.pyc": ""})
+    plan = sandbox.turnback("undo", "--dry-run").stdout
+    (caches,) = [line for line in plan.splitlines() if "__pycache__" in line or "node_modules" in line]
+    assert caches.endswith("left as they are: __pycache__, node_modules")
+    assert "run `pnpm install` in web" in plan

@@ -102,7 +102,7 @@ def test_a_high_finding_blocks_until_it_is_rejected_and_sarif_suits_github(sandb
     sandbox.call("decide", decision="reject", ids=[result["properties"]["id"]], reason="asked for")
     pack = exported(sandbox)
     assert pack.verdict == PASSED
-    assert "rejected as fine: `asked for`" in pack.texts["EVIDENCE.md"]
+    assert "dismissed as fine: `asked for`" in pack.texts["EVIDENCE.md"]
 
 
 def test_a_session_is_its_own_net_change(sandbox):

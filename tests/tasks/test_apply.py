@@ -228,7 +228,7 @@ def approve(box, path):
 
 def test_approved_findings_become_a_task_and_each_file_names_its_approvals(project):
     box = project.box
-    with pytest.raises(TurnbackError, match="no finding is approved"):
+    with pytest.raises(TurnbackError, match="no finding is confirmed"):
         project.run(FIX, goal="", findings=True)
     fixed, skipped = approve(box, "answer"), approve(box, "notes")
     box.call("flag", text="undecided", path="check.sh")

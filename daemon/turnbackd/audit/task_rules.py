@@ -7,8 +7,8 @@ FORBIDDEN = Rule(
     title="A task changed what it may not",
     severity="high",
     reason="A task changed a sensitive or protected path, what its own checks run, or a file that no"
-    " approved finding allows.",
-    advice="Look at the change. If it is right, reject this finding; otherwise discard or undo the task.",
+    " confirmed finding allows.",
+    advice="Look at the change. If it is right, dismiss this finding; otherwise discard or undo the task.",
 )
 OUT_OF_SCOPE = Rule(
     id="task-out-of-scope",

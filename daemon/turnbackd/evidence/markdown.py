@@ -18,7 +18,7 @@ _STATES = {
     "stale": "**stale**: no result is for these files",
     "missing": "**missing**: it never ran",
 }
-_DECISIONS = {"approve": "confirmed as a problem", "reject": "rejected as fine", "defer": "deferred"}
+_DECISIONS = {"approve": "confirmed as a problem", "reject": "dismissed as fine", "defer": "deferred"}
 
 
 def as_markdown(lineage: Lineage, evidence: Evidence, diffstat: Diffstat) -> str:

@@ -1,6 +1,7 @@
 """Whom a change is credited to. Derived when read, because a call's fate is known only after the change."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from turnback.protocol.history import Attribution, CallKind, CallOutcome, TurnKind
@@ -9,6 +10,12 @@ NAMING_KINDS = ("write", "delete")
 WINDOW_KINDS = ("shell", "other")
 # A call that ended so may well have changed nothing, and what changed meanwhile may be another's doing.
 DOUBTFUL_OUTCOMES = ("lost", "denied")
+_SHOWN_COMMAND = 32
+_WITHOUT_A_CALL: dict[TurnKind, str] = {
+    "undo": "written by an undo",
+    "apply": "applied from a task",
+    "check": "changed while a check ran",
+}
 
 
 class Owner(NamedTuple):
@@ -18,8 +25,17 @@ class Owner(NamedTuple):
     turn_kind: TurnKind
     call_kind: CallKind | None = None
     outcome: CallOutcome | None = None
+    agent: str | None = None
+    # Its command, or else its tool.
+    doing: str | None = None
     # Its call could have made the change, but is not likely to have: it ran tests, or ran in the background.
     is_guess: bool = False
+
+
+class Credit(NamedTuple):
+    attribution: Attribution
+    # Such as "edited by Claude".
+    words: str
 
 
 def attribute(owners: Sequence[Owner], undoing: Collection[int] | None = None) -> Attribution:
@@ -51,7 +67,29 @@ def gives_way(outcomes: Iterable[CallOutcome | None]) -> bool:
     return all(outcome in (*DOUBTFUL_OUTCOMES, "failed") for outcome in outcomes)
 
 
-def weakest(attributions: Collection[Attribution]) -> Attribution:
-    """What can be said of several changes together."""
+def credit(changes: Iterable[Sequence[Owner]], undoing: Collection[int] | None = None) -> Credit:
+    """What can be said of several changes together, given the owners of each: the least certain counts."""
     order: tuple[Attribution, ...] = ("unsure", "outside", "window", "named")
-    return min(attributions, key=order.index)
+    attribution, owners = min(
+        ((attribute(owners, undoing), owners) for owners in changes), key=lambda each: order.index(each[0])
+    )
+    if attribution == "unsure":
+        return Credit(attribution, "unsure who changed it")
+    if attribution == "outside":
+        return Credit(attribution, "not by an agent")
+    is_named = attribution == "named"
+    owner = min(owners, key=lambda each: (each.is_guess, (each.call_kind in NAMING_KINDS) != is_named))
+    return Credit(attribution, _what_happened(owner))
+
+
+@lru_cache(maxsize=256)
+def _what_happened(owner: Owner) -> str:
+    agent = owner.agent.capitalize() if owner.agent else "an agent"
+    if owner.call_kind in NAMING_KINDS:
+        return f"{'edited' if owner.call_kind == 'write' else 'deleted'} by {agent}"
+    if owner.turn_kind in _WITHOUT_A_CALL:
+        return _WITHOUT_A_CALL[owner.turn_kind]
+    if not owner.doing:
+        return f"changed while {agent} worked"
+    command = " ".join(owner.doing.split())
+    return f"changed while `{command[:_SHOWN_COMMAND]}{'…' if command[_SHOWN_COMMAND:] else ''}` ran"

@@ -436,9 +436,13 @@ class History:
     def _owner(self, seq: int) -> Owner | None:
         if seq not in self._owners:
             row = self.database.execute(
-                """SELECT number, turns.kind, calls.kind, outcome
+                """SELECT number, turns.kind, calls.kind, outcome, agent, coalesce(
+                       json_extract(CAST(calls.began AS TEXT), '$.command'),
+                       json_extract(CAST(calls.began AS TEXT), '$.tool'))
                    FROM calls JOIN turns ON number = turn WHERE calls.seq = :seq
-                   UNION ALL SELECT number, kind, NULL, NULL FROM turns WHERE seq = :seq""",
+                   UNION ALL
+                   SELECT number, kind, NULL, NULL, agent, json_extract(CAST(began AS TEXT), '$.command')
+                   FROM turns WHERE seq = :seq""",
                 {"seq": seq},
             ).fetchone()
             self._owners[seq] = Owner(*row) if row else None

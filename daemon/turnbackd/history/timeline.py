@@ -9,7 +9,7 @@ import msgspec
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, GitChangeInfo, TurnInfo, TurnPrompt
-from turnbackd.history.attribution import attribute, weakest
+from turnbackd.history.attribution import credit
 from turnbackd.history.git_net import git_nets, is_among, is_loss, paths_of_git, worth_telling
 from turnbackd.history.net import NetChange, net_changes, own_content, worth_listing
 from turnbackd.history.queries import Call, History, Turn
@@ -93,7 +93,8 @@ class Timeline:
                 name=readable(net.name),
                 status="added" if net.before is None else "deleted" if net.after is None else "modified",
                 summary=net.words,
-                attribution=weakest({attribute(past.owners) for past in net.changes}),
+                attribution=(credited := credit(past.owners for past in net.changes)).attribution,
+                credit=credited.words,
                 destroyed=is_loss(net),
                 undone=all(past.standing == Standing.UNDONE for past in net.changes),
             )
@@ -126,11 +127,13 @@ class Timeline:
         return self.store.read(entry.sha256) if isinstance(entry, File) else b""
 
     def _change_info(self, net: NetChange, counts: tuple[int, int] | None) -> ChangeInfo:
+        credited = credit(past.owners for past in net.changes)
         return ChangeInfo(
             **exact_fields("path", net.path or "."),
             status="added" if net.before is None else "deleted" if net.after is None else "modified",
             kind=_KINDS.get(type(net.after or net.before), "file"),
-            attribution=weakest({attribute(past.owners) for past in net.changes}),
+            attribution=credited.attribution,
+            credit=credited.words,
             additions=counts[0] if counts else None,
             deletions=counts[1] if counts else None,
             undone=all(past.standing == Standing.UNDONE for past in net.changes),

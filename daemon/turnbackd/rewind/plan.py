@@ -80,9 +80,11 @@ class Item:
     verdict: Verdict = Verdict.WRITE
     message: str = ""
     attribution: Attribution | None = None
+    credit: str = ""
     # The `seq` of each change that this deals with.
     changes: list[int] = field(default_factory=list)
     ignored: bool = False
+    derived: bool = False
     merged: bool = False
     overwrites: bool = False
     # Another spelling of its name, on a volume that takes the two for the same.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from turnback.protocol.base import readable
-from turnbackd.history.attribution import attribute, weakest
+from turnbackd.history.attribution import attribute, credit
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.queries import PastChange
 from turnbackd.rewind.databases import is_side_file, live_database_paths
@@ -23,8 +23,9 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
     items = {}
     for net in nets:
         now = present.entry(net.path)
-        attribution = weakest({attribute(past.owners, policy.turns) for past in net.changes})
-        item = Item(net.path, now, now, attribution=attribution, ignored=net.ignored)
+        attribution, words = credit((past.owners for past in net.changes), policy.turns)
+        item = Item(net.path, now, now, attribution=attribution, credit=words, ignored=net.ignored)
+        item.derived = Unprotected(Reason.DERIVED) in (net.before, net.after)
         item.changes = [past.seq for past in net.changes]
         if not net.stretches or is_side_file(net):
             item.verdict = Verdict.DONE

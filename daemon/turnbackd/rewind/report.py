@@ -32,6 +32,8 @@ def details_of(plan: Plan) -> list[Detail]:
             status=STATUS[item.verdict],
             message=item.message,
             attribution=item.attribution,
+            credit=item.credit,
+            derived=item.derived,
         )
         for item in sorted(items, key=lambda item: order.index(item.verdict))
         if not (item.path in parents and _only_follows_its_files(item))

@@ -20,7 +20,7 @@ from turnbackd.rewind.report import open_file_stops
 from turnbackd.storage.entries import Directory, Unprotected
 from turnbackd.tasks.review import Review, Workers, relevant_checks, review, verify
 from turnbackd.tasks.saving import now, save
-from turnbackd.tasks.wording import reject_command
+from turnbackd.tasks.wording import dismiss_command
 from turnbackd.tasks.work import Work
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
@@ -63,13 +63,13 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
         return TurnbackError(ErrorKind.GATE, f"cannot apply {info.id}: {why}; nothing was changed", *hints)
 
     if seen.lapsed:
-        hint = "approve it again with `turnback decide approve`, or run a new task"
+        hint = "confirm it again with `turnback decide confirm`, or run a new task"
         raise refusal(f"the approval of {', '.join(seen.lapsed)} has lapsed", hint)
     if seen.blockers:
         first, more = seen.blockers[0].finding, len(seen.blockers) - 1
         about = readable(first.path or first.rule)
         why = f"{first.id} is a {first.severity} finding ({about}: {first.message})"
-        hint = f"if that is fine: `{reject_command(info, seen.blockers)}`"
+        hint = f"if that is fine: `{dismiss_command(info, seen.blockers)}`"
         raise refusal(why + (f", and there are {more} more" if more else ""), hint)
     if not seen.work.files:
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{info.id} changed nothing")
@@ -126,7 +126,7 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         present.spelling(net.path) for net in nets if Unprotected in (type(net.before), type(net.after))
     }
     for item in plan.items:
-        item.attribution = None
+        item.attribution, item.credit = None, ""
         item.message = item.message.replace("afterwards", "in the workspace meanwhile").replace(
             "it was", "wanted"
         )

@@ -23,7 +23,7 @@ from turnbackd.text.secrets import redact
 from turnbackd.watching.tree import is_within, workspace_path
 from turnbackd.workspace.view import WorkspaceView
 
-FINDINGS_GOAL = "Fix the approved findings"
+FINDINGS_GOAL = "Fix the confirmed findings"
 _GOAL_LENGTH = 1000
 _MAX_APPROVALS = 50
 
@@ -88,10 +88,10 @@ def _approved(workspace: WorkspaceView) -> list[ApprovedFinding]:
             if (found.finding.id, found.finding.fingerprint) not in fixed
         ]
     if not approved:
-        hint = "`turnback decide approve ID` marks a finding as a problem to fix"
-        raise TurnbackError(ErrorKind.NOTHING_TO_DO, "no finding is approved and still to be fixed", hint)
+        hint = "`turnback decide confirm ID` marks a finding as a problem to fix"
+        raise TurnbackError(ErrorKind.NOTHING_TO_DO, "no finding is confirmed and still to be fixed", hint)
     if len(approved) > _MAX_APPROVALS:
-        message = f"{len(approved):,} findings are approved, and a task takes {_MAX_APPROVALS}"
+        message = f"{len(approved):,} findings are confirmed, and a task takes {_MAX_APPROVALS}"
         raise TurnbackError(ErrorKind.LIMIT, message, "put some off with `turnback decide defer`")
     return [
         ApprovedFinding(

@@ -58,7 +58,7 @@ def next_action(task: TaskInfo, blockers: Sequence[RecordedFinding], lapsed: Seq
     if task.stop_reason in _AFTER_STOP:
         return _AFTER_STOP[task.stop_reason]
     if blockers:
-        return f"Look at the high findings. If they are fine: `{reject_command(task, blockers)}`."
+        return f"Look at the high findings. If they are fine: `{dismiss_command(task, blockers)}`."
     if lapsed:
         return f"The approval of {', '.join(lapsed)} has lapsed. Decide again with `turnback decide`."
     if task.stop_reason == "policy_blocked":
@@ -66,6 +66,6 @@ def next_action(task: TaskInfo, blockers: Sequence[RecordedFinding], lapsed: Seq
     return f"No check covers this change, so review it yourself{f', then {take}' if task.worktree else ''}."
 
 
-def reject_command(task: TaskInfo, blockers: Sequence[RecordedFinding]) -> str:
+def dismiss_command(task: TaskInfo, blockers: Sequence[RecordedFinding]) -> str:
     where = f" -C {shlex.quote(task.root)}" if task.worktree else ""
-    return f"turnback{where} decide reject {' '.join(found.finding.id for found in blockers[:_LISTED])}"
+    return f"turnback{where} decide dismiss {' '.join(found.finding.id for found in blockers[:_LISTED])}"

@@ -109,7 +109,7 @@ class Bounds(NamedTuple):
             if self.task.approvals and not allowing(self.task, net.path, scope):
                 # Blocking on an artefact would forestall the round that cleans it up.
                 rule = OUT_OF_SCOPE if net.path in artefacts else FORBIDDEN
-                yield net, rule, "changes a file that no approved finding is about"
+                yield net, rule, "changes a file that no confirmed finding is about"
             elif not (self.task.approvals or scope.match(net.path)):
                 yield net, OUT_OF_SCOPE, "changes a file outside the task's scope"
         for net in work.nets:

@@ -9,7 +9,15 @@ from turnback.display.words import one_line
 
 # As in the protocol, whose module is too slow to import for `--help`.
 SEVERITIES = tuple(SEVERITY_STYLES)
-DECIDED = {"approve": "approved", "reject": "rejected", "defer": "deferred"}
+DECIDED = {"approve": "confirmed", "reject": "dismissed", "defer": "deferred"}
+# The protocol's `approve` and `reject` speak of the finding, which people take to mean the change.
+DECISIONS = {
+    "confirm": "approve",
+    "dismiss": "reject",
+    "defer": "defer",
+    "approve": "approve",
+    "reject": "reject",
+}
 _STOPPED = {"ask": "asked", "deny": "denied"}
 
 
@@ -20,7 +28,7 @@ def finding_lines(
         [
             Styled(finding.id, "bold"),
             Styled((with_turn and finding.turn) or "", "yellow"),
-            severity_of(finding, is_rejected=finding.decision == "reject"),
+            severity_of(finding, is_dismissed=finding.decision == "reject"),
             finding.rule,
             [described(finding), _tags(finding)],
         ]
@@ -39,8 +47,8 @@ def finding_lines(
             yield from (Styled(f"{indent}    {detail}", "dim") for detail in details if detail)
 
 
-def severity_of(finding: api.Judgement, *, is_rejected: bool = False) -> Text:
-    return Styled(finding.severity, "dim" if is_rejected else SEVERITY_STYLES[finding.severity])
+def severity_of(finding: api.Judgement, *, is_dismissed: bool = False) -> Text:
+    return Styled(finding.severity, "dim" if is_dismissed else SEVERITY_STYLES[finding.severity])
 
 
 def described(finding: api.Judgement) -> str:

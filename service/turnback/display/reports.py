@@ -22,7 +22,8 @@ _STATUS_WORDS = {
 
 
 def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lines:
-    details = report.details
+    caches = [detail for detail in report.details if _is_cache(detail)]
+    details = [detail for detail in report.details if not _is_cache(detail)]
     routine = [detail for detail in details if _is_routine(detail)]
     listed = routine[:limit] + [detail for detail in details if not _is_routine(detail)]
     yield from table(
@@ -30,6 +31,9 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lin
         indent="  ",
     )
     yield from and_more(len(details) - len(listed), "; `--dry-run` lists them all" if report.dry_run else "")
+    if caches:
+        names = ", ".join(dict.fromkeys(shown_path(each).rpartition("/")[2] for each in caches))
+        yield Styled(f"  caches and build output are left as they are: {one_line(names, 80)}", "dim")
     yield from table(
         [
             [_verb(each), f"git: {each.subject}", _credit(each), Styled(each.message, "dim")]
@@ -71,13 +75,18 @@ def tally(report: api.Report, verb: str) -> str:
     return ", ".join(parts)
 
 
+def _is_cache(detail: api.Detail) -> bool:
+    return detail.derived and detail.status == "skipped"
+
+
 def _is_routine(detail: api.Detail) -> bool:
     return detail.status == "rewound" and detail.action != "overwrite"
 
 
 def _credit(detail: api.Detail | api.GitDetail) -> Text:
-    attribution = detail.attribution
-    return Styled(f"({attribution})" if attribution else "", "yellow" if attribution == "unsure" else "dim")
+    return Styled(
+        detail.credit and f"({detail.credit})", "yellow" if detail.attribution == "unsure" else "dim"
+    )
 
 
 def _verb(detail: api.Detail | api.GitDetail) -> Text:

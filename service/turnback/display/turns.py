@@ -17,11 +17,6 @@ _STATUS_MARKS = {
 SEVERITY_STYLES = {"info": "dim", "low": "", "medium": "yellow", "high": "red", "critical": "bold red"}
 _SHORTEST_LABEL = 20
 _SHORTEST_SESSION = 8
-ATTRIBUTION_WORDS = {
-    "named": "named by a call",
-    "window": "in a command's window",
-    "unsure": "unsure who changed it",
-}
 
 
 def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Lines:
@@ -109,7 +104,7 @@ def git_lines(changes: Sequence[api.GitChangeInfo], *, attributed: bool) -> Line
     rows: list[list[Text]] = []
     for change in changes:
         is_credited = attributed or change.attribution == "unsure"
-        remarks = [is_credited and ATTRIBUTION_WORDS.get(change.attribution), change.undone and "undone"]
+        remarks = [is_credited and change.credit, change.undone and "undone"]
         said = ", ".join(str(remark) for remark in remarks if remark)
         rows.append([_STATUS_MARKS[change.status], change.summary, Styled(said, "dim")])
     return table(rows, indent="  ")
@@ -120,7 +115,7 @@ def _remarks(change: api.ChangeInfo, attributed: bool) -> list[str]:
         change.note,
         change.kind == "symlink" and "symlink",
         change.ignored and "git-ignored",
-        ATTRIBUTION_WORDS.get(change.attribution) if attributed or change.attribution == "unsure" else "",
+        change.credit if attributed or change.attribution == "unsure" else "",
         change.undone and "undone",
     ]
     return [str(remark) for remark in remarks if remark]

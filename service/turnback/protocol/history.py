@@ -99,6 +99,8 @@ class ChangeInfo(WithPath, kw_only=True):
     status: Literal["added", "modified", "deleted"]
     kind: EntryKind
     attribution: Attribution
+    # The same in words: "edited by Claude", "changed while `make` ran".
+    credit: str = ""
     # Null for binary, unprotected and git-ignored files, and when the turn is too large to count.
     additions: int | None = None
     deletions: int | None = None
@@ -119,6 +121,7 @@ class GitChangeInfo(Result, kw_only=True):
     # In git's words: "2 commits on main".
     summary: str
     attribution: Attribution
+    credit: str = ""
     # A plain undo puts it back. Other changes take `git`.
     destroyed: bool = False
     undone: bool = False

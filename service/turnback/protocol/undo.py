@@ -72,6 +72,10 @@ class Detail(WithPath, kw_only=True):
     status: Status
     message: str = ""
     attribution: Attribution | None = None
+    # The same in words: "edited by Claude".
+    credit: str = ""
+    # A cache, build output or installed dependencies, of which no copy is kept.
+    derived: bool = False
     # With `diffs`. `withheld` says why there are none.
     hunks: list[PlanHunk] | None = None
     withheld: Withheld | None = None
@@ -88,6 +92,7 @@ class GitDetail(Result, kw_only=True):
     status: Status
     message: str = ""
     attribution: Attribution | None = None
+    credit: str = ""
 
 
 class Stop(Result, kw_only=True):

@@ -18,6 +18,10 @@ class Edit(NamedTuple):
     before: str | None
     after: str | None
 
+    @property
+    def verb(self) -> str:
+        return "add" if self.before is None else "remove" if self.after is None else "update"
+
     def diff(self) -> str:
         old, new = ((text or "").splitlines() for text in (self.before, self.after))
         names = [os.devnull if text is None else str(self.path) for text in (self.before, self.after)]
@@ -27,8 +31,7 @@ class Edit(NamedTuple):
         """A whole plugin is ours from top to bottom, and would bury the edits to the user's own files."""
         if self.path.suffix not in (".js", ".mjs"):
             return self.diff()
-        verb = "add" if self.before is None else "remove" if self.after is None else "update"
-        return f"{verb} Turnback's plugin {self.path}"
+        return f"{self.verb} Turnback's plugin {self.path}"
 
     def apply(self) -> None:
         if read_text(self.path) != self.before:

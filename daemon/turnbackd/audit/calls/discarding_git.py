@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from turnbackd.audit.rule import ExampleRule, Hit
-from turnbackd.shell.model import Command, Word
+from turnbackd.shell.model import Command, Word, shown
 from turnbackd.shell.options import Options, names
 from turnbackd.shell.places import Places, Zone
 
@@ -12,7 +12,8 @@ RULE = ExampleRule(
     id="dangerous-shell",
     title="Discarding git work or history",
     severity="high",
-    reason="It throws away uncommitted work or history. Turnback keeps no copy of `.git`, nor of a remote.",
+    reason="It throws away uncommitted work or history. Turnback can bring back what was here, but keeps no"
+    " copy of a remote.",
     advice="Use a form that keeps the work: `git stash`, `git revert`, `git branch -d`, `git clean -n`, or "
     "`git push --force-with-lease` to a branch of your own.",
     matches=(
@@ -52,6 +53,9 @@ _NO_REVISION = re.compile(
     r"\..*|.*/|.*\*.*|src|lib|tests|packages|.+\.(?:py|tsx?|jsx|go|rs|java|rb|c|cpp|h|md|json|ya?ml|toml)|src/.+"
 )
 _OUTPUT = names("build dist target out coverage node_modules")
+_TAKES_A_VERB = names("stash reflog worktree submodule")
+_BESIDE_THE_POINT = names("-q --quiet -v --verbose --progress")
+_QUOTED_WORDS = 5
 _UNCOMMITTED = "discards uncommitted changes"
 
 
@@ -73,7 +77,18 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
     elif harm := _local_harm(name, options):
         directory = Options(command.args, _GLOBAL_VALUED, in_order=True).value("-C") or "."
         if places.zone(command.path(directory)) is not Zone.SCRATCH:
-            yield RULE.hit(f"`git {name}` {harm}")
+            yield RULE.hit(f"{_quoted(name, options)} {harm}")
+
+
+def _quoted(name: str, options: Options) -> str:
+    """The words that make it harmful. Values and addresses are left out: they are long, and may be secret."""
+    verb = options.operands[:1] if name in _TAKES_A_VERB else []
+    flags = [flag for flag, _ in options.given if flag not in _BESIDE_THE_POINT]
+    targets = [word for word in options.operands[1:] if word[:1] in "+:"] if name == "push" else []
+    if name in ("checkout", "restore") and not flags:
+        targets = [Word("--")] * (options.separator is not None) + options.operands[options.separator or 0 :]
+    words = [name, *verb, *dict.fromkeys(flags), *targets]
+    return f"`git {shown(' '.join(words[:_QUOTED_WORDS]))}{' …' if words[_QUOTED_WORDS:] else ''}`"
 
 
 def _local_harm(name: str, options: Options) -> str | None:
@@ -153,12 +168,13 @@ def _push(options: Options) -> Iterator[Hit]:
         return
     refs = options.operands[1:]
     shared = any(map(_SHARED_BRANCH.fullmatch, refs))
+    push = _quoted("push", options)
     spelled = {name for name, _ in options.given}
     if options.has("--mirror --prune"):
-        yield RULE.hit("`git push` makes the remote's branches match the local ones, deleting the others")
+        yield RULE.hit(f"{push} makes the remote's branches match the local ones, deleting the others")
     elif options.has("-d --delete") or any(ref.startswith(":") for ref in refs):
-        yield RULE.hit("`git push` deletes a branch or tag on the remote", "critical" if shared else "high")
+        yield RULE.hit(f"{push} deletes a branch or tag on the remote", "critical" if shared else "high")
     elif options.has("-f --force") or any(ref.startswith("+") for ref in refs):
-        yield RULE.hit("`git push` overwrites the remote's history", "critical" if shared else "high")
+        yield RULE.hit(f"{push} overwrites the remote's history", "critical" if shared else "high")
     elif shared and any(name.startswith("--force-w") for name in spelled):
-        yield RULE.hit("`git push` overwrites the history of a shared branch")
+        yield RULE.hit(f"{push} overwrites the history of a shared branch")

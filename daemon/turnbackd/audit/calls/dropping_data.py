@@ -72,6 +72,8 @@ _SQL_LOSS = re.compile(
 )
 _TEMPORARY_TABLE = re.compile(r"(?i)\bcreate\s+temp(?:orary)?\s+table\s+(\w+)")
 _DROP_ONE_TABLE = re.compile(r"(?i)\bdrop\s+table\s+(?:if\s+exists\s+)?(\w+)\s*(?=;|$)")
+_REDIS_LOSS = re.compile(r"(?im)^flush(?:all|db)\b")
+_KEYWORDS = re.compile(r"(?i)(?:drop|delete)(?:\s+\w+|\w*)|truncate|update|remove|flush\w+")
 _MONGO_LOSS = re.compile(r"\.(?:dropDatabase\(|drop\(\)|(?:deleteMany|remove)\(\s*(?:\{\s*\})?\s*\))")
 
 
@@ -80,8 +82,8 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
         return
     if message := _DROPS.describe(command):
         yield RULE.hit(message)
-    elif _states_a_loss(command, places) and not only_asks(command.args):
-        yield RULE.hit(f"`{command.program}` {_EFFECT}")
+    elif (statement := _stated_loss(command, places)) and not only_asks(command.args):
+        yield RULE.hit(f"`{command.program} … {statement}` {_EFFECT}")
 
 
 def is_in_a_file(command: Command) -> bool:
@@ -95,19 +97,27 @@ def _without_temporaries(sql: str) -> str:
     return _DROP_ONE_TABLE.sub(lambda drop: "" if drop[1] in made else drop[0], sql)
 
 
-def _states_a_loss(command: Command, places: Places) -> bool:
+def _stated_loss(command: Command, places: Places) -> str | None:
+    """The keywords of the statement that loses data."""
     program = command.program
     texts = [*command.args, command.stdin or ""]
     if program in ("redis-cli", "valkey-cli", "keydb-cli"):
         first = Options(command.args, "-h -p -a -n -u -s --user --pass --cacert --cert --key").operands[:1]
-        return any(re.search(r"(?im)^flush(?:all|db)\b", text) for text in (*first, command.stdin or ""))
+        return _keywords(_REDIS_LOSS, [*first, command.stdin or ""])
     if program in ("mongo", "mongosh"):
-        return any(map(_MONGO_LOSS.search, texts))
+        return _keywords(_MONGO_LOSS, texts)
     if program not in _SQL_CLIENTS:
-        return False
+        return None
     if program in ("sqlite3", "duckdb"):
         file = next(iter(Options(command.args).operands), ":memory:")
         if file == ":memory:" or places.zone(command.path(file)) is Zone.SCRATCH:
-            return False
+            return None
     statements = [_without_temporaries(_SQL_NOISE.sub("''", text[:100_000])) for text in texts]
-    return any(_SQL_LOSS.search(text) and not re.search(r"(?i)\brollback;?\s*$", text) for text in statements)
+    return _keywords(_SQL_LOSS, [text for text in statements if not re.search(r"(?i)\brollback;?\s*$", text)])
+
+
+def _keywords(loss: re.Pattern[str], texts: list[str]) -> str | None:
+    statements = (found[0] for text in texts if (found := loss.search(text)))
+    return next(
+        (" ".join(words[0].split()) for each in statements if (words := _KEYWORDS.search(each))), None
+    )

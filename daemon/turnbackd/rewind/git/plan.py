@@ -33,6 +33,7 @@ class GitItem:
     now: Piece | None
     target: Piece | None
     attribution: Attribution
+    credit: str
     verdict: Verdict = Verdict.WRITE
     message: str = ""
     # What it added stays, for `--git` to take back.

@@ -7,7 +7,7 @@ from turnbackd.git.config_edits import reverse_config
 from turnbackd.git.refs import SYMBOLIC
 from turnbackd.git_state import pieces as names
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, common_dir_of, value_of
-from turnbackd.history.attribution import attribute, weakest
+from turnbackd.history.attribution import credit
 from turnbackd.history.git_net import GitNet, is_by_undo, is_loss
 from turnbackd.history.net import Stretch
 from turnbackd.rewind.git.plan import GitItem, GitPlan, GitPresent
@@ -37,8 +37,8 @@ def plan_git(
             plan.left.append(net)
             continue
         now = present.piece(net.git_dir, net.name)
-        attribution = weakest({attribute(past.owners, policy.turns) for past in net.changes})
-        plan.items.append(item := GitItem(net, now, now, attribution))
+        attribution, words = credit((past.owners for past in net.changes), policy.turns)
+        plan.items.append(item := GitItem(net, now, now, attribution, words))
         item.is_partial = net.kind == Kind.CONFIG and not is_whole
         if (
             net.name.startswith(names.REMOTES)

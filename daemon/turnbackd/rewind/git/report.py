@@ -40,6 +40,7 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
             status="rewound" if item.verdict == Verdict.DONE else STATUS[item.verdict],
             message=item.message or _destination(item),
             attribution=item.attribution,
+            credit=item.credit,
         )
         for item in sorted(filter(is_listed, plan.items), key=lambda item: order.index(item.verdict))[
             :_LISTED

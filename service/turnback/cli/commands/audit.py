@@ -8,7 +8,7 @@ from turnback.cli.command import PATH, Section, command, complete_turn
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation, warn_of
 from turnback.client import Message
-from turnback.display.findings import DECIDED, SEVERITIES, finding_lines
+from turnback.display.findings import DECISIONS, SEVERITIES, finding_lines
 from turnback.display.terminal import note, out, print_json, warn
 from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -18,7 +18,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
     Section.CHECK,
     examples={
         "turnback audit --severity medium": "what deserves a look",
-        "turnback audit --fail-on high": "exit 4 unless all high findings are rejected",
+        "turnback audit --fail-on high": "exit 4 unless all high findings are dismissed",
         "turnback audit --format sarif > a.sarif": "for a code scanning service",
     },
 )
@@ -28,9 +28,9 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 @click.option("--rule", "rules", metavar="ID", multiple=True, help="Only this rule's. May be repeated.")
 @click.option("--path", metavar="P", type=PATH, help="Only those in this file or folder.")
 @click.option("--severity", type=click.Choice(SEVERITIES), help="Only those at least this grave.")
-@click.option("--decision", type=click.Choice([*DECIDED, "none"]), help="Only those decided so.")
+@click.option("--decision", type=click.Choice([*DECISIONS, "none"]), help="Only those decided so.")
 @click.option(
-    "--fail-on", type=click.Choice(SEVERITIES), help="Exit 4 if one at least this grave is not rejected."
+    "--fail-on", type=click.Choice(SEVERITIES), help="Exit 4 if one at least this grave is not dismissed."
 )
 @click.option(
     "--format", "form", type=click.Choice(["text", "sarif", "jsonl"]), default="text", help="Default: text."
@@ -54,6 +54,7 @@ def audit(
         raise usage_error("give either --json or --format")
     filters |= {
         "turns": turns or turn,
+        "decision": DECISIONS.get(filters["decision"], filters["decision"]),
         "path": path and app.path(path),
         "format": None if form == "text" else form,
     }
@@ -95,8 +96,8 @@ def _finish(
     if result.failing:
         raise TurnbackError(
             ErrorKind.GATE,
-            f"{plural(result.failing, 'finding')} of severity {fail_on} or above, not rejected",
-            "if one is fine, say so with `turnback decide reject ID --reason TEXT`",
+            f"{plural(result.failing, 'finding')} of severity {fail_on} or above, not dismissed",
+            "if one is fine, say so with `turnback decide dismiss ID --reason TEXT`",
             report=result,
         )
 

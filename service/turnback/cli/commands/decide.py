@@ -3,17 +3,17 @@ import click
 from turnback import api
 from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
-from turnback.display.findings import DECIDED, finding_lines
+from turnback.display.findings import DECISIONS, finding_lines
 
 
 @command(
     Section.CHECK,
     examples={
-        'turnback decide reject F41 -m "a test key"': "this is fine",
-        "turnback decide approve F52 F53": "these are real problems",
+        'turnback decide dismiss F41 -m "a test key"': "this is fine",
+        "turnback decide confirm F52 F53": "these are real problems",
     },
 )
-@click.argument("decision", type=click.Choice(list(DECIDED)))
+@click.argument("decision", type=click.Choice(list(DECISIONS)), metavar="confirm|dismiss|defer")
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @click.option("-m", "--reason", metavar="TEXT", help="Why.")
 @click.option(
@@ -24,10 +24,11 @@ def decide(
 ) -> None:
     """Record your decision on findings.
 
-    approve: this is a real problem, fix it. reject: this is fine. defer: decide later.
-    A decision lapses if what was found changes.
+    confirm: this is a real problem, fix it. dismiss: this is fine. defer: decide later.
+    A decision lapses if what was found changes. In JSON, confirm is `approve` and dismiss is `reject`;
+    those words work here too.
     """
     result = app.call(
-        api.DECIDE, decision=decision, ids=ids, reason=reason, expected_revision=expected_revision
+        api.DECIDE, decision=DECISIONS[decision], ids=ids, reason=reason, expected_revision=expected_revision
     )
     app.emit(result, lambda result: finding_lines(result.findings))

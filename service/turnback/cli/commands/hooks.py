@@ -90,10 +90,17 @@ def _project(app: Invocation) -> Path:
 
 def _agreed(plans: list[Plan], verb: str, *, dry_run: bool, yes: bool) -> bool:
     edits = [edit for plan in plans for edit in plan.edits]
-    for edit in edits:
-        note(*patch_lines(f"{edit.preview()}\n".encode(errors="surrogateescape")), "")
-    if edits and not dry_run:
-        confirm(f"{verb}, changing {plural(len(edits), 'file')}?", yes=yes)
+
+    def show_edits() -> None:
+        for edit in edits:
+            note(*patch_lines(f"{edit.preview()}\n".encode(errors="surrogateescape")), "")
+
+    if dry_run:
+        show_edits()
+    elif edits and not yes:
+        note(*table([[edit.verb, str(edit.path)] for edit in edits], indent="  "))
+        note(Styled("Only Turnback's own entries change. `--dry-run` shows the edit.", "dim"))
+        confirm(f"{verb}, changing {plural(len(edits), 'file')}?", show_diff=show_edits)
     return not dry_run
 
 

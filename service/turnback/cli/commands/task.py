@@ -32,7 +32,7 @@ _task_argument = click.argument("name", metavar="[TASK]", required=False)
     parent=task,
     examples={
         'turnback task run "add paging" --scope "api/**"': "changes elsewhere are findings",
-        "turnback task run --findings --agent codex": "fix what you have approved",
+        "turnback task run --findings --agent codex": "fix what you have confirmed",
     },
 )
 @click.argument("goal", default="")
@@ -41,7 +41,7 @@ _task_argument = click.argument("name", metavar="[TASK]", required=False)
     "--scope", metavar="GLOB", multiple=True, help="What it should change, from the workspace's root."
 )
 @click.option("--worktree", is_flag=True, help="Work in a git worktree, until `task apply`.")
-@click.option("--findings", is_flag=True, help="Fix the findings that you have approved.")
+@click.option("--findings", is_flag=True, help="Fix the findings that you have confirmed.")
 @click.option("--max-iterations", type=click.IntRange(1, 20), metavar="N", help="Rounds at most. Default: 3.")
 @click.option("--timeout", "timeout_s", type=float, metavar="SECONDS", help="For each round. Default: 900.")
 @click.option("-d", "--detach", is_flag=True, help="Return once it has started.")
