@@ -43,6 +43,24 @@ def test_a_turn_is_listed_shown_undone_and_redone(box, shell_call):
         assert (editor.text(1), editor.text(2)) == ("new", "added")
 
 
+def test_blame_names_the_prompt_that_wrote_the_line(box, shell_call):
+    box.watch({"a": LINES})
+    with shell_call("Spell *it* out"):
+        box.write({"a": LINES.replace("two", "2")})
+    floating = (
+        """table.concat(vim.fn.getbufline(vim.fn.winbufnr(vim.b.lsp_floating_preview or -1), 1, '$'), '|')"""
+    )
+    with neovim(box, "a") as editor:
+        editor.type(":Turnback blame<CR>")
+        wait_for(lambda: "older than the history" in editor.lua(floating))
+        editor.type("j")
+        wait_for(lambda: not editor.lua(floating))
+        editor.type(":Turnback blame<CR>")
+        wait_for(lambda: editor.lua(floating) == "T1  now  codex|Spell *it* out")
+        editor.type("dd:Turnback blame<CR>")
+        editor.says("unsaved edits")
+
+
 @pytest.mark.parametrize("announced", [True, False])
 def test_a_save_during_an_agents_shell_call_survives_only_if_announced(box, shell_call, announced):
     box.watch({"app.py": LINES, "notes.md": "notes\n"})
@@ -223,7 +241,7 @@ def test_a_command_starts_the_daemon_and_errors_say_what_to_do(box):
         editor.type(":Turnback undo T9<CR>")
         editor.says("there is no turn T9")
         editor.type(":Turnback frobnicate<CR>")
-        editor.says("use diff, log, redo, undo, watch")
+        editor.says("use blame, diff, log, redo, undo, watch")
         editor.type(":checkhealth turnback<CR>")
         report = editor.shows(f"watching: {box.root}")
         assert "WARNING" not in report and "ERROR" not in report

@@ -56,6 +56,20 @@ def test_the_package_type_checks_and_holds_only_our_own_code(vsix):
     assert '"resolved"' not in (CHECKOUT / "plugins/vscode/package-lock.json").read_text()
 
 
+def test_a_hover_names_the_prompt_that_wrote_the_line(box, shell_call, open_window, page):
+    box.watch({"app.txt": LINES})
+    with shell_call("Spell [it](https://example.org) **out**"):
+        box.write({"app.txt": LINES.replace("two", "second")})
+    window = open_window()
+    expect(window.row("Spell")).to_be_visible()
+    window.open("app.txt")
+    window.editor.get_by_text("second").hover()
+    hover = page.locator(".monaco-hover").filter(has_text="T1")
+    expect(hover).to_contain_text("codex")
+    expect(hover).to_contain_text("Spell [it](https://example.org) **out**")
+    expect(hover.get_by_role("link")).to_have_count(0)
+
+
 def test_undoing_a_turn_keeps_a_save_made_during_its_shell_call(box, shell_call, open_window, page):
     box.watch({"app.txt": LINES, "src/old.py": "print('old')\n"})
     window = open_window()

@@ -26,6 +26,7 @@ def test_history_follows_a_move(box, meanwhile):
     box.call("checkpoint")
     (moved / "b").write_text("edited after the move\n")
     assert [line["turn"] for line in box.json("blame", "a", cwd=moved / "src")["lines"]] == ["T1"]
+    assert box.call("audit", workspace=moved, severity="medium")["findings"] == []
     box.turnback("undo", "--yes", cwd=moved)
     assert ((moved / "src/a").read_text(), (moved / "b").read_text()) == ("old\n", "edited after the move\n")
     assert not box.root.exists()

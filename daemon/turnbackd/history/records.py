@@ -19,7 +19,9 @@ COMMAND_LENGTH = 1000
 
 UndoCommand = Literal["undo", "rewind", "redo", "restore"]
 ExpiryCause = Literal["retention", "forget"]
-EndReason = Literal["done", "next-prompt", "interrupted", "session-ended", "gone", "quiet", "idle", "undone"]
+EndReason = Literal[
+    "done", "next-prompt", "interrupted", "session-ended", "gone", "quiet", "idle", "undone", "moved"
+]
 
 
 class Process(Struct, frozen=True):

@@ -136,7 +136,8 @@ class Auditing:
             # A large open turn is gone over as a whole only each time that it has doubled.
             has_doubled = through - turn.seq >= 2 * (so_far.whole_through - turn.seq)
             whole = whole or bool(turn.ended) or has_doubled or len(so_far.known) < _SMALL_TURN_FILES
-            if not policy.settings.enabled or turn.kind == "undo":
+            is_move = turn.ended and turn.ended.reason == "moved"
+            if not policy.settings.enabled or turn.kind == "undo" or is_move:
                 changes = []
             elif whole:
                 changes = history.changes_of([number])

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as vscode from "vscode";
 
+import { showBlameOnHover } from "./blame";
 import { Checks } from "./checks";
 import { Daemon } from "./daemon";
 import { Documents, FileInTurn } from "./documents";
@@ -95,6 +96,7 @@ export function activate(context: vscode.ExtensionContext): void {
     findings,
     checks,
     announceSaves(daemon),
+    showBlameOnHover(daemon, workspaces),
     vscode.window.onDidChangeActiveTextEditor((editor) => history.follow(editor)),
     // A change inside an open turn is no event, yet it can make a check stale.
     vscode.workspace.onDidSaveTextDocument(refresh),

@@ -67,6 +67,11 @@ export interface PlanParams {
   plan_id?: string;
 }
 
+export interface Blame {
+  lines: { line: number; turn: string | null }[];
+  turns: { id: string; by: string; label: string; began_at: string }[];
+}
+
 export interface Finding {
   id: string;
   rule: string;
@@ -106,6 +111,7 @@ export interface Methods {
   log: [In<{ limit: number; path?: string }>, Paged & { turns: Turn[] }];
   show: [In<{ turn: string }>, Paged & { turn: Turn; changes: Change[] }];
   "diff.file": [In<{ turn: string; path: string }>, { before_b64: string; after_b64: string }];
+  blame: [In<{ path: string }>, Blame];
   undo: [PlanParams, Report];
   redo: [PlanParams, Report];
   restore: [PlanParams, Report];

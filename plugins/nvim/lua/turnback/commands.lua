@@ -23,6 +23,16 @@ local SUBCOMMANDS = {
       require("turnback.diff").open(here.place, words[1])
     end,
   },
+  blame = {
+    usage = "blame",
+    most = 0,
+    run = function(here)
+      if here.is_modified then
+        error({ message = "this buffer has unsaved edits, so its lines are not the file's", hint = "write it first" })
+      end
+      require("turnback.blame").hover(here.locate("%"), here.line)
+    end,
+  },
   undo = {
     usage = "undo [T…]",
     most = math.huge,
@@ -64,7 +74,13 @@ local function surroundings()
     end
     return text.absolute(directory, vim.fs.normalize(word, { expand_env = false }))
   end
-  return { place = buffers.current_place(), directory = directory, locate = locate }
+  return {
+    place = buffers.current_place(),
+    directory = directory,
+    locate = locate,
+    line = vim.fn.line("."),
+    is_modified = vim.bo.modified,
+  }
 end
 
 function M.run(words)

@@ -4,7 +4,7 @@ local text = require("turnback.text")
 
 local M = {}
 
-local function age(at)
+function M.age(at)
   local seconds = os.time() - vim.fn.strptime("%Y-%m-%dT%H:%M:%S%z", at:sub(1, 19) .. "+0000")
   for _, unit in ipairs({ { 86400, "d" }, { 3600, "h" }, { 60, "m" } }) do
     if seconds >= unit[1] then
@@ -22,7 +22,7 @@ end
 function M.line(turn)
   local line = {
     { ("%-5s "):format(turn.id), "Identifier" },
-    { ("%7s  "):format(age(turn.began_at)), "Comment" },
+    { ("%7s  "):format(M.age(turn.began_at)), "Comment" },
     { ("%-8s "):format(text.one_line(turn.kind == "agent" and turn.agent or turn.kind)), "Type" },
     { ("%-9s "):format(text.plural(turn.files, "file")) },
     { ("%5s "):format(count("+", turn.additions)), "Added" },

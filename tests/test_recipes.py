@@ -1,0 +1,30 @@
+import re
+from pathlib import Path
+
+PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+# A word of each question, and a pattern for its whole answer.
+ANSWERS = {
+    "Recipes": r".*",
+    "last hour": r"T3 .*README.*T2 .*shop\.py.*T1 .*tax\.py.*",
+    "about the prices": r"T2 [^\n]*Tidy the prices\n",
+    "this text": r"T1 .*\+VAT = 0\.2\n+",
+    "this line": r"T2 [^\n]*RETRIES = 5\n.*T2 [^\n]*cents / 10\n.*",
+    "broke": r".*T2.*Tidy the prices.*shop\.py.*turnback undo T2.*",
+    "look like": r".*2 files.*",
+    "one file": r"RETRIES = 3\n.*cents / 100\n.*",
+    "one change": r".*shop\.py.*",
+    "go back": r".*README.*shop\.py.*just before T2.*",
+    "renamed": r".*T1 [^\n]*Add VAT\n",
+    "another disk": r".*T3 [^\n]*Write a README\n",
+}
+
+
+def test_each_recipe_runs_as_written_and_answers_its_question(sandbox):
+    recipes = re.findall(r"^##? (.*?)\n.*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE)
+    answers = sandbox.bash("printf '\\0'\n".join(script for _, script in recipes)).stdout.split("\0")
+
+    for (question, _), answer, (word, pattern) in zip(recipes, answers, ANSWERS.items(), strict=True):
+        assert word in question
+        assert re.fullmatch(pattern, answer, re.DOTALL), f"{question}\n{answer}"
+    assert sandbox.read("morning/shop.py").startswith("RETRIES = 3")
+    assert sandbox.read("copy/shop.py") == sandbox.read("morning/shop.py").replace("3", "5")
