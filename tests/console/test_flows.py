@@ -6,6 +6,7 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.steps import press, says, turn
 from tests.support.console import serving
 from tests.support.hooked import HookedAgent
 from tests.support.tasks import AGENT_SETTINGS, FIX, Project
@@ -14,20 +15,6 @@ pytestmark = pytest.mark.full
 
 CHECKS = ".turnback/checks.toml"
 HTML = "<img src=x onerror=alert(1)><u>"
-
-
-def turn(box, files):
-    with box.turn():
-        box.write(files)
-
-
-def press(page, name):
-    control = page.get_by_role("button", name=name, exact=True)
-    control.or_(page.get_by_role("link", name=name, exact=True)).first.click()
-
-
-def says(page, text):
-    expect(page.locator("main")).to_contain_text(text)
 
 
 def test_a_turn_appears_live_and_is_undone_by_keyboard(sandbox, console, page):
@@ -125,11 +112,11 @@ def test_findings_are_filtered_and_decided(sandbox, console, page):
     press(page, "Filter")
     page.get_by_label("All 2").check()
     page.get_by_label("Reason").fill("as asked")
-    press(page, "Reject selected")
-    says(page, "Rejected 2 findings.")
+    press(page, "Dismiss selected")
+    says(page, "Dismissed 2 findings.")
     page.set_viewport_size({"width": 400, "height": 800})
     press(page, "Clear the filters")
-    press(page, f"Approve {ids[0]}")
+    press(page, f"Confirm {ids[0]}")
 
     says(page, "Nothing to decide")
     decided = [
@@ -204,7 +191,7 @@ def test_checks_are_saved_trusted_run_and_go_stale(sandbox, console, page):
     press(page, "Add check")
     page.keyboard.type("lint")
     press(page, "Save")
-    says(page, "command is missing")
+    says(page, "“Command” is missing")
     page.locator("[name='checks.command']").last.fill("test -e a.py")
     press(page, "Save")
     says(page, "Saved")
@@ -264,7 +251,7 @@ def test_a_rule_and_an_exception_are_added(sandbox, console, page):
     page.keyboard.type("dangerous-shell")
     page.locator("[name='audit.allow.command']").fill("rm")
     press(page, "Save")
-    says(page, "id is a letter or digit")
+    says(page, "“Id” is a letter or digit")
     page.locator("[name='audit.custom.id']").fill("no-prod")
 
     press(page, "Save")
@@ -292,5 +279,5 @@ def test_html_and_odd_bytes_stay_text(sandbox, console, page):
     press(page, "Undo file")
     press(page, "Undo 1 file")
 
-    says(page, "Undid T1")
+    says(page, " in T1: 1 file changed")
     assert not (sandbox.root / name).exists()

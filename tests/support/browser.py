@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.debian import install_unless
+from tests.support.npm import npm_install
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_AXE = "axe-core@4.14.1"
 _PATIENCE_MS = 30_000
 
 
@@ -47,7 +49,20 @@ def page():
 def screenshot(page, name):
     """Saves `name.png` in the folder `$TURNBACK_TEST_SCREENSHOTS`, if that is set."""
     if folder := os.environ.get("TURNBACK_TEST_SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled")
+        page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled", full_page=True)
+
+
+def serious_faults(page):
+    """What axe-core finds on the page as it is. `evaluate` is not bound by the page's policy."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate((npm_install(_AXE).parent / "axe-core/axe.min.js").read_text())
+    violations = page.evaluate("axe.run({resultTypes: ['violations']}).then((found) => found.violations)")
+    return [
+        f"{each['id']}: {node['html'][:120]} {node['failureSummary']}"
+        for each in violations
+        if each["impact"] in ("serious", "critical")
+        for node in each["nodes"][:3]
+    ]
 
 
 def _find_chromium():

@@ -1,12 +1,15 @@
 """The settings that have a form: their fields, and how a value becomes text and back.
 
-Nothing is judged here. What cannot be converted goes to the daemon as it was typed, which says what is wrong.
+Nothing is judged here. What cannot be converted goes to the daemon as it was typed, which says what is wrong,
+and `in_form_words` turns its answer from the file's keys into the form's labels.
 """
 
+import re
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from turnback.protocol.audit import SEVERITIES
+from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Entry = dict[str, Any]
 ACTIONS = ("off", "record", "ask", "deny")
@@ -15,11 +18,18 @@ ACTIONS = ("off", "record", "ask", "deny")
 class Field(NamedTuple):
     key: str
     label: str
-    kind: Literal["line", "text", "list", "number", "switch"] = "line"
+    kind: Literal["line", "text", "list", "number", "switch", "pattern"] = "line"
     example: str = ""
     choices: tuple[str, ...] = ()
     # The id of a `datalist` on its page.
     suggestions: str = ""
+
+    # What is said of a wrong value, where the daemon would name a type.
+    expects: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"“{self.label.removesuffix(', one a line')}”"
 
     def as_text(self, value: Any) -> str:
         if isinstance(value, bool):
@@ -29,15 +39,20 @@ class Field(NamedTuple):
     def as_value(self, typed: str, old: Any = None) -> Any:
         """None for a field that is empty. One that was left alone keeps exactly its `old` value."""
         text, shown = typed.replace("\r\n", "\n"), self.as_text(old)
-        if text == (shown.replace("\n", "") if self.kind == "line" else shown):
+        if text == (shown.replace("\n", "") if self.kind in ("line", "pattern") else shown):
             return old
+        # A space at the end of a pattern is part of it.
+        if self.kind == "pattern":
+            return text or None
+        if self.kind == "list":
+            return [line.lstrip() for line in text.split("\n") if line.strip()] or None
         if not (text := text.strip()):
             return None
-        if self.kind == "list":
-            return [line.strip() for line in text.split("\n") if line.strip()]
         if self.kind == "number":
             with suppress(ValueError):
-                return int(text) if text.isdecimal() else float(text)
+                # JSON has no `inf` or `nan`, and no whole numbers of any length.
+                if abs(number := float(text)) < 2**53:
+                    return int(number) if number.is_integer() else number
         return text == "on" if self.kind == "switch" else text
 
 
@@ -90,7 +105,7 @@ CUSTOM_RULES = Table(
         Field("severity", "Severity", choices=SEVERITIES),
         Field("action", "Action", choices=ACTIONS),
         *_MATCHER,
-        Field("added", "Added lines that match", example=r"\bTODO\b"),
+        Field("added", "Added lines that match", "pattern", example=r"\bTODO\b"),
         Field("reason", "Reason"),
         Field("advice", "Advice"),
     ),
@@ -110,8 +125,50 @@ CHECKS = Table(
     (
         Field("id", "Id", example="unit"),
         Field("description", "Description"),
-        Field("timeout_s", "Time limit in seconds", "number", "120"),
+        Field("timeout_s", "Time limit in seconds", "number", "120", expects="a number from 1 to 86,400"),
         Field("command", "Command", "text", "pytest -q"),
         Field("files", "Files that it depends on, one a line", "list", "any file"),
     ),
 )
+
+_ABOUT_KEY = re.compile(r"`(?P<key>audit\.\w+)` (?:is wrong: )?(?P<why>.*?)(?: - at `\[(?P<at>\d+)\]\.?(?P<field>\w*).*`)?$")
+_ABOUT_CHECK = re.compile(r"check (?P<number>\d+)(?: \(.*?\))?: (?P<why>.*?)(?: - at `(?P<field>\w+).*`)?$")
+_PLAINER = {
+    r"object missing required field (`\w+`)": r"\1 is missing",
+    r"expected a string of length <= (\d+)": r"may have \1 characters at most",
+    r"expected a list of length <= (\d+)": r"may have \1 lines at most",
+    r"^(an|each) (?=`)": "",
+    r" in `files`": "",
+}
+
+
+def in_form_words(error: TurnbackError) -> TurnbackError:
+    """Its `field` is a control's name, and its `entry` counts those of the table that are not empty."""
+    if error.kind != ErrorKind.BAD_CONFIG:
+        return error
+    if found := _ABOUT_CHECK.search(error.message):
+        return _about_entry(CHECKS, int(found["number"]) - 1, found["field"], found["why"])
+    if not (found := _ABOUT_KEY.search(error.message)):
+        return error
+    for table in (CUSTOM_RULES, EXCEPTIONS):
+        if table.key == found["key"]:
+            return _about_entry(table, int(found["at"]) if found["at"] else None, found["field"], found["why"])
+    for field in GENERAL:
+        if field.key == found["key"]:
+            return TurnbackError(error.kind, f"{field.name}: {found['why']}", *error.hints, field=field.key)
+    return error
+
+
+def _about_entry(table: Table, position: int | None, key: str | None, why: str) -> TurnbackError:
+    fields = {field.key: field for field in table.fields}
+    named = next((name for name in re.findall(r"`(\w+)`", why) if name in fields), "")
+    field = fields.get(key or named)
+    for pattern, plainer in _PLAINER.items():
+        why = re.sub(pattern, plainer, why)
+    why = re.sub(r"`(\w+)`", lambda name: fields[name[1]].name if name[1] in fields else name[0], why)
+    if field and field.name not in why:
+        why = f"{field.name} must be {field.expects}" if field.expects else f"{field.name}: {why}"
+    which = f"An {table.noun}" if position is None else f"{table.noun.capitalize()} {position + 1}"
+    place = {"field": f"{table.key}.{field.key if field else 'origin'}", "entry": position or 0}
+    place = {} if position is None else place
+    return TurnbackError(ErrorKind.BAD_CONFIG, f"{which}: {why}", "Nothing was saved.", **place)

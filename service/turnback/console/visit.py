@@ -1,11 +1,12 @@
 """One request: what it asks, its connection to the daemon, and the ways to answer it."""
 
 import os
+import re
 import secrets
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 from urllib.parse import parse_qs
 
 import psutil
@@ -30,11 +31,16 @@ _STATUSES = {
 }
 
 
+class Notice(NamedTuple):
+    text: str
+    tone: Literal["good", "warn", "bad"] = "good"
+
+
 @dataclass
 class Console:
     root: str
     # What the latest actions came to, by key. An address holds only the key, so no link can fake one.
-    notices: deque[tuple[str, str]] = field(default_factory=lambda: deque(maxlen=32))
+    notices: deque[tuple[str, Notice]] = field(default_factory=lambda: deque(maxlen=32))
 
 
 class Visit:
@@ -53,9 +59,7 @@ class Visit:
 
     def number(self, name: str) -> int | str:
         """What is no number stays text, for the daemon to refuse."""
-        with suppress(ValueError):
-            return int(self[name])
-        return self[name]
+        return int(self[name]) if re.fullmatch(r"\s*[0-9]{1,15}\s*", self[name]) else self[name]
 
     def path(self) -> str:
         """The `path` that was asked for, from the root. Empty if there is none."""
@@ -69,9 +73,9 @@ class Visit:
         return os.path.relpath(absolute, self.root)
 
     def call(self, method: api.Method[R], /, **params: Any) -> R:
-        """A method of the socket, on this workspace. None and "" leave a param out."""
+        """A method of the socket, by default on this workspace. None and "" leave a param out."""
         given = {name: value for name, value in params.items() if value != ""}
-        return api.ask(self._connection(), method, workspace=self.root, **given)
+        return api.ask(self._connection(), method, **{"workspace": self.root} | given)
 
     def call_unless(self, kind: ErrorKind, method: api.Method[R], /, **params: Any) -> R | None:
         """None if the method fails in that way."""
@@ -81,6 +85,13 @@ class Visit:
             if error.kind != kind:
                 raise
             return None
+
+    def attempt(self, method: api.Method[R], /, **params: Any) -> tuple[R | None, dict[str, str] | None]:
+        """The result or else the failure, for a part of a page that must not take the rest with it."""
+        try:
+            return self.call(method, **params), None
+        except TurnbackError as error:
+            return None, error.summary()
 
     def refuse_an_agent(self) -> None:
         """The daemon sees only our process, which an agent may have detached, or found running."""
@@ -104,19 +115,21 @@ class Visit:
     def json(self, content: object, status: int = 200) -> Response:
         return Response(json_bytes.dumps(content), status, media_type="application/json")
 
-    def done(self, notice: str, path: str, /, **query: object) -> Response:
+    def done(self, notice: str | Notice, path: str, /, **query: object) -> Response:
         """Sends the browser on, to a page that says what was done."""
         key = secrets.token_hex(4)
-        self._console.notices.append((key, notice))
+        self._console.notices.append((key, Notice(notice) if isinstance(notice, str) else notice))
         location = url(path, **query, notice=key)
         if wants_json(self._request):
             return self.json({"location": location})
         return RedirectResponse(location, 303)
 
     def failure(self, error: TurnbackError, status: int | None = None) -> Response:
-        status = status or next((status for status, kinds in _STATUSES.items() if error.kind in kinds), 500)
+        status = status or status_of(error)
         if wants_json(self._request):
-            return self.json({"error": error.summary()}, status)
+            # With these, a form shows the message beside the field that it is about.
+            place = {name: error.data[name] for name in ("field", "entry") if name in error.data}
+            return self.json({"error": error.summary() | place}, status)
         return self.page("error.html", status=status, error=error.summary())
 
     def close(self) -> None:
@@ -127,6 +140,15 @@ class Visit:
         # An open page must not bring back a daemon that the user has stopped.
         self._client = self._client or Client(start=False)
         return self._client
+
+
+def status_of(error: TurnbackError) -> int:
+    return next((status for status, kinds in _STATUSES.items() if error.kind in kinds), 500)
+
+
+def is_bad_input(error: TurnbackError) -> bool:
+    """Whether something that was typed is at fault, and not the daemon or the workspace."""
+    return error.kind in ("invalid_params", "refused", "not_found", "expired", "limit")
 
 
 def wants_json(request: Request) -> bool:

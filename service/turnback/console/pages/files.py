@@ -1,28 +1,46 @@
-"""One file's history, and erasing it."""
+"""Finding a file, its history, its versions and blame, and erasing its history."""
 
 from starlette.responses import Response
 
 from turnback import api
 from turnback.console.routing import route
 from turnback.console.visit import Visit
-from turnback.display.turns import shown_path
 from turnback.display.words import plural
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _VERSIONS = 20
-_RECENT_TURNS = 12
-_RECENT_FILES = 40
 
 
 @route("/files")
 def history(visit: Visit) -> Response:
     if not (path := visit.path()):
-        return visit.page("files.html", recent=_recently_changed(visit))
+        part = visit["q"].strip().removeprefix(f"{visit.root}/").removeprefix("./")
+        found = visit.call(api.LOG_PATHS, search=part, deleted=bool(visit["deleted"]), cursor=visit["cursor"])
+        return visit.page("files.html", found=found)
     log = visit.call(
         api.LOG_FILE, path=path, limit=_VERSIONS, cursor=visit["cursor"], reveal=bool(visit["reveal"])
     )
     return visit.page("history.html", log=log, path=path)
+
+
+@route("/files/version")
+def version(visit: Visit) -> Response:
+    """As it was before a turn. With none, as it is now, and who wrote each line."""
+    path, before = visit.path(), visit["before"]
+    text, failure = visit.attempt(
+        api.CAT_TEXT, path=path, before=before, cursor=visit["cursor"], reveal=bool(visit["reveal"])
+    )
+    blame = visit.attempt(api.BLAME, path=path)[0] if text and text.hunk.lines and not before else None
+    return visit.page(
+        "version.html",
+        status=200 if text else 404,
+        path=path,
+        text=text,
+        failure=failure,
+        blamed={line.line: line.turn for line in blame.lines} if blame else None,
+        turns={turn.id: turn for turn in blame.turns} if blame else {},
+    )
 
 
 @route("/files/forget")
@@ -41,11 +59,3 @@ def forget(visit: Visit) -> Response:
     return visit.done(f"Deleted {versions} of {readable(path)}.", "/files", path=path)
 
 
-def _recently_changed(visit: Visit) -> list[tuple[api.FileDiff, api.TurnInfo]]:
-    """Each file with its latest change and that change's turn."""
-    recent: dict[str, tuple[api.FileDiff, api.TurnInfo]] = {}
-    for turn in visit.call(api.LOG, limit=_RECENT_TURNS).turns:
-        if turn.files and len(recent) < _RECENT_FILES:
-            for file in visit.call(api.DIFF_HUNKS, turn=turn.id, limit=_RECENT_FILES, max_lines=1).files:
-                recent.setdefault(shown_path(file), (file, turn))
-    return list(recent.values())[:_RECENT_FILES]

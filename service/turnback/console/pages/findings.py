@@ -1,33 +1,55 @@
 """Findings, and the user's decisions on them."""
 
+import re
+from typing import Any
+
 from starlette.responses import Response
 
 from turnback import api
 from turnback.console.routing import route
-from turnback.console.visit import Visit
+from turnback.console.visit import Visit, is_bad_input, status_of
 from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _FILTERS = ("show", "severity", "rule", "turn", "path")
-_DECIDED = {"approve": "Approved", "reject": "Rejected", "defer": "Deferred"}
+_DECIDED = {"approve": "Confirmed", "reject": "Dismissed", "defer": "Deferred"}
+_SHOWN = ("none", "all", *_DECIDED)
 
 
 @route("/findings")
 def findings(visit: Visit) -> Response:
-    show = visit["show"] or "none"
+    show = visit["show"] if visit["show"] in _SHOWN else "none"
+    filters, faults = _filters(visit)
     audit = visit.call(
         api.AUDIT,
         decision=None if show == "all" else show,
-        severity=visit["severity"],
-        rules=[visit["rule"]] if visit["rule"] else [],
-        turns=visit["turn"],
-        path=visit.path(),
         cursor=visit["cursor"],
         newest_first=True,
+        **filters,
     )
-    rules = sorted({finding.rule for finding in audit.findings} | {visit["rule"]} - {""})
-    is_narrowed = any(visit[name] for name in _FILTERS[1:])
-    return visit.page("findings.html", audit=audit, show=show, rules=rules, is_narrowed=is_narrowed)
+    return visit.page(
+        "findings.html",
+        status=max(map(status_of, faults.values()), default=200),
+        audit=audit,
+        show=show,
+        rules=sorted({finding.rule for finding in audit.findings} | {visit["rule"]} - {""}),
+        is_narrowed=bool(filters),
+        faults=faults,
+    )
+
+
+@route("/findings/{finding}")
+def finding(visit: Visit) -> Response:
+    name, cursor = visit["finding"], None
+    # A finding's number is the revision that made it.
+    while re.fullmatch(r"F[1-9][0-9]{0,14}", name):
+        audit = visit.call(api.AUDIT, since=int(name[1:]) - 1, cursor=cursor)
+        for found in audit.findings:
+            if found.id == name:
+                return visit.page("finding.html", finding=found, revision=audit.revision)
+        if not (cursor := audit.next_cursor):
+            break
+    raise TurnbackError(ErrorKind.NOT_FOUND, f"there is no finding {name[:64]!r}")
 
 
 @route("/findings", "POST")
@@ -41,3 +63,23 @@ def decide(visit: Visit) -> Response:
     visit.call(api.DECIDE, decision=decision, ids=ids, reason=visit["reason"], expected_revision=revision)
     notice = f"{_DECIDED[decision]} {ids[0] if len(ids) == 1 else plural(len(ids), 'finding')}."
     return visit.done(notice, "/findings", **{name: visit[name] for name in _FILTERS})
+
+
+def _filters(visit: Visit) -> tuple[dict[str, Any], dict[str, TurnbackError]]:
+    """The params of those that the daemon takes, and by field what is wrong with the others."""
+    filters: dict[str, Any] = {}
+    faults = {}
+    for field, param in {"severity": "severity", "rule": "rules", "turn": "turns", "path": "path"}.items():
+        if not visit[field].strip():
+            continue
+        try:
+            value = visit.path() if field == "path" else visit[field].strip()
+            given = {param: [value] if field == "rule" else value}
+            # Nothing is newer than this revision, so only the filter is judged.
+            visit.call(api.AUDIT, since=2**62, **given)
+            filters |= given
+        except TurnbackError as error:
+            if not is_bad_input(error):
+                raise
+            faults[field] = error
+    return filters, faults

@@ -6,11 +6,14 @@ from starlette.responses import Response
 
 from turnback import api
 from turnback.console.routing import route
-from turnback.console.visit import Visit
+from turnback.console.visit import Notice, Visit
 from turnback.display.reports import tally, turn_names
+from turnback.display.turns import shown_path
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _LISTED_FILES = 200
+_SHOWN_LINES = 3000
 _DESCRIBED_TURNS = 8
 # What each is called once it is done.
 _DONE = {
@@ -20,6 +23,8 @@ _DONE = {
     "restore": "Restored to before {}",
     "apply": "Applied the task",
 }
+
+Params = dict[str, Any]
 
 
 @route("/plan/{verb}")
@@ -32,26 +37,63 @@ def carry_out(visit: Visit) -> Response:
     method, params = _request(visit)
     if not visit["plan_id"]:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "only a plan that was shown can be applied")
+    params["plan_id"] = visit["plan_id"]
+    unticked = set(visit.form.get("offered", [])) - set(visit.form.get("ticked", []))
     try:
-        report = visit.call(method, **params, plan_id=visit["plan_id"])
+        report = visit.call(method, **_without(unticked, visit, method, params) if unticked else params)
     except TurnbackError as error:
         if error.kind not in (ErrorKind.STALE, ErrorKind.CONFLICT):
             raise
         return _plan_page(visit, was_overtaken=True)
     if not report.turn:
-        return visit.done(f"Nothing was changed: {tally(report, 'to change')}.", "/")
-    notice = f"{_DONE[visit['verb']].format(turn_names(report))}: {tally(report, 'changed')}."
+        return visit.done(Notice(f"Nothing was changed: {tally(report, 'to change')}.", "warn"), "/")
+    names = turn_names(report)
+    if method != api.RESTORE and (unticked or visit.path()):
+        names = f"part of {names}" if unticked else f"{readable(visit.path())} in {names}"
+    notice = Notice(f"{_DONE[visit['verb']].format(names)}: {tally(report, 'changed')}.", "warn" if report.failed else "good")
+    if method == api.TASK_APPLY:
+        return visit.done(notice, f"/lineages/{visit['task']}")
     return visit.done(notice, f"/turns/{report.turn}")
+
+
+def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], params: Params) -> Params:
+    """The params of the rest of the plan. A file is named by its position, and a hunk by `POSITION:LINE`."""
+    shown = _whole_plan(visit, method, params)
+    paths, hunks, left = [], [], []
+    for position, detail in enumerate(shown.details):
+        path, lines = shown_path(detail), [hunk.line for hunk in detail.hunks or ()]
+        kept = [line for line in lines if f"{position}:{line}" not in unticked]
+        if str(position) in unticked or detail.status != "rewound":
+            left.append(path)
+        elif kept == lines:
+            paths.append(path)
+        else:
+            left.append(path)
+            hunks += [f"{path}:{line}" for line in kept]
+    # A folder would bring along all that is in it.
+    paths = [path for path in paths if not any(path == "." or each.startswith(f"{path}/") for each in left)]
+    paths += sorted({detail.git_dir for detail in shown.git if detail.status == "rewound"})
+    if not (paths or hunks):
+        raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing is ticked, so nothing was changed")
+    rest = params | {"paths": paths, "hunks": hunks or None, "plan_id": None}
+    rest["plan_id"] = visit.call(method, **rest, dry_run=True).plan_id
+    # The rest is a part of what was shown only if that still holds.
+    visit.call(method, **params, dry_run=True)
+    return rest
+
+
+def _whole_plan(visit: Visit, method: api.Method[api.Report], params: Params) -> api.Report:
+    report = page = visit.call(method, **params, dry_run=True, diffs=True, reveal=bool(visit["reveal"]))
+    while page.next_cursor:
+        page = visit.call(method, **params, dry_run=True, cursor=page.next_cursor)
+        report.details += page.details
+    return report
 
 
 def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     method, params = _request(visit)
-    report = page = visit.call(method, **params, dry_run=True)
-    while visit["all"] and page.next_cursor:
-        page = visit.call(method, **params, dry_run=True, cursor=page.next_cursor)
-        report.details += page.details
+    report = _whole_plan(visit, method, params)
     details = report.details if visit["all"] else report.details[:_LISTED_FILES]
-    total = report.rewound + report.skipped + report.failed + report.conflicts
     # A task's turns are its worktree's.
     described = report.turns[:_DESCRIBED_TURNS] if method != api.TASK_APPLY else []
     return visit.page(
@@ -59,7 +101,7 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
         status=409 if was_overtaken else 200,
         report=report,
         details=details,
-        unlisted=max(total - len(details), 0),
+        cut=[] if visit["all"] else _past_the_line_limit(details),
         # `show` would count the lines of every file. This is the newest turn below the next number.
         turns=[visit.call(api.LOG, limit=1, cursor=str(int(each[1:]) + 1)).turns[0] for each in described],
         names=turn_names(report),
@@ -69,11 +111,22 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     )
 
 
-def _request(visit: Visit) -> tuple[api.Method[api.Report], dict[str, Any]]:
+def _past_the_line_limit(details: list[api.Detail]) -> list[int]:
+    """The positions of those whose diffs would make the page slow."""
+    room, cut = _SHOWN_LINES, []
+    for position, detail in enumerate(details):
+        if (lines := sum(len(hunk.lines) for hunk in detail.hunks or ())) > room:
+            cut.append(position)
+        else:
+            room -= lines
+    return cut
+
+
+def _request(visit: Visit) -> tuple[api.Method[api.Report], Params]:
     verb, turn, path = visit["verb"], visit["turn"], visit.path()
     if verb == "apply":
         return api.TASK_APPLY, {"task": visit["task"]}
-    chosen: dict[str, dict[str, Any]] = {
+    chosen: dict[str, Params] = {
         "undo": {"turns": [turn]},
         "rewind": {"turn": turn, "scope": visit["scope"]},
         "redo": {},
@@ -86,4 +139,5 @@ def _request(visit: Visit) -> tuple[api.Method[api.Report], dict[str, Any]]:
         "conflicts": visit["conflicts"],
         "unsure": visit["unsure"],
         "ignore_head": bool(visit["ignore_head"]),
+        "git": bool(visit["git"]),
     }

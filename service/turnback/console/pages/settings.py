@@ -13,7 +13,9 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 
 @route("/settings")
 def rules(visit: Visit) -> Response:
-    return visit.page("rules.html", file=visit.call(api.SETTINGS_READ, scope=visit["scope"]), forms=forms)
+    file = visit.call(api.SETTINGS_READ, scope=visit["scope"])
+    slips = [forms.in_form_words(TurnbackError(ErrorKind.BAD_CONFIG, slip)).message for slip in file.slips]
+    return visit.page("rules.html", file=file, slips=slips, forms=forms)
 
 
 @route("/settings", "POST")
@@ -26,7 +28,7 @@ def save_rules(visit: Visit) -> Response:
     for table in (forms.CUSTOM_RULES, forms.EXCEPTIONS):
         values[table.key] = table.entries(visit.form, forms.value_at(file.values, table.key) or []) or None
     changed = {key: value for key, value in values.items() if value != forms.value_at(file.values, key)}
-    visit.call(api.SETTINGS_SAVE, scope=visit["scope"], revision=visit["revision"], values=changed)
+    _save(visit, api.SETTINGS_SAVE, scope=visit["scope"], values=changed)
     return visit.done(f"Saved {file.path}.", "/settings", scope=visit["scope"])
 
 
@@ -39,8 +41,8 @@ def checks(visit: Visit) -> Response:
 def save_checks(visit: Visit) -> Response:
     _refuse_if_broken(file := visit.call(api.CHECKS_READ))
     entries = forms.CHECKS.entries(visit.form, file.checks)
-    saved = visit.call(api.CHECKS_SAVE, revision=visit["revision"], checks=entries)
-    return visit.done(f"Saved {saved.path}.", "/settings/checks")
+    _save(visit, api.CHECKS_SAVE, checks=entries)
+    return visit.done(f"Saved {file.path}.", "/settings/checks")
 
 
 @route("/settings/checks/propose", "POST")
@@ -62,6 +64,13 @@ def trust(visit: Visit) -> Response:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "only what was shown can be trusted")
     visit.call(api.TRUST, fingerprint=visit["fingerprint"], environment=dict(os.environ))
     return visit.done("Trusted.", "/")
+
+
+def _save(visit: Visit, method: api.Method[object], **params: object) -> None:
+    try:
+        visit.call(method, revision=visit["revision"], **params)
+    except TurnbackError as error:
+        raise forms.in_form_words(error) from error
 
 
 def _refuse_if_broken(file: api.SettingsResult | api.ChecksResult) -> None:

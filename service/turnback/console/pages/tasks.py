@@ -1,37 +1,56 @@
-"""Tasks, lineages and their evidence packs: the pages, and the same as JSON."""
+"""Tasks and sessions: their cards, and all that can be done with a task."""
 
 import os
-from contextlib import suppress
 
 from starlette.responses import Response
 
-from turnback import api, json_bytes
-from turnback.client import Message
+from turnback import api
+from turnback.console.pages.checks import notice_of
+from turnback.console.pages.packs import listed_lineage
+from turnback.console.pages.timeline import running_turns, session_starts
 from turnback.console.routing import route
 from turnback.console.visit import Visit
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.tasks import MAX_ITERATIONS
 
 _CARDS = 12
+_NOT_IN_THE_WORKSPACE = ("active", "rolled_back")
 
 
 @route("/tasks")
 def tasks(visit: Visit) -> Response:
-    running = [task for task in visit.call(api.TASK_LIST).tasks if not task.final_status]
+    running = visit.call(api.TASK_LIST, running=True).tasks
+    listing = visit.call(api.EXPORT_LIST, limit=_CARDS, cursor=visit["cursor"])
+    agents, problem = visit.attempt(api.TASK_AGENTS, environment=dict(os.environ))
+    status = visit.call(api.STATUS)
+    sessions = [each.session for each in listing.lineages if each.session]
+    shown = {*sessions, *(task.id for task in running)}
+    at_work = [turn for turn in running_turns(status) if turn.session and turn.session not in shown]
     return visit.page(
         "tasks.html",
         running=running,
-        listing=visit.call(api.EXPORT_LIST, limit=_CARDS, cursor=visit["cursor"]),
-        agents=visit.call(api.TASK_AGENTS, environment=dict(os.environ)).agents,
+        at_work=session_starts(visit, at_work).values(),
+        listing=listing,
+        starts={turn.session: turn for turn in visit.call(api.LOG_SESSIONS, sessions=sessions).first_turns},
+        agents=agents.agents if agents else None,
+        problems=[each for each in status.problems if each.kind == ErrorKind.BAD_CONFIG] or list(filter(None, [problem])),
+        again=visit.call(api.TASK_SHOW, task=visit["again"]) if visit["again"] else None,
     )
 
 
 @route("/tasks", "POST")
 def start(visit: Visit) -> Response:
+    if not (visit["goal"].strip() or visit["findings"]):
+        message = "Write a goal, or tick “Fix the confirmed findings”"
+        raise TurnbackError(ErrorKind.INVALID_PARAMS, message, field="goal")
+    if visit.number("rounds") not in ("", *range(1, MAX_ITERATIONS + 1)):
+        message = f"“Rounds at most” must be a whole number from 1 to {MAX_ITERATIONS}"
+        raise TurnbackError(ErrorKind.INVALID_PARAMS, message, field="rounds")
     task = visit.call(
         api.TASK_RUN,
         goal=visit["goal"].replace("\r\n", "\n").strip(),
         agent=visit["agent"],
-        scope=[line.strip() for line in visit["scope"].splitlines() if line.strip()],
+        scope=[line.lstrip() for line in visit["scope"].splitlines() if line.strip()],
         worktree=bool(visit["worktree"]),
         findings=bool(visit["findings"]),
         max_iterations=visit.number("rounds"),
@@ -43,10 +62,19 @@ def start(visit: Visit) -> Response:
 
 @route("/lineages/{id}")
 def lineage(visit: Visit) -> Response:
-    # A task has no lineage in the listing until it has ended.
-    task = visit.call_unless(ErrorKind.NOT_FOUND, api.TASK_SHOW, task=visit["id"])
-    listed = None if task and not task.final_status else _listed(visit)
-    return visit.page("lineage.html", lineage=listed, task=task, subject=task or listed)
+    if not (task := visit.call_unless(ErrorKind.NOT_FOUND, api.TASK_SHOW, task=visit["id"])):
+        return visit.page("session.html", lineage=listed_lineage(visit))
+    is_waiting = bool(task.final_status and task.worktree and task.worktree.status in _NOT_IN_THE_WORKSPACE)
+    diffs, _ = visit.attempt(api.TASK_DIFF, task=task.id, cursor=visit["cursor"], reveal=bool(visit["reveal"]))
+    return visit.page(
+        "task.html",
+        task=task,
+        # A task has no lineage in the listing until it has ended.
+        lineage=listed_lineage(visit) if task.final_status else None,
+        is_waiting=is_waiting,
+        obstacle=_obstacle_to_applying(visit, task) if is_waiting else None,
+        diffs=diffs,
+    )
 
 
 @route("/lineages/{id}/cancel", "POST")
@@ -61,79 +89,26 @@ def discard(visit: Visit) -> Response:
     return visit.done("Discarded its worktree.", f"/lineages/{task.lineage_id}")
 
 
-@route("/lineages/{id}/export", "POST")
-def export(visit: Visit) -> Response:
-    pack = _export(visit)
-    return visit.done(f"Exported to {pack.path}.", f"/lineages/{pack.lineage_id}")
+@route("/lineages/{id}/dismiss", "POST")
+def dismiss(visit: Visit) -> Response:
+    task = visit.call(api.TASK_SHOW, task=visit["id"])
+    visit.call(api.DECIDE, workspace=task.root, decision="reject", ids=[visit["finding"]])
+    return visit.done(f"Dismissed {visit['finding']}.", f"/lineages/{task.lineage_id}")
 
 
-@route("/lineages/{id}/EVIDENCE.md")
-def evidence(visit: Visit) -> Response:
-    return visit.page("evidence.html", pack=visit.call(api.EXPORT_READ, lineage=visit["id"]))
+@route("/lineages/{id}/verify", "POST")
+def verify(visit: Visit) -> Response:
+    task = visit.call(api.TASK_SHOW, task=visit["id"])
+    checks = visit.call(api.VERIFY, workspace=task.root, checks=["all"]).checks
+    return visit.done(notice_of(checks), f"/lineages/{task.lineage_id}")
 
 
-@route("/api/lineages")
-def lineages_as_json(visit: Visit) -> Response:
-    return visit.json(_listing(visit))
-
-
-@route("/api/lineages/{id}")
-def lineage_as_json(visit: Visit) -> Response:
-    return visit.json(_listed(visit))
-
-
-@route("/api/evidence-packs")
-def packs_as_json(visit: Visit) -> Response:
-    listing = _listing(visit)
-    packs = list(map(_as_pack, listing.lineages))
-    return visit.json({"evidence_packs": packs, "next_cursor": listing.next_cursor})
-
-
-@route("/api/evidence-packs/{id}")
-def pack_as_json(visit: Visit) -> Response:
-    listed = _listed(visit)
-    pack: Message = _as_pack(listed) | {"ok": None, "faults": [], "evidence": None, "markdown": None}
-    if listed.evidence_json_exists or listed.evidence_md_exists:
-        read = visit.call(api.EXPORT_READ, lineage=listed.lineage_id)
-        pack |= {"ok": read.ok, "faults": read.faults, "markdown": read.files.get("EVIDENCE.md")}
-        with suppress(ValueError):  # It was altered, and `faults` says so.
-            pack["evidence"] = json_bytes.loads(read.files.get("evidence.json", "").encode())
-    return visit.json(pack)
-
-
-@route("/api/evidence-packs/{id}/export", "POST")
-def export_as_json(visit: Visit) -> Response:
-    return visit.json(api.plain(_export(visit)) | _as_pack(_listed(visit)))
-
-
-def _listing(visit: Visit) -> api.ExportListResult:
-    return visit.call(api.EXPORT_LIST, limit=visit.number("limit"), cursor=visit["cursor"])
-
-
-def _listed(visit: Visit) -> api.ListedLineage:
-    named = visit["id"].removeprefix("evidence_")
-    found = visit.call(api.EXPORT_LIST, lineage=named).lineages if named else []
-    if not found:
-        message = f"there is no lineage {visit['id'][:64]!r}"
-        raise TurnbackError(ErrorKind.NOT_FOUND, message, "`turnback export --list` lists them")
-    return found[0]
-
-
-def _as_pack(listed: api.ListedLineage) -> Message:
-    return {
-        "evidence_pack_id": f"evidence_{listed.lineage_id}",
-        "lineage_id": listed.lineage_id,
-        "goal": listed.goal,
-        "final_status": listed.final_status,
-        "stop_reason": listed.stop_reason,
-        "export_status": listed.export_status,
-        "evidence_json_exists": listed.evidence_json_exists,
-        "evidence_md_exists": listed.evidence_md_exists,
-        "exported_at": listed.exported_at,
-        "path": listed.path,
-    }
-
-
-def _export(visit: Visit) -> api.ExportResult:
-    listed = _listed(visit)
-    return visit.call(api.EXPORT, target=listed.target, session=listed.session)
+def _obstacle_to_applying(visit: Visit, task: api.TaskResult) -> dict[str, str] | None:
+    plan, failure = visit.attempt(api.TASK_APPLY, task=task.id, dry_run=True)
+    for stop in plan.stops if plan else ():
+        return {"kind": stop.kind, "message": stop.message, "hint": "\n".join(stop.hints)}
+    if failure:
+        # Nothing was tried, so only the cause is news.
+        cause = failure["message"].removeprefix(f"cannot apply {task.id}: ")
+        failure["message"] = cause.removesuffix("; nothing was changed")
+    return failure

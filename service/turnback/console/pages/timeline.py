@@ -1,16 +1,16 @@
-"""The timeline, a turn, and the checks' state."""
+"""The timeline with its search, and a turn."""
 
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from starlette.responses import Response
 
 from turnback import api
-from turnback.client import Message
+from turnback.console import search
+from turnback.console.pages.checks import check_states
 from turnback.console.routing import route
-from turnback.console.visit import Visit
-from turnback.display.words import plural
-from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.console.visit import Visit, is_bad_input
+from turnback.protocol.errors import TurnbackError
 
 _TURNS = 40
 _LINES_OF_ONE_FILE = 5000
@@ -32,20 +32,41 @@ class Lane:
 
 @route("/")
 def timeline(visit: Visit) -> Response:
-    log = visit.call(api.LOG, limit=_TURNS, cursor=visit["cursor"], session=visit["session"])
+    page, faults = {"limit": _TURNS, "cursor": visit["cursor"], "session": visit["session"]}, {}
+    try:
+        log = search.matching_turns(visit, visit["q"], page)
+    except TurnbackError as error:
+        if not (visit["q"] and is_bad_input(error)):
+            raise
+        log, faults = visit.call(api.LOG, **page), {"q": error}
     lanes: dict[tuple[str | None, ...], Lane] = {}
     for column, turn in enumerate(reversed(log.turns)):
         key = (turn.agent, turn.session) if turn.session else (turn.kind,)
         lanes.setdefault(key, Lane(turn)).turns[column] = turn
-    status = visit.call(api.STATUS)
+    status, listed = visit.call(api.STATUS), {turn.id for turn in log.turns}
+    running = running_turns(status)
     return visit.page(
         "timeline.html",
         log=log,
         lanes=list(lanes.values()),
         workspace=status.workspace,
         problems=status.problems,
-        verified=_check_states(visit, status.workspace),
+        verified=check_states(visit, status.workspace),
+        running=[turn for turn in running if turn.id not in listed],
+        starts=session_starts(visit, log.turns),
+        faults=faults,
     )
+
+
+def running_turns(status: api.StatusResult) -> list[api.TurnInfo]:
+    """However many came after them, these stay in view."""
+    return [turn for turn in status.workspace.open_turns if turn.kind != "outside"] if status.workspace else []
+
+
+def session_starts(visit: Visit, turns: Sequence[api.TurnInfo]) -> dict[tuple[str | None, ...], api.TurnInfo]:
+    """The first turn of each of their sessions, by agent and session."""
+    names = sorted({turn.session for turn in turns if turn.session})
+    return {(first.agent, first.session): first for first in visit.call(api.LOG_SESSIONS, sessions=names).first_turns}
 
 
 @route("/turns/{turn}")
@@ -60,7 +81,8 @@ def turn(visit: Visit) -> Response:
         max_lines=_LINES_OF_ONE_FILE if path else None,
         reveal=bool(path and visit["reveal"]),
     )
-    return visit.page("turn.html", **api.plain(shown), diffs=diffs, path=path)
+    start = session_starts(visit, [shown.turn]).get((shown.turn.agent, shown.turn.session))
+    return visit.page("turn.html", **api.plain(shown), diffs=diffs, path=path, start=start)
 
 
 @route("/turns/{turn}/pin", "POST")
@@ -71,18 +93,3 @@ def pin(visit: Visit) -> Response:
     return visit.done(notice, "/files" if path else f"/turns/{result.turn}", path=path)
 
 
-@route("/verify", "POST")
-def verify(visit: Visit) -> Response:
-    checks = visit.call(api.VERIFY, checks=["all"]).checks
-    states = ", ".join(f"{count} {state}" for state, count in Counter(c.state for c in checks).items())
-    return visit.done(f"Ran {plural(len(checks), 'check')}: {states or 'there are none'}.", "/")
-
-
-def _check_states(visit: Visit, workspace: api.WorkspaceStatus | None) -> api.VerifyResult | Message:
-    """History must stay in sight whatever is wrong with the checks."""
-    try:
-        if workspace and workspace.state != "watching":
-            raise TurnbackError(ErrorKind.NOT_READY, f"the workspace is {workspace.state}")
-        return visit.call(api.VERIFY, status=True)
-    except TurnbackError as error:
-        return {"manifest_state": "invalid", "checks": [], "limitation": error.message}

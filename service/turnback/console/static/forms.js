@@ -6,13 +6,27 @@ import { refreshSoon } from "./live.js";
 const prose = (text) =>
   text.split(/`([^`]+)`/).map((part, at) => at % 2 ? Object.assign(document.createElement("code"), { textContent: part }) : part);
 
-function showFailure(form, { message, hint }) {
+// The server leaves out entries in which nothing is typed, and so does not count them.
+function controlAt(form, field, entry) {
+  const isFilled = (each) => [...each.querySelectorAll(".field > *")].some((control) => control.value?.trim());
+  const named = [...form.elements].filter((each) => each.name === field);
+  return entry === undefined ? named[0] : named.filter((each) => isFilled(each.closest(".entry")))[entry];
+}
+
+function showFailure(form, { message, hint, field, entry }) {
   const banner = Object.assign(document.createElement("p"), { className: "banner bad failure", role: "alert" });
   const advice = Object.assign(document.createElement("span"), { className: "hint" });
   advice.append(...prose(hint));
   banner.append(...prose(message), advice);
   const bar = form.querySelector(".bar") ?? (form.matches(".bar") ? form : null);
-  if (bar) bar.append(banner);
+  const control = field && controlAt(form, field, entry);
+  if (control) {
+    banner.id = "failure";
+    control.setAttribute("aria-invalid", "true");
+    control.setAttribute("aria-describedby", banner.id);
+    (control.closest(".field") ?? control.closest(".entry").querySelector(".field")).after(banner);
+    control.focus();
+  } else if (bar) bar.append(banner);
   else if (form.matches(".panel")) form.firstElementChild.after(banner);
   else document.querySelector("main").prepend(banner);
   banner.scrollIntoView({ block: "nearest" });
@@ -39,6 +53,7 @@ addEventListener("submit", async (event) => {
   if ("navigates" in form.dataset) return;
   event.preventDefault();
   for (const old of document.querySelectorAll(".failure")) old.remove();
+  for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
   const answer = await send(form, button);
   if (answer.location) {
     delete form.dataset.unsaved;

@@ -4,10 +4,13 @@ const SETTLE_MS = 200;
 // An open turn or a running task changes with no event, and "2 min ago" does too.
 const BUSY_MS = 2000;
 const IDLE_MS = 60000;
+// A pointer that moved this lately may be on its way to a row.
+const AIMING_MS = 1000;
 
 const indicator = document.getElementById("connection");
 const region = () => document.querySelector("[data-live]");
-let source, timer, isFetching, isDue, isPressed;
+let source, timer, isFetching, isDue, isPressed, isConnected, isBehind;
+let pointer = { x: 0, y: 0, at: -Infinity };
 let lastSeen = region()?.outerHTML;
 
 function refreshIn(delay) {
@@ -21,9 +24,10 @@ export function refreshSoon() {
 }
 
 // Replacing the page would lose a click, a selection of text, or the answer to a form.
+const hasSelection = () => !getSelection().isCollapsed && getSelection().containsNode(region(), true);
 const isInUse = () =>
-  isPressed || region().closest("[aria-busy]") || region().querySelector("[aria-busy]") ||
-  getSelection().type === "Range";
+  isPressed || performance.now() - pointer.at < AIMING_MS || hasSelection() ||
+  region().closest("[aria-busy]") || region().querySelector("[aria-busy]");
 
 async function refresh() {
   if (document.hidden || !region()) return;
@@ -33,18 +37,22 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.querySelector("[data-live]");
     if (response.ok && region().querySelector(".empty[role=alert]")) location.reload();
-    else if (isInUse()) isDue = true;
-    else if (response.ok && fresh && fresh.outerHTML !== lastSeen) replace(fresh);
+    isBehind = Boolean(fresh) && fresh.outerHTML !== lastSeen;
+    if (isBehind && isInUse()) isDue = true;
+    else if (isBehind) replace(fresh);
+    show();
   } catch {
     // The indicator says that the console is gone.
   }
   isFetching = false;
-  refreshIn(isDue ? (isInUse() ? BUSY_MS : SETTLE_MS) : region().querySelector("[data-busy]") ? BUSY_MS : IDLE_MS);
+  refreshIn(isDue ? (isInUse() ? AIMING_MS : SETTLE_MS) : region().querySelector("[data-busy]") ? BUSY_MS : IDLE_MS);
 }
 
 // Carries over what the user has done: focus, typing, ticks, scrolling, and what is folded.
 function replace(fresh) {
-  lastSeen = fresh.outerHTML;
+  [lastSeen, isBehind] = [fresh.outerHTML, false];
+  const aimed = document.elementFromPoint(pointer.x, pointer.y)?.closest("[data-live] [data-row][id]");
+  const aimedTop = aimed?.getBoundingClientRect().top;
   const old = region();
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
   const states = [...old.querySelectorAll("[id]")].map((element) => [element, element.scrollTop]);
@@ -57,6 +65,14 @@ function replace(fresh) {
     if (now && scrollTop) now.scrollTop = scrollTop;
   }
   if (focused) counterpart(focused, fresh)?.focus({ preventScroll: true });
+  if (aimed) keepInPlace(document.getElementById(aimed.id), aimedTop);
+}
+
+// The row under the pointer stays there, and the page moves around it. A short page is given room for that.
+function keepInPlace(row, top) {
+  const wanted = scrollY + (row?.getBoundingClientRect().top ?? top) - top;
+  if (wanted > scrollY) document.body.style.minHeight = `${wanted + innerHeight}px`;
+  scrollTo(scrollX, wanted);
 }
 
 function counterpart(element, fresh) {
@@ -67,9 +83,11 @@ function counterpart(element, fresh) {
   return candidates.find((each) => identity(each) === identity(element));
 }
 
-function show(isConnected) {
-  indicator.textContent = isConnected ? "Live" : "Disconnected";
-  indicator.classList.toggle("lost", !isConnected);
+function show() {
+  if (isConnected === undefined) return;
+  const paused = hasSelection() ? "Paused while text is selected" : "Paused";
+  indicator.textContent = !isConnected ? "Disconnected" : isBehind ? paused : "Live";
+  indicator.className = !isConnected ? "lost" : isBehind ? "paused" : "";
 }
 
 // A browser allows six connections to one host, so only a tab that is in sight keeps one.
@@ -77,8 +95,8 @@ function listen() {
   source?.close();
   if (document.hidden || !region()) return;
   source = new EventSource("/events");
-  source.onmessage = () => { show(true); refreshSoon(); };
-  source.onerror = () => show(false);
+  source.onmessage = () => { isConnected = true; show(); refreshSoon(); };
+  source.onerror = () => { isConnected = false; show(); };
   isDue = false;
 }
 
@@ -87,6 +105,10 @@ const address = new URL(location);
 address.search = address.search.slice(1).split("&").filter((pair) => !/^(token|notice)=/.test(pair)).join("&");
 history.replaceState(null, "", address);
 
+addEventListener("pointermove", ({ clientX: x, clientY: y, target }) => {
+  if (x !== pointer.x || y !== pointer.y) pointer = { x, y, at: region()?.contains(target) ? performance.now() : -Infinity };
+});
+document.documentElement.addEventListener("pointerleave", () => { pointer = { x: 0, y: 0, at: -Infinity }; });
 addEventListener("pointerdown", () => { isPressed = true; });
 for (const end of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(end, () => { isPressed = false; });
 addEventListener("pagehide", () => source?.close());

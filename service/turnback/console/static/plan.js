@@ -1,0 +1,15 @@
+// Keeps a plan's boxes, and the count on its button, in step.
+
+const button = document.querySelector("#plan [data-count]");
+const verb = button?.textContent.split(" ")[0];
+
+button?.form.addEventListener("input", ({ target }) => {
+  const [whole, ...hunks] = target.closest("[data-file]").querySelectorAll("[name=ticked]");
+  if (target === whole) for (const hunk of hunks) hunk.checked = whole.checked;
+  else whole.checked = hunks.some((hunk) => hunk.checked);
+  whole.indeterminate = whole.checked && hunks.some((hunk) => !hunk.checked);
+
+  const count = button.dataset.count - button.form.querySelectorAll("header [name=ticked]:not(:checked)").length;
+  button.textContent = count ? `${verb} ${count.toLocaleString("en")} ${count === 1 ? "file" : "files"}` : verb;
+  button.disabled = !count && !("git" in button.dataset);
+});
