@@ -1,4 +1,4 @@
-"""Every page, empty and full, light and dark, wide and narrow: it fits, Tab reaches it, and axe-core agrees."""
+"""Every page, empty and full, wide and light, narrow and dark: it fits, and axe-core finds nothing."""
 
 import pytest
 
@@ -52,9 +52,15 @@ def test_full_pages(own_sandbox, page):
     box.user.configure(AGENT_SETTINGS)
     project = Project(box)
     fit = project.run(FIX, worktree=True)["id"]
-    blocked = project.run("echo I tried; echo mine > vendor/lib", worktree=True, goal="patch the library")["id"]
+    blocked = project.run("echo I tried; echo mine > vendor/lib", worktree=True, goal="patch the library")[
+        "id"
+    ]
     with HookedAgent(box) as agent:
-        prompt(agent, "Number the notes", {"notes": numbered(), "cart.py": "def total():\n    return 1  # so far\n"})
+        prompt(
+            agent,
+            "Number the notes",
+            {"notes": numbered(), "cart.py": "def total():\n    return 1  # so far\n"},
+        )
         first = box.turns()[-1]["id"]
         agent.prompt("Reword two notes, and tidy up")
         agent.write("notes", numbered(at3="three", at20="twenty"))

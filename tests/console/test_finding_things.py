@@ -39,7 +39,11 @@ def test_turns_are_searched(sandbox, console, page):
 
 @pytest.mark.parametrize(
     ("target", "label", "typed"),
-    [("/", "Search the turns", "since:never"), ("/findings", "Turns", "T99"), ("/findings", "File or folder", "../x")],
+    [
+        ("/", "Search the turns", "since:never"),
+        ("/findings", "Turns", "T99"),
+        ("/findings", "File or folder", "../x"),
+    ],
 )
 def test_a_bad_filter_is_told_beside_its_field(sandbox, console, page, target, label, typed):
     turn(sandbox, {"a.py": ""})

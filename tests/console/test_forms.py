@@ -66,7 +66,7 @@ def test_rules_work_as_meant_or_say_why_not(sandbox, console, page):
         page.keyboard.type("mine")
         page.locator("[name='audit.custom.added']").last.fill("TODO ")
     press(page, "Save")
-    says(page, "Rule 2: an earlier rule has the id mine too")
+    says(page, "Rule 2: “Id”: an earlier rule has the id mine too")
     page.get_by_role("button", name="Remove").last.click()
 
     press(page, "Save")

@@ -139,11 +139,17 @@ def test_sessions_are_told_apart_and_undone_whole(sandbox, console, page):
     press(page, "Rewind 2 files")
 
     says(page, "Rewound T1, T3")
-    assert {file.name: file.read_text() for file in sandbox.root.iterdir()} == {"a.py": "one = 1\n", "b.py": "2"}
+    assert {file.name: file.read_text() for file in sandbox.root.iterdir()} == {
+        "a.py": "one = 1\n",
+        "b.py": "2",
+    }
 
 
 def test_a_real_agents_turn_is_undone(own_sandbox, page):
-    with serving(own_sandbox.watch({"a.py": "one\n"})) as console, hooked_client(own_sandbox, Claude) as claude:
+    with (
+        serving(own_sandbox.watch({"a.py": "one\n"})) as console,
+        hooked_client(own_sandbox, Claude) as claude,
+    ):
         console.open(page)
         claude.script(claude.write("new.py", "new\n"), claude.shell("rm a.py"), Say("done"))
         claude.run("replace the module")

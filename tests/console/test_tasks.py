@@ -55,7 +55,12 @@ def test_output_grows_and_the_diff_comes_before_apply(project, console, page):
 def test_a_task_that_fails_every_round_is_run_again(project, console, page):
     task = project.run("echo a > answer", "echo I tried; echo b > answer", worktree=True, max_iterations=2)
     console.open(page, f"/lineages/{task['id']}")
-    for text in ("I tried", "the answer is b", task["root"], "It cannot be applied: in its worktree, unit is failed"):
+    for text in (
+        "I tried",
+        "the answer is b",
+        task["root"],
+        "It cannot be applied: in its worktree, unit is failed",
+    ):
         says(page, text)
     assert not page.get_by_role("link", name="Apply…").count()
     project.script(FIX)
@@ -119,7 +124,9 @@ def test_tasks_are_listed_despite_a_typo_in_the_settings(project, console, page)
 
 def test_a_running_task_stays_in_view(project, console, page):
     box = project.box
-    task = project.run(f"touch $OUT/began; {until('$OUT/never')}", goal="the long one", worktree=True, wait=False)
+    task = project.run(
+        f"touch $OUT/began; {until('$OUT/never')}", goal="the long one", worktree=True, wait=False
+    )
     wait_for(lambda: os.path.exists(box.out / "began"))
     for _ in range(20):
         project.run("true")

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,7 +13,7 @@ from tests.support.npm import npm_install
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _AXE = "axe-core@4.14.1"
-_PATIENCE_MS = 30_000
+_PATIENCE_MS = 15_000
 
 
 def chromium_path():
@@ -25,8 +25,7 @@ def chromium_path():
 
 
 @contextmanager
-def open_page(**context_options):
-    """A page in a browser of its own. The options are those of Playwright's `new_context`."""
+def open_browser():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=_PATIENCE_MS)
@@ -34,7 +33,16 @@ def open_page(**context_options):
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium_path(), args=_QUIET) as browser,
     ):
-        context = browser.new_context(**{"viewport": {"width": 1280, "height": 800}, **context_options})
+        yield browser
+
+
+@contextmanager
+def open_page(browser=None, **context_options):
+    """By default in a browser of its own. The options are those of Playwright's `new_context`."""
+    with (
+        nullcontext(browser) if browser else open_browser() as opened,
+        opened.new_context(**{"viewport": {"width": 1280, "height": 800}, **context_options}) as context,
+    ):
         context.set_default_timeout(_PATIENCE_MS)
         yield context.new_page()
 

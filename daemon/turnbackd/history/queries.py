@@ -166,9 +166,12 @@ class History:
         path: str | None = None,
         with_live_changes: bool = False,
         agent: str | None = None,
-        with_words: str | None = None,
+        matching: Iterable[tuple[Any, ...]] = (),
     ) -> Iterator[Turn]:
-        """`session_name` is a session's id or the start of one, or `run` or `outside`."""
+        """`session_name` is a session's id or the start of one, or `run` or `outside`.
+
+        `matching` is from `search.conditions`.
+        """
         conditions: list[tuple[Any, ...]] = [("number >= ? AND number < ?", since, before)]
         if kinds:
             # The unary plus keeps SQLite from sorting all turns of several kinds just to find the latest.
@@ -184,10 +187,7 @@ class History:
             conditions.append((f"number IN ({touching})", *bounds))
         if agent is not None:
             conditions.append(("agent = ? COLLATE NOCASE", agent))
-        if with_words:
-            conditions.append(
-                ("EXISTS (SELECT 1 FROM words WHERE turn = number AND instr(folded, ?))", with_words)
-            )
+        conditions += matching
         if with_live_changes:
             live = "SELECT 1 FROM claims JOIN changes ON seq = change WHERE turn = number AND standing = ?"
             conditions.append((f"EXISTS ({live})", Standing.LIVE))

@@ -27,6 +27,9 @@ CREATE TABLE words (turn INTEGER, seq INTEGER, folded TEXT NOT NULL, PRIMARY KEY
 CREATE TABLE labels (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, label TEXT);
 CREATE INDEX turns_by_time ON turns (began_at)
 """
+_HAS_WORDS = "EXISTS (SELECT 1 FROM words WHERE turn = number AND instr(folded, ?))"
+_HAS_PATH = """EXISTS (SELECT 1 FROM claims CROSS JOIN changes ON changes.seq = change
+               WHERE turn = number AND NOT in_git AND instr(lower(CAST(path AS TEXT)), lower(?)))"""
 
 
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
@@ -52,6 +55,16 @@ def _add_words(database: sqlite3.Connection, seq: int, turn: str, *texts: str | 
 
 def folded(text: str) -> str:
     return readable(text).casefold()
+
+
+def conditions(words: str | None, path: str | None, either: str | None) -> Iterator[tuple[str, ...]]:
+    """On the table of turns: each is SQL, and then its arguments."""
+    if words:
+        yield _HAS_WORDS, folded(words)
+    if path:
+        yield _HAS_PATH, readable(path)
+    if either:
+        yield f"({_HAS_WORDS} OR {_HAS_PATH})", folded(either), readable(either)
 
 
 SEARCH_TABLES = Tables(_SCHEMA, _apply)

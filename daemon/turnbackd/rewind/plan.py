@@ -1,12 +1,14 @@
 """What a plan is made of, and what the planner may ask of the present."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
+from turnback.protocol.base import TurnId
 from turnback.protocol.history import Attribution
+from turnback.protocol.review import DiffHunk
 from turnback.protocol.undo import OnConflict, OnUnsure
 from turnbackd.storage.entries import Digest, Entry, File, Kept, same_content
 from turnbackd.text.names import NameRules
@@ -89,6 +91,9 @@ class Item:
     overwrites: bool = False
     # Another spelling of its name, on a volume that takes the two for the same.
     new_name: str | None = None
+    # For a conflict: the later turn that is in the way, and its lines that are.
+    clashes_with: TurnId | None = None
+    clash: Sequence[DiffHunk] = ()
 
     @property
     def step(self) -> "Step":

@@ -1,7 +1,5 @@
 """A plan, as the user is told of it. Pure."""
 
-from collections.abc import Callable
-
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.undo import Action, Detail, Status, Stop
 from turnbackd.history.queries import Turn
@@ -40,8 +38,8 @@ def details_of(plan: Plan) -> list[Detail]:
     ]
 
 
-def plan_stops(plan: Plan, first: Turn, last_to_change: Callable[[Item], Turn | None]) -> list[Stop]:
-    """`first` is the oldest turn being taken back. `last_to_change` finds who is in the way."""
+def plan_stops(plan: Plan, first: Turn) -> list[Stop]:
+    """`first` is the oldest turn being taken back."""
     stops = []
     others = sum(detail.status == "rewound" for detail in details_of(plan))
     rest = (
@@ -49,12 +47,11 @@ def plan_stops(plan: Plan, first: Turn, last_to_change: Callable[[Item], Turn | 
     )
     if conflicts := plan.with_verdict(Verdict.CONFLICT):
         message, hints = f"{readable(conflicts[0].path)} {conflicts[0].message}", []
-        if later := last_to_change(conflicts[0]):
-            message += f" ({later.id}, {later.began.agent or later.kind})"
-            hints.append(f"see both edits with `turnback diff {first.id}` and `turnback diff {later.id}`")
+        if later := conflicts[0].clashes_with:
+            hints.append(f"see both edits with `turnback diff {first.id}` and `turnback diff {later}`")
         hints.append(
-            f"`--conflicts skip` {rest}; `--conflicts overwrite` also drops the later edit"
-            " (`turnback redo` brings it back)"
+            f"`--conflicts skip` {rest}; `--conflicts overwrite` also drops every later edit of such a file"
+            " (`turnback redo` brings them back)"
         )
         stops.append(Stop(kind="conflict", message=message + _and_more(conflicts), hints=hints))
     if unsure := plan.with_verdict(Verdict.UNSURE):

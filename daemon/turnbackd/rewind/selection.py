@@ -141,7 +141,8 @@ class Selector:
 
     def _merging(self, command: UndoCommand, turns: list[Turn]) -> Selection:
         numbers = [turn.number for turn in turns]
-        changes = self._narrowed(self._history.changes_of(numbers))
+        whole = self._history.changes_of(numbers)
+        changes = _with_emptied_folders(self._narrowed(whole), whole) if self._paths else whole
         remaining = [past for past in changes if past.standing != Standing.UNDONE]
         names = describe_turns(numbers)
         in_git = self._narrowed_git(self._history.git_changes_of(numbers))
@@ -162,7 +163,8 @@ class Selector:
                 hints.append("`--git` takes back what is left in git")
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)
         remaining = self._with_undone_hunks(remaining, numbers)
-        return self._with(Selection(command, turns, remaining, f"{command} {names}"), git_remaining)
+        part = f"{describe_paths(sorted(self._paths))} in " if self._paths - {""} else ""
+        return self._with(Selection(command, turns, remaining, f"{command} {part}{names}"), git_remaining)
 
     def _with_undone_hunks(self, remaining: list[PastChange], numbers: list[int]) -> list[PastChange]:
         """With the hunks that are undone already, the changes come to just what is left of the turns."""
@@ -268,3 +270,21 @@ class Selector:
             if isinstance(net.before, Directory) and not isinstance(net.after, Directory):
                 wanted.add(net.path)
         return [past for past in changes if key(past.change.path) in wanted]
+
+
+def _with_emptied_folders(chosen: list[PastChange], whole: list[PastChange]) -> list[PastChange]:
+    """A folder that the turns made goes with the last thing that they put in it."""
+    live = [
+        net for net in net_changes(past for past in whole if past.standing != Standing.UNDONE) if net.after
+    ]
+    paths = {past.change.path for past in chosen}
+    above = {parent for path in paths for parent in ancestors(path)}
+    made = {net.path for net in live if net.path in above and net.before is None and net.is_directory}
+    needed = {
+        parent
+        for net in live
+        if net.path not in paths and net.path not in made
+        for parent in ancestors(net.path)
+    }
+    paths |= made - needed
+    return [past for past in whole if past.change.path in paths]

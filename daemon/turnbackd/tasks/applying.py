@@ -29,6 +29,7 @@ from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.undo.applying import Proposal, carry_out
+from turnbackd.workspace.undo.diffs import add_diffs
 from turnbackd.workspace.undo.present import WorkspacePresent
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -103,6 +104,8 @@ def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyPar
     began = TurnBegan(turn="", kind="apply", label=label, agent=agent, session=info.id)
     proposal = Proposal(plan, present, unstored, began, records, stops, notes)
     report = carry_out(origin.recorder, proposal, params.plan_id, dry_run=params.dry_run)
+    if params.diffs:
+        add_diffs(report.details, plan, origin, reveal=params.reveal)
     report.details = [replace(each, action=_ACTIONS.get(each.action, each.action)) for each in report.details]
     return ApplyReport(
         **asdict(report), id=info.id, final_status=info.final_status, stop_reason=info.stop_reason

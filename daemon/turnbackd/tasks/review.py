@@ -115,6 +115,15 @@ def scripts_before(site: WorkspaceView, checks: Sequence[Check], nets: Sequence[
     return scripts_of(checks, site.auditing.policy().places, read, follow)
 
 
+def files_of(task: TaskInfo, history: History) -> list[NetChange]:
+    """What it has changed so far, for showing. Unlike `review`, this records nothing."""
+    if not (task.rounds and task.rounds[0].turns):
+        return []
+    own, others = _changes_of(task, history)
+    ignored = {past.change.path for past in own if past.change.ignored}
+    return Work.of(own, others, task.goal, ignored.__contains__).files
+
+
 def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], list[PastChange]]:
     """Its own, and those that a check or nobody known made meanwhile.
 

@@ -131,7 +131,9 @@ CHECKS = Table(
     ),
 )
 
-_ABOUT_KEY = re.compile(r"`(?P<key>audit\.\w+)` (?:is wrong: )?(?P<why>.*?)(?: - at `\[(?P<at>\d+)\]\.?(?P<field>\w*).*`)?$")
+_ABOUT_KEY = re.compile(
+    r"`(?P<key>audit\.\w+)` (?:is wrong: )?(?P<why>.*?)(?: - at `\[(?P<at>\d+)\]\.?(?P<field>\w*).*`)?$"
+)
 _ABOUT_CHECK = re.compile(r"check (?P<number>\d+)(?: \(.*?\))?: (?P<why>.*?)(?: - at `(?P<field>\w+).*`)?$")
 _PLAINER = {
     r"object missing required field (`\w+`)": r"\1 is missing",
@@ -152,7 +154,9 @@ def in_form_words(error: TurnbackError) -> TurnbackError:
         return error
     for table in (CUSTOM_RULES, EXCEPTIONS):
         if table.key == found["key"]:
-            return _about_entry(table, int(found["at"]) if found["at"] else None, found["field"], found["why"])
+            return _about_entry(
+                table, int(found["at"]) if found["at"] else None, found["field"], found["why"]
+            )
     for field in GENERAL:
         if field.key == found["key"]:
             return TurnbackError(error.kind, f"{field.name}: {found['why']}", *error.hints, field=field.key)

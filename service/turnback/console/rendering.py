@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
-from turnback import api
 from turnback.console.highlighting import rows_of
 from turnback.display.terminal import escaped
 from turnback.display.turns import shown_path
@@ -36,17 +35,6 @@ def _prose(message: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(_lines(message)))))
 
 
-def _attributed(attribution: api.Attribution | None, agent: str | None = None) -> str:
-    """Why a change counts as a turn's."""
-    words = {
-        "named": f"edited by {agent.capitalize() if agent else 'the agent'}",
-        "window": "changed while a command ran",
-        "unsure": "unsure who changed it",
-        "outside": "not by an agent",
-    }
-    return words[attribution] if attribution else ""
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("turnback.console"),
     autoescape=True,
@@ -55,7 +43,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(url=url, rows_of=rows_of, attributed=_attributed)
+_TEMPLATES.globals.update(url=url, rows_of=rows_of)
 _TEMPLATES.filters.update(
     ago=ago,
     exact_path=shown_path,

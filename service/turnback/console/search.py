@@ -7,7 +7,7 @@ from turnback import api
 from turnback.console.visit import Visit
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
-_TERM = re.compile(r'''(?<!\S)(since|until|agent|path):(?:"([^"]*)"|(\S*))''')
+_TERM = re.compile(r"""(?<!\S)(since|until|agent|path):(?:"([^"]*)"|(\S*))""")
 _MAY_BE_A_TIME = re.compile(r"\d|(?:today|yesterday)\b", re.IGNORECASE)
 _PARAMS = {"path": "path_part"}
 

@@ -77,6 +77,10 @@ class LogParams(PagedParams, kw_only=True):
     until: str | None = None
     # Text in a prompt, label or command, in any case.
     grep: Annotated[str, Meta(max_length=4000)] | None = None
+    # Text in a path that the turn changed, in either case of A to Z.
+    path_part: Annotated[str, Meta(max_length=4000)] | None = None
+    # Text that either `grep` or `path_part` would find.
+    search: Annotated[str, Meta(max_length=4000)] | None = None
     # Text that the turn added to a file or removed from one.
     pickaxe: Annotated[str, Meta(min_length=1, max_length=4000)] | None = None
     agent: Name | None = None

@@ -1,11 +1,11 @@
-"""Messages that give changes ready for showing: `diff.hunks` and `log.file`."""
+"""Messages that give text ready for showing: `diff.hunks`, `log.file` and `cat.text`."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from turnback.protocol.base import AnyPath, PagedParams, PagedResult, Result, TurnId
-from turnback.protocol.history import ChangeInfo, TurnInfo
+from turnback.protocol.history import ChangeInfo, PointName, TurnInfo
 
 # `sensitive`: a file of credentials. `secret`: its lines seem to hold one. `large`: over 4 MiB.
 Withheld = Literal["sensitive", "secret", "binary", "large", "damaged"]
@@ -64,3 +64,16 @@ class Version(Result, kw_only=True):
 class LogFileResult(PagedResult, kw_only=True):
     # The newest first.
     versions: list[Version]
+
+
+class CatTextParams(PagedParams, kw_only=True):
+    path: AnyPath
+    # Default: as it is now.
+    before: PointName | None = None
+    reveal: bool = False
+
+
+class CatTextResult(PagedResult, kw_only=True):
+    # Up to 2,000 lines, all unchanged. It has none if the file is withheld.
+    hunk: DiffHunk
+    withheld: Withheld | None = None

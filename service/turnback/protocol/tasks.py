@@ -7,6 +7,7 @@ from msgspec import Meta
 from turnback.protocol.audit import FindingInfo
 from turnback.protocol.base import Name, PagedParams, PagedResult, Result, TurnId, WithPath, WorkspaceParams
 from turnback.protocol.evidence import AuditVerdict, FinalStatus, RoundRole, StopReason, VerificationStatus
+from turnback.protocol.review import ReviewParams
 from turnback.protocol.undo import Report
 
 RoundStatus = Literal["running", "done", "timeout", "failed", "cancelled", "interrupted"]
@@ -138,6 +139,10 @@ class TaskShowParams(TaskParams, kw_only=True):
     progress: bool = False
 
 
+class TaskDiffParams(ReviewParams, kw_only=True):
+    task: Name | None = None
+
+
 class TaskListParams(PagedParams, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=100)] = 20
     # Only those that have not ended.
@@ -155,6 +160,9 @@ class TaskApplyParams(TaskParams, kw_only=True):
     cursor: str | None = None
     dry_run: bool = False
     plan_id: str | None = None
+    # As for `undo`.
+    diffs: bool = False
+    reveal: bool = False
     # Send `check.begin` and `check.output` notifications.
     progress: bool = False
 

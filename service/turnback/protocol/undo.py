@@ -78,6 +78,8 @@ class Detail(WithPath, kw_only=True):
     derived: bool = False
     # With `diffs`. `withheld` says why there are none.
     hunks: list[PlanHunk] | None = None
+    # For a conflict: the lines that clash, from what the turns left to what is there now.
+    clash: list[DiffHunk] | None = None
     withheld: Withheld | None = None
 
 

@@ -96,7 +96,7 @@ def _matching(
         session_name=params.session,
         path=path,
         agent=params.agent,
-        with_words=params.grep and search.folded(params.grep),
+        matching=search.conditions(params.grep, params.path_part, params.search),
     )
     return search.adding_or_removing(params.pickaxe, found, timeline, path) if params.pickaxe else found
 

@@ -1,15 +1,18 @@
-"""`diff.hunks` and `log.file`: changes in bounded pieces, with credentials kept back until asked for."""
+"""`diff.hunks`, `log.file` and `cat.text`: text in bounded pieces, with secrets hidden until asked for."""
 
+import asyncio
 import itertools
 import os
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.review import (
+    CatTextParams,
+    CatTextResult,
     DiffHunk,
     DiffHunksParams,
     DiffHunksResult,
@@ -22,15 +25,17 @@ from turnback.protocol.review import (
 )
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.control.pages import position_of
-from turnbackd.control.request import Request
+from turnbackd.control.request import Request, catch_up, do
 from turnbackd.control.table import method
 from turnbackd.history.net import NetChange, net_changes
+from turnbackd.history.points import Point
 from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline
-from turnbackd.storage.entries import File, Unprotected
+from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.patch import unified
 from turnbackd.text.secrets import find_secrets
+from turnbackd.workspace.past import content_at, point_of
 from turnbackd.workspace.view import WorkspaceView
 
 T = TypeVar("T")
@@ -38,6 +43,7 @@ T = TypeVar("T")
 _LARGEST_FILE = 4 * 2**20
 _LONGEST_LINE = 1000
 _PAGE_LINES = 2000
+_NOW = Point(2**63 - 1, None, "just now")
 _PAGE_CHARACTERS = 1_000_000
 
 
@@ -49,13 +55,7 @@ async def diff_hunks(request: Request, params: DiffHunksParams) -> DiffHunksResu
             (path,) = workspace.locate([params.path])
             nets = [net for net in nets if net.path == path]
         nets = [net for net in nets if params.search.casefold() in readable(net.path).casefold()]
-        start = position_of(params.cursor)
-        diffs = (_diff(net, workspace.root, timeline, params) for net in nets[start : start + params.limit])
-        files = _page(diffs, lambda file: file)
-        end = start + len(files)
-        return DiffHunksResult(
-            files=files, start=start, total=len(nets), next_cursor=str(end) if end < len(nets) else None
-        )
+        return page_of_diffs(nets, workspace.root, timeline, params)
 
     return await request.read(params.workspace, compare)
 
@@ -80,6 +80,54 @@ async def log_file(request: Request, params: LogFileParams) -> LogFileResult:
         )
 
     return await request.read(params.workspace, list_versions)
+
+
+@method("cat.text")
+async def cat_text(request: Request, params: CatTextParams) -> CatTextResult:
+    def read(workspace: WorkspaceView, timeline: Timeline) -> CatTextResult:
+        start = position_of(params.cursor)
+        result = CatTextResult(hunk=DiffHunk(old_start=start + 1, new_start=start + 1, lines=[]))
+        if not params.reveal and secret_kind(os.path.join(workspace.root, path)):
+            return replace(result, withheld="sensitive")
+        if not isinstance(entry, Symlink) and entry.size > _LARGEST_FILE:
+            return replace(result, withheld="large")
+        content = (
+            os.fsencode(entry.target) if isinstance(entry, Symlink) else workspace.store.read(entry.sha256)
+        )
+        if not is_text(content):
+            return replace(result, withheld="binary")
+        if not params.reveal and find_secrets(content.decode(errors="replace")):
+            return replace(result, withheld="secret")
+        lines, end = split_lines(content), start + _PAGE_LINES
+        result.hunk.lines = [
+            _cut(" " + line.decode(errors="replace").removesuffix("\n")) for line in lines[start:end]
+        ]
+        return replace(result, next_cursor=str(end) if lines[end:] else None)
+
+    worker = await request.ready_worker(params.workspace)
+    await catch_up(worker)
+    point = _NOW
+    if params.before:
+        view, timezone = worker.opened.result(), request.connection.timezone
+        point = await asyncio.to_thread(point_of, view, params.before, None, timezone)
+    path, entry = await do(worker, lambda workspace: content_at(workspace, params.path, point))
+    return await request.read(params.workspace, read)
+
+
+def page_of_diffs(
+    nets: list[NetChange], root: str, timeline: Timeline, params: ReviewParams
+) -> DiffHunksResult:
+    start = position_of(params.cursor)
+    diffs = (_diff(net, root, timeline, params) for net in nets[start : start + params.limit])
+    files = _page(diffs, lambda file: file)
+    end = start + len(files)
+    return DiffHunksResult(
+        files=files, start=start, total=len(nets), next_cursor=str(end) if end < len(nets) else None
+    )
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "…"
 
 
 def _page(items: Iterable[T], diff_of: Callable[[T], FileDiff | None]) -> list[T]:
@@ -121,7 +169,7 @@ def _fill(diff: FileDiff, net: NetChange, timeline: Timeline, params: ReviewPara
             old_start, new_start = (int(side[1:].partition(",")[0]) for side in line.split()[1:3])
             hunks.append(DiffHunk(old_start=old_start, new_start=new_start, lines=[]))
         else:
-            hunks[-1].lines.append(line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "…")
+            hunks[-1].lines.append(_cut(line))
         shown, characters = shown + 1, characters + min(len(line), _LONGEST_LINE)
     if not params.reveal and find_secrets("\n".join(line[1:] for hunk in hunks for line in hunk.lines)):
         return "secret"

@@ -1,4 +1,4 @@
-"""`task.run`, `task.list`, `task.show`, `task.cancel`, `task.apply`, `task.discard` and `task.agents`."""
+"""The methods of tasks, from `task.run` to `task.discard`."""
 
 import asyncio
 import itertools
@@ -10,12 +10,14 @@ from contextlib import suppress
 from msgspec.structs import asdict
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.review import DiffHunksResult
 from turnback.protocol.tasks import (
     AgentInfo,
     AgentsParams,
     AgentsResult,
     ApplyReport,
     TaskApplyParams,
+    TaskDiffParams,
     TaskListParams,
     TaskListResult,
     TaskParams,
@@ -24,6 +26,7 @@ from turnback.protocol.tasks import (
     TaskShowParams,
 )
 from turnbackd.control.check_calls import for_client
+from turnbackd.control.methods.review import page_of_diffs
 from turnbackd.control.methods.undo import first_page, stopped
 from turnbackd.control.pages import position_of
 from turnbackd.control.request import Request
@@ -32,11 +35,12 @@ from turnbackd.history.queries import History
 from turnbackd.history.tasks import TaskLog
 from turnbackd.tasks import applying
 from turnbackd.tasks.agents import known_agents
-from turnbackd.tasks.review import findings_of
+from turnbackd.tasks.review import files_of, findings_of
 from turnbackd.tasks.saving import as_it_stands, load
 from turnbackd.text.secrets import redact
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import WorkspaceWriter
 
 _FOLLOW_INTERVAL_S = 0.05
 _HEARTBEAT_S = 1.0
@@ -79,6 +83,19 @@ async def run(request: Request, params: TaskRunParams) -> TaskResult:
 async def show(request: Request, params: TaskShowParams) -> TaskResult:
     origin = await _origin(request, params.workspace)
     return await _result(request, origin, params.task, params.wait_s, progress=params.progress)
+
+
+@method("task.diff")
+async def diff(request: Request, params: TaskDiffParams) -> DiffHunksResult:
+    def compare() -> DiffHunksResult:
+        info = load(origin, params.task).info
+        site = request.services.tasks.workers_of(origin, info).site
+        site.run(WorkspaceWriter.catch_up)
+        with site.opened.result().reading() as timeline:
+            return page_of_diffs(files_of(info, timeline.history), info.root, timeline, params)
+
+    origin = await _origin(request, params.workspace)
+    return await asyncio.to_thread(compare)
 
 
 @method("task.list")

@@ -15,7 +15,10 @@ _SHOWN_CHARACTERS = 4 * 2**20
 
 
 def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal: bool) -> None:
-    items, room = {item.path: item for item in plan.items if item.target != item.now}, _SHOWN_CHARACTERS
+    items, room = (
+        {item.path: item for item in plan.items if item.target != item.now or item.clash},
+        _SHOWN_CHARACTERS,
+    )
     for detail in details:
         item = items.get(detail.exact_path)
         if item is None or Directory in (type(item.now), type(item.target)):
@@ -25,10 +28,11 @@ def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal:
         elif (hunks := hunks_of(item, plan, view.store.read) if room > 0 else None) is None:
             detail.withheld = "binary" if room > 0 else "large"
         else:
-            text = "\n".join(line[1:] for hunk in hunks for line in hunk.lines)
+            text = "\n".join(line[1:] for hunk in (*hunks, *item.clash) for line in hunk.lines)
             if len(text) > room:
                 detail.withheld = "large"
             elif not reveal and find_secrets(text):
                 detail.withheld = "secret"
             else:
-                detail.hunks, room = hunks, room - len(text) - 1000
+                detail.hunks, detail.clash = hunks, list(item.clash) or None
+                room -= len(text) + 1000

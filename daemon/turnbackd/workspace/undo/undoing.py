@@ -9,13 +9,12 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, Report, Stop, UndoParams
 from turnbackd.history.net import net_changes
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.queries import History, Turn
 from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
 from turnbackd.history.timeline import prompt_of
 from turnbackd.rewind.damage_guard import DAMAGE_HINTS, describe_damage
 from turnbackd.rewind.git.report import git_notes, git_stops
 from turnbackd.rewind.head_guard import head_notes, head_stops
-from turnbackd.rewind.plan import Item, Plan, PlanProgress, Policy, Verdict
+from turnbackd.rewind.plan import Plan, PlanProgress, Policy, Verdict
 from turnbackd.rewind.plan_hunks import narrow_to_hunks
 from turnbackd.rewind.planner import make_plan
 from turnbackd.rewind.report import plan_stops
@@ -31,6 +30,7 @@ from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.undo.applying import Proposal, carry_out
 from turnbackd.workspace.undo.diffs import add_diffs
 from turnbackd.workspace.undo.git_part import GitPart
+from turnbackd.workspace.undo.later_edits import name_later_edits
 from turnbackd.workspace.undo.missed import as_stop, missed_work
 from turnbackd.workspace.undo.present import WorkspacePresent
 from turnbackd.workspace.undo.remarks import install_notes, passed_over, stops_for_passing, what_stays
@@ -158,7 +158,8 @@ class Undoing:
                     stops.append(as_stop(missed, turns[0]))
                 elif missed.turn not in turns and missed.turn.number >= turns[-1].number - 1:
                     notes.append(f"{missed.message}; {missed.hint}")
-            stops += plan_stops(plan, turns[-1], lambda item: _last_to_change(item, selection, history))
+            name_later_edits(plan, changes, history, present.read)
+            stops += plan_stops(plan, turns[-1])
         began = TurnBegan(
             turn="",
             kind="undo",
@@ -189,13 +190,6 @@ def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[str, set[int]]:
         path, _, line = hunk.rpartition(":")
         lines.setdefault(view.locate_on_disk([path])[0], set()).add(int(line))
     return lines
-
-
-def _last_to_change(item: Item, selection: Selection, history: History) -> Turn | None:
-    chosen = {turn.number for turn in selection.turns}
-    later = history.changes_since(min(item.changes, default=0), [item.path])
-    others = [owner.turn for past in later for owner in past.owners if owner.turn not in chosen]
-    return history.turn(others[-1]) if others else None
 
 
 def _with_git(selection: Selection) -> str | None:

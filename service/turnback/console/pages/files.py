@@ -57,5 +57,3 @@ def forget(visit: Visit) -> Response:
     path = visit.path()
     versions = plural(visit.call(api.FORGET, path=path).versions, "stored version")
     return visit.done(f"Deleted {versions} of {readable(path)}.", "/files", path=path)
-
-

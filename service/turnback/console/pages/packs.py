@@ -60,8 +60,9 @@ def _listing(visit: Visit) -> api.ExportListResult:
     return visit.call(api.EXPORT_LIST, limit=visit.number("limit"), cursor=visit["cursor"])
 
 
-def listed_lineage(visit: Visit) -> api.ListedLineage:
-    named = visit["id"].removeprefix("evidence_")
+def listed_lineage(visit: Visit, lineage_id: str = "") -> api.ListedLineage:
+    """By default, the one that the address names."""
+    named = lineage_id or visit["id"].removeprefix("evidence_")
     found = visit.call(api.EXPORT_LIST, lineage=named).lineages if named else []
     if not found:
         message = f"there is no lineage {visit['id'][:64]!r}"

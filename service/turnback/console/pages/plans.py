@@ -50,7 +50,10 @@ def carry_out(visit: Visit) -> Response:
     names = turn_names(report)
     if method != api.RESTORE and (unticked or visit.path()):
         names = f"part of {names}" if unticked else f"{readable(visit.path())} in {names}"
-    notice = Notice(f"{_DONE[visit['verb']].format(names)}: {tally(report, 'changed')}.", "warn" if report.failed else "good")
+    notice = Notice(
+        f"{_DONE[visit['verb']].format(names)}: {tally(report, 'changed')}.",
+        "warn" if report.failed else "good",
+    )
     if method == api.TASK_APPLY:
         return visit.done(notice, f"/lineages/{visit['task']}")
     return visit.done(notice, f"/turns/{report.turn}")

@@ -33,7 +33,8 @@ def tasks(visit: Visit) -> Response:
         listing=listing,
         starts={turn.session: turn for turn in visit.call(api.LOG_SESSIONS, sessions=sessions).first_turns},
         agents=agents.agents if agents else None,
-        problems=[each for each in status.problems if each.kind == ErrorKind.BAD_CONFIG] or list(filter(None, [problem])),
+        problems=[each for each in status.problems if each.kind == ErrorKind.BAD_CONFIG]
+        or list(filter(None, [problem])),
         again=visit.call(api.TASK_SHOW, task=visit["again"]) if visit["again"] else None,
     )
 
@@ -65,12 +66,14 @@ def lineage(visit: Visit) -> Response:
     if not (task := visit.call_unless(ErrorKind.NOT_FOUND, api.TASK_SHOW, task=visit["id"])):
         return visit.page("session.html", lineage=listed_lineage(visit))
     is_waiting = bool(task.final_status and task.worktree and task.worktree.status in _NOT_IN_THE_WORKSPACE)
-    diffs, _ = visit.attempt(api.TASK_DIFF, task=task.id, cursor=visit["cursor"], reveal=bool(visit["reveal"]))
+    diffs, _ = visit.attempt(
+        api.TASK_DIFF, task=task.id, cursor=visit["cursor"], reveal=bool(visit["reveal"])
+    )
     return visit.page(
         "task.html",
         task=task,
         # A task has no lineage in the listing until it has ended.
-        lineage=listed_lineage(visit) if task.final_status else None,
+        lineage=listed_lineage(visit, task.lineage_id) if task.final_status else None,
         is_waiting=is_waiting,
         obstacle=_obstacle_to_applying(visit, task) if is_waiting else None,
         diffs=diffs,

@@ -60,13 +60,18 @@ def timeline(visit: Visit) -> Response:
 
 def running_turns(status: api.StatusResult) -> list[api.TurnInfo]:
     """However many came after them, these stay in view."""
-    return [turn for turn in status.workspace.open_turns if turn.kind != "outside"] if status.workspace else []
+    return (
+        [turn for turn in status.workspace.open_turns if turn.kind != "outside"] if status.workspace else []
+    )
 
 
 def session_starts(visit: Visit, turns: Sequence[api.TurnInfo]) -> dict[tuple[str | None, ...], api.TurnInfo]:
     """The first turn of each of their sessions, by agent and session."""
     names = sorted({turn.session for turn in turns if turn.session})
-    return {(first.agent, first.session): first for first in visit.call(api.LOG_SESSIONS, sessions=names).first_turns}
+    return {
+        (first.agent, first.session): first
+        for first in visit.call(api.LOG_SESSIONS, sessions=names).first_turns
+    }
 
 
 @route("/turns/{turn}")
@@ -91,5 +96,3 @@ def pin(visit: Visit) -> Response:
     notice = f"{result.turn} is {'pinned: it never expires' if result.pinned else 'no longer pinned'}."
     path = visit.path()
     return visit.done(notice, "/files" if path else f"/turns/{result.turn}", path=path)
-
-

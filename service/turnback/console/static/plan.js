@@ -9,7 +9,7 @@ button?.form.addEventListener("input", ({ target }) => {
   else whole.checked = hunks.some((hunk) => hunk.checked);
   whole.indeterminate = whole.checked && hunks.some((hunk) => !hunk.checked);
 
-  const count = button.dataset.count - button.form.querySelectorAll("header [name=ticked]:not(:checked)").length;
+  const count = button.dataset.count - button.form.querySelectorAll("header [name=ticked]:not(:checked, :indeterminate)").length;
   button.textContent = count ? `${verb} ${count.toLocaleString("en")} ${count === 1 ? "file" : "files"}` : verb;
   button.disabled = !count && !("git" in button.dataset);
 });

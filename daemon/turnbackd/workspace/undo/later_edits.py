@@ -1,0 +1,75 @@
+"""Tells of each conflict whose edit is in the way, and of each overwrite all that it drops."""
+
+from collections.abc import Sequence
+
+from turnback.protocol.review import DiffHunk
+from turnbackd.history.net import ReadContent
+from turnbackd.history.queries import History, PastChange
+from turnbackd.history.tables import Standing
+from turnbackd.history.turn_ids import turn_id
+from turnbackd.rewind.clashes import clashing_change, clashing_lines
+from turnbackd.rewind.plan import Item, Plan, Verdict
+from turnbackd.rewind.reversal import Contents
+from turnbackd.text.diff import Hunk
+from turnbackd.text.lines import split_lines
+
+# Finding the edit that clashes takes merges, so it is done for this many files.
+_EXPLAINED_FILES = 50
+_NAMED = 10
+_SHOWN_LINES = 40
+_LONGEST_LINE = 300
+
+
+def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History, read: ReadContent) -> None:
+    """`changes` are those that the plan takes back."""
+    by_seq = {past.seq: past for past in changes}
+
+    def later_than(item: Item) -> list[PastChange]:
+        since = history.changes_since(min(item.changes, default=0), [item.path])
+        return [past for past in since if past.seq not in by_seq and past.owners]
+
+    for item in plan.with_verdict(Verdict.CONFLICT)[:_EXPLAINED_FILES]:
+        own, contents = [by_seq[seq] for seq in item.changes], Contents(read)
+        later = later_than(item)
+        same_path = [past for past in later if past.change.path == item.path]
+        # With none on the path itself, what is in the way is inside the folder.
+        if past := clashing_change(own, same_path, contents) if same_path else next(reversed(later), None):
+            turn = history.turn(past.owners[-1].turn)
+            item.clashes_with = turn.id
+            item.message += f" ({turn.id}, {turn.began.agent or turn.kind})"
+        left, current, found = clashing_lines(own, item.now, contents)
+        item.clash = [_shown(hunk, left, current) for hunk in found[:_NAMED]]
+        item.message += f": {_some_of([_place(hunk) for hunk in found])}" if found else ""
+    for item in plan.items:
+        if item.overwrites and item.changes and (turns := _still_standing(later_than(item))):
+            item.message += f", which drops all that {_some_of(turns)} did to it, clashing or not"
+
+
+def _still_standing(changes: list[PastChange]) -> list[str]:
+    """An edit that was undone is no loss, and neither is the undo of it."""
+    live = [past for past in changes if past.standing != Standing.UNDONE]
+    owners = [owner for past in live for owner in past.owners]
+    numbers = {each.turn for each in owners if each.turn_kind != "undo" or len(live) == len(changes)}
+    return list(map(turn_id, sorted(numbers)))
+
+
+def _place(hunk: Hunk) -> str:
+    first = hunk.new_start + 1
+    return f"lines {first} to {hunk.new_end}" if hunk.new_end > first else f"line {first}"
+
+
+def _some_of(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
+
+
+def _shown(hunk: Hunk, old: bytes, new: bytes) -> DiffHunk:
+    sides = {
+        "-": split_lines(old)[hunk.old_start : hunk.old_end],
+        "+": split_lines(new)[hunk.new_start : hunk.new_end],
+    }
+    lines = [
+        mark + line.decode(errors="replace").rstrip("\n")[:_LONGEST_LINE]
+        for mark, side in sides.items()
+        for line in side[:_SHOWN_LINES]
+    ]
+    return DiffHunk(old_start=hunk.old_start + 1, new_start=hunk.new_start + 1, lines=lines)
