@@ -155,7 +155,7 @@ def test_a_real_agents_turn_is_undone(own_sandbox, page):
         claude.run("replace the module")
         press(page, "replace the module")
         says(page, "edited by Claude")
-        says(page, "changed while a command ran")
+        says(page, "changed while rm a.py ran")
         press(page, "Undo this turn")
         press(page, "Undo 2 files")
         says(page, "Undid")

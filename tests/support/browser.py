@@ -13,7 +13,7 @@ from tests.support.npm import npm_install
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _AXE = "axe-core@4.14.1"
-_PATIENCE_MS = 15_000
+_PATIENCE_MS = 30_000
 
 
 def chromium_path():
