@@ -51,7 +51,7 @@ def blame_speed() -> None:
     chance = random.Random(0)
     lines = [f"line {chance.getrandbits(64)}\n" for _ in range(1000)]
     with throwaway() as box:
-        box.watch({"file": "".join(lines)})
+        box.watch({"file": "".join(lines), "other": ""})
         _git(box, "init", "-q")
         _commit(box)
         for _ in range(VERSIONS):
@@ -62,15 +62,20 @@ def blame_speed() -> None:
                 box.write({"file": "".join(lines)})
             _commit(box)
         _git(box, "gc", "-q")
+
+        def blame_after(earlier: str) -> float:
+            box.call("blame", path=earlier)
+            return seconds(lambda: box.turnback("blame", "file"))
+
         commands = {
-            "ours": lambda: seconds(lambda: box.turnback("blame", "file")),
+            "first": lambda: blame_after("other"),
+            "again": lambda: blame_after("file"),
             "git": lambda: seconds(lambda: _git(box, "blame", "file")),
         }
-        first = commands["ours"]() * 1000
-        ours, theirs = interleaved(11, commands).values()
+        first, again, theirs = interleaved(11, commands).values()
         measure = f"`blame` of {VERSIONS:,} versions"
-        figures.ratio(measure, ours, "`git blame`", theirs, "ms", 1)
-        figures.ratio(f"{measure}, the first time", first, "`git blame`", theirs, "ms", 1)
+        figures.ratio(measure, first, "`git blame`", theirs, "ms", 1)
+        figures.ratio(f"{measure}, asked again", again, "`git blame`", theirs, "ms")
 
 
 def blame_agreement() -> None:

@@ -25,6 +25,20 @@ class Version(NamedTuple):
 _NOTHING = Version([], [])
 
 
+class LatestBlame:
+    """An editor asks about the same file at each hover, so the answer is kept until anything is recorded."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[object, list[int | None]] = (None, [])
+
+    def of(self, history: History, read: ReadContent, path: str, entry: File) -> list[int | None]:
+        question, (asked, turns) = (history.last_seq(), history.whole_after(), path, entry), self._kept
+        if asked != question:
+            turns = Blame(history, read).of(path, entry).turns
+            self._kept = (question, turns)
+        return turns
+
+
 class Blame:
     def __init__(self, history: History, read: ReadContent) -> None:
         self._history = history

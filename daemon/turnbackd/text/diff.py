@@ -3,6 +3,8 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress, count
+from operator import ne
 from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
@@ -35,7 +37,7 @@ def hunks(old: Sequence[bytes], new: Sequence[bytes]) -> list[Hunk]:
 
 
 def _common_length(one: Sequence[bytes], other: Sequence[bytes]) -> int:
-    differences = (at for at, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
+    differences = compress(count(), map(ne, one, other))
     return next(differences, min(len(one), len(other)))
 
 

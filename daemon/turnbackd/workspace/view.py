@@ -12,6 +12,7 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
 from turnbackd.git.repository import Repository
+from turnbackd.history.blame import LatestBlame
 from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline, remember_summaries
@@ -51,6 +52,7 @@ class WorkspaceView:
         # The worker replaces this after each job, and never changes it in place.
         self.open_work = OpenWork()
         self.plan_progress = PlanProgress()
+        self.blame = LatestBlame()
         # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
         self.origin: WorkspaceView | None = None
         # What of git's state is not being kept.

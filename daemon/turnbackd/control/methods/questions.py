@@ -16,7 +16,7 @@ from turnback.protocol.questions import (
 from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import Request, catch_up, do
 from turnbackd.control.table import method
-from turnbackd.history.blame import LARGEST_FILE, Blame
+from turnbackd.history.blame import LARGEST_FILE
 from turnbackd.history.timeline import Timeline, prompt_of
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.storage.entries import File, Unprotected
@@ -45,7 +45,7 @@ async def blame(request: Request, params: BlameParams) -> BlameResult:
             )
         if not is_text(content := workspace.store.read(entry.sha256)):
             raise TurnbackError(ErrorKind.REFUSED, f"{readable(path)} is binary, and has no lines")
-        turns = Blame(timeline.history, workspace.store.read).of(path, entry).turns
+        turns = workspace.blame.of(timeline.history, workspace.store.read, path, entry)
         text = content.decode(errors="replace")
         # A secret that spans lines is known only in the whole text.
         shows_text = params.text and not (request.connection.agent and redact(text).counts)
