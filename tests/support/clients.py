@@ -111,6 +111,8 @@ class Codex(RealClient):
         self.save(
             ".codex/config.toml",
             'model = "gpt-5.5"\nmodel_provider = "mock"\ncheck_for_update_on_startup = false\n'
+            # Its sandbox makes a `.git` in each folder that it may write, which stays if it is killed.
+            "[sandbox_workspace_write]\nexclude_slash_tmp = true\n"
             "[analytics]\nenabled = false\n[features]\nplugins = false\n"
             f'[model_providers.mock]\nname = "mock"\nbase_url = "{self.model.url}/v1"\n'
             'env_key = "MOCK_KEY"\nwire_api = "responses"\n',

@@ -71,3 +71,19 @@ def test_the_least_recently_used_make_room_for_new_projects(own_sandbox):
         box.call("turn.end", **session)
     asleep = [root for root, state in states(box).items() if state == "sleeping"]
     assert sorted(asleep) == [str(box.out / str(number)) for number in range(4)]
+
+
+@pytest.mark.full
+def test_a_new_worktree_takes_over_the_trust_of_one_that_sleeps(own_sandbox):
+    box = own_sandbox
+    box.user.configure("sleep_after_minutes = 0.001")
+    box.write({".turnback/checks.toml": '[[checks]]\nid = "t"\ncommand = "true"\n'})
+    box.bash("git init -q; git add -A; git -c user.name=t -c user.email=t@example.invalid commit -qm start")
+    with HookedAgent(box) as agent:
+        agent.prompt()
+        box.turnback("trust", "--yes")
+        agent.stop()
+    wait_for(lambda: states(box) == {str(box.root): "sleeping"}, "it to sleep")
+    box.bash(f"git worktree add -q {box.out}/w")
+    box.turnback("-C", f"{box.out}/w", "watch")
+    box.turnback("-C", f"{box.out}/w", "verify", "all")

@@ -16,13 +16,14 @@ RULE = Rule(
     advice="Undo cannot bring this back. Go ahead only if the user agrees to lose it, or has a backup.",
 )
 
-Cause = Literal["room", "time", "excluded", "unreadable", "foreign", "store"]
+Cause = Literal["room", "time", "excluded", "unreadable", "foreign", "store", "pruned"]
 _CAUSES: dict[Cause, str] = {
     "room": "the store has no room for a copy",
     "time": "there was no time to save a copy",
     "excluded": "the `exclude` setting leaves it unsaved",
     "unreadable": "it could not be read",
     "foreign": "only root could put it back",
+    "pruned": "that repository is not watched",
     "store": "it holds all that undo can bring back",
 }
 
@@ -43,6 +44,7 @@ def of_files(loss: Loss, places: Places) -> Hit:
     others = f" and {loss.files - 1:,} more files" if loss.files > 1 else ""
     size = f" ({'at least ' if loss.is_partial else ''}{readable_size(loss.size)})" if loss.size else ""
     what = f"Turnback's store in {path}" if loss.cause == "store" else f"{path}{others}{size}"
+    what = f"commits that no ref names in {path}" if loss.cause == "pruned" else what
     return RULE.hit(f"{what} would be lost for good: {_CAUSES[loss.cause]}", path=path)
 
 

@@ -25,8 +25,9 @@ from turnbackd.control.check_calls import for_client
 from turnbackd.control.request import SNAPSHOT_PATIENCE_S, Request, do, give_snapshot_time
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.records import Crossing
+from turnbackd.shell.model import Target
 from turnbackd.shell.places import Zone
-from turnbackd.shell.targets import Target, Targets
+from turnbackd.shell.targets import Targets
 from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.checks.stop_gate import Judged, StopGate

@@ -16,11 +16,13 @@ from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, Report
 from turnbackd.control.request import Request, do
+from turnbackd.history.git_net import live_git_work
 from turnbackd.history.net import live_work
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History, Turn
 from turnbackd.history.records import Crossing
 from turnbackd.rewind.selection import Selector
+from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.undo.undoing import Choose
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -41,7 +43,7 @@ class _Half(NamedTuple):
 async def take_back(
     request: Request, worker: Worker, choose: Choose, params: PlanParams, agent: SessionKey | None
 ) -> Report:
-    halves = [] if params.paths else await _halves(request, worker)
+    halves = [] if params.paths else await _halves(request, worker, with_git=params.git)
     unfinished = {half.of for half in halves}
 
     def run(
@@ -68,11 +70,13 @@ async def take_back(
         return replace(whole, dry_run=params.dry_run, rewound=whole.rewound if params.dry_run else 0)
     crossing = Crossing(token_hex(8), tuple(each.root for each in choices))
     done: dict[Worker, Report] = {}
+    git_dirs = {each: await do(each, _git_dirs) for each in choices}
     for each, plan in {worker: own, **plans}.items():
+        # Worktrees of one repository both plan to put back what they share, and the first has done that.
+        is_outdated = any(git_dirs[each] & git_dirs[other] for other in done)
+        plan_id = None if is_outdated else plan.plan_id
         try:
-            done[each] = await do(
-                each, run(each, choices[each], replace(params, plan_id=plan.plan_id), crossing)
-            )
+            done[each] = await do(each, run(each, choices[each], replace(params, plan_id=plan_id), crossing))
         except TurnbackError as error:
             if written := [readable(other.root) for other, report in done.items() if report.turn]:
                 hint = f"that holds for {readable(each.root)} only: the part in {', '.join(written)} is done"
@@ -115,30 +119,41 @@ def _together(own: Report, others: dict[Worker, Report]) -> Report:
     return own
 
 
-async def _halves(request: Request, worker: Worker) -> list[_Half]:
+async def _halves(request: Request, worker: Worker, *, with_git: bool) -> list[_Half]:
     def own_crossings(workspace: WorkspaceWriter) -> dict[Crossing, TurnId]:
         with workspace.reading() as timeline:
             return {crossing: turn.id for crossing, turn in _crossings(timeline.history)}
 
     crossings, halves = await do(worker, own_crossings), list[_Half]()
+    git_dirs = await do(worker, _git_dirs) if crossings else set()
+    with_work = partial(_with_work, crossings=list(crossings), shared=git_dirs, with_git=with_git)
     for root in sorted({root for crossing in crossings for root in crossing.roots} - {worker.root}):
         with suppress(TurnbackError):  # It may not be watched any more.
             other = await request.ready_worker(root)
-            found = (
-                await do(other, partial(_with_work, crossings=list(crossings))) if other.root == root else []
-            )
+            found = await do(other, with_work) if other.root == root else []
             halves += [_Half(other, turn, crossings[crossing]) for crossing, turn in found]
     return halves
 
 
-def _with_work(workspace: WorkspaceWriter, crossings: Sequence[Crossing]) -> list[tuple[Crossing, TurnId]]:
+def _git_dirs(workspace: WorkspaceWriter) -> set[str]:
+    return {disk_path(workspace.root, each) for each in workspace.recorder.repositories.pieces}
+
+
+def _with_work(
+    workspace: WorkspaceWriter, crossings: Sequence[Crossing], shared: set[str], *, with_git: bool
+) -> list[tuple[Crossing, TurnId]]:
+    """The git directories in `shared` are the first workspace's to take back."""
+
+    def has_work(number: int) -> bool:
+        changes = history.git_changes_of([number])
+        own = (past for past in changes if disk_path(workspace.root, past.change.path) not in shared)
+        return bool(live_work(history.changes_of([number])) or live_git_work(own, everything=with_git))
+
     workspace.catch_up()
     with workspace.reading() as timeline:
         history = timeline.history
         found = [(crossing, turn) for crossing, turn in _crossings(history) if crossing in crossings]
-        live = {
-            number for number in {turn.number for _, turn in found} if live_work(history.changes_of([number]))
-        }
+        live = set(filter(has_work, {turn.number for _, turn in found}))
     return [(crossing, turn.id) for crossing, turn in found if turn.number in live]
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import struct
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -62,6 +63,27 @@ class ObjectKeeper:
         self.files |= {file.name: file for file in added}
         self.refused = refused
         return GitObjects(path=self._git_dir, added=added, removed=removed) if added or removed else None
+
+    def is_damaged_by(self, removed: list[ObjectFile], pieces: Pieces, store: ObjectStore) -> bool:
+        """Whether something other than git's own housekeeping removed them."""
+        tips = {
+            piece.value
+            for name, piece in pieces.items()
+            if kind_of(name) in (Kind.HEAD, Kind.REF, Kind.STASH) and not piece.value.startswith(SYMBOLIC)
+        }
+        if not tips or not any(file.name.startswith("objects/") for file in removed):
+            return False
+        had_packs, has_packs = (
+            any(name.endswith(".pack") for name in names)
+            for names in ([file.name for file in removed], [*self.files, *self.refused])
+        )
+        formats = Formats.of(Path(self._directory, "config"))
+        with suppress(TurnbackError), scratch_beside(Path(self._directory), formats) as scratch:
+            missing = scratch.missing(tips)
+            if missing or (had_packs and not has_packs):
+                lost = lost_among(removed, self._directory, store, scratch, formats)
+                return scratch.missing(tips) != missing if missing else bool(lost)
+        return False
 
     def _names_in(self, folder: str, earlier: Stamps) -> Iterator[str]:
         path = f"{self._directory}/{folder}"

@@ -14,6 +14,8 @@ WHOLE = "."
 REPOSITORY, WORKTREE = "repository", "worktree"
 # These are followed by a commit's id, the path of a `.git` file, and the path of a removed worktree's file.
 STASH_ENTRY, POINTER, WORKTREE_FILE = "stash:", "pointer:", "file:"
+# Objects that a ref needs were deleted. It is no file, and its value is new each time that happens.
+LOST_OBJECTS = "lost-objects"
 BRANCHES, TAGS, REMOTES = "refs/heads/", "refs/tags/", "refs/remotes/"
 
 OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")

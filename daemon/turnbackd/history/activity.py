@@ -118,8 +118,9 @@ class Activity:
         } | self._saves.keys()
 
     def calls_at_work(self) -> set[int]:
-        """The `seq` of each call that is open or goes on in the background."""
-        return set(_seqs(self._open_calls() + self._background_calls()))
+        """The `seq` of each call that is open or goes on in the background, and of each wrapped command."""
+        runs = (run.turn.seq for run in self.runs.values() if run.turn)
+        return {*_seqs(self._open_calls() + self._background_calls()), *runs}
 
     def expire_claims(self, now: float) -> None:
         self._saves = {path: until for path, until in self._saves.items() if until > now}

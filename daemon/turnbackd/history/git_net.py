@@ -57,6 +57,8 @@ class GitNet(NamedTuple):
     def subject(self) -> str:
         """Such as "branch feat". Empty for a piece that is not worth a line of its own."""
         piece, name = self.before or self.after, self.name
+        if name == names.LOST_OBJECTS:
+            return "the objects that its refs need"
         match self.kind:
             case Kind.WHOLE:
                 is_linked = value_of(piece) == names.WORKTREE
@@ -87,6 +89,8 @@ class GitNet(NamedTuple):
         counted = f"{commits} {'commit' if commits == 1 else 'commits'}"
         if self.kind == Kind.INDEX:
             return "changed what is staged"
+        if self.name == names.LOST_OBJECTS:
+            return f"{'deleted' if self.after else 'put back'} {self.subject}"
         if self.is_replacement:
             return f"replaced {self.subject}"
         if self.after is None:
@@ -150,7 +154,7 @@ def worth_telling(nets: Sequence[GitNet]) -> list[GitNet]:
 
 def is_loss(net: GitNet) -> bool:
     """Whether it destroyed something, rather than made or moved it. Config is judged by its content."""
-    if net.is_replacement:
+    if net.is_replacement or (net.name == names.LOST_OBJECTS and net.stretches):
         return True
     if not (net.stretches and net.before) or net.kind in (Kind.OPERATION, Kind.LAYOUT):
         return False

@@ -65,6 +65,24 @@ class Location:
         return posixpath.normpath("/" + path.lstrip("/"))
 
 
+class Target(NamedTuple):
+    # Absolute, with no symlink before its last part.
+    path: str
+    harm: Harm
+    # All that is below it is meant too.
+    deep: bool = False
+    # With `find`: only what is below it and matches this glob.
+    only: str | None = None
+    # What git's commands leave alone there, besides `.git`.
+    spares: Literal["ignored", "untracked", "nothing"] | None = None
+    # The command may well leave it alone.
+    is_guess: bool = False
+    # A folder in which names will appear that the text does not tell.
+    gains_names: bool = False
+    # Git's objects, of which it erases those that nothing names.
+    is_pruned: bool = False
+
+
 @dataclass(eq=False)
 class Command:
     # The last part of `name`, without a version: "python" for /usr/bin/python3.12. Empty for a bare `> f`.

@@ -9,14 +9,26 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.archives import members_of
 from turnbackd.shell.editing import edited_files, git_in
 from turnbackd.shell.finding_files import FINDERS
+from turnbackd.shell.git_targets import git_targets
 from turnbackd.shell.interpreters import SHELLS, read_source
-from turnbackd.shell.model import MAYBE_EMPTY, UNKNOWN, Command, Effect, Harm, Word, is_within, origins
+from turnbackd.shell.model import (
+    MAYBE_EMPTY,
+    UNKNOWN,
+    Command,
+    Effect,
+    Harm,
+    Target,
+    Word,
+    is_within,
+    origins,
+)
 from turnbackd.shell.network import RSYNC_VALUED
 from turnbackd.shell.options import Options, names, only_asks
 from turnbackd.shell.places import Places
@@ -28,25 +40,10 @@ _MAX_TEXT_BYTES = 64 * 1024
 _MAX_SCRIPT_DEPTH = 2
 _WILDCARD = re.compile(r"[*?\[]")
 _UNTOLD = re.compile(f"(?:[{UNKNOWN}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
+_SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
 _COPIES = names("cp mv install ln rsync")
 _COPY_VALUED = "-t --target-directory -m --mode -o -g -S"
 _LISTS_FILES = names("find fd fdfind ls grep egrep rg ag du")
-
-
-class Target(NamedTuple):
-    # Absolute, with no symlink before its last part.
-    path: str
-    harm: Harm
-    # All that is below it is meant too.
-    deep: bool = False
-    # With `find`: only what is below it and matches this glob.
-    only: str | None = None
-    # What git's commands leave alone there, besides `.git`.
-    spares: Literal["ignored", "untracked", "nothing"] | None = None
-    # The command may well leave it alone.
-    is_guess: bool = False
-    # A folder in which names will appear that the text does not tell.
-    gains_names: bool = False
 
 
 class Targets(NamedTuple):
@@ -89,7 +86,7 @@ class _Resolver:
             folder = git_in(command) if command.program == "git" else command.path(".")
             if UNKNOWN not in folder and "\0" not in folder and others_of(command) != "nothing":
                 self.folders.add(os.path.realpath(folder))
-            yield from self._of_command(command)
+            yield from self._of_command(_through_links(command) or command)
             if depth < _MAX_SCRIPT_DEPTH and (code := _script_on_disk(command)):
                 yield from self.of_text(code, command.location.cwd, depth + 1)
 
@@ -104,7 +101,7 @@ class _Resolver:
         if program in _COPIES:
             yield from self._of_copy(command)
         elif program == "git":
-            yield from self._of_git(command)
+            yield from git_targets(command, self._places, self._matches)
         elif program in ("tar", "bsdtar", "unzip"):
             for path in members_of(command, self._deadline):
                 yield from self._named(path, "rewrites" if program == "unzip" else "removes")
@@ -228,30 +225,26 @@ class _Resolver:
             if harm == "rewrites" and os.path.islink(destination):
                 yield Target(os.path.realpath(destination), harm)
 
-    def _of_git(self, command: Command) -> Iterator[Target]:
-        name, *rest = Options(command.args, "-C -c --git-dir --work-tree", in_order=True).operands or [
-            Word("")
-        ]
-        options, folder = Options(rest, "-e --exclude -s --source -b -B -m"), git_in(command)
-        paths = [path for word in options.operands for path in self._matches(os.path.join(folder, word))]
-        paths = [os.path.normpath(path) for path in paths if os.path.lexists(path)]
-        if UNKNOWN in folder or options.has("-n --dry-run --cached"):
-            return
-        if name == "clean":
-            everything = options.has("-x -X")
-            for path in paths or [os.path.realpath(folder)]:
-                yield Target(path, "removes", True, spares="nothing" if everything else "ignored")
-        elif name in ("checkout", "restore", "rm", "reset", "switch"):
-            is_sweeping = options.has("--hard --merge --discard-changes") or options.has("-f --force")
-            for path in (paths if name != "reset" else []) or ([_top_of(folder)] if is_sweeping else []):
-                yield Target(path, "removes", True, spares="untracked")
 
-
-def _top_of(folder: str) -> str:
-    top = folder = os.path.realpath(folder)
-    while top != "/" and not (os.path.isfile(f"{top}/.git") or os.path.isfile(f"{top}/.git/HEAD")):
-        top = os.path.dirname(top)
-    return folder if top == "/" else top
+def _through_links(command: Command) -> Command | None:
+    """The command as the disk reads it, if a `..` follows a symlink. Its paths were tidied as text."""
+    real = {}
+    for word in (*command.args, *command.overwrites, *command.appends):
+        above, parent, rest = f"/{word}".rpartition("/../")
+        if parent and command.location.machine == "local" and UNKNOWN not in command.path(word):
+            folder = os.path.join(command.location.cwd, above[1:], "..")
+            if "\0" not in folder and os.path.realpath(folder) != os.path.realpath(os.path.normpath(folder)):
+                real[word] = Word(os.path.join(os.path.realpath(folder), rest))
+    if not real:
+        return None
+    paths = {command.path(word): command.path(path) for word, path in real.items()}
+    return replace(
+        command,
+        args=[real.get(word, word) for word in command.args],
+        overwrites=[real.get(word, word) for word in command.overwrites],
+        appends=[real.get(word, word) for word in command.appends],
+        effects=[each._replace(path=paths.get(each.path, each.path)) for each in command.effects],
+    )
 
 
 def _comes_from_find(command: Command, path: str) -> bool:
@@ -265,8 +258,8 @@ def _script_on_disk(command: Command) -> str:
     if command.program in SHELLS:
         source = read_source(command)
         return _text_of(command.path(source.file)) if source and source.file else ""
-    text = _text_of(command.path(command.name)) if command.name.endswith(".sh") else ""
-    return text if "/" in command.name else ""
+    text = _text_of(command.path(command.name)) if "/" in command.name else ""
+    return text if command.name.endswith(".sh") or _SHELL_SCRIPT.match(text) else ""
 
 
 def _text_of(path: str) -> str:

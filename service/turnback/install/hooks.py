@@ -70,7 +70,7 @@ def project_root(folder: Path) -> Path:
     for candidate in (folder, *folder.parents):
         if candidate == home:
             break
-        if (candidate / ".git").exists():
+        if (candidate / ".git").is_file() or (candidate / ".git/HEAD").is_file():
             return candidate
     return folder
 

@@ -16,6 +16,7 @@ from turnbackd.control import call_audit
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.history.records import Labelled
+from turnbackd.workspace.recording.command_effects import effects_of
 from turnbackd.workspace.recording.processes import process_of
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.threads.health import as_problem, failures_of, problems_of
@@ -49,15 +50,19 @@ async def begin_run(request: Request, params: RunBeginParams) -> RunBeginResult:
         ),
     )
 
-    call = CallBegin(
-        call=run.id, tool="run", kind="shell", command=shlex.join(params.command), workdir=params.workspace
-    )
+    command = shlex.join(params.command)
+    call = CallBegin(call=run.id, tool="run", kind="shell", command=command, workdir=params.workspace)
 
     def end_unless_restarting() -> None:
         if not request.services.stopping.is_set():
             worker.submit(lambda workspace: workspace.runs.end(run.id, "gone"))
 
     request.connection.on_close.append(end_unless_restarting)
+    places = worker.opened.result().auditing.places
+    effects = await asyncio.to_thread(
+        effects_of, command, params.workspace, places, request.connection.peer.pid
+    )
+    await do(worker, lambda workspace: workspace.runs.save_targets(run, effects.targets))
     if (verdict := await call_audit.verdict_on(worker, call)).hits:
         worker.submit(lambda workspace: call_audit.record_run(workspace, run.id, verdict))
     return RunBeginResult(

@@ -15,7 +15,8 @@ from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
 from turnbackd.history.queries import Call, History
 from turnbackd.history.records import COMMAND_LENGTH, CallBegan, Crossing, NamedPath
 from turnbackd.history.turn_life import State
-from turnbackd.shell.targets import Target, Targets
+from turnbackd.shell.model import Target
+from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary

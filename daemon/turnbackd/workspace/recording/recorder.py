@@ -106,16 +106,16 @@ class Recorder:
         # The first that is worth an `outside` turn opens it, and the rest then join it.
         for each in seen:
             if each.is_notable and not each.is_elsewhere:
-                self._credit(each.change, is_work=True)
-        for change, is_elsewhere in seen:
+                self._credit(each.change, each.cause, is_work=True)
+        for change, is_elsewhere, cause in seen:
             if not is_elsewhere:
-                self._credit(change, is_work=False)
+                self._credit(change, cause, is_work=False)
             self.ledger.add(change)
         for record in records:
             self.ledger.add(record)
 
-    def _credit(self, change: GitChange, *, is_work: bool) -> None:
-        path = path_of(change.path, change.name)
+    def _credit(self, change: GitChange, cause: str | None, *, is_work: bool) -> None:
+        path = cause or path_of(change.path, change.name)
         calls, runs, behind, guessed = self.activity.candidates(path, is_directory=False)
         # What a check does to git is not worth a turn either.
         turns = [self.turn_of(run) for run in runs if is_work or run.turn or run.kind != "check"]

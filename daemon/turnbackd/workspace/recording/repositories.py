@@ -42,11 +42,15 @@ class Seen(NamedTuple):
     change: GitChange
     # It is the everyday work of another checkout of the same repository.
     is_elsewhere: bool = False
+    # The file whose deletion broke the repository. Whoever deleted that gets the credit.
+    cause: str | None = None
 
     @property
     def is_notable(self) -> bool:
         """Whether it is worth an `outside` turn: it may have cost somebody work."""
         change, kind = self.change, kind_of(self.change.name)
+        if change.name == names.LOST_OBJECTS and change.after:
+            return True
         if change.before is None or change.name.startswith(names.REMOTES):
             return False
         if change.after is None:
@@ -184,6 +188,8 @@ class Repositories:
     def _look_at(self, git_dir: str, reader: GitDirReader, seen: list[Seen], records: list[Record]) -> None:
         before = self.pieces.get(git_dir, {})
         after = reader.read(self._ledger.objects, before)
+        if after and names.LOST_OBJECTS in before:
+            after = {**after, names.LOST_OBJECTS: before[names.LOST_OBJECTS]}
         if git_dir in self._unrecorded:
             changes = []
         elif reader.was_replaced:
@@ -196,7 +202,18 @@ class Repositories:
         if git_dir in self._unrecorded and after:
             records.append(GitSnapshot(path=git_dir, pieces=[NamedPiece(*each) for each in after.items()]))
         self._unrecorded.discard(git_dir)
-        seen += map(Seen, changes)
+        cause = None
+        if not after and os.path.isdir(reader.common_dir / "refs") and os.path.isdir(reader.directory):
+            cause = f"{git_dir}/{'objects' if os.path.isfile(f'{reader.directory}/HEAD') else 'HEAD'}"
+        seen += (Seen(change, cause=cause) for change in changes)
+        if (
+            objects
+            and not reader.was_replaced
+            and keeper.is_damaged_by(objects.removed, after, self._ledger.store)
+        ):
+            earlier, after = after, {**after, names.LOST_OBJECTS: Piece(str(self._ledger.clock()))}
+            cause = f"{git_dir}/{objects.removed[0].name}"
+            seen += (Seen(change, cause=cause) for change in _changes(git_dir, earlier, after))
         records += [objects] if objects else []
         self.pieces[git_dir], self.keepers[git_dir] = after, keeper
         kept = "only what no remote has is kept" if keeper.substitutes else "some of its objects are not kept"
@@ -234,7 +251,7 @@ class Repositories:
                 return change.path in others
             return change.after is not None and (change.path, change.name) in their_branches
 
-        return [Seen(each.change, is_elsewhere(each.change)) for each in seen]
+        return [each._replace(is_elsewhere=is_elsewhere(each.change)) for each in seen]
 
     def _checkout_of(self, git_dir: str) -> str | None:
         pointers = (name for name in self.pieces.get(git_dir, ()) if kind_of(name) == Kind.POINTER)

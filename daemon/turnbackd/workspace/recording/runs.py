@@ -7,6 +7,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.history import TurnKind
 from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import COMMAND_LENGTH, EndReason, Process
+from turnbackd.shell.targets import Targets
 from turnbackd.text.secrets import redact_arguments
 from turnbackd.workspace.recording.processes import is_alive
 from turnbackd.workspace.recording.recorder import Recorder
@@ -60,6 +61,13 @@ class Runs:
             raise
         return run
 
+    def save_targets(self, run: Run, targets: Targets) -> None:
+        """Straight after `begin`: what an agent's call would have saved. There is nobody to ask."""
+        if run.turn and not run.split:
+            saved = self._recorder.targets
+            saved.large.prepare()
+            saved.hold(run.turn.seq, saved.save(targets, None))
+
     def end(self, run_id: str, reason: EndReason = "done", exit_code: int | None = None) -> list[TurnId]:
         """Returns its turns. A run that has ended already has none."""
         run = self._runs.get(run_id)
@@ -96,3 +104,5 @@ class Runs:
         del self._runs[run.id]
         if run.turn:
             self._recorder.turns.handle(run.turn, reason, exit_code=exit_code)
+        if not self._recorder.activity.open_turns():
+            self._recorder.targets.large.release()

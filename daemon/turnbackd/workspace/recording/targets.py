@@ -12,8 +12,9 @@ from typing import NamedTuple
 from turnbackd.audit.unsaved import Loss
 from turnbackd.history.path_patterns import covers
 from turnbackd.history.records import NamedPath
+from turnbackd.shell.model import Target
 from turnbackd.shell.places import Places
-from turnbackd.shell.targets import Target, Targets
+from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import LARGE, Directory, Entry, Kept, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture
@@ -146,6 +147,11 @@ class SavedTargets:
         if is_outside and self._places.is_disposable(
             os.path.join(target.path, target.only or "").rstrip("/")
         ):
+            return
+        if target.is_pruned:
+            # Undo could not put them back as plain files without harm to later commits.
+            if is_outside:
+                saver.lose("pruned", target.path, is_partial=True)
             return
         if target.only and self._places.is_derived(f"{target.path}/{target.only}"):
             return

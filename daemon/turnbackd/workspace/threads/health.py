@@ -44,7 +44,9 @@ def summary_of_sleeping(registration: Registration) -> WorkspaceSummary:
 
 def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
     summary = summary_of(worker)
-    unprotected = workspace.captured.tree.unprotected.copy()
+    # A repository is recorded as git's state, and where that fails there is a problem to say so.
+    left_out = workspace.captured.tree.unprotected.copy()
+    unprotected = {path: entry for path, entry in left_out.items() if entry.reason != Reason.GIT}
     listed = heapq.nsmallest(
         _LISTED_PATHS, unprotected, key=lambda path: (_RANK[unprotected[path].reason], path)
     )

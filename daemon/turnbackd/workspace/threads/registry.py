@@ -6,13 +6,14 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.git.repository import is_linked_worktree, project_root
+from turnbackd.git.repository import Repository, is_linked_worktree, project_root
 from turnbackd.storage.records import Logged, Record, format_time
 from turnbackd.watching.folder_identity import identity_of
 from turnbackd.watching.names import is_same_path, real_path, with_known_root
@@ -24,11 +25,13 @@ from turnbackd.workspace.threads import registrations
 from turnbackd.workspace.threads.registrations import Registration
 from turnbackd.workspace.threads.sleep import due_to_sleep, may_sleep
 from turnbackd.workspace.threads.worker import Job, Worker
+from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
 log = logging.getLogger(__name__)
 
 MAX_WORKSPACES = 256
+_WAKING_S = 3.0
 
 # Called on a workspace's worker with its root, and records that have become durable.
 OnRecords = Callable[[str, Sequence[Logged[Record]]], None]
@@ -345,12 +348,22 @@ class Registry:
     def _inherit_trust(self, workspace: WorkspaceWriter) -> None:
         """Trust is in fingerprints, so in a new worktree it holds only for the same checks and settings."""
         own = workspace.repository
-        for other in (
-            (worker.workspace for worker in self.workers()) if own and own.git_dir != own.common_dir else ()
-        ):
-            theirs = other and other.repository
-            is_same = own and theirs and (theirs.common_dir, theirs.prefix) == (own.common_dir, own.prefix)
-            if other and is_same and (other.trusted.manifest or other.trusted.settings):
+        if own is None or own.git_dir == own.common_dir:
+            return
+
+        def is_same(theirs: Repository | None) -> bool:
+            return theirs is not None and (theirs.common_dir, theirs.prefix) == (own.common_dir, own.prefix)
+
+        def others() -> Iterator[WorkspaceView | None]:
+            yield from (worker.workspace for worker in self.workers())
+            for each in self.sleeping():
+                is_sibling = each.root != workspace.root and is_same(Repository.discover(each.root))
+                if is_sibling and (worker := self._awake(each.root)):
+                    wait([worker.opened], _WAKING_S)
+                    yield worker.workspace
+
+        for other in others():
+            if other and is_same(other.repository) and (other.trusted.manifest or other.trusted.settings):
                 workspace.checks.trust(other.trusted)
                 if workspace.approval().state == "trusted":
                     return

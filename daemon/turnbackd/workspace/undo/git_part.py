@@ -15,7 +15,7 @@ from turnbackd.git_state.objects import lost_among
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
 from turnbackd.git_state.reading import GitDirReader
 from turnbackd.git_state.records import GitChange, ObjectFile
-from turnbackd.history.git_net import git_nets, is_among, paths_of_git
+from turnbackd.history.git_net import GitNet, git_nets, is_among, paths_of_git
 from turnbackd.history.git_tables import removed_objects
 from turnbackd.history.net import describe_paths
 from turnbackd.history.queries import PastChange
@@ -26,10 +26,10 @@ from turnbackd.rewind.git.steps import GitSteps
 from turnbackd.rewind.plan import Policy, Step, Verdict
 from turnbackd.rewind.reversal import Contents
 from turnbackd.rewind.selection import Selection
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import File, Kept
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.reading import HashOnly, read_path
-from turnbackd.watching.tree import disk_path
+from turnbackd.watching.tree import ancestors, disk_path
 from turnbackd.workspace.recording.recorder import Recorder
 
 _NOT_COMPARED = (Kind.INDEX, Kind.POINTER, Kind.WORKTREE_FILE)
@@ -47,6 +47,7 @@ class GitPart:
         self._lost: dict[str, list[ObjectFile]] = {}
         self._nets = git_nets(selection.git_changes)
         self._paths = paths_of_git(self._nets)
+        self._large = _large_files(selection.changes, self._nets)
         contents = Contents(self._store.read)
         self.plan = plan_git(self._nets, self, contents, policy, everything=selection.with_git)
 
@@ -102,7 +103,7 @@ class GitPart:
 
     def covers(self, past: PastChange) -> bool:
         """Whether the tree, or a call, saw from outside what this plan deals with from inside."""
-        return is_among(past.change.path, self._paths)
+        return is_among(past.change.path, self._paths) and past.change.path not in self._large
 
     def going(self) -> set[str]:
         return paths_of_git(item.net for item in self.plan.writes if item.target is None)
@@ -176,7 +177,7 @@ class GitPart:
             recorded, directory = self.pieces.get(git_dir, {}), disk_path(self._root, git_dir)
             found = GitDirReader(self._root, directory).read(HashOnly(), recorded)
             planned = {item.net.name for item in self.plan.writes if item.net.kind == Kind.INDEX}
-            for name in recorded.keys() | found.keys():
+            for name in (recorded.keys() | found.keys()) - {names.LOST_OBJECTS}:
                 is_compared = name in planned or kind_of(name) not in _NOT_COMPARED
                 if is_compared and value_of(recorded.get(name)) != value_of(found.get(name)):
                     raise changed_meanwhile(names.path_of(directory, name))
@@ -206,6 +207,18 @@ class GitPart:
             if net[:2] == (common_dir, "config") and net.before and isinstance(net.before.content, File):
                 return Formats.in_config(self._store.read(net.before.content.sha256))
         return Formats.of(Path(self._root, common_dir, "config"))
+
+
+def _large_files(changes: Sequence[PastChange], nets: Sequence[GitNet]) -> set[str]:
+    """With their folders. Those of a removed worktree are saved only as a command's targets."""
+    stored = {names.path_of(net.git_dir, net.name) for net in nets if net.kind == Kind.WORKTREE_FILE}
+    large = {
+        past.change.path
+        for past in changes
+        if isinstance(past.change.before or past.change.after, Kept)
+        and ".git" not in past.change.path.split("/")
+    }
+    return {each for path in large - stored for each in (path, *ancestors(path))}
 
 
 def _refs_of(pieces: Pieces) -> Pieces:
