@@ -71,7 +71,7 @@ def edit_reftable(git_dir: Path, edits: RefEdits, scratch: Scratch) -> Contents:
     for name in {*after, "tables.list"}.difference(before):
         contents[f"reftable/{name}"] = (copy / name).read_bytes()
     shutil.rmtree(copy)
-    if not before:
+    if not (before and (git_dir / "HEAD").exists()):
         # What makes an older git refuse the repository, rather than take it for empty.
         contents |= {"HEAD": b"ref: refs/heads/.invalid\n", "refs/heads": b"the refs are in a reftable\n"}
     return contents

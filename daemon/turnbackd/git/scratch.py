@@ -75,6 +75,12 @@ class Scratch:
         fed = os.fsencode("".join(f"{line}\n" for line in feed))
         return os.fsdecode(self.git(*arguments, feed=fed)).split("\n")[:-1]
 
+    def borrow(self, alternates: bytes, objects: Path) -> None:
+        """Reads from the folders that the `info/alternates` of `objects` lists, or once listed."""
+        folders = (os.path.normpath(objects / os.fsdecode(line)) for line in alternates.splitlines())
+        with open(self.directory / "objects/info/alternates", "ab") as file:
+            file.writelines(os.fsencode(folder) + b"\n" for folder in folders if os.path.isdir(folder))
+
     def missing(self, ids: Collection[str]) -> set[str]:
         answers = self.lines("cat-file", "--batch-check=%(objectname)", feed=ids) if ids else []
         return {answer.split()[0] for answer in answers if answer.endswith(" missing")}

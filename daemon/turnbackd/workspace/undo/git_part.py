@@ -189,6 +189,10 @@ class GitPart:
             common_dir = names.common_dir_of(git_dir, self.pieces.get(git_dir) or earlier)
             formats = self._formats(common_dir)
             scratch = self._cleanup.enter_context(scratch_beside(Path(self._root, common_dir), formats))
+            alternates = earlier.get("objects/info/alternates")
+            if alternates and isinstance(alternates.content, File):
+                listed = self._store.read(alternates.content.sha256)
+                scratch.borrow(listed, Path(self._root, common_dir, "objects"))
             with self._recorder.ledger.index.reading() as database:
                 for each in {git_dir, common_dir}:
                     removed, directory = (
