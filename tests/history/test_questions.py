@@ -134,6 +134,16 @@ def test_blame_goes_through_renames_undos_and_redos(sandbox):
     assert blamed(sandbox, "src/b") == ["T3", None, None, "T4", None, None, "T2"]
 
 
+def test_a_file_that_a_turn_deletes_and_writes_anew_keeps_its_other_lines(sandbox):
+    sandbox.watch({"a": "one\ntwo\n"})
+    with sandbox.turn():
+        sandbox.write({"a": None})
+        sandbox.call("checkpoint")
+        sandbox.write({"a": "one\n2\n", "copy": "one\n2\n"})
+    assert [line["turn"] for line in sandbox.call("blame", path="a")["lines"]] == [None, "T1"]
+    assert [line["turn"] for line in sandbox.call("blame", path="copy")["lines"]] == ["T1", "T1"]
+
+
 def test_blame_says_why_a_path_has_no_lines(sandbox):
     sandbox.watch({"binary": b"\0", "folder/a": ""})
     for path, why in {"binary": "is binary", "folder": "not a text file", "none": "does not exist"}.items():

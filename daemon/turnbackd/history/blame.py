@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
 from turnbackd.storage.entries import Digest, Entry, File
@@ -52,7 +54,7 @@ class Blame:
         """`entry` is what `path` holds now, or held just before that `seq`."""
         version: Version = _NOTHING
         held: Entry | None = None
-        for past in self._history.versions_of(path, before_seq):
+        for past in _one_for_each_turn(self._history.versions_of(path, before_seq)):
             before, after = past.change.before, past.change.after
             if before != held:  # The first change, or the first after a gap in the history.
                 version = self._edited(version, before, None)
@@ -69,7 +71,7 @@ class Blame:
         if before is None and isinstance(after, File) and (source := self._source_of(past, after)):
             self._renames += 1
             version = self.of(source.change.path, source.change.before, min(source.seq, past.seq))
-        return self._edited(version, after, owner.turn if owner else None, brings_back=is_undo)
+        return self._edited(version, after, _turn_of(past), brings_back=is_undo)
 
     def _edited(
         self, old: Version, entry: Entry | None, turn: int | None, *, brings_back: bool = False
@@ -120,6 +122,22 @@ class Blame:
     def _lines(self, entry: Entry | None) -> list[bytes]:
         content = self._read(entry.sha256) if isinstance(entry, File) and entry.size <= LARGEST_FILE else b""
         return split_lines(content) if is_text(content) else []
+
+
+def _one_for_each_turn(changes: list[PastChange]) -> list[PastChange]:
+    """A turn that deletes a file and writes it anew has written only the lines that differ."""
+    joined: list[PastChange] = []
+    for past in changes:
+        last = joined[-1] if joined else None
+        if last and _turn_of(last) == _turn_of(past) and last.change.after == past.change.before:
+            joined[-1] = last._replace(change=replace(last.change, after=past.change.after))
+        else:
+            joined.append(past)
+    return joined
+
+
+def _turn_of(past: PastChange) -> int | None:
+    return past.owners[-1].turn if past.owners else None
 
 
 def _shared(old: list[bytes], new: list[bytes]) -> float:

@@ -292,8 +292,9 @@ class History:
         return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or _LAST)
 
     def deletions_of(self, turn: int) -> list[PastChange]:
-        is_deletion = "json_type(CAST(record AS TEXT), '$.after') = 'null'"
-        return self._changes(f"seq IN (SELECT change FROM claims WHERE turn = ?) AND {is_deletion}", turn)
+        """Of the paths that it left deleted."""
+        last = "SELECT max(seq) FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? GROUP BY path"
+        return self._changes(f"seq IN ({last}) AND json_type(CAST(record AS TEXT), '$.after') = 'null'", turn)
 
     def latest_path_of(self, turn: int) -> str | None:
         query = "SELECT path FROM changes WHERE seq = (SELECT max(change) FROM claims WHERE turn = ?)"
