@@ -46,7 +46,10 @@ def test_sarif_locates_each_finding(leaky):
     assert result["ruleId"] in [rule["id"] for rule in run["tool"]["driver"]["rules"]]
     assert (result["level"], result["locations"][0]["physicalLocation"]) == (
         "error",
-        {"artifactLocation": {"uri": "src/a%20b.py", "uriBaseId": "WORKSPACE"}, "region": {"startLine": 2}},
+        {
+            "artifactLocation": {"uri": "src/a%20b.py", "uriBaseId": "WORKSPACE"},
+            "region": {"startLine": 2, "startColumn": 1, "endLine": 2, "endColumn": 1},
+        },
     )
 
 

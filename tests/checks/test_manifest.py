@@ -84,7 +84,8 @@ def test_a_mistake_is_named(tmp_path, name, content, complaint):
     ],
 )
 def test_globs(globs, matching, other):
-    assert list(filter(Globs(globs).match, f"{matching} {other}".split())) == matching.split()
+    for matcher in (Globs(globs), Globs(globs).as_inputs()):
+        assert list(filter(matcher.match, f"{matching} {other}".split())) == matching.split()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_globs(globs, matching, other):
     [
         ({"tests/test_a.py": ""}, ["pytest -q"]),
         (
-            {"pyproject.toml": "[tool.pytest]\n[tool.ruff]", "uv.lock": ""},
+            {"pyproject.toml": "[tool.pytest]\n[tool.ruff]", "uv.lock": 'name = "pytest"\nname = "ruff"'},
             ["uv run pytest -q", "uv run ruff check ."],
         ),
         ({"package.json": '\ufeff{"scripts": {"test": "jest", "lint": "x"}}'}, ["npm test", "npm run lint"]),
@@ -106,5 +107,23 @@ def test_globs(globs, matching, other):
 )
 def test_a_proposal_is_a_manifest_of_the_tools_that_are_there(tmp_path, files, commands):
     save(tmp_path, files)
-    proposed = read_manifest(save(tmp_path, {MANIFEST: as_toml(propose(tmp_path))}))
+    path = install(tmp_path / "bin", "pytest", "uv", "npm", "pnpm", "go", "cargo", "make")
+    proposed = read_manifest(save(tmp_path, {MANIFEST: as_toml(*propose(tmp_path, path))}))
     assert [check.command for check in proposed.checks] == commands
+
+
+def install(folder, *programs):
+    folder.mkdir(parents=True)
+    for name in programs:
+        (folder / name).touch(0o755)
+    return str(folder)
+
+
+def test_what_cannot_run_here_is_left_out_and_named(tmp_path):
+    package = '{"scripts": {"test": "jest"}, "devDependencies": {"jest": "1"}}'
+    settings = "[tool.pytest]\n[tool.ruff]\n[tool.mypy]"
+    save(tmp_path, {"pyproject.toml": settings, "package.json": package, "Makefile": "typecheck:\ntest:\n"})
+    install(tmp_path / ".venv/bin", "pytest")
+    checks, left_out = propose(tmp_path, install(tmp_path / "bin", "ruff", "npm", "make"))
+    assert [check.command for check in checks] == [".venv/bin/pytest -q", "ruff check .", "make typecheck"]
+    assert left_out == {"mypy": "mypy is not installed", "npm-test": "`npm install` has not been run"}

@@ -41,7 +41,7 @@ def test_warn_says_what_is_stale_and_what_was_falsely_claimed(sandbox, agent):
         "systemMessage": "Turnback: T1 changed 1 file: a.py\n"
         "  unit: stale (its last run no longer holds)\n"
         "  lint: missing (it has never run)\n"
-        "The agent claims that tests pass, but the record says otherwise: unit is stale.\n"
+        "The agent claims that tests pass, which is not verified: unit is stale.\n"
         "`turnback verify` runs what is stale or missing."
     }
     sandbox.call("verify")

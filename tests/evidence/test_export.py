@@ -94,7 +94,10 @@ def test_a_high_finding_blocks_until_it_is_rejected_and_sarif_suits_github(sandb
     assert pack.verdict == ("blocked", "high_risk_blocked", "passed")
     (run,) = json.loads(pack.texts["findings.sarif"])["runs"]
     (result,) = run["results"]
-    location = {"artifactLocation": {"uri": "my%20schema%231.sql"}, "region": {"startLine": 1}}
+    location = {
+        "artifactLocation": {"uri": "my%20schema%231.sql"},
+        "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1},
+    }
     assert result["locations"] == [{"physicalLocation": location}]
     (described,) = (rule for rule in run["tool"]["driver"]["rules"] if rule["id"] == result["ruleId"])
     assert all(described[field]["text"] for field in ("shortDescription", "fullDescription", "help"))
@@ -102,6 +105,7 @@ def test_a_high_finding_blocks_until_it_is_rejected_and_sarif_suits_github(sandb
     sandbox.call("decide", decision="reject", ids=[result["properties"]["id"]], reason="asked for")
     pack = exported(sandbox)
     assert pack.verdict == PASSED
+    assert json.loads(pack.texts["findings.sarif"])["runs"][0]["results"] == []
     assert "dismissed as fine: `asked for`" in pack.texts["EVIDENCE.md"]
 
 

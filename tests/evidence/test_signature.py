@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -7,6 +8,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from securesystemslib.dsse import Envelope
 from securesystemslib.signer import SSlibKey
 
+from tests.evidence.test_building import pack_of
 from tests.support.packs import exported
 from turnback.protocol.pack import ENVELOPE_FILE, inspect, read_pack, seal
 
@@ -65,3 +67,24 @@ def test_only_the_key_tells_a_pack_that_was_signed_anew(sandbox, pack):
     (pack.path / ENVELOPE_FILE).write_bytes(seal(files, pack["predicate"], Ed25519PrivateKey.generate()))
     assert "self-consistent" in review(sandbox)
     assert "is signed with the key" in review(sandbox, "--key", "key.pem", status=4)
+
+
+def fields(value, path=""):
+    if isinstance(value, list):
+        return {field for item in value for field in fields(item, path)}
+    inner = value.items() if isinstance(value, dict) else ()
+    return {path, *(field for name, item in inner for field in fields(item, f"{path}.{name}"))}
+
+
+def test_a_pack_from_the_release_verifies_and_its_fields_are_all_still_written(sandbox):
+    sandbox.execute(
+        "tar", "xf", Path(__file__).parents[1] / "formats/releases/0.1.0/pack.tar.xz", cwd=sandbox.out
+    )
+    assert "accepted" in review(sandbox, "--require", "accepted")
+    sandbox.bash("git init -q && git commit -q --allow-empty -m start", cwd=sandbox.out)
+    assert "names no checked content" in review(sandbox, "--against", "HEAD", status=4)
+    for name, content in pack_of(2).items():
+        if name.endswith(".json"):
+            assert fields(json.loads((sandbox.out / "pack" / name).read_text())) <= fields(
+                json.loads(content)
+            )

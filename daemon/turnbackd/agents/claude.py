@@ -142,11 +142,21 @@ def _running(payload: Payload) -> tuple[str, ...] | None:
     return tuple(task.text("id") for task in tasks if task.text("status") not in _OVER)
 
 
+def _with_exit_code(event: Event, response: Payload) -> Event:
+    """A failed command is another event, except for a code that the client excuses, as it does grep's 1."""
+    match event:
+        case CallEnd(signature="Bash", outcome="ok", job="") if not (
+            response["interrupted"] or response["returnCodeInterpretation"]
+        ):
+            return replace(event, exit_code=0)
+    return event
+
+
 def read(payload: Payload) -> Message:
     return Message(
         session=payload.text("session_id"),
         cwd=payload.text("cwd"),
-        events=read_events(payload, TOOLS),
+        events=tuple(_with_exit_code(each, payload["tool_response"]) for each in read_events(payload, TOOLS)),
         subagent=payload.text("agent_id"),
         prompt_id=payload.text("prompt_id", "turn_id"),
     )

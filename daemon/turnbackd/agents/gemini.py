@@ -31,6 +31,8 @@ TOOLS = tool_table(
 )
 _HOOK_CONTEXT = re.compile(r"\A(?:\s*<hook_context>.*?</hook_context>)+\s*", re.DOTALL)
 _EXIT_CODE = re.compile(r"^Exit Code: (\d{1,3})$", re.MULTILINE)
+_RAN_TO_ITS_END = re.compile(r"^Process Group PGID: \d+$", re.MULTILINE)
+_CUT_SHORT = re.compile(r"^(?:Signal: |Background PIDs: |Command (?:was|is|moved) )", re.MULTILINE)
 _TAKE_CONTEXT = ("SessionStart", "BeforeAgent", "AfterTool")
 
 
@@ -47,7 +49,8 @@ def _events(payload: Payload) -> tuple[Event, ...]:
         case "BeforeTool":
             return (_call(payload),)
         case "AfterTool":
-            return (_end(_call(payload), payload["tool_response"]),)
+            end = _end(_call(payload), payload["tool_response"])
+            return (replace(end, exit_code=None) if payload["tool_input"]["is_background"] else end,)
         case "AfterAgent":
             return (Stop(last_message=payload.text("prompt_response")),)
         case "SessionEnd":
@@ -68,6 +71,10 @@ def _end(call: CallBegin, response: Payload) -> CallEnd:
             return replace(ended, outcome="interrupted")
         if codes := _EXIT_CODE.findall(ended.output):
             ended = replace(ended, exit_code=int(codes[-1]))
+        elif _RAN_TO_ITS_END.search(ended.output) and not (
+            response["error"] or _CUT_SHORT.search(ended.output)
+        ):
+            ended = replace(ended, exit_code=0)  # Only another code is stated.
     return replace(ended, outcome="failed") if response["error"] or ended.exit_code else ended
 
 

@@ -38,6 +38,10 @@ class RecordedFinding(NamedTuple):
     decided: Decided | None = None
 
     @property
+    def is_rejected(self) -> bool:
+        return bool(self.decided and self.decided.decision == "reject")
+
+    @property
     def info(self) -> FindingInfo:
         finding, call = self.finding, self.finding.found_in
         return FindingInfo(

@@ -12,6 +12,7 @@ from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.findings import RecordedFinding
 
 _SARIF_LEVELS = {"info": "note", "low": "note", "medium": "warning", "high": "error", "critical": "error"}
+_SARIF_TEXT_LENGTH = 1024
 _LOG_SEVERITIES = {
     "info": "info",
     "low": "info",
@@ -22,40 +23,59 @@ _LOG_SEVERITIES = {
 _LOG_KINDS = {"write": "fs-write", "delete": "fs-delete", "http": "http"}
 
 
-def sarif(root: str, findings: Sequence[RecordedFinding]) -> dict[str, Any]:
-    described = [
-        {
-            "id": rule_id,
-            "shortDescription": {"text": "; ".join(rule.title for rule in sides)},
-            "fullDescription": {"text": " ".join(rule.reason for rule in sides)},
-            "help": {"text": " ".join(rule.advice for rule in sides)},
-        }
+def sarif(findings: Sequence[RecordedFinding], root: str | None, prefix: str = "") -> dict[str, Any]:
+    """With all that GitHub requires. `prefix` leads from the repository's top to the workspace.
+
+    Without the workspace's `root`, nothing in it tells of this machine.
+    """
+    rules = {
+        rule_id: _sarif_rule(
+            rule_id,
+            "; ".join(rule.title for rule in sides),
+            " ".join(rule.reason for rule in sides),
+            " ".join(rule.advice for rule in sides),
+        )
         for rule_id, sides in RULES.items()
-    ]
-    run = {
-        "tool": {"driver": {"name": "Turnback", "version": VERSION, "rules": described}},
-        "originalUriBaseIds": {"WORKSPACE": {"uri": Path(root).as_uri() + "/"}},
-        "results": [_sarif_result(found) for found in findings],
     }
+    for finding, _, _ in findings:
+        rules.setdefault(
+            finding.rule, _sarif_rule(finding.rule, finding.rule, finding.message, finding.advice)
+        )
+    run: dict[str, Any] = {
+        "tool": {"driver": {"name": "Turnback", "version": VERSION, "rules": list(rules.values())}},
+        "results": [_sarif_result(found, prefix, is_local=root is not None) for found in findings],
+    }
+    if root is not None:
+        top = Path(f"{root}/".removesuffix(prefix))
+        run["originalUriBaseIds"] = {"WORKSPACE": {"uri": top.as_uri().rstrip("/") + "/"}}
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
 
 
-def _sarif_result(found: RecordedFinding) -> dict[str, Any]:
-    finding, _, decided = found
-    path = finding.path or "."
-    # Code scanning services refuse a result with no location, so one about a command is put at the root.
-    artifact = {"uri": quote(os.fsencode(path)), "uriBaseId": "WORKSPACE"}
-    location: dict[str, Any] = {
-        "artifactLocation": {"uri": Path(path).as_uri()} if path[0] == "/" else artifact
+def _sarif_rule(rule_id: str, title: str, reason: str, advice: str) -> dict[str, Any]:
+    texts = {"shortDescription": title, "fullDescription": reason, "help": advice}
+    return {"id": rule_id} | {
+        name: {"text": text[:_SARIF_TEXT_LENGTH] or title} for name, text in texts.items()
     }
-    if finding.line:
-        location["region"] = {"startLine": finding.line}
+
+
+def _sarif_result(found: RecordedFinding, prefix: str, *, is_local: bool) -> dict[str, Any]:
+    finding, _, decided = found
+    path, line = finding.path or "", finding.line or 1
+    # Code scanning services refuse a result with no location, so one about a command is put at the root.
+    artifact = {"uri": quote(os.fsencode(prefix + path)) if path[:1] not in ("", "/") else "."}
+    if is_local:
+        artifact = {"uri": Path(path).as_uri()} if path[:1] == "/" else artifact | {"uriBaseId": "WORKSPACE"}
+    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 1}
     result = {
         "ruleId": finding.rule,
         "level": _SARIF_LEVELS[finding.severity],
         "message": {"text": finding.message},
-        "locations": [{"physicalLocation": location}],
-        "partialFingerprints": {"turnback/v1": finding.fingerprint},
+        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
+        "partialFingerprints": {
+            # The only one that GitHub reads. It holds no line number or turn, so an alert outlasts both.
+            "primaryLocationLineHash": f"{finding.fingerprint}:1",
+            "turnback/v1": finding.fingerprint,
+        },
         "properties": {
             "id": finding.id,
             "severity": finding.severity,
@@ -64,7 +84,9 @@ def _sarif_result(found: RecordedFinding) -> dict[str, Any]:
         },
     }
     if decided and decided.decision == "reject":
-        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": decided.reason}]
+        result["suppressions"] = [
+            {"kind": "external", "status": "accepted", "justification": decided.reason or ""}
+        ]
     return result
 
 

@@ -53,7 +53,7 @@ def _standing(assessed: AssessedCheck) -> str:
             else "stale (its last run no longer holds)"
         )
     if run.passed:
-        return "passed"
+        return f"passed (run by {_shown(run.run_by)})" if run.run_by else "passed"
     return "failed (timed out)" if run.exit_code is None else f"failed (exit {run.exit_code})"
 
 

@@ -6,9 +6,11 @@ The digest is a sum over the files, so after one walk of the tree its cost follo
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
+from turnback.protocol.content import ENVELOPE_FILE, PACK_FILES, is_pack_file
 from turnbackd.checks.globs import Globs, can_be_input
 from turnbackd.checks.manifest import MAX_CHECKS, Check
 from turnbackd.history.net import NetChange
@@ -16,7 +18,7 @@ from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, U
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.records import Change
-from turnbackd.watching.tree import disk_path, workspace_path
+from turnbackd.watching.tree import ancestors, disk_path, workspace_path
 
 # Source that we hold no hash of. Its size and times stand in for its content.
 _JUDGED_BY_STAT = (Reason.TOO_LARGE, Reason.EXCLUDED, Reason.UNREADABLE)
@@ -32,7 +34,15 @@ def changed_inputs(nets: Sequence[NetChange]) -> list[str]:
         return isinstance(entry, File | Symlink)
 
     in_project = (net for net in nets if not (net.ignored or os.path.isabs(net.path)))
-    return [net.path for net in in_project if is_source(net.before) or is_source(net.after)]
+    paths = dict.fromkeys(net.path for net in in_project if is_source(net.before) or is_source(net.after))
+    return [path for path in paths if not is_pack_file(path, paths)]
+
+
+class InputFiles(NamedTuple):
+    # Each file's part in a digest.
+    terms: dict[str, int]
+    # Of the committed files that were asked about, those that count for no check, such as git-ignored ones.
+    uncounted: set[str]
 
 
 class InputDigests:
@@ -50,7 +60,7 @@ class InputDigests:
             if isinstance(record, Change):
                 self._changed.add(record.path)
                 kinds = {type(record.before), type(record.after)}
-                if os.path.basename(record.path) in (".gitignore", ".git") or kinds == {
+                if os.path.basename(record.path) in (".gitignore", ".git", ENVELOPE_FILE) or kinds == {
                     Directory,
                     Unprotected,
                 }:
@@ -65,8 +75,17 @@ class InputDigests:
             if check.files not in self._sums:
                 self._sums[check.files] = check.globs, _sum(terms, check.globs)
             total = self._sums[check.files][1] + _sum(unstored, check.globs)
-            digests.append(hashlib.sha256(str(total).encode()).hexdigest())
+            digests.append(_digest(total))
         return digests
+
+    def files(self, committed: Collection[str]) -> InputFiles:
+        terms, capture = self._current_terms() | dict(self._unstored_terms()), self._capture
+
+        def is_uncounted(path: str) -> bool:
+            is_in_part = any(capture.tree.unprotected.get(each) for each in (path, *ancestors(path)))
+            return is_in_part or capture.coverage.is_ignored(path)
+
+        return InputFiles(terms, {path for path in committed if path not in terms and is_uncounted(path)})
 
     def matches_any(self, check: Check) -> bool:
         return any(map(check.globs.match, self._current_terms()))
@@ -91,9 +110,12 @@ class InputDigests:
         entry = known.entry if known else None
         if not isinstance(entry, File | Symlink) or self._capture.coverage.is_ignored(path):
             return 0
+        folder, name = os.path.split(path)
+        if name in PACK_FILES and self._capture.tree.entry(os.path.join(folder, ENVELOPE_FILE)):
+            return 0
         if isinstance(entry, Symlink):
-            return _term(path, entry.target)
-        return _term(path, entry.sha256, entry.mode & 0o100)
+            return content_term(path, entry.target, None)
+        return content_term(path, entry.sha256, bool(entry.mode & 0o100))
 
     def _unstored_terms(self) -> Iterator[tuple[str, int]]:
         root, coverage = self._capture.root, self._capture.coverage
@@ -104,8 +126,24 @@ class InputDigests:
             for file in itertools.islice(_files_at(absolute), _FILES_PER_EXCLUDED_FOLDER):
                 if not coverage.is_ignored(path := workspace_path(root, file)):
                     with suppress(OSError):
-                        status = os.lstat(file)
-                        yield path, _term(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                        yield path, stat_term(path, os.lstat(file))
+
+
+def content_term(path: str, content: str, is_executable: bool | None) -> int:
+    """`content` is a file's SHA-256, or the target of a link, which is neither executable nor not."""
+    return _term(path, content) if is_executable is None else _term(path, content, 0o100 * is_executable)
+
+
+def stat_term(path: str, status: os.stat_result) -> int:
+    return _term(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def digest_of(terms: dict[str, int], check: Check) -> str:
+    return _digest(_sum(terms, check.globs))
+
+
+def _digest(total: int) -> str:
+    return hashlib.sha256(str(total).encode()).hexdigest()
 
 
 def _files_at(top: str) -> Iterator[str]:

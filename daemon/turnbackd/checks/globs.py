@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from turnback.protocol.content import Inputs
 from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import ignore_lines
 from turnbackd.watching.tree import ancestors
@@ -23,6 +24,10 @@ class Globs:
         lines = [line for glob in globs for line in ignore_lines(_trimmed(glob), " in `files`")]
         self._patterns = Patterns(lines)
         self._by_default = all(line.startswith("!") for line in lines)
+
+    def as_inputs(self) -> Inputs:
+        """For a reader of a pack, who has no manifest to go by."""
+        return Inputs(self._patterns.as_rules(), self._by_default)
 
     def match(self, path: str) -> bool:
         if not can_be_input(path):

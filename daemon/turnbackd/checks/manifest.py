@@ -84,7 +84,11 @@ def read_manifest(root: str) -> Manifest | None:
         checks = checks_in(document, is_foreign=is_json)
     except ValueError as error:
         raise _bad(name, str(error)) from error
-    return Manifest(name, hashlib.sha256(name.encode() + b"\0" + content).hexdigest(), checks)
+    return Manifest(name, fingerprint_of(name, content), checks)
+
+
+def fingerprint_of(name: str, content: bytes) -> str:
+    return hashlib.sha256(name.encode() + b"\0" + content).hexdigest()
 
 
 def _bad(name: str, problem: str) -> TurnbackError:

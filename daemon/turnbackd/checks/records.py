@@ -39,6 +39,8 @@ class CheckRan(Record, kw_only=True):
     output: Digest | None = None
     redactions: dict[str, int] = {}
     changed_meanwhile: list[str] = []
+    # The agent that ran the command in its own shell. Null if Turnback ran it.
+    run_by: str | None = None
 
     def state_key(self) -> str:
         return f"check {self.id}"

@@ -30,6 +30,10 @@ class AssessedCheck(NamedTuple):
     def is_fresh(self) -> bool:
         return self.state in ("passed", "failed")
 
+    @property
+    def run_by(self) -> str | None:
+        return self.run.record.run_by if self.run else None
+
     def output(self, store: ObjectStore) -> str:
         if self.run is None or self.run.record.output is None:
             return ""
@@ -50,6 +54,7 @@ class AssessedCheck(NamedTuple):
                 duration_ms=record.duration_ms,
                 output=self.output(store),
                 changed_meanwhile=record.changed_meanwhile,
+                run_by=record.run_by,
             )
         return status
 

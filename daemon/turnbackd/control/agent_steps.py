@@ -137,6 +137,8 @@ async def end_call(worker: Worker, key: SessionKey, end: CallEnd, *, is_hook: bo
             findings = call_audit.record_reading(workspace, key, end, reading)
         finally:
             changes = workspace.calls.end(key, end.call, end.outcome, end.job)
+        has_finished = end.outcome in ("ok", "failed") and not end.job
+        workspace.checks.call_ended(key, end.call, end.exit_code if has_finished else None, end.output)
         return Answer(None, Reply(context=reading.context), changes, findings, reading.advice)
 
     recording = asyncio.ensure_future(do(worker, record))
@@ -243,6 +245,9 @@ async def _record_call(
             effects,
             crossing,
         )
+        # Past the deadline the command is under way, and may have read other files than these.
+        if call.kind == "shell" and call.command and (deadline is None or time.time() < deadline):
+            workspace.checks.call_began(sender.key, call.call, call.command, call.workdir or worker.root)
         return turn.began.turn, workspace.recorder.targets.of(opened.seq)
 
     return await do(worker, begin)

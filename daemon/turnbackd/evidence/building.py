@@ -198,21 +198,10 @@ def _redactions(lineage: Lineage) -> documents.Redactions:
 
 
 def _sarif(lineage: Lineage) -> dict[str, Any]:
-    """As `audit` writes it, but with nothing of this machine, and with all that GitHub requires."""
-    document = sarif("/", lineage.findings[:LISTED_FINDINGS])
-    (run,) = document["runs"]
-    del run["originalUriBaseIds"]
-    run["properties"] = {"count": len(lineage.findings), "truncated": len(lineage.findings) > LISTED_FINDINGS}
-    rules = {rule["id"]: rule for rule in run["tool"]["driver"]["rules"]}
-    for result, (finding, _, _) in zip(run["results"], lineage.findings, strict=False):
-        location = result["locations"][0]["physicalLocation"]
-        uri = location["artifactLocation"]["uri"]
-        location["artifactLocation"] = {"uri": "." if uri.startswith("file:") else uri}
-        location.setdefault("region", {"startLine": 1})
-        own_rule = {"id": finding.rule, "shortDescription": {"text": finding.rule}}
-        own_rule |= {"fullDescription": {"text": finding.message}, "help": {"text": finding.advice}}
-        rules.setdefault(finding.rule, own_rule)
-    run["tool"]["driver"]["rules"] = list(rules.values())
+    """GitHub ignores `suppressions`, so rejected findings are left out. EVIDENCE.md has them."""
+    standing = list(filter(is_standing, lineage.findings))
+    document = sarif(standing[:LISTED_FINDINGS], None, lineage.prefix)
+    document["runs"][0]["properties"] = {"count": len(standing), "truncated": len(standing) > LISTED_FINDINGS}
     return document
 
 
@@ -234,6 +223,10 @@ def _predicate(lineage: Lineage, listed: Sequence[FileChange], context: PackCont
             )
             for file in listed
         ],
+        title=lineage.title,
+        commit=lineage.commit,
+        agents=lineage.agents,
+        content=lineage.content,
         change_count=len(lineage.files),
         truncated=len(listed) < len(lineage.files),
     )

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from turnback.protocol.checks import CheckState
+from turnback.protocol.content import Content
 from turnback.protocol.evidence import (
     AuditVerdict,
     DirectSession,
@@ -68,6 +69,7 @@ class PackedCheck(Struct, kw_only=True):
     state: CheckState
     fresh: bool
     last_run_at: str | None
+    run_by: str | None = None
 
 
 class Verifications(Struct, kw_only=True):
@@ -224,6 +226,10 @@ class Predicate(Struct, kw_only=True):
     changes: list[FileHashes]
     change_count: int
     truncated: bool
+    title: str | None = None
+    commit: str | None = None
+    agents: list[str] = []
+    content: Content | None = None
 
 
 # What docs/schemas/ describes.

@@ -12,8 +12,9 @@ from turnback.protocol.base import readable
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.evidence import ExportParams, ExportResult, ExportStatus, ListedLineage, ListedRound
 from turnback.protocol.pack import key_id
-from turnbackd.audit.findings import clean
+from turnbackd.audit.findings import clean, digest
 from turnbackd.evidence.building import PackContext, build_pack
+from turnbackd.evidence.commit_lineage import names_commits
 from turnbackd.evidence.keys import signing_key
 from turnbackd.evidence.lineage import Lineage
 from turnbackd.evidence.pack_folder import prepare_packs_folder, write_pack
@@ -34,6 +35,7 @@ def export(
 ) -> ExportResult:
     workspace, root = worker.opened.result(), worker.root
     shared = workspace.shared
+    lineage.title = (params.title or "").strip() or lineage.title
     folder = os.path.realpath(params.out) if params.out else os.path.join(root, PACKS_FOLDER, lineage.id)
     relative = clean(os.path.relpath(folder, root)) if is_within(folder, root) else "."
     record = Exported(
@@ -43,6 +45,8 @@ def export(
         last_turn=_ends(lineage)[1],
         path=folder,
         ok=False,
+        title=lineage.title and clean(lineage.title),
+        state=_state(lineage),
     )
     try:
         key = signing_key(shared)
@@ -84,6 +88,7 @@ def find(history: History, root: str, lineage_id: str) -> Selection | None:
 
 
 def as_listed(selection: Selection, raw: Lineage, exported: Logged[Exported] | None) -> ListedLineage:
+    raw.title = (exported and exported.record.title) or raw.title
     lineage, was_cut = scrubbed(raw)
     folder, (first, last) = exported.record.path if exported else None, _ends(lineage)
     has_json, has_markdown = (
@@ -93,7 +98,13 @@ def as_listed(selection: Selection, raw: Lineage, exported: Logged[Exported] | N
     status: ExportStatus = "pending"
     if exported and (exported.record.failed_since or not exported.record.ok):
         status = "failed"
-    elif exported and has_json and has_markdown and exported.record.last_turn == last:
+    elif (
+        exported
+        and has_json
+        and has_markdown
+        and exported.record.last_turn == last
+        and exported.record.state in (None, _state(raw))
+    ):
         status = "exported"
     return ListedLineage(
         **asdict(summary_of(lineage, truncated=was_cut)),
@@ -120,6 +131,17 @@ def as_listed(selection: Selection, raw: Lineage, exported: Logged[Exported] | N
     )
 
 
+def _state(lineage: Lineage) -> str:
+    return digest(
+        lineage.final_status,
+        lineage.stop_reason,
+        lineage.base and lineage.commit,
+        lineage.worktree.status,
+        [(check.id, check.state) for check in lineage.checks],
+        sorted((found.finding.fingerprint, found.is_rejected) for found in lineage.findings),
+    )
+
+
 def _ends(lineage: Lineage) -> tuple[str, str]:
     """A task may have ended before its first turn."""
     return (lineage.turns[0], lineage.turns[-1]) if lineage.turns else ("", "")
@@ -129,4 +151,5 @@ def _exported(history: History, root: str) -> Iterator[Selection]:
     for _, _, record in latest_exports(history.database).values():
         # Its turns may have expired.
         with suppress(TurnbackError):
-            yield select(history, root, record.target, record.session)
+            if not names_commits(record.target):
+                yield select(history, root, record.target, record.session)

@@ -23,6 +23,35 @@ class FileChanges(NamedTuple):
     files: list[FileChange]
     secrets: Counter[str]
 
+    def add(
+        self,
+        path: str,
+        before: bytes | None,
+        after: bytes | None,
+        old_path: str | None,
+        *,
+        is_listed: bool = True,
+    ) -> None:
+        """A side is None where there is no file."""
+        old, new = before or b"", after or b""
+        old_secrets, new_secrets = _secrets_in(old), _secrets_in(new)
+        self.secrets.update(category for category, _ in (new_secrets - old_secrets).elements())
+        if not is_listed:
+            return
+        status: FileStatus = "added" if before is None else "deleted" if after is None else "modified"
+        # The hash of a short secret can be guessed at.
+        is_sensitive = max(len(old), len(new)) > _SCANNED_BYTES or any(
+            (old_secrets, new_secrets, secret_kind(path), secret_kind(old_path or path))
+        )
+        hashes = [
+            None if each is None or is_sensitive else hashlib.sha256(each).hexdigest()
+            for each in (before, after)
+        ]
+        status = "renamed" if old_path else status
+        self.files.append(
+            FileChange(path, status, diffstat(old, new), hashes[0], hashes[1], is_sensitive, old_path)
+        )
+
 
 def file_changes(nets: Sequence[NetChange], timeline: Timeline) -> FileChanges:
     """Git-ignored files and those outside the workspace are scanned for secrets, and not listed."""
@@ -39,24 +68,11 @@ def file_changes(nets: Sequence[NetChange], timeline: Timeline) -> FileChanges:
             continue
         before, after = timeline.contents(net)
         existed, exists = (isinstance(entry, File | Symlink) for entry in (net.before, net.after))
-        status: FileStatus = "added" if not existed else "modified" if exists else "deleted"
         if old_path := renames.get(path):
-            before, existed, status = timeline.contents(stored[old_path])[0], True, "renamed"
-        old_secrets, new_secrets = _secrets_in(before), _secrets_in(after)
-        changes.secrets.update(category for category, _ in (new_secrets - old_secrets).elements())
-        if path in listed:
-            # The hash of a short secret can be guessed at.
-            is_sensitive = max(len(before), len(after)) > _SCANNED_BYTES or any(
-                (old_secrets, new_secrets, secret_kind(path), secret_kind(old_path or path))
-            )
-            hashes = [
-                hashlib.sha256(content).hexdigest() if is_there and not is_sensitive else None
-                for content, is_there in ((before, existed), (after, exists))
-            ]
-            lines = diffstat(before, after)
-            changes.files.append(
-                FileChange(path, status, lines, hashes[0], hashes[1], is_sensitive, old_path)
-            )
+            before, existed = timeline.contents(stored[old_path])[0], True
+        changes.add(
+            path, before if existed else None, after if exists else None, old_path, is_listed=path in listed
+        )
     return changes
 
 

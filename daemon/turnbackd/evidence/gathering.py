@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from turnback.protocol.checks import CheckState
-from turnback.protocol.evidence import DirectSession, FinalStatus, StopReason
+from turnback.protocol.evidence import DirectSession
 from turnbackd.audit.edits import text_of
 from turnbackd.audit.queries import Findings
-from turnbackd.audit.unverified import UNVERIFIED
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import Check
 from turnbackd.checks.status import AssessedCheck
@@ -17,6 +16,7 @@ from turnbackd.checks.tables import CheckLog
 from turnbackd.evidence.file_changes import file_changes
 from turnbackd.evidence.lineage import CheckOutcome, JournalRange, Lineage, audit_verdict
 from turnbackd.evidence.selection import Selection
+from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.history.attribution import attribute
 from turnbackd.history.net import NetChange, net_changes, worth_listing
 from turnbackd.history.queries import History, PastChange, Turn
@@ -48,53 +48,75 @@ def gather(
     nets = worth_listing(net_changes(standing))
     paths = changed_inputs(nets)
     relevant = [each for each in survey.checks if any(map(each.check.globs.match, paths))]
-    calls = [call for turn in turns for call in history.calls(turn.number)]
     head = (last.ended or last.began).head
-    lineage = Lineage(
-        id=selection.id,
-        goal=next((turn.label for turn in turns if turn.label), "(no prompt or label was recorded)"),
-        created_at=turns[0].began_at,
-        updated_at=last.ended_at or format_time(workspace.shared.clock()),
-        final_status="accepted",
-        stop_reason="success",
-        next_action="Review the change, and merge it.",
-        turns=[turn.id for turn in turns],
-        journal=JournalRange(
-            turns[0].seq, *history.database.execute("SELECT seq, sha256 FROM progress").fetchone()
-        ),
-        commit=head.commit if head else None,
-        agent=next((turn.began.agent for turn in reversed(turns) if turn.began.agent), None),
-        checks=_outcomes(relevant, history, changes, survey.seq) if relevant else [],
-        findings=Findings(history.database).of_turns(turn.number for turn in turns),
-        warnings=list(_warnings(turns, nets, has_undone=len(standing) < len(changes))),
-        errors=[f"the journal is damaged: {damage}" for damage in workspace.journal.damage.copy()],
-        unseen=[
-            *_unseen(turns, nets),
-            *(f"no file shows: {what}" for call in calls for what in call.began.manual),
-        ],
-        policy_issues=sum(map(bool, (survey.approval.refusal, workspace.settings.error))),
-    )
+    lineage = blank_lineage(workspace, history, selection.id)
+    lineage.goal = next((turn.label for turn in turns if turn.label), "(no prompt or label was recorded)")
+    lineage.created_at = turns[0].began_at
+    lineage.updated_at = last.ended_at or format_time(workspace.shared.clock())
+    lineage.turns, lineage.commit = [turn.id for turn in turns], head.commit if head else None
+    lineage.journal = lineage.journal._replace(first_seq=turns[0].seq)
+    lineage.agent = next((turn.began.agent for turn in reversed(turns) if turn.began.agent), None)
+    lineage.agents = sorted({turn.began.agent for turn in turns if turn.began.agent})
+    lineage.checks = _outcomes(relevant, history, changes, survey.seq) if relevant else []
+    lineage.findings = Findings(history.database).of_turns(turn.number for turn in turns)
+    lineage.policy_issues = sum(map(bool, (survey.approval.refusal, workspace.settings.error)))
     if survey.approval.limitation or not relevant:
-        lineage.warnings.insert(0, survey.approval.limitation or "no check is relevant to what changed")
-    lineage.warnings[:0] = _altered_checks(workspace, [each.check for each in relevant], nets)
-    if not workspace.settings.current.audit.enabled:
-        lineage.unseen.insert(0, "the audit is off, so there may be no findings where there should be")
+        lineage.warnings.append(survey.approval.limitation or "no check is relevant to what changed")
+    if len(standing) < len(changes):
+        lineage.warnings.append("changes that have been undone since are left out")
+    add_remarks(lineage, workspace, history, turns, nets, [each.check for each in relevant])
     if selection.session and history.whole_after():
         lineage.unseen.append("old history has expired, and this session may have had turns in it")
-    _judge(lineage, log, last, has_changes=bool(nets), is_trusted=not survey.approval.refusal)
-    lineage.sessions = [_direct_session(lineage, selection.session or selection.target or "")]
+    gate = next((gate.outcome for gate in log.gates(last.number)[-1:]), None)
+    is_trusted = not survey.approval.refusal
+    lineage.verdict = verdict_on_work(lineage, has_changes=bool(nets), is_trusted=is_trusted, gate=gate)
+    lineage.sessions = [direct_session(lineage, selection.session or selection.target or "")]
     if with_files:
-        lineage.files, in_files = file_changes(nets, timeline)
+        lineage.files, lineage.redactions["files"] = file_changes(nets, timeline)
         runs = [*log.between(lineage.created_at, lineage.updated_at), *(each.run for each in relevant)]
-        in_journal = [record.redactions for turn in turns for record in (turn.began, turn.ended) if record]
-        in_journal += [call.began.redactions for call in calls]
         in_output = {run.seq: run.record.redactions for run in runs if run}.values()
-        lineage.redactions = {
-            "prompts_and_commands": sum(map(Counter, in_journal), Counter()),
-            "check_output": sum(map(Counter, in_output), Counter()),
-            "files": in_files,
-        }
+        lineage.redactions["check_output"] = sum(map(Counter, in_output), Counter())
     return lineage
+
+
+def blank_lineage(workspace: WorkspaceView, history: History, lineage_id: str) -> Lineage:
+    """With what is known of the workspace, and nothing yet of any work."""
+    seq, sha256 = history.database.execute("SELECT seq, sha256 FROM progress").fetchone()
+    is_audited = workspace.settings.current.audit.enabled
+    return Lineage(
+        id=lineage_id,
+        goal="",
+        created_at="",
+        updated_at="",
+        final_status="blocked",
+        stop_reason="user_confirmation_required",
+        next_action="",
+        turns=[],
+        journal=JournalRange(seq, seq, sha256),
+        root=workspace.root,
+        prefix=workspace.repository.prefix if workspace.repository else "",
+        errors=[f"the journal is damaged: {damage}" for damage in workspace.journal.damage.copy()],
+        unseen=[] if is_audited else ["the audit is off, so there may be no findings where there should be"],
+    )
+
+
+def add_remarks(
+    lineage: Lineage,
+    workspace: WorkspaceView,
+    history: History,
+    turns: Sequence[Turn],
+    nets: Sequence[NetChange],
+    checks: Sequence[Check],
+) -> None:
+    """What a reviewer should know of these turns: warnings, gaps, and secrets that were left out."""
+    calls = [call for turn in turns for call in history.calls(turn.number)]
+    lineage.warnings[:0] = _altered_checks(workspace, checks, nets)
+    lineage.warnings += _warnings(turns, nets)
+    lineage.unseen += _unseen(turns, nets)
+    lineage.unseen += [f"no file shows: {what}" for call in calls for what in call.began.manual]
+    in_journal = [record.redactions for turn in turns for record in (turn.began, turn.ended) if record]
+    for found in (*in_journal, *(call.began.redactions for call in calls)):
+        lineage.redactions.setdefault("prompts_and_commands", Counter()).update(found)
 
 
 def _outcomes(
@@ -119,41 +141,11 @@ def _outcomes(
     for each in relevant:
         holds = is_known and not any(map(each.check.globs.match, moved))
         state: CheckState = "stale" if each.is_fresh and not holds else each.state
-        outcomes.append(
-            CheckOutcome(each.check.id, each.check.command, state, each.run.at if each.run else None)
-        )
+        outcomes.append(CheckOutcome.of(each, state))
     return outcomes
 
 
-def _judge(lineage: Lineage, log: CheckLog, last: Turn, *, has_changes: bool, is_trusted: bool) -> None:
-    # A call that was denied did no harm, and the checks themselves say whether the work is verified now.
-    harmful = [
-        found
-        for found in lineage.findings
-        if found.finding.action != "deny" and found.finding.rule != UNVERIFIED.id
-    ]
-    gave_up = next((gate.outcome for gate in log.gates(last.number)[-1:]), None)
-    verdict: tuple[FinalStatus, StopReason, str]
-    if not has_changes:
-        verdict = "needs_fix", "no_changes", "Nothing changed, so there is nothing to accept."
-    elif not is_trusted:
-        verdict = "blocked", "policy_blocked", "Review the checks with `turnback trust`, then verify."
-    elif lineage.verification == "failed":
-        reason = gave_up if gave_up == "no_progress" or gave_up == "max_iterations_reached" else None
-        verdict = "needs_fix", reason or "verification_failed", "Fix what fails, then run `turnback verify`."
-    elif audit_verdict(harmful) == "fail":
-        verdict = "blocked", "high_risk_blocked", "Decide on the high findings with `turnback decide`."
-    elif lineage.verification == "absent":
-        verdict = "blocked", "user_confirmation_required", "No check covers this change: review it yourself."
-    elif lineage.verification != "passed":
-        action = "Run `turnback verify`, and export a range that includes any later turns."
-        verdict = "needs_fix", "verification_failed", action
-    else:
-        return
-    lineage.final_status, lineage.stop_reason, lineage.next_action = verdict
-
-
-def _direct_session(lineage: Lineage, name: str) -> DirectSession:
+def direct_session(lineage: Lineage, name: str) -> DirectSession:
     states = Counter(check.state for check in lineage.checks)
     return DirectSession(
         session_id=name,
@@ -180,9 +172,7 @@ def _altered_checks(
             yield f"this work changes {net.path}, which decides what the check {check} runs"
 
 
-def _warnings(turns: Sequence[Turn], nets: Sequence[NetChange], *, has_undone: bool) -> Iterator[str]:
-    if has_undone:
-        yield "changes that have been undone since are left out"
+def _warnings(turns: Sequence[Turn], nets: Sequence[NetChange]) -> Iterator[str]:
     if unsure := sum(any(attribute(past.owners) == "unsure" for past in net.changes) for net in nets):
         yield f"someone else may have made the change to {unsure:,} of the files"
     for turn in turns:

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.checks import CheckState
+from turnback.protocol.content import Content
 from turnback.protocol.evidence import (
     AuditVerdict,
     DirectSession,
@@ -20,7 +21,7 @@ from turnback.protocol.evidence import (
 )
 from turnback.protocol.tasks import Routing
 from turnbackd.audit.findings import RecordedFinding
-from turnbackd.checks.status import worst_state
+from turnbackd.checks.status import AssessedCheck, worst_state
 
 FileStatus = Literal["added", "modified", "deleted", "renamed"]
 # Where a secret was met.
@@ -45,6 +46,44 @@ class CheckOutcome(NamedTuple):
     state: CheckState
     # When the run that decides it ended.
     at: str | None
+    run_by: str | None = None
+
+    @classmethod
+    def of(cls, assessed: AssessedCheck, state: CheckState) -> "CheckOutcome":
+        check, run = assessed.check, assessed.run
+        return cls(check.id, check.command, state, run.at if run else None, assessed.run_by)
+
+
+class Author(NamedTuple):
+    kind: Literal["agent", "command", "user"]
+    name: str
+    # The workspace that has this turn.
+    root: str
+    turn: int
+    session: str | None = None
+
+
+class Credit(NamedTuple):
+    """Who changed one file. An author is None where Turnback saw nobody."""
+
+    path: str
+    # By the line's number, in order.
+    added: dict[int, Author | None]
+    removed: list[Author | None]
+    # Only if no line changed.
+    whole: Author | None
+
+    def authors(self) -> Iterator[Author | None]:
+        yield from {*self.added.values(), *self.removed} or {self.whole}
+
+
+class Verdict(NamedTuple):
+    final_status: FinalStatus
+    stop_reason: StopReason
+    next_action: str
+
+
+ACCEPTED = Verdict("accepted", "success", "Review the change, and merge it.")
 
 
 class JournalRange(NamedTuple):
@@ -66,7 +105,17 @@ class Lineage:
     # Oldest first, as are all lists here.
     turns: list[TurnId]
     journal: JournalRange
+    root: str = ""
+    title: str | None = None
     commit: str | None = None
+    # Of a range of commits: where it starts, how many it has, and who made its diff.
+    base: str | None = None
+    commit_count: int = 0
+    credits: list[Credit] = field(default_factory=list)
+    content: Content | None = None
+    agents: list[str] = field(default_factory=list)
+    # From the top of the repository to the workspace.
+    prefix: str = ""
     agent: str | None = None
     # How a task's agent was chosen.
     routing: Routing | None = None
@@ -89,6 +138,14 @@ class Lineage:
     redactions: dict[Source, Counter[str]] = field(default_factory=dict)
 
     @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.final_status, self.stop_reason, self.next_action)
+
+    @verdict.setter
+    def verdict(self, verdict: Verdict) -> None:
+        self.final_status, self.stop_reason, self.next_action = verdict
+
+    @property
     def verification(self) -> VerificationStatus:
         return worst_state([check.state for check in self.checks])
 
@@ -100,7 +157,7 @@ def lineage_id(began_at: str, *identity: object) -> str:
 
 
 def is_standing(found: RecordedFinding) -> bool:
-    return not (found.decided and found.decided.decision == "reject")
+    return not found.is_rejected
 
 
 def audit_verdict(findings: Collection[RecordedFinding]) -> AuditVerdict:

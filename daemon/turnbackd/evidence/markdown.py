@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turnbackd.evidence.documents import Diffstat, Evidence
 from turnbackd.evidence.lineage import Lineage
-from turnbackd.evidence.summary import described
+from turnbackd.evidence.summary import described, shares_of
 
 # With these limits, the page fits in the 65,536 characters of a pull request's description.
 _ROWS = 25
@@ -18,6 +18,7 @@ _STATES = {
     "stale": "**stale**: no result is for these files",
     "missing": "**missing**: it never ran",
 }
+_SOURCES = {"agent": "{}", "command": "The command {}", "user": "The user", "unseen": "Not seen by Turnback"}
 _DECISIONS = {"approve": "confirmed as a problem", "reject": "dismissed as fine", "defer": "deferred"}
 
 
@@ -32,21 +33,30 @@ def as_markdown(lineage: Lineage, evidence: Evidence, diffstat: Diffstat) -> str
     ]
     checks = [
         f"{_literal(check.id)} ({_literal(check.command)}): {_STATES[check.state]}"
+        + (f" (run by {_literal(check.run_by)} in its own shell)" if check.run_by else "")
         for check in sorted(lineage.checks, key=lambda check: check.state == "passed")
     ]
     rounds = [
-        f"Round {each.iteration} ({each.role}): checks {each.verification_status}, audit {each.audit_verdict}"
+        f"Round {each.iteration} ({each.role}): "
+        + (
+            f"checks {each.verification_status}, audit {each.audit_verdict}"
+            if each.status == "done"
+            else each.status
+        )
         for each in lineage.rounds
     ]
+    agents = list(map(_literal, lineage.agents[:_ROWS]))
     lines = [
-        f"# Evidence: {_VERDICTS[lineage.final_status]}",
+        f"# Evidence: {_literal(lineage.title) if lineage.title else _VERDICTS[lineage.final_status]}",
         "",
         f"- Verdict: `{lineage.final_status}` (`{lineage.stop_reason}`)",
-        f"- Goal: {_literal(lineage.goal)}",
+        *_commit(lineage),
+        *([f"- Agent{'s' * (len(agents) > 1)}: {', '.join(agents)}"] if agents else []),
+        *([] if lineage.base else [f"- Goal: {_literal(lineage.goal)}"]),
         f"- Verification: {lineage.verification}",
         f"- Changed files: {diffstat.count:,} (+{totals.additions:,} -{totals.deletions:,})",
-        *([f"- Agent: {_literal(lineage.agent)}"] if lineage.agent else []),
         f"- Next: {_literal(lineage.next_action.replace('`', ''))}",
+        *_section("Where the diff came from", list(_shares(lineage))),
         *_section("Checks", checks, "No check covers this change, so nothing is verified."),
         *_section("Rounds", rounds),
         *_section("Files changed", files, "None.", diffstat.count),
@@ -56,9 +66,31 @@ def as_markdown(lineage: Lineage, evidence: Evidence, diffstat: Diffstat) -> str
         *_section("Omitted", evidence.omitted),
         "",
         f"Written by Turnback at {evidence.generated_at} for `{lineage.id}`."
-        " `turnback verify-pack DIR --key FILE` shows whether the pack is unchanged.",
+        " `turnback verify-pack DIR --key FILE --against REV` shows whether the pack is unchanged,"
+        " and is about that commit.",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _commit(lineage: Lineage) -> Iterator[str]:
+    if lineage.base:
+        count = f"{lineage.commit_count:,} commit{'s' * (lineage.commit_count != 1)}"
+        yield f"- Commit: `{lineage.commit}` ({count} after `{lineage.base[:12]}`)"
+    elif lineage.content and lineage.content.commit:
+        yield f"- Commit: `{lineage.content.commit}`"
+    elif lineage.commit:
+        yield f"- Commit: none named; HEAD was `{lineage.commit}` when the work ended"
+
+
+def _shares(lineage: Lineage) -> Iterator[str]:
+    shares = shares_of(lineage)
+    total = sum(each.additions + each.deletions for each in shares)
+    for each in shares:
+        who = _SOURCES[each.kind].format(_literal(each.name))
+        part = (each.additions + each.deletions) / (total or 1)
+        percent = "under 1%" if 0 < part < 0.01 else "over 99%" if 0.99 < part < 1 else f"{part:.0%}"
+        counts = f"+{each.additions:,} -{each.deletions:,} in {each.files:,} file{'s' * (each.files != 1)}"
+        yield f"{who}: {percent} ({counts})" if each.files else f"{who}: none"
 
 
 def _findings(lineage: Lineage) -> Iterator[str]:

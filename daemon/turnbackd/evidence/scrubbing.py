@@ -37,6 +37,8 @@ def scrubbed(lineage: Lineage) -> tuple[Lineage, bool]:
     clean = replace(
         lineage,
         goal=text(lineage.goal),
+        title=lineage.title and text(lineage.title),
+        agents=list(map(text, lineage.agents)),
         next_action=text(lineage.next_action),
         agent=lineage.agent and text(lineage.agent),
         routing=lineage.routing and structs.replace(lineage.routing, reason=text(lineage.routing.reason)),
@@ -46,7 +48,10 @@ def scrubbed(lineage: Lineage) -> tuple[Lineage, bool]:
             file._replace(path=path(file.path), old_path=file.old_path and path(file.old_path))
             for file in lineage.files
         ],
-        checks=[check._replace(command=text(check.command)) for check in lineage.checks],
+        checks=[
+            check._replace(command=text(check.command), run_by=check.run_by and text(check.run_by))
+            for check in lineage.checks
+        ],
         warnings=list(map(text, lineage.warnings)),
         errors=list(map(text, lineage.errors)),
         unseen=list(dict.fromkeys(map(text, lineage.unseen))),

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
 from msgspec import UNSET
 from msgspec.structs import asdict
 
-from turnback.protocol.evidence import LineageSummary, SelectedAgent, TaskCounts, VerificationSummary
+from turnback.protocol.evidence import LineageSummary, SelectedAgent, Share, TaskCounts, VerificationSummary
 from turnbackd.audit.findings import RecordedFinding, clean
 from turnbackd.evidence.documents import (
     BySeverity,
@@ -19,7 +20,7 @@ from turnbackd.evidence.documents import (
     Tally,
     Verifications,
 )
-from turnbackd.evidence.lineage import Lineage, is_standing
+from turnbackd.evidence.lineage import Author, Lineage, is_standing
 from turnbackd.evidence.scrubbing import TEXT_LENGTH
 
 LISTED = 100
@@ -48,7 +49,41 @@ def summary_of(lineage: Lineage, *, truncated: bool = False) -> LineageSummary:
         warnings_count=len(lineage.warnings),
         errors_count=len(lineage.errors),
         truncated=truncated,
+        title=lineage.title,
+        commit=lineage.commit,
+        agents=lineage.agents[:LISTED],
+        shares=shares_of(lineage)[:LISTED],
     )
+
+
+def shares_of(lineage: Lineage) -> list[Share]:
+    """The user and the unseen always have one, so that a reviewer reads "none" and need not infer it."""
+    shares: dict[tuple[str, str], Share] = {}
+
+    def share(kind: Literal["agent", "command", "user", "unseen"], name: str) -> Share:
+        if (kind, name) not in shares:
+            shares[kind, name] = Share(
+                kind=kind, name=clean(name, TEXT_LENGTH), additions=0, deletions=0, files=0
+            )
+        return shares[kind, name]
+
+    def of(author: Author | None) -> Share:
+        return share(author.kind, author.name) if author else share("unseen", "unseen")
+
+    if lineage.base is None:
+        return []
+    for credit in lineage.credits:
+        for author in credit.added.values():
+            of(author).additions += 1
+        for author in credit.removed:
+            of(author).deletions += 1
+        for each in {id(its := of(author)): its for author in credit.authors()}.values():
+            each.files += 1
+    for name in lineage.agents:
+        share("agent", name)
+    share("user", "user")
+    of(None)
+    return sorted(shares.values(), key=lambda each: (-each.additions - each.deletions, each.name))
 
 
 def risks_of(lineage: Lineage) -> Risks:
@@ -79,9 +114,14 @@ def verifications_of(lineage: Lineage) -> Verifications:
     passed = sum(record.passed for record in records)
     checks = [
         PackedCheck(
-            id=name, command=command, state=state, fresh=state in ("passed", "failed"), last_run_at=at
+            id=name,
+            command=command,
+            state=state,
+            fresh=state in ("passed", "failed"),
+            last_run_at=at,
+            run_by=run_by,
         )
-        for name, command, state, at in lineage.checks
+        for name, command, state, at, run_by in lineage.checks
     ]
     return Verifications(
         records=records[-LISTED:],

@@ -5,9 +5,10 @@ from collections import Counter
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import Round, Worktree
 from turnback.protocol.tasks import TaskInfo
-from turnbackd.evidence.gathering import gather
-from turnbackd.evidence.lineage import JournalRange, Lineage
+from turnbackd.evidence.gathering import blank_lineage, gather
+from turnbackd.evidence.lineage import Lineage, Verdict
 from turnbackd.evidence.selection import WORK_KINDS, Selection
+from turnbackd.evidence.verdict import task_as_judged
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.tasks.manager import Tasks
@@ -15,8 +16,6 @@ from turnbackd.tasks.saving import as_it_stands
 from turnbackd.workspace.checks.running import survey
 from turnbackd.workspace.threads.worker import Worker
 
-# It passed in its worktree, but not where it was to be applied.
-_REFUSED_AT_HOME = ("rolled_back", "rollback_failed")
 _GONE = (ErrorKind.NOT_FOUND, ErrorKind.EXPIRED)
 
 
@@ -34,31 +33,41 @@ def latest_work(history: History) -> Task | None:
     return task if turn is None or is_own or turn.began_at < task.info.created_at else None
 
 
-def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = True) -> Lineage:
+def judged(tasks: Tasks, origin: Worker, task: Task) -> TaskInfo:
+    """With the verdict that its pack would have now."""
+    if task.info.final_status is None:
+        return task.info
+    # Only an acceptance can lapse.
+    if task.info.final_status != "accepted":
+        return task_as_judged(task.info, None)
+    return _judged(tasks, origin, task, with_files=False)[0]
+
+
+def _judged(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool) -> tuple[TaskInfo, Lineage | None]:
     with origin.opened.result().reading_index() as database:
         info = as_it_stands(task.info, History(database))
-    if not (info.final_status and info.stop_reason):
-        raise TurnbackError(ErrorKind.NOT_READY, f"{info.id} is still running", "export it once it has ended")
-    found = _work_of(tasks, origin, task, with_files)
-    head = origin.opened.result().journal.head
-    lineage = found or Lineage(
-        id=info.lineage_id,
-        goal="",
-        created_at="",
-        updated_at="",
-        final_status="needs_fix",
-        stop_reason="verification_failed",
-        next_action="Its work is gone, so nothing can be verified. Run the task again.",
-        turns=task.turns,
-        journal=JournalRange(head.seq, *head),
-        unseen=["its changes are not listed: they were discarded, or have expired"] if task.turns else [],
-    )
-    # A task counts as passed only while the recorded results of its checks still agree.
-    if info.final_status != "accepted" or lineage.final_status == "accepted":
-        lineage.final_status, lineage.stop_reason = info.final_status, info.stop_reason
-        lineage.next_action = info.next_action.replace(info.root, "WORKTREE") or lineage.next_action
-    if lineage.final_status == "accepted" and info.worktree and info.worktree.status in _REFUSED_AT_HOME:
-        lineage.final_status, lineage.stop_reason = "needs_fix", "verification_failed"
+    work = _work_of(tasks, origin, task, with_files)
+    return task_as_judged(info, work), work
+
+
+def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = True) -> Lineage:
+    if task.info.final_status is None:
+        raise TurnbackError(
+            ErrorKind.NOT_READY, f"{task.info.id} is still running", "export it once it has ended"
+        )
+    info, lineage = _judged(tasks, origin, task, with_files=with_files)
+    if lineage is None:
+        workspace = origin.opened.result()
+        with workspace.reading_index() as database:
+            lineage = blank_lineage(workspace, History(database), info.lineage_id)
+        lineage.turns = task.turns
+        lineage.unseen += (
+            ["its changes are not listed: they were discarded, or have expired"] if task.turns else []
+        )
+    assert info.final_status and info.stop_reason
+    action = info.next_action.replace(info.root, "WORKTREE") or lineage.next_action
+    lineage.verdict = Verdict(info.final_status, info.stop_reason, action)
+    lineage.agents = [info.agent_routing.selected_agent]
     lineage.goal, lineage.created_at, lineage.updated_at = info.goal, info.created_at, info.updated_at
     lineage.task_id, lineage.sessions, lineage.rounds = info.id, [], _rounds(info)
     lineage.agent, lineage.routing = info.agent_routing.selected_agent, info.agent_routing

@@ -9,6 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from turnback.protocol.content import PathRule
 from turnbackd.git.config import Config
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.layout import Layout
@@ -71,6 +72,12 @@ class Patterns:
             if (by_name and by_name(name)) or (by_path and by_path(encoded)):
                 return verdict
         return None
+
+    def as_rules(self) -> list[PathRule]:
+        return [
+            PathRule(expression_of(segments).decode("latin-1"), not negated, anchored, only_directories)
+            for segments, negated, anchored, only_directories in self._patterns
+        ]
 
     def covers(self, path: str, is_dir: bool) -> bool:
         """Whether the path or one of its parents matches."""

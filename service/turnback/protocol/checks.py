@@ -20,6 +20,8 @@ class CheckInfo(Result, kw_only=True):
 
 class InitParams(WorkspaceParams, kw_only=True):
     dry_run: bool = False
+    # The user's PATH, on which the tools are looked for. Default: the daemon's.
+    search_path: str | None = None
 
 
 class InitResult(Result, kw_only=True):
@@ -27,6 +29,8 @@ class InitResult(Result, kw_only=True):
     checks: list[CheckInfo]
     content: str
     written: bool
+    # Why each check that the project seems to have cannot run here, by id.
+    left_out: dict[str, str] = {}
 
 
 class TrustParams(WorkspaceParams, kw_only=True):
@@ -71,6 +75,8 @@ class CheckRun(Result, kw_only=True):
     output: str
     # Up to 5 of its files that changed while it ran.
     changed_meanwhile: list[str]
+    # The agent that ran the command in its own shell. Null if Turnback ran it.
+    run_by: str | None = None
 
 
 class CheckStatus(CheckInfo, kw_only=True):

@@ -1,6 +1,6 @@
 """Messages about evidence packs, and the parts of a pack that listings share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -89,6 +89,16 @@ class SelectedAgent(Result, kw_only=True):
     selected_agent: str
 
 
+class Share(Result, kw_only=True):
+    """A part of a diff. `user` is all that was seen with no agent at work, and `unseen` has no record."""
+
+    kind: Literal["agent", "command", "user", "unseen"]
+    name: str
+    additions: int
+    deletions: int
+    files: int
+
+
 class LineageSummary(Result, kw_only=True):
     lineage_id: str
     goal: str
@@ -102,6 +112,12 @@ class LineageSummary(Result, kw_only=True):
     warnings_count: int
     errors_count: int
     truncated: bool
+    title: str | None = None
+    # Of a range of commits, its last. Otherwise HEAD when the work ended.
+    commit: str | None = None
+    agents: list[str] = []
+    # Only for a range of commits. The largest first.
+    shares: list[Share] = []
 
 
 class ListedLineage(LineageSummary, kw_only=True):
@@ -114,7 +130,7 @@ class ListedLineage(LineageSummary, kw_only=True):
     next_action: str
     direct_verification: list[DirectSession]
     rounds: list[ListedRound]
-    # `pending` also if the pack is gone, or the lineage has gone on since.
+    # `pending` also if the pack is gone, or the lineage or its verdict has changed since.
     export_status: ExportStatus
     evidence_json_exists: bool
     evidence_md_exists: bool
@@ -122,10 +138,20 @@ class ListedLineage(LineageSummary, kw_only=True):
     path: str | None
 
 
-class ExportParams(WorkspaceParams, kw_only=True):
-    # A turn or a range. With neither this nor `session`: the latest session or wrapped command.
+class ExportTraceParams(WorkspaceParams, kw_only=True):
+    # A turn, a task, or a range of turns or commits. With neither this nor `session`: the latest work.
     target: Name | None = None
     session: Name | None = None
+
+
+class ExportTraceResult(Result, kw_only=True):
+    # In the format of Agent Trace 0.1.0.
+    record: dict[str, Any]
+
+
+class ExportParams(ExportTraceParams, kw_only=True):
+    # Default: the subject of a range's first commit.
+    title: Annotated[str, Meta(max_length=1000)] | None = None
     # The pack's own folder. It must be new, empty or an earlier pack.
     out: AbsolutePath | None = None
     max_items: Annotated[int, Meta(ge=1, le=50)] = 12

@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-ENVELOPE_FILE = "pack.dsse.json"
-PACK_FILES = (
-    *("EVIDENCE.md", "evidence.json", "risk.json", "verify.json", "diffstat.json", "lineage.json"),
-    *("attestation.json", "redactions.json", "findings.sarif", ENVELOPE_FILE),
-)
+from turnback.protocol import content as _content
+
+ENVELOPE_FILE, PACK_FILES = _content.ENVELOPE_FILE, _content.PACK_FILES
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
 _STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 _PREDICATE_TYPE = "urn:turnback:evidence-pack:v1"
@@ -67,7 +65,12 @@ def read_pack(folder: Path) -> dict[str, bytes | None]:
     return files
 
 
-def inspect(files: Mapping[str, bytes | None], expected: Ed25519PublicKey | None = None) -> Inspection:
+def inspect(
+    files: Mapping[str, bytes | None], expected: Ed25519PublicKey | None = None, *others: Ed25519PublicKey
+) -> Inspection:
+    """It may be signed with any of the keys given."""
+    # A pack is written with LF alone, and git may check it out with CRLF.
+    files = {name: found and found.replace(b"\r\n", b"\n") for name, found in files.items()}
     content = files.get(ENVELOPE_FILE)
     if content is None:
         return Inspection([f"{ENVELOPE_FILE} is missing, so nothing is signed"])
@@ -82,8 +85,9 @@ def inspect(files: Mapping[str, bytes | None], expected: Ed25519PublicKey | None
     except (InvalidSignature, ValueError, LookupError, TypeError, RecursionError):
         return Inspection([f"{ENVELOPE_FILE} was changed: its signature does not hold"])
     faults = []
-    if expected and key_id(expected) != key_id(key):
-        faults.append(f"it is signed with the key {key_id(key)[:16]}, not with {key_id(expected)[:16]}")
+    if expected and key_id(key) not in map(key_id, (expected, *others)):
+        wanted = f"any of the {len(others) + 1} given" if others else key_id(expected)[:16]
+        faults.append(f"it is signed with the key {key_id(key)[:16]}, not with {wanted}")
     if kind != (_STATEMENT_TYPE, _PREDICATE_TYPE):
         faults.append("its statement is of a kind that this version of Turnback does not know")
     # The signature covers only the payload. Having just one spelling, the rest of the file cannot vary.

@@ -56,7 +56,11 @@ async def audit(request: Request, params: AuditParams) -> AuditResult:
         if params.fail_on:
             result.failing = known.count_standing(replace(wanted, severity=params.fail_on, decision=None))
         if params.format == "sarif":
-            result.sarif = sarif(workspace.root, page)
+            # GitHub ignores `suppressions`, and would open an alert for a finding that was rejected.
+            shown = [each for each in page if wanted.decision == "reject" or not each.is_rejected]
+            result.sarif = sarif(
+                shown, workspace.root, workspace.repository.prefix if workspace.repository else ""
+            )
         elif params.format == "jsonl":
             result.lines = log_lines(page, known.failed)
         return result

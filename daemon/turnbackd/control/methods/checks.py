@@ -41,14 +41,17 @@ async def init(request: Request, params: InitParams) -> InitResult:
         if (existing := find_manifest(root)) and not params.dry_run:
             hint = "edit it, or see what would be proposed with `turnback init --dry-run`"
             raise TurnbackError(ErrorKind.REFUSED, f"{existing} exists already, and is left as it is", hint)
-        checks, file = propose(Path(root)), Path(root, MANIFEST_FILES[0])
+        checks, left_out = propose(Path(root), params.search_path or os.environ.get("PATH", os.defpath))
+        content, file = as_toml(checks, left_out), Path(root, MANIFEST_FILES[0])
         if not params.dry_run:
             with trying_to(f"write {file}"):
                 file.parent.mkdir(exist_ok=True)
-                shared.disk.create(file, [as_toml(checks).encode()], 0o644)
+                shared.disk.create(file, [content.encode()], 0o644)
         limits = shared.settings().current.verification
         infos = [check.info(limits) for check in checks]
-        return InitResult(path=str(file), checks=infos, content=as_toml(checks), written=not params.dry_run)
+        return InitResult(
+            path=str(file), checks=infos, content=content, written=not params.dry_run, left_out=left_out
+        )
 
     return await asyncio.to_thread(write)
 

@@ -5,8 +5,9 @@ Signing needs a library that is slow to load, so what uses it is imported on fir
 
 import asyncio
 import itertools
+import os
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from turnback.protocol.base import Params, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -17,26 +18,70 @@ from turnback.protocol.evidence import (
     ExportReadParams,
     ExportReadResult,
     ExportResult,
+    ExportTraceParams,
+    ExportTraceResult,
     ListedLineage,
     PublicKeyResult,
 )
 from turnbackd.control.pages import position_of
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import METHODS, method
+from turnbackd.evidence.commit_lineage import gather_commits, names_commits
+from turnbackd.evidence.lineage import Lineage
+from turnbackd.evidence.selection import Selection
+from turnbackd.git.repository import Repository
 from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
 from turnbackd.storage.disk import trying_to
-from turnbackd.workspace.recording.exports import latest_exports
+from turnbackd.storage.records import Logged, format_time
+from turnbackd.workspace.recording.check_results import Survey
+from turnbackd.workspace.recording.exports import Exported, latest_exports
+from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.view import WorkspaceView
-
-if TYPE_CHECKING:
-    from turnbackd.evidence.selection import Selection
 
 
 @method("export")
 async def export(request: Request, params: ExportParams) -> ExportResult:
-    def write(workspace: WorkspaceView, timeline: Timeline) -> ExportResult:
-        from turnbackd.evidence import exporting, gathering, selection, task_lineage
+    def write(worker: Worker, chosen: Selection, lineage: Lineage) -> ExportResult:
+        from turnbackd.evidence import checked_content, exporting
+
+        # A task's worktree is not what the reviewer will see.
+        if lineage.base is None and lineage.worktree.isolation_mode == "current_repo":
+            lineage.content = checked_content.worktree_content(worker, survey, lineage)
+        return exporting.export(worker, chosen, lineage, params, list(METHODS))
+
+    worker, survey = await _surveyed(request, params.workspace)
+    return await asyncio.to_thread(write, worker, *await _gather(request, worker, survey, params))
+
+
+@method("export.trace")
+async def export_trace(request: Request, params: ExportTraceParams) -> ExportTraceResult:
+    def describe(workspace: WorkspaceView, timeline: Timeline) -> ExportTraceResult:
+        from turnbackd.evidence import agent_trace
+
+        if lineage.worktree.isolation_mode == "worktree":
+            hint = "apply and commit it, then name the commits, as in `main..HEAD`"
+            raise TurnbackError(ErrorKind.REFUSED, f"{lineage.task_id} worked in a worktree of its own", hint)
+        if lineage.base is None:
+            lineage.credits = agent_trace.credits_of_turns(lineage, lineage.turns, timeline)
+        return ExportTraceResult(
+            record=agent_trace.trace_record(lineage, format_time(workspace.shared.clock()))
+        )
+
+    _, lineage = await _gather(request, *await _surveyed(request, params.workspace), params)
+    return await request.read(params.workspace, describe)
+
+
+async def _surveyed(request: Request, path: str) -> tuple[Worker, Survey]:
+    worker = await request.ready_worker(path)
+    return worker, await do(worker, lambda workspace: workspace.checks.survey())
+
+
+async def _gather(
+    request: Request, worker: Worker, survey: Survey, params: ExportTraceParams
+) -> tuple[Selection, Lineage]:
+    def gather(workspace: WorkspaceView, timeline: Timeline) -> tuple[Selection, Lineage]:
+        from turnbackd.evidence import gathering, selection, task_lineage
 
         task_name = params.target if params.target and names_task(params.target) else None
         if not (params.target or params.session) and (latest := task_lineage.latest_work(timeline.history)):
@@ -46,15 +91,35 @@ async def export(request: Request, params: ExportParams) -> ExportResult:
             task_name = chosen.session if names_task(chosen.session or "") else None
         if task_name:
             task = TaskLog(timeline.history.database).named(task_name)
-            chosen = task_lineage.selection_of(task.info)
-            lineage = task_lineage.gather_task(request.services.tasks, worker, task)
-        else:
-            lineage = gathering.gather(workspace, timeline, survey, chosen)
-        return exporting.export(worker, chosen, lineage, params, list(METHODS))
+            return task_lineage.selection_of(task.info), task_lineage.gather_task(
+                request.services.tasks, worker, task
+            )
+        return chosen, gathering.gather(workspace, timeline, survey, chosen)
 
-    worker = await request.ready_worker(params.workspace)
-    survey = await do(worker, lambda workspace: workspace.checks.survey())
-    return await request.read(params.workspace, write, scan_patience_s=None)
+    if params.target and names_commits(params.target) and not params.session:
+        return await asyncio.to_thread(gather_commits, await _with_worktrees(request, worker), params.target)
+    return await request.read(params.workspace, gather, scan_patience_s=None)
+
+
+async def _with_worktrees(request: Request, worker: Worker) -> list[Worker]:
+    """Also the workspaces whose folders are gone, since a worktree is often removed once it is merged."""
+
+    def others(root: str) -> list[str]:
+        own, found = Repository.discover(root), []
+        for each in list(request.registry.registrations.values()):
+            if own and each.watched and each.root != root:
+                other = Repository.discover(each.root)
+                is_sibling = other and (other.common_dir, other.prefix) == (own.common_dir, own.prefix)
+                found += [each.root] if is_sibling or not os.path.lexists(each.root) else []
+        return found
+
+    workers = [worker]
+    for root in await request.on_disk(worker.root, others):
+        with suppress(TurnbackError):
+            if (other := await request.find(root)) and other.root == root:
+                await asyncio.wrap_future(other.opened)
+                workers.append(other)
+    return workers
 
 
 @method("export.list")
@@ -62,8 +127,13 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
     def look(workspace: WorkspaceView, timeline: Timeline) -> ExportListResult:
         from turnbackd.evidence import exporting, gathering, task_lineage
 
-        def listed(each: "Selection | Task") -> ListedLineage:
-            if isinstance(each, Task):
+        def listed(each: Selection | Task | Logged[Exported]) -> ListedLineage | None:
+            if isinstance(each, Logged):
+                try:
+                    each, lineage = gather_commits(workers, each.record.target or "")
+                except TurnbackError:
+                    return None  # It has been merged, or its branch is gone.
+            elif isinstance(each, Task):
                 lineage = task_lineage.gather_task(request.services.tasks, worker, each, with_files=False)
                 each = task_lineage.selection_of(each.info)
             else:
@@ -72,24 +142,36 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
 
         start, database = position_of(params.cursor), timeline.history.database
         exports = latest_exports(database)
+        ranges = {name: each for name, each in exports.items() if names_commits(each.record.target)}
         if params.lineage:
             ended = (task for task in TaskLog(database).all() if task.info.final_status)
-            named: Selection | Task | None = next(
-                (task for task in ended if task.info.lineage_id == params.lineage), None
-            ) or exporting.find(timeline.history, workspace.root, params.lineage)
-            return ExportListResult(lineages=[listed(named)] if named else [])
+            named: Selection | Task | Logged[Exported] | None = (
+                ranges.get(params.lineage)
+                or next((task for task in ended if task.info.lineage_id == params.lineage), None)
+                or exporting.find(timeline.history, workspace.root, params.lineage)
+            )
+            return ExportListResult(lineages=list(filter(None, [listed(named) if named else None])))
         end = start + params.limit
         tasks = itertools.islice(
             (task for task in TaskLog(database).all() if task.info.final_status), end + 1
         )
         direct = exporting.listable(timeline.history, workspace.root, end + 1)
-        found: list[Selection | Task] = [*direct, *tasks]
+        found: list[Selection | Task | Logged[Exported]] = [*direct, *tasks, *ranges.values()]
         found.sort(key=_began_at, reverse=True)
         next_cursor = str(end) if len(found) > end else None
-        return ExportListResult(lineages=list(map(listed, found[start:end])), next_cursor=next_cursor)
+        return ExportListResult(
+            lineages=list(filter(None, map(listed, found[start:end]))), next_cursor=next_cursor
+        )
 
-    worker = await request.ready_worker(params.workspace)
-    survey = await do(worker, lambda workspace: workspace.checks.survey())
+    def has_ranges(_: WorkspaceView, timeline: Timeline) -> bool:
+        return any(
+            names_commits(each.record.target) for each in latest_exports(timeline.history.database).values()
+        )
+
+    worker, survey = await _surveyed(request, params.workspace)
+    workers = (
+        await _with_worktrees(request, worker) if await request.read(params.workspace, has_ranges) else []
+    )
     return await request.read(params.workspace, look, scan_patience_s=None)
 
 
@@ -130,5 +212,7 @@ async def public_key(request: Request, params: Params) -> PublicKeyResult:
     return await asyncio.to_thread(describe)
 
 
-def _began_at(each: "Selection | Task") -> str:
+def _began_at(each: Selection | Task | Logged[Exported]) -> str:
+    if isinstance(each, Logged):
+        return each.at
     return each.info.created_at if isinstance(each, Task) else each.turns[-1].began_at

@@ -7,7 +7,7 @@ import os
 import time
 from contextlib import suppress
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.review import DiffHunksResult
@@ -31,6 +31,7 @@ from turnbackd.control.methods.undo import first_page, stopped
 from turnbackd.control.pages import position_of
 from turnbackd.control.request import Request
 from turnbackd.control.table import method
+from turnbackd.evidence.task_lineage import judged
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import TaskLog
 from turnbackd.tasks import applying
@@ -109,7 +110,8 @@ async def list_tasks(request: Request, params: TaskListParams) -> TaskListResult
                 [task for task in log.open() if not task.info.final_status] if params.running else log.all()
             )
             page = itertools.islice(wanted, start, end + 1)
-            tasks = [as_it_stands(task.info, History(database)) for task in page]
+            found = [replace(task, info=as_it_stands(task.info, History(database))) for task in page]
+        tasks = [judged(request.services.tasks, origin, task) for task in found]
         return TaskListResult(
             tasks=tasks[: params.limit], next_cursor=str(end) if tasks[params.limit :] else None
         )
@@ -158,7 +160,7 @@ async def _result(
 ) -> TaskResult:
     def describe() -> TaskResult:
         task = load(origin, info.id)
-        result = TaskResult(**asdict(task.info))
+        result = TaskResult(**asdict(judged(request.services.tasks, origin, task)))
         with suppress(TurnbackError):  # Its worktree may be gone, or not there yet.
             if task.info.rounds:
                 site = request.services.tasks.workers_of(origin, task.info).site.opened.result()

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.findings import FindingTurn, digest, make_finding
@@ -12,7 +13,7 @@ from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import MANIFEST_FILES
 from turnbackd.checks.records import GateDecided, GateOutcome
 from turnbackd.checks.retry import Attempt, RetryPolicy
-from turnbackd.checks.statements import contradictions
+from turnbackd.checks.statements import said_to_pass, unsupported_claims
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.history.records import TurnBegan
@@ -28,6 +29,8 @@ _GIVING_UP = {
     "no_progress": "nothing changed between tries",
     "policy_blocked": "the trusted checks could not run",
 }
+# What the footer last said in each workspace, by topic, so that it does not nag.
+_LAST_SAID: WeakKeyDictionary[Worker, dict[str, object]] = WeakKeyDictionary()
 
 
 class Judged(NamedTuple):
@@ -66,12 +69,18 @@ class StopGate:
         relevant = self._relevant(self._survey)
         # A claim is held against any check that has run, whatever this turn changed.
         on_record = [each for each in self._survey.checks if each.run or each in relevant]
-        remarks = list(contradictions(last_message, on_record))
-        if not (self._named or remarks):
+        remarks = list(unsupported_claims(last_message, on_record))
+        is_new = self._is_new("claims", (self._turn.session, *remarks, *(each.inputs for each in on_record)))
+        is_refuted = any(each.state == "failed" for each in on_record)
+        if not (self._named or (remarks and (is_new or is_refuted))):
             return Judged()
         unmet = [each for each in relevant if each.state != "passed"]
-        if limitation := self._survey.approval.limitation:
-            remarks.append(f"Not verified: {limitation}.")
+        approval = self._survey.approval
+        # That a project has no checks is said once. A manifest that awaits trust is named once a session.
+        is_new = self._is_new("limitation", (approval.limitation, approval.refusal and self._turn.session))
+        if approval.limitation:
+            if is_new or outcome or said_to_pass(last_message):
+                remarks.append(f"Not verified: {approval.limitation}.")
         elif self._named and not relevant:
             remarks.append("Not verified: no check is relevant to these files.")
         elif outcome is None and not all(each.is_fresh for each in relevant):
@@ -88,6 +97,11 @@ class StopGate:
         store = self._workspace.store
         prompt = repair_prompt(unmet, lambda each: each.output(store)) if outcome == "retry" else ""
         return Judged(footer(self._turn.turn, self._named, relevant, remarks), prompt)
+
+    def _is_new(self, topic: str, statement: object) -> bool:
+        said = _LAST_SAID.setdefault(self._worker, {})
+        earlier, said[topic] = said.get(topic), statement
+        return earlier != statement
 
     def _enforce(self) -> GateOutcome | None:
         """None where there is nothing to hold the agent to."""
@@ -118,7 +132,12 @@ class StopGate:
         return outcome
 
     def _run(self, states: Collection[str]) -> None:
-        due = [each.check.id for each in self._relevant(self._survey) if each.state in states]
+        # A failure in the agent's own shell may be its sandbox's doing, so it is not held to that.
+        due = [
+            each.check.id
+            for each in self._relevant(self._survey)
+            if each.state in states or (each.state == "failed" and each.run_by)
+        ]
         try:
             self._survey = run_checks(self._worker, due, self._caller) if due else self._survey
         except TurnbackError as error:

@@ -1,24 +1,28 @@
 """A workspace's checks: what the user has trusted, and how each check stands."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from turnback.protocol.base import readable
-from turnbackd.checks.freshness import InputDigests
+from turnbackd.checks.freshness import InputDigests, InputFiles
 from turnbackd.checks.manifest import Check
+from turnbackd.checks.observed import checks_run_by
 from turnbackd.checks.output import Output
 from turnbackd.checks.records import CheckRan, Trusted
 from turnbackd.checks.runner import CommandResult
 from turnbackd.checks.status import AssessedCheck, assess
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
 from turnbackd.workspace.recording.recorder import Recorder
 
 _NAMED_CHANGES = 5
+# Some calls never report their end.
+_MAX_AGENT_RUNS = 100
 # For a run that may have read other content than it began and ended with. No digest equals it.
 _NO_INPUTS = ""
 
@@ -37,11 +41,19 @@ class Start(NamedTuple):
     seq: int
 
 
+class _AgentRun(NamedTuple):
+    """A call of an agent's that is running checks."""
+
+    starts: list[tuple[Check, Start]]
+    began: float
+
+
 class CheckResults:
     def __init__(self, recorder: Recorder) -> None:
         self.inputs = InputDigests(recorder.capture)
         self._recorder = recorder
         self._ledger = recorder.ledger
+        self._agent_runs: dict[tuple[SessionKey, str], _AgentRun] = {}
         self._ledger.listeners.append(self.inputs.hear)
 
     def trust(self, trusted: Trusted) -> None:
@@ -59,6 +71,11 @@ class CheckResults:
             checks = [assess(*pair, log, is_trusted=is_trusted) for pair in pairs]
         return Survey(approval, checks, self._ledger.journal.head.seq)
 
+    def input_files(self, committed: Collection[str] = ()) -> InputFiles:
+        """As the disk is now."""
+        self._digests(())
+        return self.inputs.files(committed)
+
     def is_relevant(self, assessed: AssessedCheck) -> bool:
         """Outside a turn: whether it has run before, or any recorded change concerns it."""
         check = assessed.check
@@ -67,7 +84,36 @@ class CheckResults:
     def start(self, check: Check) -> Start:
         return Start(self._digests([check])[0], self._ledger.journal.head.seq)
 
-    def record(self, check: Check, start: Start, ending: CommandResult, output: Output) -> None:
+    def call_began(self, key: SessionKey, call: str, command: str, workdir: str) -> None:
+        """Notes what the files are, if an agent is about to run the command of a trusted check."""
+        view = self._recorder.view
+        self._agent_runs.pop((key, call), None)
+        if not ((view.origin or view).trusted.manifest and self._recorder.capture.has_tree):
+            return
+        approval = view.approval()
+        trusted = approval.checks if approval.state == "trusted" else ()
+        if checks := checks_run_by(command, workdir, view.root, trusted):
+            starts = [(check, self.start(check)) for check in checks]
+            self._agent_runs[key, call] = _AgentRun(starts, self._ledger.clock())
+        if len(self._agent_runs) > _MAX_AGENT_RUNS:
+            del self._agent_runs[next(iter(self._agent_runs))]
+
+    def call_ended(self, key: SessionKey, call: str, exit_code: int | None, printed: str) -> None:
+        """With no `exit_code` there is no result. Nor does a failed chain say which check failed."""
+        run = self._agent_runs.pop((key, call), None)
+        if run is None or exit_code is None:
+            return
+        if exit_code and len({check.command for check, _ in run.starts}) > 1:
+            return
+        ending = CommandResult(exit_code, False, max(0, round((self._ledger.clock() - run.began) * 1000)))
+        for check, start in run.starts:
+            output = Output(self._recorder.settings().verification.max_output_chars, lambda text: None)
+            output.feed(printed.encode(errors="replace"))
+            self.record(check, start, ending, output, run_by=key.agent)
+
+    def record(
+        self, check: Check, start: Start, ending: CommandResult, output: Output, run_by: str | None = None
+    ) -> None:
         text = output.finish()
         has_moved = self._digests([check]) != [start.inputs]
         if has_moved:
@@ -85,6 +131,7 @@ class CheckResults:
             output=self._ledger.objects.put(text.encode()) if text else None,
             redactions=dict(output.redactions),
             changed_meanwhile=[redact(readable(path)).text for path in changed],
+            run_by=run_by,
         )
         self._ledger.commit([ran])
 

@@ -20,6 +20,9 @@ class Exported(Record, kw_only=True):
     # The pack's folder.
     path: str
     ok: bool
+    title: str | None = None
+    # A digest of what the pack said. If the lineage now has another, the pack is out of date.
+    state: str | None = None
     # Only in the index: a later export failed, and so this is still the pack.
     failed_since: bool = False
 

@@ -1,3 +1,5 @@
+import os
+
 import click
 
 from turnback import api
@@ -13,12 +15,12 @@ def init(app: Invocation, dry_run: bool) -> None:
     """Propose checks for this project.
 
     Looks for pytest, ruff, mypy, npm scripts, cargo, go and make targets, and writes .turnback/checks.toml.
-    Nothing runs until `turnback trust`.
+    What is not installed is left out. Nothing runs until `turnback trust`.
     """
-    result = app.call(api.INIT, dry_run=dry_run)
+    result = app.call(api.INIT, dry_run=dry_run, search_path=os.environ.get("PATH"))
     app.emit(result, _lines)
     if result.written and not app.json:
-        first = "edit it if need be" if result.checks else "no known tool was found: add your commands"
+        first = "edit it if need be" if result.checks else "no known tool can run here: add your commands"
         note(hint_line(f"{first}, then run `turnback trust`"))
 
 
@@ -28,3 +30,4 @@ def _lines(result: api.InitResult) -> Lines:
         return
     yield f"Wrote {result.path} with {plural(len(result.checks), 'check')}."
     yield from table([[Styled(each.id, "bold"), each.command] for each in result.checks], indent="  ")
+    yield from (Styled(f"Left out {name}: {why}.", "dim") for name, why in result.left_out.items())

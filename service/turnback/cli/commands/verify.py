@@ -62,8 +62,12 @@ def _detail(check: api.CheckStatus) -> str:
     run = check.last_run
     if run is None:
         return "never run" if check.relevant else "never run; none of its files has changed"
+    when = f"{ago(run.at)}, after {run.duration_ms / 1000:.1f} s"
+    when += f", run by {run.run_by}" if run.run_by else ""
+    if check.state == "passed":
+        return when
     ending = "timed out" if run.timed_out else "passed" if run.passed else f"exited {run.exit_code}"
-    said = f"{ending} {ago(run.at)}, after {run.duration_ms / 1000:.1f} s"
+    said = f"{ending} {when}"
     return f"{said}; that no longer holds: {check.stale_reason}" if check.state == "stale" else said
 
 

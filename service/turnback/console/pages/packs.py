@@ -19,7 +19,11 @@ def export(visit: Visit) -> Response:
 
 @route("/lineages/{id}/EVIDENCE.md")
 def evidence(visit: Visit) -> Response:
-    return visit.page("evidence.html", pack=visit.call(api.EXPORT_READ, lineage=visit["id"]))
+    pack = visit.call(api.EXPORT_READ, lineage=visit["id"])
+    listed = visit.call(api.EXPORT_LIST, lineage=visit["id"]).lineages
+    return visit.page(
+        "evidence.html", pack=pack, is_outdated=any(each.export_status != "exported" for each in listed)
+    )
 
 
 @route("/api/lineages")
@@ -87,4 +91,4 @@ def _as_pack(listed: api.ListedLineage) -> Message:
 
 def export_lineage(visit: Visit) -> api.ExportResult:
     listed = listed_lineage(visit)
-    return visit.call(api.EXPORT, target=listed.target, session=listed.session)
+    return visit.call(api.EXPORT, target=listed.target, session=listed.session, title=listed.title)

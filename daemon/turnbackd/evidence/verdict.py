@@ -1,0 +1,71 @@
+"""The verdict, for all that shows one: a task's page and card, `task show`, listings and packs. Pure."""
+
+from msgspec.structs import replace
+
+from turnback.protocol.tasks import TaskInfo, TaskRound
+from turnbackd.audit.unverified import UNVERIFIED
+from turnbackd.checks.records import GateOutcome
+from turnbackd.evidence.lineage import ACCEPTED, Lineage, Verdict, audit_verdict
+
+# It passed in its worktree, but not where it was to be applied.
+_REFUSED_AT_HOME = ("rolled_back", "rollback_failed")
+_TO_VERIFY = "Run `turnback verify`, and export a range that includes any later turns."
+
+
+def verdict_on_work(
+    lineage: Lineage,
+    *,
+    has_changes: bool,
+    is_trusted: bool,
+    gate: GateOutcome | None = None,
+    to_verify: str = _TO_VERIFY,
+) -> Verdict:
+    # A call that was denied did no harm, and the checks themselves say whether the work is verified now.
+    harmful = [
+        found
+        for found in lineage.findings
+        if found.finding.action != "deny" and found.finding.rule != UNVERIFIED.id
+    ]
+    if not has_changes:
+        return Verdict("needs_fix", "no_changes", "Nothing changed, so there is nothing to accept.")
+    if not is_trusted:
+        return Verdict("blocked", "policy_blocked", "Review the checks with `turnback trust`, then verify.")
+    if lineage.verification == "failed":
+        reason = gate if gate == "no_progress" or gate == "max_iterations_reached" else None
+        return Verdict(
+            "needs_fix", reason or "verification_failed", "Fix what fails, then run `turnback verify`."
+        )
+    if audit_verdict(harmful) == "fail":
+        return Verdict("blocked", "high_risk_blocked", "Decide on the high findings with `turnback decide`.")
+    if lineage.verification == "absent":
+        return Verdict(
+            "blocked", "user_confirmation_required", "No check covers this change: review it yourself."
+        )
+    if lineage.verification != "passed":
+        return Verdict("needs_fix", "verification_failed", to_verify)
+    return ACCEPTED
+
+
+def task_as_judged(task: TaskInfo, work: Lineage | None) -> TaskInfo:
+    """A task that has ended counts as accepted only while its `work` is there, and its checks still agree."""
+    assert task.final_status and task.stop_reason
+    verdict = Verdict(task.final_status, task.stop_reason, task.next_action)
+    status = task.worktree.status if task.worktree else None
+    if task.final_status != "accepted":
+        pass
+    elif work is None and task.worktree and status == "discarded" and not task.worktree.applied_turn:
+        verdict = Verdict("failed", "cancelled", "Its work was discarded. Run the task again if you need it.")
+    elif work is None:
+        action = "Its turns have expired, so nothing can be verified: review it yourself."
+        verdict = Verdict("blocked", "user_confirmation_required", action)
+    elif work.verdict.final_status != "accepted":
+        verdict = work.verdict
+    elif status in _REFUSED_AT_HOME:
+        verdict = Verdict("needs_fix", "verification_failed", task.next_action)
+    return replace(task, **verdict._asdict(), rounds=list(map(_round_as_judged, task.rounds)))
+
+
+def _round_as_judged(each: TaskRound) -> TaskRound:
+    """A round that was cut short was never audited, which is no pass."""
+    is_unaudited = each.status in ("cancelled", "interrupted") and each.audit_verdict == "pass"
+    return replace(each, audit_verdict="warn") if is_unaudited else each
