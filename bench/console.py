@@ -39,7 +39,7 @@ def main() -> None:
                 # Taking turns, so that a busy machine slows both alike.
                 pairs = [
                     [seconds(partial(console.open, page, each)) for each in (f"/?q={query}", "/")]
-                    for _ in range(7)
+                    for _ in range(5)
                 ]
                 search, timeline = (1000 * median(times) for times in zip(*pairs, strict=True))
                 figures.ratio(f"Search for {name}", search, "timeline", timeline, "ms", 1)

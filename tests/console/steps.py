@@ -9,6 +9,8 @@ def turn(box, files):
 
 
 def press(page, name):
+    # Until its scripts have loaded, a page has only what a browser gives it.
+    page.wait_for_load_state()
     control = page.get_by_role("button", name=name, exact=True)
     control.or_(page.get_by_role("link", name=name, exact=True)).first.click()
 

@@ -8,7 +8,7 @@ from tests.support.console import serving
 from tests.support.hooked import HookedAgent
 from tests.support.tasks import AGENT_SETTINGS, FIX, Project
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
 ALWAYS = {
     "timeline": "/",
@@ -27,7 +27,7 @@ OUT_OF_REACH = """[...document.querySelectorAll("a[href], button:enabled, input,
     .filter((each) => each.checkVisibility() && each.tabIndex < 0 && !each.closest("[aria-hidden]")).length"""
 
 
-def faults_of(console, page, pages, state):
+def assert_usable(console, page, pages, state):
     faults = []
     for name, target in pages.items():
         console.open(page, target)
@@ -39,12 +39,12 @@ def faults_of(console, page, pages, state):
             found += ["too wide"] * page.evaluate("document.documentElement.scrollWidth > innerWidth")
             found += ["out of reach"] * page.evaluate(OUT_OF_REACH)
             faults += [(name, scheme, each) for each in found]
-    return faults
+    assert not faults, "\n".join(map(str, faults))
 
 
 def test_empty_pages(own_sandbox, page):
     with serving(own_sandbox.watch()) as console:
-        assert faults_of(console, page, ALWAYS | {"error": "/nowhere"}, "empty") == []
+        assert_usable(console, page, ALWAYS | {"error": "/nowhere"}, "empty")
 
 
 def test_full_pages(own_sandbox, page):
@@ -87,4 +87,4 @@ def test_full_pages(own_sandbox, page):
     }
     with serving(box) as console:
         assert {console.request(target).status for target in pages.values()} == {200}
-        assert faults_of(console, page, pages, "full") == []
+        assert_usable(console, page, pages, "full")

@@ -35,7 +35,7 @@ def notice_of(checks: Sequence[api.CheckStatus]) -> Notice:
 def check_states(visit: Visit, workspace: api.WorkspaceStatus | None) -> api.VerifyResult | Message:
     """History must stay in sight whatever is wrong with the checks."""
     try:
-        if workspace and workspace.state != "watching":
+        if workspace and workspace.state not in ("watching", "sleeping"):
             raise TurnbackError(ErrorKind.NOT_READY, f"the workspace is {workspace.state}")
         return visit.call(api.VERIFY, status=True)
     except TurnbackError as error:

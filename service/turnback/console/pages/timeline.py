@@ -51,7 +51,8 @@ def timeline(visit: Visit) -> Response:
         lanes=list(lanes.values()),
         workspace=status.workspace,
         problems=status.problems,
-        verified=check_states(visit, status.workspace),
+        # Results have the whole width, and do not wait for the checks.
+        verified=None if visit["q"] else check_states(visit, status.workspace),
         running=[turn for turn in running if turn.id not in listed],
         starts=session_starts(visit, log.turns),
         faults=faults,
