@@ -83,6 +83,12 @@ def test_a_time_in_the_callers_zone_and_a_label_mark_points(sandbox):
     assert read_tree(sandbox.root) == before
 
 
+def test_a_label_may_hold_the_dots_of_a_range(sandbox):
+    sandbox.watch().call("checkpoint", label="so far...")
+    edit(sandbox, {"a": "1"})
+    assert sandbox.call("diff", turns="so far...")["turns"] == ["T1"]
+
+
 def test_a_label_in_the_middle_of_a_turn_is_exact(sandbox):
     with sandbox.watch().turn():
         sandbox.write({"a": "good"})

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.queries import History, Turn
 from turnbackd.history.turn_ids import is_turn_id
@@ -32,8 +33,7 @@ class Points:
         if is_turn_id(named):
             turn = self._history.turn(named)
             return Point(turn.seq, turn, f"before {turn.id}")
-        query = "SELECT max(seq) FROM labels WHERE label = ?"
-        if seq := self._database.execute(query, (named.strip(),)).fetchone()[0]:
+        if seq := self._seq_of_label(named):
             return self._at(seq, f"the checkpoint {named.strip()!r}")
         seconds = self.time(named, or_else="a turn, a checkpoint's label or ")
         shown = self._show(seconds)
@@ -55,7 +55,7 @@ class Points:
 
     def turns_in(self, named: str) -> tuple[list[Turn], list[str]]:
         """A turn, a range whose ends may be any points, or all since a point. Also what those came to."""
-        first, dots, last = named.partition("..")
+        first, dots, last = (named, "", "") if self._seq_of_label(named) else named.partition("..")
         if is_turn_id(first) and (not dots or is_turn_id(last)):
             return self._history.turns_in(named), []
         start, end = self.before(first), self.after(last) if last else None
@@ -72,6 +72,11 @@ class Points:
         if or_else and seconds > self._now + 1:
             raise TurnbackError(ErrorKind.INVALID_PARAMS, f"{self._show(seconds)} is in the future", FORMS)
         return seconds
+
+    def _seq_of_label(self, label: str) -> int | None:
+        query = "SELECT max(seq) FROM labels WHERE label = ?"
+        seq: int | None = self._database.execute(query, (readable(label.strip()),)).fetchone()[0]
+        return seq
 
     def _at(self, seq: int, words: str) -> Point:
         turn = self._history.first_turn_after(seq)
