@@ -68,6 +68,27 @@ def test_a_hunk_is_named_by_a_line_of_the_file_as_it_is_now(edited):
     assert edited.read("b") == "old\n"
 
 
+def test_a_hunk_of_a_renamed_file_leaves_the_file_under_its_new_name(sandbox):
+    with sandbox.watch({"a": text()}).turn():
+        sandbox.write({"a": None, "b": text(l2="two\n", l15="middle\n", l28="end\n")})
+    sandbox.call("undo", turns=["T1"], hunks=["b:2"])
+    sandbox.call("undo", turns=["T1"], hunks=["b:28"])
+    assert sandbox.read("b") == text(l15="middle\n")
+    sandbox.call("undo", turns=["T1"])
+    assert sandbox.read("a") == text() and not (sandbox.root / "b").exists()
+
+
+def test_a_hunk_never_stands_for_a_folder_or_a_large_file(sandbox):
+    large = ("x" * 999 + "\n") * 4200
+    with sandbox.watch({"large": large}).turn():
+        sandbox.write({"large": f"first\n{large}last\n", "made/new": text()})
+    for hunk, why in {"large:1": "too large", "made:1": "is a folder", "made/new:99": "not change"}.items():
+        with pytest.raises(TurnbackError, match=why):
+            sandbox.call("undo", turns=["T1"], hunks=[hunk])
+    sandbox.call("undo", turns=["T1"], hunks=["made/new:3"])
+    assert not (sandbox.root / "made/new").exists()
+
+
 def test_on_a_terminal_hunks_are_chosen_and_the_diff_can_be_seen_first(edited):
     with on_terminal(edited, "turnback", "undo", "-p") as terminal:
         for shown, answer in [

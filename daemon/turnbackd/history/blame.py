@@ -68,7 +68,7 @@ class Blame:
         known = self._turns_of_version.get(after.sha256) if isinstance(after, File) else None
         if known is not None and is_undo:
             return Version(self._lines(after), known)
-        if before is None and isinstance(after, File) and (source := self._source_of(past, after)):
+        if before is None and isinstance(after, File) and (source := self.source_of(past, after)):
             self._renames += 1
             version = self.of(source.change.path, source.change.before, min(source.seq, past.seq))
         return self._edited(version, after, _turn_of(past), brings_back=is_undo)
@@ -94,7 +94,7 @@ class Blame:
             self._turns_of_version[entry.sha256] = turns
         return Version(lines, turns)
 
-    def _source_of(self, creation: PastChange, new: File) -> PastChange | None:
+    def source_of(self, creation: PastChange, new: File) -> PastChange | None:
         """The deletion, in the same turn, of the file that this one was renamed from."""
         if not creation.owners or self._renames >= _FOLLOWED_RENAMES or not new.size:
             return None

@@ -1,30 +1,49 @@
 """A plan, hunk by hunk: what each would change, and a plan for just some of them. Pure."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanHunk
 from turnbackd.history.net import NetChange, ReadContent
+from turnbackd.history.queries import PastChange
 from turnbackd.rewind.hunks import CONTEXT_LINES, hunk_at, line_of, reversed_where_possible, with_hunks
 from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
+from turnbackd.watching.tree import ancestors
 
 LARGEST_FILE = 4 * 2**20
 _LONGEST_LINE = 1000
 
 
 def narrow_to_hunks(
-    plan: Plan, nets: Sequence[NetChange], lines: Mapping[str, set[int]], read: ReadContent
+    plan: Plan,
+    nets: Sequence[NetChange],
+    lines: Mapping[str, set[int]],
+    read: ReadContent,
+    renamed_from: Callable[[PastChange, File], PastChange | None],
 ) -> None:
-    """For each path in `lines`, the plan keeps only the hunks at those lines of the file as it is now."""
+    """For each path in `lines`, the plan keeps only the hunks at those lines of the file as it is now.
+
+    `renamed_from` is given a file's creation, and finds the deletion under its old name.
+    """
     items = {item.path: item for item in plan.items}
+    if folders := lines.keys() & {above for net in nets for above in ("", *ancestors(net.path))}:
+        raise _has_no_hunks(min(folders) or ".", "is a folder")
     for net in (net for net in nets if net.path in lines and net.path in items):
         item, sides = items[net.path], [side for stretch in net.stretches for side in stretch]
+        # A renamed file keeps its new name: deleting it would not bring the old one back.
+        if net.before is None and isinstance(net.after, File):
+            source = renamed_from(net.changes[0], net.after)
+            sides[0] = source.change.before if source else None
+        if any(isinstance(side, File) and side.size > LARGEST_FILE for side in (item.now, *sides)):
+            raise _has_no_hunks(net.path, f"is over {LARGEST_FILE // 2**20} MiB, too large to undo by hunks")
         now, *texts = (text_of(entry, plan, read) for entry in (item.now, *sides))
+        if now is not None and (last := max(lines[net.path])) > len(split_lines(now)) + CONTEXT_LINES:
+            raise _no_hunk(item, last)
         # A file that came, went or is binary is one hunk, and an unsure one is the user's to decide first.
         if now is None or not isinstance(item.now, File) or None in texts or item.verdict == Verdict.UNSURE:
             continue
@@ -91,6 +110,10 @@ def text_of(entry: Entry | None, plan: Plan, read: ReadContent) -> bytes | None:
         return None
     content = plan.merged[entry.sha256] if entry.sha256 in plan.merged else read(entry.sha256)
     return content if is_text(content) else None
+
+
+def _has_no_hunks(path: str, why: str) -> TurnbackError:
+    return TurnbackError(ErrorKind.INVALID_PARAMS, f"{readable(path)} {why}", "`--path` takes back all of it")
 
 
 def _no_hunk(item: Item, line: int) -> TurnbackError:
