@@ -72,6 +72,18 @@ def test_having_no_checks_is_said_once(sandbox):
     assert ["Not verified" in footer for footer in footers] == [True, False, True]
 
 
+def test_having_no_relevant_check_is_said_once_for_the_same_files(sandbox):
+    trusted(sandbox, unit={"command": UNIT, "files": ["*.py"]})
+    prompts = [("a.md", "Done."), ("a.md", "Done again."), ("a.md", "The tests pass."), ("b.md", "Done.")]
+    with HookedAgent(sandbox) as agent:
+        footers = []
+        for path, said in prompts:
+            agent.prompt()
+            agent.write(path, said)
+            footers.append(agent.stop(last_assistant_message=said)["systemMessage"])
+    assert ["Not verified" in footer for footer in footers] == [True, False, True, True]
+
+
 @pytest.mark.full
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "pi", "opencode"])

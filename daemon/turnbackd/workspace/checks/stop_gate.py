@@ -82,7 +82,8 @@ class StopGate:
             if is_new or outcome or said_to_pass(last_message):
                 remarks.append(f"Not verified: {approval.limitation}.")
         elif self._named and not relevant:
-            remarks.append("Not verified: no check is relevant to these files.")
+            if self._is_new("unchecked", (self._turn.session, *self._named)) or said_to_pass(last_message):
+                remarks.append("Not verified: no check is relevant to these files.")
         elif outcome is None and not all(each.is_fresh for each in relevant):
             remarks.append("`turnback verify` runs what is stale or missing.")
         if outcome == "retry":
