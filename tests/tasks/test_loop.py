@@ -194,6 +194,9 @@ def test_a_restart_marks_it_interrupted_and_leaves_no_orphan(own_project, how):
     wait_for(lambda: are_gone(pids), "the orphans' end")
     task = box.call("task.show")
     assert (*ending(task), task["rounds"][0]["status"]) == ("failed", "interrupted", "interrupted")
+    (card,) = box.call("export.list", lineage=task["lineage_id"])["lineages"]
+    assert ending(card) == ending(task)
+    assert [each["rounds"][0]["audit_verdict"] for each in (task, card)] == ["warn", "warn"]
     assert Path(task["root"], "answer").read_text() == "half\n"
     assert list(box.user.locations.state_dir.rglob("*.prompt")) == []
 

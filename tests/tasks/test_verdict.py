@@ -24,3 +24,11 @@ def test_every_view_agrees_once_the_work_is_discarded_or_edited(project, worktre
     else:
         box.write({"answer": "other\n"})
     assert verdicts(box, task) == ({verdict}, "pending")
+
+
+@pytest.mark.full
+def test_it_stays_accepted_once_applied_and_tidied_up(project):
+    box, task = project.box, project.run(FIX, worktree=True)
+    for method in ("task.apply", "task.discard"):
+        box.call(method)
+        assert verdicts(box, task)[0] == {("accepted", "success")}
