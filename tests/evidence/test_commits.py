@@ -11,9 +11,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.support.checks import MANIFEST, manifest, trusted
+from tests.support.conda import conda_install
 from tests.support.hooked import HookedAgent
 from tests.support.npm import npm_install
 from tests.support.packs import exported
+from tests.support.sandbox import Sandbox
 from turnback import TurnbackError
 from turnbackd.evidence.commit_lineage import names_commits
 from turnbackd.evidence.keys import public_pem
@@ -121,6 +123,50 @@ def test_it_survives_what_keeps_the_content_and_nothing_else(box):
     ]:
         assert review(box, script, clone=clone, status=4)["differing"] == paths
     assert "is signed with the key" in review(box, keys="nobody", status=4)["faults"][0]
+
+
+@pytest.mark.full
+def test_a_pack_is_not_outdated_by_its_own_commit(box):
+    def status():
+        return box.call("export.list", lineage=pack["lineage"]["lineage_id"])["lineages"][0]["export_status"]
+
+    three_commits(box)
+    pack = committed_pack(box)
+    assert status() == "exported"
+    as_user(box, f"echo x >> README && {COMMIT} more")
+    assert status() == "pending"
+
+
+@pytest.mark.full
+def test_the_pack_of_a_subfolder_names_what_it_leaves_out(sandbox):
+    box = Sandbox(sandbox.user, sandbox.out, root=sandbox.root / "app")
+    box.write({**FILES, MANIFEST: manifest(unit=UNIT)})
+    sandbox.bash(f"git init -q && {COMMIT} start && git switch -qc work && echo x > app.sh")
+    box.turnback("watch", ".")
+    three_commits(trusted(box, unit=UNIT))
+    pack = committed_pack(box)
+    assert shares(pack) == {"claude": (1, 1), "codex": (3, 0), "user": (1, 0)}
+    assert "covers only app/, and the commits also change app.sh" in pack.texts["EVIDENCE.md"]
+    trace = box.json("export", "main..HEAD", "--format", "agent-trace")
+    assert [file["path"] for file in trace["files"]] == ["app/src/a.py", "app/src/b.py"]
+    verify = ("verify-pack", box.root / "pack", "--against", "HEAD", "--require", "accepted")
+    sandbox.json(*verify)
+    as_user(box, f"echo x >> README && {COMMIT} more")
+    assert sandbox.json(*verify, status=4)["differing"] == ["README"]
+
+
+@pytest.mark.full
+def test_a_repository_with_a_reftable(own_sandbox):
+    box = own_sandbox
+    for env in (box.env, box.user.env):
+        env["PATH"] = f"{conda_install('git=2.56.0')}:{env['PATH']}"
+    box.write({**FILES, MANIFEST: manifest(unit=UNIT)})
+    box.bash(f"git init -q --ref-format=reftable && {COMMIT} start && git tag -am v1 v1")
+    box.bash("git switch -qc work")
+    three_commits(trusted(box, unit=UNIT))
+    pack = committed_pack(box, target="v1..work")
+    assert shares(pack) == {"claude": (1, 1), "codex": (3, 0), "user": (1, 0)}
+    review(box, clone="--ref-format=reftable")
 
 
 @pytest.mark.full

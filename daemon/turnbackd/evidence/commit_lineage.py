@@ -125,6 +125,9 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
     is_trusted = not approval.refusal and _has_manifest(lineage, workspace, commits, tree, changed)
     if unseen := [each.path for each in lineage.credits if None in each.authors()]:
         lineage.unseen.insert(0, f"not all of the change was seen being made in {describe_paths(unseen)}")
+    if outside := commits.changed_outside(span):
+        gap = f"this pack covers only {lineage.prefix}, and the commits also change {describe_paths(outside)}"
+        lineage.unseen.insert(0, gap)
     lineage.policy_issues = sum(map(bool, (not is_trusted, workspace.settings.error)))
     lineage.verdict = verdict_on_work(lineage, has_changes=bool(net), is_trusted=is_trusted, to_verify=hint)
     lineage.sessions = [gathering.direct_session(lineage, span.name)]

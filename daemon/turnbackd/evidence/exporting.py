@@ -135,7 +135,8 @@ def _state(lineage: Lineage) -> str:
     return digest(
         lineage.final_status,
         lineage.stop_reason,
-        lineage.base and lineage.commit,
+        # Not the commit's id, which changes when the pack itself is committed.
+        lineage.base and lineage.content and (lineage.base, lineage.content.sha256),
         lineage.worktree.status,
         [(check.id, check.state) for check in lineage.checks],
         sorted((found.finding.fingerprint, found.is_rejected) for found in lineage.findings),

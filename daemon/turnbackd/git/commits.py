@@ -89,6 +89,14 @@ class Commits:
                 Difference(path, before, TreeEntry(mode, new_id) if int(mode) else None, old_path or None),
             )
 
+    def changed_outside(self, span: Range) -> list[str]:
+        """What the range changes beyond the workspace. These paths start at the top of the repository."""
+        if not self.repository.prefix:
+            return []
+        names = self.scratch.git("diff-tree", "-r", "-z", "--name-only", span.base, span.tip)
+        paths = os.fsdecode(names).split("\0")[:-1]
+        return [path for path in paths if not path.startswith(self.repository.prefix)]
+
     def blobs(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
         """A few at a time, so that a large tree need not fit in memory."""
         batch, total = list[str](), 0
