@@ -55,3 +55,24 @@ def test_all_that_a_named_folder_holds_is_stored_before_the_command(rig):
     assert owners(rig) == [("src/deep/a", "outside"), ("src/deep/a", "agent")]
     rig.undo("T1")
     assert file.read_text() == "only copy"
+
+
+@pytest.mark.parametrize("name", ["sedAb12Cd", ".!4711!a", "a.tmp.4711.x9"])
+def test_a_temporary_file_that_a_sweep_catches_comes_and_goes_with_its_call(rig, name):
+    temporary, other = rig.root / "src/deep" / name, Sender(SessionKey("agent", "other"))
+
+    def replace_file():
+        temporary.write_text("new")
+        rig.workspace.calls.begin(other, "sweeps", "Bash", "shell", command="sh script")
+        rig.workspace.calls.end(other.key, "sweeps", "ok")
+        temporary.rename(rig.root / "src/deep/a")
+
+    if ".tmp." in name:
+        rig.workspace.calls.begin(SENDER, "1", "Write", "write", ["src/deep/a"])
+        replace_file()
+        rig.workspace.calls.end(SENDER.key, "1", "ok")
+    else:
+        shell(rig, "sed -i s/old/new/ src/deep/a", replace_file)
+    assert sorted(owners(rig)) == sorted([("src/deep/a", "agent"), *[(f"src/deep/{name}", "agent")] * 2])
+    rig.undo("T1")
+    assert [(file.name, file.read_text()) for file in temporary.parent.iterdir()] == [("a", "old")]

@@ -66,6 +66,8 @@ class Activity:
         rules = self._name_rules()
         for call in self._open_calls() + self._background_calls():
             call.written.update(call.patterns_for(path, rules, is_directory=True))
+            if call.is_its_temporary(path, rules):
+                call.temporary.add(path)
         # An editor may write a file in several steps, so its claim lasts a moment longer.
         if (path := rules.key(path)) in self._saves:
             self._saves[path] = min(self._saves[path], now + _SAVE_STEPS_S)

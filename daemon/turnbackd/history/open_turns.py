@@ -12,10 +12,13 @@ from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import Event, State, Unfinished
 from turnbackd.shell.reach import Others
 from turnbackd.text.names import NameRules
-from turnbackd.watching.tree import ancestors
+from turnbackd.watching.tree import ancestors, parent_of
 
 # Claude Code writes `NAME.tmp.PID.RANDOM`, and renames it. Another call's checkpoint may come in between.
 _TEMPORARY_SUFFIX = re.compile(r"\.tmp\.\d+\.\w+\Z")
+# So does `sed -i`, beside the file: GNU's as `sedAb12Cd`, a Mac's as `.!PID!NAME`. `sediments` is a word.
+_SED_TEMPORARY = re.compile(r"sed(?![a-z]{6})[A-Za-z0-9]{6}|\.!\d+!.+")
+_SED = re.compile(r"\bg?sed\b")
 
 
 class SessionKey(NamedTuple):
@@ -42,6 +45,8 @@ class OpenCall:
     subagent: str = ""
     # Those of `writes` that it has been seen to write.
     written: set[str] = field(default_factory=set)
+    # Its temporary files that a checkpoint has caught. Their going must be seen before it ends.
+    temporary: set[str] = field(default_factory=set)
     # Set once it has ended, for as long as it keeps its paths.
     keeps_paths_until: float | None = None
 
@@ -58,7 +63,7 @@ class OpenCall:
 
     def only_paths(self, rules: NameRules) -> frozenset[str] | None:
         """The files and folders outside which it changes nothing, if a stat of each can tell what it did."""
-        paths = self.paths | self.writes
+        paths = self.paths | self.writes | self.temporary
         # A name that is only spelt anew has the same stat under both spellings.
         is_plain = not any(map(is_glob, self.writes)) and len(rules.keys(paths)) == len(paths)
         return paths if self.unnamed == "nothing" and is_plain else None
@@ -67,15 +72,24 @@ class OpenCall:
         """A call also names what is below its paths, and the directories made or removed to reach them."""
         if self.saved and not self.saved.isdisjoint((path, *ancestors(path))):
             return True
+        if self.is_its_temporary(path, rules):
+            return True
         if self.kind not in NAMING_KINDS:
             patterns = self.patterns_for(path, rules, is_directory=is_directory)
             return next(patterns, None) is not None
         path, paths = rules.key(path), rules.keys(self.paths)
-        if self.kind == "write" and _TEMPORARY_SUFFIX.sub("", path) in paths:
-            return True
         if path in paths or (self.kind == "delete" and not paths.isdisjoint(ancestors(path))):
             return True
         return is_directory and any(path in ancestors(named) for named in paths)
+
+    def is_its_temporary(self, path: str, rules: NameRules) -> bool:
+        if self.kind == "write":
+            name, suffixes = _TEMPORARY_SUFFIX.subn("", path)
+            return bool(suffixes) and rules.key(name) in rules.keys(self.paths)
+        if not (_SED_TEMPORARY.fullmatch(path.rpartition("/")[2]) and _SED.search(self.command or "")):
+            return False
+        folder = rules.key(parent_of(path))
+        return any(is_glob(each) or rules.key(parent_of(each)) == folder for each in self.writes)
 
     def patterns_for(self, path: str, rules: NameRules, *, is_directory: bool) -> Iterator[str]:
         path = rules.key(path)
