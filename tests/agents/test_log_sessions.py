@@ -34,6 +34,6 @@ def test_outside_turns_of_ignored_files_are_folded_for_people_only(sandbox):
         return [line.split()[0] for line in sandbox.turnback("log", *flags).stdout.splitlines()]
 
     assert shown("-n", "3") == ["T4", "T2", "T1"]
-    assert "1 outside turn changed only git-ignored files" in sandbox.turnback("log").stderr
+    assert "1 turn not by an agent changed only git-ignored files" in sandbox.turnback("log").stderr
     assert shown("--ignored") == ["T4", "T3", "T2", "T1"]
     assert len(sandbox.json("log")["turns"]) == len(sandbox.call("log")["turns"]) == 4

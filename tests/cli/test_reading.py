@@ -26,7 +26,10 @@ def test_log_is_a_timeline_with_line_counts(box):
     box.write({"b": "b\n"})
     assert box.turnback("checkpoint", "--label", "mine").stdout == "Recorded 1 change as T2.\n"
     newest, oldest = box.turnback("log").stdout.splitlines()
-    assert (newest[:2], newest.split()[-5:]) == ("T2", ["outside", "1", "file", "+1", "mine"])
+    assert (newest[:2], newest.split()[-8:]) == (
+        "T2",
+        ["not", "by", "an", "agent", "1", "file", "+1", "mine"],
+    )
     assert (oldest[:2], oldest.split()[-6:]) == ("T1", ["run", "2", "files", "+2", "-1", "first"])
     assert [turn["id"] for turn in box.json("log", "-n", "1")["turns"]] == ["T2"]
     assert [turn["id"] for turn in box.json("log", "--path", "a.py")["turns"]] == ["T1"]

@@ -2,7 +2,7 @@
 
 from turnback import api
 from turnback.display.terminal import Lines, Styled, Text, and_more, table
-from turnback.display.turns import shown_path
+from turnback.display.turns import shown_author, shown_path
 from turnback.display.words import ago, one_line, plural
 
 # Only files that go as planned are ever left out of a list.
@@ -55,7 +55,12 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lin
 def prompt_lines(report: api.Report) -> Lines:
     """Which prompts it takes back: their words, agent and age."""
     rows: list[list[Text]] = [
-        [Styled(each.id, "bold yellow"), Styled(ago(each.began_at), "dim"), each.by, one_line(each.label, 80)]
+        [
+            Styled(each.id, "bold yellow"),
+            Styled(ago(each.began_at), "dim"),
+            shown_author(each.by),
+            one_line(each.label, 80),
+        ]
         for each in report.prompts
     ]
     return table(rows if len(rows) == len(report.turns) else [], indent="  ")

@@ -42,12 +42,20 @@ def _short_ids(ids: set[str]) -> dict[str, str]:
     return {each: one_line(each[:length]) for each in ids}
 
 
+def shown_author(by: str) -> str:
+    """`by` is an agent's name or a kind of turn."""
+    return "not by an agent" if by == "outside" else by
+
+
 def _cells(turn: api.TurnInfo, session: str) -> list[Text]:
     return [
         Styled(turn.id, "bold yellow"),
         Styled(ago(turn.began_at), "dim"),
         [
-            Styled((turn.kind == "agent" and turn.agent) or turn.kind, _KIND_STYLES.get(turn.kind, "")),
+            Styled(
+                shown_author((turn.kind == "agent" and turn.agent) or turn.kind),
+                _KIND_STYLES.get(turn.kind, ""),
+            ),
             Styled(session and f" {session}", "dim"),
         ],
         f"{turn.files:,} {'file ' if turn.files == 1 else 'files'}",

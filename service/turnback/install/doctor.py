@@ -29,7 +29,7 @@ def of_agents(folder: Path, locations: Locations) -> Iterator[Diagnosis]:
     for agent in agents:
         name, notes = agent.agent, "\n".join(agent.notes)
         if agent.state == "not installed":
-            message = f"{name} is here but has no hooks, so its changes count as `outside`"
+            message = f"{name} is here but has no hooks, so its changes show as not by an agent"
             yield _diagnosis("agents", "warning", message, f"run `turnback hooks install {name}`")
         elif agent.state == "unreadable":
             yield _diagnosis("agents", "problem", notes, f"mend it, then run `turnback hooks install {name}`")

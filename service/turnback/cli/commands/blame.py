@@ -4,6 +4,7 @@ from turnback import api
 from turnback.cli.command import PATH, Section, command
 from turnback.cli.invocation import Invocation
 from turnback.display.terminal import Lines, Styled, Text, table
+from turnback.display.turns import shown_author
 from turnback.display.words import ago, one_line
 
 _SHOWN_PROMPT = 32
@@ -24,7 +25,7 @@ def _lines(result: api.BlameResult) -> Lines:
         turn.id: [
             Styled(turn.id, "bold yellow"),
             Styled(ago(turn.began_at), "dim"),
-            "not by an agent" if turn.by == "outside" else turn.by,
+            shown_author(turn.by),
             Styled(one_line(turn.label, _SHOWN_PROMPT), "cyan"),
         ]
         for turn in result.turns

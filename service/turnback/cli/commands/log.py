@@ -28,7 +28,9 @@ _PAGE_TURNS = 1000
 @click.option("-a", "--all", "everything", is_flag=True, help="Every turn.")
 @click.option("--session", metavar="S", help="Only this session's turns. The start of its id will do.")
 @click.option("--path", metavar="P", type=PATH, help="Only turns that changed this file or folder.")
-@click.option("--ignored", is_flag=True, help="Also `outside` turns that changed only git-ignored files.")
+@click.option(
+    "--ignored", is_flag=True, help="Also turns not by an agent that changed only git-ignored files."
+)
 @click.option("--worktrees", is_flag=True, help="Also the turns of this repository's other worktrees.")
 @click.option(
     "--since", metavar="TIME", help="Only turns that began then or later, such as 2h, 14:30 or yesterday."
@@ -78,8 +80,8 @@ def log(
     if app.json:
         return
     if result.folded:
-        folded = plural(result.folded, "outside turn")
-        note(f"{folded} changed only git-ignored files; `--ignored` shows such turns.")
+        folded = plural(result.folded, "turn")
+        note(f"{folded} not by an agent changed only git-ignored files; `--ignored` shows such turns.")
     if not (result.turns or result.folded):
         note(
             "No turn matches." if is_search else "No turns yet: nothing has changed since the first snapshot."

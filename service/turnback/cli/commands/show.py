@@ -5,7 +5,7 @@ from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import finding_lines
 from turnback.display.terminal import Lines, Styled, Text, table
-from turnback.display.turns import change_lines, changed_files, git_lines, turn_tags
+from turnback.display.turns import change_lines, changed_files, git_lines, shown_author, turn_tags
 from turnback.display.words import ago, local_time, one_line, plural
 
 _OUTCOME_STYLES = {"ok": "green", "failed": "red", "denied": "bold red", "open": "cyan"}
@@ -20,7 +20,7 @@ def show(app: Invocation, turn: str | None) -> None:
 
 def _lines(result: api.ShowResult) -> Lines:
     turn = result.turn
-    who = f"{turn.agent}, session {turn.session}" if turn.kind == "agent" else turn.kind
+    who = f"{turn.agent}, session {turn.session}" if turn.kind == "agent" else shown_author(turn.kind)
     yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn, with_git=False)]
     where = f", on {turn.branch}" if turn.branch else ""
     yield Styled(f"{local_time(turn.began_at)} ({ago(turn.began_at)}){where}", "dim")
