@@ -58,7 +58,7 @@ def test_candidates(described, path, expected):
 
 
 def call(turn, kind="shell", outcome="ok", is_guess=False):
-    return Owner(turn, "agent", kind, outcome, is_guess)
+    return Owner(turn, "agent", kind, outcome, is_guess=is_guess)
 
 
 @pytest.mark.parametrize(
