@@ -49,7 +49,7 @@ def test_a_conflict_names_who_is_in_the_way_and_can_be_skipped(sandbox):
     runs(sandbox.watch({"a": "0\n", "b": "0\n"}), {"a": "1\n", "b": "1\n"})
     sandbox.write({"a": "mine\n"})
     with pytest.raises(
-        TurnbackError, match=r"a was edited afterwards on the same lines \(T2, outside\)"
+        TurnbackError, match=r"a was edited afterwards on the same lines \(T2, not by an agent\)"
     ) as raised:
         sandbox.call("undo")
     assert (raised.value.data["report"]["rewound"], sandbox.read("b")) == (0, "1\n")

@@ -36,7 +36,8 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
         if past := clashing_change(own, same_path, contents) if same_path else next(reversed(later), None):
             turn = history.turn(past.owners[-1].turn)
             item.clashes_with = turn.id
-            item.message += f" ({turn.id}, {turn.began.agent or turn.kind})"
+            author = "not by an agent" if turn.kind == "outside" else turn.began.agent or turn.kind
+            item.message += f" ({turn.id}, {author})"
         left, current, found = clashing_lines(own, item.now, contents)
         item.clash = [_shown(hunk, left, current) for hunk in found[:_NAMED]]
         item.message += f": {_some_of([_place(hunk) for hunk in found])}" if found else ""
