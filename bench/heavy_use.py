@@ -108,7 +108,8 @@ def large_undo() -> None:
 
 
 def _require_no_drops(box: Sandbox) -> None:
-    assert box.call("status")["problems"] == []
+    problems = box.call("status")["problems"]
+    assert not problems, problems
 
 
 if __name__ == "__main__":

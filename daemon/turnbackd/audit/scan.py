@@ -14,7 +14,8 @@ from turnbackd.git.index import staged_blobs
 from turnbackd.git.repository import Head, Repository
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.net import NetChange, net_changes
-from turnbackd.history.queries import PastChange, Turn
+from turnbackd.history.queries import PastChange
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import File, Reason, Unprotected
 from turnbackd.storage.objects import ObjectStore
 

@@ -80,7 +80,7 @@ async def begin_call(
             share = effects._replace(targets=targets._replace(paths=shares[each]))
             turns[each.root], its = await _record_call(each, senders[each], call, share, deadline, crossing)
             losses += its.losses
-            saved += [disk_path(each.root, top) for top in its.holding.tops]
+            saved += [disk_path(each.root, top) for top in its.saved_paths.tops]
         final = verdict if can_ask else verdict.without_asking()
         if losses or (saved and verdict.hits):
             final = await call_audit.verdict_after_saving(worker, verdict, losses, saved, can_ask=can_ask)

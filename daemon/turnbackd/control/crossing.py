@@ -19,8 +19,9 @@ from turnbackd.control.request import Request, do
 from turnbackd.history.git_net import live_git_work
 from turnbackd.history.net import live_work
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.queries import History, Turn
+from turnbackd.history.queries import History
 from turnbackd.history.records import Crossing
+from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import Selector
 from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.threads.worker import Worker

@@ -14,8 +14,9 @@ from typing import NamedTuple
 from turnbackd.evidence.lineage import Author, Credit
 from turnbackd.git.commits import blob_id
 from turnbackd.history.attribution import NAMING_KINDS
-from turnbackd.history.queries import Call, History, PastChange, Turn
+from turnbackd.history.queries import History, PastChange
 from turnbackd.history.timeline import Timeline
+from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.storage.entries import Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines

@@ -24,7 +24,7 @@ from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.git.commits import SUBMODULE_MODE, Commits, Difference, Range, reading_commits
 from turnbackd.git.repository import Repository
 from turnbackd.history.net import describe_paths, net_changes, worth_listing
-from turnbackd.history.queries import Turn
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.records import format_time
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.view import WorkspaceView

@@ -19,9 +19,10 @@ from turnbackd.evidence.selection import Selection
 from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.history.attribution import attribute
 from turnbackd.history.net import NetChange, net_changes, worth_listing
-from turnbackd.history.queries import History, PastChange, Turn
+from turnbackd.history.queries import History, PastChange
 from turnbackd.history.tables import Standing
 from turnbackd.history.timeline import Timeline
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.storage.records import format_time
 from turnbackd.tasks.check_scripts import check_altered_by

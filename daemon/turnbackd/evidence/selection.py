@@ -6,7 +6,8 @@ from typing import NamedTuple
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnbackd.evidence.lineage import lineage_id
-from turnbackd.history.queries import History, Turn
+from turnbackd.history.queries import History
+from turnbackd.history.turn_queries import Turn
 
 WORK_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 

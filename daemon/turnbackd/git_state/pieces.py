@@ -55,7 +55,7 @@ class Piece(Struct, frozen=True, omit_defaults=True, gc=False):
     label: str = ""
 
     @classmethod
-    def holding(cls, entry: Entry | None) -> "Piece | None":
+    def of_entry(cls, entry: Entry | None) -> "Piece | None":
         if isinstance(entry, File):
             return cls(f"{entry.sha256[:32]} {entry.mode:o}", entry)
         return cls(f"link {entry.target}", entry) if isinstance(entry, Symlink) else None

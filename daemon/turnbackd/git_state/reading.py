@@ -183,7 +183,7 @@ class GitDirReader:
         if os.path.isfile(path) and os.path.getsize(path) > _LARGEST_FILE:
             return None
         known = read_path(path, self._sink)
-        return Piece.holding(known.entry if known else None)
+        return Piece.of_entry(known.entry if known else None)
 
     def _files_in(self, folder: str) -> Iterator[str]:
         self._is_unchanged(folder)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.history.queries import History, Turn
+from turnbackd.history.queries import History
 from turnbackd.history.turn_ids import is_turn_id
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.records import format_time, parse_time
 from turnbackd.text.times import FORMS, local_zone, parse_past_time, show_time
 

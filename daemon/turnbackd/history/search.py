@@ -7,10 +7,10 @@ from functools import lru_cache
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.net import net_changes
-from turnbackd.history.queries import Turn
 from turnbackd.history.records import CallBegan, Labelled, TurnBegan, TurnEnded
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_ids import turn_number
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import Entry, File
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record

@@ -12,8 +12,9 @@ from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, GitChange
 from turnbackd.history.attribution import credit
 from turnbackd.history.git_net import git_nets, is_among, is_loss, paths_of_git, worth_telling
 from turnbackd.history.net import NetChange, net_changes, own_content, worth_listing
-from turnbackd.history.queries import Call, History, Turn
+from turnbackd.history.queries import History
 from turnbackd.history.tables import Standing
+from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, Unprotected
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.lines import diffstat

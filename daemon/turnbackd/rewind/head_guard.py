@@ -5,7 +5,7 @@ from turnback.protocol.undo import Stop
 from turnbackd.git.repository import Head, Repository
 from turnbackd.git_state.pieces import Kind
 from turnbackd.history.attribution import NAMING_KINDS
-from turnbackd.history.queries import Turn
+from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.git.plan import GitPlan
 from turnbackd.rewind.selection import Selection
 from turnbackd.watching.tree import workspace_path

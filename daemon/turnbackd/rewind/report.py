@@ -2,7 +2,7 @@
 
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.undo import Action, Detail, Status, Stop
-from turnbackd.history.queries import Turn
+from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.storage.entries import Directory, same_content
 from turnbackd.watching.tree import parent_of

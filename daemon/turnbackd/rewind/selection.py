@@ -12,10 +12,11 @@ from turnbackd.history.git_net import is_among, live_git_work
 from turnbackd.history.net import describe_paths, live_work, net_changes
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.points import Point, Points
-from turnbackd.history.queries import History, PastChange, PastGitChange, Turn
+from turnbackd.history.queries import History, PastChange, PastGitChange
 from turnbackd.history.records import UndoCommand
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import describe_turns
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import Directory
 from turnbackd.storage.records import parse_time
 from turnbackd.text.names import EXACT, NameRules

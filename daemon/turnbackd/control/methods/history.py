@@ -34,8 +34,8 @@ from turnbackd.git.repository import Repository
 from turnbackd.history import search
 from turnbackd.history.patches import in_patch_order, patch_of
 from turnbackd.history.points import Points
-from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline, call_info
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.storage.records import format_time
 from turnbackd.watching.tree import is_within

@@ -29,8 +29,8 @@ from turnbackd.control.request import Request, catch_up, do
 from turnbackd.control.table import method
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.points import Point
-from turnbackd.history.queries import Turn
 from turnbackd.history.timeline import Timeline
+from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.patch import unified

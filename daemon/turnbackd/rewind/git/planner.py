@@ -97,7 +97,7 @@ def _reverse(
         versions = [contents.read(each.sha256) for each in (old, new, held)]
         if (merged := reverse_config(*versions, keep_added=item.is_partial)) is None:
             return Conflict("had the same settings changed afterwards")
-        return Piece.holding(File(contents.add(merged), len(merged), held.mode))
+        return Piece.of_entry(File(contents.add(merged), len(merged), held.mode))
     if value_of(now) in (value_of(after), value_of(before)):
         return before
     if kind == Kind.INDEX:
@@ -105,7 +105,7 @@ def _reverse(
         return index or Conflict("was changed afterwards, for the same files")
     if kind == Kind.SETUP:
         result = reverse(Stretch(old, new), held, contents)
-        return Conflict(result.why) if isinstance(result, Conflict | Impossible) else Piece.holding(result)
+        return Conflict(result.why) if isinstance(result, Conflict | Impossible) else Piece.of_entry(result)
     if now is None:
         return Conflict("was deleted afterwards")
     if after is None:

@@ -12,9 +12,10 @@ from turnbackd.audit import unsaved
 from turnbackd.history.activity import TOUCH_UP_S
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
-from turnbackd.history.queries import Call, History
+from turnbackd.history.queries import History
 from turnbackd.history.records import COMMAND_LENGTH, CallBegan, Crossing, NamedPath
 from turnbackd.history.turn_life import State
+from turnbackd.history.turn_queries import Call
 from turnbackd.shell.model import Target
 from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import Reason, Unprotected
@@ -81,7 +82,7 @@ class Calls:
         if call.unnamed != "nothing":
             self._recorder.targets.large.prepare()
         saved = self._recorder.targets.save(targets, deadline)
-        call.saved = frozenset(saved.holding.tops)
+        call.saved = frozenset(saved.saved_paths.tops)
         places = self._recorder.view.auditing.places
         lost = [redact(unsaved.of_files(loss, places).message).text for loss in saved.losses]
         self._add(turn, call, stored, [*manual, *lost], saved, crossing)

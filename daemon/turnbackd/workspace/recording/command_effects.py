@@ -11,8 +11,9 @@ from turnback.protocol.undo import ManualEffect
 from turnbackd.audit.calls import destroying_resources, dropping_data, non_compensable, publishing
 from turnbackd.audit.calls.commands import judge_command
 from turnbackd.audit.rule import Hit
-from turnbackd.history.queries import Call, History, Turn
+from turnbackd.history.queries import History
 from turnbackd.history.records import LABEL_LENGTH
+from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import UNKNOWN, Command, shown
 from turnbackd.shell.places import Places, Zone

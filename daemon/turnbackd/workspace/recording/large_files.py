@@ -9,7 +9,7 @@ from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.tree import ancestors
-from turnbackd.workspace.recording.holding import Holding
+from turnbackd.workspace.recording.saved_paths import SavedPaths
 from turnbackd.workspace.recording.saving import Found, Listing, Saver
 
 # A command is held up this long at most. What was not reached by then is linked before the next one.
@@ -20,7 +20,7 @@ _UNLINKED_FROM_BYTES = 1024 * 1024
 
 class LargeFiles:
     def __init__(self, capture: Capture, store: ObjectStore) -> None:
-        self.holding = Holding()
+        self.saved_paths = SavedPaths()
         # Whether a command is at work. Changes at other times are not recorded.
         self.is_active = False
         self._capture = capture
@@ -36,33 +36,33 @@ class LargeFiles:
     def prepare(self) -> None:
         """Call it straight after a checkpoint."""
         tops = {path for path, entry in self._capture.tree.unprotected.items() if entry.reason in LARGE}
-        if not (tops or self.holding.tops):
+        if not (tops or self.saved_paths.tops):
             return
         is_new_prompt, self._is_reserved = not self._is_reserved, True
         if is_new_prompt:
-            entries = (known.entry for known in self.holding.known.values() if known)
+            entries = (known.entry for known in self.saved_paths.known.values() if known)
             self._objects.reserve(entry.name for entry in entries if isinstance(entry, Kept))
         if self._removals != self._kept.removals:
-            self.holding, self._removals = Holding(), self._kept.removals
+            self.saved_paths, self._removals = SavedPaths(), self._kept.removals
             self._waiting.clear()
-        if gone := self.holding.tops - tops:
-            self.holding.drop(gone)
+        if gone := self.saved_paths.tops - tops:
+            self.saved_paths.drop(gone)
             self._waiting = deque(
                 each for each in self._waiting if gone.isdisjoint([each[0], *ancestors(each[0])])
             )
         saver = Saver(self._capture, self._objects, only_links=True)
         deadline = time.monotonic() + _PATIENCE_S
-        for top in sorted(tops - self.holding.tops):
-            self.holding.tops.add(top)
+        for top in sorted(tops - self.saved_paths.tops):
+            self.saved_paths.tops.add(top)
             found = list(Saver(self._capture, self._objects, deadline).walk(top))
             if self._objects.has_room_for(sum(each.stat.st_blocks * 512 for each in found)):
                 self._waiting += [(each.path, each.listing) for each in found]
         while self._waiting and time.monotonic() < deadline:
             path, listing = self._waiting.popleft()
             if stat := saver.stat(path):
-                self.holding.add(saver, Found(path, stat, listing))
+                self.saved_paths.add(saver, Found(path, stat, listing))
         if not self.is_active:
-            list(self.holding.changes(saver, of_content=is_new_prompt))
+            list(self.saved_paths.changes(saver, of_content=is_new_prompt))
         self._objects.flush()
         self.is_active, self._active_since_ns = True, time.time_ns()
 
@@ -70,7 +70,7 @@ class LargeFiles:
         if not self.is_active:
             return
         saver = Saver(self._capture, self._objects, only_links=True)
-        for change in self.holding.changes(saver, of_content=False):
+        for change in self.saved_paths.changes(saver, of_content=False):
             if isinstance(change.before, Kept):
                 # A link has followed any write in place. One from before the command is none of its doing.
                 linked = self._kept.as_it_is_now(change.before)
@@ -84,7 +84,7 @@ class LargeFiles:
 
     def release(self) -> None:
         """Once no turn is open: a link would hold the room of a file that the user deletes."""
-        for path, known in self.holding.known.items() if self._is_reserved else ():
+        for path, known in self.saved_paths.known.items() if self._is_reserved else ():
             entry = known.entry if known else None
             if (
                 isinstance(entry, Kept)

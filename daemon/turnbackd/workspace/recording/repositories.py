@@ -267,7 +267,7 @@ class Repositories:
                 and not self._checkout_of(git_dir)
             ):
                 for path in [path for path in saved.files if not os.path.lexists(path)]:
-                    if piece := Piece.holding(saved.files.pop(path).entry):
+                    if piece := Piece.of_entry(saved.files.pop(path).entry):
                         name = names.WORKTREE_FILE + self._named(path)
                         yield Seen(GitChange(path=git_dir, name=name, before=piece, after=None, open=[]))
 

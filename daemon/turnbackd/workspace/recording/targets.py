@@ -22,8 +22,8 @@ from turnbackd.watching.coverage import IGNORED_FILE_BYTES
 from turnbackd.watching.databases import SIDE_FILES, database_of, is_database
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.tree import Known, ancestors, disk_path, is_within
-from turnbackd.workspace.recording.holding import Holding
 from turnbackd.workspace.recording.large_files import LargeFiles
+from turnbackd.workspace.recording.saved_paths import SavedPaths
 from turnbackd.workspace.recording.saving import Found, Saver
 
 # Without a hook's deadline, saving may take this long. With one, this much is left to make it durable.
@@ -32,12 +32,14 @@ _WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE)
 
 
 class Saved(NamedTuple):
-    holding: Holding
+    saved_paths: SavedPaths
     losses: Sequence[Loss] = ()
 
     @property
     def paths(self) -> list[NamedPath]:
-        return [NamedPath(path, known.entry if known else None) for path, known in self.holding.known.items()]
+        return [
+            NamedPath(path, known.entry if known else None) for path, known in self.saved_paths.known.items()
+        ]
 
 
 class SavedTargets:
@@ -47,16 +49,16 @@ class SavedTargets:
         self._ledger = ledger
         self._places = places
         # By the `seq` of their call.
-        self._holdings: dict[int, Holding] = {}
+        self._saved_by_call: dict[int, SavedPaths] = {}
         self._losses: dict[int, Sequence[Loss]] = {}
         # New git-ignored folders past the limits. They are stored only if something was moved there.
         self._new_folders: set[str] = set()
 
     def save(self, targets: Targets, deadline: float | None) -> Saved:
         """Call it straight after a checkpoint. `deadline` is the hook's, by the ledger's clock."""
-        holding = Holding()
+        saved_paths = SavedPaths()
         if not (targets.paths or targets.is_partial):
-            return Saved(holding)
+            return Saved(saved_paths)
         left_s = _PATIENCE_S if deadline is None else deadline - self._ledger.clock() - _RECORDING_S
         until = time.monotonic() + left_s
         # What a command only adds to is worth a copy, but not a question.
@@ -64,7 +66,7 @@ class SavedTargets:
         found: dict[str, tuple[Found, Target]] = {}
         for target in sorted(targets.paths, key=lambda each: (each.harm != "rewrites", each.harm == "adds")):
             saver = harmless if target.harm == "adds" else at_risk
-            for each in self._found_for(target, saver, holding, as_root=targets.as_root):
+            for each in self._found_for(target, saver, saved_paths, as_root=targets.as_root):
                 if each.path not in found or (each.listing and not found[each.path][0].listing):
                     found[each.path] = (each, target)
         at_risk.expect([each for each, target in found.values() if target.harm != "adds"])
@@ -74,24 +76,24 @@ class SavedTargets:
             # Where a write in place is not certain, only a small file is worth a copy.
             is_certain = target.harm == "rewrites" and not target.is_guess
             is_possible = target.harm != "removes" and each.stat.st_size <= IGNORED_FILE_BYTES
-            holding.add(saver, each, in_place=is_certain or is_possible)
+            saved_paths.add(saver, each, in_place=is_certain or is_possible)
         if targets.is_partial:
             at_risk.lose("time", targets.paths[0].path if targets.paths else "", is_partial=True)
-        return Saved(holding, list(at_risk.losses.values()))
+        return Saved(saved_paths, list(at_risk.losses.values()))
 
     def hold(self, call: int, saved: Saved) -> None:
-        self._holdings[call], self._losses[call] = saved
+        self._saved_by_call[call], self._losses[call] = saved
 
     def of(self, call: int) -> Saved:
-        return Saved(self._holdings.get(call) or Holding(), self._losses.get(call, ()))
+        return Saved(self._saved_by_call.get(call) or SavedPaths(), self._losses.get(call, ()))
 
     def resume(self, call: int, entries: Mapping[str, Entry | None]) -> None:
-        holding = self._holdings[call] = Holding()
-        holding.known = {path: Known(entry) if entry else None for path, entry in entries.items()}
+        saved_paths = self._saved_by_call[call] = SavedPaths()
+        saved_paths.known = {path: Known(entry) if entry else None for path, entry in entries.items()}
 
     def notice(self, observations: Sequence[Observation]) -> None:
         """The tree says of a new large file only that it is there."""
-        for path, before, now, _ in observations if self._holdings else ():
+        for path, before, now, _ in observations if self._saved_by_call else ():
             after = now.entry if now else None
             is_large = isinstance(after, Unprotected) and after.reason in LARGE
             if not is_large or isinstance(before, Unprotected | Directory) or self._is_held(path):
@@ -99,43 +101,52 @@ class SavedTargets:
             if after == Unprotected(Reason.IGNORED_FOLDER_TOO_LARGE):
                 self._new_folders.add(path)
             else:
-                self._holdings[max(self._holdings)].known[path] = Known(before) if before else None
+                self._saved_by_call[max(self._saved_by_call)].known[path] = Known(before) if before else None
 
     def changes(self) -> dict[str, Observation]:
         if not (
-            self.large.is_active or self._new_folders or any(each.known for each in self._holdings.values())
+            self.large.is_active
+            or self._new_folders
+            or any(each.known for each in self._saved_by_call.values())
         ):
             return {}
         saver = Saver(self._capture, self._ledger.objects)
         changes = {each.path: each for each in self.large.changes()}
-        for holding in self._holdings.values():
-            changes |= {each.path: each for each in holding.changes(saver)}
-        if self._holdings and any(
+        for saved_paths in self._saved_by_call.values():
+            changes |= {each.path: each for each in saved_paths.changes(saver)}
+        if self._saved_by_call and any(
             isinstance(each.before, Kept) and not each.now for each in changes.values()
         ):
-            moved = Holding()
+            moved = SavedPaths()
             moved.known = dict.fromkeys(self._new_folders)
             changes |= {each.path: each for each in moved.changes(saver)}
         self._new_folders.clear()
         return changes
 
     def keep_only(self, calls: Collection[int]) -> None:
-        self._holdings = {call: holding for call, holding in self._holdings.items() if call in calls}
+        self._saved_by_call = {
+            call: saved_paths for call, saved_paths in self._saved_by_call.items() if call in calls
+        }
         self._losses = {call: losses for call, losses in self._losses.items() if call in calls}
-        self.large.is_active &= bool(self._holdings)
+        self.large.is_active &= bool(self._saved_by_call)
 
     def overwritten(self, found: Mapping[str, Known | None]) -> None:
-        for holding in (self.large.holding, *self._holdings.values()):
-            holding.overwritten(found)
-        for path, known in found.items() if self._holdings else ():
+        for saved_paths in (self.large.saved_paths, *self._saved_by_call.values()):
+            saved_paths.overwritten(found)
+        for path, known in found.items() if self._saved_by_call else ():
             if known and isinstance(known.entry, Kept):  # The tree is about to notice it.
-                self._holdings[max(self._holdings)].known[path] = known
+                self._saved_by_call[max(self._saved_by_call)].known[path] = known
 
     def _is_held(self, path: str) -> bool:
-        holdings = [*self._holdings.values(), *([self.large.holding] if self.large.is_active else [])]
-        return any(path in holding.known for holding in holdings)
+        all_saved = [
+            *self._saved_by_call.values(),
+            *([self.large.saved_paths] if self.large.is_active else []),
+        ]
+        return any(path in saved_paths.known for saved_paths in all_saved)
 
-    def _found_for(self, target: Target, saver: Saver, holding: Holding, *, as_root: bool) -> Iterator[Found]:
+    def _found_for(
+        self, target: Target, saver: Saver, saved_paths: SavedPaths, *, as_root: bool
+    ) -> Iterator[Found]:
         capture, state_dir = self._capture, self._capture.coverage.state_dir
         path = capture.names.relative(target.path)
         is_outside = os.path.isabs(path) or not capture.coverage.covers_a_tree
@@ -159,13 +170,13 @@ class SavedTargets:
             stat = saver.stat(top)
             if stat is None:
                 missing = [top, *(above for above in ancestors(top) if saver.stat(above) is None)][-1]
-                holding.known[missing] = None
-                holding.tops.add(missing)
+                saved_paths.known[missing] = None
+                saved_paths.tops.add(missing)
             elif not _may_replace(disk_path(capture.root, top)):
                 if as_root:
                     saver.lose("foreign", top, stat.st_size)
             else:
-                holding.tops.add(top)
+                saved_paths.tops.add(top)
                 if not target.deep:
                     yield Found(top, stat, saver.listing(top, stat) if target.gains_names else None)
                 elif target.only:
@@ -173,7 +184,9 @@ class SavedTargets:
                 else:
                     yield from saver.walk(top, with_git=target.spares is None and top != "")
         if os.path.isabs(path) and target.deep and is_within(capture.root, target.path):
-            yield from self._found_for(target._replace(path=capture.root), saver, holding, as_root=as_root)
+            yield from self._found_for(
+                target._replace(path=capture.root), saver, saved_paths, as_root=as_root
+            )
 
     def _with_databases(self, paths: list[str], saver: Saver) -> Iterator[str]:
         """A log is saved within its database. One that is too large to read has its log saved beside it."""

@@ -67,7 +67,7 @@ class GitPart:
         if kind_of(name) != Kind.WORKTREE_FILE:
             return self.pieces.get(git_dir, {}).get(name)
         known = read_path(disk_path(self._root, names.path_of(git_dir, name)), self._recorder.ledger.objects)
-        return (Piece.holding(known.entry) or Piece("no file")) if known else None
+        return (Piece.of_entry(known.entry) or Piece("no file")) if known else None
 
     def missing(self, git_dir: str, ids: Collection[str]) -> set[str]:
         return self._scratch(git_dir)[0].missing(ids)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from turnback.protocol.base import Problem
 from turnback.protocol.undo import Stop
 from turnbackd.history.net import describe_paths, live_work
-from turnbackd.history.queries import History, Turn
+from turnbackd.history.queries import History
+from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import AGENT_KINDS
 from turnbackd.storage.records import format_time, parse_time
 from turnbackd.workspace.recording.hook_trail import Drop

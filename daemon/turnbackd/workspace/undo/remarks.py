@@ -8,7 +8,8 @@ from turnback.protocol.undo import Detail, Stop
 from turnbackd.history.git_net import git_nets, worth_telling
 from turnbackd.history.net import describe_paths, live_work
 from turnbackd.history.open_turns import OpenWork, SessionKey
-from turnbackd.history.queries import History, Turn
+from turnbackd.history.queries import History
+from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import AGENT_KINDS, Selection
 from turnbackd.shell.places import Places
 from turnbackd.workspace.recording.command_effects import manual_effects

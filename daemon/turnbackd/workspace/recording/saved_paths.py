@@ -11,7 +11,7 @@ from turnbackd.watching.tree import Known, child_path, parent_of
 from turnbackd.workspace.recording.saving import Found, Listing, Saver, same_file
 
 
-class Holding:
+class SavedPaths:
     def __init__(self) -> None:
         # None is a path that does not exist.
         self.known: dict[str, Known | None] = {}
