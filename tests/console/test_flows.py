@@ -266,7 +266,7 @@ def test_html_and_odd_bytes_stay_text(sandbox, console, page):
     name = os.fsdecode(b"\xff &#?" + HTML.encode() + b".html")
     with HookedAgent(sandbox) as agent:
         agent.prompt(HTML)
-        with agent.call("Bash", {"command": f"echo '{HTML}'"}):
+        with agent.call("Bash", {"command": f"./save '{HTML}'"}):
             sandbox.write({name: HTML})
         agent.stop()
     sandbox.call("flag", text=HTML)

@@ -1,6 +1,7 @@
 """`log.paths` and `log.sessions`: history by file and by session, where `log` has it by turn."""
 
 import itertools
+from functools import cache
 
 from turnback.protocol.base import exact_fields
 from turnback.protocol.listings import (
@@ -22,12 +23,14 @@ from turnbackd.workspace.view import WorkspaceView
 @method("log.paths")
 async def log_paths(request: Request, params: LogPathsParams) -> LogPathsResult:
     def look(workspace: WorkspaceView, timeline: Timeline) -> LogPathsResult:
+        turn_info = cache(lambda number: timeline.turn_info(timeline.history.turn(number)))
+
         def described(past: PastChange) -> ChangedPath:
             change = past.change
             return ChangedPath(
                 **exact_fields("path", change.path),
                 status="deleted" if change.after is None else "modified" if change.before else "added",
-                turn=timeline.turn_info(timeline.history.turn(past.owners[-1].turn)),
+                turn=turn_info(past.owners[-1].turn),
             )
 
         found = latest_changes(timeline.history, params.search)
