@@ -29,8 +29,9 @@ CREATE INDEX turns_by_time ON turns (began_at)
 """
 _HAS_WORDS = "EXISTS (SELECT 1 FROM words WHERE turn = number AND instr(folded, ?))"
 # Only the index of paths is read. Those of git's state begin with a NUL.
-_HAS_PATH = """number IN (SELECT turn FROM changes INDEXED BY changes_by_path CROSS JOIN claims ON change = seq
-               WHERE path >= x'01' AND instr(lower(CAST(path AS TEXT)), lower(?)))"""
+_HAS_PATH = """number IN (
+    SELECT turn FROM changes INDEXED BY changes_by_path CROSS JOIN claims ON change = seq
+    WHERE path >= x'01' AND instr(lower(CAST(path AS TEXT)), lower(?)))"""
 
 
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
