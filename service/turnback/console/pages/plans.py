@@ -79,10 +79,25 @@ def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], p
     if not (paths or hunks):
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing is ticked, so nothing was changed")
     rest = params | {"paths": paths, "hunks": hunks or None, "plan_id": None}
-    rest["plan_id"] = visit.call(method, **rest, dry_run=True).plan_id
+    narrowed = _whole_plan(visit, method, rest)
+    _refuse_unticked_writes(shown, narrowed, unticked)
+    rest["plan_id"] = narrowed.plan_id
     # The rest is a part of what was shown only if that still holds.
     visit.call(method, **params, dry_run=True)
     return rest
+
+
+def _refuse_unticked_writes(shown: api.Report, rest: api.Report, unticked: set[str]) -> None:
+    """A path can bring others along: a file comes back only with its folder, whatever has that name now."""
+    kept = {shown_path(detail) for position, detail in enumerate(shown.details) if str(position) in unticked}
+    for detail in rest.details:
+        if detail.status == "rewound" and shown_path(detail) in kept:
+            raise TurnbackError(
+                ErrorKind.REFUSED,
+                f"what is ticked cannot be done without changing {readable(shown_path(detail))},"
+                " so nothing was changed",
+                "tick that too, or untick what is in it",
+            )
 
 
 def _whole_plan(visit: Visit, method: api.Method[api.Report], params: Params) -> api.Report:
