@@ -6,6 +6,8 @@ import re
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.console import Console, serving
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import PROGRAMS, wait_for
@@ -21,6 +23,45 @@ def edit(box):
 
 def plan_id(console, target):
     return re.search(r'name="plan_id" value="(.*?)"', console.request(target).text)[1]
+
+
+def untick(console, target, *labels):
+    """Sends a plan's form as a browser would, without the boxes of these labels."""
+    text = console.request(target).text
+    boxes = {label: value for value, label in re.findall(r'"ticked" value="(.*?)".*?label="(.*?)"', text)}
+    left = {boxes[label] for label in labels}
+    form = {"offered": [*boxes.values()], "ticked": [*set(boxes.values()) - left]}
+    action = html.unescape(re.search(r'id="plan" method="post" action="(.*?)"', text)[1])
+    return console.request(action, form | {"plan_id": plan_id(console, target)})
+
+
+@pytest.mark.full
+def test_what_is_unticked_is_never_written(sandbox, console):
+    lines = [f"line {number}\n" for number in range(1, 31)]
+    with sandbox.turn():
+        sandbox.write({"x/inner": "inner\n", "id.pem": "".join(lines)})
+    lines[2] = lines[19] = "edited\n"
+    with sandbox.turn():
+        sandbox.bash("rm x/inner; rmdir x; echo file > x; mv a.py renamed.py")
+        sandbox.write({"id.pem": "".join(lines)})
+    undo = "/plan/undo?turn=T2&reveal=1"
+
+    assert "cannot be done without changing x" in untick(console, undo, "x").text
+    assert (sandbox.read("x"), len(sandbox.turns())) == ("file\n", 2)
+
+    untick(console, undo, "x", "x/inner", "renamed.py", "Line 3 of id.pem")
+    lines[19] = "line 20\n"
+    now = [sandbox.read(name) for name in ("x", "a.py", "renamed.py", "id.pem")]
+    assert now == ["file\n", "one = 1\n", "one = 1\n", "".join(lines)]
+
+
+def test_a_turn_of_no_agent_is_called_so(sandbox, console):
+    sandbox.write({"a.py": "mine\n"})
+    sandbox.call("checkpoint")
+
+    for target in ("/", "/turns/T1", "/files/version?path=a.py"):
+        text = re.sub("<[^>]*>", "", console.request(target).text)
+        assert ("not by an agent" in text, "outside" in text) == (True, False), target
 
 
 def test_only_the_token_from_our_own_address_gets_in(sandbox, console):

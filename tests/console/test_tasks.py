@@ -75,8 +75,11 @@ def test_a_task_that_fails_every_round_is_run_again(project, console, page):
 def test_a_blocked_task_has_a_way_on(project, console, page):
     project.run(f"{FIX}; echo mine > vendor/lib", worktree=True)
     console.open(page, "/tasks")
+    says(page, "in the task's worktree")
+    (listed,) = project.box.call("export.list")["lineages"]
+    assert "`turnback decide dismiss F" in listed["next_action"]
     assert "WORKTREE" not in page.content()
-    press(page, "make it right")
+    press(page, "See what holds it back, and the ways on")
     says(page, "It cannot be applied")
     assert "WORKTREE" not in page.content()
 

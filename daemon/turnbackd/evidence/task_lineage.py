@@ -1,5 +1,7 @@
 """From a task to a `Lineage`. It blocks."""
 
+import re
+import shlex
 from collections import Counter
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -65,7 +67,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
             ["its changes are not listed: they were discarded, or have expired"] if task.turns else []
         )
     assert info.final_status and info.stop_reason
-    action = info.next_action.replace(info.root, "WORKTREE") or lineage.next_action
+    action = _without_root(info.next_action, info) or lineage.next_action
     lineage.verdict = Verdict(info.final_status, info.stop_reason, action)
     lineage.agents = [info.agent_routing.selected_agent]
     lineage.goal, lineage.created_at, lineage.updated_at = info.goal, info.created_at, info.updated_at
@@ -75,12 +77,19 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
         lineage.worktree = Worktree(isolation_mode="worktree", status=info.worktree.status)
     lineage.warnings += info.warnings
     lineage.warnings += [f"{each.finding} is {each.outcome}: {each.reason}" for each in info.approvals]
-    lineage.errors += [
-        error.replace(info.root, "WORKTREE") if info.worktree else error for error in info.errors
-    ]
+    lineage.errors += [_without_root(error, info) for error in info.errors]
     if task.redactions:
         lineage.redactions["other_text"] = Counter(task.redactions)
     return lineage
+
+
+def _without_root(text: str, task: TaskInfo) -> str:
+    """A pack names no folder of this machine, so it says in words where the task's worktree is meant."""
+    if not task.worktree:
+        return text
+    command = f"`turnback -C {re.escape(shlex.quote(task.root))} ([^`]*)`"
+    text = re.sub(command, r"`turnback \1` in the task's worktree", text)
+    return text.replace(f"{task.root}/", "").replace(task.root, "the task's worktree")
 
 
 def _work_of(tasks: Tasks, origin: Worker, task: Task, with_files: bool) -> Lineage | None:
@@ -124,7 +133,7 @@ def _rounds(task: TaskInfo) -> list[Round]:
             audit_verdict=each.audit_verdict,
             fail_checks=each.fail_checks,
             warn_checks=each.warn_checks,
-            next_action=each.next_action.replace(task.root, "WORKTREE"),
+            next_action=_without_root(each.next_action, task),
         )
         for each in task.rounds
     ]

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from turnback.console.highlighting import rows_of
 from turnback.display.terminal import escaped
-from turnback.display.turns import shown_path
+from turnback.display.turns import shown_author, shown_path
 from turnback.display.words import ago, local_time, one_line, plural
 
 _MARKDOWN = MarkdownIt("js-default").disable(["link", "image", "autolink", "reference"])
@@ -46,6 +46,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(url=url, rows_of=rows_of)
 _TEMPLATES.filters.update(
     ago=ago,
+    author=shown_author,
     exact_path=shown_path,
     line=lambda text: escaped(one_line(text)),
     lines=_lines,
