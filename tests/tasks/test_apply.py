@@ -243,7 +243,7 @@ def test_approved_findings_become_a_task_and_each_file_names_its_approvals(proje
     assert [(file["path"], file["allowed_by"]) for file in task["files"]] == [("answer", [fixed])]
 
     box.call("decide", decision="defer", ids=[fixed])
-    assert f"the approval of {fixed} has lapsed" in refusal(box)
+    assert f"the confirmation of {fixed} has lapsed" in refusal(box)
     box.call("decide", decision="approve", ids=[fixed])
     box.turnback("task", "apply", "--yes")
     assert [each["finding"] for each in project.run("true", goal="", findings=True)["approvals"]] == [skipped]
@@ -266,7 +266,7 @@ def test_an_approval_lapses_with_its_fingerprint(project):
         task = project.run(f"{FIX}; echo > app.py", goal="", findings=True, scope=["answer"], worktree=True)
         assert task["approvals"][0]["outcome"] == "fixed"
         box.write({"app.py": f"key = 'ghp_{secrets.token_hex(18)}'\n"})
-    assert f"the approval of {found['id']} has lapsed" in refusal(box)
+    assert f"the confirmation of {found['id']} has lapsed" in refusal(box)
 
 
 def test_apply_stops_for_a_file_that_is_open_for_writing(project):

@@ -65,7 +65,7 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
 
     if seen.lapsed:
         hint = "confirm it again with `turnback decide confirm`, or run a new task"
-        raise refusal(f"the approval of {', '.join(seen.lapsed)} has lapsed", hint)
+        raise refusal(f"the confirmation of {', '.join(seen.lapsed)} has lapsed", hint)
     if seen.blockers:
         first, more = seen.blockers[0].finding, len(seen.blockers) - 1
         about = readable(first.path or first.rule)

@@ -174,7 +174,7 @@ def outcomes(task: TaskInfo, seen: Review, site: WorkspaceView) -> list[Approved
         # A change elsewhere in the scope may help, but does not touch what was found.
         own = [net for net in changed if approved in allowing(replace(task, scope=[]), net.path, Globs(()))]
         if approved.finding in seen.lapsed:
-            judged.append(replace(approved, outcome="blocked", reason="its approval has lapsed"))
+            judged.append(replace(approved, outcome="blocked", reason="its confirmation has lapsed"))
         elif not own:
             judged.append(replace(approved, outcome="skipped", reason="its files were not changed"))
         elif task.final_status != "accepted":

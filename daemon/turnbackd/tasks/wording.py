@@ -60,7 +60,7 @@ def next_action(task: TaskInfo, blockers: Sequence[RecordedFinding], lapsed: Seq
     if blockers:
         return f"Look at the high findings. If they are fine: `{dismiss_command(task, blockers)}`."
     if lapsed:
-        return f"The approval of {', '.join(lapsed)} has lapsed. Decide again with `turnback decide`."
+        return f"The confirmation of {', '.join(lapsed)} has lapsed. Decide again with `turnback decide`."
     if task.stop_reason == "policy_blocked":
         return "The checks are no longer trusted. Review them with `turnback trust`."
     return f"No check covers this change, so review it yourself{f', then {take}' if task.worktree else ''}."
