@@ -103,12 +103,13 @@ def test_a_thread_that_keeps_failing_is_reported(own_sandbox, thread):
     with daemon_with_fault(box, *fault, flag), HookedAgent(box) as agent:
         agent.prompt()
         flag.touch()
+        struck = box.out / "always.struck"
 
         def is_reported():
             box.write({"a": os.urandom(4)})
-            return (box.out / "always.struck").exists() and "an internal error (RuntimeError)" in problems(
-                box
-            )
+            # A request reads the waiting events itself, which would leave none for the reader to fail on.
+            has_failed_twice = struck.exists() and len(struck.read_text()) > 1
+            return has_failed_twice and "an internal error (RuntimeError)" in problems(box)
 
         wait_for(is_reported, "status to say so")
         if thread not in ("scheduler", "state guard"):

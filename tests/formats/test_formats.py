@@ -14,7 +14,7 @@ from turnback import __version__
 
 STORES = sorted(RELEASES.glob("*/store.tar.xz"))
 # Messages for people may be reworded.
-_PROSE = {"message", "advice", "hint", "next_action", "notes"}
+_PROSE = {"message", "advice", "hint", "hints", "next_action", "notes"}
 
 
 def unpack(archive, box):

@@ -23,6 +23,7 @@ EXPECTED = {
     "quiet": ("NWEBEU", "NWBBEU"),
     "session-ended": ("NEEEEU", "NEEEEU"),
     "gone": ("NEEEEU", "NEEEEU"),
+    "moved": ("NEEEEU", "NEEEEU"),
     "undone": ("NUUUUU", "NUUUUU"),
 }
 

@@ -167,6 +167,9 @@ def test_with_no_agent_named_those_present_are_found(home, locations):
 def test_project_hooks_go_to_the_repository_but_not_into_its_shared_settings(home, locations):
     for folder in (".git", "code/.git", "code/src", "notes"):
         (home / folder).mkdir(parents=True)
+    assert project_root(home / "code/src") == home / "code/src"  # An empty `.git` is no repository.
+    for repository in (home, home / "code"):
+        (repository / ".git/HEAD").write_text("ref: refs/heads/main\n")
     assert project_root(home / "notes") == home / "notes"
     [edit] = install("claude", locations, project_root(home / "code/src"))
     assert edit.path == home / "code/.claude/settings.local.json"

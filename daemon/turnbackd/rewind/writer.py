@@ -27,7 +27,7 @@ from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, sam
 from turnbackd.storage.kept_files import kept_file
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.long_paths import lexists, listdir, lstat
-from turnbackd.watching.databases import SIDE_FILES, close_cleanly, is_database
+from turnbackd.watching.databases import SIDE_FILES, close_cleanly, is_database, is_stored_with_its_database
 from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
@@ -189,7 +189,8 @@ class Writer:
         """SQLite would take a log that stayed for part of the database that is put there."""
         if isinstance(step.before, Kept) or isinstance(step.after, Kept):
             return  # Those were kept as files of their own.
-        if left := [step.path + side for side in SIDE_FILES if lexists(step.path + side)]:
+        sides = filter(lexists, (step.path + side for side in SIDE_FILES))
+        if left := list(filter(is_stored_with_its_database, sides)):
             self._confirm(step.path, step.before)
             close_cleanly(step.path)
             for path in filter(lexists, left):

@@ -12,7 +12,7 @@ from turnbackd.git.repository import Repository, is_linked_worktree
 from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Reason
-from turnbackd.watching.databases import database_of, is_database
+from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.names import Names, is_same_path, with_known_root
 from turnbackd.watching.tree import ancestors, disk_path, parent_of
 
@@ -133,7 +133,7 @@ class Coverage:
             return Reason.GIT
         if name.startswith(TEMPORARY_PREFIX):
             return Reason.TURNBACK
-        if database_of(name):  # What it holds is stored with its database.
+        if database_of(name) and is_stored_with_its_database(disk_path(self._root, path)):
             return Reason.DERIVED
         included = self._include.covers(path, False)
         if not included and self._exclude.covers(path, False):

@@ -32,6 +32,14 @@ def database_of(path: str) -> str | None:
     return path.rpartition("-")[0] if path.endswith(_SIDE_SUFFIXES) else None
 
 
+def is_stored_with_its_database(absolute: str) -> bool:
+    """A log is worked into a database that SQLite can read. Beside an encrypted one, it is a plain file."""
+    if (database := database_of(absolute)) is None:
+        return False
+    start = _start_of(database, None)
+    return not start or (start.startswith(HEADER) and len(start) == _WAL_HEADER_BYTES)
+
+
 @contextmanager
 def consistent_copy(name: str, directory: int | None, descriptor: int) -> Iterator[int | None]:
     """A descriptor of the database with its log worked in. None if the open file is complete as it is."""

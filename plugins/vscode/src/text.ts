@@ -46,5 +46,5 @@ export function author(turn: Turn): string {
 }
 
 export function title(turn: Turn): string {
-  return oneLine(turn.label) || (turn.kind === "outside" ? "Edits outside any agent" : author(turn));
+  return oneLine(turn.label) || (turn.kind === "outside" ? "Not by an agent" : author(turn));
 }

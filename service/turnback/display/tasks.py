@@ -47,7 +47,7 @@ def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Lines:
     notable = [finding for finding in task.findings if finding.severity != "info"]
     yield from _section("Findings", finding_lines(notable, indent="  "))
     rows = [[each.finding, each.outcome or "", each.path or "", each.reason] for each in task.approvals]
-    yield from _section("Approved findings", table(rows, indent="  "))
+    yield from _section("Confirmed findings", table(rows, indent="  "))
     if with_output and task.final_status == "failed":
         said = task.output.splitlines()[-_LISTED_OUTPUT_LINES:]
         yield from _section("The agent's last words", (f"  {line}" for line in said))

@@ -16,7 +16,7 @@ from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import listdir, lstat
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_derived_folder
-from turnbackd.watching.databases import database_of, is_database
+from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known, child_path, disk_path
@@ -110,7 +110,7 @@ class Saver:
             return read_path(absolute, self._objects)
         if self.is_late:
             return self._unsaved("time", path, stat)
-        if (database := database_of(path)) and self._is_within_its_database(database):
+        if is_stored_with_its_database(absolute) and self._is_small_enough(database_of(path) or path):
             return None
         try:
             known = self._save_file(path, stat, in_place)
@@ -165,7 +165,7 @@ class Saver:
             self._links_fit = self._objects.has_room_for(size)
         return self._links_fit
 
-    def _is_within_its_database(self, database: str) -> bool:
+    def _is_small_enough(self, database: str) -> bool:
         stat = self.stat(database)
         return stat is None or stat.st_size <= self._capture.coverage.max_file_size
 
