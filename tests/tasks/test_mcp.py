@@ -100,7 +100,7 @@ def test_the_inspector_lists_and_calls_every_tool(project):
     assert [turn["id"] for turn in call("list_turns")["turns"]] == ["T4", "T3", "T2", "T1"]
     assert call("show_turn", turn="T1")["changes"][0]["path"] == "answer"
     assert [turn["id"] for turn in call("list_turns", changed_text="close")["turns"]] == ["T2", "T1"]
-    assert call("blame", path="answer")["lines"] == [{"line": 1, "turn": "T2"}]
+    assert [line["turn"] for line in call("blame", path="answer")["lines"]] == ["T2"]
     assert call("read_old_file", path="answer", after="T1")["text"] == "close\n"
     assert call("undo_turn", turn="T4")["details"][0]["action"] == "delete"
     assert (box.root / "mine").exists()

@@ -37,7 +37,6 @@ def test_status_names_what_is_left_out_and_why(each_watcher):
         "build": "derived",
         "env": "derived",
         "node_modules/other.js": "derived",
-        ".git": "git's own",
     }
     assert found.keys() == expected.keys()
     assert all(reason in found[path] for path, reason in expected.items())
@@ -55,8 +54,8 @@ def test_a_file_that_becomes_tracked_becomes_protected(each_watcher):
 
 def test_a_file_that_outgrew_the_limit_is_left_alone_and_comes_back_once_deleted(each_watcher):
     box = each_watcher.watch({"a": "small"})
-    with box.turn():
-        grow(box.root / "a", 101 * MIB)
+    grow(box.root / "a", 101 * MIB)  # In a call or a run, it would be kept whole.
+    box.call("checkpoint")
     (detail,) = box.call("undo", dry_run=True)["details"]
     assert (detail["status"], "too large" in detail["message"]) == ("skipped", True)
     box.write({"a": None})

@@ -91,7 +91,9 @@ def test_the_rules_of_coverage_ignore_case_too(box):
     rename(box.root / ".git", ".GIT")
     box.turnback("trust", "--yes")
     left_out = {each["path"] for each in box.watch().call("status")["workspace"]["unprotected"]}
-    assert left_out == {".GIT", "Built.O.log", "SÉCRET"}
+    assert left_out == {"Built.O.log", "SÉCRET"}
+    # git's own data is recorded as such, and not as files: the three are tracked.log and the two of settings.
+    assert box.call("status")["workspace"]["files"] == 3
 
 
 def test_forget_erases_every_spelling(box):

@@ -7,14 +7,17 @@ the old size and times of `README.md` for a second, and perhaps its old content 
 import ctypes
 import os
 import sys
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
 from turnbackd.text.long_paths import listdir, open_path, shortened
+from turnbackd.watching.names import Names, Spellings
 from turnbackd.watching.reading import FILE_FLAGS
 from turnbackd.watching.sweep import sweep_paths
 from turnbackd.watching.tree import Tree, disk_path, join
 
+_CACHED_S = 1.1
 # From <linux/fcntl.h> and <linux/stat.h>.
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_STATX_FORCE_SYNC = -100, 0x100, 0x2000
 _STATX_BASIC_STATS, _STATX_BYTES = 0x7FF, 256
@@ -42,6 +45,13 @@ def sweep_by_listing(root: str, tree: Tree) -> set[str]:
         dirty |= changed | {join(directory, name) for name in listed ^ known}
         pending += [path for path in kept if path in tree.children]
     return dirty
+
+
+def outlast_other_spellings(paths: Iterable[str], names: Names) -> None:
+    """After these paths were looked up as a command spells them. Until then `rm -r D; touch d` would fail."""
+    spellings = Spellings(names)
+    if names.is_cached_by_spelling and any(spellings.of(path) != path for path in paths):
+        time.sleep(_CACHED_S)
 
 
 def refresh_stats(paths: Iterable[str]) -> None:

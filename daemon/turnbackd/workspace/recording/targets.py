@@ -20,6 +20,7 @@ from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES
 from turnbackd.watching.databases import SIDE_FILES, database_of, is_database
+from turnbackd.watching.fuse_cache import outlast_other_spellings
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.tree import Known, ancestors, disk_path, is_within
 from turnbackd.workspace.recording.large_files import LargeFiles
@@ -79,6 +80,7 @@ class SavedTargets:
             saved_paths.add(saver, each, in_place=is_certain or is_possible)
         if targets.is_partial:
             at_risk.lose("time", targets.paths[0].path if targets.paths else "", is_partial=True)
+        outlast_other_spellings((target.path for target in targets.paths), self._capture.names)
         return Saved(saved_paths, list(at_risk.losses.values()))
 
     def hold(self, call: int, saved: Saved) -> None:
