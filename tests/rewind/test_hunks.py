@@ -22,7 +22,9 @@ def edited(sandbox):
     return sandbox
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize(
+    "seed", [*range(5), *(pytest.param(n, marks=pytest.mark.full) for n in range(5, 30))]
+)
 def test_hunks_one_by_one_in_any_order_come_to_the_turn_and_redo_reverses_them(tmp_path, seed):
     chance, rig = random.Random(seed), Rig(tmp_path)
     # Few different lines, so that a diff could be aligned in many ways.
