@@ -4,6 +4,8 @@ export const Turnback = async ({ client, directory }) => {
   const parents = new Map();
   const lastMessages = new Map();
   const contexts = new Map();
+  // The sessions whose next message is the text of a command's file.
+  const expanded = new Set();
   // opencode does not wait for `event`, so a session's events could overtake one another without these.
   const queues = new Map();
 
@@ -19,13 +21,46 @@ export const Turnback = async ({ client, directory }) => {
 
   const toast = (message) => client.tui.showToast({ body: { title: "Turnback", message, variant: "warning" } });
 
+  /** Turnback's answer, if this is one of its commands. It is put in the chat, hidden from the model. */
+  const answerTo = harmless(async (id, text) => {
+    if (!mayBeCommand(text)) return;
+    // A subagent's prompt is the model's text. One that is resumed may not have been announced.
+    const { parentID } = (await client.session.get({ path: { id } })).data;
+    const { instead } = await tell(id, "typed", { input: { sessionID: id }, text, parentID });
+    const parts = [{ type: "text", text: instead, ignored: true }];
+    if (instead) await harmless(() => client.session.prompt({ path: { id }, body: { noReply: true, parts } }))();
+    return instead;
+  });
+
+  // Only an exception keeps a message from the model.
+  function holdBack(answer) {
+    if (answer) throw Object.assign(new Error(answer), { name: "Turnback", stack: "" });
+  }
+
+  const tellPrompt = harmless(async (input, parts) => {
+    const texts = parts.map(({ text, synthetic }) => ({ text, synthetic }));
+    const { context } = await tell(input.sessionID, "chat.message", { input, output: { parts: texts } });
+    contexts.set(input.sessionID, context);
+    lastMessages.delete(input.sessionID);
+  });
+
   return {
-    "chat.message": harmless(async (input, { parts }) => {
-      const texts = parts.map(({ text, synthetic }) => ({ text, synthetic }));
-      const { context } = await tell(input.sessionID, "chat.message", { input, output: { parts: texts } });
-      contexts.set(input.sessionID, context);
-      lastMessages.delete(input.sessionID);
+    config: harmless((config) => {
+      const description = "take back what the agent did to your files: undo [TURN], redo, yes";
+      config.command = { ...config.command, turnback: { description, template: "turnback $ARGUMENTS" } };
     }),
+
+    "command.execute.before": async ({ command, sessionID, arguments: words }) => {
+      if (command === "turnback") holdBack(await answerTo(sessionID, `turnback ${words.trim() || "undo"}`));
+      expanded.add(sessionID);
+    },
+
+    "chat.message": async (input, { parts }) => {
+      if (parts.length > 0 && parts.every((part) => part.ignored)) return;
+      const isTyped = !expanded.delete(input.sessionID) && parts.filter((part) => !part.synthetic).length === 1;
+      if (isTyped) holdBack(await answerTo(input.sessionID, parts.find((part) => !part.synthetic).text ?? ""));
+      await tellPrompt(input, parts);
+    },
 
     "experimental.chat.system.transform": harmless(({ sessionID }, { system }) => {
       if (contexts.get(sessionID)) system.push(contexts.get(sessionID));

@@ -16,6 +16,35 @@ export default function turnback(pi) {
     on(name, async (event, ctx) => void (await tell(name, event, ctx)));
   }
 
+  /** Returns whether it was a command. A plan is confirmed in a dialog, where there is a screen for one. */
+  async function obey(text, source, ctx) {
+    const say = (text) => tell("input", { text, source, hasDialog: ctx.hasUI }, ctx);
+    let reply = await say(text);
+    if (!reply.instead) return false;
+    while (reply.ask) reply = await say((await ctx.ui.confirm("Turnback", reply.instead)) ? "turnback yes" : "turnback no");
+    const answer = reply.instead ?? "Turnback did not answer. See `turnback log` in a terminal.";
+    if (ctx.hasUI) ctx.ui.notify(answer, "info");
+    else console.error(answer);
+    return true;
+  }
+
+  // This comes before skills and templates are expanded, and says whether an extension wrote the text.
+  on("input", async ({ text, source }, ctx) => {
+    if (mayBeCommand(text) && (await obey(text, source, ctx))) return { action: "handled" };
+  });
+
+  // An extension can call a command too, so here only the dialog confirms.
+  pi.registerCommand("turnback", {
+    description: "Take back what the agent did to your files: undo [TURN], or redo",
+    getArgumentCompletions: (start) =>
+      ["undo", "redo"].filter((verb) => verb.startsWith(start)).map((value) => ({ value, label: value })),
+    handler: harmless(async (words, ctx) => {
+      if (!ctx.hasUI) return console.error("With no screen, leave out the slash: turnback undo");
+      const isObeyed = await obey(`turnback ${words.trim() || "undo"}`, "interactive", ctx);
+      if (!isObeyed) ctx.ui.notify("This takes `undo [TURN]` or `redo`, and needs Turnback's daemon.", "warning");
+    }),
+  });
+
   on("before_agent_start", async ({ prompt }, ctx) => {
     lastMessage = "";
     const { context } = await tell("before_agent_start", { prompt }, ctx);

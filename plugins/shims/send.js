@@ -19,6 +19,9 @@ function send(agent, payload) {
     .catch(() => ({}));
 }
 
+/** Whether the daemon should be asked if this is one of its commands. */
+const mayBeCommand = (text) => /^\W*turnback\s/i.test(text);
+
 /** `handler`, with any fault of ours kept from the agent. */
 function harmless(handler) {
   return async (...args) => {

@@ -52,7 +52,7 @@ PRELUDE = """
 import assert from "node:assert";
 import { writeFileSync } from "node:fs";
 const plugin = await import(process.argv[1]), cwd = process.cwd(), on = {};
-const host = { on: (name, handler) => (on[name] = handler) };
+const host = { on: (name, handler) => (on[name] = handler), registerCommand() {} };
 """
 
 

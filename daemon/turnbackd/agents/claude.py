@@ -58,7 +58,7 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
         case "UserPromptSubmit" if not in_subagent:
             return (_notification(prompt := payload.text("prompt")) or Prompt(prompt),)
         case "PreToolUse":
-            return (_begin(describe_call(tools, call, tool, payload["tool_input"])),)
+            return (_begin(describe_call(tools, call, tool, payload["tool_input"]), payload["tool_input"]),)
         case "PreSkillShellCommand":
             return (replace(describe_call(tools, call, tool, payload["tool_input"]), reports_end=False),)
         case "PostToolUse":
@@ -97,7 +97,9 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
     return ()
 
 
-def _begin(call: CallBegin) -> CallBegin:
+def _begin(call: CallBegin, arguments: Payload) -> CallBegin:
+    if call.tool in ("CronCreate", "ScheduleWakeup"):
+        return replace(call, schedules=arguments.text("prompt"))
     if call.tool == "Monitor" and not call.command:
         return replace(call, kind="read")  # It listens to a WebSocket.
     return replace(call, starts_subagent=call.tool in ("Agent", "Task"))
@@ -174,7 +176,11 @@ def write(payload: Payload, reply: Reply) -> Output | None:
     )
     if event == "Stop" and reply.send_back:
         output |= {"decision": "block", "reason": reply.send_back}
+    if reply.instead:
+        output |= {"decision": "block", "reason": reply.instead}
     return output or None
 
 
-ADAPTER = Adapter(name="claude", read=read, write=write, can_ask=True, has_stop_gate=True)
+ADAPTER = Adapter(
+    name="claude", read=read, write=write, can_ask=True, has_stop_gate=True, can_hold_prompt=True
+)

@@ -41,5 +41,11 @@ def write(payload: Payload, reply: Reply) -> Output | None:
 
 
 ADAPTER = Adapter(
-    name="codex", read=read, write=write, can_ask=False, has_stop_gate=True, commands_outlast_stop=True
+    name="codex",
+    read=read,
+    write=write,
+    can_ask=False,
+    has_stop_gate=True,
+    can_hold_prompt=True,
+    commands_outlast_stop=True,
 )

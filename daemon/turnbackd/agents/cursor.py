@@ -93,6 +93,8 @@ def write(payload: Payload, reply: Reply) -> Output:
             return {"permission": "deny", "user_message": reply.reason, "agent_message": reply.reason}
         case "sessionStart" | "postToolUse":
             return without_blanks(additional_context=reply.context)
+        case "beforeSubmitPrompt" if reply.instead:
+            return {"continue": False, "user_message": reply.instead}
         case "beforeSubmitPrompt":
             return {"continue": True}
         case "stop":
@@ -101,5 +103,11 @@ def write(payload: Payload, reply: Reply) -> Output:
 
 
 ADAPTER = Adapter(
-    name="cursor", read=read, write=write, can_ask=False, has_stop_gate=True, takes_context_at_prompt=False
+    name="cursor",
+    read=read,
+    write=write,
+    can_ask=False,
+    has_stop_gate=True,
+    can_hold_prompt=True,
+    takes_context_at_prompt=False,
 )

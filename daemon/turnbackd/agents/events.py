@@ -18,6 +18,14 @@ class Prompt(Struct, frozen=True):
     text: str
 
 
+class Typed(Struct, frozen=True):
+    """What the user typed, from a client that vouches for it. It may be a command, and is no prompt yet."""
+
+    text: str
+    # The client can put a question to the user, and send the answer as they would type it.
+    has_dialog: bool = False
+
+
 class Notification(Struct, frozen=True):
     """The agent is woken, though not by the user: these jobs have something to say."""
 
@@ -57,6 +65,8 @@ class CallBegin(Struct, frozen=True, kw_only=True):
     # False if the only sign of its end is the agent's next event.
     reports_end: bool = True
     starts_subagent: bool = False
+    # A prompt that it has the client send later, as if the user had typed it.
+    schedules: str = ""
 
 
 class CallEnd(Struct, frozen=True, kw_only=True):
@@ -103,7 +113,8 @@ class SessionEnd(Struct, frozen=True):
 
 
 CallEvent = CallBegin | CallEnd | CallsOver
-Event = SessionStart | Prompt | Notification | CallEvent | JobEnd | Answer | Stop | TurnEnd | SessionEnd
+Input = Prompt | Typed | Notification
+Event = SessionStart | Input | CallEvent | JobEnd | Answer | Stop | TurnEnd | SessionEnd
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -140,6 +151,8 @@ class Reply(Struct, frozen=True, kw_only=True):
     message: str = ""
     # In reply to a `Stop`: why the agent must go on.
     send_back: str = ""
+    # In reply to a chat command: for the user to read. The prompt must then not reach the model.
+    instead: str = ""
 
 
 Output = dict[str, Any]
@@ -153,6 +166,8 @@ class Adapter(Struct, frozen=True, kw_only=True):
     write: Callable[[Payload, Reply], Output | None]
     can_ask: bool
     has_stop_gate: bool
+    # `write` can answer a `Prompt` with `Reply.instead`. Without that, only `Typed` can be a chat command.
+    can_hold_prompt: bool = False
     # If not, context waits for the end of the next call.
     takes_context_at_prompt: bool = True
     # A command that has not reported its end by the stop may still be running.

@@ -85,9 +85,13 @@ def write(payload: Payload, reply: Reply) -> Output | None:
         output |= {"decision": "deny", "reason": reply.reason}
     if event == "AfterAgent" and reply.send_back:
         output |= {"decision": "block", "reason": reply.send_back}
+    if reply.instead:
+        output |= {"decision": "deny", "reason": reply.instead}
     if event in _TAKE_CONTEXT and reply.context:
         output["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": reply.context}
     return output or None
 
 
-ADAPTER = Adapter(name="gemini", read=read, write=write, can_ask=False, has_stop_gate=True)
+ADAPTER = Adapter(
+    name="gemini", read=read, write=write, can_ask=False, has_stop_gate=True, can_hold_prompt=True
+)

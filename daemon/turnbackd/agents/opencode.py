@@ -16,6 +16,7 @@ from turnbackd.agents.events import (
     SessionStart,
     Stop,
     TurnEnd,
+    Typed,
 )
 from turnbackd.agents.payload import Payload
 from turnbackd.agents.tools import describe_call, tool_table
@@ -46,6 +47,8 @@ def _events(payload: Payload, properties: Payload) -> tuple[Event, ...]:
     match payload.text("hook_event_name"):
         case "event:session.created":
             return (SessionStart(),)
+        case "typed":
+            return (Typed(payload.text("text")),)
         case "chat.message":
             typed = [part.text("text") for part in output["parts"].items() if not part["synthetic"]]
             if output["parts"] and not typed:  # The client wrote all of it, as when a subagent reports back.

@@ -16,6 +16,7 @@ from turnbackd.agents.events import (
     SessionStart,
     Stop,
     TurnEnd,
+    Typed,
 )
 from turnbackd.agents.payload import Payload
 from turnbackd.agents.tools import describe_call, tool_table
@@ -37,6 +38,8 @@ def _events(name: str, event: Payload) -> tuple[Event, ...]:
     match name:
         case "session_start":
             return (SessionStart(),)
+        case "input" if event.text("source") in ("interactive", "rpc"):
+            return (Typed(event.text("text"), has_dialog=bool(event["hasDialog"])),)
         case "before_agent_start":
             return (Prompt(event.text("prompt")),)
         case "tool_call":

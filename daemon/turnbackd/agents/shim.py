@@ -13,5 +13,6 @@ def write(payload: Payload, reply: Reply) -> Output | None:
         context=reply.context,
         message=reply.message,
         send_back=reply.send_back,
+        instead=reply.instead,
     )
     return output or None

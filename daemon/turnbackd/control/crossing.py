@@ -82,6 +82,7 @@ async def take_back(
             if written := [readable(other.root) for other, report in done.items() if report.turn]:
                 hint = f"that holds for {readable(each.root)} only: the part in {', '.join(written)} is done"
                 error.hints = (hint, *error.hints)
+                error.data["partly_done"] = True
             raise
     return _together(done.pop(worker), done)
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from turnback.protocol.errors import TurnbackError
+from turnbackd.control.chats import Chats
 from turnbackd.control.connection import Connection
 from turnbackd.control.conversations import Conversations
 from turnbackd.control.events import Events
@@ -52,6 +53,7 @@ class Services:
     threads: list[SupervisedThread] = field(default_factory=list)
     pages: HeldPages = field(default_factory=HeldPages)
     conversations: Conversations = field(default_factory=Conversations)
+    chats: Chats = field(default_factory=Chats)
 
 
 @dataclass(eq=False)

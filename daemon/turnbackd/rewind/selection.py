@@ -40,6 +40,8 @@ class Selection(NamedTuple):
     with_git: bool = False
     # What a time or a label came to.
     note: str = ""
+    # The session whose turns a guess was made among; None for everyone's.
+    among: SessionKey | None = None
 
 
 class Selector:
@@ -70,10 +72,16 @@ class Selector:
         self._own_session = own_session
         self._now = now
 
+    def preferring(self, session: SessionKey) -> "Selector":
+        """A guess then means a turn of this session, unless it has none here."""
+        if next(self._history.turns(kinds=["agent"], session=session), None):
+            self._own_session = session
+        return self
+
     def undo(self, named: Sequence[str]) -> Selection:
         by_number = {turn.number: turn for name in named for turn in self._history.turns_in(name)}
         turns = [by_number[number] for number in sorted(by_number, reverse=True)] or [self._default()]
-        return self._merging("undo", turns)._replace(is_default=not named)
+        return self._merging("undo", turns)._replace(is_default=not named, among=self._own_session)
 
     def redo(self) -> Selection:
         undos = self._history.turns(kinds=["undo"], with_live_changes=True, session=self._own_session)

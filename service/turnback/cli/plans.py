@@ -13,7 +13,7 @@ from turnback.cli.command import paths_option
 from turnback.cli.hunks import diff_lines
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
-from turnback.display.reports import prompt_lines, report_lines, tally, turn_names
+from turnback.display.reports import outcome_lines, plan_lines, report_lines, tally, turn_names, way_back
 from turnback.display.terminal import Lines, Styled, hint_line, is_terminal, note, out
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -50,13 +50,6 @@ _WAYS_ON = {
     "open": ("conflicts", {"skip": "the open files"}),
     "damaged": ("conflicts", {"skip": "what cannot be read"}),
 }
-# What is about to happen, and what has.
-_WORDS = {
-    "undo": ("Undo {}", "Undid {}"),
-    "rewind": ("Rewind {}", "Rewound {}"),
-    "redo": ("Take back the undo {}", "Took back the undo {}"),
-    "restore": ("Restore to before {}", "Restored to before {}"),
-}
 
 
 def plan_options(function: Function) -> Function:
@@ -71,15 +64,14 @@ def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, 
     if dry_run:
         plan = request_plan(app, method, params | {"dry_run": True})
         _refuse_if_stopped(app, method, plan)
-        app.emit(plan, lambda plan: _dry_run_lines(app, method, plan), paged=True)
+        app.emit(plan, lambda plan: _dry_run_lines(method, plan), paged=True)
         return
     if not yes:
         params = _agreed(app, method, params)
     report = request_plan(app, method, params)
-    app.emit(report, lambda report: _outcome_lines(method, report, listed=yes))
+    app.emit(report, lambda report: outcome_lines(method, report, listed=yes))
     if report.turn and not app.json:
-        way_back = f"turnback undo {report.turn}" if method == "redo" else "turnback redo"
-        note(hint_line(f"`{way_back}` takes this back"))
+        note(hint_line(f"`{way_back(method, report)}` takes this back"))
         _mention_replaced_directory(app)
     if report.failed:
         raise click.exceptions.Exit(1)
@@ -105,13 +97,13 @@ def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict
             each.kind not in _WAYS_ON or params[_WAYS_ON[each.kind][0]] for each in plan.stops
         ):
             _refuse_if_stopped(app, method, plan)
-        note(*_plan_lines(app, method, plan), "", stop.message)
+        note(*plan_lines(method, plan), "", stop.message)
         param, choices = _WAYS_ON[stop.kind]
         if (choice := choose("Do you want to", choices)) is None:
             raise stopped(method, plan)
         params = params | {param: choice}
         note("")
-    note(*_plan_lines(app, method, plan))
+    note(*plan_lines(method, plan))
     with_diffs = params | {"dry_run": True, "diffs": True, "reveal": True, "plan_id": plan.plan_id}
     confirm(
         f"{tally(plan, 'to change')}. Go ahead?",
@@ -140,7 +132,7 @@ def request_plan(app: Invocation, method: api.Method[Plan], params: dict[str, An
 def _refuse_if_stopped(app: Invocation, method: PlanMethod, plan: api.Report) -> None:
     if plan.stops:
         if not app.json:
-            out(_plan_lines(app, method, plan, limit=None))
+            out(plan_lines(method, plan, limit=None))
         raise stopped(method, plan)
 
 
@@ -156,31 +148,11 @@ def stopped(method: str, plan: api.Report) -> TurnbackError:
     return TurnbackError(ErrorKind.CONFLICT, message, *hints, report=plan)
 
 
-def _plan_lines(app: Invocation, method: PlanMethod, plan: api.Report, **listing: int | None) -> Lines:
-    yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
-    yield from prompt_lines(plan)
-    yield ""
-    yield from report_lines(plan, **listing)
-
-
-def _dry_run_lines(app: Invocation, method: PlanMethod, plan: api.Report) -> Lines:
-    yield from _plan_lines(app, method, plan, limit=None)
+def _dry_run_lines(method: PlanMethod, plan: api.Report) -> Lines:
+    yield from plan_lines(method, plan, limit=None)
     yield ""
     yield f"{tally(plan, 'to change')}. Nothing was changed."
     yield Styled(f"`--plan-id {plan.plan_id}` applies exactly this plan.", "dim")
-
-
-def _outcome_lines(method: PlanMethod, report: api.Report, *, listed: bool) -> Lines:
-    if listed:
-        yield from prompt_lines(report)
-        yield from report_lines(report)
-    if report.turn:
-        done = _WORDS[method][1].format(turn_names(report))
-        yield [Styled(done, "bold green"), f": {tally(report, 'changed')} (recorded as {report.turn})."]
-    elif method == "restore" and not report.details:
-        yield f"Nothing was changed: the record shows no difference there from before {turn_names(report)}."
-    else:
-        yield f"Nothing was changed: {tally(report, 'to change')}."
 
 
 def _mention_replaced_directory(app: Invocation) -> None:

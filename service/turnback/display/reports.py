@@ -19,6 +19,38 @@ _STATUS_WORDS = {
     "failed": Styled("failed", "bold red"),
     "skipped": Styled("skip", "yellow"),
 }
+# What is about to happen, and what has.
+_WORDS = {
+    "undo": ("Undo {}", "Undid {}"),
+    "rewind": ("Rewind {}", "Rewound {}"),
+    "redo": ("Take back the undo {}", "Took back the undo {}"),
+    "restore": ("Restore to before {}", "Restored to before {}"),
+}
+
+
+def plan_lines(method: str, plan: api.Report, *, limit: int | None = LISTED_FILES) -> Lines:
+    yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
+    yield from prompt_lines(plan)
+    yield ""
+    yield from report_lines(plan, limit=limit)
+
+
+def outcome_lines(method: str, report: api.Report, *, listed: bool) -> Lines:
+    if listed:
+        yield from prompt_lines(report)
+        yield from report_lines(report)
+    if report.turn:
+        done = _WORDS[method][1].format(turn_names(report))
+        yield [Styled(done, "bold green"), f": {tally(report, 'changed')} (recorded as {report.turn})."]
+    elif method == "restore" and not report.details:
+        yield f"Nothing was changed: the record shows no difference there from before {turn_names(report)}."
+    else:
+        yield f"Nothing was changed: {tally(report, 'to change')}."
+
+
+def way_back(method: str, report: api.Report) -> str:
+    """The command that takes this one back."""
+    return f"turnback undo {report.turn}" if method == "redo" else "turnback redo"
 
 
 def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lines:

@@ -11,8 +11,9 @@ from turnback.protocol.base import LONGEST_NAME
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import HookParams, HookResult
 from turnbackd.agents import ADAPTERS, adapter_for
-from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Prompt, Reply
+from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Prompt, Reply, Typed
 from turnbackd.agents.payload import Payload
+from turnbackd.control.chat.dialogue import Dialogue
 from turnbackd.control.conversations import Conversation
 from turnbackd.control.hooked_session import HookedSession
 from turnbackd.control.request import Request
@@ -56,7 +57,11 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
     conversation = request.services.conversations.of(SessionKey(adapter.name, message.session[:LONGEST_NAME]))
     if message.parent:
         conversation.parent = SessionKey(adapter.name, message.parent[:LONGEST_NAME])
-    if conversation.is_echo(message, params.agent):
+    is_echo = conversation.is_echo(message, params.agent)
+    dialogue = Dialogue(request, conversation, message, params.deadline)
+    if answer := await dialogue.reply_to(message.events[0], is_echo=is_echo):
+        return answer
+    if is_echo or isinstance(message.events[0], Typed):
         return Reply()
     session, reply = HookedSession(request, conversation, message, params), Reply()
     for event in message.events:
@@ -67,6 +72,8 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
             cause = "full" if is_want_of_room(stoppage) else "failed"
             note_drop(request.services.shared.locations, adapter.name, cause, message.folder)
             reply = Reply()
+        if isinstance(event, Prompt):
+            reply = replace(reply, message=reply.message or dialogue.late_outcome())
         reply = _with_alarm(reply, request, conversation, event, stoppage)
         if isinstance(event, Prompt) and not adapter.takes_context_at_prompt:
             conversation.context = "\n\n".join(filter(None, [conversation.context, reply.context]))

@@ -10,7 +10,7 @@ from turnbackd.history.records import Process
 # A start time is worked out from the time of boot, which moves when the clock is set.
 _SAME_START_S = 2.0
 # What an agent may start a hook through.
-_LAUNCHERS = frozenset({"sh", "bash", "dash", "zsh", "fish", "ksh", "env", "timeout", "uv", "uvx", "pipx"})
+LAUNCHERS = frozenset({"sh", "bash", "dash", "zsh", "fish", "ksh", "env", "timeout", "uv", "uvx", "pipx"})
 
 
 def process_of(pid: int | None) -> Process | None:
@@ -43,7 +43,7 @@ def agent_process(hook_lineage: Sequence[int], earlier_lineage: Collection[int])
         for pid in hook_lineage[1:]:
             found = psutil.Process(pid)
             if pid in earlier_lineage or not (
-                found.name() in _LAUNCHERS and "hook" in " ".join(found.cmdline())
+                found.name() in LAUNCHERS and "hook" in " ".join(found.cmdline())
             ):
                 return Process(pid, found.create_time()) if pid != 1 else None
     return None

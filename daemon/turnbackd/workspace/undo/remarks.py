@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from turnback.protocol.undo import Detail, Stop
 from turnbackd.history.git_net import git_nets, worth_telling
 from turnbackd.history.net import describe_paths, live_work
-from turnbackd.history.open_turns import OpenWork, SessionKey
+from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import AGENT_KINDS, Selection
@@ -45,11 +45,11 @@ _LOOKS_ONLY = re.compile(
 )
 
 
-def passed_over(history: History, selection: Selection, session: SessionKey | None) -> list[Turn]:
+def passed_over(history: History, selection: Selection) -> list[Turn]:
     """The later prompts that a bare `undo` does not mean, since they have no changes of their own."""
     if not selection.is_default:
         return []
-    later = history.turns(since=selection.turns[0].number + 1, kinds=AGENT_KINDS, session=session)
+    later = history.turns(since=selection.turns[0].number + 1, kinds=AGENT_KINDS, session=selection.among)
     return [turn for turn in later if not history.was_taken_back(turn.number)]
 
 

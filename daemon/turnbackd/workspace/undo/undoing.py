@@ -153,7 +153,7 @@ class Undoing:
             elif damage:
                 notes.append(damage)
             if selection.merges:
-                later, at_work = passed_over(history, selection, agent), self._recorder.activity.sessions
+                later, at_work = passed_over(history, selection), self._recorder.activity.sessions
                 stops += stops_for_passing(history, () if params.paths else later, turns[0], at_work, places)
                 notes += what_stays(history, turns, later, at_work)
             for missed in missed_work(history, drops_in(view.root, view.shared.locations)):
