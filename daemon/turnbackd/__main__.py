@@ -23,6 +23,8 @@ _OLD_LOGS = 2
 _OPEN_FILES = 10_240
 # A hook's answer passes between threads many times, and each time may wait this long for a busy one.
 _SWITCH_INTERVAL_S = 0.0005
+# By default it is 700, and a large turn then spends much of its time in collections that free nothing.
+_ALLOCATIONS_PER_COLLECTION = 20_000
 # A client holds the lock for an instant, to see whether a daemon does.
 _LOCK_ATTEMPTS = 20
 _LOCK_RETRY_S = 0.01
@@ -113,6 +115,7 @@ def _run(locations: Locations, on_listening: Callable[[], None], *, echo_log: bo
     from turnbackd.control.daemon import serve
 
     gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()
 
     log_file = RotatingFileHandler(

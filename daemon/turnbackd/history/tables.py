@@ -69,6 +69,8 @@ CREATE INDEX changes_by_path ON changes (path);
 -- The turns that could own each change.
 CREATE TABLE claims (turn INTEGER, change INTEGER, PRIMARY KEY (turn, change)) WITHOUT ROWID;
 CREATE INDEX claims_by_change ON claims (change);
+CREATE TRIGGER claim_revises_turn AFTER INSERT ON claims
+BEGIN UPDATE turns SET revision = revision + 1 WHERE number = NEW.turn; END;
 -- The changes that others will claim too, should this call turn out not to have run.
 CREATE TABLE precedences (call INTEGER, change INTEGER, PRIMARY KEY (call, change)) WITHOUT ROWID;
 -- A takeback lapses while the undo's own change to that path is undone.
@@ -158,11 +160,9 @@ def _settle_precedences(database: sqlite3.Connection, call: int) -> None:
 
 
 def _claim(database: sqlite3.Connection, seq: int, owners: list[int]) -> None:
-    for owner in owners:
-        query = "SELECT turn FROM calls WHERE seq = :seq UNION ALL SELECT number FROM turns WHERE seq = :seq"
-        for (turn,) in database.execute(query, {"seq": owner}).fetchall():
-            database.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", (turn, seq))
-            database.execute("UPDATE turns SET revision = revision + 1 WHERE number = ?", (turn,))
+    statement = """INSERT OR IGNORE INTO claims SELECT turn, :change FROM calls WHERE seq = :owner
+                   UNION ALL SELECT number, :change FROM turns WHERE seq = :owner"""
+    database.executemany(statement, [{"change": seq, "owner": owner} for owner in owners])
 
 
 def _take_back(database: sqlite3.Connection, takeback: Takeback) -> None:

@@ -40,6 +40,8 @@ def details_of(plan: Plan) -> list[Detail]:
 
 def plan_stops(plan: Plan, first: Turn) -> list[Stop]:
     """`first` is the oldest turn being taken back."""
+    if not plan.with_verdict(Verdict.CONFLICT, Verdict.UNSURE, Verdict.OPEN):
+        return []
     stops = []
     others = sum(detail.status == "rewound" for detail in details_of(plan))
     rest = (

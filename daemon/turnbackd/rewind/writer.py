@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from turnback.protocol.base import readable
@@ -36,7 +37,7 @@ from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
 _LOOK_AGAIN_AFTER_S = 0.5
 _IN_PARALLEL_FROM = 1000
 _BATCH = 100
-_THREADS = 4
+_THREADS = 8
 
 
 class Writer:
@@ -107,17 +108,17 @@ class Writer:
                 self._clear_side_files(step)
 
         def remove(step: Step) -> None:
-            self._confirm(step.path, step.before)
+            _confirm(step.path, step.before)
             (self._disk.remove_dir if _is_directory(step.before) else self._disk.remove)(step.path)
 
         def put_in_place(step: Step) -> None:
             path, before, after, _ = step
             if path in staged:
                 # An edit in the instant between these two lines is the one race that remains.
-                self._confirm(path, None if _is_directory(before) else before)
+                _confirm(path, None if _is_directory(before) else before)
                 self._disk.rename(staged[path], path)
-            elif isinstance(after, File | Kept) and before != after:
-                self._confirm(path, before)
+            elif isinstance(after, File | Kept):
+                _confirm(path, before)
                 self._disk.chmod(path, after.mode)
 
         in_the_way = [
@@ -126,14 +127,13 @@ class Writer:
             if step.before and (step.after is None or _is_directory(step.before) != _is_directory(step.after))
         ]
         _for_each([step for step in in_the_way if not _is_directory(step.before)], remove)
-        for step in in_the_way:
-            if _is_directory(step.before):
-                remove(step)
+        _in_order([step for step in in_the_way if _is_directory(step.before)], remove)
         for path in sorted(late_directories):
-            self._confirm(path, None)
+            _confirm_with_parent(path, None)
             self._disk.make_dir(path)
         self.on_progress(PlanProgress("Putting the files in place"))
-        _for_each(steps, put_in_place)
+        leaves = [step for step in steps if step.path in staged or _changes_only_its_mode(step)]
+        _for_each(leaves, put_in_place)
         for path, _, after, _ in reversed(steps):
             if isinstance(after, Directory):
                 require_real_directory(path)
@@ -161,7 +161,7 @@ class Writer:
                 if parent_of(path) in late or lexists(path):
                     late.add(path)
                 else:
-                    self._confirm(path, None)
+                    _confirm_with_parent(path, None)
                     self._disk.make_dir(path)
         return late
 
@@ -191,7 +191,7 @@ class Writer:
             return  # Those were kept as files of their own.
         sides = filter(lexists, (step.path + side for side in SIDE_FILES))
         if left := list(filter(is_stored_with_its_database, sides)):
-            self._confirm(step.path, step.before)
+            _confirm_with_parent(step.path, step.before)
             close_cleanly(step.path)
             for path in filter(lexists, left):
                 self._disk.remove(path)
@@ -206,13 +206,6 @@ class Writer:
     def _located(self, steps: Sequence[Step]) -> list[Step]:
         located = (step._replace(path=disk_path(self._root, step.path)) for step in steps)
         return sorted(located, key=lambda step: step.path)
-
-    def _confirm(self, path: str, expected: Entry | None) -> None:
-        require_real_directory(parent_of(path))
-        known = _read(path, expected)
-        now = known.entry if known else None
-        if now != expected and not (_is_directory(now) and _is_directory(expected)):
-            raise changed_meanwhile(path)
 
     def _entry(self, path: str, *expected: Entry | None) -> Entry | None:
         known = self._known(path, *expected)
@@ -232,19 +225,41 @@ def _read(path: str, *expected: Entry | None) -> Known | None:
     return read_path(path, HashOnly())
 
 
+def _confirm(path: str, expected: Entry | None) -> None:
+    known = _read(path, expected)
+    now = known.entry if known else None
+    if now != expected and not (_is_directory(now) and _is_directory(expected)):
+        raise changed_meanwhile(path)
+
+
+def _confirm_with_parent(path: str, expected: Entry | None) -> None:
+    require_real_directory(parent_of(path))
+    _confirm(path, expected)
+
+
+def _in_order(steps: list[Step], act: Callable[[Step], None]) -> None:
+    for parent, siblings in groupby(steps, lambda step: parent_of(step.path)):
+        require_real_directory(parent)
+        for step in siblings:
+            act(step)
+
+
 def _for_each(steps: list[Step], act: Callable[[Step], None]) -> None:
     """Freeing a file's blocks waits for the disk, so a large plan has several under way at once."""
     if len(steps) < _IN_PARALLEL_FROM:
-        for step in steps:
-            act(step)
+        _in_order(steps, act)
         return
     batches = [steps[start : start + _BATCH] for start in range(0, len(steps), _BATCH)]
     with ThreadPoolExecutor(_THREADS, "undo") as threads:
-        list(threads.map(lambda batch: _for_each(batch, act), batches))
+        list(threads.map(lambda batch: _in_order(batch, act), batches))
 
 
 def _is_directory(entry: Entry | None) -> bool:
     return isinstance(entry, Directory)
+
+
+def _changes_only_its_mode(step: Step) -> bool:
+    return isinstance(step.after, File | Kept) and step.before != step.after
 
 
 def _is_locked(entry: Entry | None) -> bool:

@@ -55,12 +55,18 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """A consistent view that neither waits for the writer nor holds it up."""
+        with self.reading_once() as reader:
+            reader.execute("BEGIN")
+            yield reader
+
+    @contextmanager
+    def reading_once(self) -> Iterator[sqlite3.Connection]:
+        """The same for a single statement, which needs no transaction."""
         try:
             reader = self._readers.pop()
         except IndexError:
             reader = self._connect()
         try:
-            reader.execute("BEGIN")
             yield reader
         finally:
             reader.rollback()

@@ -43,6 +43,7 @@ CREATE TABLE objects (
 );
 CREATE INDEX chunked_objects ON objects (sha256) WHERE chunked
 """
+_ROW_QUERY = "SELECT sha256, chunked, data FROM objects WHERE sha256 = ?"
 
 
 class ObjectStore:
@@ -68,17 +69,19 @@ class ObjectStore:
     def chunks(self, name: Digest) -> Iterator[bytes]:
         """The content, verified: a missing or damaged object raises before its last chunk is given."""
         digest = bytes.fromhex(name)
-        *earlier, last = self.parts(digest)
-        whole = hashlib.sha256()
-        for part in earlier:
+        _, form, data = self._row(digest)
+        if form != CHUNK_LIST:
+            yield _verified(digest, [data]) if form == WHOLE else self.unpack(digest)
+            return
+        parts, whole = packing.split_digests(data), hashlib.sha256()
+        for part in parts[:-1]:
             chunk = self.unpack(part)
             whole.update(chunk)
             yield chunk
-        chunk = self.unpack(last)
-        if last != digest:
-            whole.update(chunk)
-            if whole.digest() != digest:
-                raise _damaged(digest, "damaged")
+        chunk = self.unpack(parts[-1]) if parts else b""
+        whole.update(chunk)
+        if whole.digest() != digest:
+            raise _damaged(digest, "damaged")
         yield chunk
 
     def chunk(self, name: Digest, number: int) -> tuple[bytes, bool]:
@@ -89,18 +92,13 @@ class ObjectStore:
     def parts(self, digest: bytes) -> list[bytes]:
         """The digests of its chunks, which for small content is just its own."""
         query = f"SELECT data FROM objects WHERE sha256 = ? AND chunked = {CHUNK_LIST}"
-        with trying_to("read the store"), self.database.reading() as database:
+        with trying_to("read the store"), self.database.reading_once() as database:
             row = self._disk.fetch(database, query, (digest,))
         return (row and packing.split_digests(row[0])) or [digest]
 
     def unpack(self, digest: bytes) -> bytes:
         """One chunk, verified."""
-        whole, *deltas = (data for _, _, data in reversed(self._rows_down_to_whole(digest)))
-        with suppress(zstandard.ZstdError):
-            content = packing.unpack(whole, deltas)
-            if hashlib.sha256(content).digest() == digest:
-                return content
-        raise _damaged(digest, "damaged")
+        return _verified(digest, [data for _, _, data in reversed(self._rows_down_to_whole(digest))])
 
     def header_after(self, previous: bytes) -> DeltaHeader | None:
         """For the next version of this chunk. None if that is due to be whole."""
@@ -147,13 +145,20 @@ class ObjectStore:
     def close(self) -> None:
         self.database.close()
 
+    def _row(self, digest: bytes) -> Row:
+        with trying_to("read the store"), self.database.reading_once() as database:
+            row: Row | None = self._disk.fetch(database, _ROW_QUERY, (digest,))
+        if row is None:
+            raise _damaged(digest, "missing")
+        return row
+
     def _rows_down_to_whole(self, digest: bytes) -> list[Row]:
         """Its row, its base's, and so on. They come from one view, since the collector may change bases."""
-        query, rows = "SELECT sha256, chunked, data FROM objects WHERE sha256 = ?", list[Row]()
+        rows: list[Row] = []
         with trying_to("read the store"), self.database.reading() as database:
             while not rows or rows[-1][1] == DELTA:
                 wanted = DeltaHeader.of(rows[-1][2]).base if rows else digest
-                row = self._disk.fetch(database, query, (wanted,))
+                row = self._disk.fetch(database, _ROW_QUERY, (wanted,))
                 if row is None or len(rows) > packing.VERSIONS_PER_WHOLE:
                     raise _damaged(digest, "damaged" if rows else "missing")
                 rows.append(row)
@@ -294,6 +299,14 @@ class ObjectWriter:
             self._store.admit(len(data), self._pending_bytes, self._owner)
         self._pending[digest] = (digest, form, data)
         self._pending_bytes += len(data)
+
+
+def _verified(digest: bytes, whole_and_deltas: list[bytes]) -> bytes:
+    with suppress(zstandard.ZstdError):
+        content = packing.unpack(whole_and_deltas[0], whole_and_deltas[1:])
+        if hashlib.sha256(content).digest() == digest:
+            return content
+    raise _damaged(digest, "damaged")
 
 
 def _damaged(digest: bytes, how: str) -> TurnbackError:

@@ -7,7 +7,7 @@ path is walked in parts, each relative to a descriptor of the part before.
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 StrPath = str | os.PathLike[str]
 
@@ -21,9 +21,14 @@ else:
     _PASSING_FLAGS = os.O_RDONLY | os.O_DIRECTORY
 
 
-@contextmanager
-def shortened(path: StrPath, start: int | None = None) -> Iterator[tuple[str, int | None]]:
+def shortened(path: StrPath, start: int | None = None) -> AbstractContextManager[tuple[str, int | None]]:
     """A path that the kernel accepts, and the `dir_fd` to give with it. `start` is the `dir_fd` of `path`."""
+    path = os.fspath(path)
+    return nullcontext((path, start)) if len(path) <= _ALWAYS_SHORT_CHARACTERS else _in_parts(path, start)
+
+
+@contextmanager
+def _in_parts(path: str, start: int | None) -> Iterator[tuple[str, int | None]]:
     rest, directory = os.fsencode(path), start
     try:
         while len(rest) > _PART_BYTES and (cut := rest.rfind(b"/", 1, _PART_BYTES)) > 0:

@@ -26,6 +26,8 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9_-]{32,}+")
 _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 # By rank. The last is for what only looks like a token.
 _NAMES = [*((rule.name, rule.category) for rule in RULES), ("random-word", Category.KNOWN_TOKEN_FORMAT)]
+_CLUES = [(clue.encode(), rank) for rank, rule in enumerate(RULES) for clue in rule.clues]
+_KEY_CLUES = [clue for rule in RULES if rule.category is Category.PRIVATE_KEY for clue in rule.clues]
 _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{40}")
 
@@ -50,7 +52,8 @@ def find_secrets(text: str, *, doubtful: bool = False) -> list[Secret]:
     # One byte for each character, so that positions in it are positions in `text`.
     lowered = text.encode("ascii", "replace").lower()
     hits = []
-    for rank, rule in enumerate(RULES):
+    for rank in {rank for clue, rank in _CLUES if clue in lowered}:
+        rule = RULES[rank]
         for found in _matches(rule, text, lowered):
             start, end = found.span(found.lastindex or 0)
             if rule.by_context and _REFERENCE.match(text, start, end):
@@ -73,7 +76,7 @@ def find_secrets(text: str, *, doubtful: bool = False) -> list[Secret]:
 def may_have_gained_secret(old: str, new: str) -> bool:
     """Much quicker than searching all of `new`, after a small edit. Only a private key spans lines."""
     lowered = new.lower()
-    if any(clue in lowered for rule in RULES if rule.category is Category.PRIVATE_KEY for clue in rule.clues):
+    if any(clue in lowered for clue in _KEY_CLUES):
         return True
     return bool(find_secrets("\n".join(set(new.split("\n")).difference(old.split("\n")))))
 

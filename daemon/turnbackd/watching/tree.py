@@ -29,7 +29,8 @@ def child_path(directory: str, name: str) -> str:
 
 
 def parent_of(path: str) -> str:
-    return posixpath.dirname(path)
+    directory, slash, _ = path.rpartition("/")
+    return directory or slash
 
 
 def ancestors(path: str) -> Iterator[str]:

@@ -49,19 +49,17 @@ class Proposal(NamedTuple):
     manual: Sequence[ManualEffect] = ()
     git: GitPart | None = None
 
-    @property
-    def id(self) -> str:
-        in_git = self.git and self.git.id
-        return (
-            hashlib.sha256(f"{self.plan.id} {in_git}".encode()).hexdigest()[:16] if in_git else self.plan.id
-        )
+    def compute_id(self) -> str:
+        of_files, in_git = self.plan.id, self.git and self.git.id
+        return hashlib.sha256(f"{of_files} {in_git}".encode()).hexdigest()[:16] if in_git else of_files
 
 
-def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dry_run: bool) -> Report:
+def carry_out(recorder: Recorder, proposal: Proposal, agreed_id: str | None, *, dry_run: bool) -> Report:
     """Returns the report, with `stops` if nothing was written because of them."""
     plan, unstored, notes = proposal.plan, proposal.unstored, list(proposal.notes)
     _require_stored(plan, unstored)
-    if plan_id not in (None, proposal.id):
+    plan_id = proposal.compute_id()
+    if agreed_id not in (None, plan_id):
         message = "the workspace has changed since that plan was made; nothing was changed"
         raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
     if unstored.paths:
@@ -71,9 +69,9 @@ def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dr
     details = details_of(plan)
     counts = Counter(detail.status for detail in details)
     return Report(
-        plan_id=proposal.id,
+        plan_id=plan_id,
         dry_run=dry_run,
-        turn=None if dry_run or proposal.stops else _write(recorder, proposal),
+        turn=None if dry_run or proposal.stops else _write(recorder, proposal, plan_id),
         turns=list(proposal.takes_back),
         rewound=0 if proposal.stops and not dry_run else counts["rewound"],
         skipped=counts["skipped"],
@@ -88,7 +86,7 @@ def carry_out(recorder: Recorder, proposal: Proposal, plan_id: str | None, *, dr
     )
 
 
-def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
+def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | None:
     plan, guests, ledger, capture = proposal.plan, proposal.present.guests, recorder.ledger, recorder.capture
     recorder.end_outside("done")
     recorder.end_turns("undone", proposal.takes_back)
@@ -129,7 +127,7 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
 
     try:
         found = apply_steps(
-            proposal.id,
+            plan_id,
             plan.steps,
             describe,
             capture.root,
@@ -155,8 +153,8 @@ def _write(recorder: Recorder, proposal: Proposal) -> TurnId | None:
         capture.unmark_unchanged(
             [each.path for each in files if each.planned not in guests and each.planned not in ignored]
         )
-    for keeper in (recorder.guests, recorder.targets):
-        keeper.overwritten({each.path: each.known for each in written})
+    for saved in (recorder.guests, recorder.targets):
+        saved.overwritten({each.path: each.known for each in written})
     if len(written) >= _LARGE_PLAN:
         with suppress(TurnbackError):
             recorder.checkpoint(Boundary.CALL, sweep=False)
