@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -94,18 +95,23 @@ def large_undo() -> None:
         ours, git = Turnback(box), ShadowGit(box.out / "git", box.env)
         ours.first_snapshot()
         git.first_snapshot()
-        ours.hook("UserPromptSubmit", prompt="work")
-        hook_s = ours.timed_checkpoint(editor(box.root, paths))
-        ours.hook("Stop")
-        box.call("audit")
-        problems = [problem["message"] for problem in box.call("status")["problems"]]
-        os.sync()
-        undo_s = seconds(lambda: box.turnback("undo", "--yes"))
-        git_s = git.timed_undo(editor(git.root, paths), paths)
+        hook_s: list[float] = []
+
+        def our_undo() -> float:
+            ours.hook("UserPromptSubmit", prompt="work")
+            hook_s.append(ours.timed_checkpoint(editor(box.root, paths)))
+            ours.hook("Stop")
+            box.call("audit")
+            os.sync()
+            return seconds(lambda: box.turnback("undo", "--yes"))
+
+        undos = {"ours": our_undo, "git": lambda: git.timed_undo(editor(git.root, paths), paths)}
+        times = interleaved(3, undos, warm_up=False)
         assert all(Path(box.root, path).read_bytes() == Path(git.root, path).read_bytes() for path in paths)
-    figures.amount("The hook after a command that wrote 50,000 files", hook_s, "s")
-    figures.ratio("Undo of 50,000 files", undo_s, "shadow git", git_s, "s", 1.5)
-    print(f"Problems that `status` reported before the undo: {'; '.join(problems) or 'none'}")
+        problems = [problem["message"] for problem in box.call("status")["problems"]]
+    figures.amount("The hook after a command that wrote 50,000 files", statistics.median(hook_s), "s")
+    figures.ratio("Undo of 50,000 files", times["ours"] / 1000, "shadow git", times["git"] / 1000, "s", 1.5)
+    print(f"Problems that `status` reported: {'; '.join(problems) or 'none'}")
 
 
 def _require_no_drops(box: Sandbox) -> None:

@@ -47,14 +47,16 @@ def median_ms(action: Callable[[], object], rounds: int) -> float:
     return statistics.median(seconds(action) for _ in range(rounds)) * 1000
 
 
-def interleaved(rounds: int, measures: dict[str, Callable[[], float]]) -> dict[str, float]:
-    """The median of each in milliseconds, after one round to warm up.
+def interleaved(
+    rounds: int, measures: dict[str, Callable[[], float]], *, warm_up: bool = True
+) -> dict[str, float]:
+    """The median of each in milliseconds. A round to warm up does not count.
 
     Each round has its own order, so that no tool always meets what another leaves running in the background.
     """
     chance = random.Random(0)
-    orders = [chance.sample(list(measures), len(measures)) for _ in range(rounds + 1)]
-    samples = [{name: measures[name]() for name in order} for order in orders][1:]
+    orders = [chance.sample(list(measures), len(measures)) for _ in range(rounds + warm_up)]
+    samples = [{name: measures[name]() for name in order} for order in orders][-rounds:]
     return {name: statistics.median(sample[name] for sample in samples) * 1000 for name in measures}
 
 

@@ -15,6 +15,8 @@ from tests.support.sandbox import Sandbox, wait_for
 from turnback.system.hook_program import program_path, write_program
 
 JUJUTSU = "jujutsu=0.40.0"
+# Git matches every pathspec against every path, so past this many it is quicker on the whole tree.
+_MOST_PATHSPECS = 1000
 
 
 class Turnback:
@@ -82,7 +84,10 @@ class ShadowGit:
         options = {"cwd": self.root, "env": self._env, "stdout": subprocess.PIPE}
         listers = [subprocess.Popen([*self._git, *listing], **options) for listing in listings]
         if paths := b"".join(lister.communicate()[0] for lister in listers):
-            self._on_paths(paths, "add")
+            if paths.count(0) > _MOST_PATHSPECS:
+                self._run("add", "-A")
+            else:
+                self._on_paths(paths, "add")
         return self._run("write-tree").decode().strip()
 
     def timed_checkpoint(self, edit: Callable[[], None]) -> float:
@@ -94,6 +99,8 @@ class ShadowGit:
         edit()
         self.checkpoint()
         os.sync()
+        if len(paths) > _MOST_PATHSPECS:
+            return seconds(lambda: (self.checkpoint(), self._run("read-tree", "--reset", "-u", tree)))
         return seconds(
             lambda: (self.checkpoint(), self._on_paths("\0".join(paths).encode(), "checkout", tree))
         )

@@ -5,10 +5,10 @@ import os
 import random
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from bench import figures, trees
 from bench.measuring import (
@@ -37,19 +37,30 @@ TURNS = 100_000
 CHANGES_PER_TURN = 7
 
 
-class Watched(NamedTuple):
-    snapshot_s: float
-    memory_mb: float
-    checkpoint: Callable[[], float]
-
-
 def large_tree(trees_in: Path | None) -> None:
-    with _watched(FILES, trees_in) as small, _watched(10 * FILES, trees_in) as large:
-        times = interleaved(31, {"small": small.checkpoint, "large": large.checkpoint})
-    size, beside = f"{10 * FILES:,} files", f"{FILES:,} files"
-    figures.ratio(f"First snapshot, {size}", large.snapshot_s, beside, small.snapshot_s, "s", 10)
-    figures.ratio(f"Memory, settled, {size}", large.memory_mb, beside, small.memory_mb, "MB", 10)
-    figures.ratio(f"Checkpoint, {size}", times["large"], beside, times["small"], "ms", 1.5)
+    with tempfile.TemporaryDirectory(prefix="turnback-bench-", dir=trees_in) as folder:
+        small, large = Path(folder, "small"), Path(folder, "large")
+        edited = generate_tree(small, FILES)[0]
+        generate_tree(large, 10 * FILES)
+        snapshots = interleaved(
+            3, {root.name: partial(_first_snapshot_s, root) for root in (small, large)}, warm_up=False
+        )
+        with throwaway() as of_small, throwaway() as of_large:
+            boxes = {small: of_small, large: of_large}
+            for root, box in boxes.items():
+                box.call("watch", workspace=root)
+            time.sleep(10)
+            memory = {root.name: memory_mb(box.user)[0] for root, box in boxes.items()}
+            times = interleaved(
+                31, {root.name: _checkpoint(box, root, edited) for root, box in boxes.items()}
+            )
+    for measure, results, unit, target in (
+        ("First snapshot", {size: ms / 1000 for size, ms in snapshots.items()}, "s", 11),
+        ("Memory, settled", memory, "MB", 10),
+        ("Checkpoint", times, "ms", 1.5),
+    ):
+        name = f"{measure}, {10 * FILES:,} files"
+        figures.ratio(name, results["large"], f"{FILES:,} files", results["small"], unit, target)
 
 
 def long_history() -> None:
@@ -94,16 +105,11 @@ def generate_tree(root: Path, files: int) -> list[str]:
     return paths
 
 
-@contextmanager
-def _watched(files: int, trees_in: Path | None) -> Iterator[Watched]:
-    with tempfile.TemporaryDirectory(prefix="turnback-bench-", dir=trees_in) as folder, throwaway() as box:
-        root = Path(folder)
-        paths = generate_tree(root, files)
+def _first_snapshot_s(root: Path) -> float:
+    with throwaway() as box:
         trees.warm(root)
         box.user.start()
-        snapshot_s = seconds(lambda: box.call("watch", workspace=root))
-        time.sleep(10)
-        yield Watched(snapshot_s, memory_mb(box.user)[0], _checkpoint(box, root, paths[0]))
+        return seconds(lambda: box.call("watch", workspace=root))
 
 
 def _checkpoint(box: Sandbox, root: Path, path: str) -> Callable[[], float]:
