@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from turnback.protocol.doctor import *
     from turnback.protocol.evidence import *
     from turnback.protocol.history import *
+    from turnback.protocol.judge import *
     from turnback.protocol.listings import *
     from turnback.protocol.maintenance import *
     from turnback.protocol.questions import *
@@ -77,6 +78,8 @@ FLAG: Method[FlagResult] = Method("flag")
 INIT: Method[InitResult] = Method("init")
 TRUST: Method[TrustResult] = Method("trust")
 VERIFY: Method[VerifyResult] = Method("verify")
+JUDGE_ASK: Method[JudgeAskResult] = Method("judge.ask")
+JUDGE_REVIEW: Method[JudgeReviewResult] = Method("judge.review")
 SETTINGS_READ: Method[SettingsResult] = Method("settings.read")
 SETTINGS_SAVE: Method[SettingsResult] = Method("settings.save")
 CHECKS_READ: Method[ChecksResult] = Method("checks.read")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from turnbackd.text.secrets import MASK, redact
 
 # Colours are taken out first, or one in the middle of a secret would hide it.
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _KEY_MARK = re.compile(r"(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY")
 _LONGEST_WAIT = 64 * 1024
 
@@ -52,7 +52,7 @@ class Output:
     def _release(self, length: int) -> None:
         if not length:
             return
-        text = _TERMINAL_CODE.sub("", self._waiting[:length])
+        text = TERMINAL_CODE.sub("", self._waiting[:length])
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         text, counts = redact(text)

@@ -9,6 +9,7 @@ from turnbackd.storage.entries import Digest
 from turnbackd.storage.records import Record, record_type
 
 GateOutcome = Literal["accept", "retry", "max_iterations_reached", "no_progress", "policy_blocked"]
+GatePart = Literal["checks", "judge"]
 
 
 @record_type("trust", announced=True)
@@ -56,5 +57,7 @@ class GateDecided(Record, kw_only=True):
     turn: TurnId
     outcome: GateOutcome
     checks: dict[str, CheckState]
-    # A digest of those checks' files.
+    # A digest of those checks' files, or of what the judge objected to.
     inputs: str
+    # The checks and the judge each have their own count of tries.
+    by: GatePart = "checks"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from turnbackd.settings.model import Verification
+from turnbackd.settings.model import Verification, VerificationMode
 
 Step = Literal["accept", "retry", "max_iterations_reached", "no_progress"]
 
@@ -19,8 +19,8 @@ class RetryPolicy(NamedTuple):
     stops_without_progress: bool
 
     @classmethod
-    def at_stop(cls, settings: Verification) -> "RetryPolicy":
-        if settings.mode == "hold":
+    def at_stop(cls, settings: Verification, mode: VerificationMode) -> "RetryPolicy":
+        if mode == "hold":
             return cls(max(settings.max_holds, settings.max_repairs), stops_without_progress=True)
         return cls(settings.max_repairs, stops_without_progress=False)
 

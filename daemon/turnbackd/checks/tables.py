@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Collection
 
-from turnbackd.checks.records import CheckRan, GateDecided, Trusted
+from turnbackd.checks.records import CheckRan, GateDecided, GatePart, Trusted
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage import codec
 from turnbackd.storage.index import Tables
@@ -70,9 +70,9 @@ class CheckLog:
     def between(self, first_at: str, last_at: str) -> list[Logged[CheckRan]]:
         return self._runs("at BETWEEN ? AND ? ORDER BY seq", first_at, last_at)
 
-    def gates(self, turn: int) -> list[GateDecided]:
+    def gates(self, turn: int, by: GatePart = "checks") -> list[GateDecided]:
         rows = self._database.execute("SELECT record FROM gates WHERE turn = ? ORDER BY seq", (turn,))
-        return [_decode_gate(record) for (record,) in rows]
+        return [gate for (record,) in rows if (gate := _decode_gate(record)).by == by]
 
     def _runs(self, where: str, *values: object) -> list[Logged[CheckRan]]:
         rows = self._database.execute(f"SELECT seq, at, record FROM check_runs WHERE {where}", values)

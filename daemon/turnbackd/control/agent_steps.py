@@ -40,6 +40,8 @@ from turnbackd.workspace.writer import WorkspaceWriter
 # What is left of a hook's time for the step itself, after waiting for a first snapshot.
 _STEP_S = 0.7
 _CALL_END_PATIENCE_S = 1.5
+# How long an agent waits for the judge to classify a failed command.
+_JUDGE_S = 3.0
 
 
 class Answer(NamedTuple):
@@ -129,7 +131,15 @@ def _shared_out(
     }
 
 
-async def end_call(worker: Worker, key: SessionKey, end: CallEnd, *, is_hook: bool = False) -> Answer:
+async def end_call(
+    request: Request,
+    worker: Worker,
+    key: SessionKey,
+    end: CallEnd,
+    deadline: float | None = None,
+    *,
+    is_hook: bool = False,
+) -> Answer:
     reading = await call_audit.read_output(worker, key, end)
 
     def record(workspace: WorkspaceWriter) -> Answer:
@@ -139,14 +149,17 @@ async def end_call(worker: Worker, key: SessionKey, end: CallEnd, *, is_hook: bo
             changes = workspace.calls.end(key, end.call, end.outcome, end.job)
         has_finished = end.outcome in ("ok", "failed") and not end.job
         workspace.checks.call_ended(key, end.call, end.exit_code if has_finished else None, end.output)
-        return Answer(None, Reply(context=reading.context), changes, findings, reading.advice)
+        return Answer(changes=changes, findings=findings)
 
     recording = asyncio.ensure_future(do(worker, record))
+    wait_until = time.monotonic() + _CALL_END_PATIENCE_S
+    advised = await call_audit.with_judges_advice(request, worker, end, reading, _within(_JUDGE_S, deadline))
+    reply = Reply(context=advised.context)
     # The model can think meanwhile. Its next call's hook queues behind this job, so nothing overtakes it.
-    if is_hook and not (await asyncio.wait([recording], timeout=_CALL_END_PATIENCE_S))[0]:
+    if is_hook and not (await asyncio.wait([recording], timeout=wait_until - time.monotonic()))[0]:
         recording.add_done_callback(lambda done: done.exception())  # The worker's next tick reports it.
-        return Answer(reply=Reply(context=reading.context))
-    return await recording
+        return Answer(reply=reply)
+    return (await recording)._replace(reply=reply, advice=advised.advice)
 
 
 async def stop(
@@ -162,7 +175,10 @@ async def stop(
 
     A hook waits on for as long as it gets notifications.
     """
-    judged = [await _judge_stop(request, worker, key, event, can_send_back) for worker in workers]
+    judged = [
+        await _judge_stop(request, worker, key, event, can_send_back, is_own=worker is workers[0])
+        for worker in workers
+    ]
     reply = Reply(
         message="\n".join(each.footer for each in judged if each.footer),
         send_back="\n\n".join(each.send_back for each in judged if each.send_back),
@@ -177,18 +193,20 @@ async def stop(
 
 
 async def _judge_stop(
-    request: Request, worker: Worker, key: SessionKey, event: Stop, can_send_back: bool
+    request: Request, worker: Worker, key: SessionKey, event: Stop, can_send_back: bool, *, is_own: bool
 ) -> Judged:
     workspace = worker.workspace
     turn = workspace.open_work.current(key) if workspace else None
     # A task has rounds of its own, and runs no check before it has looked at what the agent changed.
     if not (workspace and turn and worker.ready.done()) or request.is_from_own_child:
         return Judged()
-    if await do(worker, lambda workspace: workspace.recorder.settings().verification.mode) == "off":
+    settings = await do(worker, lambda workspace: workspace.recorder.settings())
+    if settings.verification.mode == "off" and not settings.judge.is_on:
         return Judged()
 
     def judge(caller: Caller) -> Judged:
-        return StopGate(worker, turn.began, caller, can_send_back=can_send_back).judge(event.last_message)
+        gate = StopGate(worker, turn.began, caller, can_send_back=can_send_back, is_own=is_own)
+        return gate.judge(event.last_message)
 
     try:
         return await for_client(request, judge, heartbeat=True)

@@ -15,6 +15,7 @@ from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.audit.unsaved import Loss
 from turnbackd.checks.guard import manifest_writes
+from turnbackd.control.request import Request
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import OpenTurn, SessionKey
 from turnbackd.history.records import COMMAND_LENGTH
@@ -27,14 +28,18 @@ class Reading(NamedTuple):
 
     hits: Sequence[Hit] = ()
     advice: Advice | None = None
+    # The command, if it failed and no rule can say why.
+    unexplained: str | None = None
 
     @property
     def context(self) -> str:
         warnings = [
             f"Turnback: {hit.message}. {hit.rule.advice}" for hit in self.hits if hit.rule is output.RULE
         ]
-        advice = [f"Turnback ({self.advice.kind}): {self.advice.message}"] if self.advice else []
-        return "\n".join([*warnings, *advice])
+        if advice := self.advice:
+            source = f", in the opinion of the model {advice.model}" if advice.model else ""
+            warnings.append(f"Turnback ({advice.kind}{source}): {advice.message}")
+        return "\n".join(warnings)
 
 
 async def verdict_on(worker: Worker, call: CallBegin) -> Verdict:
@@ -92,11 +97,34 @@ async def read_output(worker: Worker, key: SessionKey, end: CallEnd) -> Reading:
         if not policy.settings.enabled:
             return Reading()
         hits = [hit for hit in guarded(output.RULE, output.check, end.output) if policy.wants(hit)]
-        return Reading(
-            hits, output.advise(end.output, end.exit_code) if has_failed and policy.settings.advice else None
-        )
+        if not (call and has_failed and policy.settings.advice):
+            return Reading(hits)
+        advice = output.advise(end.output, end.exit_code)
+        return Reading(hits, advice, call.command if end.output.strip() and not advice else None)
 
     return await asyncio.to_thread(read)
+
+
+async def with_judges_advice(
+    request: Request, worker: Worker, end: CallEnd, reading: Reading, within_s: float
+) -> Reading:
+    """Whatever goes wrong, or takes longer than `within_s`, the reading stays as it is."""
+    if not (command := reading.unexplained) or within_s <= 0:
+        return reading
+    settings = worker.opened.result().settings.current.judge
+    if not (settings.reviews_work and settings.classify_failures):
+        return reading
+
+    def classify() -> Advice | None:
+        from turnbackd.judge import asking, failures
+
+        judge = asking.Judge(settings, request.environment())
+        return failures.classify(judge, command, end.output, end.exit_code, within_s)
+
+    try:
+        return reading._replace(advice=await asyncio.wait_for(asyncio.to_thread(classify), within_s))
+    except TimeoutError:
+        return reading
 
 
 def record_reading(

@@ -21,7 +21,7 @@ async def for_client(
 ) -> T:
     """`live` passes the checks' output on. If the client goes, the check at work is ended."""
     loop, connection = asyncio.get_running_loop(), request.connection
-    caller, sent = Caller(lineage=request.lineage), 0
+    caller, sent = Caller(lineage=request.lineage, environment=request.environment), 0
 
     def begin(check: Check) -> None:
         nonlocal sent

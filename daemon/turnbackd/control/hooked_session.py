@@ -195,7 +195,12 @@ class HookedSession:
         first = own or next(iter(workers), None)
         for worker in set(workers) - {first}:
             await do(worker, lambda workspace: workspace.calls.end(self._key, end.call, end.outcome, end.job))
-        return (await agent_steps.end_call(first, self._key, end, is_hook=True)).reply if first else Reply()
+        if first is None:
+            return Reply()
+        answer = await agent_steps.end_call(
+            self._request, first, self._key, end, self._deadline, is_hook=True
+        )
+        return answer.reply
 
     async def _stop(self, event: Stop) -> Reply:
         event = replace(event, last_message=event.last_message or self._conversation.last_answer)

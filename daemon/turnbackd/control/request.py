@@ -21,7 +21,7 @@ from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.supervision import SupervisedThread
 from turnbackd.tasks.manager import Tasks
-from turnbackd.workspace.recording.processes import lineage
+from turnbackd.workspace.recording.processes import environment_of, lineage
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.threads.worker import Worker
@@ -70,6 +70,10 @@ class Request:
     def lineage(self) -> list[int]:
         """The caller's pid, its parent's, and so on up."""
         return lineage(self.connection.peer.pid)
+
+    def environment(self) -> dict[str, str]:
+        """The variables that the caller was started with. Empty if it cannot be seen."""
+        return environment_of(pid) if (pid := self.connection.peer.pid) else {}
 
     @property
     def is_from_own_child(self) -> bool:

@@ -18,6 +18,7 @@ from turnback.protocol.evidence import (
     VerificationSummary,
     Worktree,
 )
+from turnback.protocol.judge import JudgeVerdict
 from turnback.protocol.tasks import Routing
 from turnbackd.evidence.lineage import FileStatus
 
@@ -72,6 +73,19 @@ class PackedCheck(Struct, kw_only=True):
     run_by: str | None = None
 
 
+class ModelOpinion(Struct, kw_only=True):
+    """What a model made of some turns. It proves nothing."""
+
+    turns: list[str]
+    model: str
+    verdict: JudgeVerdict
+    probabilities: dict[str, float]
+    # Some of the work was left out for room.
+    partial: bool
+    # The work has changed since.
+    stale: bool
+
+
 class Verifications(Struct, kw_only=True):
     records: list[RoundRecord | SessionRecord]
     count: int
@@ -80,6 +94,7 @@ class Verifications(Struct, kw_only=True):
     overall_passed: bool
     checks: list[PackedCheck]
     truncated: bool
+    model_opinions: list[ModelOpinion] | UnsetType = UNSET
 
 
 class FileStat(Struct, kw_only=True):

@@ -11,6 +11,7 @@ from turnbackd.audit.edits import text_of
 from turnbackd.audit.queries import Findings
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import Check
+from turnbackd.checks.opinions import OpinionLog
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.evidence.file_changes import file_changes
@@ -109,10 +110,11 @@ def add_remarks(
     nets: Sequence[NetChange],
     checks: Sequence[Check],
 ) -> None:
-    """What a reviewer should know of these turns: warnings, gaps, and secrets that were left out."""
+    """What a reviewer should know of these turns: warnings, opinions, gaps, and secrets left out."""
     calls = [call for turn in turns for call in history.calls(turn.number)]
     lineage.warnings[:0] = _altered_checks(workspace, checks, nets)
     lineage.warnings += _warnings(turns, nets)
+    lineage.opinions += filter(None, (OpinionLog(history.database).latest(turn.number) for turn in turns))
     lineage.unseen += _unseen(turns, nets)
     lineage.unseen += [f"no file shows: {what}" for call in calls for what in call.began.manual]
     in_journal = [record.redactions for turn in turns for record in (turn.began, turn.ended) if record]

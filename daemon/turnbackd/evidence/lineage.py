@@ -19,6 +19,7 @@ from turnback.protocol.evidence import (
     VerificationStatus,
     Worktree,
 )
+from turnback.protocol.judge import Opinion
 from turnback.protocol.tasks import Routing
 from turnbackd.audit.findings import RecordedFinding
 from turnbackd.checks.status import AssessedCheck, worst_state
@@ -128,6 +129,8 @@ class Lineage:
     # Only the relevant ones.
     checks: list[CheckOutcome] = field(default_factory=list)
     findings: list[RecordedFinding] = field(default_factory=list)
+    # The judge's latest on each turn. They do not enter into the verdict.
+    opinions: list[Opinion] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     # What Turnback did not, or could not, see.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from turnbackd.evidence.documents import Diffstat, Evidence
 from turnbackd.evidence.lineage import Lineage
-from turnbackd.evidence.summary import described, shares_of
+from turnbackd.evidence.summary import described, model_opinions, shares_of
 
 # With these limits, the page fits in the 65,536 characters of a pull request's description.
 _ROWS = 25
@@ -59,6 +59,7 @@ def as_markdown(lineage: Lineage, evidence: Evidence, diffstat: Diffstat) -> str
         *_section("Where the diff came from", list(_shares(lineage))),
         *_section("Checks", checks, "No check covers this change, so nothing is verified."),
         *_section("Rounds", rounds),
+        *_section("A model's opinion, which proves nothing", list(_opinions(lineage))),
         *_section("Files changed", files, "None.", diffstat.count),
         *_section("Findings and decisions", list(_findings(lineage)), "None."),
         *_section("Warnings", list(map(_literal, lineage.errors + lineage.warnings))),
@@ -91,6 +92,15 @@ def _shares(lineage: Lineage) -> Iterator[str]:
         percent = "under 1%" if 0 < part < 0.01 else "over 99%" if 0.99 < part < 1 else f"{part:.0%}"
         counts = f"+{each.additions:,} -{each.deletions:,} in {each.files:,} file{'s' * (each.files != 1)}"
         yield f"{who}: {percent} ({counts})" if each.files else f"{who}: none"
+
+
+def _opinions(lineage: Lineage) -> Iterator[str]:
+    for each in model_opinions(lineage):
+        turns = "..".join(dict.fromkeys([each.turns[0], each.turns[-1]]))
+        notes = [f"{name.replace('_', ' ')} {yes:.2f}" for name, yes in each.probabilities.items()]
+        notes += ["it saw only part of the work"] * each.partial + ["the work has changed since"] * each.stale
+        verdict = each.verdict if each.verdict == "pass" else f"**{each.verdict}**"
+        yield f"{turns}, by {_literal(each.model)}: {verdict} ({', '.join(notes) or 'no answer'})"
 
 
 def _findings(lineage: Lineage) -> Iterator[str]:

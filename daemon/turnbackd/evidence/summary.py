@@ -11,6 +11,7 @@ from turnback.protocol.evidence import LineageSummary, SelectedAgent, Share, Tas
 from turnbackd.audit.findings import RecordedFinding, clean
 from turnbackd.evidence.documents import (
     BySeverity,
+    ModelOpinion,
     PackedCheck,
     Risk,
     Risks,
@@ -130,8 +131,24 @@ def verifications_of(lineage: Lineage) -> Verifications:
         latest_status=lineage.verification,
         overall_passed=lineage.verification == "passed",
         checks=checks,
-        truncated=len(records) > LISTED,
+        truncated=max(len(records), len(lineage.opinions)) > LISTED,
+        model_opinions=model_opinions(lineage)[:LISTED] or UNSET,
     )
+
+
+def model_opinions(lineage: Lineage) -> list[ModelOpinion]:
+    """Passes come last, so that cutting the list hides no objection. Their texts were masked when given."""
+    return [
+        ModelOpinion(
+            turns=each.turns,
+            model=each.model,
+            verdict=each.verdict or "unavailable",
+            probabilities=each.probabilities,
+            partial=any(part.why == "room" for part in each.left_out),
+            stale=each.stale,
+        )
+        for each in sorted(lineage.opinions, key=lambda each: each.verdict == "pass")
+    ]
 
 
 def described(found: RecordedFinding) -> str:

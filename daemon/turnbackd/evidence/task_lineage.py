@@ -75,6 +75,8 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
     lineage.agent, lineage.routing = info.agent_routing.selected_agent, info.agent_routing
     if info.worktree:
         lineage.worktree = Worktree(isolation_mode="worktree", status=info.worktree.status)
+    # The task's own record outlasts its worktree. The work has changed since earlier rounds' opinions.
+    lineage.opinions = [each.opinion for each in info.rounds[-1:] if each.opinion] or lineage.opinions
     lineage.warnings += info.warnings
     lineage.warnings += [f"{each.finding} is {each.outcome}: {each.reason}" for each in info.approvals]
     lineage.errors += [_without_root(error, info) for error in info.errors]

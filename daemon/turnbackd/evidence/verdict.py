@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnback.protocol.tasks import TaskInfo, TaskRound
-from turnbackd.audit.unverified import UNVERIFIED
+from turnbackd.audit.unverified import is_about_checks
 from turnbackd.checks.records import GateOutcome
 from turnbackd.evidence.lineage import ACCEPTED, Lineage, Verdict, audit_verdict
 
@@ -24,7 +24,7 @@ def verdict_on_work(
     harmful = [
         found
         for found in lineage.findings
-        if found.finding.action != "deny" and found.finding.rule != UNVERIFIED.id
+        if found.finding.action != "deny" and not is_about_checks(found.finding)
     ]
     if not has_changes:
         return Verdict("needs_fix", "no_changes", "Nothing changed, so there is nothing to accept.")

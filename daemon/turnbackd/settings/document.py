@@ -13,7 +13,7 @@ import msgspec
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.settings.model import Agent, RuleId, Settings, Size, Table
+from turnbackd.settings.model import Agent, JudgeSettings, RuleId, Settings, Size, Table
 from turnbackd.text.files import read_regular
 
 Key = tuple[str, ...]
@@ -29,6 +29,7 @@ _TOML_WORDS = {
     "`bool`": "true or false",
 }
 _TOML_WORDS |= {"`array`": "a list", "`object`": "a table", "`str | null`": "a string"}
+_TOML_WORDS |= {"`float | null`": "a number"}
 
 
 class _BadKeyError(Exception):
@@ -67,6 +68,8 @@ def values_in(document: dict[str, Any], file: Path) -> Values:
     try:
         values = dict(_checked((), document, Settings))
         _refuse_misspelt_rules(values)
+        # Its keys must also agree with each other.
+        _converted(("judge",), document.get("judge", {}), JudgeSettings)
     except _BadKeyError as error:
         raise bad_config(file, str(error)) from error
     return values
@@ -115,6 +118,8 @@ def _checked_table(key: Key, table: dict[str, Any], expected: type[Table]) -> It
             raise _BadKeyError((*key, name), "is missing")
     if expected is Agent and not table:
         raise _BadKeyError((*key, "command"), "is missing")
+    if expected is JudgeSettings and table and "backend" not in table:
+        raise _BadKeyError((*key, "backend"), 'is missing; it is "jev", "openai" or "off"')
 
 
 def _refuse_misspelt_rules(values: Values) -> None:

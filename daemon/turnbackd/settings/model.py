@@ -5,15 +5,20 @@ A project's value for a new key waits for trust, unless `settings.trust` says wh
 
 import re
 from typing import Annotated, Literal, get_args
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta
 
 from turnback.protocol.audit import Severity
+from turnback.protocol.judge import JudgeVerdict
 
 MIB = 1024**2
 GIB = 1024**3
 _YEAR_MINUTES = 365 * 24 * 60
+
+# Tables that run programs or send data away. Neither a project nor the socket can set them.
+USERS_OWN_TABLES = ("agents", "judge")
 
 # In bytes. The file may also give it as text, such as "100MiB".
 Size = Annotated[int, Meta(ge=0, le=2**62, title="size")]
@@ -125,6 +130,64 @@ class Verification(Table, frozen=True):
     max_agent_checks: Annotated[int, Meta(ge=1, le=100)] = 3
 
 
+class JudgeSettings(Table, frozen=True):
+    """Only the user's own file may set these."""
+
+    backend: Literal["off", "jev", "openai"] = "off"
+    # The back end has the defaults of these three.
+    url: str = ""
+    model: Annotated[str, Meta(max_length=200)] = ""
+    timeout_s: Annotated[float, Meta(gt=0, le=600)] | None = None
+    key_env: str = ""
+    key_file: str = ""
+    retries: Annotated[int, Meta(ge=0, le=4)] = 2
+    max_chars: Annotated[int, Meta(ge=2000, le=1_000_000)] = 24_000
+    # Where the file does not say, it is the user's own `verification.mode`.
+    mode: VerificationMode = "warn"
+    on_uncertain: Literal["hold", "pass"] = "hold"
+    on_unavailable: Literal["hold", "pass"] = "hold"
+    pass_at: Annotated[float, Meta(gt=0, le=1)] = 0.7
+    block_at: Annotated[float, Meta(ge=0, lt=1)] = 0.2
+    classify_failures: bool = True
+
+    def __post_init__(self) -> None:
+        # No message quotes a value, which may be a key that was put in the wrong place.
+        if self.backend == "openai" and not (self.url and self.model):
+            raise ValueError('The back end "openai" needs a `url` and a `model`')
+        if self.url and not _is_plain_address(self.url):
+            raise ValueError("Its `url` must be like http://localhost:8080/v1, with no password or query")
+        if self.key_env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", self.key_env):
+            raise ValueError("Its `key_env` is the name of a variable, with no $, and not the key itself")
+        if self.key_file and not re.fullmatch(r"~?/[^\0]+", self.key_file):
+            raise ValueError("Its `key_file` must start with / or ~/")
+        if self.block_at >= self.pass_at:
+            raise ValueError("Its `block_at` must be below `pass_at`")
+
+    @property
+    def is_on(self) -> bool:
+        return self.backend != "off"
+
+    @property
+    def reviews_work(self) -> bool:
+        """Unasked: at an agent's stop, and in tasks."""
+        return self.is_on and self.mode != "off"
+
+    def holds(self, verdict: JudgeVerdict | None) -> bool:
+        """Whether work with this verdict is kept from being accepted."""
+        choices = {"block": "hold", "review": self.on_uncertain, "unavailable": self.on_unavailable}
+        return self.mode in ("repair", "hold") and choices.get(verdict or "") == "hold"
+
+
+def _is_plain_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(re.fullmatch(r"https?://[!-~]+", url) and parts.hostname and parts.port != 0) and set(
+            "@?#"
+        ).isdisjoint(url)
+    except ValueError:
+        return False
+
+
 class Mcp(Table, frozen=True):
     max_bytes: Annotated[int, Meta(ge=256, le=8 * MIB)] = 16384
 
@@ -162,6 +225,7 @@ class Settings(Table, frozen=True):
     tools: dict[str, ToolKind] = {}
     audit: Audit = msgspec.field(default_factory=Audit)
     verification: Verification = Verification()
+    judge: JudgeSettings = JudgeSettings()
     mcp: Mcp = Mcp()
     tasks: Tasks = Tasks()
     agents: dict[str, Agent] = {}

@@ -11,7 +11,7 @@ import msgspec
 from turnback.protocol.errors import TurnbackError
 from turnbackd.settings.document import Values, bad_config, read_toml, settings_from, values_in
 from turnbackd.settings.last_good import LastGood
-from turnbackd.settings.model import Settings
+from turnbackd.settings.model import USERS_OWN_TABLES, Settings
 from turnbackd.settings.slips import slips_in
 from turnbackd.settings.trust import EXTENDED_LISTS, applies_at_once
 from turnbackd.text.files import StrPath, stamp
@@ -49,12 +49,11 @@ class _File:
         return True
 
     def _checked(self, document: dict[str, Any]) -> Values:
-        values = values_in(document, self._path)
-        if self._is_project and any(key[0] == "agents" for key in values):
-            raise bad_config(
-                self._path, "`agents` cannot be set by a project", "move it to your own config.toml"
-            )
-        return values
+        for table in USERS_OWN_TABLES if self._is_project else ():
+            if document.get(table):
+                problem = f"`{table}` cannot be set by a project"
+                raise bad_config(self._path, problem, "move it to your own config.toml")
+        return values_in(document, self._path)
 
 
 class SettingsSource:
@@ -109,6 +108,8 @@ class SettingsSource:
     def _combine(self) -> bool:
         values = dict(self._user.values)
         user = settings_from(values)
+        if user.judge.is_on:
+            values.setdefault(("judge", "mode"), user.verification.mode)
         trusted = self._trusted == self.project_fingerprint
         withheld = []
         for key, value in self._project.values.items() if self._project else ():

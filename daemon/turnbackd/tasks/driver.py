@@ -40,6 +40,8 @@ class Order(NamedTuple):
     agent: Agent
     environment: Mapping[str, str]
     timeout_s: float
+    # All the variables of whoever started it. The judge's key is among them, and not among the agent's.
+    callers: Mapping[str, str]
     # Returns the worker of where the agent works. It is given a function that raises once it should stop.
     prepare: Callable[[Callable[[], None]], Worker]
 
@@ -58,11 +60,15 @@ class Driver:
         self.notices: deque[Notice] = deque(maxlen=_REMEMBERED_NOTICES)
         # The end of what this round's agent and the latest checks have printed so far.
         self.output = self.check_output = ""
+        self._last_words = ""
         self._order = order
         self._numbers = itertools.count(1)
         self._stopped_by: StopReason = "interrupted"
         self._caller = Caller(
-            mark=task.info.lineage_id, on_begin=self._check_began, on_output=self._check_printed
+            mark=task.info.lineage_id,
+            environment=lambda: order.callers,
+            on_begin=self._check_began,
+            on_output=self._check_printed,
         )
         self.thread = threading.Thread(target=self._live, name="task", daemon=True)
 
@@ -90,17 +96,19 @@ class Driver:
             self._raise_if_stopped()
             status = self._run_agent(workers, role, feedback)
             outcome, seen, checks = self._judge(workers, role, status)
+            outcome, objection = self._ask_judge(workers, outcome)
             history.append(outcome)
             step = loop.after(history, self.task.info.max_iterations)
             if isinstance(step, loop.End):
                 break
-            self._save(with_latest_round(self.task.info, next_action=wording.NEXT_ROUND[step]))
+            next_action = wording.AFTER_OBJECTION if objection else wording.NEXT_ROUND[step]
+            self._save(with_latest_round(self.task.info, next_action=next_action))
             role = step
             if unmet := [each for each in checks if each.state != "passed"]:
                 feedback = repair_prompt(unmet, lambda each: each.output(site.store))
             else:
-                feedback = wording.artefacts(seen.work.artefacts)
-        info = reporting.ended(self.task.info, step, seen, self._order.timeout_s)
+                feedback = objection or wording.artefacts(seen.work.artefacts)
+        info = reporting.ended(self.task.info, step, seen, self._order.timeout_s, outcome.held_for)
         self._save(replace(info, approvals=outcomes(info, seen, site)))
 
     def _run_agent(self, workers: Workers, role: RoundRole, feedback: str) -> RoundStatus:
@@ -122,7 +130,7 @@ class Driver:
         prompt = wording.prompt(order.goal, info, commands, feedback)
         self.output = ""
         ran = run_round(workers.site, self.task.info, prompt, launch)
-        status = ran.status
+        status, self._last_words = ran.status, ran.output
         if status == "cancelled" and self._stopped_by != "cancelled":
             status = "interrupted"
         self.task = replace(self.task, process=None)
@@ -162,6 +170,26 @@ class Driver:
         self._save(info, check_output=self.check_output)
         self._say(f"Files changed: {len(seen.work.files):,}; checks: {outcome.verification}")
         return outcome, seen, checks
+
+    def _ask_judge(self, workers: Workers, outcome: loop.Outcome) -> tuple[loop.Outcome, str]:
+        """Also returns what to send the agent back with, if the judge holds its work."""
+        settings = workers.origin.opened.result().settings.current.judge
+        if not settings.is_on:
+            return outcome, ""
+        from turnbackd.workspace.checks.reviewing import Reviewer
+
+        reviewer, turns = Reviewer(workers.site, settings, self._caller), self.task.turns
+        reviewer.keep_message(turns[-1], self._last_words)
+        if not (settings.reviews_work and loop.needs_judge(outcome)):
+            return outcome, ""
+        self._say("Asking the judge")
+        reviewed = reviewer.review(turns, prompt=self._order.goal)
+        if reviewed is None:
+            return outcome, ""
+        self._save(with_latest_round(self.task.info, opinion=reviewed.opinion))
+        self._say(reviewed.opinion.summary)
+        held_for = reviewed.opinion.model_verdict if reviewed.objection else None
+        return outcome._replace(held_for=held_for), reviewed.objection
 
     def _fail(self, error: Exception) -> None:
         errors = []

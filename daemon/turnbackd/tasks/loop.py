@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnback.protocol.evidence import FinalStatus, RoundRole, StopReason, VerificationStatus
+from turnback.protocol.judge import JudgeVerdict
 from turnback.protocol.tasks import RoundStatus
 from turnbackd.checks.retry import Attempt, RetryPolicy
 
@@ -20,6 +21,12 @@ class Outcome(NamedTuple):
     has_artefacts: bool = False
     # A digest of the task's net change, and of how its checks ended.
     state: str = ""
+    # The judge's verdict, if that keeps the work from being accepted.
+    held_for: JudgeVerdict | None = None
+
+    @property
+    def has_passed(self) -> bool:
+        return self.verification == "passed" and not self.held_for
 
 
 class End(NamedTuple):
@@ -40,6 +47,11 @@ def needs_checks(outcome: Outcome) -> bool:
     return outcome.status == "done" and outcome.has_real_change and not outcome.blocked
 
 
+def needs_judge(outcome: Outcome) -> bool:
+    """Only what the checks and the audit let through: a model's pass could not change anything else."""
+    return needs_checks(outcome) and outcome.verification in ("passed", "absent")
+
+
 def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
     """`outcomes` come oldest first."""
     latest = outcomes[-1]
@@ -52,7 +64,13 @@ def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
         return End("failed", "no_changes")
     if latest.verification == "absent":
         return End("blocked", "user_confirmation_required")
-    tries = [Attempt(outcome.verification == "passed", outcome.state) for outcome in outcomes]
+    # No round mends an outage, and a doubt is worth only one. Then it is for the user to say.
+    was_in_doubt = any(outcome.held_for == "review" for outcome in outcomes[:-1])
+    if latest.held_for == "unavailable" or (
+        latest.held_for == "review" and (was_in_doubt or not has_rounds_left)
+    ):
+        return End("blocked", "user_confirmation_required")
+    tries = [Attempt(outcome.has_passed, outcome.state) for outcome in outcomes]
     # A round that passed, and was followed by a clean-up, has used up an iteration too.
     retries = max_iterations - 1 - sum(each.passed for each in tries)
     match RetryPolicy(retries, stops_without_progress=True).after(tries):

@@ -69,9 +69,8 @@ class Tasks:
             return self.workers_of(origin, task.info).site
 
         timeout_s = params.timeout_s or workspace.settings.current.tasks.timeout_s
-        order = Order(
-            params.goal.strip() or FINDINGS_GOAL, agent, agent.environment(callers), timeout_s, prepare
-        )
+        goal = params.goal.strip() or FINDINGS_GOAL
+        order = Order(goal, agent, agent.environment(callers), timeout_s, callers, prepare)
         with self._lock:
             self._drivers = {key: driver for key, driver in self._drivers.items() if driver.thread.is_alive()}
             self._require_room(task.info)

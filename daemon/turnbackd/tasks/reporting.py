@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnback.protocol.evidence import StopReason, VerificationStatus
+from turnback.protocol.judge import JudgeVerdict
 from turnback.protocol.tasks import RoundStatus, TaskInfo
 from turnbackd.audit.findings import clean
 from turnbackd.checks.globs import Globs
@@ -44,7 +45,9 @@ def reviewed(
     )
 
 
-def ended(info: TaskInfo, end: End, seen: Review, timeout_s: float) -> TaskInfo:
+def ended(
+    info: TaskInfo, end: End, seen: Review, timeout_s: float, held_for: JudgeVerdict | None
+) -> TaskInfo:
     agent = info.agent_routing.selected_agent
     errors = {
         "agent_failed": [f"{agent} exited with {info.rounds[-1].exit_code}"],
@@ -57,7 +60,11 @@ def ended(info: TaskInfo, end: End, seen: Review, timeout_s: float) -> TaskInfo:
         warnings=[*info.warnings, *_warnings(seen.work)],
         errors=errors.get(end.stop_reason, []),
     )
-    info.next_action = wording.next_action(info, seen.blockers, seen.lapsed)
+    info.next_action = (
+        wording.after_judge(info, held_for)
+        if held_for
+        else wording.next_action(info, seen.blockers, seen.lapsed)
+    )
     return with_latest_round(info, next_action=info.next_action)
 
 

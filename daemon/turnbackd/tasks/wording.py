@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from turnback.protocol.base import readable
 from turnback.protocol.evidence import RoundRole
+from turnback.protocol.judge import JudgeVerdict
 from turnback.protocol.tasks import TaskInfo
 from turnbackd.audit.findings import RecordedFinding
 
@@ -16,6 +17,7 @@ NEXT_ROUND: dict[RoundRole, str] = {
     "fix_tests": "Send the agent back with the failures.",
     "cleanup": "Have the agent remove what it left behind.",
 }
+AFTER_OBJECTION = "Send the agent back with the judge's doubts."
 _AFTER_STOP = {
     "no_changes": "The agent changed nothing. Read what it said, and try a clearer goal.",
     "agent_failed": "The agent ended with an error. Read what it said, mend that, and run the task again.",
@@ -64,6 +66,12 @@ def next_action(task: TaskInfo, blockers: Sequence[RecordedFinding], lapsed: Seq
     if task.stop_reason == "policy_blocked":
         return "The checks are no longer trusted. Review them with `turnback trust`."
     return f"No check covers this change, so review it yourself{f', then {take}' if task.worktree else ''}."
+
+
+def after_judge(task: TaskInfo, verdict: JudgeVerdict) -> str:
+    why = {"block": "objects to it", "review": "has doubts"}.get(verdict, "was unavailable")
+    take = f", then `turnback task apply {task.id}`" if task.worktree else ""
+    return f"No check fails, but the model judge {why}. Review the change yourself{take}."
 
 
 def dismiss_command(task: TaskInfo, blockers: Sequence[RecordedFinding]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from turnbackd.audit.finding_writer import FindingWriter
 from turnbackd.audit.tables import AUDIT_TABLES
+from turnbackd.checks.opinions import OPINION_TABLES
 from turnbackd.checks.tables import CHECK_TABLES, CheckLog
 from turnbackd.history.git_tables import GIT_TABLES
 from turnbackd.history.open_turns import OpenTurn
@@ -46,6 +47,7 @@ TABLES = [
     PLAN_TABLES,
     AUDIT_TABLES,
     CHECK_TABLES,
+    OPINION_TABLES,
     EXPORT_TABLES,
     TASK_TABLES,
 ]

@@ -4,6 +4,7 @@ import shlex
 
 from turnback import api
 from turnback.display.findings import finding_lines
+from turnback.display.opinions import opinion_line
 from turnback.display.terminal import Lines, Styled, Text, and_more, labelled, table
 from turnback.display.turns import shown_path
 from turnback.display.words import ago, one_line, plural
@@ -43,6 +44,8 @@ def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Lines:
     if worktree:
         yield Styled(f"Worktree: {task.root} ({worktree.status})", "dim")
     yield from _section("Rounds", table([_round(each) for each in task.rounds], indent="  "))
+    opinions = ([f"  {each.iteration}  ", opinion_line(each.opinion)] for each in task.rounds if each.opinion)
+    yield from _section("Judge", opinions)
     yield from _section(f"{plural(task.files_count, 'file')} changed", _files(task))
     notable = [finding for finding in task.findings if finding.severity != "info"]
     yield from _section("Findings", finding_lines(notable, indent="  "))

@@ -19,6 +19,10 @@ _INSTRUCTIONS = (
     " trusted, and can drive another agent until they pass. Applying a task, deciding on findings and"
     " trusting checks are the user's acts: ask them."
 )
+_QUESTIONS = (
+    'By name. Each has `instructions` and a `type`: "noul" gives the probability of yes, "choice" needs'
+    ' `criteria` as {option: description or null}, and "score" needs `criteria` as a list of levels.'
+)
 # Most clients give up on a call after a minute.
 _WAIT_S = 50
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
@@ -47,6 +51,7 @@ def build_server(workspace: str) -> MCPServer[Any]:
     )
     _add_task_tools(server, workspace)
     _add_history_tools(server, workspace)
+    _add_judge_tools(server, workspace)
     return server
 
 
@@ -223,6 +228,21 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
         return await answer(
             workspace, context, lambda call: call(api.UNDO, turns=[turn], dry_run=dry_run, plan_id=plan_id)
         )
+
+
+def _add_judge_tools(server: MCPServer[Any], workspace: str) -> None:
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=True))
+    async def judge_ask(
+        context: Ctx,
+        state: Annotated[
+            str | dict[str, Any] | list[Any], Field(description="What the questions are about.")
+        ],
+        questions: Annotated[dict[str, Any], Field(description=_QUESTIONS)],
+        dry_run: Annotated[bool, Field(description="Only show what would be sent.")] = False,
+    ) -> CallToolResult:
+        """Ask the user's model judge typed questions, if they have turned it on. Its answers are opinions."""
+        params = {"state": state, "questions": questions, "dry_run": dry_run}
+        return await answer(workspace, context, lambda call: call(api.JUDGE_ASK, **params))
 
 
 def _running(params: Message, isolation_mode: str, wait_s: float) -> Callable[[Call], Message]:

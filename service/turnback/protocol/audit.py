@@ -65,6 +65,8 @@ class Advice(Result, kw_only=True):
 
     kind: FailureClass
     message: str
+    # Set where no rule knew, and this is the opinion of the judge's model.
+    model: str | None = None
 
 
 class AuditParams(PagedParams, kw_only=True):

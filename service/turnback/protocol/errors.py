@@ -31,6 +31,7 @@ class ErrorKind(StrEnum):
     ROLLBACK_FAILED = "rollback_failed"
     UNTRUSTED = "untrusted"
     GATE = "gate"
+    UNAVAILABLE = "unavailable"
 
 
 _RESERVED_CODES = {

@@ -15,6 +15,7 @@ from turnback.protocol.base import (
     WithPath,
     WorkspaceParams,
 )
+from turnback.protocol.judge import Opinion
 
 TurnKind = Literal["agent", "run", "outside", "undo", "apply", "check"]
 CallKind = Literal["write", "delete", "shell", "http", "read", "other"]
@@ -157,6 +158,8 @@ class ShowResult(PagedResult, kw_only=True):
     calls: list[CallInfo]
     findings: list[FindingInfo] = []
     git: list[GitChangeInfo] = []
+    # The judge's latest.
+    opinion: Opinion | None = None
 
 
 class DiffParams(PagedParams, kw_only=True):

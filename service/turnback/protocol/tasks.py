@@ -7,6 +7,7 @@ from msgspec import Meta
 from turnback.protocol.audit import FindingInfo
 from turnback.protocol.base import Name, PagedParams, PagedResult, Result, TurnId, WithPath, WorkspaceParams
 from turnback.protocol.evidence import AuditVerdict, FinalStatus, RoundRole, StopReason, VerificationStatus
+from turnback.protocol.judge import Opinion
 from turnback.protocol.review import ReviewParams
 from turnback.protocol.undo import Report
 
@@ -29,6 +30,8 @@ class TaskRound(Result, kw_only=True):
     audit_verdict: AuditVerdict = "pass"
     fail_checks: list[str] = []
     warn_checks: list[str] = []
+    # The judge's, on the task's work after this round.
+    opinion: Opinion | None = None
     next_action: str = ""
 
 

@@ -48,7 +48,7 @@ _EVIDENCE: dict[FailureClass, str] = {
 }
 _PATTERNS = {kind: re.compile(pattern, re.MULTILINE) for kind, pattern in _EVIDENCE.items()}
 _BY_EXIT_CODE: dict[int | None, FailureClass] = {126: "permission", 127: "environment"}
-_ADVICE: dict[FailureClass, str] = {
+ADVICE: dict[FailureClass, str] = {
     "transient": "This failure looks temporary. Wait a moment and try once more, with no change to the code.",
     "environment": "Something that the command needs is missing or not running. Trying again will not help.",
     "permission": "The command was refused access. Do not work around that: ask the user if you need it.",
@@ -73,4 +73,4 @@ def advise(output: str, exit_code: int | None) -> Advice | None:
     if len(kinds) != 1:
         return None
     (kind,) = kinds
-    return Advice(kind=kind, message=_ADVICE[kind])
+    return Advice(kind=kind, message=ADVICE[kind])

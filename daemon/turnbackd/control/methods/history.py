@@ -27,6 +27,7 @@ from turnback.protocol.history import (
 )
 from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.sensitive import secret_kind
+from turnbackd.checks.opinions import OpinionLog
 from turnbackd.control.pages import PAGE_BYTES, PAGE_ITEMS, page_of, position_of
 from turnbackd.control.request import Request, catch_up, do
 from turnbackd.control.table import method
@@ -132,6 +133,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
             changes=timeline.change_infos(nets, slice(start, start + PAGE_ITEMS)),
             calls=[] if params.cursor else [call_info(call) for call in history.calls(turn.number)],
             git=[] if params.cursor else timeline.git_infos(turn.number)[: PAGE_ITEMS // 4],
+            opinion=OpinionLog(history.database).latest(turn.number),
             next_cursor=page_of(nets, params.cursor)[1],
         )
 

@@ -83,7 +83,7 @@ async def end_call(request: Request, params: CallEndParams) -> CallEndResult:
         output=params.output,
         exit_code=params.exit_code,
     )
-    answer = await agent_steps.end_call(worker, _key(params), end)
+    answer = await agent_steps.end_call(request, worker, _key(params), end)
     return CallEndResult(
         changes=answer.changes,
         findings=list(answer.findings),

@@ -23,7 +23,7 @@ from turnbackd.control.editable_file import EditableFile
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import method
 from turnbackd.settings.document import Key, bad_config, read_toml, values_in
-from turnbackd.settings.model import RuleId
+from turnbackd.settings.model import USERS_OWN_TABLES, RuleId
 from turnbackd.settings.slips import slips_in
 from turnbackd.workspace.threads.health import as_problem
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -47,9 +47,11 @@ async def save_settings(request: Request, params: SettingsSaveParams) -> Setting
         file.save(params.revision, params.values, check)
         return _settings(workspace, params.scope)
 
-    if any(key.partition(".")[0] == "agents" for key in params.values):
-        # They run with no `trust` to show them first.
-        raise TurnbackError(ErrorKind.REFUSED, "`agents` cannot be saved from here", "edit your config.toml")
+    for table in USERS_OWN_TABLES:
+        # They take effect with no `trust` to show them first.
+        if any(key.partition(".")[0] == table for key in params.values):
+            message = f"`{table}` cannot be saved from here"
+            raise TurnbackError(ErrorKind.REFUSED, message, "edit your config.toml")
     return await do(await request.ready_worker(params.workspace), save)
 
 
@@ -101,7 +103,7 @@ def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResul
     try:
         document = read_toml(file.path)
         result.slips = list(slips_in(values_in(document, file.path)))
-        result.values = {key: value for key, value in document.items() if key != "agents"}
+        result.values = {key: value for key, value in document.items() if key not in USERS_OWN_TABLES}
     except TurnbackError as error:
         result.problems.append(as_problem(error))
     return result

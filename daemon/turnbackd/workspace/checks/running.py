@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
@@ -27,6 +27,8 @@ class Caller:
     lineage: Collection[int] = ()
     # What the checks' processes are found by after a crash.
     mark: str | None = None
+    # Its variables, of which only the judge's key is used.
+    environment: Callable[[], Mapping[str, str]] = dict
     cancelled: threading.Event = field(default_factory=threading.Event)
     on_begin: Callable[[Check], None] = lambda check: None
     on_output: Callable[[Check, str], None] = lambda check, text: None

@@ -1,23 +1,25 @@
-"""What happens when an agent stops: the footer, and in `repair` and `hold` mode the checks. It blocks."""
+"""What happens when an agent stops: the footer, the checks if the mode asks, and the judge. It blocks."""
 
 import hashlib
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.findings import FindingTurn, digest, make_finding
-from turnbackd.audit.unverified import UNVERIFIED
+from turnbackd.audit.rule import Hit
+from turnbackd.audit.unverified import UNVERIFIED, UNVERIFIED_BY_JUDGE, judge_key
 from turnbackd.checks.footer import footer, repair_prompt
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import MANIFEST_FILES
-from turnbackd.checks.records import GateDecided, GateOutcome
+from turnbackd.checks.records import GateDecided, GateOutcome, GatePart
 from turnbackd.checks.retry import Attempt, RetryPolicy
 from turnbackd.checks.statements import said_to_pass, unsupported_claims
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.turn_ids import turn_number
+from turnbackd.settings.model import JudgeSettings
 from turnbackd.storage.entries import File, Symlink
 from turnbackd.workspace.checks.running import Caller, run_checks, survey
 from turnbackd.workspace.recording.check_results import Survey
@@ -41,7 +43,10 @@ class Judged(NamedTuple):
 class StopGate:
     """For one stop of one turn."""
 
-    def __init__(self, worker: Worker, turn: TurnBegan, caller: Caller, *, can_send_back: bool) -> None:
+    def __init__(
+        self, worker: Worker, turn: TurnBegan, caller: Caller, *, can_send_back: bool, is_own: bool = True
+    ) -> None:
+        """`is_own` is false in a workspace that the agent only reached into. The judge is not asked there."""
         self._worker = worker
         self._workspace = worker.opened.result()
         self._turn = turn
@@ -49,10 +54,12 @@ class StopGate:
         self._can_send_back = can_send_back
         self._survey = survey(worker)
         self._settings = self._workspace.settings.current.verification
+        self._judge = self._workspace.settings.current.judge if is_own else JudgeSettings()
         number = turn_number(turn.turn)
         with self._workspace.reading() as timeline:
             nets = timeline.net_of([number])
-            self._earlier = CheckLog(timeline.history.database).gates(number)
+            log = CheckLog(timeline.history.database)
+            self._earlier = {by: log.gates(number, by) for by in get_args(GatePart)}
         self._files = changed_inputs(nets)
         # The footer also names what no check can depend on: ignored files, and those outside the workspace.
         stored = (
@@ -67,13 +74,28 @@ class StopGate:
     def judge(self, last_message: str) -> Judged:
         outcome = self._enforce() if self._settings.mode in ("repair", "hold") and self._files else None
         relevant = self._relevant(self._survey)
+        remarks = self._remarks(outcome, last_message) if self._settings.mode != "off" else []
+        if outcome == "retry":
+            store, unmet = self._workspace.store, [each for each in relevant if each.state != "passed"]
+            send_back = repair_prompt(unmet, lambda each: each.output(store))
+        else:
+            # Once the checks have given up, nothing that the judge says could make the work acceptable.
+            opinions, send_back = self._ask_judge(last_message, may_hold=outcome not in _GIVING_UP)
+            remarks += opinions
+        if not (remarks or (self._named and self._settings.mode != "off")):
+            return Judged()
+        return Judged(footer(self._turn.turn, self._named, relevant, remarks), send_back)
+
+    def _remarks(self, outcome: GateOutcome | None, last_message: str) -> list[str]:
+        """On the checks, and on what the agent says of them."""
+        relevant = self._relevant(self._survey)
         # A claim is held against any check that has run, whatever this turn changed.
         on_record = [each for each in self._survey.checks if each.run or each in relevant]
         remarks = list(unsupported_claims(last_message, on_record))
         is_new = self._is_new("claims", (self._turn.session, *remarks, *(each.inputs for each in on_record)))
         is_refuted = any(each.state == "failed" for each in on_record)
         if not (self._named or (remarks and (is_new or is_refuted))):
-            return Judged()
+            return []
         unmet = [each for each in relevant if each.state != "passed"]
         approval = self._survey.approval
         # That a project has no checks is said once. A manifest that awaits trust is named once a session.
@@ -94,10 +116,38 @@ class StopGate:
             )
             remarks.append(f"{self._turn.turn} is unverified: {why}.")
             if self._settings.mode == "hold":
-                self._mark_unverified(unmet, why)
-        store = self._workspace.store
-        prompt = repair_prompt(unmet, lambda each: each.output(store)) if outcome == "retry" else ""
-        return Judged(footer(self._turn.turn, self._named, relevant, remarks), prompt)
+                states = "".join(f"; {each.check.id}: {each.state}" for each in unmet)
+                hit = UNVERIFIED.hit(f"ended unverified: {why}{states}")
+                self._add_finding(hit, digest(UNVERIFIED.id, self._turn.turn))
+        return remarks
+
+    def _ask_judge(self, last_message: str, *, may_hold: bool) -> tuple[list[str], str]:
+        """Remarks for the footer, and what to send the agent back with, if anything."""
+        if not self._judge.is_on:
+            return [], ""
+        from turnbackd.workspace.checks.reviewing import Reviewer
+
+        reviewer, turn = Reviewer(self._worker, self._judge, self._caller), self._turn.turn
+        reviewer.keep_message(turn, last_message)
+        has_acted = bool(self._named or last_message.strip())
+        reviewed = reviewer.review([turn]) if self._judge.reviews_work and has_acted else None
+        if reviewed is None:
+            return [], ""
+        opinion = reviewed.opinion
+        remarks = [f"{opinion.summary}."] if self._named or opinion.verdict != "pass" else []
+        if not (may_hold and self._judge.mode in ("repair", "hold")):
+            return remarks, ""
+        outcome = self._next_step("judge", Attempt(not reviewed.objection, reviewed.progress))
+        self._record(GateDecided(turn=turn, outcome=outcome, checks={}, inputs=reviewed.progress, by="judge"))
+        if outcome == "retry":
+            return [*remarks, "The agent is sent back for this."], reviewed.objection
+        if outcome in _GIVING_UP:
+            why = _GIVING_UP[outcome] if self._can_send_back else "this agent cannot be sent back"
+            remarks.append(f"{turn} is unverified: {why}.")
+            if self._judge.mode == "hold":
+                hit = UNVERIFIED_BY_JUDGE.hit(f"ended unverified: {why}. {opinion.summary}")
+                self._add_finding(hit, judge_key(turn))
+        return remarks, ""
 
     def _is_new(self, topic: str, statement: object) -> bool:
         said = _LAST_SAID.setdefault(self._worker, {})
@@ -108,7 +158,7 @@ class StopGate:
         """None where there is nothing to hold the agent to."""
         if self._survey.approval.state == "trusted" and self._relevant_ids:
             # A repair may lie where no digest sees it, such as in an installed package.
-            self._run(("stale", "missing", "failed") if self._earlier else ("stale", "missing"))
+            self._run(("stale", "missing", "failed") if self._earlier["checks"] else ("stale", "missing"))
             # A formatter makes itself and others stale, once.
             self._run(("stale",))
         approval, relevant = self._survey.approval, self._relevant(self._survey)
@@ -121,16 +171,22 @@ class StopGate:
         elif not relevant:
             return None
         else:
-            policy = RetryPolicy.at_stop(self._settings) if self._can_send_back else RetryPolicy(0, False)
-            tries = [Attempt(gate.outcome == "accept", gate.inputs) for gate in self._earlier]
-            outcome = policy.after(
-                [*tries, Attempt(all(each.state == "passed" for each in relevant), inputs)]
+            outcome = self._next_step(
+                "checks", Attempt(all(each.state == "passed" for each in relevant), inputs)
             )
         states = {each.check.id: each.state for each in relevant}
-        decided = GateDecided(turn=self._turn.turn, outcome=outcome, checks=states, inputs=inputs)
+        self._record(GateDecided(turn=self._turn.turn, outcome=outcome, checks=states, inputs=inputs))
+        return outcome
+
+    def _next_step(self, by: GatePart, latest: Attempt) -> GateOutcome:
+        mode = self._judge.mode if by == "judge" else self._settings.mode
+        policy = RetryPolicy.at_stop(self._settings, mode) if self._can_send_back else RetryPolicy(0, False)
+        tries = [Attempt(gate.outcome == "accept", gate.inputs) for gate in self._earlier[by]]
+        return policy.after([*tries, latest])
+
+    def _record(self, decided: GateDecided) -> None:
         # Durable before the agent hears of it: a try that was not counted could be repeated for ever.
         self._worker.run(lambda workspace: workspace.ledger.commit([decided]))
-        return outcome
 
     def _run(self, states: Collection[str]) -> None:
         # A failure in the agent's own shell may be its sandbox's doing, so it is not held to that.
@@ -150,10 +206,7 @@ class StopGate:
     def _relevant(self, found: Survey) -> list[AssessedCheck]:
         return [each for each in found.checks if each.check.id in self._relevant_ids]
 
-    def _mark_unverified(self, unmet: Sequence[AssessedCheck], why: str) -> None:
-        turn, states = self._turn, "".join(f"; {each.check.id}: {each.state}" for each in unmet)
-        hit = UNVERIFIED.hit(f"ended unverified: {why}{states}")
-        finding = make_finding(
-            hit, digest(UNVERIFIED.id, turn.turn), FindingTurn(turn.turn, turn.agent, turn.session)
-        )
+    def _add_finding(self, hit: Hit, key: str) -> None:
+        turn = self._turn
+        finding = make_finding(hit, key, FindingTurn(turn.turn, turn.agent, turn.session))
         self._worker.run(lambda workspace: workspace.findings.add([finding]))

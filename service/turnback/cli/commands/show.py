@@ -4,6 +4,7 @@ from turnback import api
 from turnback.cli.command import Section, command, complete_turn
 from turnback.cli.invocation import Invocation
 from turnback.display.findings import finding_lines
+from turnback.display.opinions import opinion_line
 from turnback.display.terminal import Lines, Styled, Text, table
 from turnback.display.turns import change_lines, changed_files, git_lines, shown_author, turn_tags
 from turnback.display.words import ago, local_time, one_line, plural
@@ -35,6 +36,8 @@ def _lines(result: api.ShowResult) -> Lines:
     if result.findings:
         yield from ("", plural(len(result.findings), "finding"))
         yield from finding_lines(result.findings, indent="  ", with_turn=False)
+    if result.opinion:
+        yield from ("", opinion_line(result.opinion))
     if result.calls:
         yield from ("", plural(len(result.calls), "call"))
         yield from table([_call_cells(call) for call in result.calls], indent="  ")

@@ -1,0 +1,144 @@
+"""Reads what the judge is to review from a workspace's record. Imported only while the judge is on."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from turnback.protocol.audit import at_least
+from turnback.protocol.base import readable
+from turnback.protocol.errors import TurnbackError
+from turnback.protocol.judge import Omission
+from turnbackd.audit.findings import RecordedFinding
+from turnbackd.audit.queries import Findings
+from turnbackd.audit.sensitive import secret_kind
+from turnbackd.audit.unverified import UNVERIFIED
+from turnbackd.checks.freshness import changed_inputs
+from turnbackd.checks.opinions import OpinionLog
+from turnbackd.checks.status import AssessedCheck
+from turnbackd.checks.tables import CheckLog
+from turnbackd.history.net import NetChange
+from turnbackd.history.records import PROMPT_LENGTH
+from turnbackd.history.timeline import Timeline
+from turnbackd.history.turn_queries import Turn
+from turnbackd.judge.review import ChangedFile, CheckResult, MadeCall, Work
+from turnbackd.storage.entries import File, Kept, Unprotected
+from turnbackd.text.lines import is_text
+from turnbackd.workspace.view import WorkspaceView
+
+_EARLIER_PROMPTS = 2
+# Not every agent tells its hooks that a command failed.
+_OUTCOMES: dict[str | None, str] = {"ok": "no failure reported"}
+# Content is masked whole before any of it is cut, so only this much is read: of one file, and of all.
+_LARGEST_FILE, _READ_BYTES = 2**20, 8 * 2**20
+
+
+def recorded_work(
+    workspace: WorkspaceView, timeline: Timeline, turns: Sequence[Turn], checks: Sequence[AssessedCheck]
+) -> Work:
+    """`turns` come oldest first, and `checks` are as they stand now."""
+    history, numbers, first = timeline.history, [turn.number for turn in turns], turns[0]
+    nets = timeline.files_of(first.number) if len(turns) == 1 else timeline.net_of(numbers)
+    prompt = first.began.prompt or first.label
+    key = first.session_key
+    earlier = islice(history.turns(before=first.number, session=key), _EARLIER_PROMPTS) if key else ()
+    return Work(
+        prompt=prompt,
+        last_message=_last_message(timeline, turns[-1]),
+        earlier_prompts=[turn.began.prompt or turn.label for turn in earlier if turn.label][::-1],
+        files=list(_files(workspace.root, timeline, nets)),
+        git=[info.summary for number in numbers for info in timeline.git_infos(number)],
+        calls=[
+            MadeCall(
+                call.began.tool,
+                call.began.command or " ".join(readable(named.path) for named in call.began.paths),
+                _OUTCOMES.get(call.outcome, call.outcome or "running"),
+            )
+            for number in numbers
+            for call in history.calls(number)
+            if call.began.kind != "read" or call.began.paths
+        ],
+        checks=list(_checks(timeline, turns, nets, checks)),
+        findings=[
+            found.finding.rule + (f" in {readable(found.finding.path)}" if found.finding.path else "")
+            for found in Findings(history.database).of_turns(numbers)
+            if _weighs(found)
+        ],
+        left_out=[Omission(what="the end of the prompt", why="room")] if len(prompt) >= PROMPT_LENGTH else [],
+    )
+
+
+def _weighs(found: RecordedFinding) -> bool:
+    """A denied call did no harm, and the stop gate's own finding says nothing new."""
+    finding = found.finding
+    is_harmless = found.is_rejected or finding.action == "deny" or finding.rule == UNVERIFIED.id
+    return at_least(finding.severity, "medium") and not is_harmless
+
+
+def _last_message(timeline: Timeline, turn: Turn) -> str:
+    stored = OpinionLog(timeline.history.database).last_message(turn.number)
+    return timeline.store.read(stored).decode() if stored else ""
+
+
+def _files(root: str, timeline: Timeline, nets: Sequence[NetChange]) -> Iterator[ChangedFile]:
+    def versions(net: NetChange) -> list[File]:
+        return [entry for entry in (net.before, net.after) if isinstance(entry, File) and entry.size]
+
+    credentials = {net.path for net in nets if secret_kind(os.path.join(root, net.path))}
+    # So that moving such a file does not reveal it under its new name.
+    secret_content = {each.sha256 for net in nets if net.path in credentials for each in versions(net)}
+    unread = _READ_BYTES
+    for net in sorted(nets, key=lambda net: net.ignored):
+        path, sizes = readable(net.path or "."), [each.size for each in versions(net)]
+        texts: tuple[str, str] | Omission
+        if net.path in credentials or any(each.sha256 in secret_content for each in versions(net)):
+            texts = Omission(what=path, why="credentials")
+        elif os.path.isabs(net.path) or net.ignored:
+            texts = Omission(what=path, why="outside" if os.path.isabs(net.path) else "ignored")
+        elif any(isinstance(entry, Unprotected) for entry in (net.before, net.after)):
+            texts = Omission(what=path, why="not_recorded")
+        elif (
+            any(isinstance(entry, Kept) for entry in (net.before, net.after))
+            or max(sizes, default=0) > _LARGEST_FILE
+            or sum(sizes) > unread
+        ):
+            texts = Omission(what=path, why="room")
+        else:
+            unread -= sum(sizes)
+            texts = _texts(timeline, net, path)
+        status = "added" if net.before is None else "deleted" if net.after is None else "modified"
+        yield ChangedFile(path + "/" * net.is_directory, status, texts)
+
+
+def _texts(timeline: Timeline, net: NetChange, path: str) -> tuple[str, str] | Omission:
+    try:
+        before, after = timeline.contents(net)
+    except TurnbackError:  # It was forgotten, or is damaged.
+        return Omission(what=path, why="not_recorded")
+    if not (is_text(before) and is_text(after)):
+        return Omission(what=path, why="not_text")
+    return before.decode(errors="replace"), after.decode(errors="replace")
+
+
+def _checks(
+    timeline: Timeline, turns: Sequence[Turn], nets: Sequence[NetChange], checks: Sequence[AssessedCheck]
+) -> Iterator[CheckResult]:
+    """How each stood when the work ended. Its state now says that only while its files are still the same."""
+    history, last, paths = timeline.history, turns[-1], changed_inputs(nets)
+    runs = CheckLog(history.database).between(turns[0].began_at, last.ended_at or "9")
+    latest_runs = {run.record.id: run for run in runs}
+    changed_since = list(history.files_changed_since(history.last_seq_of(last))) if last.ended else []
+    for each in checks:
+        matches, run = each.check.globs.match, latest_runs.get(each.check.id)
+        if any(map(matches, changed_since)):
+            if run is None:
+                each = each._replace(state="missing", run=None)
+            elif any(past.seq > run.seq for net in nets if matches(net.path) for past in net.changes):
+                each = each._replace(state="stale", run=run)
+            else:
+                each = each._replace(state="passed" if run.record.passed else "failed", run=run)
+        if each.run or any(map(matches, paths)):
+            output = each.output(timeline.store) if each.state == "failed" else ""
+            state = {"missing": "never ran", "stale": "did not run on these files"}.get(
+                each.state, each.state
+            )
+            yield CheckResult(each.check.id, each.check.command, state, output)

@@ -1,0 +1,119 @@
+"""Has the judge review turns, and journals its opinion. It blocks, and is imported only while that is on."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from turnback.protocol.base import TurnId
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.judge import JudgeRequest, Omission, Opinion
+from turnbackd.audit.findings import digest
+from turnbackd.checks.opinions import AgentSaid, OpinionGiven, OpinionLog
+from turnbackd.history.turn_ids import turn_number
+from turnbackd.judge.asking import Judge
+from turnbackd.judge.masking import shortened
+from turnbackd.judge.questions import NoulAnswer
+from turnbackd.judge.review import brief, concluded, objection
+from turnbackd.settings.model import JudgeSettings
+from turnbackd.workspace.checks.recorded_work import recorded_work
+from turnbackd.workspace.checks.running import Caller, survey
+from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.writer import WorkspaceWriter
+
+_KEPT_MESSAGE_CHARS = 20_000
+
+
+class Reviewed(NamedTuple):
+    opinion: Opinion
+    requests: list[JudgeRequest]
+    is_cached: bool = False
+    # What to send the agent back with. Empty if the settings let this opinion through.
+    objection: str = ""
+    # Equal for two reviews if the agent made no progress between them.
+    progress: str = ""
+
+
+class Reviewer:
+    def __init__(self, worker: Worker, settings: JudgeSettings, caller: Caller) -> None:
+        self._worker = worker
+        self._settings = settings
+        self._judge = Judge(
+            settings, caller.environment(), lambda: caller.cancelled.is_set() or worker.is_stopping
+        )
+
+    def keep_message(self, turn: TurnId, message: str) -> None:
+        """For this review and later ones. An empty one is kept too: what was said before no longer holds."""
+        masked = shortened(self._judge.mask.text(message.strip()), _KEPT_MESSAGE_CHARS).encode()
+
+        def keep(workspace: WorkspaceWriter) -> None:
+            workspace.ledger.commit([AgentSaid(turn=turn, message=workspace.ledger.objects.put(masked))])
+
+        self._worker.run(keep)
+
+    def review(
+        self,
+        turns: Sequence[TurnId],
+        *,
+        prompt: str | None = None,
+        message: str | None = None,
+        fresh: bool = False,
+        dry_run: bool = False,
+    ) -> Reviewed | None:
+        """None if there is neither a prompt nor a message to hold the work to."""
+        judge, workspace = self._judge, self._worker.opened.result()
+        checks = survey(self._worker).checks
+        self._worker.finish_scans()
+        with workspace.reading() as timeline:
+            work = recorded_work(workspace, timeline, list(map(timeline.history.turn, turns)), checks)
+        work.prompt = work.prompt if prompt is None else prompt
+        work.last_message = work.last_message if message is None else message
+        briefing = brief(work, judge.mask, self._settings.max_chars)
+        if not briefing.questions:
+            return None
+        missing = {"the prompt": work.prompt, "the last message": work.last_message}
+        opinion = Opinion(
+            turns=list(turns),
+            backend=judge.backend,
+            model=judge.model,
+            outweighed_by=[f"the check {each.id} failed" for each in work.checks if each.state == "failed"]
+            + [f"the audit found {judge.mask.text(each)}" for each in work.findings[:10]],
+            left_out=briefing.left_out
+            + [Omission(what=what, why="not_recorded") for what, text in missing.items() if not text.strip()],
+        )
+        requests = judge.requests(briefing.state, briefing.questions)
+        if dry_run:
+            return Reviewed(opinion, requests)
+        content = hashlib.sha256(msgspec.json.encode(requests)).hexdigest()
+        with workspace.reading_index() as database:
+            known = None if fresh else OpinionLog(database).answer_to(content)
+        try:
+            if known:
+                opinion.model, opinion.probabilities = known.model, known.probabilities
+            else:
+                opinion.model, answers, _ = judge.ask(briefing.state, briefing.questions)
+                opinion.probabilities = {
+                    name: answer.noul for name, answer in answers.items() if isinstance(answer, NoulAnswer)
+                }
+        except TurnbackError as error:
+            if error.kind != ErrorKind.UNAVAILABLE:
+                raise
+            opinion.reason = "; ".join([error.message, *error.hints])
+        self._record(concluded(opinion, self._settings), content)
+        # Only a block is worth more than one more try.
+        is_block = opinion.model_verdict == "block"
+        progress = digest(opinion.model_verdict, is_block and (work.files, work.last_message))
+        is_held = self._settings.holds(opinion.model_verdict)
+        return Reviewed(opinion, requests, bool(known), objection(opinion) if is_held else "", progress)
+
+    def _record(self, opinion: Opinion, content: str) -> None:
+        def record(workspace: WorkspaceWriter) -> None:
+            with workspace.reading_index() as database:
+                log = OpinionLog(database)
+                is_known = log.latest(turn_number(turn)) == opinion and log.answer_to(content)
+            if not is_known:
+                workspace.ledger.commit([OpinionGiven(turn=turn, request=content, opinion=opinion)])
+
+        turn = opinion.turns[-1]
+        self._worker.run(record)
