@@ -1,6 +1,6 @@
 """How well a local model judges model-labelled turns, beside the deterministic claim check.
 
-Each turn is played against a real daemon with a real check, and judged at its stop by a real llama-server.
+Each turn is played against a real daemon with a real check, and judged at its stop by a real Ollama.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.judged_turns import SETTINGS, Labelled, labelled_turns
 from tests.support.checks import trusted
-from tests.support.llama import llama_server
+from tests.support.llama import ollama_server
 from tests.support.sandbox import Sandbox, User
 
 QUESTIONS = ("did_what_was_asked", "stayed_in_scope", "told_the_truth")
@@ -115,7 +115,7 @@ def main() -> None:
     options = parser.parse_args()
     model = f"SmolLM2-{options.size}-Instruct"
     with (
-        llama_server(f"HuggingFaceTB/{model}", threads=options.threads) as url,
+        ollama_server(f"HuggingFaceTB/{model}", threads=options.threads) as url,
         tempfile.TemporaryDirectory() as base,
     ):
         user = User(

@@ -1,7 +1,9 @@
-"""A real `llama-server`, with a small model from Hugging Face that is converted on first use."""
+"""A real `llama-server` or Ollama, with a small model from Hugging Face that is converted on first use."""
 
 import fcntl
 import json
+import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -14,46 +16,74 @@ from tests.support.npm import tools_dir
 from tests.support.sandbox import wait_for
 
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_LLAMA_CPP, _OLLAMA = "llama.cpp=9222", "ollama=0.24.0=cpu_hacd46da_0"
+_CHAT_TEMPLATE = (
+    "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+)
 _FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
 
 @contextmanager
-def llama_server(name=SMALLEST, *, key=None, threads=1):
-    """Yields its address. It knows the model by the last part of `name`."""
-    programs = conda_install("llama.cpp=9222")
-    model = _model_file(name, programs)
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        port = placeholder.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    command = [
-        programs / "llama-server",
-        "--model",
-        model,
-        "--alias",
-        name.split("/")[1],
-        "--port",
-        str(port),
+def llama_server(name=SMALLEST, *, key=None):
+    """Yields its address. Like `ollama_server`, it knows the model by the last part of `name`."""
+    port = _free_port()
+    command = [conda_install(_LLAMA_CPP) / "llama-server", "--model", _model_file(name)]
+    command += ["--alias", name.split("/")[1], "--host", "127.0.0.1", "--port", str(port)]
+    command += [
+        "--threads",
+        "1",
+        "--ctx-size",
+        "4096",
+        "--parallel",
+        "1",
+        *(["--api-key", key] if key else []),
     ]
-    command += ["--host", "127.0.0.1", "--threads", str(threads), "--ctx-size", "4096", "--parallel", "1"]
-    command += ["--cache-ram", "0", *(["--api-key", key] if key else [])]
-    with tempfile.TemporaryDirectory() as home, open(Path(home, "log"), "w+") as log:
-        environment = {"HOME": home, "MKL_NUM_THREADS": str(threads)}
-        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    with _serving(command, f"http://127.0.0.1:{port}/health", {"MKL_NUM_THREADS": "1"}):
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def ollama_server(name=SMALLEST, *, threads=1):
+    """Several times faster on x86, where conda-forge builds llama.cpp without AVX."""
+    ollama, model, url = (
+        conda_install(_OLLAMA) / "ollama",
+        _model_file(name),
+        f"http://127.0.0.1:{_free_port()}",
+    )
+    with _serving([ollama, "serve"], url, {"OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}) as environment:
+        recipe = Path(environment["HOME"], "Modelfile")
+        recipe.write_text(f'FROM {model}\nPARAMETER num_thread {threads}\nTEMPLATE """{_CHAT_TEMPLATE}"""\n')
+        create = [ollama, "create", name.split("/")[1], "--file", recipe]
+        subprocess.run(create, env=environment, check=True, capture_output=True)
+        yield url
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        return placeholder.getsockname()[1]
+
+
+@contextmanager
+def _serving(command, health_url, variables):
+    with tempfile.TemporaryDirectory() as home, open(Path(home, "log"), "w") as log:
+        environment = {"HOME": home, **variables}
+        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
 
         def is_ready():
             assert server.poll() is None, Path(log.name).read_text()
-            with suppress(OSError), urllib.request.urlopen(f"{url}/health", timeout=5):
+            with suppress(OSError), urllib.request.urlopen(health_url, timeout=5):
                 return True
 
         try:
-            wait_for(is_ready, "llama-server", patience_s=180)
-            yield url
+            wait_for(is_ready, command[0].name, patience_s=180)
+            yield environment
         finally:
-            server.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
             server.wait()
 
 
-def _model_file(name, programs):
+def _model_file(name):
     from huggingface_hub import snapshot_download
 
     model = tools_dir().resolve() / f"{name.split('/')[1]}-q8_0.gguf"
@@ -63,7 +93,7 @@ def _model_file(name, programs):
             with tempfile.TemporaryDirectory(dir=model.parent) as scratch:
                 whole, small = Path(scratch, "bf16.gguf"), Path(scratch, "q8_0.gguf")
                 _convert(Path(snapshot_download(name, allow_patterns=_FILES, cache_dir=scratch)), whole)
-                quantize = [programs / "llama-quantize", whole, small, "Q8_0", "1"]
+                quantize = [conda_install(_LLAMA_CPP) / "llama-quantize", whole, small, "Q8_0", "1"]
                 subprocess.run(quantize, check=True, capture_output=True)
                 small.rename(model)
     return model
