@@ -24,7 +24,7 @@ _LONGEST_STRING = 256 << 10
 _LARGEST_DROPS_FILE = 64 << 10
 _REQUEST = (
     b'{"jsonrpc":"2.0","id":1,"method":"hook","params":'
-    b'{"agent":"%s","deadline":%.3f,"child_of_agent":true,"payload_b64":"%s"}}\n'
+    b'{"agent":"%s",%s"deadline":%.3f,"child_of_agent":true,"payload_b64":"%s"}}\n'
 )
 _OUTPUT_FIELD = b'"output_b64":"'
 
@@ -94,7 +94,8 @@ def _exchange(agent: str, payload: bytes, state_dir: str, config_file: str) -> b
         payload = _shortened(payload)
     if not (agent.isascii() and agent.isalnum()):
         raise _DroppedError("unreadable")
-    request = _REQUEST % (agent.encode(), now + patience, binascii.b2a_base64(payload, newline=False))
+    scope = b'"scope":"project",' if sys.argv[2:] == ["project"] else b""
+    request = _REQUEST % (agent.encode(), scope, now + patience, binascii.b2a_base64(payload, newline=False))
     try:
         connection = _connect(state_dir) or _start_daemon(state_dir, config_file)
         connection.sendall(request)

@@ -19,8 +19,13 @@ BEFORE_CALL = {
     "gemini": "BeforeTool",
     "cursor": "preToolUse",
     "pi": "tool_call",
+    "qwen": "PreToolUse",
+    "kimi": "PreToolUse",
+    "cline": "tool_call",
+    "goose": "PreToolUse",
     "opencode": "tool.execute.before",
 }
+EVENT_FIELDS = {"cline": "hookName", "goose": "event"}
 
 
 def events(agent, name, **fields):
@@ -37,7 +42,7 @@ def call(agent, tool, arguments, **fields):
 
 
 def output(agent, name, **reply):
-    return ADAPTERS[agent].write(Payload({"hook_event_name": name}), Reply(**reply))
+    return ADAPTERS[agent].write(Payload({EVENT_FIELDS.get(agent, "hook_event_name"): name}), Reply(**reply))
 
 
 @pytest.mark.parametrize(

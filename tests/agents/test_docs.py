@@ -9,11 +9,7 @@ PAGES = Path(__file__).parents[2] / "docs/agents"
 
 
 def test_each_agent_has_an_adapter_an_installer_and_a_page():
-    assert (
-        set(ADAPTERS)
-        == {*AGENTS, "copilot"}
-        == {page.stem for page in PAGES.glob("*.md")} - {"README", "other"}
-    )
+    assert set(ADAPTERS) == set(AGENTS) == {page.stem for page in PAGES.glob("*.md")} - {"README", "other"}
 
 
 def test_the_example_for_any_other_agent_records_a_turn(sandbox):

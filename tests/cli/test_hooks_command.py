@@ -1,5 +1,3 @@
-import json
-
 from tests.support.hooked import HookedAgent
 from tests.support.terminal import on_terminal
 
@@ -17,7 +15,7 @@ def test_install_shows_the_edit_on_request_and_makes_it_only_with_consent(own_sa
     assert own_sandbox.json("hooks", "install", "claude", "--yes")["agents"][0]["changed"]
     assert "already installed" in own_sandbox.turnback("hooks", "install", "claude").stdout
     own_sandbox.turnback("hooks", "uninstall", "--yes")
-    assert json.loads(settings.read_text()) == {}
+    assert not settings.parent.exists()
 
 
 def test_one_agents_broken_settings_do_not_hold_up_the_others(own_sandbox):

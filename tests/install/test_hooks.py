@@ -7,11 +7,12 @@ import pytest
 
 from turnback import TurnbackError
 from turnback.install.agents import AGENTS
+from turnback.install.hooks import carry_out as carry_out_plans
 from turnback.install.hooks import plan_install, plan_uninstall, project_root, statuses
 from turnback.paths import Locations
 from turnback.system.hook_program import write_program
 
-WITH_SETTINGS = ["claude", "codex", "gemini", "cursor"]
+WITH_SETTINGS = ["claude", "codex", "gemini", "cursor", "copilot", "qwen", "goose"]
 
 
 @pytest.fixture
@@ -29,22 +30,21 @@ def locations(home):
     return Locations.under(home / "it's turnback")
 
 
-def carry_out(plans):
+def carry_out(plans, locations):
+    carry_out_plans(plans, locations)
     for plan in plans:
         if plan.error:
             raise plan.error
-        for edit in plan.edits:
-            edit.apply()
     return [edit for plan in plans for edit in plan.edits]
 
 
 def install(agent, locations, project=None):
     write_program(locations)
-    return carry_out(plan_install([agent], project, locations))
+    return carry_out(plan_install([agent], project, locations), locations)
 
 
-def uninstall(agent):
-    return carry_out(plan_uninstall([agent], None))
+def uninstall(agent, locations):
+    return carry_out(plan_uninstall([agent], None, locations), locations)
 
 
 def status(agent, locations):
@@ -63,8 +63,8 @@ def test_installing_and_uninstalling_twice_is_the_same_as_once(agent, locations)
     assert install(agent, locations)
     assert not install(agent, locations)
     assert status(agent, locations).state == "installed"
-    assert uninstall(agent)
-    assert not uninstall(agent)
+    assert uninstall(agent, locations)
+    assert not uninstall(agent, locations)
     assert status(agent, locations).state == "not installed"
 
 
@@ -90,7 +90,7 @@ def test_the_users_own_settings_and_hooks_come_back_byte_for_byte(agent, saved, 
     assert installed["hooks"][event][0] == theirs
     assert "turnback-hook" in json.dumps(installed["hooks"][event][1])
 
-    uninstall(agent)
+    uninstall(agent, locations)
     assert path.read_bytes() == original
 
 
@@ -99,7 +99,7 @@ def test_comments_stay_where_the_agent_allows_them(locations):
     path = settings("gemini", original)
     install("gemini", locations)
     assert all(comment in path.read_text() for comment in ("// mine", "// at night", '/* "hooks": {} */'))
-    uninstall("gemini")
+    uninstall("gemini", locations)
     assert path.read_text() == original
 
 
@@ -142,7 +142,7 @@ def test_a_file_that_changed_since_the_edit_was_shown_is_not_overwritten(locatio
     plans = plan_install(["claude"], None, locations)
     path.write_text('{"new": 1}')
     with pytest.raises(TurnbackError, match="changed meanwhile"):
-        carry_out(plans)
+        carry_out(plans, locations)
     assert path.read_text() == '{"new": 1}'
 
 
@@ -179,7 +179,7 @@ def test_a_plugin_of_the_same_name_that_is_not_ours_is_left_alone(locations):
     path = settings("pi", "export default () => {};")
     with pytest.raises(TurnbackError, match="was not written by Turnback"):
         install("pi", locations)
-    assert not uninstall("pi")
+    assert not uninstall("pi", locations)
     assert path.read_text() == "export default () => {};"
 
 
@@ -190,7 +190,7 @@ def test_the_other_patches_of_dsh_are_kept(home, locations):
     install("dsh", locations)
     assert patches.read_text().startswith(original)
     assert "turnback.mjs" in patches.read_text()
-    uninstall("dsh")
+    uninstall("dsh", locations)
     assert patches.read_text() == original
 
 

@@ -21,11 +21,18 @@ class Tool(NamedTuple):
     namespace: str | None = None
 
 
+class Together(NamedTuple):
+    """Several calls in one answer. Only for clients that speak chat completions."""
+
+    calls: list[Tool]
+
+
 class ScriptedModel:
-    """Answers each request that offers tools with the next step, and with "done" once there is none."""
+    """Answers each request that offers tools with the next step, and with `last_step` once there is none."""
 
     def __init__(self):
         self.steps = []
+        self.last_step = Say("done")
         # The steps of each subagent, by a word of its task that the main script never sends as a prompt.
         self.subagents = {}
         # The body of each request that took a step.
@@ -51,7 +58,7 @@ class ScriptedModel:
         turns = request.get("messages") or request.get("input") or []
         first = json.dumps(list(itertools.takewhile(_is_not_by_the_model, turns)))
         steps = next((steps for task, steps in self.subagents.items() if task in first), self.steps)
-        step = steps.pop(0) if steps else Say("done")
+        step = steps.pop(0) if steps else self.last_step
         return step() if callable(step) else step
 
 
@@ -115,9 +122,16 @@ def _chat_completions(step, call_id):
     if isinstance(step, Say):
         delta, reason = {"content": step.text}, "stop"
     else:
-        function = {"name": step.name, "arguments": json.dumps(step.arguments)}
-        delta = {"tool_calls": [{"index": 0, "id": call_id, "type": "function", "function": function}]}
-        reason = "tool_calls"
+        calls = [
+            {
+                "index": index,
+                "id": f"{call_id}_{index}" if index else call_id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": json.dumps(call.arguments)},
+            }
+            for index, call in enumerate(step.calls if isinstance(step, Together) else [step])
+        ]
+        delta, reason = {"tool_calls": calls}, "tool_calls"
     chunk = {"id": call_id, "object": "chat.completion.chunk", "created": 0, "model": "m"}
     usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
     return [

@@ -9,7 +9,7 @@ from turnbackd.agents.payload import Payload
 
 ADAPTERS: dict[str, Adapter] = {
     row.name: import_module(f"{__name__}.{row.name}").ADAPTER for row in KNOWN_AGENTS
-} | {"copilot": copilot.ADAPTER}
+}
 
 
 def adapter_for(agent: str, payload: Payload) -> Adapter | None:

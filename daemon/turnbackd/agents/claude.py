@@ -1,4 +1,4 @@
-"""Claude Code. Codex, Copilot and DSH speak variants of its dialect, and build on this module."""
+"""Claude Code. Codex, Copilot, DSH and Qwen Code speak variants of its dialect, and build on this module."""
 
 import re
 

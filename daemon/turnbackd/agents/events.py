@@ -1,7 +1,7 @@
 """What agents tell us and what we answer, in no agent's dialect."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -15,6 +15,12 @@ class SessionStart(Struct, frozen=True):
 
 
 class Prompt(Struct, frozen=True):
+    text: str
+
+
+class PossiblePrompt(Struct, frozen=True):
+    """A new prompt, unless the agent is already at work on the one that the message is for."""
+
     text: str
 
 
@@ -47,6 +53,12 @@ class JobEnd(Struct, frozen=True):
     """A subagent or a background command is over."""
 
     job: str
+
+
+class UnnamedSubagent(Struct, frozen=True, kw_only=True):
+    """A subagent starts or ends whose events, even its stop, look just like the agent's own."""
+
+    is_running: bool
 
 
 class CallBegin(Struct, frozen=True, kw_only=True):
@@ -113,8 +125,8 @@ class SessionEnd(Struct, frozen=True):
 
 
 CallEvent = CallBegin | CallEnd | CallsOver
-Input = Prompt | Typed | Notification
-Event = SessionStart | Input | CallEvent | JobEnd | Answer | Stop | TurnEnd | SessionEnd
+Input = Prompt | PossiblePrompt | Typed | Notification
+Event = SessionStart | Input | CallEvent | JobEnd | UnnamedSubagent | Answer | Stop | TurnEnd | SessionEnd
 
 
 class Message(Struct, frozen=True, kw_only=True):
@@ -131,6 +143,8 @@ class Message(Struct, frozen=True, kw_only=True):
     prompt_id: str = ""
     # The same for each delivery of one event, where an agent may deliver it twice.
     delivery: str = ""
+    # In seconds since the epoch, from an agent whose events may overtake each other.
+    sent_at: float = 0
     # False if nobody is there to answer a question.
     attended: bool = True
 
@@ -158,6 +172,14 @@ class Reply(Struct, frozen=True, kw_only=True):
 Output = dict[str, Any]
 
 
+class SessionRecord(NamedTuple):
+    """The JSON file in which an agent keeps the prompts that it does not send."""
+
+    # From the session's id, and the hook's environment.
+    path: Callable[[str, Mapping[str, str]], str]
+    latest_prompt: Callable[[Payload], str]
+
+
 class Adapter(Struct, frozen=True, kw_only=True):
     name: str
     read: Callable[[Payload], Message]
@@ -172,6 +194,11 @@ class Adapter(Struct, frozen=True, kw_only=True):
     takes_context_at_prompt: bool = True
     # A command that has not reported its end by the stop may still be running.
     commands_outlast_stop: bool = False
+    # It does not wait for the hook after a call, so its stop may overtake that.
+    call_ends_come_late: bool = False
+    # The hook's own directory tells where the agent works, if the message does not.
+    runs_hooks_in_cwd: bool = False
+    session_record: SessionRecord | None = None
 
 
 def without_blanks(**fields: Any) -> Output:

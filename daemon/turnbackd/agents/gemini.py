@@ -19,7 +19,7 @@ from turnbackd.agents.events import (
     without_blanks,
 )
 from turnbackd.agents.payload import Payload
-from turnbackd.agents.tools import describe_call, tool_table
+from turnbackd.agents.tools import describe_call, signed, tool_table
 
 TOOLS = tool_table(
     write="write_file replace",
@@ -59,9 +59,7 @@ def _events(payload: Payload) -> tuple[Event, ...]:
 
 
 def _call(payload: Payload) -> CallBegin:
-    call = describe_call(TOOLS, "", payload.text("tool_name"), payload["tool_input"])
-    # Not the whole input: the user may change an edit's content while approving it.
-    return replace(call, signature="\0".join([call.tool, call.command or "", *call.paths]))
+    return signed(describe_call(TOOLS, "", payload.text("tool_name"), payload["tool_input"]))
 
 
 def _end(call: CallBegin, response: Payload) -> CallEnd:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Mapping
+from datetime import datetime
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -33,6 +35,10 @@ class Payload:
     def is_list(self) -> bool:
         return isinstance(self._value, list)
 
+    @property
+    def is_false(self) -> bool:
+        return self._value is False
+
     def text(self, *keys: str) -> str:
         """The first of these fields that holds some text."""
         for key in keys:
@@ -43,6 +49,14 @@ class Payload:
     def number(self, key: str) -> int | None:
         value = self[key]._value
         return value if type(value) is int else None
+
+    def time(self, key: str) -> float:
+        """In seconds since the epoch, from milliseconds or ISO 8601; 0 if it is neither."""
+        text = str(self.number(key) or self.text(key))
+        try:
+            return int(text) / 1000 if text.isdigit() else round(datetime.fromisoformat(text).timestamp(), 3)
+        except (ValueError, OverflowError):
+            return 0
 
     def items(self) -> list["Payload"]:
         return [Payload(item) for item in self._value] if isinstance(self._value, list) else []
@@ -68,13 +82,20 @@ class Payload:
         return "\n".join(filter(None, (part.text("text") for part in self.items())))
 
     def unpacked(self) -> "Payload":
-        """The object that this string holds as JSON, else this itself."""
-        if isinstance(self._value, str) and self._value.startswith("{"):
+        """The object or list that this string holds as JSON, else this itself."""
+        if isinstance(self._value, str) and self._value.startswith(("{", "[")):
             try:
                 return Payload(json.loads(self._value))
             except (ValueError, RecursionError):
                 pass
         return self
+
+    def renamed(self, names: Mapping[str, str]) -> "Payload":
+        fields = self._value if isinstance(self._value, dict) else {}
+        return Payload({names.get(name, name): value for name, value in fields.items()})
+
+    def updated(self, **fields: str) -> "Payload":
+        return Payload((self._value if isinstance(self._value, dict) else {}) | fields)
 
 
 def _well_formed(text: str) -> str:

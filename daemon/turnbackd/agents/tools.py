@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from turnback.protocol.base import LONGEST_NAME
 from turnback.protocol.history import CallKind
 from turnbackd.agents.events import CallBegin
@@ -60,6 +62,14 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
         workdir=arguments.text("workdir", "working_directory", "dir_path", "cwd") or None,
         url=url,
     )
+
+
+def signed(call: CallBegin, subagent: str = "") -> CallBegin:
+    """For an agent whose calls have no ids: what tells this one from others that run beside it.
+
+    Not its whole input: the user may change an edit's content while approving it.
+    """
+    return replace(call, signature="\0".join([call.tool + subagent, call.command or "", *call.paths]))
 
 
 def _paths_in(argument: Payload) -> list[str]:

@@ -2,16 +2,16 @@
 
 import os
 import time
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass, field
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
-from turnbackd.agents.events import CallBegin, Message, Prompt, WakeUp
+from turnbackd.agents.events import CallBegin, CallEnd, Message, Prompt, WakeUp
 from turnbackd.history.open_turns import SessionKey
 
 _REMEMBERED_SESSIONS = 1000
-_REMEMBERED_DELIVERIES = 64
+_REMEMBERED_DELIVERIES = 256
 _REMEMBERED_PROMPTS = 32
 # Hooks installed for both the user and the project deliver a prompt twice, at nearly the same moment.
 _ECHO_S = 2.0
@@ -62,8 +62,12 @@ class Conversation:
     lineage: list[int] = field(default_factory=list)
     # When the user was last told that nothing is being recorded.
     alarmed_at: float | None = None
+    # These three are for `gaps.py`. The label is of a prompt that arrived after its first call.
+    unnamed_subagents: int = 0
+    latest_sent_at: float = 0
+    late_label: str = ""
     _latest: tuple[int, float] = (0, 0.0)
-    _deliveries: OrderedDict[int, str] = field(default_factory=OrderedDict)
+    _deliveries: OrderedDict[int, Counter[str]] = field(default_factory=OrderedDict)
 
     def work_on(self, prompt: UserPrompt) -> None:
         self.prompts = deque(
@@ -104,18 +108,20 @@ class Conversation:
         return prompt
 
     def is_echo(self, message: Message, hook: str) -> bool:
-        """Whether this event has just been delivered already. `hook` is the agent named in the command."""
-        (latest, heard_at), now = self._latest, time.monotonic()
-        is_prompt = isinstance(message.events[0], Prompt)
-        self._latest = (hash(message) if is_prompt else 0, now)
-        if message.delivery:
-            delivery = hash((message.delivery, message.events))
-            if self._deliveries.pop(delivery, hook) != hook:
-                return True
-            self._deliveries[delivery] = hook
-            if len(self._deliveries) > _REMEMBERED_DELIVERIES:
-                self._deliveries.popitem(last=False)
-        return is_prompt and latest == self._latest[0] and now - heard_at < _ECHO_S
+        """Whether this event has been delivered already. `hook` tells our commands apart, where it can."""
+        event, (latest, heard_at), now = message.events[-1], self._latest, time.monotonic()
+        # Two calls without ids may be alike in every way, down to their time.
+        is_unique = bool(message.delivery) and not (isinstance(event, CallBegin | CallEnd) and not event.call)
+        self._latest = (hash(message) if is_unique or isinstance(event, Prompt) else 0, now)
+        is_repeat = 0 != latest == self._latest[0] and (is_unique or now - heard_at < _ECHO_S)
+        if not message.delivery:
+            return is_repeat
+        # Each hook delivers each event once, so it is new only if no hook has delivered as many like it.
+        counts = self._deliveries.setdefault(hash((message.delivery, message.events)), Counter())
+        most, counts[hook] = max(counts.values(), default=0), counts[hook] + 1
+        if len(self._deliveries) > _REMEMBERED_DELIVERIES:
+            self._deliveries.popitem(last=False)
+        return is_repeat or counts[hook] <= most
 
 
 class Conversations:

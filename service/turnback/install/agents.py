@@ -6,18 +6,24 @@ import shutil
 import tomllib
 from pathlib import Path
 
+from turnback.install.hook_list import ListedHooks
+from turnback.install.hook_scripts import HookScripts
 from turnback.install.hook_settings import HookSettings
 from turnback.install.shims import ListedShim, Shim
-from turnback.protocol.agents import KNOWN_AGENTS, HookFile, KnownAgent
+from turnback.protocol.agents import KNOWN_AGENTS, HookFile, HookFolder, HookList, KnownAgent
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.edits import read_text
 
 
 class Agent(KnownAgent):
     @property
-    def connection(self) -> HookSettings | Shim:
+    def connection(self) -> HookSettings | ListedHooks | HookScripts | Shim:
         if isinstance(self.hooks, HookFile):
             return HookSettings(agent=self.name, **vars(self.hooks))
+        if isinstance(self.hooks, HookList):
+            return ListedHooks(agent=self.name, **vars(self.hooks))
+        if isinstance(self.hooks, HookFolder):
+            return HookScripts(agent=self.name, **vars(self.hooks))
         return (ListedShim if self.name == "dsh" else Shim)(self.name, self.hooks)
 
     def folder(self) -> Path:
@@ -36,15 +42,18 @@ class Agent(KnownAgent):
 
     def is_present(self) -> bool:
         programs = [self.name, *self.task_command.split()[:1]]
-        return self.folder().is_dir() or any(map(shutil.which, programs))
+        traces = (path for pattern in self.traces.split() for path in Path.home().glob(pattern))
+        return self.folder().is_dir() or any(map(shutil.which, programs)) or any(traces)
 
     def obstacle(self, file: Path) -> str | None:
         """What the user has yet to do before the agent runs the hooks in this file."""
         look, settings = _OBSTACLES.get(self.name), self.connection
+        if isinstance(settings, HookScripts):
+            return settings.obstacle(file)
         return look(settings, file) if look and isinstance(settings, HookSettings) else None
 
 
-def _claude_obstacle(settings: HookSettings, file: Path) -> str | None:
+def _all_hooks_off(settings: HookSettings, file: Path) -> str | None:
     if settings.parse(file, read_text(file)).value.get("disableAllHooks"):
         return f'"disableAllHooks" is set in {file}'
     return None
@@ -78,5 +87,10 @@ def _codex_obstacle(settings: HookSettings, file: Path) -> str | None:
     return None
 
 
-_OBSTACLES = {"claude": _claude_obstacle, "codex": _codex_obstacle, "gemini": _gemini_obstacle}
+_OBSTACLES = {
+    "claude": _all_hooks_off,
+    "codex": _codex_obstacle,
+    "gemini": _gemini_obstacle,
+    "qwen": _all_hooks_off,
+}
 AGENTS = {row.name: Agent(**vars(row)) for row in KNOWN_AGENTS}

@@ -1,25 +1,29 @@
 """Our entries in the JSON settings of an agent that runs commands as hooks."""
 
 import json
-import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from turnback.install.json_text import Address, JsonText
+from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookFile
-from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.system.edits import Edit, read_text
-from turnback.system.hook_program import PROGRAM_NAME
+from turnback.system.edits import Edit, left_alone, read_text
+from turnback.system.hook_program import hook_command, is_hook_command, runs_program
 
 # The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
-_TIMEOUT_S = 20
+TIMEOUT_S = 20
 _STOP_TIMEOUT_S = 3600
 # Agents hold up their own exit for these hooks, and allow them little.
 _LEAVING_TIMEOUT_S = 3
-_OUR_COMMAND = re.compile(rf"/{PROGRAM_NAME}'? \w+ 2>/dev/null \|\|")
+_MANIFEST = """\
+{
+  "name": "turnback",
+  "version": "1.0.0",
+  "description": "Written by `turnback hooks install`"
+}
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,18 +33,18 @@ class HookSettings(HookFile):
     @property
     def timeouts(self) -> dict[str, int]:
         """Each event that we listen to, and the timeout that we ask for, in the agent's unit."""
-        kinds = (self.events, _TIMEOUT_S), (self.stop, _STOP_TIMEOUT_S), (self.leaving, _LEAVING_TIMEOUT_S)
+        kinds = (self.events, TIMEOUT_S), (self.stop, _STOP_TIMEOUT_S), (self.leaving, _LEAVING_TIMEOUT_S)
         return {name: limit * self.timeout_units_per_s for names, limit in kinds for name in names.split()}
 
     def path(self, folder: Path, *, project: bool) -> Path:
         return folder / (self.project_file if project and self.project_file else self.file)
 
-    def command(self, program: Path) -> str:
-        """Codex's approval is tied to this text. Gemini would read an error on stderr as our reply."""
-        fallback = " || echo {}" if self.never_silent else ""
-        return f"{shlex.quote(str(program))} {self.agent} 2>/dev/null{fallback} || true"
+    def command(self, program: Path, *, project: bool = False) -> str:
+        return hook_command(
+            program, self.agent, project=project and self.names_scope, never_silent=self.never_silent
+        )
 
-    def install(self, path: Path, program: Path) -> list[Edit]:
+    def install(self, path: Path, program: Path, *, project: bool) -> list[Edit]:
         before = read_text(path)
         document = self.parse(path, before)
         for key, value in self.required_settings.items():
@@ -50,43 +54,59 @@ class HookSettings(HookFile):
             document.add([], {}, "hooks")
         elif document.value["hooks"] is None:
             document.replace(["hooks"], {})
+        command = {self.command_field: self.command(program, project=project)}
         for event, timeout in self.timeouts.items():
-            handler = {**self.handler_fields, "command": self.command(program), "timeout": timeout}
+            handler = {**self.handler_fields, **command, "timeout": timeout}
             self._put(document, event, {**handler, **(self.stop_fields if event == self.stop else {})})
-        return [Edit(path, before, document.text)] if document.text != before else []
+        edits = [Edit(path, before, document.text)] if document.text != before else []
+        if (manifest := self._manifest_of(path)) and read_text(manifest) is None:
+            edits.insert(0, Edit(manifest, None, _MANIFEST))
+        return edits
 
     def calls(self, path: Path, program: Path) -> bool:
         """Whether all our hooks in this file run that program, whichever release wrote them."""
         document = self.parse(path, read_text(path))
-        commands = [str(document.at(address)["command"]) for address in self.our_handlers(document)]
-        return all(command.startswith(f"{shlex.quote(str(program))} ") for command in commands)
+        handlers = map(document.at, self.our_handlers(document))
+        return all(runs_program(handler[self.command_field], program) for handler in handlers)
 
-    def uninstall(self, path: Path) -> list[Edit]:
+    def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
+        """What the install added around our entries goes too, unless the user has put it to use since."""
         before = read_text(path)
         document = self.parse(path, before)
-        if not (ours := list(self.our_handlers(document))):
-            return []
+        ours = list(self.our_handlers(document))
+        had = self.parse(path, originals.get(str(path))).value
         for address in reversed(ours):
-            self._take_out(document, address)
-        if not self.required_settings:
+            self._take_out(document, address, keep_event=address[1] in (had.get("hooks") or {}))
+        if ours and "hooks" not in had:
             document.remove_if_empty(["hooks"])
-        return [Edit(path, before, document.text)]
+        # Without a record of the original, they are known to be ours only in a file that has nothing else.
+        if "hooks" not in document.value and (
+            str(path) in originals or document.value == self.required_settings
+        ):
+            for key in (self.required_settings.keys() - had.keys()) & document.value.keys():
+                document.remove([key])
+        is_used_up = document.text == "{}\n" and originals.get(str(path)) is None
+        edits = [Edit(path, before, None if is_used_up else document.text)] if ours else []
+        manifest = self._manifest_of(path)
+        if manifest and "hooks" not in document.value and read_text(manifest) == _MANIFEST:
+            edits.append(Edit(manifest, _MANIFEST, None))
+        return edits
 
     def parse(self, path: Path, text: str | None) -> JsonText:
         try:
             document = JsonText(text or "", comments=self.allows_comments)
         except json.JSONDecodeError as error:
-            raise _unusable(f"{path}, line {error.lineno}: {self._explain(error)}") from error
+            raise left_alone(f"{path}, line {error.lineno}: {self._explain(error)}") from error
         except (ValueError, RecursionError) as error:
-            raise _unusable(f"{path}: not JSON that {self.agent} could read") from error
+            raise left_alone(f"{path}: not JSON that {self.agent} could read") from error
         if not isinstance(document.value, dict):
-            raise _unusable(f"{path}, line {document.line_of([])}: the settings must be a JSON object")
+            raise left_alone(f"{path}, line {document.line_of([])}: the settings must be a JSON object")
         hooks = document.value.get("hooks")
         if not isinstance(hooks, dict | None):
-            raise _unusable(f'{path}, line {document.line_of(["hooks"])}: "hooks" must be an object')
+            raise left_alone(f'{path}, line {document.line_of(["hooks"])}: "hooks" must be an object')
         for event in self.timeouts:
             if hooks and not isinstance(hooks.get(event, []), list):
-                raise _unusable(
+                raise left_alone(
                     f'{path}, line {document.line_of(["hooks", event])}: "{event}" must be a list'
                 )
         return document
@@ -94,13 +114,19 @@ class HookSettings(HookFile):
     def our_handlers(self, document: JsonText) -> Iterator[Address]:
         for event, entries in (document.value.get("hooks") or {}).items():
             for position, entry in enumerate(_as_list(entries)):
-                if _is_ours(entry):
+                if self._is_ours(entry):
                     yield ["hooks", event, position]
                 elif isinstance(entry, dict):
                     handlers = enumerate(_as_list(entry.get("hooks")))
                     yield from (
-                        ["hooks", event, position, "hooks", n] for n, one in handlers if _is_ours(one)
+                        ["hooks", event, position, "hooks", n] for n, one in handlers if self._is_ours(one)
                     )
+
+    def _is_ours(self, handler: object) -> bool:
+        return isinstance(handler, dict) and is_hook_command(handler.get(self.command_field))
+
+    def _manifest_of(self, path: Path) -> Path | None:
+        return path.parents[self.file.count("/")] / self.manifest if self.manifest else None
 
     def _put(self, document: JsonText, event: str, handler: dict[str, Any]) -> None:
         """At the end, or where ours already is: Codex remembers approvals by position."""
@@ -118,10 +144,11 @@ class HookSettings(HookFile):
             document.add(["hooks"], [entry], event)
 
     @staticmethod
-    def _take_out(document: JsonText, handler: Address) -> None:
+    def _take_out(document: JsonText, handler: Address, *, keep_event: bool = False) -> None:
         is_alone_in_group = len(handler) > 3 and len(document.at(handler[:-1])) == 1
         document.remove(handler[:3] if is_alone_in_group else handler)
-        document.remove_if_empty(handler[:2])
+        if not keep_event:
+            document.remove_if_empty(handler[:2])
 
     def _explain(self, error: json.JSONDecodeError) -> str:
         before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
@@ -134,13 +161,5 @@ class HookSettings(HookFile):
         return f"not valid JSON ({error.msg})"
 
 
-def _is_ours(handler: object) -> bool:
-    return isinstance(handler, dict) and bool(_OUR_COMMAND.search(str(handler.get("command"))))
-
-
 def _as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
-
-
-def _unusable(message: str) -> TurnbackError:
-    return TurnbackError(ErrorKind.BAD_CONFIG, message, "the file was left alone; mend it and try again")

@@ -1,17 +1,20 @@
 """Planning `hooks install` and `hooks uninstall`, and finding out what is installed."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from turnback.install.agents import AGENTS, Agent
+from turnback.install.receipts import Receipts
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import HEARD_DIR
 from turnback.system.edits import Edit
-from turnback.system.hook_program import is_program_usable, program_path
+from turnback.system.hook_program import PROGRAM_NAME, is_program_usable, program_path
 
 # `outdated`: ours, but not what this version would write, or for another state folder.
 State = Literal["installed", "outdated", "not installed", "unreadable"]
@@ -25,6 +28,16 @@ class Plan:
     file: Path | None = None
     edits: list[Edit] = field(default_factory=list)
     error: TurnbackError | None = None
+    installs: bool = False
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except TurnbackError as error:
+            self.error = error
+        except OSError as error:
+            self.error = TurnbackError(ErrorKind.IO_ERROR, f"cannot use {error.filename}: {error.strerror}")
 
     def obstacle(self) -> str | None:
         return self.agent.obstacle(self.file) if self.file else None
@@ -52,11 +65,46 @@ def plan_install(names: Sequence[str], project: Path | None, locations: Location
             "found no coding agent on this machine",
             f"name the ones that you use: `turnback hooks install {'|'.join(AGENTS)}`",
         )
-    return [_plan(agent, project, program_path(locations)) for agent in agents]
+    plans = [Plan(agent, installs=True) for agent in agents]
+    for plan in plans:
+        with plan.noting_errors():
+            plan.file = plan.agent.file(project)
+            plan.edits = plan.agent.connection.install(
+                plan.file, program_path(locations), project=project is not None
+            )
+    return plans
 
 
-def plan_uninstall(names: Sequence[str], project: Path | None) -> list[Plan]:
-    return [_plan(agent, project, None) for agent in _named(names) or _usable(project)]
+def plan_uninstall(names: Sequence[str], project: Path | None, locations: Locations) -> list[Plan]:
+    plans = [Plan(agent) for agent in _named(names) or _usable(project)]
+    for plan in plans:
+        with plan.noting_errors():
+            plan.file = plan.agent.file(project)
+            plan.edits = _removal(plan.agent, plan.file, locations)
+    return plans
+
+
+def plan_uninstall_everywhere(projects: Sequence[Path], locations: Locations) -> list[Plan]:
+    """Wherever a receipt says that hooks went. Older releases kept none, so `projects` are searched too."""
+    places = [(AGENTS[name], file) for name, file in Receipts(locations).places() if name in AGENTS]
+    for project in (None, *projects):
+        with suppress(OSError):
+            places += [(agent, agent.file(project)) for agent in _usable(project)]
+    plans: dict[tuple[str, str], Plan] = {}
+    for agent, file in places:
+        plan = Plan(agent, file)
+        with plan.noting_errors():
+            plan.edits = _removal(agent, file, locations)
+        if plan.edits or (plan.error and _may_hold_hooks(file)):
+            plans.setdefault((agent.name, os.path.realpath(file)), plan)
+    return list(plans.values())
+
+
+def carry_out(plans: Sequence[Plan], locations: Locations) -> None:
+    for plan in plans:
+        with plan.noting_errors():
+            if plan.file and not plan.error:
+                _carry_out(plan, plan.file, Receipts(locations))
 
 
 def statuses(names: Sequence[str], scopes: Sequence[Path | None], locations: Locations) -> list[Status]:
@@ -83,14 +131,31 @@ def _usable(project: Path | None) -> list[Agent]:
     return [agent for agent in AGENTS.values() if project is None or agent.project_folder]
 
 
-def _plan(agent: Agent, project: Path | None, program: Path | None) -> Plan:
-    plan = Plan(agent)
+def _removal(agent: Agent, file: Path, locations: Locations) -> list[Edit]:
+    receipt = Receipts(locations).of(agent.name, file)
+    return list(map(receipt.restoring, agent.connection.uninstall(file, receipt.originals)))
+
+
+def _carry_out(plan: Plan, file: Path, receipts: Receipts) -> None:
+    connection, receipt = plan.agent.connection, receipts.of(plan.agent.name, file)
+    if plan.installs:
+        with_our_hooks = [edit.path for edit in connection.uninstall(file, {})]
+        receipts.note_originals(receipt, [edit for edit in plan.edits if edit.path not in with_our_hooks])
+    for edit in plan.edits:
+        edit.apply()
+    if plan.installs:
+        receipts.note_remainders(receipt, connection.uninstall(file, receipt.originals))
+    else:
+        receipts.discard(receipt)
+
+
+def _may_hold_hooks(file: Path) -> bool:
+    """Of a file that cannot be parsed."""
     try:
-        plan.file = file = agent.file(project)
-        plan.edits = agent.connection.install(file, program) if program else agent.connection.uninstall(file)
-    except TurnbackError as error:
-        plan.error = error
-    return plan
+        # Without the zero bytes of UTF-16.
+        return file.is_file() and PROGRAM_NAME.encode() in file.read_bytes().replace(b"\0", b"")
+    except OSError:
+        return True
 
 
 def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -> Status:
@@ -98,13 +163,17 @@ def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -
         agent.name, agent.is_present(), False, "not installed", [], _last_heard(agent, locations), []
     )
     program = program_path(locations)
-    for file in dict.fromkeys(agent.file(scope) for scope in scopes if agent in _usable(scope)):
+    files = [(agent.file(scope), scope is not None) for scope in scopes if agent in _usable(scope)]
+    for file in dict(files):
+        is_projects = (file, False) not in files
         try:
-            if not agent.connection.uninstall(file):
+            if not agent.connection.uninstall(file, {}):
                 continue
             status.installed = True
             status.files.append(str(file))
-            if agent.connection.install(file, program) or not is_program_usable(locations):
+            if agent.connection.install(file, program, project=is_projects) or not is_program_usable(
+                locations
+            ):
                 status.state = "outdated"
                 status.notes.append(f"run `turnback hooks install {agent.name}` again to update {file}")
                 if is_program_usable(locations) and agent.connection.calls(file, program):

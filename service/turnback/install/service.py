@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from turnback import api
 from turnback.client import Client
+from turnback.install.receipts import Receipts
 from turnback.launch import daemon_command
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -36,6 +37,7 @@ class Service:
     def __init__(self, manager: Manager, locations: Locations) -> None:
         self._manager = manager
         self._locations = locations
+        self._receipts = Receipts(locations)
         self._command = [*daemon_command(locations), "--take-over"]
 
     def plan_install(self) -> Edit:
@@ -49,6 +51,7 @@ class Service:
     def install(self, edit: Edit, *, start: bool) -> None:
         """A daemon that was started on demand hands over when the service's own asks it to."""
         if edit.before != edit.after:
+            self._receipts.note_folders(self._receipts.of("service", edit.path), [edit])
             edit.apply()
         self._locations.create_state_dir()
         self._locations.service_file.touch()
@@ -67,18 +70,23 @@ class Service:
 
     def uninstall(self, edit: Edit) -> None:
         """Protection goes on: a daemon on demand takes the place of the service's."""
+        if self.remove(edit):
+            Client().close()
+
+    def remove(self, edit: Edit) -> bool:
+        """Returns whether this stopped a daemon."""
         was_running = self.status().running
         self._locations.service_file.unlink(missing_ok=True)
         if edit.before is None:
-            return
+            return False
         try:
             self._manager.deactivate()
         except TurnbackError:
             if was_running:
                 raise
         edit.apply()
-        if was_running:
-            Client().close()
+        self._receipts.discard(self._receipts.of("service", edit.path))
+        return was_running
 
     def status(self) -> ServiceStatus:
         manager, text = self._manager, read_text(self._manager.file)

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from turnback.install.receipts import Originals
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.system.edits import Edit, read_text
+from turnback.system.edits import Edit, left_alone, read_text
 from turnback.system.shipped import shipped
 
 _SIGNATURE = "// Written by `turnback hooks install`"
@@ -24,7 +25,7 @@ class Shim:
     def path(self, folder: Path, *, project: bool) -> Path:
         return folder / self.file
 
-    def install(self, path: Path, program: Path) -> list[Edit]:
+    def install(self, path: Path, program: Path, *, project: bool) -> list[Edit]:
         before = read_text(path)
         if before and _SIGNATURE not in before:
             raise TurnbackError(
@@ -39,7 +40,7 @@ class Shim:
     def calls(self, path: Path, program: Path) -> bool:
         return json.dumps(str(program)) in (read_text(path) or "")
 
-    def uninstall(self, path: Path) -> list[Edit]:
+    def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         before = read_text(path)
         return [Edit(path, before, None)] if before and _SIGNATURE in before else []
 
@@ -47,7 +48,7 @@ class Shim:
 class ListedShim(Shim):
     """DSH loads only the plugins that a patch lists, and does not start if one of them is missing."""
 
-    def install(self, path: Path, program: Path) -> list[Edit]:
+    def install(self, path: Path, program: Path, *, project: bool) -> list[Edit]:
         patches = path.with_name(_PATCH_FILE)
         before = read_text(patches)
         text = before or ""
@@ -58,15 +59,16 @@ class ListedShim(Shim):
         if not found:
             rest = _EMPTY_LIST.sub("", text)
             after = rest + (newline if rest and not rest.endswith("\n") else "") + ours
-        return super().install(path, program) + ([Edit(patches, before, after)] if after != before else [])
+        plugin_edits = super().install(path, program, project=project)
+        return plugin_edits + ([Edit(patches, before, after)] if after != before else [])
 
-    def uninstall(self, path: Path) -> list[Edit]:
+    def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         patches = path.with_name(_PATCH_FILE)
         before = read_text(patches)
         after, found = _OUR_PATCH.subn("", before or "")
         if not _content_lines(after):
             after += "[]\n"  # DSH refuses a file that is not a list.
-        return ([Edit(patches, before, after)] if found else []) + super().uninstall(path)
+        return ([Edit(patches, before, after)] if found else []) + super().uninstall(path, originals)
 
 
 def _content_lines(yaml: str) -> list[tuple[int, str]]:
@@ -80,9 +82,5 @@ def _list_indent(path: Path, yaml: str) -> str:
     indent = " " * (len(lines[0][1]) - len(lines[0][1].lstrip(" "))) if lines else ""
     for number, line in lines:
         if not line.startswith((f"{indent}-", f"{indent} ")):
-            raise TurnbackError(
-                ErrorKind.BAD_CONFIG,
-                f"{path}, line {number}: expected a YAML list whose items start with `- `",
-                "the file was left alone; mend it and try again",
-            )
+            raise left_alone(f"{path}, line {number}: expected a YAML list whose items start with `- `")
     return indent

@@ -26,13 +26,35 @@ class HookFile:
     handler_fields: Mapping[str, str] = field(default_factory=lambda: {"type": "command"})
     stop_fields: Mapping[str, None] = field(default_factory=dict)
     required_settings: Mapping[str, int] = field(default_factory=dict)
+    command_field: str = "command"
+    # The agent runs both the user's and the project's hooks, and only their commands tell the two apart.
+    names_scope: bool = False
+    # The hooks belong to a plugin, which this file in the agent's folder declares.
+    manifest: str | None = None
+
+
+@dataclass(frozen=True)
+class HookList:
+    """The `[[hooks]]` in an agent's TOML settings."""
+
+    file: str
+    events: str
+    longest_timeout_s: int
+
+
+@dataclass(frozen=True)
+class HookFolder:
+    """A folder of programs, each named for its event."""
+
+    folder: str
+    events: str
 
 
 @dataclass(frozen=True)
 class KnownAgent:
     name: str
-    # Its settings, or else where it loads our plugin `plugins/shims/NAME.js` from. Both are in its folder.
-    hooks: HookFile | str
+    # Where its hooks go, or else where it loads our plugin `plugins/shims/NAME.js` from. All in its folder.
+    hooks: HookFile | HookList | HookFolder | str
     # Below the home directory, unless one of the variables is set: then below the folder that it names.
     user_folder: str
     folder_variables: Mapping[str, str]
@@ -43,6 +65,8 @@ class KnownAgent:
     task_variables: str = ""
     # More of them, passed only if the key is set: a cloud's credentials open far more than its models.
     task_variables_if: Mapping[str, str] = field(default_factory=dict)
+    # Patterns for other paths below the home directory that show that it is in use.
+    traces: str = ""
 
 
 _PROVIDERS = "ANTHROPIC_* OPENAI_* GEMINI_* GOOGLE_* OPENROUTER_API_KEY"
@@ -109,5 +133,61 @@ KNOWN_AGENTS = (
         "pi -p", f"{_PROVIDERS} PI_*",
     ),
     KnownAgent("dsh", "turnback.mjs", ".dsh", {"DSH_HOME": ""}, None),
+    KnownAgent(
+        "copilot",
+        HookFile(
+            "hooks/turnback.json",
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure SubagentStop",
+            grouped=False, required_settings={"version": 1}, names_scope=True,
+            # PowerShell would fail on a `command`, and so deny every call of a teammate on Windows.
+            command_field="bash",
+        ),
+        ".copilot", {"COPILOT_HOME": ""}, ".github",
+        "copilot --allow-tool write -p", "COPILOT_* GH_TOKEN GH_HOST GITHUB_TOKEN",
+        traces=".vscode*/extensions/github.copilot*",
+    ),
+    KnownAgent(
+        "qwen",
+        HookFile(
+            "settings.json",
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure PostToolBatch "
+            "SubagentStart SubagentStop StopFailure",
+            # It reads 1000 and more as milliseconds, and older versions read every number so.
+            timeout_units_per_s=1000, allows_comments=True,
+            handler_fields={"name": "turnback", "type": "command"},
+        ),
+        ".qwen", {"QWEN_HOME": ""}, ".qwen",
+        "qwen --approval-mode auto-edit -p", f"{_PROVIDERS} QWEN_* DASHSCOPE_*",
+    ),
+    KnownAgent(
+        "kimi",
+        HookList(
+            "config.toml",
+            "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure SubagentStart "
+            "SubagentStop Notification Stop StopFailure Interrupt SessionEnd",
+            longest_timeout_s=600,
+        ),
+        ".kimi-code", {"KIMI_CODE_HOME": ""}, None,
+    ),
+    KnownAgent(
+        "cline",
+        HookFolder(
+            "Hooks",
+            "TaskStart UserPromptSubmit PreToolUse PostToolUse TaskComplete TaskCancel TaskError "
+            "SessionShutdown",
+        ),
+        # Its CLI and its editor extension both read these.
+        "Documents/Cline", {}, ".clinerules",
+        traces=".cline .vscode*/extensions/saoudrizwan.claude-dev*",
+    ),
+    KnownAgent(
+        "goose",
+        HookFile(
+            "hooks/hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure",
+            manifest="plugin.json",
+        ),
+        ".agents/plugins/turnback", {"GOOSE_PATH_ROOT": ".agents/plugins/turnback"},
+        ".agents/plugins/turnback", traces=".config/goose",
+    ),
 )
 # fmt: on

@@ -20,6 +20,8 @@ class HookParams(Params, kw_only=True):
     deadline: float | None = None
     # The caller was started by the agent, whose process is then looked for above it.
     child_of_agent: bool = False
+    # Set by a project's hook, where the agent may also run the user's for the same event.
+    scope: Name | None = None
 
 
 class HookResult(Result, kw_only=True):

@@ -17,6 +17,7 @@ class Edit(NamedTuple):
     # None where there is no file.
     before: str | None
     after: str | None
+    is_program: bool = False
 
     @property
     def verb(self) -> str:
@@ -42,8 +43,9 @@ class Edit(NamedTuple):
             if self.after is None:
                 self.path.unlink()
             else:
+                mode = 0o755 if self.is_program else None
                 # A dotfile is often a link into a repository of them, and must stay one.
-                write_atomically(Path(os.path.realpath(self.path)), self.after.encode())
+                write_atomically(Path(os.path.realpath(self.path)), self.after.encode(), mode)
         except OSError as error:
             raise TurnbackError(ErrorKind.IO_ERROR, f"cannot write {self.path}: {error.strerror}") from error
 
@@ -57,7 +59,7 @@ def read_text(path: Path) -> str | None:
         if status.st_size > LARGEST_FILE:
             raise TurnbackError(ErrorKind.LIMIT, f"{path} is larger than the limit of 4 MiB for settings")
         return path.read_bytes().decode()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise TurnbackError(ErrorKind.IO_ERROR, f"cannot read {path}: {error.strerror}") from error
@@ -67,9 +69,16 @@ def read_text(path: Path) -> str | None:
         raise TurnbackError(ErrorKind.BAD_CONFIG, message, "save the file as UTF-8") from error
 
 
+def left_alone(message: str) -> TurnbackError:
+    return TurnbackError(ErrorKind.BAD_CONFIG, message, "the file was left alone; mend it and try again")
+
+
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
     """An agent that reloads its settings live never sees half of them."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    if mode is None and path.exists() and path.stat().st_nlink > 1:
+        path.write_bytes(content)  # A new file would leave its other names behind.
+        return
     if mode is None:
         mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")

@@ -1,6 +1,7 @@
 """The program that agents run. It lives in the state folder, so their settings outlast an upgrade."""
 
 import os
+import re
 import shlex
 import sys
 from contextlib import suppress
@@ -10,6 +11,7 @@ from turnback.paths import Locations
 from turnback.system.edits import write_atomically
 
 PROGRAM_NAME = "turnback-hook"
+_HOOK_COMMAND = re.compile(rf"/{PROGRAM_NAME}'? \w+ (project )?2>/dev/null \|\|")
 _LONGEST_SHEBANG = 127
 
 _BODY = """\
@@ -28,6 +30,23 @@ main(sys.argv[1], {state!a}, {config!a})
 
 def program_path(locations: Locations) -> Path:
     return locations.state_dir / PROGRAM_NAME
+
+
+def hook_command(program: Path, agent: str, *, project: bool = False, never_silent: bool = False) -> str:
+    """Succeeds even if Turnback is gone. Gemini would read an error on stderr as our reply.
+
+    Codex's approval is tied to this text.
+    """
+    scope, fallback = " project" if project else "", " || echo {}" if never_silent else ""
+    return f"{shlex.quote(str(program))} {agent}{scope} 2>/dev/null{fallback} || true"
+
+
+def is_hook_command(text: object) -> bool:
+    return isinstance(text, str) and bool(_HOOK_COMMAND.search(text))
+
+
+def runs_program(command: str, program: Path) -> bool:
+    return command.startswith(f"{shlex.quote(str(program))} ")
 
 
 def write_program(locations: Locations) -> None:

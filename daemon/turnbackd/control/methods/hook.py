@@ -15,6 +15,7 @@ from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Prompt, Re
 from turnbackd.agents.payload import Payload
 from turnbackd.control.chat.dialogue import Dialogue
 from turnbackd.control.conversations import Conversation
+from turnbackd.control.gaps import Gaps, with_folder
 from turnbackd.control.hooked_session import HookedSession
 from turnbackd.control.request import Request
 from turnbackd.control.table import method
@@ -57,12 +58,15 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
     conversation = request.services.conversations.of(SessionKey(adapter.name, message.session[:LONGEST_NAME]))
     if message.parent:
         conversation.parent = SessionKey(adapter.name, message.parent[:LONGEST_NAME])
-    is_echo = conversation.is_echo(message, params.agent)
+    is_echo = conversation.is_echo(message, f"{params.agent} {params.scope}")
+    if adapter.runs_hooks_in_cwd and params.child_of_agent:
+        message = with_folder(request, conversation, message)
     dialogue = Dialogue(request, conversation, message, params.deadline)
     if answer := await dialogue.reply_to(message.events[0], is_echo=is_echo):
         return answer
     if is_echo or isinstance(message.events[0], Typed):
         return Reply()
+    message = replace(message, events=await Gaps(request, adapter, conversation, message).filled())
     session, reply = HookedSession(request, conversation, message, params), Reply()
     for event in message.events:
         try:

@@ -1,5 +1,6 @@
 """Who is alive, and who descends from whom."""
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
@@ -42,11 +43,16 @@ def agent_process(hook_lineage: Sequence[int], earlier_lineage: Collection[int])
     with suppress(psutil.Error):
         for pid in hook_lineage[1:]:
             found = psutil.Process(pid)
-            if pid in earlier_lineage or not (
-                found.name() in LAUNCHERS and "hook" in " ".join(found.cmdline())
-            ):
+            if pid in earlier_lineage or not _launches_hook(found):
                 return Process(pid, found.create_time()) if pid != 1 else None
     return None
+
+
+def _launches_hook(process: psutil.Process) -> bool:
+    """One that runs a script, such as `Hooks/PreToolUse`, may bear the script's name."""
+    words = process.cmdline()
+    names = {process.name(), *map(os.path.basename, words[:1])}
+    return bool(names & LAUNCHERS) and "hook" in " ".join(words).lower()
 
 
 def running_command(agent: Process | None, command: str) -> Process | None:

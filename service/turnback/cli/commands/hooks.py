@@ -12,7 +12,15 @@ from turnback.display.patches import patch_lines
 from turnback.display.terminal import Lines, Styled, Text, note, table
 from turnback.display.words import ago, plural
 from turnback.install.agents import AGENTS
-from turnback.install.hooks import Plan, Status, plan_install, plan_uninstall, project_root, statuses
+from turnback.install.hooks import (
+    Plan,
+    Status,
+    carry_out,
+    plan_install,
+    plan_uninstall,
+    project_root,
+    statuses,
+)
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.system.hook_program import write_program
@@ -55,7 +63,7 @@ def install(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool
     plans = plan_install(agents, _project(app) if project else None, locations)
     if _agreed(plans, "Install", dry_run=dry_run, yes=yes):
         write_program(locations)
-        _apply(plans)
+        carry_out(plans, locations)
     _report(app, plans, "installed", dry_run=dry_run)
 
 
@@ -67,10 +75,11 @@ def install(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool
 def uninstall(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool, yes: bool) -> None:
     """Take the hooks out again. History stays, and folders stay watched."""
     refuse_an_agent("uninstall the hooks")
-    plans = plan_uninstall(agents, _project(app) if project else None)
+    locations = Locations.from_environment()
+    plans = plan_uninstall(agents, _project(app) if project else None, locations)
     plans = [plan for plan in plans if agents or plan.edits or plan.error]
     if _agreed(plans, "Uninstall", dry_run=dry_run, yes=yes):
-        _apply(plans)
+        carry_out(plans, locations)
     _report(app, plans, "uninstalled", dry_run=dry_run)
 
 
@@ -102,15 +111,6 @@ def _agreed(plans: list[Plan], verb: str, *, dry_run: bool, yes: bool) -> bool:
         note(Styled("Only Turnback's own entries change. `--dry-run` shows the edit.", "dim"))
         confirm(f"{verb}, changing {plural(len(edits), 'file')}?", show_diff=show_edits)
     return not dry_run
-
-
-def _apply(plans: list[Plan]) -> None:
-    for plan in plans:
-        try:
-            for edit in plan.edits:
-                edit.apply()
-        except TurnbackError as error:
-            plan.error = error
 
 
 def _report(app: Invocation, plans: list[Plan], done: str, *, dry_run: bool) -> None:
