@@ -106,13 +106,13 @@ def test_workspaces_whose_folders_are_gone_do_not_pile_up(daemon):
     assert stored() == ["pinned"]
     assert daemon.registry.workers() == [pinned]
     assert not daemon.registry.directory_of(deleted.root).exists()
-    assert daemon.registry.unwatched_root(unwatched.root), "hooks would watch it again"
+    assert daemon.registry.roots.unwatched_above(unwatched.root), "hooks would watch it again"
     assert daemon.maintenance.fsck().ok
 
 
 def test_a_workspace_whose_registration_is_lost_keeps_its_content(daemon):
     worker = daemon.watch("project", noise(1))
     daemon.registry.unwatch(worker)
-    del daemon.registry.registrations[worker.root]
+    del daemon.registry.roots.registrations[worker.root]
     daemon.after_days(100)
     assert is_stored(daemon.locations, noise(1))

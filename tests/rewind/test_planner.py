@@ -13,8 +13,8 @@ from turnbackd.rewind.planner import make_plan
 from turnbackd.rewind.spelling import moves_of
 from turnbackd.storage.entries import Directory, File, Reason, Symlink, Unprotected
 from turnbackd.text.names import EXACT, LOOSEST, NameRules
+from turnbackd.text.paths import child_path, parent_of
 from turnbackd.watching.records import Change
-from turnbackd.watching.tree import join, parent_of
 
 CONTENTS = {}
 FOLDER = Directory(0o755)
@@ -62,7 +62,7 @@ class Workspace:
 
     def spelling(self, path):
         found = [each for each in self.entries if self.rules.key(each) == self.rules.key(path)]
-        return found[0] if found else join(self.spelling(parent_of(path)), path.rpartition("/")[2])
+        return found[0] if found else child_path(self.spelling(parent_of(path)), path.rpartition("/")[2])
 
     def writers(self, path):
         return ["server (pid 7)"] if path in self.open_files else []

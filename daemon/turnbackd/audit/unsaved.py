@@ -5,6 +5,7 @@ from typing import Literal
 
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.shell.places import Places
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.text.sizes import readable_size
 
 RULE = Rule(
@@ -31,8 +32,8 @@ _CAUSES: dict[Cause, str] = {
 @dataclass
 class Loss:
     cause: Cause
-    # The first of the paths, absolute.
-    path: str
+    # The first of the paths.
+    path: AbsolutePath
     files: int = 0
     size: int = 0
     # There is more, which was not counted.

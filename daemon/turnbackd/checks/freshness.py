@@ -16,9 +16,17 @@ from turnbackd.checks.manifest import MAX_CHECKS, Check
 from turnbackd.history.net import NetChange
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
 from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import (
+    AbsolutePath,
+    WorkspacePath,
+    ancestors,
+    child_path,
+    disk_path,
+    split_path,
+    workspace_path,
+)
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.records import Change
-from turnbackd.watching.tree import ancestors, disk_path, workspace_path
 
 # Source that we hold no hash of. Its size and times stand in for its content.
 _JUDGED_BY_STAT = (Reason.TOO_LARGE, Reason.EXCLUDED, Reason.UNREADABLE)
@@ -53,7 +61,7 @@ class InputDigests:
         # None until first asked, so that a project with no checks pays nothing.
         self._terms: dict[str, int] | None = None
         self._sums: dict[tuple[str, ...], tuple[Globs, int]] = {}
-        self._changed: set[str] = set()
+        self._changed: set[WorkspacePath] = set()
 
     def hear(self, records: Sequence[Logged[Record]]) -> None:
         for _, _, record in records if self._terms is not None else ():
@@ -81,11 +89,13 @@ class InputDigests:
     def files(self, committed: Collection[str]) -> InputFiles:
         terms, capture = self._current_terms() | dict(self._unstored_terms()), self._capture
 
-        def is_uncounted(path: str) -> bool:
+        def is_uncounted(path: WorkspacePath) -> bool:
             is_in_part = any(capture.tree.unprotected.get(each) for each in (path, *ancestors(path)))
             return is_in_part or capture.coverage.is_ignored(path)
 
-        return InputFiles(terms, {path for path in committed if path not in terms and is_uncounted(path)})
+        return InputFiles(
+            terms, {path for path in committed if path not in terms and is_uncounted(WorkspacePath(path))}
+        )
 
     def matches_any(self, check: Check) -> bool:
         return any(map(check.globs.match, self._current_terms()))
@@ -105,13 +115,13 @@ class InputDigests:
                     self._sums[key] = globs, total + new - old
         return self._terms
 
-    def _term_of(self, path: str) -> int:
+    def _term_of(self, path: WorkspacePath) -> int:
         known = self._capture.tree.get(path) if can_be_input(path) else None
         entry = known.entry if known else None
         if not isinstance(entry, File | Symlink) or self._capture.coverage.is_ignored(path):
             return 0
-        folder, name = os.path.split(path)
-        if name in PACK_FILES and self._capture.tree.entry(os.path.join(folder, ENVELOPE_FILE)):
+        folder, name = split_path(path)
+        if name in PACK_FILES and self._capture.tree.entry(child_path(folder, ENVELOPE_FILE)):
             return 0
         if isinstance(entry, Symlink):
             return content_term(path, entry.target, None)
@@ -124,7 +134,7 @@ class InputDigests:
             if entry.reason not in _JUDGED_BY_STAT or coverage.is_ignored(top, os.path.isdir(absolute)):
                 continue
             for file in itertools.islice(_files_at(absolute), _FILES_PER_EXCLUDED_FOLDER):
-                if not coverage.is_ignored(path := workspace_path(root, file)):
+                if not coverage.is_ignored(path := workspace_path(root, AbsolutePath(file))):
                     with suppress(OSError):
                         yield path, stat_term(path, os.lstat(file))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from turnback.protocol.content import Inputs
 from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import ignore_lines
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import ancestors
 
 # Trust guards these, so that setting up a second check does not make the first one stale.
 _OWN_FILES = re.compile(r"\.turnback(?:/|$)|\.pi/jev-verification\.json$")

@@ -28,7 +28,7 @@ from turnbackd.history.records import Crossing
 from turnbackd.shell.model import Target
 from turnbackd.shell.places import Zone
 from turnbackd.shell.targets import Targets
-from turnbackd.watching.tree import disk_path
+from turnbackd.text.paths import AbsolutePath, disk_path
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.checks.stop_gate import Judged, StopGate
 from turnbackd.workspace.recording.command_effects import CommandEffects, effects_of
@@ -123,8 +123,10 @@ def _shared_out(
     """Each target is saved by the workspace that it lies in, or else by the first."""
     if len(workers) == 1:
         return {workers[0]: targets.paths}
-    by_root = {worker.root: worker for worker in workers}
-    owners = [by_root.get(request.registry.root_of(each.path) or "", workers[0]) for each in targets.paths]
+    by_root: dict[AbsolutePath | None, Worker] = {worker.root: worker for worker in workers}
+    owners = [
+        by_root.get(request.registry.roots.watched_above(each.path), workers[0]) for each in targets.paths
+    ]
     return {
         worker: tuple(target for target, owner in zip(targets.paths, owners, strict=True) if owner is worker)
         for worker in workers

@@ -23,7 +23,7 @@ from turnbackd.history.queries import History
 from turnbackd.history.records import Crossing
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import Selector
-from turnbackd.watching.tree import disk_path
+from turnbackd.text.paths import disk_path
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.undo.undoing import Choose
 from turnbackd.workspace.writer import WorkspaceWriter

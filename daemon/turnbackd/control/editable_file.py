@@ -15,7 +15,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.document import MAX_FILE_BYTES, bad_config
 from turnbackd.storage.disk import trying_to
 from turnbackd.text.files import read_regular
-from turnbackd.watching.tree import is_within
+from turnbackd.text.paths import is_within
 from turnbackd.workspace.writer import WorkspaceWriter
 
 # The user's file is shared by all workspaces, and so by their workers.

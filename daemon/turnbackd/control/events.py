@@ -8,8 +8,8 @@ from typing import Any
 
 from turnbackd.control.connection import Connection
 from turnbackd.storage import codec
+from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.records import Logged, Record
-from turnbackd.workspace.view import JournalReader
 
 _REPLAY_BATCH = 500
 

@@ -41,7 +41,7 @@ from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.records import EndReason
 from turnbackd.shell.targets import Targets
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import ancestors
 from turnbackd.workspace.recording.hook_trail import note_drop
 from turnbackd.workspace.recording.processes import agent_process, cwd_of
 from turnbackd.workspace.recording.sessions import Sender
@@ -278,7 +278,7 @@ class HookedSession:
         if (
             worker
             and worker.root != self._conversation.root
-            and self._request.registry.is_too_wide(worker.root)
+            and self._request.registry.roots.is_too_wide(worker.root)
         ):
             self._conversation.notice = _IN_HOME
         self._conversation.root = worker.root if worker else None
@@ -296,7 +296,7 @@ class HookedSession:
         for directory in sorted(directories):
             with suppress(TurnbackError):
                 if worker := await request.find(directory):
-                    reached += [] if request.registry.is_too_wide(worker.root) else [worker]
+                    reached += [] if request.registry.roots.is_too_wide(worker.root) else [worker]
                 elif root := await request.on_disk(directory, _linked_worktree_of):
                     reached.append(await request.worker_for_agent(root))
         return reached
@@ -304,7 +304,9 @@ class HookedSession:
     async def _written_in(self, targets: Targets, known: Sequence[Worker]) -> list[Worker]:
         """The other watched workspaces that a command's text leads into."""
         paths = {*targets.folders, *(target.path for target in targets.paths)}
-        roots = set(filter(None, map(self._request.registry.root_of, paths))) - {each.root for each in known}
+        roots = set(filter(None, map(self._request.registry.roots.watched_above, paths))) - {
+            each.root for each in known
+        }
         found = []
         for root in sorted(roots):
             with suppress(TurnbackError):

@@ -146,7 +146,7 @@ class Request:
         if worker := await self.find(path):
             if not worker.is_worth_retrying:
                 return worker
-        elif await self.on_disk(path, self.registry.unwatched_root):
+        elif await self.on_disk(path, self.registry.roots.unwatched_above):
             return await self.require(path)
         return await self.on_disk(path, self.registry.watch_project)
 

@@ -10,7 +10,7 @@ from turnback.protocol import VERSION
 from turnbackd.audit.findings import clean
 from turnbackd.evidence.authorship import Authorship, Checkout
 from turnbackd.evidence.lineage import Author, Credit, Lineage
-from turnbackd.history.net import net_changes
+from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.storage.entries import File
@@ -25,7 +25,7 @@ def credits_of_turns(lineage: Lineage, turns: Sequence[str], timeline: Timeline)
         list(map(turn_number, turns)),
         {f.path: f.old_path for f in lineage.files if f.old_path},
     )
-    nets = {net.path: net for net in net_changes(timeline.history.changes_of(numbers))}
+    nets: dict[str, NetChange] = {net.path: net for net in net_changes(timeline.history.changes_of(numbers))}
     paths = [file.path for file in lineage.files if file.path in nets]
     authorship = Authorship([Checkout(lineage.root, timeline)], paths, renames)
     credits = []

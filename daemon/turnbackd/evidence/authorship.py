@@ -20,6 +20,7 @@ from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.storage.entries import Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
+from turnbackd.text.paths import WorkspacePath
 
 _LARGEST_FILE = 8 * 2**20
 # Shorter runs of lines, such as a brace, are often written twice by chance.
@@ -102,8 +103,8 @@ class Authorship:
     def _changes(self, history: History, paths: set[str]) -> list[PastChange]:
         """With those of the files that were moved to these paths, which git may never have seen."""
         found: dict[int, PastChange] = {}
-        deleted: dict[int, dict[Entry | None, str]] = {}
-        waiting, paths = sorted(paths), set(paths)
+        deleted: dict[int, dict[Entry | None, WorkspacePath]] = {}
+        waiting, paths = sorted(map(WorkspacePath, paths)), set(paths)
         while waiting:
             changes = [past for past in history.changes_since(0, waiting) if past.change.path in paths]
             found |= {past.seq: past for past in changes}

@@ -25,8 +25,8 @@ from turnbackd.git.commits import (
 from turnbackd.git.repository import repository_at
 from turnbackd.git.scratch import Formats
 from turnbackd.text.files import read_regular
+from turnbackd.text.paths import ancestors
 from turnbackd.text.secrets import find_secrets
-from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.recording.check_results import Survey
 from turnbackd.workspace.threads.worker import Worker
 

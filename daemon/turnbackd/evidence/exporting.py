@@ -24,8 +24,8 @@ from turnbackd.evidence.summary import summary_of
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import names_task
 from turnbackd.storage.records import Logged, format_time
+from turnbackd.text.paths import is_within
 from turnbackd.watching.coverage import PACKS_FOLDER
-from turnbackd.watching.tree import is_within
 from turnbackd.workspace.recording.exports import Exported, latest_exports
 from turnbackd.workspace.threads.worker import Worker
 

@@ -17,6 +17,7 @@ from turnbackd.git_state.records import GitObjects, ObjectFile
 from turnbackd.storage.entries import File
 from turnbackd.storage.kept_files import KeptKind, KeptState, Way
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
+from turnbackd.text.paths import AbsolutePath, WorkspacePath
 from turnbackd.watching.reading import read_path
 
 # Keeping a file whole takes two syncs, which is longer than storing this much.
@@ -32,7 +33,9 @@ _IDS_START = 8 + 256 * 4
 
 
 class ObjectKeeper:
-    def __init__(self, git_dir: str, directory: str, recorded: Iterable[ObjectFile]) -> None:
+    def __init__(
+        self, git_dir: WorkspacePath, directory: AbsolutePath, recorded: Iterable[ObjectFile]
+    ) -> None:
         self._git_dir = git_dir
         self._directory = directory
         self.files = {file.name: file for file in recorded}
@@ -120,7 +123,7 @@ class ObjectKeeper:
 
 
 def lost_among(
-    removed: list[ObjectFile], directory: str, store: ObjectStore, scratch: Scratch, formats: Formats
+    removed: list[ObjectFile], directory: AbsolutePath, store: ObjectStore, scratch: Scratch, formats: Formats
 ) -> list[ObjectFile]:
     """Those of `removed` that hold anything which the repository lacks. They are lent to `scratch`."""
     files = {
@@ -161,7 +164,7 @@ def _keep(objects: ObjectWriter, name: str, path: str) -> ObjectFile | None:
         return ObjectFile(
             name, kept=objects.keep_file(path, KeptKind.IMMUTABLE, key=f"{name} {size}", ways=_WAYS)
         )
-    known = read_path(path, objects)
+    known = read_path(AbsolutePath(path), objects)
     return ObjectFile(name, stored=known.entry) if known and isinstance(known.entry, File) else None
 
 

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from turnbackd.storage.entries import Entry, File, Symlink
+from turnbackd.text.paths import WorkspacePath, child_path, parent_of
 
 # That the git directory exists. Its value is one of the two below.
 WHOLE = "."
@@ -83,13 +84,13 @@ def value_of(piece: Piece | None) -> str | None:
     return piece.value if piece else None
 
 
-def path_of(git_dir: str, name: str) -> str:
+def path_of(git_dir: WorkspacePath, name: str) -> WorkspacePath:
     """The path that a command would have to write in order to change it."""
     if name.startswith((POINTER, WORKTREE_FILE)):
-        return name.partition(":")[2]
-    return git_dir if name == WHOLE else f"{git_dir}/{name}"
+        return WorkspacePath(name.partition(":")[2])
+    return git_dir if name == WHOLE else child_path(git_dir, name)
 
 
-def common_dir_of(git_dir: str, pieces: Pieces) -> str:
+def common_dir_of(git_dir: WorkspacePath, pieces: Pieces) -> WorkspacePath:
     """A linked worktree's git directory is `worktrees/NAME` in the one that has its branches and objects."""
-    return git_dir.rsplit("/", 2)[0] if value_of(pieces.get(WHOLE)) == WORKTREE else git_dir
+    return parent_of(parent_of(git_dir)) if value_of(pieces.get(WHOLE)) == WORKTREE else git_dir

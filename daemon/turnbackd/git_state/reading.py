@@ -14,10 +14,10 @@ from turnbackd.git_state import pieces as names
 from turnbackd.git_state.folders import Stamps, list_folder
 from turnbackd.git_state.pieces import WHOLE, Piece, Pieces
 from turnbackd.storage.entries import File
+from turnbackd.text.paths import AbsolutePath, workspace_path
 from turnbackd.text.secrets import redact
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
 from turnbackd.watching.reading import ContentSink, read_path
-from turnbackd.watching.tree import workspace_path
 
 _LARGEST_FILE = 256 * 1024 * 1024
 _LABEL_LENGTH = 100
@@ -29,7 +29,7 @@ _FILES = (*names.CONFIG_FILES, *names.LAYOUT_FILES, *names.OPERATION_FILES)
 
 
 class GitDirReader:
-    def __init__(self, root: str, directory: str) -> None:
+    def __init__(self, root: AbsolutePath, directory: AbsolutePath) -> None:
         self._root = root
         self.directory = directory
         self.common_dir = Path(directory)
@@ -38,7 +38,7 @@ class GitDirReader:
         # Whether the last read found another repository in place of the one before.
         self.was_replaced = False
         # Its `.git` files, as far as they are known.
-        self.pointers: set[str] = set()
+        self.pointers: set[AbsolutePath] = set()
         self._stamps = Stamps()
         self._birth: list[tuple[int, int] | None] = []
         self._last: Pieces = {}
@@ -102,7 +102,7 @@ class GitDirReader:
         if "index" in present and (index := self._index(recorded.get("index"))):
             found["index"] = index
         if is_linked:
-            self.pointers.add(os.path.normpath(git_dir / read_line(git_dir / "gitdir")))
+            self.pointers.add(AbsolutePath(os.path.normpath(git_dir / read_line(git_dir / "gitdir"))))
         for pointer in self.pointers:
             name = names.POINTER + workspace_path(self._root, pointer)
             if piece := self._file(name, pointer):
@@ -182,7 +182,7 @@ class GitDirReader:
             return self._last.get(name)
         if os.path.isfile(path) and os.path.getsize(path) > _LARGEST_FILE:
             return None
-        known = read_path(path, self._sink)
+        known = read_path(AbsolutePath(path), self._sink)
         return Piece.of_entry(known.entry if known else None)
 
     def _files_in(self, folder: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The records of git's state. In each, `path` is a git directory: relative to the root, or absolute."""
+"""The records of git's state. In each, `path` is a git directory."""
 
 from collections.abc import Iterable
 
@@ -8,6 +8,7 @@ from turnbackd.git_state.pieces import Piece
 from turnbackd.storage.entries import Digest, File, object_names
 from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.records import Record, record_type
+from turnbackd.text.paths import WorkspacePath
 
 
 class ObjectFile(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -26,7 +27,7 @@ class NamedPiece(Struct, frozen=True, gc=False):
 
 @record_type("git.change")
 class GitChange(Record, kw_only=True):
-    path: str
+    path: WorkspacePath
     name: str
     before: Piece | None
     after: Piece | None
@@ -45,7 +46,7 @@ class GitChange(Record, kw_only=True):
 class GitObjects(Record, kw_only=True):
     """What was removed stays for as long as this record, and so outlasts every state that needed it."""
 
-    path: str
+    path: WorkspacePath
     added: list[ObjectFile] = []
     removed: list[ObjectFile] = []
 
@@ -60,7 +61,7 @@ class GitObjects(Record, kw_only=True):
 class GitSnapshot(Record, kw_only=True):
     """All the pieces of one git directory, whose objects follow. With no path, it voids every earlier one."""
 
-    path: str | None
+    path: WorkspacePath | None
     pieces: list[NamedPiece] = []
 
     def object_names(self) -> Iterable[Digest]:

@@ -5,21 +5,22 @@ from collections.abc import Callable
 
 from turnbackd.git_state.folders import list_folder
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
+from turnbackd.text.paths import AbsolutePath, child_path
 from turnbackd.watching.coverage import is_derived_folder
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp
 from turnbackd.watching.tree import Known
 
 # Given a file's path and size, says whether the settings allow storing it.
-MayStore = Callable[[str, int], bool]
+MayStore = Callable[[AbsolutePath, int], bool]
 
 
 class WorktreeFiles:
     """No journal names them unless the worktree goes, so until then this keeps them reserved."""
 
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: AbsolutePath) -> None:
         self.directory = directory
-        self.files: dict[str, Known] = {}
+        self.files: dict[AbsolutePath, Known] = {}
         self._objects: ObjectWriter | None = None
         self._at_least = 0
 
@@ -41,8 +42,8 @@ class WorktreeFiles:
         self.files = files
         return True
 
-    def _listed(self, limit: int) -> dict[str, os.stat_result] | None:
-        found: dict[str, os.stat_result] = {}
+    def _listed(self, limit: int) -> dict[AbsolutePath, os.stat_result] | None:
+        found: dict[AbsolutePath, os.stat_result] = {}
         pending = [self.directory]
         while pending:
             folder = pending.pop()
@@ -55,7 +56,7 @@ class WorktreeFiles:
                 return None
             for file in files:
                 if not (is_top and file.name == ".git"):
-                    found[file.path] = file.stat(follow_symlinks=False)
-            pending += [f"{folder}/{name}" for name in folders]
+                    found[AbsolutePath(file.path)] = file.stat(follow_symlinks=False)
+            pending += [child_path(folder, name) for name in folders]
         self._at_least = len(found)
         return found

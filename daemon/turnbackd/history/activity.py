@@ -9,6 +9,7 @@ from turnbackd.history.open_turns import OpenCall, OpenTurn, OpenWork, Run
 from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.turn_life import State
 from turnbackd.text.names import EXACT, NameRules
+from turnbackd.text.paths import WorkspacePath
 
 # A write keeps its path this long after it ends, so that a formatter's touch-up belongs to it.
 TOUCH_UP_S = 3.0
@@ -34,9 +35,9 @@ class Activity:
         self.outside: OpenTurn | None = None
         self._name_rules = name_rules
         # Until when an editor's save is expected, by the key of its path.
-        self._saves: dict[str, float] = {}
+        self._saves: dict[WorkspacePath, float] = {}
         # Of those, the ones that have been seen to happen.
-        self._saved: set[str] = set()
+        self._saved: set[WorkspacePath] = set()
 
     @property
     def sessions(self) -> OpenWork:
@@ -57,12 +58,12 @@ class Activity:
         turns = [replace(turn, calls=turn.calls.copy(), jobs=turn.jobs.copy()) for turn in self.session_turns]
         return OpenWork(turns, bool(self.runs))
 
-    def announce_save(self, path: str, now: float) -> None:
+    def announce_save(self, path: WorkspacePath, now: float) -> None:
         path = self._name_rules().key(path)
         self._saves[path] = now + SAVE_S
         self._saved.discard(path)
 
-    def saw_change(self, path: str, now: float) -> None:
+    def saw_change(self, path: WorkspacePath, now: float) -> None:
         rules = self._name_rules()
         for call in self._open_calls() + self._background_calls():
             call.written.update(call.patterns_for(path, rules, is_directory=True))
@@ -75,12 +76,12 @@ class Activity:
             if not any(call.names(path, rules, is_directory=False) for call in self._open_calls()):
                 self._saved.add(path)
 
-    def end_saves(self, paths: Collection[str]) -> None:
+    def end_saves(self, paths: Collection[WorkspacePath]) -> None:
         """A call is about to write these, and a save that is over must not take the credit."""
         for path in self._saved.intersection(map(self._name_rules().key, paths)):
             self._saves.pop(path, None)
 
-    def candidates(self, path: str, *, is_directory: bool) -> Candidates:
+    def candidates(self, path: WorkspacePath, *, is_directory: bool) -> Candidates:
         """Who could have changed `path`. Nobody means that it is an `outside` change.
 
         The likeliest own it: who names it, or else who may write anything, or else who seldom writes.
@@ -112,7 +113,7 @@ class Activity:
             return Candidates(calls, runs, _seqs(unlikely), _seqs(unknown + unlikely))
         return Candidates(calls + unlikely, [], (), _seqs(unknown + unlikely))
 
-    def claimed_paths(self) -> set[str]:
+    def claimed_paths(self) -> set[WorkspacePath]:
         """Paths whose changes must be seen before the claim on them ends."""
         calls = [call for turn in self.session_turns for call in (*turn.calls.values(), *turn.ended_calls)]
         return {

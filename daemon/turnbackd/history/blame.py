@@ -10,6 +10,7 @@ from turnbackd.history.queries import History, PastChange
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
+from turnbackd.text.paths import WorkspacePath
 
 LARGEST_FILE = 8 * 2**20
 # As in git, a new file that shares half its lines with one that went is that file under a new name.
@@ -33,7 +34,7 @@ class LatestBlame:
     def __init__(self) -> None:
         self._kept: tuple[object, list[int | None]] = (None, [])
 
-    def of(self, history: History, read: ReadContent, path: str, entry: File) -> list[int | None]:
+    def of(self, history: History, read: ReadContent, path: WorkspacePath, entry: File) -> list[int | None]:
         question, (asked, turns) = (history.last_seq(), history.whole_after(), path, entry), self._kept
         if asked != question:
             turns = Blame(history, read).of(path, entry).turns
@@ -50,7 +51,7 @@ class Blame:
         self._turns_of_removed: dict[bytes, list[int | None]] = defaultdict(list)
         self._renames = 0
 
-    def of(self, path: str, entry: Entry | None, before_seq: int | None = None) -> Version:
+    def of(self, path: WorkspacePath, entry: Entry | None, before_seq: int | None = None) -> Version:
         """`entry` is what `path` holds now, or held just before that `seq`."""
         version: Version = _NOTHING
         held: Entry | None = None

@@ -9,7 +9,7 @@ from turnbackd.git_state import pieces as names
 from turnbackd.git_state.pieces import Kind, Piece, kind_of, value_of
 from turnbackd.history.queries import PastGitChange
 from turnbackd.history.tables import Standing
-from turnbackd.watching.tree import is_within, parent_of
+from turnbackd.text.paths import WorkspacePath, is_within, parent_of
 
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -26,7 +26,7 @@ _COMMITS = {"commit", "commit (initial)", "cherry-pick", "revert", "am"}
 
 
 class GitNet(NamedTuple):
-    git_dir: str
+    git_dir: WorkspacePath
     name: str
     changes: list[PastGitChange]
     # Consecutive changes with nobody else's in between, each as its piece before and after.
@@ -114,7 +114,7 @@ def position(ref: Piece) -> str:
     return ref.value.removeprefix(SYMBOLIC).removeprefix(names.BRANCHES) if is_symbolic else ref.value[:7]
 
 
-def in_repository(git_dir: str) -> str:
+def in_repository(git_dir: WorkspacePath) -> str:
     """Nothing for the workspace's own, or for one of its worktrees."""
     above, _, inner = f"/{git_dir}/".partition("/.git/")
     if inner.startswith("modules/"):
@@ -124,7 +124,7 @@ def in_repository(git_dir: str) -> str:
 
 def git_nets(changes: Iterable[PastGitChange]) -> list[GitNet]:
     """`changes` come oldest first. Those that come to nothing have no stretches."""
-    nets: dict[tuple[str, str], GitNet] = {}
+    nets: dict[tuple[WorkspacePath, str], GitNet] = {}
     for past in changes:
         change = past.change
         net = nets.setdefault((change.path, change.name), GitNet(change.path, change.name, [], []))
@@ -174,18 +174,18 @@ def live_git_work(changes: Iterable[PastGitChange], *, everything: bool) -> list
     return [net for net in nets if is_loss(net) or (net.stretches and (everything or is_by_undo(net)))]
 
 
-def paths_of_git(nets: Iterable[GitNet]) -> set[str]:
+def paths_of_git(nets: Iterable[GitNet]) -> set[WorkspacePath]:
     """Where the tree sees only something unprotected come or go, and these changes say what it was."""
     paths = set()
     for net in nets:
         if net.kind == Kind.WHOLE:
             paths.add(net.git_dir)
         elif net.kind == Kind.POINTER:
-            pointer = net.name.removeprefix(names.POINTER)
+            pointer = names.path_of(net.git_dir, net.name)
             is_linked = parent_of(net.git_dir).endswith("/worktrees")
             paths.add((is_linked and parent_of(pointer)) or pointer)
     return paths
 
 
-def is_among(path: str, paths: Iterable[str]) -> bool:
+def is_among(path: WorkspacePath, paths: Iterable[WorkspacePath]) -> bool:
     return any(is_within(path, each) for each in paths)

@@ -10,7 +10,7 @@ from turnbackd.history.records import Forgotten
 from turnbackd.storage import codec
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
-from turnbackd.watching.tree import is_within
+from turnbackd.text.paths import WorkspacePath, is_within
 
 _SCHEMA = """
 CREATE TABLE git_pieces (dir BLOB, name BLOB, piece BLOB NOT NULL, PRIMARY KEY (dir, name)) WITHOUT ROWID;
@@ -24,22 +24,22 @@ _decode_file: codec.Decoder[ObjectFile] = codec.Decoder(ObjectFile)
 _decode_files: codec.Decoder[list[ObjectFile]] = codec.Decoder(list[ObjectFile])
 
 
-def recorded_pieces(database: sqlite3.Connection) -> dict[str, Pieces]:
+def recorded_pieces(database: sqlite3.Connection) -> dict[WorkspacePath, Pieces]:
     """By git directory. One that is gone has none, until the removal of its objects is recorded."""
     rows = database.execute("SELECT DISTINCT dir FROM git_objects")
-    found: dict[str, Pieces] = {os.fsdecode(git_dir): {} for (git_dir,) in rows}
+    found: dict[WorkspacePath, Pieces] = {WorkspacePath(os.fsdecode(git_dir)): {} for (git_dir,) in rows}
     for git_dir, encoded in database.execute("SELECT dir, piece FROM git_pieces"):
         named = _decode_piece(encoded)
-        found.setdefault(os.fsdecode(git_dir), {})[named.name] = named.piece
+        found.setdefault(WorkspacePath(os.fsdecode(git_dir)), {})[named.name] = named.piece
     return found
 
 
-def recorded_objects(database: sqlite3.Connection, git_dir: str) -> list[ObjectFile]:
+def recorded_objects(database: sqlite3.Connection, git_dir: WorkspacePath) -> list[ObjectFile]:
     rows = database.execute("SELECT file FROM git_objects WHERE dir = ?", (os.fsencode(git_dir),))
     return [_decode_file(file) for (file,) in rows]
 
 
-def removed_objects(database: sqlite3.Connection, git_dir: str, since: int) -> list[ObjectFile]:
+def removed_objects(database: sqlite3.Connection, git_dir: WorkspacePath, since: int) -> list[ObjectFile]:
     query = "SELECT files FROM git_removals WHERE seq > ? AND dir = ?"
     rows = database.execute(query, (since, os.fsencode(git_dir)))
     return list({file.name: file for (files,) in rows for file in _decode_files(files)}.values())
@@ -83,15 +83,15 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             _forget(database, path)
 
 
-def _put_pieces(database: sqlite3.Connection, git_dir: str, pieces: list[NamedPiece]) -> None:
+def _put_pieces(database: sqlite3.Connection, git_dir: WorkspacePath, pieces: list[NamedPiece]) -> None:
     rows = [(os.fsencode(git_dir), os.fsencode(named.name), codec.encode(named)) for named in pieces]
     database.executemany("REPLACE INTO git_pieces VALUES (?, ?, ?)", rows)
 
 
-def _forget(database: sqlite3.Connection, path: str) -> None:
+def _forget(database: sqlite3.Connection, path: WorkspacePath) -> None:
     for table in (*_PRESENT, "git_removals"):
         for (git_dir,) in database.execute(f"SELECT DISTINCT dir FROM {table}").fetchall():
-            if is_within(os.fsdecode(git_dir), path):
+            if is_within(WorkspacePath(os.fsdecode(git_dir)), path):
                 database.execute(f"DELETE FROM {table} WHERE dir = ?", (git_dir,))
     for seq, key in database.execute("SELECT seq, path FROM changes WHERE in_git").fetchall():
         if is_within(os.fsdecode(key.split(b"\0")[1]), path):

@@ -9,7 +9,7 @@ from turnbackd.history.tables import Standing
 from turnbackd.storage.entries import Digest, Directory, Entry, File, Reason, Unprotected
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
-from turnbackd.watching.tree import parent_of
+from turnbackd.text.paths import WorkspacePath, parent_of
 
 ReadContent = Callable[[Digest], bytes]
 
@@ -29,7 +29,7 @@ class Stretch(NamedTuple):
 
 
 class NetChange(NamedTuple):
-    path: str
+    path: WorkspacePath
     changes: list[PastChange]
     stretches: list[Stretch]
 
@@ -57,7 +57,7 @@ class NetChange(NamedTuple):
 
 def net_changes(changes: Iterable[PastChange]) -> list[NetChange]:
     """`changes` come oldest first. The result is sorted by path."""
-    by_path: dict[str, list[PastChange]] = {}
+    by_path: dict[WorkspacePath, list[PastChange]] = {}
     for past in changes:
         by_path.setdefault(past.change.path, []).append(past)
     return [NetChange(path, by_path[path], _stretches(by_path[path])) for path in sorted(by_path)]

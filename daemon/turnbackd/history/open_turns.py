@@ -12,7 +12,7 @@ from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import Event, State, Unfinished
 from turnbackd.shell.reach import Others
 from turnbackd.text.names import NameRules
-from turnbackd.watching.tree import ancestors, parent_of
+from turnbackd.text.paths import WorkspacePath, ancestors, parent_of
 
 # Claude Code writes `NAME.tmp.PID.RANDOM`, and renames it. Another call's checkpoint may come in between.
 _TEMPORARY_SUFFIX = re.compile(r"\.tmp\.\d+\.\w+\Z")
@@ -32,21 +32,21 @@ class OpenCall:
     id: str
     tool: str
     kind: CallKind
-    paths: frozenset[str]
+    paths: frozenset[WorkspacePath]
     command: str | None = None
-    # Of a shell command, as in `Reach`, but as workspace paths.
+    # Of a shell command, as in `Reach`.
     others: Others = "anything"
-    writes: frozenset[str] = frozenset()
-    outputs: frozenset[str] = frozenset()
+    writes: frozenset[WorkspacePath] = frozenset()
+    outputs: frozenset[WorkspacePath] = frozenset()
     detaches: bool = False
     # The paths beyond the tree that were saved for it, each with all that is below it.
-    saved: frozenset[str] = frozenset()
+    saved: frozenset[WorkspacePath] = frozenset()
     # The id of the subagent that made it.
     subagent: str = ""
     # Those of `writes` that it has been seen to write.
-    written: set[str] = field(default_factory=set)
+    written: set[WorkspacePath] = field(default_factory=set)
     # Its temporary files that a checkpoint has caught. Their going must be seen before it ends.
-    temporary: set[str] = field(default_factory=set)
+    temporary: set[WorkspacePath] = field(default_factory=set)
     # Set once it has ended, for as long as it keeps its paths.
     keeps_paths_until: float | None = None
 
@@ -61,14 +61,14 @@ class OpenCall:
     def can_write(self) -> bool:
         return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes or self.saved)
 
-    def only_paths(self, rules: NameRules) -> frozenset[str] | None:
+    def only_paths(self, rules: NameRules) -> frozenset[WorkspacePath] | None:
         """The files and folders outside which it changes nothing, if a stat of each can tell what it did."""
         paths = self.paths | self.writes | self.temporary
         # A name that is only spelt anew has the same stat under both spellings.
         is_plain = not any(map(is_glob, self.writes)) and len(rules.keys(paths)) == len(paths)
         return paths if self.unnamed == "nothing" and is_plain else None
 
-    def names(self, path: str, rules: NameRules, *, is_directory: bool) -> bool:
+    def names(self, path: WorkspacePath, rules: NameRules, *, is_directory: bool) -> bool:
         """A call also names what is below its paths, and the directories made or removed to reach them."""
         if self.saved and not self.saved.isdisjoint((path, *ancestors(path))):
             return True
@@ -82,7 +82,7 @@ class OpenCall:
             return True
         return is_directory and any(path in ancestors(named) for named in paths)
 
-    def is_its_temporary(self, path: str, rules: NameRules) -> bool:
+    def is_its_temporary(self, path: WorkspacePath, rules: NameRules) -> bool:
         if self.kind == "write":
             name, suffixes = _TEMPORARY_SUFFIX.subn("", path)
             return bool(suffixes) and rules.key(name) in rules.keys(self.paths)
@@ -91,7 +91,9 @@ class OpenCall:
         folder = rules.key(parent_of(path))
         return any(is_glob(each) or rules.key(parent_of(each)) == folder for each in self.writes)
 
-    def patterns_for(self, path: str, rules: NameRules, *, is_directory: bool) -> Iterator[str]:
+    def patterns_for(
+        self, path: WorkspacePath, rules: NameRules, *, is_directory: bool
+    ) -> Iterator[WorkspacePath]:
         path = rules.key(path)
         return (each for each in self.writes if covers(rules.key(each), path, is_directory=is_directory))
 

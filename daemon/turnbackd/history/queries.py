@@ -13,6 +13,7 @@ from turnbackd.history.turn_queries import LARGEST_NUMBER, Turn, TurnQueries, pa
 from turnbackd.storage import codec
 from turnbackd.storage.entries import Directory, File, Symlink
 from turnbackd.text.names import NameRules
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.watching.records import Change
 
 
@@ -40,7 +41,7 @@ class History(TurnQueries):
         super().__init__(database)
         self._owners: dict[int, Owner | None] = {}
 
-    def require_past_of(self, turn: Turn, paths: Iterable[str]) -> None:
+    def require_past_of(self, turn: Turn, paths: Iterable[WorkspacePath]) -> None:
         """A turn that outlived its neighbours still knows what its own files held before it."""
         if turn.seq < self.whole_after():
             changes = (past.change for past in self.changes_of([turn.number]))
@@ -77,7 +78,7 @@ class History(TurnQueries):
         listed = "seq IN (SELECT value FROM json_each(?))"
         return [(self.turn(number), self._changes(listed, str(seqs[number]))) for number in sorted(seqs)]
 
-    def changes_to(self, path: str, *turns: int) -> list[PastChange]:
+    def changes_to(self, path: WorkspacePath, *turns: int) -> list[PastChange]:
         """These turns' changes to exactly `path`."""
         claimed = "SELECT 1 FROM claims WHERE change = seq AND +turn IN (SELECT value FROM json_each(?))"
         first = "SELECT min(seq) FROM turns WHERE number IN (SELECT value FROM json_each(?))"
@@ -90,7 +91,7 @@ class History(TurnQueries):
         )
         return self._changes(where, os.fsencode(path), listed, LARGEST_NUMBER, listed, listed)
 
-    def versions_of(self, path: str, before_seq: int | None) -> list[PastChange]:
+    def versions_of(self, path: WorkspacePath, before_seq: int | None) -> list[PastChange]:
         return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or LARGEST_NUMBER)
 
     def deletions_of(self, turn: int) -> list[PastChange]:
@@ -98,15 +99,17 @@ class History(TurnQueries):
         last = "SELECT max(seq) FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? GROUP BY path"
         return self._changes(f"seq IN ({last}) AND json_type(CAST(record AS TEXT), '$.after') = 'null'", turn)
 
-    def latest_path_of(self, turn: int) -> str | None:
+    def latest_path_of(self, turn: int) -> WorkspacePath | None:
         query = "SELECT path FROM changes WHERE seq = (SELECT max(change) FROM claims WHERE turn = ?)"
-        return next((os.fsdecode(path) for (path,) in self.database.execute(query, (turn,))), None)
+        return next(
+            (WorkspacePath(os.fsdecode(path)) for (path,) in self.database.execute(query, (turn,))), None
+        )
 
-    def latest_change_to(self, path: str) -> PastChange | None:
+    def latest_change_to(self, path: WorkspacePath) -> PastChange | None:
         found = self._changes("seq = (SELECT max(seq) FROM changes WHERE path = ?)", os.fsencode(path))
         return next(iter(found), None)
 
-    def deletions_along_with(self, path: str) -> list[PastChange]:
+    def deletions_along_with(self, path: WorkspacePath) -> list[PastChange]:
         """The latest change to `path`, and the deletions that were journalled in a row with it."""
         latest = self.latest_change_to(path)
         row = [latest] if latest and latest.change.after is None else []
@@ -117,12 +120,12 @@ class History(TurnQueries):
                 seq += step
         return sorted(past for past in row if not past.change.guest)
 
-    def paths_changed_by(self, turn: int, after: int) -> set[str]:
+    def paths_changed_by(self, turn: int, after: int) -> set[WorkspacePath]:
         query = "SELECT path FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? AND change > ?"
         query += " AND NOT in_git"
-        return {os.fsdecode(path) for (path,) in self.database.execute(query, (turn, after))}
+        return {WorkspacePath(os.fsdecode(path)) for (path,) in self.database.execute(query, (turn, after))}
 
-    def changes_since(self, seq: int, paths: Sequence[str] = ()) -> list[PastChange]:
+    def changes_since(self, seq: int, paths: Sequence[WorkspacePath] = ()) -> list[PastChange]:
         """Whoever made them. `paths` narrows them to those files and folders."""
         if not paths or "" in paths:
             return self._changes("seq > ?", seq)
@@ -132,7 +135,7 @@ class History(TurnQueries):
             found |= {past.seq: past for past in self._changes(f"+seq > ? AND {within}", seq, *bounds)}
         return [found[seq] for seq in sorted(found)]
 
-    def files_changed_since(self, seq: int) -> Iterator[str]:
+    def files_changed_since(self, seq: int) -> Iterator[WorkspacePath]:
         """Each path once, the latest first, but for folders and what is git-ignored or not in the tree."""
         seen = set()
         query = "SELECT path, record FROM changes WHERE seq > ? AND NOT in_git ORDER BY seq DESC"
@@ -144,15 +147,15 @@ class History(TurnQueries):
                     seen.add(path)
                     yield change.path
 
-    def spellings_of(self, path: str, rules: NameRules, since: int = 0) -> list[str]:
+    def spellings_of(self, path: WorkspacePath, rules: NameRules, since: int = 0) -> list[WorkspacePath]:
         """The paths that mean the same as `path`, in the order of their first change after `since`."""
         if rules.is_exact:
             return [path]
         key, query = rules.key(path), "SELECT path FROM changes WHERE seq > ? GROUP BY path ORDER BY min(seq)"
-        changed = (os.fsdecode(each) for (each,) in self.database.execute(query, (since,)))
+        changed = (WorkspacePath(os.fsdecode(each)) for (each,) in self.database.execute(query, (since,)))
         return [each for each in changed if rules.key(each) == key]
 
-    def first_change_since(self, seq: int, path: str) -> list[PastChange]:
+    def first_change_since(self, seq: int, path: WorkspacePath) -> list[PastChange]:
         """The first change to exactly `path`, and the first that a call stored it for, if that is another."""
         first = "SELECT min(seq) FROM changes WHERE path = ? AND seq > ?"
         guest = f"{first} AND json_extract(CAST(record AS TEXT), '$.guest')"
@@ -163,7 +166,7 @@ class History(TurnQueries):
         query = "SELECT 1 FROM claims JOIN takebacks USING (change) WHERE turn = ?"
         return self.database.execute(query, (turn,)).fetchone() is not None
 
-    def paths_shared_with(self, session: SessionKey, turns: Sequence[int], limit: int) -> list[str]:
+    def paths_shared_with(self, session: SessionKey, turns: Sequence[int], limit: int) -> list[WorkspacePath]:
         """Some of the paths that these turns changed, and that the session has changed too."""
         query = """
             SELECT DISTINCT path FROM claims CROSS JOIN changes ON seq = change
@@ -173,7 +176,7 @@ class History(TurnQueries):
                 WHERE other.path = changes.path AND agent = ? AND session = ?)
             LIMIT ?"""
         rows = self.database.execute(query, (str(list(turns)), *session, limit))
-        return [os.fsdecode(path) for (path,) in rows]
+        return [WorkspacePath(os.fsdecode(path)) for (path,) in rows]
 
     def _changes(self, where: str, *arguments: object) -> list[PastChange]:
         rows = self.database.execute(

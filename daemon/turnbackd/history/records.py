@@ -12,6 +12,7 @@ from turnbackd.shell.reach import Others
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
+from turnbackd.text.paths import AbsolutePath, WorkspacePath
 
 LABEL_LENGTH = 200
 PROMPT_LENGTH = 4000
@@ -34,7 +35,7 @@ class Crossing(Struct, frozen=True):
     """Marks a call or an undo that is recorded in several workspaces, the same in each."""
 
     id: str
-    roots: tuple[str, ...]
+    roots: tuple[AbsolutePath, ...]
 
 
 @record_type("turn.begin", announced=True)
@@ -86,7 +87,7 @@ class TurnResumed(Record, kw_only=True):
 
 
 class NamedPath(Struct, omit_defaults=True):
-    path: str
+    path: WorkspacePath
     # What a path outside the tree held when the call began.
     held: Entry | UnsetType | None = UNSET
 
@@ -103,7 +104,7 @@ class CallBegan(Record, kw_only=True):
     # What the command does that files cannot reverse.
     manual: list[str] = []
     # Of a shell command: the paths and globs that it plainly writes, and what it may change besides.
-    writes: list[str] = []
+    writes: list[WorkspacePath] = []
     others: Others = "anything"
     # What its targets beyond the tree held when it began.
     saved: list[NamedPath] = []
@@ -194,7 +195,7 @@ class Expired(Record, kw_only=True):
 class Forgotten(Record, kw_only=True):
     """The user erased the earlier content of `path`, the turns before `before`, or with neither, all."""
 
-    path: str | None = None
+    path: WorkspacePath | None = None
     before: TurnId | None = None
 
     def state_key(self) -> str | None:

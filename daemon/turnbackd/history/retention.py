@@ -14,8 +14,8 @@ from turnbackd.storage import codec
 from turnbackd.storage.entries import Entry, File, Kept, Reason, Unprotected
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import WorkspacePath, is_within
 from turnbackd.watching.records import Snapshot
-from turnbackd.watching.tree import is_within
 
 _SCHEMA = """
 CREATE TABLE pins (turn INTEGER PRIMARY KEY);
@@ -48,9 +48,11 @@ def horizon(database: sqlite3.Connection) -> Horizon:
     return Horizon(*database.execute("SELECT snapshot, through, cause FROM horizon").fetchone())
 
 
-def forgotten_paths(database: sqlite3.Connection) -> dict[str, int]:
+def forgotten_paths(database: sqlite3.Connection) -> dict[WorkspacePath, int]:
     """Each with the `seq` before which its content is erased."""
-    return {os.fsdecode(path): seq for path, seq in database.execute("SELECT * FROM forgotten")}
+    return {
+        WorkspacePath(os.fsdecode(path)): seq for path, seq in database.execute("SELECT * FROM forgotten")
+    }
 
 
 def known_damage(database: sqlite3.Connection) -> set[int]:
@@ -98,7 +100,7 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             _forget(database, path)
 
 
-def _forget(database: sqlite3.Connection, path: str) -> None:
+def _forget(database: sqlite3.Connection, path: WorkspacePath) -> None:
     for seq, change, _, owners in History(database).changes_since(0, [path]):
         if is_within(change.path, path):
             erased = replace(change, before=_erased(change.before), after=_erased(change.after))

@@ -14,8 +14,8 @@ from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import Entry, File
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import is_within
 from turnbackd.watching.records import Snapshot
-from turnbackd.watching.tree import is_within
 
 # Larger files are data, and reading each of their versions would take minutes.
 _LARGEST_SEARCHED = 16 * 2**20

@@ -13,6 +13,7 @@ from turnbackd.history.records import CallBegan, JobBegan, TurnBegan, TurnEnded
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number, turn_range
 from turnbackd.storage import codec
+from turnbackd.text.paths import WorkspacePath
 
 
 class Turn(NamedTuple):
@@ -132,7 +133,7 @@ class TurnQueries:
         kinds: Sequence[TurnKind] = (),
         session: SessionKey | None = None,
         session_name: str | None = None,
-        path: str | None = None,
+        path: WorkspacePath | None = None,
         with_live_changes: bool = False,
         agent: str | None = None,
         matching: Iterable[tuple[Any, ...]] = (),
@@ -245,7 +246,7 @@ class TurnQueries:
             )
 
 
-def path_condition(path: str) -> tuple[str, bytes, bytes, bytes]:
+def path_condition(path: WorkspacePath) -> tuple[str, bytes, bytes, bytes]:
     exact = os.fsencode(path)
     # "0" is the byte after "/".
     return "(path = ? OR (path > ? AND path < ?))", exact, exact + b"/", exact + b"0"

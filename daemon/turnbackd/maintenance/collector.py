@@ -20,6 +20,7 @@ from turnbackd.storage.database import Database
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Digest
 from turnbackd.storage.records import parse_time
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.shared import Shared
 
 log = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class Collector:
             else:
                 store.database.shrink()
                 store.database.empty_log(patience_s=1)
-                self.for_each(lambda stored: stored.ledger.index.database.empty_log())
+                self.for_each(lambda stored: stored.index.database.empty_log())
         return deleted
 
     def _usages(self) -> dict[Path, policy.Usage]:
@@ -125,10 +126,10 @@ class Collector:
         days = self._limit.settings.current.retention.days
         too_old = self.shared.clock() - max(days * policy.DAY_S, policy.SPARED_S)
 
-        def root_if_due(stored: StoredWorkspace) -> str | None:
+        def root_if_due(stored: StoredWorkspace) -> AbsolutePath | None:
             if stored.workspace or not self.shared.is_worktree(stored.name):
                 return None
-            journal = stored.ledger.journal
+            journal = stored.journal
             ends = filter(None, map(journal.ends_at, journal.segments()))
             return stored.root if all(parse_time(last.header.at) < too_old for last in ends) else None
 
@@ -140,7 +141,7 @@ class Collector:
         _empty_log(self.shared.store.database)
         self.shared.store.database.rewrite()
         _empty_log(self.shared.store.database)
-        self.for_each(lambda stored: _empty_log(stored.ledger.index.database))
+        self.for_each(lambda stored: _empty_log(stored.index.database))
         self.shared.disk.remove(self._erasing)
 
     def _drop(self, cuts: dict[Path, int]) -> int:
@@ -151,7 +152,7 @@ class Collector:
             self._pause()
             with self.open(directory) as stored:
                 finish_dropping(stored)
-                if through > stored.ledger.journal.start.seq:
+                if through > stored.journal.start.seq:
                     is_over = _is_over(stored, through)
                     keep_tree = bool(stored.workspace) or not is_over
                     turns += drop_history(stored, through, "retention", keep_tree=keep_tree)
@@ -173,7 +174,7 @@ def _expired_by_age(stored: StoredWorkspace) -> int:
 
 def _is_over(stored: StoredWorkspace, through: int) -> bool:
     """Whether its folder is gone, and all of its history is about to go for its age."""
-    if through < stored.ledger.journal.head.seq or through > _expired_by_age(stored):
+    if through < stored.journal.head.seq or through > _expired_by_age(stored):
         return False
     if stored.workspace:
         is_gone = stored.workspace.captured.has_tree and stored.workspace.captured.tree.root is None
@@ -188,7 +189,7 @@ def _may_expire(stored: StoredWorkspace) -> bool:
     """A plan that a crash cut short is rolled back from its records, once its workspace is watched again."""
 
     def has_no_unfinished_plan(_: object) -> bool:
-        with stored.ledger.index.reading() as database:
+        with stored.index.reading() as database:
             return unfinished_plan_seq(database) is None
 
     # A task's work is its worktree's whole history.

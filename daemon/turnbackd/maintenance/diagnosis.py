@@ -17,6 +17,7 @@ from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.text.sizes import readable_size
 from turnbackd.watching.volumes import file_system_type, is_remote
 from turnbackd.workspace.view import WorkspaceView
@@ -101,8 +102,11 @@ def of_store(maintenance: Maintenance, state_dir: Path) -> Iterator[Diagnosis]:
         yield diagnosis("environment", "ok", sizes)
     if maintenance.failure:
         yield failure("environment", maintenance.failure)
-    kind, move = file_system_type(str(state_dir)), "set TURNBACK_HOME to a folder on a local disk"
-    if is_remote(str(state_dir)):
+    kind, move = (
+        file_system_type(AbsolutePath(str(state_dir))),
+        "set TURNBACK_HOME to a folder on a local disk",
+    )
+    if is_remote(AbsolutePath(str(state_dir))):
         yield diagnosis(
             "environment", "warning", f"the store is on {kind}, where SQLite may not be safe", move
         )

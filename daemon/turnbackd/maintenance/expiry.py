@@ -19,7 +19,7 @@ from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.storage.carried import Carried
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.index import Tables
-from turnbackd.storage.journal import Journal, Line
+from turnbackd.storage.journal import JournalReader, Line
 from turnbackd.storage.records import Record
 from turnbackd.watching.records import Change
 
@@ -37,8 +37,8 @@ class _Sifted(NamedTuple):
 
 
 def what_to_keep(stored: StoredWorkspace, through: int, cause: ExpiryCause) -> Kept:
-    tables = stored.ledger.index.tables
-    with stored.ledger.index.reading() as database:
+    tables = stored.index.tables
+    with stored.index.reading() as database:
         turns = retention.turns_going_on(database, through) | _turns_among(_wanted(database, tables, ()))
         # The user's own pins and decisions do not hold against the user's `forget`.
         overruled = _wanted(database, [AUDIT_TABLES], ()) if cause == "forget" else set()
@@ -58,7 +58,7 @@ def drop_history(
     keep_tree: bool = True,
 ) -> int:
     """Returns how many turns went. `also` is journalled along with the expiry."""
-    ledger, journal = stored.ledger, stored.ledger.journal
+    journal = stored.journal
     kept = stored.write(lambda _: what_to_keep(stored, through, cause))
     sifted = _sift(journal, through, kept, cause)
 
@@ -66,7 +66,7 @@ def drop_history(
         # Sifting is slow, so it was done beside the worker, which may have recorded a decision meanwhile.
         kept_now = what_to_keep(stored, through, cause)
         final = sifted if kept_now == kept else _sift(journal, through, kept_now, cause)
-        with ledger.index.reading() as database:
+        with stored.index.reading() as database:
             history, snapshot = History(database), retention.horizon(database).snapshot
             git = git_snapshots(database, keep=keep_tree)
             expired = Expired(
@@ -80,9 +80,9 @@ def drop_history(
         tree = writer.tree() if keep_tree and snapshot <= through else None
         if not keep_tree:
             stored.remove_cache()
-        journal.start_new_segment()
+        writer.ledger.journal.start_new_segment()
         writer.commit([*also, expired, *git], tree)
-        journal.drop(final.carried)
+        writer.ledger.journal.drop(final.carried)
         if writer.workspace and tree:
             writer.workspace.save_stamps()
         return final.dropped_turns
@@ -94,18 +94,17 @@ def drop_history(
 
 def finish_dropping(stored: StoredWorkspace) -> None:
     """Completes a drop that a fault cut short. Until then its content must stay."""
-    ledger = stored.ledger
 
-    def tidy(_: object) -> retention.Horizon:
+    def tidy(writer: StoredWriter) -> retention.Horizon:
         with trying_to("drop old history"):
-            ledger.journal.remove_dropped()
-        with ledger.index.reading() as database:
+            writer.ledger.journal.remove_dropped()
+        with stored.index.reading() as database:
             return retention.horizon(database)
 
     horizon = stored.write(tidy)
-    if horizon.through > ledger.journal.start.seq:
+    if horizon.through > stored.journal.start.seq:
         drop_history(stored, horizon.through, horizon.cause)
-    elif ledger.index.is_stale:
+    elif stored.index.is_stale:
         stored.rebuild_index()
 
 
@@ -121,7 +120,7 @@ def _turns_among(wanted: set[int | str]) -> set[int]:
     }
 
 
-def _sift(journal: Journal, through: int, kept: Kept, cause: ExpiryCause) -> _Sifted:
+def _sift(journal: JournalReader, through: int, kept: Kept, cause: ExpiryCause) -> _Sifted:
     lines: list[Line] = []
     states: dict[str, Line | None] = {}
     last, turns, last_change = journal.start, 0, 0

@@ -18,11 +18,12 @@ from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_
 from turnbackd.maintenance.references import Reference, holds_content, sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.storage.entries import Digest, File, Reason, Unprotected
+from turnbackd.text.paths import ROOT, WorkspacePath, disk_path, is_within
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.records import Snapshot
 from turnbackd.watching.sweep import sweep_paths
-from turnbackd.watching.tree import Known, Tree, disk_path, is_within
+from turnbackd.watching.tree import Known, Tree
 
 _LISTED = 100
 _Selector = Callable[[Reference], bool]
@@ -51,17 +52,21 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
     return result
 
 
-def _spellings(stored: StoredWorkspace, path: str) -> list[str]:
+def _spellings(stored: StoredWorkspace, path: WorkspacePath) -> list[WorkspacePath]:
     """On a disk that ignores case, the journal may know one file or folder by several."""
     if (rules := Names(stored.name).rules_for([path])).is_exact:
         return [path]
     depth = path.count("/") + 1
-    tops = {"/".join(each.path.split("/")[:depth]) for each in sound_references(stored) if each.path}
+    tops = {
+        WorkspacePath("/".join(each.path.split("/")[:depth]))
+        for each in sound_references(stored)
+        if each.path
+    }
     return sorted(top for top in tops if rules.key(top) == rules.key(path)) or [path]
 
 
-def _plan_path(stored: StoredWorkspace, paths: list[str], result: ForgetResult) -> _Selector:
-    with stored.ledger.index.reading() as database:
+def _plan_path(stored: StoredWorkspace, paths: list[WorkspacePath], result: ForgetResult) -> _Selector:
+    with stored.index.reading() as database:
         turns = {turn.number for path in paths for turn in History(database).turns(path=path)}
         _count_turns(turns, retention.pinned_turns(database), result)
     return lambda reference: (
@@ -72,7 +77,7 @@ def _plan_path(stored: StoredWorkspace, paths: list[str], result: ForgetResult) 
 def _plan_turns(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> _Selector:
     through = _through(stored, wanted)
     turns, kept = what_to_keep(stored, through, "forget") if wanted.before else (set(), set())
-    with stored.ledger.index.reading() as database:
+    with stored.index.reading() as database:
         _count_turns(
             retention.turns_begun(database, through) - turns, retention.pinned_turns(database), result
         )
@@ -91,10 +96,10 @@ def _count_turns(turns: set[int], pinned: set[int], result: ForgetResult) -> Non
 
 
 def _through(stored: StoredWorkspace, wanted: Forgotten) -> int:
-    journal = stored.ledger.journal
+    journal = stored.journal
     if wanted.before is None:
         return journal.head.seq
-    with stored.ledger.index.reading() as database:
+    with stored.index.reading() as database:
         turn = History(database).turn(wanted.before)
     if turn.seq <= journal.start.seq:
         raise TurnbackError(
@@ -109,7 +114,7 @@ def _note_what_stays(
     collector: Collector,
     directory: Path,
     wanted: Forgotten,
-    paths: list[str],
+    paths: list[WorkspacePath],
     erased: set[Digest],
     goes: _Selector,
     result: ForgetResult,
@@ -156,7 +161,9 @@ def _present_files(names: set[Digest], stored: StoredWriter) -> list[tuple[str, 
     ]
 
 
-def _outdated_files(wanted: Forgotten, paths: list[str], stored: StoredWriter) -> set[str]:
+def _outdated_files(
+    wanted: Forgotten, paths: list[WorkspacePath], stored: StoredWriter
+) -> set[WorkspacePath]:
     """The files to forget whose content in the tree is old content too.
 
     That is all of an unwatched workspace's, and those whose change is not recorded for lack of room.
@@ -164,7 +171,7 @@ def _outdated_files(wanted: Forgotten, paths: list[str], stored: StoredWriter) -
     tree = None if wanted.before else stored.tree()
     if tree is None or (stored.workspace and stored.workspace.capture.is_offline):
         return set()
-    walked = (each for top in paths or [""] for each in tree.walk(top))
+    walked = (each for top in paths or [ROOT] for each in tree.walk(top))
     files = {path: known.entry.sha256 for path, known in walked if isinstance(known.entry, File)}
     if stored.workspace is None:
         return set(files)
@@ -175,7 +182,9 @@ def _outdated_files(wanted: Forgotten, paths: list[str], stored: StoredWriter) -
     }
 
 
-def _carry_out(stored: StoredWorkspace, wanted: Forgotten, paths: list[str], result: ForgetResult) -> None:
+def _carry_out(
+    stored: StoredWorkspace, wanted: Forgotten, paths: list[WorkspacePath], result: ForgetResult
+) -> None:
     def tree_without_outdated(writer: StoredWriter) -> Tree | None:
         if tree := writer.tree():
             for path in _outdated_files(wanted, paths, writer):
@@ -199,5 +208,5 @@ def _carry_out(stored: StoredWorkspace, wanted: Forgotten, paths: list[str], res
         keep_tree = bool(stored.workspace or wanted.before)
         through = stored.write(find_end)
         result.turns = drop_history(stored, through, "forget", [wanted], keep_tree=keep_tree)
-        with stored.ledger.index.reading() as database:
+        with stored.index.reading() as database:
             result.kept = [turn_id(number) for number in sorted(retention.turns_begun(database, through))]

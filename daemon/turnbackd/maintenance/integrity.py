@@ -17,7 +17,7 @@ from turnbackd.maintenance.references import Reference, references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import is_sound
 from turnbackd.storage.entries import Digest
-from turnbackd.storage.index import DAMAGE_TABLE, Index
+from turnbackd.storage.index import DAMAGE_TABLE, Index, IndexReader
 from turnbackd.storage.journal import Damage
 from turnbackd.storage.kept_files import KeptState
 from turnbackd.storage.records import Logged, Record
@@ -56,7 +56,7 @@ class Inspection:
 
     def __init__(self, stored: StoredWorkspace, verdicts: dict[Digest, bool]) -> None:
         self._stored = stored
-        self._journal = stored.ledger.journal
+        self._journal = stored.journal
         self._verdicts = verdicts
         self._found = Inspected()
 
@@ -65,7 +65,7 @@ class Inspection:
         stored.write_without_index(lambda writer: writer.ledger.flush())
         self._journal.damage = set()  # The user may have put a good copy back.
         # The index under suspicion cannot be asked which turns are affected, so a new one is.
-        with stored.ledger.index.built_anew() as fresh:
+        with stored.index.built_anew() as fresh:
             self._check_index(fresh)
             with fresh.reading() as database:
                 self._check_objects(database)
@@ -77,7 +77,7 @@ class Inspection:
         self._found.faults.append(fault(kind, message, self._stored.name, turns, paths))
 
     def _check_index(self, fresh: Index) -> None:
-        index = self._stored.ledger.index
+        index = self._stored.index
         problem = next(iter(index.database.complaints()), None)
         if problem is None and not index.is_stale:
             try:
@@ -89,7 +89,7 @@ class Inspection:
         if problem:
             self._report("index", f"the index {index.database.path} is wrong: {problem}")
 
-    def _difference(self, index: Index, fresh: Index) -> str | None:
+    def _difference(self, index: IndexReader, fresh: Index) -> str | None:
         with ExitStack() as stack:
 
             def view_at_same_record(_: object) -> sqlite3.Connection:
@@ -110,7 +110,7 @@ class Inspection:
         return None
 
     def _check_objects(self, database: sqlite3.Connection) -> None:
-        store = self._stored.ledger.store
+        store = self._stored.shared.store
         damaged: dict[Digest, list[Reference]] = defaultdict(list)
         try:
             for each in references(self._checked_records(), store, forgotten_paths(database)):

@@ -59,11 +59,11 @@ class Maintenance:
     def pin(self, directory: Path, named: str, *, pinned: bool) -> PinResult:
         """Waits for a collection, which may be about to drop that very turn."""
         with self._alone(), self._collector.open(directory) as stored:
-            if stored.ledger.index.is_stale:
+            if stored.index.is_stale:
                 stored.rebuild_index()
 
             def write(writer: StoredWriter) -> PinResult:
-                with stored.ledger.index.reading() as database:
+                with stored.index.reading() as database:
                     history = History(database)
                     turn = history.turn(named)
                     changed = history.is_pinned(turn.number) != pinned

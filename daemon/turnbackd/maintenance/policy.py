@@ -34,7 +34,7 @@ class Usage(NamedTuple):
 
 def expired_by_age(stored: StoredWorkspace, days: int) -> int:
     """The `seq` through which history is too old; 0 if none is."""
-    journal, through = stored.ledger.journal, 0
+    journal, through = stored.journal, 0
     too_old = stored.shared.clock() - max(days * DAY_S, SPARED_S)
     for last in filter(None, map(journal.ends_at, journal.segments())):
         # The clock may have been set back, and a segment cannot go before one that it follows.

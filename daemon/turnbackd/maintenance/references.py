@@ -8,14 +8,14 @@ from turnbackd.history.records import CallBegan
 from turnbackd.history.retention import forgotten_paths, known_damage
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.entries import Digest, File
-from turnbackd.storage.journal import Journal
+from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import DECODERS, Logged, Record
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, is_within
 from turnbackd.watching.manifest import read_manifest
 from turnbackd.watching.reading import ContentSink, read_path
 from turnbackd.watching.records import Snapshot
-from turnbackd.watching.tree import is_within
 
 REPAIR_HINT = "`turnback fsck --all` names the damage; after `turnback fsck --all --repair` this works again"
 
@@ -30,7 +30,7 @@ class Reference(NamedTuple):
 
 
 def references(
-    records: Iterable[Logged[Record]], store: ObjectStore, forgotten: Mapping[str, int]
+    records: Iterable[Logged[Record]], store: ObjectStore, forgotten: Mapping[WorkspacePath, int]
 ) -> Iterator[Reference]:
     """Raises, at the very end, if the latest snapshot cannot be read.
 
@@ -57,18 +57,17 @@ def references(
 
 def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
     """Raises, at the end, unless these are surely all."""
-    ledger = stored.ledger
     stored.write(lambda _: None)
-    with ledger.index.reading() as database:
+    with stored.index.reading() as database:
         forgotten, accepted = forgotten_paths(database), known_damage(database)
     unknown: set[str] = set()
     try:
-        yield from references(_records(ledger.journal, unknown), ledger.store, forgotten)
+        yield from references(_records(stored.journal, unknown), stored.shared.store, forgotten)
     except TurnbackError as error:
         if error.kind != ErrorKind.DAMAGED:
             raise
         raise _refusal(f"the snapshot of {stored.name} cannot be read") from error
-    if damage := [each for each in ledger.journal.damage.copy() if each.after_seq not in accepted]:
+    if damage := [each for each in stored.journal.damage.copy() if each.after_seq not in accepted]:
         raise _refusal(f"the journal of {stored.name} is damaged ({min(damage)})")
     if unknown and not accepted:
         raise TurnbackError(
@@ -79,13 +78,13 @@ def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
         )
 
 
-def holds_content(path: str, name: Digest, sink: ContentSink) -> bool:
-    """Reads the file at this absolute path into `sink`."""
+def holds_content(path: AbsolutePath, name: Digest, sink: ContentSink) -> bool:
+    """Reads the file into `sink`."""
     known = read_path(path, sink)
     return known is not None and isinstance(known.entry, File) and known.entry.sha256 == name
 
 
-def _records(journal: Journal, unknown_types: set[str]) -> Iterator[Logged[Record]]:
+def _records(journal: JournalReader, unknown_types: set[str]) -> Iterator[Logged[Record]]:
     for line in journal.lines():
         if line.header.type not in DECODERS:
             unknown_types.add(line.header.type)

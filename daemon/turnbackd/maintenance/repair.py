@@ -13,8 +13,8 @@ from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.storage.collection import discard_damaged, is_sound, salvage
 from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.objects import ObjectWriter
+from turnbackd.text.paths import ROOT, WorkspacePath, disk_path
 from turnbackd.watching.reading import HashOnly
-from turnbackd.watching.tree import disk_path
 
 _LISTED_FAULTS = 1000
 
@@ -68,33 +68,33 @@ def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
 
 
 def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[Digest]) -> list[str]:
-    ledger, done = stored.ledger, []
+    store, done = stored.shared.store, []
     if any(each.kind == "index" for each in inspected.faults):
         stored.rebuild_index(in_new_file=True)
         done.append(f"built the index of {stored.name} anew")
     if all(each.kind == "index" for each in inspected.faults):
         return done
 
-    def files_to_read(writer: StoredWriter) -> list[tuple[str, Digest]]:
+    def files_to_read(writer: StoredWriter) -> list[tuple[WorkspacePath, Digest]]:
         # Past a damaged line, only a scan can tell what the disk holds.
         if writer.workspace:
-            writer.workspace.capture.mark([""])
+            writer.workspace.capture.mark([ROOT])
         writer.checkpoint()
         tree = writer.tree()
         entries = ((path, known.entry) for path, known in (tree.walk() if tree else ()))
         return [(path, entry.sha256) for path, entry in entries if isinstance(entry, File)]
 
-    objects, restored = ObjectWriter(ledger.store, past_the_cap=True), set()
+    objects, restored = ObjectWriter(store, past_the_cap=True), set()
     # With the manifest gone, which of its content is sound is not known yet.
     lost_manifest = any(each.kind == "object" and not each.paths for each in inspected.faults)
     for path, name in stored.write(files_to_read):
-        if name not in restored and (name in damaged or (lost_manifest and not is_sound(ledger.store, name))):
-            discard_damaged(ledger.store, {name})
+        if name not in restored and (name in damaged or (lost_manifest and not is_sound(store, name))):
+            discard_damaged(store, {name})
             # An unwatched file may have changed since, and its new content is not ours to store.
             if all(holds_content(disk_path(stored.name, path), name, sink) for sink in (HashOnly(), objects)):
                 restored.add(name)
     objects.flush()
-    damage = sorted({each.after_seq for each in ledger.journal.damage.copy()})
+    damage = sorted({each.after_seq for each in stored.journal.damage.copy()})
     stored.write(
         lambda writer: writer.commit([Repaired(damage=damage, restored=len(restored))], writer.tree())
     )

@@ -8,9 +8,12 @@ from typing import NamedTuple, TypeVar
 from turnback.protocol.errors import TurnbackError
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage.disk import trying_to
+from turnbackd.storage.index import IndexReader
+from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, snapshot_of
 from turnbackd.watching.tree import Tree
 from turnbackd.workspace.shared import Shared
@@ -25,7 +28,7 @@ T = TypeVar("T")
 class StoredWriter(NamedTuple):
     """What only a job that is run by `StoredWorkspace.write` may do."""
 
-    name: str
+    name: AbsolutePath
     ledger: Ledger
     shared: Shared
     workspace: WorkspaceWriter | None
@@ -63,11 +66,13 @@ class StoredWriter(NamedTuple):
 class StoredWorkspace:
     """`root` is None if the folder's registration is lost. `workspace` is None unless it is awake."""
 
-    def __init__(self, root: str | None, writer: StoredWriter, worker: Worker | None = None) -> None:
+    def __init__(self, root: AbsolutePath | None, writer: StoredWriter, worker: Worker | None = None) -> None:
         self.root = root
-        self.name, self.ledger, self.shared, _ = self._writer = writer
+        self.name, self.shared, self._writer = writer.name, writer.shared, writer
+        self.journal: JournalReader = writer.ledger.journal
+        self.index: IndexReader = writer.ledger.index
         self.workspace: WorkspaceView | None = writer.workspace
-        self.directory = self.ledger.journal.directory.parent
+        self.directory = self.journal.directory.parent
         # Whether it sleeps, and its root was gone when it fell asleep.
         self.fell_asleep_gone = False
         self._worker = worker
@@ -100,7 +105,7 @@ class StoredWorkspace:
 
     def rebuild_index(self, *, in_new_file: bool = False) -> None:
         """The worker is held only for the copy, and not for the reading of the journal."""
-        index = self.ledger.index
+        index = self._writer.ledger.index
         with index.built_anew() as fresh:
             self.write_without_index(lambda _: index.become(fresh, in_new_file=in_new_file))
         with trying_to("write the index"):
@@ -110,13 +115,15 @@ class StoredWorkspace:
 # Opens the record in one of the folders of `workspaces/`.
 Opener = Callable[[Path], AbstractContextManager[StoredWorkspace]]
 # Ends the watching of a root that was deleted long ago, and removes its record.
-LetGo = Callable[[str], None]
+LetGo = Callable[[AbsolutePath], None]
 
 
 @contextmanager
-def open_unwatched(root: str | None, directory: Path, shared: Shared) -> Iterator[StoredWorkspace]:
+def open_unwatched(root: AbsolutePath | None, directory: Path, shared: Shared) -> Iterator[StoredWorkspace]:
     with closing(Ledger(directory, shared.disk, shared.store, TABLES, shared.clock)) as ledger:
-        stored = StoredWorkspace(root, StoredWriter(root or str(directory), ledger, shared, None))
+        stored = StoredWorkspace(
+            root, StoredWriter(root or AbsolutePath(str(directory)), ledger, shared, None)
+        )
         if ledger.index.was_rebuilt:
             stored.remove_cache()  # It may be of another journal, and the next opening could not tell.
         yield stored

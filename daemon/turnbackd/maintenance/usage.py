@@ -12,7 +12,7 @@ from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.storage.collection import bases_of, chunks_by_object, headers_by_delta, stored_sizes
 from turnbackd.storage.entries import File
-from turnbackd.storage.journal import Journal
+from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.kept_files import bytes_by_path
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import parse_time
@@ -42,7 +42,7 @@ class UsageMeter:
         self._kept_sizes = bytes_by_path(store.kept.folder)
 
     def measure(self, stored: StoredWorkspace, *, may_expire: bool) -> Usage:
-        places, journal_bytes = _places_to_cut(stored.ledger.journal)
+        places, journal_bytes = _places_to_cut(stored.journal)
         # What each place frees, and last what none does.
         ends = [0, *(place.journal_bytes for place in places), journal_bytes]
         freed = [(end - start) * _BYTES_PER_JOURNAL_BYTE for start, end in itertools.pairwise(ends)]
@@ -81,7 +81,7 @@ def _last_needed(stored: StoredWorkspace) -> dict[bytes, float]:
     return found
 
 
-def _places_to_cut(journal: Journal) -> tuple[list[_Place], int]:
+def _places_to_cut(journal: JournalReader) -> tuple[list[_Place], int]:
     """And the size of the journal."""
     places: list[_Place] = []
     before_changes: list[int] = []

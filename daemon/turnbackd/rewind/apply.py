@@ -15,29 +15,30 @@ from turnbackd.storage.disk import Disk, io_failure
 from turnbackd.storage.entries import object_names
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Record
+from turnbackd.text.paths import AbsolutePath, WorkspacePath
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
 from turnbackd.watching.tree import Known
 
 log = logging.getLogger(__name__)
 
-Found = dict[str, Known | None]
+Found = dict[WorkspacePath, Known | None]
 
 
 class GitWrites(NamedTuple):
     """Steps on git's own files."""
 
-    steps: Sequence[Step] = ()
+    steps: Sequence[Step[WorkspacePath]] = ()
     # The files whose locks are held meanwhile.
-    locked: Sequence[str] = ()
+    locked: Sequence[AbsolutePath] = ()
     # Called once they are held. Raises if git has moved since the plan was made.
     confirm: Callable[[], None] = lambda: None
 
 
 def apply_steps(
     plan_id: str,
-    steps: Sequence[Step],
+    steps: Sequence[Step[WorkspacePath]],
     describe: Callable[[Found], Sequence[Record]],
-    root: str,
+    root: AbsolutePath,
     ledger: Ledger,
     disk: Disk,
     git: GitWrites = GitWrites(),  # noqa: B008 - it cannot be changed
@@ -73,7 +74,7 @@ def apply_steps(
     return found
 
 
-def roll_back_unfinished(root: str, ledger: Ledger, disk: Disk) -> bool:
+def roll_back_unfinished(root: AbsolutePath, ledger: Ledger, disk: Disk) -> bool:
     """For start-up. Returns whether there was a plan that a crash had cut short."""
     with ledger.index.reading() as database:
         seq = unfinished_plan_seq(database)
@@ -100,7 +101,12 @@ def roll_back_unfinished(root: str, ledger: Ledger, disk: Disk) -> bool:
 
 
 def _roll_back(
-    plan_id: str, steps: Sequence[Step], writer: Writer, locks: GitLocks, ledger: Ledger, cause: str
+    plan_id: str,
+    steps: Sequence[Step[WorkspacePath]],
+    writer: Writer,
+    locks: GitLocks,
+    ledger: Ledger,
+    cause: str,
 ) -> None:
     try:
         try:

@@ -6,6 +6,7 @@ from turnbackd.history.attribution import attribute
 from turnbackd.history.net import NetChange
 from turnbackd.rewind.plan import Policy, Present
 from turnbackd.storage.entries import File, Unprotected
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.watching.databases import HEADER, SIDE_FILES, SUFFIXES, database_of
 
 _SUFFIXES = (*SUFFIXES, ".duckdb", ".mdb", ".rdb")
@@ -22,17 +23,17 @@ def is_side_file(net: NetChange) -> bool:
     )
 
 
-def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Policy) -> set[str]:
+def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Policy) -> set[WorkspacePath]:
     """The paths to leave alone: of databases that were only written to, and that no call named."""
-    units: dict[str, list[NetChange]] = {}
+    units: dict[WorkspacePath, list[NetChange]] = {}
     for net in nets:
         if net.stretches and not net.is_directory:
             main = next((net.path.removesuffix(end) for end in _SIDECARS if net.path.endswith(end)), net.path)
-            units.setdefault(main, []).append(net)
+            units.setdefault(WorkspacePath(main), []).append(net)
     return {net.path for main, unit in units.items() if _is_live(main, unit, present, policy) for net in unit}
 
 
-def _is_live(main: str, unit: list[NetChange], present: Present, policy: Policy) -> bool:
+def _is_live(main: WorkspacePath, unit: list[NetChange], present: Present, policy: Policy) -> bool:
     own = next((net for net in unit if net.path == main), None)
     if not (own.ignored if own else present.is_ignored(main)):
         return False

@@ -5,12 +5,13 @@ import stat as kinds
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.text.long_paths import lstat
+from turnbackd.text.paths import AbsolutePath
 
 # The permission bits that it takes to write in a directory.
 OWNER_ACCESS = 0o700
 
 
-def is_real_directory(path: str) -> bool:
+def is_real_directory(path: AbsolutePath) -> bool:
     """Whether it is a directory, reached through no symlink."""
     # From the top down, since a stat through a symlink can fail in ways of its own, as in a loop.
     end = 0
@@ -24,12 +25,12 @@ def is_real_directory(path: str) -> bool:
     return True
 
 
-def require_real_directory(path: str) -> None:
+def require_real_directory(path: AbsolutePath) -> None:
     if not is_real_directory(path):
         raise changed_meanwhile(path)
 
 
-def changed_meanwhile(path: str) -> TurnbackError:
+def changed_meanwhile(path: AbsolutePath) -> TurnbackError:
     return TurnbackError(
         ErrorKind.CONFLICT, f"{readable(path)} changed while the plan was being applied", "try again"
     )

@@ -9,6 +9,7 @@ from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.git.files import read_line
 from turnbackd.storage.disk import Disk
+from turnbackd.text.paths import AbsolutePath
 
 # An editor's `git status` holds the index's lock for a moment, every few seconds.
 _PATIENCE_S, _RETRY_S = 1.0, 0.02
@@ -18,7 +19,7 @@ _NO_SYMLINKS = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP)
 class GitLocks:
     """Each holds `mark`, so that after a crash ours can be told from those of a running git."""
 
-    def __init__(self, paths: Sequence[str], mark: str, disk: Disk) -> None:
+    def __init__(self, paths: Sequence[AbsolutePath], mark: str, disk: Disk) -> None:
         self._locks = [f"{path}.lock" for path in paths]
         self._mark = mark
         self._disk = disk

@@ -8,16 +8,18 @@ from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.git.plan import GitPlan
 from turnbackd.rewind.selection import Selection
-from turnbackd.watching.tree import workspace_path
+from turnbackd.text.paths import AbsolutePath, workspace_path
 
 _ANYWAY = "`--ignore-head` changes the files anyway, and leaves git as it is"
 
 
-def head_stops(selection: Selection, repository: Repository | None, git: GitPlan, root: str) -> list[Stop]:
+def head_stops(
+    selection: Selection, repository: Repository | None, git: GitPlan, root: AbsolutePath
+) -> list[Stop]:
     """What the plan for git takes back, or stops at, is no reason to stop here."""
     if repository is None:
         return []
-    git_dir = workspace_path(root, str(repository.git_dir))
+    git_dir = workspace_path(root, AbsolutePath(str(repository.git_dir)))
     planned = {item.net.kind for item in git.items if item.net.git_dir == git_dir and item.net.stretches}
     left = {net.kind for net in git.left if net.git_dir == git_dir}
     if any(item.net.git_dir == git_dir and item.net.is_replacement for item in git.items):

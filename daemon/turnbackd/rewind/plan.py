@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import Attribution
@@ -12,38 +12,39 @@ from turnback.protocol.review import DiffHunk
 from turnback.protocol.undo import OnConflict, OnUnsure
 from turnbackd.storage.entries import Digest, Entry, File, Kept, same_content
 from turnbackd.text.names import NameRules
+from turnbackd.text.paths import AnyPath, WorkspacePath
 
 
 class Present(Protocol):
     """The workspace as of the checkpoint that the plan starts from."""
 
-    def entry(self, path: str) -> Entry | None: ...
+    def entry(self, path: WorkspacePath) -> Entry | None: ...
 
-    def children(self, directory: str) -> Iterable[str]:
+    def children(self, directory: WorkspacePath) -> Iterable[WorkspacePath]:
         """Their paths, unprotected ones included."""
 
-    def is_ignored(self, path: str) -> bool: ...
+    def is_ignored(self, path: WorkspacePath) -> bool: ...
 
     def read(self, name: Digest) -> bytes: ...
 
     def why_gone(self, entry: Kept) -> str | None:
         """What became of its copy, unless that is still there."""
 
-    def guest_has_parent(self, path: str) -> bool | None:
+    def guest_has_parent(self, path: WorkspacePath) -> bool | None:
         """Whether the directory of a path outside the tree exists. None for a path of the tree."""
 
-    def name_rules(self, directory: str) -> NameRules: ...
+    def name_rules(self, directory: WorkspacePath) -> NameRules: ...
 
-    def spelling(self, path: str) -> str:
+    def spelling(self, path: WorkspacePath) -> WorkspacePath:
         """The path as it is spelt now, as far as it exists."""
 
-    def exists(self, path: str) -> bool: ...
+    def exists(self, path: WorkspacePath) -> bool: ...
 
-    def writers(self, path: str) -> list[str]:
+    def writers(self, path: WorkspacePath) -> list[str]:
         """The processes that hold the file open for writing, as the user is told of them."""
 
 
-def all_below(directory: str, present: Present) -> Iterator[str]:
+def all_below(directory: WorkspacePath, present: Present) -> Iterator[WorkspacePath]:
     for child in present.children(directory):
         yield child
         yield from all_below(child, present)
@@ -76,7 +77,7 @@ class Verdict(Enum):
 class Item:
     """What becomes of one path."""
 
-    path: str
+    path: WorkspacePath
     now: Entry | None
     target: Entry | None
     verdict: Verdict = Verdict.WRITE
@@ -96,7 +97,7 @@ class Item:
     clash: Sequence[DiffHunk] = ()
 
     @property
-    def step(self) -> "Step":
+    def step(self) -> "Step[WorkspacePath]":
         return Step(self.path, self.now, self.target, self.new_name)
 
     def leave(self, verdict: Verdict, message: str) -> None:
@@ -116,8 +117,8 @@ class PlanProgress(NamedTuple):
     total: int = 0
 
 
-class Step(NamedTuple):
-    path: str
+class Step(NamedTuple, Generic[AnyPath]):
+    path: AnyPath
     before: Entry | None
     after: Entry | None
     new_name: str | None = None
@@ -134,7 +135,7 @@ class Plan(NamedTuple):
     merged: dict[Digest, bytes]
 
     @property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[Step[WorkspacePath]]:
         return [item.step for item in self.items if item.target != item.now or item.new_name]
 
     @property

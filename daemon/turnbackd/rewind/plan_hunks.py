@@ -13,7 +13,7 @@ from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import WorkspacePath, ancestors
 
 LARGEST_FILE = 4 * 2**20
 _LONGEST_LINE = 1000
@@ -22,7 +22,7 @@ _LONGEST_LINE = 1000
 def narrow_to_hunks(
     plan: Plan,
     nets: Sequence[NetChange],
-    lines: Mapping[str, set[int]],
+    lines: Mapping[WorkspacePath, set[int]],
     read: ReadContent,
     renamed_from: Callable[[PastChange, File], PastChange | None],
 ) -> None:

@@ -10,12 +10,13 @@ from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.index import Tables
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Logged, Record, record_type
+from turnbackd.text.paths import AbsolutePath, WorkspacePath
 
 
 class PlanLock(Struct, frozen=True):
     """One of git's files whose lock the plan holds."""
 
-    path: str
+    path: AbsolutePath
 
 
 @record_type("plan.begin")
@@ -28,7 +29,7 @@ class PlanBegan(Record, kw_only=True):
 
 @record_type("plan.step")
 class PlanStep(Record, kw_only=True):
-    path: str
+    path: WorkspacePath
     before: Entry | None
     after: Entry | None
     # Another spelling of its name, which it is given once all entries are written.

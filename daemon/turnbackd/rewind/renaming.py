@@ -19,8 +19,8 @@ from turnbackd.rewind.plan import Step
 from turnbackd.storage.disk import Disk
 from turnbackd.text.long_paths import listdir, lstat
 from turnbackd.text.names import LOOSEST
+from turnbackd.text.paths import AbsolutePath, child_path, parent_of
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
-from turnbackd.watching.tree import child_path, parent_of
 
 
 class _Rename(NamedTuple):
@@ -30,14 +30,14 @@ class _Rename(NamedTuple):
 
 
 class Renamer:
-    """Takes steps with absolute paths, parents first."""
+    """Its steps come parents first."""
 
     def __init__(self, disk: Disk, temporaries: str) -> None:
         self._disk = disk
         # Not a temporary's name: those are neither recorded nor kept, and this may be a user's only copy.
         self._prefix = f".turnback-renaming-{temporaries.removeprefix(TEMPORARY_PREFIX)}"
 
-    def rename(self, steps: list[Step]) -> None:
+    def rename(self, steps: list[Step[AbsolutePath]]) -> None:
         """The deepest go first, so that each is still where its step says."""
         for directory, renames in reversed(self._by_directory(steps)):
             require_real_directory(directory)
@@ -49,7 +49,7 @@ class Renamer:
                     self._move(directory, old, between)
                     self._move(directory, between, new)
 
-    def roll_back(self, steps: list[Step]) -> None:
+    def roll_back(self, steps: list[Step[AbsolutePath]]) -> None:
         """Takes back whatever part of `rename` was done."""
         for directory, renames in self._by_directory(steps):
             if not is_real_directory(directory):
@@ -66,19 +66,19 @@ class Renamer:
                         self._move(directory, new, between)
                         self._move(directory, between, old)
 
-    def _by_directory(self, steps: list[Step]) -> list[tuple[str, list[_Rename]]]:
-        renames: dict[str, list[_Rename]] = {}
+    def _by_directory(self, steps: list[Step[AbsolutePath]]) -> list[tuple[AbsolutePath, list[_Rename]]]:
+        renames: dict[AbsolutePath, list[_Rename]] = {}
         for number, step in enumerate(steps):
             if step.new_name:
                 rename = _Rename(basename(step.path), f"{self._prefix}{number}", step.new_name)
                 renames.setdefault(parent_of(step.path), []).append(rename)
         return sorted(renames.items())
 
-    def _move(self, directory: str, source: str, destination: str) -> None:
+    def _move(self, directory: AbsolutePath, source: str, destination: str) -> None:
         self._disk.rename(child_path(directory, source), child_path(directory, destination))
 
     @contextmanager
-    def _writing_in(self, directory: str) -> Iterator[None]:
+    def _writing_in(self, directory: AbsolutePath) -> Iterator[None]:
         """If it is cut short, the rollback of the directory's own step gives it its mode again."""
         mode = kinds.S_IMODE(lstat(directory).st_mode)
         is_read_only = mode | OWNER_ACCESS != mode

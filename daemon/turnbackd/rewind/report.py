@@ -5,7 +5,7 @@ from turnback.protocol.undo import Action, Detail, Status, Stop
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.storage.entries import Directory, same_content
-from turnbackd.watching.tree import parent_of
+from turnbackd.text.paths import parent_of
 
 STATUS: dict[Verdict, Status] = {
     Verdict.CONFLICT: "conflict",

@@ -20,7 +20,7 @@ from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import Directory
 from turnbackd.storage.records import parse_time
 from turnbackd.text.names import EXACT, NameRules
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import WorkspacePath, ancestors
 
 AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 _DAY_S = 24 * 60 * 60
@@ -54,7 +54,7 @@ class Selector:
     def __init__(
         self,
         history: History,
-        paths: Sequence[str],
+        paths: Sequence[WorkspacePath],
         own_session: SessionKey | None,
         now: float,
         *,

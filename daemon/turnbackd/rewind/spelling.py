@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 from turnbackd.history.queries import PastChange
 from turnbackd.rewind.plan import Plan, Present, Step, all_below
-from turnbackd.watching.tree import ancestors, child_path, parent_of
+from turnbackd.text.paths import ROOT, WorkspacePath, ancestors, child_path, parent_of
 
 
 class Unified(NamedTuple):
     # With one path for each file. Those of one file are oldest first.
     changes: Sequence[PastChange]
     # The name to give back to each path that the changes respelt.
-    earlier_names: dict[str, str]
+    earlier_names: dict[WorkspacePath, str]
 
 
 def unify_spellings(changes: Sequence[PastChange], present: Present, *, merges: bool) -> Unified:
@@ -30,7 +30,7 @@ def unify_spellings(changes: Sequence[PastChange], present: Present, *, merges: 
     if all(present.name_rules(directory).is_exact for directory in directories):
         return Unified(changes, {})
     paths = _OnePathEach(present)
-    by_path: dict[str, list[PastChange]] = {}
+    by_path: dict[WorkspacePath, list[PastChange]] = {}
     for past in changes:
         by_path.setdefault(paths.of(past.change.path), []).append(past)
     unified, earlier_names = [], {}
@@ -45,8 +45,8 @@ def unify_spellings(changes: Sequence[PastChange], present: Present, *, merges: 
 class Move(NamedTuple):
     """A path that a plan touches, and how it is spelt afterwards."""
 
-    step: Step
-    final_path: str
+    step: Step[WorkspacePath]
+    final_path: WorkspacePath
 
 
 def moves_of(plan: Plan, present: Present) -> list[Move]:
@@ -58,11 +58,11 @@ def moves_of(plan: Plan, present: Present) -> list[Move]:
     return [Move(steps[path], final_path(path, renamed)) for path in sorted(steps)]
 
 
-def new_names(steps: Iterable[Step]) -> dict[str, str]:
+def new_names(steps: Iterable[Step[WorkspacePath]]) -> dict[WorkspacePath, str]:
     return {step.path: step.new_name for step in steps if step.new_name}
 
 
-def final_path(path: str, renamed: dict[str, str]) -> str:
+def final_path(path: WorkspacePath, renamed: dict[WorkspacePath, str]) -> WorkspacePath:
     """`path` once it and its parents have the names in `renamed`."""
     if not renamed or path in ("", "/"):
         return path
@@ -74,10 +74,10 @@ class _OnePathEach:
 
     def __init__(self, present: Present) -> None:
         self._present = present
-        self._paths = {"": "", "/": "/"}
-        self._missing: dict[tuple[str, str], str] = {}
+        self._paths = {top: top for top in (ROOT, WorkspacePath("/"))}
+        self._missing: dict[tuple[WorkspacePath, str], WorkspacePath] = {}
 
-    def of(self, path: str) -> str:
+    def of(self, path: WorkspacePath) -> WorkspacePath:
         if path not in self._paths:
             directory, name = self.of(parent_of(path)), basename(path)
             found = self._present.spelling(child_path(directory, name))

@@ -3,12 +3,12 @@
 from turnback.protocol.base import readable
 from turnbackd.rewind.plan import Item, Policy, Present, Verdict, all_below
 from turnbackd.storage.entries import Directory, Entry, Unprotected
-from turnbackd.watching.tree import ancestors, parent_of
+from turnbackd.text.paths import WorkspacePath, ancestors, parent_of
 
 _NEW_DIRECTORY = Directory(0o755)
 
 
-def fit_together(items: dict[str, Item], present: Present, policy: Policy) -> None:
+def fit_together(items: dict[WorkspacePath, Item], present: Present, policy: Policy) -> None:
     """Afterwards, all that is written has a directory to be in, and no directory goes with anything in it."""
     for path in sorted(items):
         if items[path].target is not None and items[path].now is None:
@@ -22,11 +22,11 @@ def fit_together(items: dict[str, Item], present: Present, policy: Policy) -> No
                 _keep_or_clear(item, items, present, policy)
 
 
-def _final(path: str, items: dict[str, Item], present: Present) -> Entry | None:
+def _final(path: WorkspacePath, items: dict[WorkspacePath, Item], present: Present) -> Entry | None:
     return items[path].target if path in items else present.entry(path)
 
 
-def _give_parents(item: Item, items: dict[str, Item], present: Present, policy: Policy) -> None:
+def _give_parents(item: Item, items: dict[WorkspacePath, Item], present: Present, policy: Policy) -> None:
     if (has_parent := present.guest_has_parent(item.path)) is not None:
         folder = items.get(parent_of(item.path))
         if folder and isinstance(folder.target, Directory):
@@ -61,7 +61,7 @@ def _give_parents(item: Item, items: dict[str, Item], present: Present, policy: 
             made.target, made.verdict = _NEW_DIRECTORY, Verdict.WRITE
 
 
-def _keep_or_clear(item: Item, items: dict[str, Item], present: Present, policy: Policy) -> None:
+def _keep_or_clear(item: Item, items: dict[WorkspacePath, Item], present: Present, policy: Policy) -> None:
     if item.target is None:
         item.leave(Verdict.PASS, "kept, because it is not empty")
         return

@@ -28,10 +28,11 @@ from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, sam
 from turnbackd.storage.kept_files import kept_file
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.long_paths import lexists, listdir, lstat
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, ancestors, child_path, disk_path, parent_of
 from turnbackd.watching.databases import SIDE_FILES, close_cleanly, is_database, is_stored_with_its_database
 from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import HashOnly, read_path
-from turnbackd.watching.tree import Known, ancestors, disk_path, parent_of
+from turnbackd.watching.tree import Known
 
 # The planner has looked for processes that write to the files. After this long it is worth looking again.
 _LOOK_AGAIN_AFTER_S = 0.5
@@ -41,9 +42,7 @@ _THREADS = 8
 
 
 class Writer:
-    """Takes steps whose paths are relative to `root` or absolute, and works on absolute ones throughout."""
-
-    def __init__(self, root: str, disk: Disk, store: ObjectStore, temporaries: str) -> None:
+    def __init__(self, root: AbsolutePath, disk: Disk, store: ObjectStore, temporaries: str) -> None:
         self._root = root
         self._disk = disk
         self._store = store
@@ -52,13 +51,13 @@ class Writer:
         self._made_at = time.monotonic()
         self.on_progress: Callable[[PlanProgress], None] = lambda progress: None
 
-    def steps_to_unlock(self, steps: Sequence[Step]) -> list[Step]:
+    def steps_to_unlock(self, steps: Sequence[Step[WorkspacePath]]) -> list[Step[WorkspacePath]]:
         """A step that changes nothing for each read-only parent, so that a rollback knows its mode."""
         parents = {parent_of(step.path) for step in steps if step.path} - {step.path for step in steps}
         entries = {parent: self._entry(disk_path(self._root, parent)) for parent in parents}
         return [Step(parent, entry, entry) for parent, entry in entries.items() if _is_locked(entry)]
 
-    def write(self, steps: Sequence[Step]) -> dict[str, Known | None]:
+    def write(self, steps: Sequence[Step[WorkspacePath]]) -> dict[WorkspacePath, Known | None]:
         """Returns what each path holds afterwards. If it raises, call `roll_back`."""
         located, renamed = self._located(steps), new_names(steps)
         self._carry_out(located, spare_open_files=True)
@@ -72,12 +71,12 @@ class Writer:
                 raise changed_meanwhile(disk_path(self._root, step.path))
         return found
 
-    def roll_back(self, steps: Sequence[Step]) -> None:
+    def roll_back(self, steps: Sequence[Step[WorkspacePath]]) -> None:
         """Takes back whatever part of `steps` was done. A path that someone has changed since is spared."""
         located = self._located(steps)
         self._renamer.roll_back(located)
         self._remove_temporaries(located)
-        inverse: dict[str, Step] = {}
+        inverse: dict[AbsolutePath, Step[AbsolutePath]] = {}
         for step in located:
             now = self._entry(step.path, step.before, step.after)
             parent = parent_of(step.path)
@@ -86,7 +85,7 @@ class Writer:
                 inverse[step.path] = Step(step.path, now, step.before)
         for path, now, before, _ in reversed(list(inverse.values())):
             if _is_directory(now) and not _is_directory(before):
-                children = (f"{path}/{name}" for name in listdir(path))
+                children = (child_path(path, name) for name in listdir(path))
                 if not all(child in inverse and inverse[child].after is None for child in children):
                     del inverse[path]
         try:
@@ -94,7 +93,7 @@ class Writer:
         finally:
             self._remove_temporaries(located)
 
-    def _carry_out(self, steps: list[Step], *, spare_open_files: bool = False) -> None:
+    def _carry_out(self, steps: list[Step[AbsolutePath]], *, spare_open_files: bool = False) -> None:
         """`steps` come parents first."""
         late_directories = self._prepare_directories(steps)
         staged = self._stage(steps, late_directories)
@@ -107,11 +106,11 @@ class Writer:
             ):
                 self._clear_side_files(step)
 
-        def remove(step: Step) -> None:
+        def remove(step: Step[AbsolutePath]) -> None:
             _confirm(step.path, step.before)
             (self._disk.remove_dir if _is_directory(step.before) else self._disk.remove)(step.path)
 
-        def put_in_place(step: Step) -> None:
+        def put_in_place(step: Step[AbsolutePath]) -> None:
             path, before, after, _ = step
             if path in staged:
                 # An edit in the instant between these two lines is the one race that remains.
@@ -147,9 +146,9 @@ class Writer:
         parents = {parent_of(step.path) for step in steps}
         self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})
 
-    def _prepare_directories(self, steps: list[Step]) -> set[str]:
+    def _prepare_directories(self, steps: list[Step[AbsolutePath]]) -> set[AbsolutePath]:
         """Makes directories writable, and makes new ones. Returns those whose name is still taken."""
-        late: set[str] = set()
+        late: set[AbsolutePath] = set()
         for path, before, after, _ in steps:
             if isinstance(before, Directory):
                 if _is_locked(before):
@@ -165,7 +164,9 @@ class Writer:
                     self._disk.make_dir(path)
         return late
 
-    def _stage(self, steps: list[Step], late_directories: set[str]) -> dict[str, str]:
+    def _stage(
+        self, steps: list[Step[AbsolutePath]], late_directories: set[AbsolutePath]
+    ) -> dict[AbsolutePath, str]:
         staged, files, require_directory = {}, [], cache(require_real_directory)
         for number, (path, before, after, _) in enumerate(steps):
             self.on_progress(PlanProgress("Writing", number, len(steps)))
@@ -185,38 +186,38 @@ class Writer:
         self._disk.sync_all(files)
         return staged
 
-    def _clear_side_files(self, step: Step) -> None:
+    def _clear_side_files(self, step: Step[AbsolutePath]) -> None:
         """SQLite would take a log that stayed for part of the database that is put there."""
         if isinstance(step.before, Kept) or isinstance(step.after, Kept):
             return  # Those were kept as files of their own.
-        sides = filter(lexists, (step.path + side for side in SIDE_FILES))
+        sides = filter(lexists, (AbsolutePath(step.path + side) for side in SIDE_FILES))
         if left := list(filter(is_stored_with_its_database, sides)):
             _confirm_with_parent(step.path, step.before)
             close_cleanly(step.path)
             for path in filter(lexists, left):
                 self._disk.remove(path)
 
-    def _remove_temporaries(self, steps: list[Step]) -> None:
+    def _remove_temporaries(self, steps: list[Step[AbsolutePath]]) -> None:
         for directory in filter(is_real_directory, {parent_of(step.path) for step in steps}):
             if left := [name for name in listdir(directory) if name.startswith(self._temporaries)]:
                 for name in left:
                     self._disk.remove(f"{directory}/{name}")
                 self._disk.sync(directory)
 
-    def _located(self, steps: Sequence[Step]) -> list[Step]:
-        located = (step._replace(path=disk_path(self._root, step.path)) for step in steps)
+    def _located(self, steps: Sequence[Step[WorkspacePath]]) -> list[Step[AbsolutePath]]:
+        located = (Step(disk_path(self._root, step.path), *step[1:]) for step in steps)
         return sorted(located, key=lambda step: step.path)
 
-    def _entry(self, path: str, *expected: Entry | None) -> Entry | None:
+    def _entry(self, path: AbsolutePath, *expected: Entry | None) -> Entry | None:
         known = self._known(path, *expected)
         return known.entry if known else None
 
-    def _known(self, path: str, *expected: Entry | None) -> Known | None:
+    def _known(self, path: AbsolutePath, *expected: Entry | None) -> Known | None:
         """Below a symlink there is nothing, whatever it leads to."""
         return _read(path, *expected) if is_real_directory(parent_of(path)) else None
 
 
-def _read(path: str, *expected: Entry | None) -> Known | None:
+def _read(path: AbsolutePath, *expected: Entry | None) -> Known | None:
     """A file that is kept whole is known by its size and time."""
     for entry in expected:
         with suppress(OSError):
@@ -225,26 +226,26 @@ def _read(path: str, *expected: Entry | None) -> Known | None:
     return read_path(path, HashOnly())
 
 
-def _confirm(path: str, expected: Entry | None) -> None:
+def _confirm(path: AbsolutePath, expected: Entry | None) -> None:
     known = _read(path, expected)
     now = known.entry if known else None
     if now != expected and not (_is_directory(now) and _is_directory(expected)):
         raise changed_meanwhile(path)
 
 
-def _confirm_with_parent(path: str, expected: Entry | None) -> None:
+def _confirm_with_parent(path: AbsolutePath, expected: Entry | None) -> None:
     require_real_directory(parent_of(path))
     _confirm(path, expected)
 
 
-def _in_order(steps: list[Step], act: Callable[[Step], None]) -> None:
+def _in_order(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
     for parent, siblings in groupby(steps, lambda step: parent_of(step.path)):
         require_real_directory(parent)
         for step in siblings:
             act(step)
 
 
-def _for_each(steps: list[Step], act: Callable[[Step], None]) -> None:
+def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
     """Freeing a file's blocks waits for the disk, so a large plan has several under way at once."""
     if len(steps) < _IN_PARALLEL_FROM:
         _in_order(steps, act)
@@ -258,7 +259,7 @@ def _is_directory(entry: Entry | None) -> bool:
     return isinstance(entry, Directory)
 
 
-def _changes_only_its_mode(step: Step) -> bool:
+def _changes_only_its_mode(step: Step[AbsolutePath]) -> bool:
     return isinstance(step.after, File | Kept) and step.before != step.after
 
 
@@ -271,7 +272,7 @@ def _same_content(one: Entry | None, other: Entry | None) -> bool:
     return same_content(one, other) or one == other or (_is_directory(one) and _is_directory(other))
 
 
-def _may_be_our_doing(now: Entry | None, step: Step) -> bool:
+def _may_be_our_doing(now: Entry | None, step: Step[AbsolutePath]) -> bool:
     """Whether carrying out `step`, wholly or in part, could have left `now`."""
     if now in (step.before, step.after):
         return True
@@ -286,7 +287,7 @@ def _may_be_our_doing(now: Entry | None, step: Step) -> bool:
     return _is_directory(now) and _is_directory(step.after)
 
 
-def _require_no_writer(steps: list[Step]) -> None:
+def _require_no_writer(steps: list[Step[AbsolutePath]]) -> None:
     open_files = OpenFiles()
     for step in steps:
         if step.unlinks_file and (writers := open_files.writers(step.path)):

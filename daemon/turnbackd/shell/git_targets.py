@@ -8,6 +8,7 @@ from turnbackd.shell.editing import git_in
 from turnbackd.shell.model import UNKNOWN, Command, Target, Word
 from turnbackd.shell.options import Options, names
 from turnbackd.shell.places import Places
+from turnbackd.text.paths import AbsolutePath, without_symlinks
 
 _DISCARDING = names("checkout restore rm reset switch")
 _READS_SETTINGS = "-l --list --get --get-all --get-regexp"
@@ -24,25 +25,31 @@ def git_targets(command: Command, places: Places, matches: Callable[[str], list[
     paths = [os.path.normpath(path) for path in paths if os.path.lexists(path)]
     if name == "clean":
         for path in paths or [os.path.realpath(folder)]:
-            yield Target(path, "removes", True, spares="nothing" if options.has("-x -X") else "ignored")
+            yield Target(
+                AbsolutePath(path), "removes", True, spares="nothing" if options.has("-x -X") else "ignored"
+            )
     elif name in _DISCARDING:
         is_sweeping = options.has("--hard --merge --discard-changes") or options.has("-f --force")
         for path in (paths if name != "reset" else []) or ([_top_of(folder)] if is_sweeping else []):
-            yield Target(path, "removes", True, spares="untracked")
+            yield Target(AbsolutePath(path), "removes", True, spares="untracked")
     elif name == "stash" and (first in ("", "push", "save") or options.separator == 0):
-        top = Target(_top_of(folder), "removes", True, spares="untracked")
+        top = Target(AbsolutePath(_top_of(folder)), "removes", True, spares="untracked")
         if options.has("-a --all"):
             yield top._replace(spares="nothing")
         else:
             yield top._replace(spares="ignored") if options.has("-u --include-untracked") else top
     elif name == "worktree" and first == "remove":
-        yield from (Target(path, "removes", True) for path in paths if os.path.isfile(f"{path}/.git"))
+        yield from (
+            Target(AbsolutePath(path), "removes", True) for path in paths if os.path.isfile(f"{path}/.git")
+        )
     elif name == "config" and options.has("--global") and not options.has(_READS_SETTINGS):
-        yield Target(os.path.realpath(f"{places.home}/.gitconfig"), "removes")
+        yield Target(without_symlinks(f"{places.home}/.gitconfig"), "removes")
     elif (refs := _deleted_refs(name, first, options)) and (git_dir := _other_git_dir(folder, places)):
-        yield from (Target(f"{git_dir}/{each}", "removes", True) for each in (*refs, "packed-refs"))
+        yield from (
+            Target(AbsolutePath(f"{git_dir}/{each}"), "removes", True) for each in (*refs, "packed-refs")
+        )
     elif _prunes(name, options) and (git_dir := _other_git_dir(folder, places)):
-        yield Target(f"{git_dir}/objects", "removes", is_pruned=True)
+        yield Target(AbsolutePath(f"{git_dir}/objects"), "removes", is_pruned=True)
 
 
 def _deleted_refs(name: str, first: str, options: Options) -> tuple[str, ...]:

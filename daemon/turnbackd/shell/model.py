@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from turnbackd.text.paths import AbsolutePath
+
 # Stands for text that only running the command would tell. Private-use characters: no real word has them.
 UNKNOWN = "\ue000"
 # Follows UNKNOWN where that is a variable that nothing set or checked, and so may be empty.
@@ -66,8 +68,8 @@ class Location:
 
 
 class Target(NamedTuple):
-    # Absolute, with no symlink before its last part.
-    path: str
+    # With no symlink before its last part.
+    path: AbsolutePath
     harm: Harm
     # All that is below it is meant too.
     deep: bool = False

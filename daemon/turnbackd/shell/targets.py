@@ -33,6 +33,7 @@ from turnbackd.shell.network import RSYNC_VALUED
 from turnbackd.shell.options import Options, names, only_asks
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import others_of
+from turnbackd.text.paths import AbsolutePath, without_symlinks
 
 _TIME_LIMIT_S = 1.0
 _MAX_MATCHES = 50_000
@@ -115,7 +116,7 @@ class _Resolver:
             harm = "removes"  # It writes a new file, and gives that the name.
             suffix = next((word[2:] for word in command.args if re.fullmatch(r"-i[.~].*", word)), "")
             for each in self._matches(path) if suffix else ():
-                yield Target(each + suffix, "removes")
+                yield Target(AbsolutePath(each + suffix), "removes")
             yield from (
                 self._named(os.path.realpath(path), harm) if "--follow-symlinks" in command.args else ()
             )
@@ -133,12 +134,12 @@ class _Resolver:
         top, is_search, only = path.partition("/**/")
         if is_search:
             for folder in self._matches(top or "/"):
-                yield Target(os.path.realpath(folder), harm, True, _UNTOLD.sub("*", only), None, is_guess)
+                yield Target(without_symlinks(folder), harm, True, _UNTOLD.sub("*", only), None, is_guess)
             return
         for match in self._matches(path):
-            yield Target(match, harm, deep, is_guess=is_guess)
+            yield Target(AbsolutePath(match), harm, deep, is_guess=is_guess)
             if harm != "removes" and os.path.islink(match):
-                yield Target(os.path.realpath(match), harm, deep, is_guess=is_guess)
+                yield Target(without_symlinks(match), harm, deep, is_guess=is_guess)
 
     def _matches(self, path: str) -> list[str]:
         """Whether it was quoted is not known, so it counts both as a name and as a glob."""
@@ -163,7 +164,7 @@ class _Resolver:
             if source.program in _LISTS_FILES and source is not command:
                 folders = [path for word in operands for path in self._matches(source.path(word))]
                 for folder in list(filter(os.path.lexists, folders)) or self._matches(source.path(".")):
-                    yield Target(os.path.realpath(folder), harm, deep=True, is_guess=True)
+                    yield Target(without_symlinks(folder), harm, deep=True, is_guess=True)
             lists = [*source.reads, *(operands if source.program in ("cat", "head", "tail") else ())]
             for word in lists:
                 for line in _text_of(source.path(word)).splitlines():
@@ -193,7 +194,7 @@ class _Resolver:
             for folder in beside if not given or UNKNOWN in given else [given]:
                 yield from self._named(f"{folder}/{os.path.basename(last)}", harm)
                 yield from (
-                    Target(os.path.realpath(each), "adds", gains_names=True) for each in self._matches(folder)
+                    Target(without_symlinks(each), "adds", gains_names=True) for each in self._matches(folder)
                 )
             return
         for destination in self._matches(command.path(last)):
@@ -221,9 +222,9 @@ class _Resolver:
                         f"{source}/{name}", f"{os.path.realpath(destination)}/{name}", harm
                     )
         else:
-            yield Target(destination, harm, deep=True)
+            yield Target(AbsolutePath(destination), harm, deep=True)
             if harm == "rewrites" and os.path.islink(destination):
-                yield Target(os.path.realpath(destination), harm)
+                yield Target(without_symlinks(destination), harm)
 
 
 def _through_links(command: Command) -> Command | None:

@@ -5,9 +5,9 @@ import itertools
 import logging
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from turnback.protocol.errors import TurnbackError
 from turnbackd.storage.database import Database, remove_database
@@ -34,6 +34,18 @@ class Tables(NamedTuple):
     keep: Callable[[sqlite3.Connection, Collection[int]], Iterable[int | str]] = lambda database, turns: ()
     # The tables that `apply` does not fill, and that `fsck` therefore does not compare with the journal.
     caches: tuple[str, ...] = ()
+
+
+class IndexReader(Protocol):
+    """What any thread may do with an `Index`."""
+
+    tables: Sequence[Tables]
+    database: Database
+
+    @property
+    def is_stale(self) -> bool: ...
+    def reading(self) -> AbstractContextManager[sqlite3.Connection]: ...
+    def built_anew(self) -> AbstractContextManager["Index"]: ...
 
 
 class Index:

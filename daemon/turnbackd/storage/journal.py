@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -71,6 +71,23 @@ class Line(NamedTuple):
 
 _decode_header: codec.Decoder[Header] = codec.Decoder(Header)
 _decode_version: codec.Decoder[_Version] = codec.Decoder(_Version)
+
+
+class JournalReader(Protocol):
+    """What any thread may do with a `Journal`."""
+
+    directory: Path
+    start: Position
+    head: Position
+    damage: set[Damage]
+    carried_checksum: str
+
+    def is_missing(self) -> bool: ...
+    def segments(self) -> list[Path]: ...
+    def ends_at(self, segment: Path) -> Line | None: ...
+    def lines(self, after: int = 0) -> Iterator[Line]: ...
+    def records(self, after: int = 0) -> Iterator[Logged[Record]]: ...
+    def decode(self, line: Line) -> Logged[Record] | None: ...
 
 
 class Journal:

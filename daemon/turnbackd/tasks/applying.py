@@ -22,9 +22,9 @@ from turnbackd.tasks.review import Review, Workers, relevant_checks, review, ver
 from turnbackd.tasks.saving import now, save
 from turnbackd.tasks.wording import dismiss_command
 from turnbackd.tasks.work import Work
+from turnbackd.text.paths import ancestors
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
-from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.checks.running import Caller
 from turnbackd.workspace.recording.turns import redact_label
 from turnbackd.workspace.threads.worker import Worker

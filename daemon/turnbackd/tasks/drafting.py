@@ -19,8 +19,8 @@ from turnbackd.history.turn_ids import turn_number
 from turnbackd.tasks.agents import Agent, choose
 from turnbackd.tasks.saving import now
 from turnbackd.tasks.worktree import repository_of
+from turnbackd.text.paths import AbsolutePath, is_within, without_symlinks, workspace_path
 from turnbackd.text.secrets import redact
-from turnbackd.watching.tree import is_within, workspace_path
 from turnbackd.workspace.view import WorkspaceView
 
 FINDINGS_GOAL = "Fix the confirmed findings"
@@ -59,11 +59,11 @@ def draft(workspace: WorkspaceView, params: TaskRunParams, environment: dict[str
     return Task(info=info, redactions=goal.counts), agent
 
 
-def _in_scope(pattern: str, root: str) -> str:
+def _in_scope(pattern: str, root: AbsolutePath) -> str:
     """The pattern as `Globs` takes it, and as the journal may hold it."""
     sign, body = ("!", pattern[1:]) if pattern.startswith("!") else ("", pattern)
     shown = redact(pattern, 100).text
-    real = os.path.realpath(os.path.join(root, os.path.expanduser(body).replace("\0", "")))
+    real = without_symlinks(os.path.join(root, os.path.expanduser(body).replace("\0", "")))
     if not is_within(real, root):
         raise TurnbackError(ErrorKind.REFUSED, f"the scope {shown!r} is outside the workspace")
     relative = workspace_path(root, real)

@@ -83,7 +83,7 @@ def cut_short(task: Task, reason: StopReason, errors: list[str]) -> Task:
 
 
 def _warnings(work: Work) -> Iterator[str]:
-    kinds = {
+    kinds: dict[str, Sequence[str]] = {
         "left behind": work.artefacts,
         "git-ignored, so the checks saw it but no commit will": [
             net.path for net in work.ignored if net.after

@@ -27,6 +27,7 @@ from turnbackd.history.queries import History, PastChange
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.tasks.check_scripts import scripts_of
 from turnbackd.tasks.work import Bounds, Work, allowing
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.text.secrets import find_secrets
 from turnbackd.workspace.checks.running import Caller, run_checks, survey
 from turnbackd.workspace.recording.check_results import Survey
@@ -106,7 +107,8 @@ def scripts_before(site: WorkspaceView, checks: Sequence[Check], nets: Sequence[
     """What the checks ran before these changes, as `scripts_of` gives it."""
     before = {net.path: net.before for net in nets}
 
-    def read(path: str) -> str:
+    def read(named: str) -> str:
+        path = WorkspacePath(named)
         return text_of(before.get(path, site.captured.tree.entry(path)), site.store.read)
 
     def follow(path: str) -> str:
@@ -206,7 +208,9 @@ def _record(site: WorkspaceWriter, task: TaskInfo, work: Work, hits: list[Hit]) 
     owners = {net.path: [owner.turn for past in net.changes for owner in past.owners] for net in work.nets}
     findings = []
     for hit in hits:
-        turns = [turn for turn in owners.get(hit.path or "", ()) if task.worktree or turn in own] or own
+        turns = [
+            turn for turn in owners.get(WorkspacePath(hit.path or ""), ()) if task.worktree or turn in own
+        ] or own
         subject = FindingTurn(
             turn_id(turns[-1]) if turns else None, task.agent_routing.selected_agent, task.id
         )

@@ -19,7 +19,7 @@ from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.queries import PastChange
 from turnbackd.storage.entries import Entry, Reason, Unprotected
 from turnbackd.tasks.check_scripts import check_altered_by
-from turnbackd.watching.tree import ancestors, is_within
+from turnbackd.text.paths import ancestors, is_within
 
 _PATH_LENGTH = 4096
 _OWN_FILES = (*MANIFEST_FILES, ".turnback/config.toml")

@@ -11,8 +11,8 @@ from turnbackd.audit.sensitive import secret_kind
 from turnbackd.git.repository import Repository
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
+from turnbackd.text.paths import WorkspacePath, disk_path
 from turnbackd.watching.dirty import Boundary
-from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -36,7 +36,7 @@ def contents_of(workspace: WorkspaceWriter) -> list[tuple[str, Entry]]:
     workspace.ledger.flush()
     is_ignored = workspace.capture.coverage.is_ignored
 
-    def is_wanted(path: str, entry: Entry) -> bool:
+    def is_wanted(path: WorkspacePath, entry: Entry) -> bool:
         if isinstance(entry, Unprotected):
             is_folder = os.path.isdir(disk_path(workspace.root, path))
             return entry.reason in _COPIED_FROM_DISK and not is_ignored(path, is_folder)

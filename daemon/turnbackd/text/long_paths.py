@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from turnbackd.text.paths import AbsolutePath
+
 StrPath = str | os.PathLike[str]
 
 # Under macOS's limit, even if every character takes four bytes.
@@ -49,7 +51,7 @@ def lstat(path: str, start: int | None = None) -> os.stat_result:
         return os.lstat(name, dir_fd=directory)
 
 
-def lexists(path: str) -> bool:
+def lexists(path: AbsolutePath) -> bool:
     try:
         lstat(path)
     except OSError:
@@ -71,7 +73,7 @@ def opened_directory(path: str) -> Iterator[int]:
         os.close(descriptor)
 
 
-def listdir(path: str) -> list[str]:
+def listdir(path: AbsolutePath) -> list[str]:
     if len(path) <= _ALWAYS_SHORT_CHARACTERS:
         return os.listdir(path)
     with opened_directory(path) as descriptor:

@@ -2,7 +2,9 @@
 
 import unicodedata
 from collections.abc import Set
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+from turnbackd.text.paths import AnyPath
 
 
 class NameRules(NamedTuple):
@@ -14,8 +16,14 @@ class NameRules(NamedTuple):
     def is_exact(self) -> bool:
         return not (self.ignores_case or self.ignores_form)
 
-    def key(self, path: str) -> str:
+    def key(self, path: AnyPath) -> AnyPath:
         """Equal for two paths if they mean the same file."""
+        return cast(AnyPath, self._folded(path))
+
+    def keys(self, paths: Set[AnyPath]) -> Set[AnyPath]:
+        return paths if self.is_exact else set(map(self.key, paths))
+
+    def _folded(self, path: str) -> str:
         if path.isascii():
             return path.lower() if self.ignores_case else path
         if self.ignores_form:
@@ -23,9 +31,6 @@ class NameRules(NamedTuple):
             return unicodedata.normalize("NFC", decomposed.casefold() if self.ignores_case else decomposed)
         # FAT and NTFS map letter to letter, so `ß` is not `ss` there.
         return "".join(map(_lower_letter, path)) if self.ignores_case else path
-
-    def keys(self, paths: Set[str]) -> Set[str]:
-        return paths if self.is_exact else set(map(self.key, paths))
 
 
 EXACT = NameRules()

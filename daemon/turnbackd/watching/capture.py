@@ -11,6 +11,15 @@ from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.model import Settings
 from turnbackd.text.long_paths import lexists, lstat
+from turnbackd.text.paths import (
+    ROOT,
+    AbsolutePath,
+    WorkspacePath,
+    ancestors,
+    disk_path,
+    parent_of,
+    split_path,
+)
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.databases import database_of, is_database
 from turnbackd.watching.dirty import Boundary, DirtyPaths
@@ -23,7 +32,7 @@ from turnbackd.watching.scan import Observation, Scan, ScanState, Unstored
 from turnbackd.watching.sources import EventSource, HintSource
 from turnbackd.watching.stat_helpers import CORES
 from turnbackd.watching.sweep import Sweeper, sweep_paths
-from turnbackd.watching.tree import Tree, TreeReader, ancestors, disk_path, parent_of
+from turnbackd.watching.tree import Tree, TreeReader
 from turnbackd.watching.volumes import is_remote, is_unmounted
 
 # A first snapshot that has read this share of `max_files` counts the rest before it reads on.
@@ -32,7 +41,7 @@ _COUNT_AT_SHARE = 0.05
 
 class Captured(NamedTuple):
     changes: list[Observation]
-    continuous: set[str]
+    continuous: set[WorkspacePath]
     unstored: Unstored
 
 
@@ -53,8 +62,8 @@ class Capture:
 
     def __init__(
         self,
-        root: str,
-        mount_point: str,
+        root: AbsolutePath,
+        mount_point: AbsolutePath,
         settings: Settings,
         surroundings: Surroundings,
         on_dirty: Callable[[], None],
@@ -101,12 +110,12 @@ class Capture:
             self.coverage.configure(settings)
             self._rescan_all = True
 
-    def mark(self, paths: Iterable[str]) -> None:
+    def mark(self, paths: Iterable[WorkspacePath]) -> None:
         if paths := list(paths):
             self.dirty.mark(paths, time.monotonic())
             self._on_dirty()
 
-    def sweep(self, *, everything: bool = False, cores: int = 1) -> set[str]:
+    def sweep(self, *, everything: bool = False, cores: int = 1) -> set[WorkspacePath]:
         """Finds dirty paths by stat: in the directories without events, or with `everything` in all."""
         started = time.monotonic()
         directories = (
@@ -116,22 +125,21 @@ class Capture:
             dirty = sweep_by_listing(self.root, self.tree)
         else:
             dirty = self._sweeper.changed_children(self.tree, directories, list_all=everything, cores=cores)
-        dirty |= sweep_paths(self.root, self.tree, [""])
+        dirty |= sweep_paths(self.root, self.tree, [ROOT])
         if cores == 1 and not everything:
             self.sweep_cost_s = time.monotonic() - started
         return dirty | set(self.tree.unprotected) if everything else dirty
 
-    def unmark_unchanged(self, paths: Collection[str]) -> None:
+    def unmark_unchanged(self, paths: Collection[WorkspacePath]) -> None:
         """For files that we have just written and read back. Their events need not have them read again."""
         self.source.drain()
         plain = [path for path in paths if path.rpartition("/")[2] not in (*MARKERS, ".gitignore")]
         self.dirty.discard(plain)
         self.mark(sweep_paths(self.root, self.tree, plain))
 
-    def mark_changed_below(self, paths: Collection[str]) -> None:
+    def mark_changed_below(self, paths: Collection[WorkspacePath]) -> None:
         """A sweep of just these paths, their parents, and all that they hold."""
-        spell = str if self.names.rules.is_exact else Spellings(self.names).of
-        inside = {spell(path) for path in paths if not os.path.isabs(path)}
+        inside = set(self._as_on_disk(path for path in paths if not os.path.isabs(path)))
         folders = [path for top in inside for path, _ in self.tree.walk(top) if path in self.tree.children]
         dirty = self._sweeper.changed_children(self.tree, folders, list_all=False, cores=CORES)
         dirty |= sweep_paths(self.root, self.tree, inside | {up for path in inside for up in ancestors(path)})
@@ -158,13 +166,13 @@ class Capture:
         """`is_current`: whatever has changed since `tree` was made is marked dirty."""
         self.tree, self.has_tree, self._rescan_all = tree, True, not is_current
 
-    def would_cover(self, path: str) -> bool:
+    def would_cover(self, path: WorkspacePath) -> bool:
         """Whether a small file there would be protected."""
         context = self._state.contexts.get(parent_of(path), PLAIN)
         return self.coverage.of_file(path, 0, context) is None
 
     def look(
-        self, sink: ContentSink, boundary: Boundary, also: Iterable[str] = (), *, sweep: bool
+        self, sink: ContentSink, boundary: Boundary, also: Iterable[WorkspacePath] = (), *, sweep: bool
     ) -> Captured:
         """Brings the tree up to date. The paths in `also` are checked even if no event has named them.
 
@@ -183,8 +191,9 @@ class Capture:
             time.monotonic(), boundary, gap_s, partial(self._may_wait, boundary)
         )
         try:
-            also = also if self.names.rules.is_exact else map(Spellings(self.names).of, also)
-            dirty |= sweep_paths(self.root, self.tree, ["", *self.tree.hard_linked, *also])
+            dirty |= sweep_paths(
+                self.root, self.tree, [ROOT, *self.tree.hard_linked, *self._as_on_disk(also)]
+            )
             dirty |= self._coverage_changes(dirty)
             changes = self._scan(dirty, sink, unstored)
         except BaseException:
@@ -202,7 +211,10 @@ class Capture:
     def close(self) -> None:
         self.source.close()
 
-    def _scan(self, dirty: set[str], sink: ContentSink, unstored: Unstored) -> list[Observation]:
+    def _as_on_disk(self, paths: Iterable[WorkspacePath]) -> Iterable[WorkspacePath]:
+        return paths if self.names.rules.is_exact else map(Spellings(self.names).of, paths)
+
+    def _scan(self, dirty: set[WorkspacePath], sink: ContentSink, unstored: Unstored) -> list[Observation]:
         observations: list[Observation] = []
         if dirty:
             Scan(self._state, self.tree, sink, observations.append, unstored).run(dirty)
@@ -221,7 +233,7 @@ class Capture:
             self.tree.put(observation.path, observation.now)
         return [observation for observation in observations if observation.is_change]
 
-    def _coverage_changes(self, dirty: set[str]) -> set[str]:
+    def _coverage_changes(self, dirty: set[WorkspacePath]) -> set[WorkspacePath]:
         """The paths that did not change themselves, but may be covered differently now."""
         affected = set()
         if self.names.refresh(remounted=self._rescan_all or "" in dirty):
@@ -232,14 +244,14 @@ class Capture:
         ) and self.coverage.find_repository_again():
             self._rescan_all = True
         if self.coverage.ignore_rules.refresh() or self._rescan_all:
-            affected.add("")
+            affected.add(ROOT)
         if self.coverage.tracked.refresh():
             affected.update(self.tree.unprotected)
         for path in dirty:
-            directory, _, name = path.rpartition("/")
+            directory, name = split_path(path)
             controls = self.coverage.control_names([name])
             if directory not in self.tree.children:
-                directory = next((above for above in ancestors(path) if above in self.tree.children), "")
+                directory = next((above for above in ancestors(path) if above in self.tree.children), ROOT)
             elif (controls & MARKERS and directory and self._came_or_went(path)) or (
                 ".gitignore" in controls and self.coverage.ignore_rules.reload(directory)
             ):
@@ -249,7 +261,7 @@ class Capture:
                 affected.add(folder)
         return affected
 
-    def _may_wait(self, boundary: Boundary, path: str) -> bool:
+    def _may_wait(self, boundary: Boundary, path: WorkspacePath) -> bool:
         """Whether a file that is written continuously can be left until a turn begins or ends.
 
         A call that deletes one, or may have replaced a database, has to get the credit for that.
@@ -263,7 +275,7 @@ class Capture:
             return boundary == Boundary.NONE
         return boundary == Boundary.NONE or not is_database(main) or size > IGNORED_FILE_BYTES
 
-    def _came_or_went(self, path: str) -> bool:
+    def _came_or_went(self, path: WorkspacePath) -> bool:
         return lexists(disk_path(self.root, path)) != (self.tree.get(path) is not None)
 
     def _open_source(self) -> EventSource:
@@ -285,7 +297,7 @@ class Capture:
             )
 
 
-def too_many_files(root: str, limit: int) -> TurnbackError:
+def too_many_files(root: AbsolutePath, limit: int) -> TurnbackError:
     return TurnbackError(
         ErrorKind.LIMIT,
         f"{root} has more than the limit of {limit:,} files",

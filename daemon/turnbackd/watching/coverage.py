@@ -12,9 +12,16 @@ from turnbackd.git.repository import Repository, is_linked_worktree
 from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Reason
+from turnbackd.text.paths import (
+    AbsolutePath,
+    WorkspacePath,
+    ancestors,
+    disk_path,
+    parent_of,
+    without_symlinks,
+)
 from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.names import Names, is_same_path, with_known_root
-from turnbackd.watching.tree import ancestors, disk_path, parent_of
 
 IGNORED_FILE_BYTES = 10 * 1024 * 1024
 IGNORED_FOLDER_BYTES = 200 * 1024 * 1024
@@ -64,7 +71,7 @@ class Surroundings(NamedTuple):
     home: Path
     config_home: Path
     state_dir: Path
-    is_workspace: Callable[[str], bool]
+    is_workspace: Callable[[AbsolutePath], bool]
 
 
 class Context(NamedTuple):
@@ -72,7 +79,7 @@ class Context(NamedTuple):
 
     ignored: bool = False
     # The directory against whose limits the ignored files here count.
-    limited_by: str | None = None
+    limited_by: WorkspacePath | None = None
     # Set where the directory is entered only for its tracked or included paths.
     rest_is: Reason | None = None
     # The directory is not ignored, but what is ignored in it (`data/*`) is over the limits.
@@ -89,9 +96,9 @@ class Coverage:
         self._names = names
         self._root = names.root
         self._surroundings = surroundings
-        self.state_dir = str(surroundings.state_dir)
+        self.state_dir = AbsolutePath(str(surroundings.state_dir))
         # The home folder has turns and guests, but is too wide to watch.
-        self.covers_a_tree = not is_same_path(self._root, os.path.realpath(surroundings.home))
+        self.covers_a_tree = not is_same_path(self._root, without_symlinks(surroundings.home))
         self.configure(settings)
         self._use(Repository.discover(self._root))
 
@@ -126,7 +133,7 @@ class Coverage:
     def has_plain_name(name: str) -> bool:
         return name[0] not in ".#" and name[name.rfind(".") :] not in _DERIVED_SUFFIXES_IF_IGNORED
 
-    def of_file(self, path: str, size: int, context: Context) -> Reason | None:
+    def of_file(self, path: WorkspacePath, size: int, context: Context) -> Reason | None:
         """Why a file or symlink is left out, or None if it is protected."""
         name = path.rpartition("/")[2]
         if self._is_git(path, name):
@@ -143,7 +150,7 @@ class Coverage:
             return reason
         return Reason.TOO_LARGE if size > self.max_file_size else None
 
-    def of_directory(self, path: str, names: Collection[str], context: Context) -> Context | Reason:
+    def of_directory(self, path: WorkspacePath, names: Collection[str], context: Context) -> Context | Reason:
         """What a directory that holds `names` passes down, or why it is left out whole.
 
         Only the `MARKERS` among `names` matter. The limits on an ignored folder are the caller's to measure.
@@ -171,18 +178,18 @@ class Coverage:
             return self._leave_out(path, context, Reason.DERIVED)
         return self._leave_out(path, context, context.rest_is) if context.rest_is else context
 
-    def starts_limit(self, path: str, context: Context) -> bool:
+    def starts_limit(self, path: WorkspacePath, context: Context) -> bool:
         """Whether the limits on an ignored folder apply to `path`, and to no directory above it."""
         if not path or context.limited_by or context.rest_is or self._include.covers(path, True):
             return False
         return context.ignored or self.ignore_rules.matches(f"{path}/{_ANY_NAME}", False)
 
-    def over_limit(self, path: str, context: Context) -> Context | Reason:
+    def over_limit(self, path: WorkspacePath, context: Context) -> Context | Reason:
         if context.ignored:
             return self._leave_out(path, context, Reason.IGNORED_FOLDER_TOO_LARGE)
         return context._replace(ignored_over_limit=True)
 
-    def of_guest(self, path: str, size: int) -> Reason | None:
+    def of_guest(self, path: WorkspacePath, size: int) -> Reason | None:
         """Why a file that a call names is not stored. Its path may be absolute."""
         absolute = disk_path(self._root, path)
         if ".git" in self._names.rules_for([path]).key(absolute).split("/"):
@@ -193,25 +200,27 @@ class Coverage:
             return Reason.EXCLUDED
         return Reason.TOO_LARGE if size > self.max_file_size else None
 
-    def is_excluded(self, path: str, *, is_dir: bool) -> bool:
+    def is_excluded(self, path: WorkspacePath, *, is_dir: bool) -> bool:
         relative = path.lstrip("/")
         return self._exclude.covers(relative, is_dir) and not self._include.covers(relative, is_dir)
 
-    def is_ignored(self, path: str, is_dir: bool = False) -> bool:
+    def is_ignored(self, path: WorkspacePath, is_dir: bool = False) -> bool:
         if not path or os.path.isabs(path) or not self.ignore_rules.is_ignored(path, is_dir):
             return False
         return not (self.tracked.has_under(path) if is_dir else self.tracked.has(path))
 
-    def _is_git(self, path: str, name: str) -> bool:
+    def _is_git(self, path: WorkspacePath, name: str) -> bool:
         return name.lower() == ".git" and self._names.rules_in(parent_of(path)).key(name) == ".git"
 
-    def _leave_out(self, path: str, context: Context, reason: Reason) -> Context | Reason:
+    def _leave_out(self, path: WorkspacePath, context: Context, reason: Reason) -> Context | Reason:
         """Leaves a directory out, but for what is tracked or included in it."""
         if self._include.may_match_under(path) or self.tracked.has_under(path):
             return context._replace(rest_is=reason)
         return reason
 
-    def _reason_unless_tracked(self, path: str, name: str, size: int, context: Context) -> Reason | None:
+    def _reason_unless_tracked(
+        self, path: WorkspacePath, name: str, size: int, context: Context
+    ) -> Reason | None:
         if context.rest_is:
             return context.rest_is
         if _SWAP_FILE.fullmatch(name):

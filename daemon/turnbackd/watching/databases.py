@@ -10,7 +10,9 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import cast
 
+from turnbackd.text.paths import AbsolutePath, AnyPath
 from turnbackd.watching.stamps import file_stamp
 
 HEADER = b"SQLite format 3\0"
@@ -27,12 +29,12 @@ def is_database(path: str) -> bool:
     return path.endswith(SUFFIXES)
 
 
-def database_of(path: str) -> str | None:
+def database_of(path: AnyPath) -> AnyPath | None:
     """The database that this is a side file of."""
-    return path.rpartition("-")[0] if path.endswith(_SIDE_SUFFIXES) else None
+    return cast(AnyPath, path.rpartition("-")[0]) if path.endswith(_SIDE_SUFFIXES) else None
 
 
-def is_stored_with_its_database(absolute: str) -> bool:
+def is_stored_with_its_database(absolute: AbsolutePath) -> bool:
     """A log is worked into a database that SQLite can read. Beside an encrypted one, it is a plain file."""
     if (database := database_of(absolute)) is None:
         return False
@@ -57,7 +59,7 @@ def consistent_copy(name: str, directory: int | None, descriptor: int) -> Iterat
             yield file.fileno()
 
 
-def close_cleanly(path: str) -> None:
+def close_cleanly(path: AbsolutePath) -> None:
     """Leaves the database in one file with the same content. Nobody may have it open."""
     if os.path.isfile(path) and any(_start_of(path + log, None) for log in _LOGS):
         with suppress(sqlite3.Error):

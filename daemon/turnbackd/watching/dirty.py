@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from turnbackd.text.paths import ROOT, WorkspacePath
+
 # A burst of changes is captured once it has been quiet this long ...
 SETTLE_S = 0.2
 # ... or piece by piece, if it goes on for longer than this.
@@ -23,8 +25,8 @@ class Boundary(IntEnum):
 
 
 class Due(NamedTuple):
-    paths: set[str]
-    continuous: set[str]
+    paths: set[WorkspacePath]
+    continuous: set[WorkspacePath]
 
 
 @dataclass(slots=True)
@@ -43,9 +45,9 @@ class DirtyPaths:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._writes: dict[str, _Writes] = {}
+        self._writes: dict[WorkspacePath, _Writes] = {}
 
-    def mark(self, paths: Iterable[str], now: float) -> None:
+    def mark(self, paths: Iterable[WorkspacePath], now: float) -> None:
         with self._lock:
             for path in paths:
                 writes = self._writes.get(path)
@@ -54,14 +56,16 @@ class DirtyPaths:
                 else:
                     writes.last, writes.pending = now, True
             if len(self._writes) > MAX_DIRTY_PATHS:
-                self._writes = {"": _Writes(now, now, now)}
+                self._writes = {ROOT: _Writes(now, now, now)}
 
-    def discard(self, paths: Iterable[str]) -> None:
+    def discard(self, paths: Iterable[WorkspacePath]) -> None:
         with self._lock:
             for path in paths:
                 self._writes.pop(path, None)
 
-    def take(self, now: float, boundary: Boundary, gap_s: float, may_wait: Callable[[str], bool]) -> Due:
+    def take(
+        self, now: float, boundary: Boundary, gap_s: float, may_wait: Callable[[WorkspacePath], bool]
+    ) -> Due:
         with self._lock:
             paused, continuous = self._pending(now)
             if boundary == Boundary.NONE:
@@ -89,12 +93,12 @@ class DirtyPaths:
             paused, continuous = self._pending(now)
             return Due(paused | continuous, continuous)
 
-    def _pending(self, now: float) -> tuple[set[str], set[str]]:
+    def _pending(self, now: float) -> tuple[set[WorkspacePath], set[WorkspacePath]]:
         pending = {path for path, writes in self._writes.items() if writes.pending}
         continuous = {path for path in pending if self._writes[path].is_continuous(now)}
         return pending - continuous, continuous
 
-    def _settled(self, paths: set[str], now: float) -> set[str]:
+    def _settled(self, paths: set[WorkspacePath], now: float) -> set[WorkspacePath]:
         quiet_for = {path: now - self._writes[path].last for path in paths}
         settled = {path for path in paths if quiet_for[path] >= SETTLE_S}
         return settled if settled == paths or max(quiet_for.values()) >= _LONGEST_WAIT_S else set()

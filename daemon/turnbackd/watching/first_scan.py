@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from turnbackd.storage.entries import Entry
 from turnbackd.storage.packing import CHUNK_BYTES
+from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.watching.coverage import Context
 from turnbackd.watching.reading import FILE_FLAGS, ContentSink, HashOnly, read_leaf
 from turnbackd.watching.scan import Observation, Scan, ScanState
@@ -22,7 +23,7 @@ _BATCHES_AHEAD = 16
 
 class _Leaf(NamedTuple):
     name: str
-    path: str
+    path: WorkspacePath
     stat: os.stat_result
 
 
@@ -35,17 +36,27 @@ class FileCount(Scan):
 
     def is_over(self) -> bool:
         if _has_more_names_than(self._left, self._state.root):
-            self.run({""})
+            self.run({ROOT})
         return self._left < 0
 
     def _visit(
-        self, parent: int | None, name: str, path: str, context: Context, assumed_before: Entry | None
+        self,
+        parent: int | None,
+        name: str,
+        path: WorkspacePath,
+        context: Context,
+        assumed_before: Entry | None,
     ) -> None:
         if self._left >= 0:
             super()._visit(parent, name, path, context, assumed_before)
 
     def _visit_leaf(
-        self, parent: int | None, name: str, path: str, stat: os.stat_result, assumed_before: Entry | None
+        self,
+        parent: int | None,
+        name: str,
+        path: WorkspacePath,
+        stat: os.stat_result,
+        assumed_before: Entry | None,
     ) -> None:
         self._left -= S_ISREG(stat.st_mode)
 
@@ -58,7 +69,7 @@ class FirstScan(Scan):
 
     def run_whole(self) -> None:
         try:
-            self.run({""})
+            self.run({ROOT})
             while self._ahead:
                 self._read_oldest()
         finally:
@@ -66,7 +77,12 @@ class FirstScan(Scan):
                 os.close(directory)
 
     def _visit_children(
-        self, descriptor: int, path: str, names: list[str], context: Context, assumed_before: Entry | None
+        self,
+        descriptor: int,
+        path: WorkspacePath,
+        names: list[str],
+        context: Context,
+        assumed_before: Entry | None,
     ) -> None:
         of_parent, self._batch = self._batch, []
         super()._visit_children(descriptor, path, names, context, assumed_before)
@@ -74,7 +90,12 @@ class FirstScan(Scan):
         self._batch = of_parent
 
     def _visit_leaf(
-        self, parent: int | None, name: str, path: str, stat: os.stat_result, assumed_before: Entry | None
+        self,
+        parent: int | None,
+        name: str,
+        path: WorkspacePath,
+        stat: os.stat_result,
+        assumed_before: Entry | None,
     ) -> None:
         if parent is None:
             super()._visit_leaf(parent, name, path, stat, assumed_before)
@@ -100,9 +121,9 @@ class FirstScan(Scan):
         os.close(self._ahead.popleft()[0])
 
 
-def _has_more_names_than(limit: int, root: str) -> bool:
+def _has_more_names_than(limit: int, root: AbsolutePath) -> bool:
     """Listing takes no stat and asks no rule, so it clears most trees in a fraction of the time."""
-    pending = [root]
+    pending: list[str] = [root]
     while pending and limit >= 0:
         try:
             with os.scandir(pending.pop()) as entries:

@@ -5,6 +5,8 @@ import os
 import struct
 import sys
 
+from turnbackd.text.paths import AbsolutePath
+
 # Its inode, and when that was made, in nanoseconds.
 FolderIdentity = tuple[int, int]
 
@@ -12,7 +14,7 @@ FolderIdentity = tuple[int, int]
 _STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = 0x800, 256, 80
 
 
-def identity_of(folder: str) -> FolderIdentity | None:
+def identity_of(folder: AbsolutePath) -> FolderIdentity | None:
     """None if it is gone, or if its file system does not say when a folder was made."""
     try:
         stat = os.stat(folder)

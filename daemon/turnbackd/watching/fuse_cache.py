@@ -12,10 +12,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from turnbackd.text.long_paths import listdir, open_path, shortened
+from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.names import Names, Spellings
 from turnbackd.watching.reading import FILE_FLAGS
 from turnbackd.watching.sweep import sweep_paths
-from turnbackd.watching.tree import Tree, disk_path, join
+from turnbackd.watching.tree import Tree
 
 _CACHED_S = 1.1
 # From <linux/fcntl.h> and <linux/stat.h>.
@@ -24,13 +25,13 @@ _STATX_BASIC_STATS, _STATX_BYTES = 0x7FF, 256
 _statx = getattr(ctypes.CDLL(None), "statx", None)
 
 
-def sweep_by_listing(root: str, tree: Tree) -> set[str]:
+def sweep_by_listing(root: AbsolutePath, tree: Tree) -> set[WorkspacePath]:
     """The dirty paths. It asks only for names that are listed.
 
     A stat of a file's earlier spelling would leave that in the cache, and once the file had gone, another
     program could not create one of that spelling for a second.
     """
-    dirty, pending = set(), [""] if "" in tree.children else []
+    dirty, pending = set(), [ROOT] if ROOT in tree.children else []
     while pending:
         directory = pending.pop()
         try:
@@ -39,22 +40,22 @@ def sweep_by_listing(root: str, tree: Tree) -> set[str]:
             dirty.add(directory)
             continue
         known = tree.children.get(directory, {}).copy().keys()
-        kept = [join(directory, name) for name in listed & known]
+        kept = [child_path(directory, name) for name in listed & known]
         refresh_stats(disk_path(root, path) for path in kept)
         changed = sweep_paths(root, tree, kept)
-        dirty |= changed | {join(directory, name) for name in listed ^ known}
+        dirty |= changed | {child_path(directory, name) for name in listed ^ known}
         pending += [path for path in kept if path in tree.children]
     return dirty
 
 
-def outlast_other_spellings(paths: Iterable[str], names: Names) -> None:
+def outlast_other_spellings(paths: Iterable[WorkspacePath], names: Names) -> None:
     """After these paths were looked up as a command spells them. Until then `rm -r D; touch d` would fail."""
     spellings = Spellings(names)
     if names.is_cached_by_spelling and any(spellings.of(path) != path for path in paths):
         time.sleep(_CACHED_S)
 
 
-def refresh_stats(paths: Iterable[str]) -> None:
+def refresh_stats(paths: Iterable[AbsolutePath]) -> None:
     """The next stat of each is the volume's own answer."""
     if _statx:
         answer, flags = ctypes.create_string_buffer(_STATX_BYTES), _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC
@@ -64,7 +65,7 @@ def refresh_stats(paths: Iterable[str]) -> None:
                 _statx(start, os.fsencode(name), flags, _STATX_BASIC_STATS, answer)
 
 
-def refresh_content(path: str) -> None:
+def refresh_content(path: AbsolutePath) -> None:
     """For a regular file. The next read of it is the volume's own answer."""
     if sys.platform == "linux":
         with suppress(OSError):

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from turnbackd.text.long_paths import listdir, lstat, opened_directory
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.coverage import IGNORED_FOLDER_BYTES, IGNORED_FOLDER_FILES, Context, Coverage
-from turnbackd.watching.tree import disk_path, join
 
 
 @dataclass
@@ -26,13 +26,13 @@ class _Usage:
 
 
 class IgnoredFolders:
-    def __init__(self, root: str, coverage: Coverage) -> None:
+    def __init__(self, root: AbsolutePath, coverage: Coverage) -> None:
         self._root = root
         self._coverage = coverage
         # Upper bounds: a rewritten file counts again, until the bound forces a true count.
-        self._usage: dict[str, _Usage] = {}
+        self._usage: dict[WorkspacePath, _Usage] = {}
 
-    def is_over(self, folder: str, context: Context) -> bool:
+    def is_over(self, folder: WorkspacePath, context: Context) -> bool:
         """Counts only what would be stored, and stops at the limit."""
         usage = self._usage[folder] = _Usage(context)
         pending = [(folder, context)]
@@ -42,7 +42,7 @@ class IgnoredFolders:
                 pending += self._count(directory, context, usage)
         return usage.is_over
 
-    def is_pushed_over(self, folder: str, changed_path: str) -> bool:
+    def is_pushed_over(self, folder: WorkspacePath, changed_path: WorkspacePath) -> bool:
         usage = self._usage[folder]
         if usage.is_over:
             return False
@@ -53,11 +53,13 @@ class IgnoredFolders:
         usage.add(stat.st_size)
         return (usage.is_over or kinds.S_ISDIR(stat.st_mode)) and self.is_over(folder, usage.context)
 
-    def _count(self, directory: str, context: Context, usage: _Usage) -> list[tuple[str, Context]]:
+    def _count(
+        self, directory: WorkspacePath, context: Context, usage: _Usage
+    ) -> list[tuple[WorkspacePath, Context]]:
         subdirectories = []
         with opened_directory(disk_path(self._root, directory)) as opened, os.scandir(opened) as children:
             for child in children:
-                path = join(directory, child.name)
+                path = child_path(directory, child.name)
                 if child.is_dir(follow_symlinks=False):
                     inner = self._coverage.of_directory(path, listdir(disk_path(self._root, path)), context)
                     if isinstance(inner, Context):

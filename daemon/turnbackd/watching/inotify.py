@@ -20,9 +20,9 @@ from watchdog.observers.inotify_c import InotifyConstants as In
 
 from turnback.protocol.daemon import Problem
 from turnbackd.supervision import SupervisedThread
+from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
 from turnbackd.watching.sources import EventSource, MarkDirty
-from turnbackd.watching.tree import disk_path, join
 from turnbackd.watching.volumes import is_remote
 
 # No open or read events: one `grep -r` would flood the queue. Writes through mmap show at close.
@@ -39,7 +39,7 @@ _READ_INTERVAL_S = 0.02
 class InotifySource(EventSource):
     name = "inotify"
 
-    def __init__(self, root: str, mark_dirty: MarkDirty) -> None:
+    def __init__(self, root: AbsolutePath, mark_dirty: MarkDirty) -> None:
         super().__init__()
         self._root = root
         self._mark_dirty = mark_dirty
@@ -48,15 +48,17 @@ class InotifySource(EventSource):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         os.set_inheritable(self._descriptor, False)
         self._lock = threading.Lock()
-        self._directory_of: dict[int, str] = {}
-        self._watch_of: dict[str, int] = {}
-        self._without_events: set[str] = set()
+        self._directory_of: dict[int, WorkspacePath] = {}
+        self._watch_of: dict[WorkspacePath, int] = {}
+        self._without_events: set[WorkspacePath] = set()
         self._remote_devices: dict[int, bool] = {}
         self._closing = threading.Event()
         self._wake_read, self._wake_write = os.pipe()
-        self.threads = [SupervisedThread("inotify reader", self._read_until_closed, lambda: mark_dirty([""]))]
+        self.threads = [
+            SupervisedThread("inotify reader", self._read_until_closed, lambda: mark_dirty([ROOT]))
+        ]
 
-    def watch(self, directory: str, device: int) -> None:
+    def watch(self, directory: WorkspacePath, device: int) -> None:
         path = disk_path(self._root, directory)
         if device not in self._remote_devices:
             self._remote_devices[device] = is_remote(path)
@@ -74,7 +76,7 @@ class InotifySource(EventSource):
             if watch < 0 or self._remote_devices[device]:
                 self._without_events.add(directory)
 
-    def unwatch(self, directory: str) -> None:
+    def unwatch(self, directory: WorkspacePath) -> None:
         if directory in self._watch_of or directory in self._without_events:
             with self._lock:
                 self._remove(directory)
@@ -82,13 +84,13 @@ class InotifySource(EventSource):
     def drain(self) -> None:
         with self._lock:
             (queued,) = struct.unpack("i", fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)))
-            paths = {""}  # Should reading fail halfway, those events are lost.
+            paths = {ROOT}  # Should reading fail halfway, those events are lost.
             try:
                 paths = set(self._dirty_paths(os.read(self._descriptor, queued))) if queued else set()
             finally:
                 self._mark_dirty(paths)
 
-    def without_events(self, directories: Collection[str]) -> list[str]:
+    def without_events(self, directories: Collection[WorkspacePath]) -> list[WorkspacePath]:
         if not self._without_events:
             self.problem = None
         return list(self._without_events)
@@ -107,25 +109,25 @@ class InotifySource(EventSource):
         while poller.poll() and not self._closing.wait(_READ_INTERVAL_S):
             self.drain()
 
-    def _remove(self, directory: str) -> None:
+    def _remove(self, directory: WorkspacePath) -> None:
         self._without_events.discard(directory)
         if (watch := self._watch_of.pop(directory, None)) is not None:
             del self._directory_of[watch]
             inotify_c.inotify_rm_watch(self._descriptor, inotify_c.WatchDescriptor(watch))
 
-    def _dirty_paths(self, events: bytes) -> Iterator[str]:
+    def _dirty_paths(self, events: bytes) -> Iterator[WorkspacePath]:
         offset = 0
         while offset < len(events):
             watch, mask, _, length = _EVENT.unpack_from(events, offset)
             offset += _EVENT.size + length
             if mask & In.IN_Q_OVERFLOW:
-                yield ""
+                yield ROOT
             elif (directory := self._directory_of.get(watch)) is None:
                 continue
             elif length:
                 name = os.fsdecode(events[offset - length : offset].rstrip(b"\0"))
                 if not name.startswith(TEMPORARY_PREFIX):
-                    yield join(directory, name)
+                    yield child_path(directory, name)
             else:
                 if mask & In.IN_IGNORED:
                     del self._watch_of[self._directory_of.pop(watch)]

@@ -8,10 +8,11 @@ from turnbackd.storage import codec
 from turnbackd.storage.entries import Digest, Entry
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.storage.packing import CHUNK_BYTES
+from turnbackd.text.paths import WorkspacePath
 
 
 class PathEntry(Struct, gc=False):
-    path: str
+    path: WorkspacePath
     entry: Entry | None
 
 

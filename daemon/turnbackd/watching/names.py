@@ -10,15 +10,19 @@ from functools import cached_property
 
 from turnbackd.text.long_paths import lexists, listdir, lstat
 from turnbackd.text.names import EXACT, LOOSEST, NameRules
-from turnbackd.watching.tree import (
-    Tree,
+from turnbackd.text.paths import (
+    ROOT,
+    AbsolutePath,
+    WorkspacePath,
     ancestors,
     by_parent,
     child_path,
     disk_path,
     parent_of,
+    split_path,
     workspace_path,
 )
+from turnbackd.watching.tree import Tree
 from turnbackd.watching.volumes import file_system_type
 
 # These ignore case, and on Linux they keep NFC and NFD apart. `fuseblk` is exFAT or NTFS.
@@ -26,13 +30,13 @@ _WINDOWS_TYPES = ("exfat", "vfat", "msdos", "ntfs", "fuseblk", "cifs", "smb", "d
 
 
 class Names:
-    """The name rules in and around one workspace. Paths are relative to `root`, or absolute. Any thread."""
+    """The name rules in and around one workspace. For any thread."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: AbsolutePath) -> None:
         self.root = root
         self._by_device: dict[int, NameRules] = {}
         # Those of the root's volume.
-        self.rules = self.rules_in("")
+        self.rules = self.rules_in(ROOT)
 
     @property
     def is_cached_by_spelling(self) -> bool:
@@ -47,10 +51,10 @@ class Names:
         """Returns whether `rules` changed. They are a guess for as long as a volume holds no name to try."""
         if remounted:
             self._by_device = {}
-        earlier, self.rules = self.rules, self.rules_in("")
+        earlier, self.rules = self.rules, self.rules_in(ROOT)
         return earlier != self.rules
 
-    def rules_in(self, directory: str) -> NameRules:
+    def rules_in(self, directory: WorkspacePath) -> NameRules:
         """For a directory that does not exist, those of the nearest one above it that does."""
         absolute = disk_path(self.root, directory)
         for existing in (absolute, *ancestors(absolute)):
@@ -61,12 +65,12 @@ class Names:
                 return rules or _guess(existing)
         return EXACT
 
-    def rules_for(self, paths: Iterable[str]) -> NameRules:
+    def rules_for(self, paths: Iterable[WorkspacePath]) -> NameRules:
         """The loosest among the volumes of `paths`."""
         found = [self.rules, *map(self.rules_in, set(map(parent_of, paths)))]
         return NameRules(any(each.ignores_case for each in found), any(each.ignores_form for each in found))
 
-    def relative(self, absolute: str) -> str:
+    def relative(self, absolute: AbsolutePath) -> WorkspacePath:
         """Like `workspace_path`, however the root is spelt in `absolute`."""
         return workspace_path(self.root, with_known_root(absolute, [self.root]))
 
@@ -76,23 +80,23 @@ class Spellings:
 
     def __init__(self, names: Names) -> None:
         self._names = names
-        self._rules: dict[str, NameRules] = {}
-        self._listings: dict[str, dict[str, list[str]]] = {}
-        self._spelt = {"": "", "/": "/"}
+        self._rules: dict[WorkspacePath, NameRules] = {}
+        self._listings: dict[WorkspacePath, dict[str, list[str]]] = {}
+        self._spelt = {top: top for top in (ROOT, WorkspacePath("/"))}
 
-    def rules_in(self, directory: str) -> NameRules:
+    def rules_in(self, directory: WorkspacePath) -> NameRules:
         if directory not in self._rules:
             self._rules[directory] = self._names.rules_in(directory)
         return self._rules[directory]
 
-    def of(self, path: str) -> str:
+    def of(self, path: WorkspacePath) -> WorkspacePath:
         """The parts of `path` that do not exist stay as they are."""
         if path not in self._spelt:
             directory, name = self.of(parent_of(path)), path.rpartition("/")[2]
             self._spelt[path] = child_path(directory, self._listed_name(directory, name))
         return self._spelt[path]
 
-    def _listed_name(self, directory: str, name: str) -> str:
+    def _listed_name(self, directory: WorkspacePath, name: str) -> str:
         if self.rules_in(directory).is_exact:
             return name
         absolute = disk_path(self._names.root, directory)
@@ -112,15 +116,17 @@ class Spellings:
         return same if lexists(child_path(absolute, name)) else name
 
 
-def other_spellings(dirty: set[str], tree: Tree, names: Names) -> tuple[set[str], set[str]]:
+def other_spellings(
+    dirty: set[WorkspacePath], tree: Tree, names: Names
+) -> tuple[set[WorkspacePath], set[WorkspacePath]]:
     """The other spellings of `dirty` that the tree or the disk has; and of both, those that are not listed.
 
     Where names ignore case, a file renamed from `a` to `A` still answers to `a`, and an event names a file
     as its writer spelt it. Only the directory's listing tells which spelling exists.
     """
     others, unlisted = set(), set()
-    for parent, siblings in by_parent(dirty - {""}).items():
-        named = set(map(os.path.basename, siblings))
+    for parent, siblings in by_parent(dirty - {ROOT}).items():
+        named = {split_path(path)[1] for path in siblings}
         keys = LOOSEST.keys(named)
         # Two dirty names alike may be a rename in a folder with rules of its own, as ext4 allows.
         if len(keys) == len(named) and names.rules_in(parent).is_exact:
@@ -134,13 +140,13 @@ def other_spellings(dirty: set[str], tree: Tree, names: Names) -> tuple[set[str]
     return others, unlisted
 
 
-def real_path(path: str) -> str:
+def real_path(path: str) -> AbsolutePath:
     """With no symlink in it, and spelt as on disk."""
-    return Spellings(Names("/")).of(os.path.realpath(path))
+    return AbsolutePath(Spellings(Names(AbsolutePath("/"))).of(WorkspacePath(os.path.realpath(path))))
 
 
-def is_same_path(one: str, other: str) -> bool:
-    """For absolute paths with no symlink in them. They need not exist."""
+def is_same_path(one: AbsolutePath, other: AbsolutePath) -> bool:
+    """For paths with no symlink in them. They need not exist."""
     if one == other or LOOSEST.key(one) != LOOSEST.key(other):
         return one == other
     directory, names = parent_of(one), (os.path.basename(one), os.path.basename(other))
@@ -148,12 +154,12 @@ def is_same_path(one: str, other: str) -> bool:
     return is_same_name and is_same_path(directory, parent_of(other))
 
 
-def with_known_root(absolute: str, roots: Collection[str]) -> str:
+def with_known_root(absolute: AbsolutePath, roots: Collection[AbsolutePath]) -> AbsolutePath:
     """`absolute`, with the innermost of `roots` that holds it spelt as it is in `roots`.
 
     It looks at the disk only if the two are spelt differently.
     """
-    alike: dict[str, list[str]] = {}
+    alike: dict[str, list[AbsolutePath]] = {}
     for root in roots:
         alike.setdefault(LOOSEST.key(root), []).append(root)
     key = LOOSEST.key(absolute)
@@ -164,11 +170,11 @@ def with_known_root(absolute: str, roots: Collection[str]) -> str:
             break
         for root in alike.get(LOOSEST.key(directory), ()):
             if is_same_path(root, directory):
-                return root + absolute[len(directory) :]
+                return AbsolutePath(root + absolute[len(directory) :])
     return absolute
 
 
-def _try_names(directory: str, device: int) -> NameRules | None:
+def _try_names(directory: AbsolutePath, device: int) -> NameRules | None:
     """Asks for a listed name in another spelling. None if the way up the volume has no name with letters."""
     # FUSE remembers a spelling for a second after its file has gone, and that name cannot be created
     # meanwhile. Someone may well want `A` after `a`, so there a longer name is worth a look further up.
@@ -186,7 +192,7 @@ def _try_names(directory: str, device: int) -> NameRules | None:
     return None
 
 
-def _answers_to(folder: str, names: set[str], respell: Callable[[str], str]) -> bool | None:
+def _answers_to(folder: AbsolutePath, names: set[str], respell: Callable[[str], str]) -> bool | None:
     for name in names:
         if (other := respell(name)) != name:
             answers = other not in names and lexists(child_path(folder, other))
@@ -206,12 +212,12 @@ def _other_form(name: str) -> str:
     return unicodedata.normalize("NFC", name) if name == decomposed else decomposed
 
 
-def _usually_ignores_form(folder: str, *, ignores_case: bool) -> bool:
+def _usually_ignores_form(folder: AbsolutePath, *, ignores_case: bool) -> bool:
     """All of macOS's volumes do, and so do Linux's own where they ignore case."""
     on_macos = sys.platform == "darwin"
     return on_macos or (ignores_case and not file_system_type(folder).startswith(_WINDOWS_TYPES))
 
 
-def _guess(folder: str) -> NameRules:
+def _guess(folder: AbsolutePath) -> NameRules:
     on_macos = sys.platform == "darwin"
     return NameRules(on_macos or file_system_type(folder).startswith(_WINDOWS_TYPES), on_macos)

@@ -13,6 +13,7 @@ import psutil
 from turnback.protocol.base import readable
 from turnbackd.text.long_paths import opened_directory
 from turnbackd.text.names import LOOSEST
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.names import is_same_path
 
 _HAS_PROC = sys.platform == "linux"
@@ -35,13 +36,13 @@ class OpenFiles:
     def __init__(self) -> None:
         self._by_process: dict[int, dict[str, list[tuple[str, Holder]]]] = {}
 
-    def holders(self, path: str) -> list[Holder]:
-        """`path` is absolute, with no symlink in it."""
+    def holders(self, path: AbsolutePath) -> list[Holder]:
+        """`path` has no symlink in it."""
         key = LOOSEST.key(path)
         opened = (each for pid in self._pids_by_key.get(key, ()) for each in self._files_of(pid).get(key, ()))
-        return sorted({holder for its_path, holder in opened if is_same_path(its_path, path)})
+        return sorted({holder for its_path, holder in opened if is_same_path(AbsolutePath(its_path), path)})
 
-    def writers(self, path: str) -> list[Holder]:
+    def writers(self, path: AbsolutePath) -> list[Holder]:
         return [holder for holder in self.holders(path) if holder.writes]
 
     @cached_property

@@ -10,6 +10,7 @@ from typing import Protocol
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.long_paths import shortened
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.databases import consistent_copy, is_database
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
@@ -45,8 +46,8 @@ def unprotected(reason: Reason, stat: os.stat_result) -> Known:
     return Known(Unprotected(reason), file_stamp(stat), hash((stat.st_ino, stat.st_size, stat.st_mtime_ns)))
 
 
-def read_path(path: str, sink: ContentSink) -> Known | None:
-    """What an absolute path holds, whatever its coverage."""
+def read_path(path: AbsolutePath, sink: ContentSink) -> Known | None:
+    """What a path holds, whatever its coverage."""
     try:
         with shortened(path) as (name, directory):
             stat = os.lstat(name, dir_fd=directory)

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
+from turnbackd.text.paths import AbsolutePath, WorkspacePath
 
 
 @record_type("snapshot")
 class Snapshot(Record, kw_only=True):
     """The whole tree. `manifest` names an object that lists it; see `manifest.py`."""
 
-    root: str
+    root: AbsolutePath
     manifest: Digest
     files: int
 
@@ -21,7 +22,7 @@ class Snapshot(Record, kw_only=True):
 
 @record_type("change")
 class Change(Record, kw_only=True):
-    path: str
+    path: WorkspacePath
     # The `seq` of each call or turn that could own it. Empty for noise, such as an editor's swap file.
     open: list[int]
     before: Entry | None

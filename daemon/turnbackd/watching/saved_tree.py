@@ -17,6 +17,7 @@ from turnbackd.storage.entries import Symlink
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.watching.manifest import PathEntry, read_manifest, write_manifest
 from turnbackd.watching.records import Change, Snapshot
 from turnbackd.watching.tree import Known, Tree
@@ -40,7 +41,7 @@ class _Cache(msgspec.Struct, array_like=True):
     listings: list[_Listing]
 
 
-def snapshot_of(root: str, tree: Tree, objects: ObjectWriter) -> Snapshot:
+def snapshot_of(root: AbsolutePath, tree: Tree, objects: ObjectWriter) -> Snapshot:
     manifest = write_manifest((PathEntry(path, known.entry) for path, known in tree.walk()), objects)
     return Snapshot(root=root, manifest=manifest, files=tree.files)
 
@@ -101,7 +102,7 @@ def _read_cache(cache_file: Path, head_seq: int) -> tuple[Tree | None, int]:
     if cache.format != _FORMAT or cache.seq > head_seq:
         return None, 0
     tree = Tree()
-    tree.put("", cache.root)
+    tree.put(ROOT, cache.root)
     for listing in cache.listings:
         children = [
             _respell(known, os.fsdecode(known.entry.target.encode("latin-1")))
@@ -110,7 +111,7 @@ def _read_cache(cache_file: Path, head_seq: int) -> tuple[Tree | None, int]:
             for known in listing.children
         ]
         names = os.fsdecode(listing.names).split("/") if children else []
-        tree.adopt(os.fsdecode(listing.directory), dict(zip(names, children, strict=True)))
+        tree.adopt(WorkspacePath(os.fsdecode(listing.directory)), dict(zip(names, children, strict=True)))
     return tree, cache.seq
 
 

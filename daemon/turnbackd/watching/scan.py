@@ -13,6 +13,16 @@ from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
+from turnbackd.text.paths import (
+    ROOT,
+    AbsolutePath,
+    WorkspacePath,
+    ancestors,
+    by_parent,
+    child_path,
+    disk_path,
+    parent_of,
+)
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
 from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders
@@ -21,7 +31,7 @@ from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, 
 from turnbackd.watching.sources import EventSource
 from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file_stamp
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches
-from turnbackd.watching.tree import Known, Tree, ancestors, by_parent, disk_path, join, parent_of
+from turnbackd.watching.tree import Known, Tree
 
 # A scan holds a descriptor and a few stack frames for each level.
 _MAX_DEPTH = 200
@@ -31,7 +41,7 @@ _NOTABLE_REASONS = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.UNRE
 
 
 class Observation(NamedTuple):
-    path: str
+    path: WorkspacePath
     before: Entry | None
     now: Known | None
     # False if only the stamp is new.
@@ -46,20 +56,20 @@ class Observation(NamedTuple):
 class ScanState:
     """What the scans of one workspace share."""
 
-    root: str
+    root: AbsolutePath
     names: Names
     coverage: Coverage
     source: EventSource
     ignored_folders: IgnoredFolders
     # Of each directory in the tree whose context is not PLAIN.
-    contexts: dict[str, Context] = field(default_factory=dict)
+    contexts: dict[WorkspacePath, Context] = field(default_factory=dict)
 
 
 @dataclass
 class Unstored:
     """The files that the store had no room for. The tree keeps what they held before."""
 
-    paths: set[str] = field(default_factory=set)
+    paths: set[WorkspacePath] = field(default_factory=set)
     refusal: TurnbackError | None = None
     smallest: float = math.inf
 
@@ -82,13 +92,13 @@ class Scan:
         self._tree = tree
         self._sink = sink
         self._observe = observe
-        self._dirty: Set[str] = frozenset()
+        self._dirty: Set[WorkspacePath] = frozenset()
         # Paths that a stat may still find, but only as another spelling of a listed name.
-        self._unlisted: set[str] = set()
+        self._unlisted: set[WorkspacePath] = set()
         # Files that need no more than a stat, which is put off until all can be done at once.
         self._presumed_unchanged: list[Expected] = []
 
-    def run(self, dirty: Set[str]) -> None:
+    def run(self, dirty: Set[WorkspacePath]) -> None:
         """Reads each dirty file again, whatever its stamp, and scans each dirty directory to its leaves."""
         self._dirty = dirty
         tops = {self._nearest_listed(path) for path in dirty}
@@ -99,14 +109,14 @@ class Scan:
         broken = map(self._first_non_directory, set(map(parent_of, tops)))
         tops |= {path for path in broken if path is not None}
         if "" in tops:
-            self._visit(None, self._state.root, "", PLAIN, None)
+            self._visit(None, self._state.root, ROOT, PLAIN, None)
         else:
             self._visit_paths(path for path in sorted(tops) if tops.isdisjoint(ancestors(path)))
         if self._presumed_unchanged:
             self._visit_paths(self._wrongly_presumed())
 
-    def _wrongly_presumed(self) -> list[str]:
-        root = self._open("")
+    def _wrongly_presumed(self) -> list[WorkspacePath]:
+        root = self._open(ROOT)
         if isinstance(root, str):
             return []
         try:
@@ -114,24 +124,24 @@ class Scan:
         finally:
             os.close(root)
         listings = zip(self._presumed_unchanged, found, strict=True)
-        return [prefix + name for (prefix, _, _), names in listings for name in names]
+        return [WorkspacePath(prefix + name) for (prefix, _, _), names in listings for name in names]
 
-    def _visit_paths(self, paths: Iterable[str]) -> None:
+    def _visit_paths(self, paths: Iterable[WorkspacePath]) -> None:
         for parent, siblings in by_parent(paths).items():
             self._visit_siblings(parent, siblings)
 
-    def _nearest_listed(self, path: str) -> str:
+    def _nearest_listed(self, path: WorkspacePath) -> WorkspacePath:
         while path and parent_of(path) not in self._tree.children:
             path = parent_of(path)
         return path
 
-    def _open(self, directory: str) -> int | str:
+    def _open(self, directory: WorkspacePath) -> int | WorkspacePath:
         """A descriptor, or else the path of the first folder on the way that could not be opened."""
-        reached = ""
+        reached = ROOT
         try:
             descriptor = os.open(self._state.root, DIRECTORY_FLAGS)
             for name in filter(None, directory.split("/")):
-                reached, outer = join(reached, name), descriptor
+                reached, outer = child_path(reached, name), descriptor
                 try:
                     descriptor = os.open(name, DIRECTORY_FLAGS, dir_fd=outer)
                 finally:
@@ -140,14 +150,14 @@ class Scan:
             return reached
         return descriptor
 
-    def _first_non_directory(self, directory: str) -> str | None:
+    def _first_non_directory(self, directory: WorkspacePath) -> WorkspacePath | None:
         opened = self._open(directory)
         if isinstance(opened, str):
             return opened
         os.close(opened)
         return None
 
-    def _visit_siblings(self, parent: str, paths: Iterable[str]) -> None:
+    def _visit_siblings(self, parent: WorkspacePath, paths: Iterable[WorkspacePath]) -> None:
         descriptor = self._open(parent)
         if isinstance(descriptor, str):
             return  # It changed a moment ago, and that will make it dirty.
@@ -163,7 +173,12 @@ class Scan:
             os.close(descriptor)
 
     def _visit(
-        self, parent: int | None, name: str, path: str, context: Context, assumed_before: Entry | None
+        self,
+        parent: int | None,
+        name: str,
+        path: WorkspacePath,
+        context: Context,
+        assumed_before: Entry | None,
     ) -> None:
         """`assumed_before` stands in for an entry that the tree lacks, as in an unprotected folder."""
         old = self._tree.get(path)
@@ -182,7 +197,12 @@ class Scan:
                 self._visit_leaf(parent, name, path, stat, assumed_before)
 
     def _visit_leaf(
-        self, parent: int | None, name: str, path: str, stat: os.stat_result, assumed_before: Entry | None
+        self,
+        parent: int | None,
+        name: str,
+        path: WorkspacePath,
+        stat: os.stat_result,
+        assumed_before: Entry | None,
     ) -> None:
         old = self._tree.get(path)
         # A file that is entering coverage cannot be put off: a later scan would take it for a new one.
@@ -203,7 +223,7 @@ class Scan:
         else:
             self._report(path, old, now, assumed_before, emptied=True)
 
-    def _still_holds(self, path: str, old: Known, stat: os.stat_result) -> bool:
+    def _still_holds(self, path: WorkspacePath, old: Known, stat: os.stat_result) -> bool:
         return (
             old.stamp == file_stamp(stat) and path not in self._dirty and path not in self._tree.unprotected
         )
@@ -212,7 +232,7 @@ class Scan:
         self,
         parent: int | None,
         name: str,
-        path: str,
+        path: WorkspacePath,
         stat: os.stat_result,
         outer: Context,
         assumed_before: Entry | None,
@@ -254,7 +274,7 @@ class Scan:
                 os.close(descriptor)
 
     def _context_within(
-        self, path: str, names: list[str], outer: Context, guess: Context
+        self, path: WorkspacePath, names: list[str], outer: Context, guess: Context
     ) -> Context | Reason:
         """`guess` is what the directory's name alone gave."""
         controls = self._coverage.control_names(names)
@@ -274,14 +294,19 @@ class Scan:
         return context
 
     def _visit_children(
-        self, descriptor: int, path: str, names: list[str], context: Context, assumed_before: Entry | None
+        self,
+        descriptor: int,
+        path: WorkspacePath,
+        names: list[str],
+        context: Context,
+        assumed_before: Entry | None,
     ) -> None:
         known = self._tree.children.get(path, {})
         for name in known.keys() - names:
-            self._report(join(path, name), known[name], None, None)
+            self._report(child_path(path, name), known[name], None, None)
         # Nearly every file of a full scan takes this short cut.
         plain_bytes = -1 if context.rest_is or context.ignored_over_limit else self._coverage.plain_file_bytes
-        prefix, has_plain_name = join(path, ""), Coverage.has_plain_name
+        prefix, has_plain_name = child_path(path, ""), Coverage.has_plain_name
         stamps = {
             name: old.stamp
             for name in names
@@ -294,11 +319,11 @@ class Scan:
         if stamps:
             self._presumed_unchanged.append((prefix, "/".join(stamps), list(stamps.values())))
         for name in sorted(names - stamps.keys()):
-            self._visit(descriptor, name, prefix + name, context, assumed_before)
+            self._visit(descriptor, name, WorkspacePath(prefix + name), context, assumed_before)
 
     def _report(
         self,
-        path: str,
+        path: WorkspacePath,
         old: Known | None,
         now: Known | None,
         assumed_before: Entry | None,
@@ -318,7 +343,7 @@ class Scan:
             is_change = is_change or (old.stamp not in (UNTRUSTED, now.stamp) and not is_only_linked)
         self._observe(Observation(path, before, now, is_change))
 
-    def _report_children_gone(self, directory: str, children_become: Entry | None) -> None:
+    def _report_children_gone(self, directory: WorkspacePath, children_become: Entry | None) -> None:
         self._state.source.unwatch(directory)
         if directory not in self._tree.children:
             return

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.supervision import SupervisedThread
-from turnbackd.watching.tree import is_within, workspace_path
+from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, is_within, parent_of, workspace_path
 
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent
     from watchdog.observers.api import BaseObserver
 
-MarkDirty = Callable[[Iterable[str]], None]
+MarkDirty = Callable[[Iterable[WorkspacePath]], None]
 _ALIVE_CHECK_S = 1.0
 
 
@@ -27,16 +27,16 @@ class EventSource:
         self.problem = problem
         self.threads: list[SupervisedThread] = []
 
-    def watch(self, directory: str, device: int) -> None:
+    def watch(self, directory: WorkspacePath, device: int) -> None:
         pass
 
-    def unwatch(self, directory: str) -> None:
+    def unwatch(self, directory: WorkspacePath) -> None:
         pass
 
     def drain(self) -> None:
         """On return, every change so far is marked dirty, except in directories `without_events`."""
 
-    def without_events(self, directories: Collection[str]) -> list[str]:
+    def without_events(self, directories: Collection[WorkspacePath]) -> list[WorkspacePath]:
         """Those of the tree's `directories` that have to be swept."""
         return list(directories)
 
@@ -47,19 +47,19 @@ class EventSource:
 class HintSource(EventSource):
     """The platform's own events (FSEvents on macOS). They can come late, so boundaries still sweep."""
 
-    def __init__(self, root: str, mark_dirty: MarkDirty) -> None:
+    def __init__(self, root: AbsolutePath, mark_dirty: MarkDirty) -> None:
         super().__init__()
         self._root = root
         self._mark_dirty = mark_dirty
-        self._watched: set[str] = set()
+        self._watched: set[WorkspacePath] = set()
         self._closing = threading.Event()
         self._observer = self._start_observer()
         self.threads.append(SupervisedThread("file event observer", self._wait_for_its_end, self._recover))
 
-    def watch(self, directory: str, device: int) -> None:
+    def watch(self, directory: WorkspacePath, device: int) -> None:
         self._watched.add(directory)
 
-    def unwatch(self, directory: str) -> None:
+    def unwatch(self, directory: WorkspacePath) -> None:
         self._watched.discard(directory)
 
     def close(self) -> None:
@@ -94,9 +94,9 @@ class HintSource(EventSource):
     def _recover(self) -> None:
         self._observer.stop()
         self._observer = self._start_observer()
-        self._mark_dirty([""])
+        self._mark_dirty([ROOT])
 
     def _hear(self, event: "FileSystemEvent") -> None:
-        named = (os.fsdecode(path) for path in (event.src_path, event.dest_path) if path)
+        named = (AbsolutePath(os.fsdecode(path)) for path in (event.src_path, event.dest_path) if path)
         paths = [workspace_path(self._root, path) for path in named if is_within(path, self._root)]
-        self._mark_dirty([path for path in paths if path.rpartition("/")[0] in self._watched])
+        self._mark_dirty([path for path in paths if parent_of(path) in self._watched])

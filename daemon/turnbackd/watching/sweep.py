@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 from turnbackd.storage.entries import Directory
 from turnbackd.text.long_paths import listdir, lstat
+from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.reading import DIRECTORY_FLAGS
 from turnbackd.watching.stamps import Expected, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.stat_helpers import shared_mismatches
-from turnbackd.watching.tree import Known, Tree, disk_path, join
+from turnbackd.watching.tree import Known, Tree
 from turnbackd.watching.volumes import is_remote
 
 
@@ -21,23 +22,25 @@ class Sweeper:
     and the root of a FAT volume has no times, so those mounts and all roots are always listed.
     """
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: AbsolutePath) -> None:
         self._root = root
         self._local_devices: dict[int, bool] = {}
         # Each directory's stamp and number of names, when it last agreed with the tree.
-        self._listed: dict[str, tuple[int, int]] = {}
+        self._listed: dict[WorkspacePath, tuple[int, int]] = {}
 
-    def changed_children(self, tree: Tree, directories: list[str], *, list_all: bool, cores: int) -> set[str]:
+    def changed_children(
+        self, tree: Tree, directories: list[WorkspacePath], *, list_all: bool, cores: int
+    ) -> set[WorkspacePath]:
         """The children of `directories` that came, went or changed. Parents should come first."""
         if list_all:
             self._listed = {}
-        dirty: set[str] = set()
-        stats: dict[str, os.stat_result] = {}
+        dirty: set[WorkspacePath] = set()
+        stats: dict[WorkspacePath, os.stat_result] = {}
         started_ns = time.time_ns()
         try:
             root = os.open(self._root, DIRECTORY_FLAGS)
         except OSError:
-            return {""} if directories else dirty
+            return {ROOT} if directories else dirty
         try:
             splits = [_split(tree, directory) for directory in directories]
             found = shared_mismatches(root, [expected for expected, _ in splits], cores)
@@ -45,7 +48,7 @@ class Sweeper:
                 if (children := tree.children.get(directory)) is None:
                     continue
                 for name in subdirectories + differing:
-                    path, known = join(directory, name), children.get(name)
+                    path, known = child_path(directory, name), children.get(name)
                     if not (known and (stat := _unchanged(root, path, known))):
                         dirty.add(path)
                     elif kinds.S_ISDIR(stat.st_mode) and not (list_all or known.is_mount_point):
@@ -58,8 +61,12 @@ class Sweeper:
         return dirty
 
     def _list(
-        self, directory: str, children: dict[str, Known], stat: os.stat_result | None, stat_at_ns: int
-    ) -> list[str]:
+        self,
+        directory: WorkspacePath,
+        children: dict[str, Known],
+        stat: os.stat_result | None,
+        stat_at_ns: int,
+    ) -> list[WorkspacePath]:
         path = disk_path(self._root, directory)
         try:
             unmatched = children.keys() ^ listdir(path)
@@ -70,10 +77,10 @@ class Sweeper:
                 self._local_devices[stat.st_dev] = not is_remote(path)
             if self._local_devices[stat.st_dev]:
                 self._listed[directory] = (trusted_stamp(stat, stat_at_ns), len(children))
-        return [join(directory, name) for name in unmatched]
+        return [child_path(directory, name) for name in unmatched]
 
 
-def _split(tree: Tree, directory: str) -> tuple[Expected, list[str]]:
+def _split(tree: Tree, directory: WorkspacePath) -> tuple[Expected, list[str]]:
     """Its children's stamps, and apart from them its subdirectories, whose whole stat is needed."""
     names, stamps, subdirectories = [], [], []
     for name, known in tree.children.get(directory, {}).copy().items():
@@ -82,10 +89,10 @@ def _split(tree: Tree, directory: str) -> tuple[Expected, list[str]]:
         else:
             names.append(name)
             stamps.append(known.stamp)
-    return (join(directory, ""), "/".join(names), stamps), subdirectories
+    return (child_path(directory, ""), "/".join(names), stamps), subdirectories
 
 
-def _unchanged(root: int, path: str, known: Known) -> os.stat_result | None:
+def _unchanged(root: int, path: WorkspacePath, known: Known) -> os.stat_result | None:
     """Its stat, if that is as the tree knows it. Unlike `mismatches`, this reaches a path of any length."""
     try:
         stat = lstat(path, root)
@@ -98,7 +105,7 @@ def _stamp(stat: os.stat_result) -> int:
     return directory_stamp(stat) if kinds.S_ISDIR(stat.st_mode) else file_stamp(stat)
 
 
-def sweep_paths(root: str, tree: Tree, paths: Iterable[str]) -> set[str]:
+def sweep_paths(root: AbsolutePath, tree: Tree, paths: Iterable[WorkspacePath]) -> set[WorkspacePath]:
     dirty = set()
     for path in paths:
         known = tree.get(path)

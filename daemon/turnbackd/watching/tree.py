@@ -1,12 +1,12 @@
 """A workspace as last recorded, in memory, with what is needed to tell cheaply that a path is unchanged."""
 
-import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Protocol
 
 from msgspec import Struct
 
 from turnbackd.storage.entries import Directory, Entry, Unprotected
+from turnbackd.text.paths import ROOT, WorkspacePath, ancestors, child_path, split_path
 from turnbackd.watching.stamps import UNTRUSTED
 
 
@@ -19,57 +19,13 @@ class Known(Struct, gc=False, array_like=True):
     is_mount_point: bool = False
 
 
-def join(directory: str, name: str) -> str:
-    return f"{directory}/{name}" if directory else name
-
-
-def child_path(directory: str, name: str) -> str:
-    """Like `join`, where `directory` may also be absolute."""
-    return f"/{name}" if directory == "/" else join(directory, name)
-
-
-def parent_of(path: str) -> str:
-    directory, slash, _ = path.rpartition("/")
-    return directory or slash
-
-
-def ancestors(path: str) -> Iterator[str]:
-    """From the parent up to the root ("" for a workspace's path, "/" for an absolute one)."""
-    while path not in ("", "/"):
-        path = parent_of(path)
-        yield path
-
-
-def by_parent(paths: Iterable[str]) -> dict[str, list[str]]:
-    grouped: dict[str, list[str]] = {}
-    for path in paths:
-        grouped.setdefault(parent_of(path), []).append(path)
-    return grouped
-
-
-def is_within(path: str, directory: str) -> bool:
-    """True for the directory itself too. No absolute path is within a workspace's root, ""."""
-    if directory == "":
-        return not path.startswith("/")
-    return path == directory or path.startswith(directory.rstrip("/") + "/")
-
-
-def disk_path(root: str, path: str) -> str:
-    return posixpath.join(root, path) if path else root
-
-
-def workspace_path(root: str, absolute: str) -> str:
-    """The inverse of `disk_path`."""
-    return absolute[len(root) + 1 :] if is_within(absolute, root) else absolute
-
-
 class TreeReader(Protocol):
     root: Known | None
-    children: dict[str, dict[str, Known]]
-    unprotected: dict[str, Unprotected]
+    children: dict[WorkspacePath, dict[str, Known]]
+    unprotected: dict[WorkspacePath, Unprotected]
     files: int
 
-    def entry(self, path: str) -> Entry | None: ...
+    def entry(self, path: WorkspacePath) -> Entry | None: ...
 
 
 class Tree:
@@ -77,28 +33,28 @@ class Tree:
 
     def __init__(self) -> None:
         self.root: Known | None = None
-        self.children: dict[str, dict[str, Known]] = {}
-        self.unprotected: dict[str, Unprotected] = {}
-        self.hard_linked: set[str] = set()
+        self.children: dict[WorkspacePath, dict[str, Known]] = {}
+        self.unprotected: dict[WorkspacePath, Unprotected] = {}
+        self.hard_linked: set[WorkspacePath] = set()
         # Protected files and symlinks.
         self.files = 0
 
-    def get(self, path: str) -> Known | None:
+    def get(self, path: WorkspacePath) -> Known | None:
         if not path:
             return self.root
-        directory, _, name = path.rpartition("/")
+        directory, name = split_path(path)
         siblings = self.children.get(directory)
         return siblings.get(name) if siblings else None
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: WorkspacePath) -> Entry | None:
         """What `path` holds. Inside an unprotected directory that is unknown, and so unprotected too."""
         if known := self.get(path):
             return known.entry
         return next((self.unprotected[above] for above in ancestors(path) if above in self.unprotected), None)
 
-    def put(self, path: str, known: Known | None) -> None:
+    def put(self, path: WorkspacePath, known: Known | None) -> None:
         """Parents come before children; a path whose parent is not a directory here is dropped."""
-        directory, _, name = path.rpartition("/")
+        directory, name = split_path(path)
         siblings = self.children.get(directory)
         if path and siblings is None:
             return
@@ -107,7 +63,7 @@ class Tree:
             self._count(path, old, -1)
             if not is_directory and path in self.children:
                 for child in list(self.children[path]):
-                    self.put(join(path, child), None)
+                    self.put(child_path(path, child), None)
                 del self.children[path]
         if not path or siblings is None:
             self.root = known
@@ -120,7 +76,7 @@ class Tree:
         if is_directory:
             self.children.setdefault(path, {})
 
-    def walk(self, top: str = "") -> Iterator[tuple[str, Known]]:
+    def walk(self, top: WorkspacePath = ROOT) -> Iterator[tuple[WorkspacePath, Known]]:
         """`top` and all below it, parents first."""
         if known := self.get(top):
             yield top, known
@@ -128,29 +84,29 @@ class Tree:
         while pending:
             directory = pending.pop()
             for name, known in self.children.get(directory, {}).items():
-                path = join(directory, name)
+                path = child_path(directory, name)
                 yield path, known
                 if isinstance(known.entry, Directory):
                     pending.append(path)
 
-    def paths_with_inodes(self, inodes: set[int]) -> list[str]:
+    def paths_with_inodes(self, inodes: set[int]) -> list[WorkspacePath]:
         return [
-            join(directory, name)
+            child_path(directory, name)
             for directory, children in self.children.items()
             for name, known in children.items()
             if known.inode in inodes
         ]
 
-    def adopt(self, directory: str, children: dict[str, Known]) -> None:
+    def adopt(self, directory: WorkspacePath, children: dict[str, Known]) -> None:
         """Fills an empty directory in one go."""
         self.children[directory] = children
         self.files += len(children)
         for name, known in children.items():
             if known.has_hard_links or isinstance(known.entry, Directory | Unprotected):
                 self.files -= 1
-                self._count(join(directory, name), known, 1)
+                self._count(child_path(directory, name), known, 1)
 
-    def _count(self, path: str, known: Known, step: int) -> None:
+    def _count(self, path: WorkspacePath, known: Known, step: int) -> None:
         if isinstance(known.entry, Unprotected):
             if step > 0:
                 self.unprotected[path] = known.entry

@@ -22,6 +22,7 @@ from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.places import Places
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.coverage import Coverage
 from turnbackd.watching.records import Change
 from turnbackd.workspace.shared import Shared
@@ -46,7 +47,7 @@ class _OpenScan:
 
 class Auditing:
     def __init__(
-        self, root: str, ledger: Ledger, coverage: Coverage, settings: SettingsSource, shared: Shared
+        self, root: AbsolutePath, ledger: Ledger, coverage: Coverage, settings: SettingsSource, shared: Shared
     ) -> None:
         self.log = AuditLog(shared.locations.config_file.parent, shared.home)
         # Set when a scan may have something to do.

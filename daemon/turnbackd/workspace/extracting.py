@@ -11,14 +11,14 @@ from turnbackd.history.points import Point
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, Kept, Symlink, Unprotected
 from turnbackd.storage.kept_files import kept_file
-from turnbackd.watching.tree import ancestors, is_within
+from turnbackd.text.paths import WorkspacePath, ancestors, is_within
 from turnbackd.workspace.view import WorkspaceView
 
 _LISTED = 1000
 
 
 def extract(
-    view: WorkspaceView, entries: Mapping[str, Entry], point: Point, params: ExtractParams
+    view: WorkspaceView, entries: Mapping[WorkspacePath, Entry], point: Point, params: ExtractParams
 ) -> ExtractResult:
     if wanted := view.locate_on_disk(params.paths):
         if absent := [path for path in wanted if path not in entries]:
@@ -48,8 +48,11 @@ def extract(
 
 
 def write_tree(
-    view: WorkspaceView, entries: Mapping[str, Entry], folder: Path, relocated: Callable[[str], str] = str
-) -> dict[str, str]:
+    view: WorkspaceView,
+    entries: Mapping[WorkspacePath, Entry],
+    folder: Path,
+    relocated: Callable[[str], str] = str,
+) -> dict[WorkspacePath, str]:
     """`relocated` gives each symlink its target. Returns the paths that it left out, with the reason."""
     disk, left_out = view.shared.disk, {}
     ordered = sorted(item for item in entries.items() if item[0])

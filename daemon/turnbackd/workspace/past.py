@@ -7,7 +7,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.net import net_changes
 from turnbackd.history.points import Point, Points
 from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, Unprotected
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import ROOT, WorkspacePath, ancestors
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -22,10 +22,12 @@ def point_of(
         return points.after(after) if after is not None else points.before(before or "")
 
 
-def tree_at(workspace: WorkspaceWriter, point: Point) -> dict[str, Entry]:
+def tree_at(workspace: WorkspaceWriter, point: Point) -> dict[WorkspacePath, Entry]:
     workspace.ledger.flush()
     workspace.ledger.index.catch_up()
-    entries: dict[str, Entry | None] = {path: known.entry for path, known in workspace.capture.tree.walk()}
+    entries: dict[WorkspacePath, Entry | None] = {
+        path: known.entry for path, known in workspace.capture.tree.walk()
+    }
     with workspace.reading() as timeline:
         if point.turn:
             timeline.history.require_whole_since(point.turn)
@@ -40,7 +42,7 @@ def tree_at(workspace: WorkspaceWriter, point: Point) -> dict[str, Entry]:
     }
 
 
-def content_at(workspace: WorkspaceWriter, named: str, point: Point) -> tuple[str, File | Symlink]:
+def content_at(workspace: WorkspaceWriter, named: str, point: Point) -> tuple[WorkspacePath, File | Symlink]:
     """The path as the journal names it, and what it held at that point."""
     (path,) = workspace.locate_on_disk([named])
     workspace.ledger.flush()
@@ -50,7 +52,7 @@ def content_at(workspace: WorkspaceWriter, named: str, point: Point) -> tuple[st
         path = spellings[0] if spellings else path
         if point.turn:
             is_before = point.seq == point.turn.seq
-            timeline.history.require_past_of(point.turn, [path if is_before else ""])
+            timeline.history.require_past_of(point.turn, [path if is_before else ROOT])
         changes = [past.change for past in timeline.history.first_change_since(point.seq, path)]
     # With no change since, it is what the tree holds now. A guest's copy says more than "unprotected".
     entries = [change.before for change in changes] or [

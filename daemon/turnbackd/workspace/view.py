@@ -4,8 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Protocol
 
 from turnback.protocol.base import Problem
 from turnback.protocol.errors import TurnbackError
@@ -18,24 +16,15 @@ from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline, remember_summaries
 from turnbackd.rewind.plan import PlanProgress
 from turnbackd.settings.source import SettingsSource
-from turnbackd.storage.journal import Damage, Position
+from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.ledger import Ledger
-from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, without_symlinks
 from turnbackd.watching.capture import Capture, CaptureState
 from turnbackd.watching.names import Spellings
 from turnbackd.workspace.auditing import Auditing
 from turnbackd.workspace.shared import Shared
 
 log = logging.getLogger(__name__)
-
-
-class JournalReader(Protocol):
-    directory: Path
-    head: Position
-    damage: set[Damage]
-
-    def is_missing(self) -> bool: ...
-    def records(self, after: int = 0) -> Iterator[Logged[Record]]: ...
 
 
 class WorkspaceView:
@@ -84,23 +73,23 @@ class WorkspaceView:
         """The project's checks, and whether the user has trusted them."""
         return self.origin.approval() if self.origin else ManifestTrust.of(self.root, self.trusted)
 
-    def locate(self, paths: Sequence[str]) -> list[str]:
+    def locate(self, paths: Sequence[str]) -> list[WorkspacePath]:
         """Paths as the journal names them, for a question about the past."""
         return [self._as_recorded(path) for path in self._resolve(paths, follow=False)]
 
-    def locate_on_disk(self, paths: Sequence[str], *, follow: bool = False) -> list[str]:
+    def locate_on_disk(self, paths: Sequence[str], *, follow: bool = False) -> list[WorkspacePath]:
         """Paths as they are spelt now. With `follow`, a symlink also names the file that it leads to."""
         return list(dict.fromkeys(map(Spellings(self.names).of, self._resolve(paths, follow=follow))))
 
-    def _resolve(self, paths: Sequence[str], *, follow: bool) -> list[str]:
+    def _resolve(self, paths: Sequence[str], *, follow: bool) -> list[WorkspacePath]:
         located = []
         for path in paths:
             directory, name = os.path.split(os.path.join(self.root, path).rstrip("/"))
-            absolute = os.path.normpath(os.path.join(os.path.realpath(directory or "/"), name))
-            located += [absolute, os.path.realpath(absolute)] if follow else [absolute]
+            absolute = AbsolutePath(os.path.normpath(os.path.join(os.path.realpath(directory or "/"), name)))
+            located += [absolute, without_symlinks(absolute)] if follow else [absolute]
         return [self.names.relative(absolute) for absolute in dict.fromkeys(located)]
 
-    def _as_recorded(self, path: str) -> str:
+    def _as_recorded(self, path: WorkspacePath) -> WorkspacePath:
         """A file may have had several spellings. The one that was asked for wins, then the present one."""
         if (rules := self.names.rules_for([path])).is_exact:
             return path

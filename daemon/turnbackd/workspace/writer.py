@@ -21,6 +21,7 @@ from turnbackd.rewind.records import PLAN_TABLES
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import parse_time
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import Surroundings
 from turnbackd.watching.dirty import SETTLE_S, Boundary
@@ -59,11 +60,11 @@ _OPEN_TURN_TICK_S = 0.5
 class WorkspaceWriter(WorkspaceView):
     def __init__(
         self,
-        root: str,
-        mount_point: str,
+        root: AbsolutePath,
+        mount_point: AbsolutePath,
         directory: Path,
         shared: Shared,
-        is_workspace: Callable[[str], bool] = lambda _: False,
+        is_workspace: Callable[[AbsolutePath], bool] = lambda _: False,
         on_dirty: Callable[[], None] = lambda: None,
     ) -> None:
         self.directory = directory

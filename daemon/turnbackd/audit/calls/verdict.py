@@ -23,7 +23,7 @@ from turnbackd.audit.rule import Hit, guarded
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.shell.model import Command
 from turnbackd.shell.places import Zone
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import ancestors
 
 MAX_HITS_PER_CALL = 20
 _ACTIONS: tuple[Action, ...] = ("record", "ask", "deny")

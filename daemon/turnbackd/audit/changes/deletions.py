@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from turnbackd.audit.edits import Edit, counted, listed
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.storage.entries import Directory, File, Symlink
-from turnbackd.watching.tree import ancestors
+from turnbackd.text.paths import ancestors
 
 MANY_FILES = 20
 _FEW_FILES = 3

@@ -29,6 +29,7 @@ from turnbackd.git.repository import project_root
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.shell.places import Places
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.workspace.threads.health import as_problem
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -132,7 +133,7 @@ async def decide(request: Request, params: DecideParams) -> DecideResult:
 @method("flag", user_only="add a finding in the user's name")
 async def flag(request: Request, params: FlagParams) -> FlagResult:
     def record(workspace: WorkspaceWriter) -> FlagResult:
-        path = workspace.locate([params.path])[0] or "." if params.path else None
+        path = workspace.locate([params.path])[0] or WorkspacePath(".") if params.path else None
         with workspace.reading() as timeline:
             history = timeline.history
             latest = itertools.chain(history.turns(path=path), history.turns())

@@ -34,8 +34,10 @@ from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.records import Logged, format_time
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.recording.check_results import Survey
 from turnbackd.workspace.recording.exports import Exported, latest_exports
+from turnbackd.workspace.threads.opening import are_siblings
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.view import WorkspaceView
 
@@ -104,14 +106,15 @@ async def _gather(
 async def _with_worktrees(request: Request, worker: Worker) -> list[Worker]:
     """Also the workspaces whose folders are gone, since a worktree is often removed once it is merged."""
 
-    def others(root: str) -> list[str]:
-        own, found = Repository.discover(root), []
-        for each in list(request.registry.registrations.values()):
-            if own and each.watched and each.root != root:
-                other = Repository.discover(each.root)
-                is_sibling = other and (other.common_dir, other.prefix) == (own.common_dir, own.prefix)
-                found += [each.root] if is_sibling or not os.path.lexists(each.root) else []
-        return found
+    def others(root: str) -> list[AbsolutePath]:
+        own = Repository.discover(root)
+        return [
+            each.root
+            for each in request.registry.roots.watched()
+            if own
+            and each.root != root
+            and (are_siblings(own, Repository.discover(each.root)) or not os.path.lexists(each.root))
+        ]
 
     workers = [worker]
     for root in await request.on_disk(worker.root, others):

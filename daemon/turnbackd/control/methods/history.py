@@ -39,7 +39,7 @@ from turnbackd.history.timeline import Timeline, call_info
 from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.storage.records import format_time
-from turnbackd.watching.tree import is_within
+from turnbackd.text.paths import ROOT, is_within
 from turnbackd.workspace.past import content_at, point_of
 from turnbackd.workspace.threads.registry import Registry
 from turnbackd.workspace.view import WorkspaceView
@@ -85,7 +85,7 @@ async def log(request: Request, params: LogParams) -> LogResult:
 def _matching(
     params: LogParams, workspace: WorkspaceView, timeline: Timeline, timezone: str | None
 ) -> Iterator[Turn]:
-    history, path = timeline.history, workspace.locate([params.path])[0] if params.path else ""
+    history, path = timeline.history, workspace.locate([params.path])[0] if params.path else ROOT
     points = Points(history, workspace.shared.clock(), timezone)
     ends = [position_of(params.cursor) or history.last_number() + 1]
     ends += (
@@ -106,7 +106,9 @@ def _worktrees_of(registry: Registry, root: str) -> list[str]:
     """The watched checkouts of the same repository, this one included."""
     own = Repository.discover(root)
     watched = [
-        each.root for each in list(registry.registrations.values()) if each.watched and each.root != root
+        each.root
+        for each in list(registry.roots.registrations.values())
+        if each.watched and each.root != root
     ]
     return [root] + [
         each

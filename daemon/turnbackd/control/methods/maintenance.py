@@ -19,7 +19,7 @@ from turnbackd.control.request import Request
 from turnbackd.control.table import method
 from turnbackd.history.records import Forgotten
 from turnbackd.history.turn_ids import turn_id, turn_number
-from turnbackd.watching.tree import workspace_path
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, child_path, without_symlinks, workspace_path
 from turnbackd.workspace.threads.health import as_problem
 
 
@@ -75,13 +75,14 @@ async def _pin(request: Request, params: PinParams, *, pinned: bool) -> PinResul
     return await asyncio.to_thread(request.services.maintenance.pin, directory, params.turn, pinned=pinned)
 
 
-async def _root(request: Request, path: str) -> str:
-    return await request.on_disk(path, request.registry.known_root) or (await request.require(path)).root
+async def _root(request: Request, path: str) -> AbsolutePath:
+    known = await request.on_disk(path, request.registry.known_root)
+    return known or (await request.require(path)).root
 
 
-def _recorded_path(root: str, named: str) -> str:
+def _recorded_path(root: AbsolutePath, named: str) -> WorkspacePath:
     parent, name = os.path.split(os.path.normpath(os.path.join(root, named)))
-    if path := workspace_path(root, os.path.join(os.path.realpath(parent), name)):
+    if path := workspace_path(root, child_path(without_symlinks(parent), name)):
         return path
     raise TurnbackError(
         ErrorKind.INVALID_PARAMS,

@@ -9,6 +9,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.control.request import Request, catch_up
 from turnbackd.control.table import method
 from turnbackd.storage.entries import Reason
+from turnbackd.text.paths import AbsolutePath, without_symlinks
 from turnbackd.watching.names import real_path
 from turnbackd.workspace.threads.health import problems_of, summary_of
 from turnbackd.workspace.threads.registry import Registry
@@ -24,7 +25,7 @@ async def watch(request: Request, params: WatchParams) -> WatchResult:
         if known and not os.path.isdir(path) and os.path.realpath(path) != known.root:
             raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {path}: there is no such folder")
         if params.moved_from:
-            _follow(request.registry, os.path.realpath(params.moved_from), real_path(path), known)
+            _follow(request.registry, without_symlinks(params.moved_from), real_path(path), known)
         return request.registry.watch(path)
 
     if params.moved_from and request.calling_agent():
@@ -44,11 +45,11 @@ async def watch(request: Request, params: WatchParams) -> WatchResult:
     )
 
 
-def _follow(registry: Registry, old_root: str, root: str, known: Worker | None) -> None:
-    if old_root not in registry.registrations or old_root == root:
+def _follow(registry: Registry, old_root: AbsolutePath, root: AbsolutePath, known: Worker | None) -> None:
+    if old_root not in registry.roots.registrations or old_root == root:
         message = f"there is no history of {old_root} to bring here"
         raise TurnbackError(ErrorKind.NOT_FOUND, message, "`turnback status --all` lists the workspaces")
-    if root in registry.registrations:
+    if root in registry.roots.registrations:
         with (known or registry.watch(root)).opened.result().reading() as timeline:
             if turn := next(timeline.history.turns(), None):
                 message = f"{root} has a history of its own, up to {turn.id}, and two cannot be joined"

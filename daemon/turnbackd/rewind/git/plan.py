@@ -9,20 +9,26 @@ from turnbackd.git_state.pieces import Piece, Pieces, value_of
 from turnbackd.history.git_net import GitNet
 from turnbackd.rewind.plan import Verdict
 from turnbackd.rewind.reversal import Contents
+from turnbackd.text.paths import WorkspacePath
 
 
 class GitPresent(Protocol):
     @property
-    def pieces(self) -> Mapping[str, Pieces]:
+    def pieces(self) -> Mapping[WorkspacePath, Pieces]:
         """By git directory."""
 
-    def piece(self, git_dir: str, name: str) -> Piece | None: ...
+    def piece(self, git_dir: WorkspacePath, name: str) -> Piece | None: ...
 
-    def missing(self, git_dir: str, ids: Collection[str]) -> set[str]:
+    def missing(self, git_dir: WorkspacePath, ids: Collection[str]) -> set[str]:
         """The objects that neither the repository nor the store has."""
 
     def reverse_staging(
-        self, git_dir: str, before: Piece | None, after: Piece | None, now: Piece | None, contents: Contents
+        self,
+        git_dir: WorkspacePath,
+        before: Piece | None,
+        after: Piece | None,
+        now: Piece | None,
+        contents: Contents,
     ) -> Piece | None:
         """The index with that change taken out. None if one of its paths has been staged again."""
 
@@ -58,7 +64,7 @@ class GitPlan:
     def writes(self) -> list[GitItem]:
         return [item for item in self.items if item.writes]
 
-    def final(self, git_dir: str, present: GitPresent) -> Pieces:
+    def final(self, git_dir: WorkspacePath, present: GitPresent) -> Pieces:
         planned = {item.net.name: item.target for item in self.items if item.net.git_dir == git_dir}
         pieces = {**present.pieces.get(git_dir, {}), **planned}
         return {name: piece for name, piece in pieces.items() if piece}

@@ -14,7 +14,7 @@ from turnbackd.rewind.git.plan import GitItem, GitPlan, GitPresent
 from turnbackd.rewind.plan import Policy, Verdict
 from turnbackd.rewind.reversal import Conflict, Contents, Impossible, reverse
 from turnbackd.storage.entries import File
-from turnbackd.watching.tree import ancestors, is_within
+from turnbackd.text.paths import WorkspacePath, ancestors, is_within
 
 _STOPPING = (Verdict.CONFLICT, Verdict.UNSURE, Verdict.SKIP)
 # Half of these would leave a checkout that belongs to no commit.
@@ -118,7 +118,7 @@ def _meet_conflict(item: GitItem, why: str, policy: Policy) -> None:
 
 
 def _check_whole(
-    git_dir: str, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
 ) -> None:
     """A piece needs its git directory, and that goes only with all that is in it."""
     final = plan.final(git_dir, present)
@@ -147,7 +147,7 @@ def _check_whole(
 
 
 def _check_refs(
-    git_dir: str, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
 ) -> None:
     """What git itself would refuse."""
     final = plan.final(git_dir, present)
@@ -196,7 +196,7 @@ def _deleted_branch(head: GitItem, shared: Pieces) -> str | None:
 
 
 def _hold_together(
-    git_dir: str, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
 ) -> None:
     heads = [present.piece(git_dir, "HEAD"), plan.final(git_dir, present).get("HEAD")]
     branches = {head.value.removeprefix(SYMBOLIC) for head in heads if head}

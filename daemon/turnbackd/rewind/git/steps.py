@@ -16,8 +16,17 @@ from turnbackd.rewind.plan import Step
 from turnbackd.storage.entries import Directory, Entry, File, Kept
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.text.files import StrPath
+from turnbackd.text.paths import (
+    AbsolutePath,
+    WorkspacePath,
+    ancestors,
+    child_path,
+    disk_path,
+    is_within,
+    parent_of,
+    workspace_path,
+)
 from turnbackd.watching.reading import read_path
-from turnbackd.watching.tree import ancestors, disk_path, is_within, parent_of, workspace_path
 
 _FOLDER = Directory(0o755)
 _SKELETON = ("objects/info", "objects/pack", "refs/heads", "refs/tags")
@@ -27,32 +36,30 @@ _LOCKED = ("HEAD", "index", "packed-refs", "shallow", TABLES, *names.CONFIG_FILE
 
 
 class GitSteps:
-    """Paths are absolute until `steps` gives them out."""
-
-    def __init__(self, root: str, store: ObjectStore, objects: ObjectWriter, now: float) -> None:
+    def __init__(self, root: AbsolutePath, store: ObjectStore, objects: ObjectWriter, now: float) -> None:
         self._root = root
         self._store = store
         self._objects = objects
         self._now = now
-        self._targets: dict[str, Entry | None] = {}
-        self._locked: set[str] = set()
+        self._targets: dict[AbsolutePath, Entry | None] = {}
+        self._locked: set[AbsolutePath] = set()
         # Folders that go, with all the folders in them, if no file is left there.
-        self._emptied: set[str] = set()
+        self._emptied: set[AbsolutePath] = set()
         # What the paths hold whose content is a kept file.
-        self._held: dict[str, Kept] = {}
+        self._held: dict[AbsolutePath, Kept] = {}
 
-    def restore_objects(self, git_dir: str, files: list[ObjectFile]) -> None:
+    def restore_objects(self, git_dir: WorkspacePath, files: list[ObjectFile]) -> None:
         for file in files:
             mtime_ns = int(self._now) * 10**9
             kept = Kept(file.kept.name, file.kept.size, 0o444, mtime_ns, True) if file.kept else None
-            self._targets[disk_path(self._root, f"{git_dir}/{file.name}")] = file.stored or kept
+            self._targets[disk_path(self._root, child_path(git_dir, file.name))] = file.stored or kept
 
-    def remove(self, git_dir: str, items: list[GitItem], objects: Collection[ObjectFile]) -> None:
+    def remove(self, git_dir: WorkspacePath, items: list[GitItem], objects: Collection[ObjectFile]) -> None:
         directory = disk_path(self._root, git_dir)
         self._targets |= dict.fromkeys(_files_below(directory))
         self._emptied |= {directory, *([parent_of(directory)] if "/.git/" in directory else [])}
         for file in objects:
-            if file.kept and (path := f"{directory}/{file.name}") in self._targets:
+            if file.kept and (path := child_path(directory, file.name)) in self._targets:
                 self._store.kept.path(file.kept)  # Raises unless the copy is intact.
                 mtime_ns = os.lstat(path).st_mtime_ns
                 self._held[path] = Kept(file.kept.name, file.kept.size, _mode_of(path), mtime_ns, True)
@@ -60,7 +67,7 @@ class GitSteps:
 
     def edit(
         self,
-        git_dir: str,
+        git_dir: WorkspacePath,
         items: list[GitItem],
         now: Pieces,
         final: Pieces,
@@ -76,11 +83,11 @@ class GitSteps:
         has_stash = any(kind_of(name) == Kind.STASH for name in own)
         if WHOLE in own and value_of(final[WHOLE]) == names.REPOSITORY:
             skeleton = _SKELETON[: 2 if formats.has_reftable else None]
-            self._targets |= {f"{directory}/{name}": _FOLDER for name in skeleton}
+            self._targets |= {child_path(directory, name): _FOLDER for name in skeleton}
         for name, piece in own.items():
             if name not in refs and kind_of(name) not in (Kind.WHOLE, Kind.STASH):
                 self._put(directory, name, piece.content if piece else None)
-        self._emptied |= {f"{directory}/{name}" for name in names.OPERATION_FOLDERS}
+        self._emptied |= {child_path(directory, name) for name in names.OPERATION_FOLDERS}
         self._put_checkout(items)
         if not (refs or has_stash):
             return
@@ -98,7 +105,7 @@ class GitSteps:
             contents = edit_reftable(Path(directory), edits, scratch)
         else:
             contents = edit_ref_files(Path(directory), edits, self._now)
-            self._locked |= {f"{directory}/{name}" for name in ("packed-refs", "HEAD")}
+            self._locked |= {child_path(directory, name) for name in ("packed-refs", "HEAD")}
         for name, content in contents.items():
             mode = _mode_of(f"{directory}/HEAD") or 0o644
             self._put(
@@ -107,7 +114,9 @@ class GitSteps:
                 None if content is None else File(self._objects.put(content), len(content), mode),
             )
 
-    def steps(self, others: Collection[Step]) -> tuple[list[Step], list[str]]:
+    def steps(
+        self, others: Collection[Step[WorkspacePath]]
+    ) -> tuple[list[Step[WorkspacePath]], list[AbsolutePath]]:
         """With the files to lock. It stores what they replace. `others` are the workspace's steps."""
         planned = {disk_path(self._root, step.path): step.after for step in others}
         targets = dict(self._targets)
@@ -123,8 +132,9 @@ class GitSteps:
             if isinstance(before, Directory) and isinstance(target, File):
                 self._emptied.add(path)
         for top in sorted(self._emptied, reverse=True):
-            for folder, folders, files in os.walk(top, topdown=False):
-                inside = (steps.get(f"{folder}/{name}") for name in (*folders, *files))
+            for found, folders, files in os.walk(top, topdown=False):
+                folder = AbsolutePath(found)
+                inside = (steps.get(child_path(folder, name)) for name in (*folders, *files))
                 if folder not in needed and all(step and step.after is None for step in inside):
                     steps.setdefault(folder, Step(folder, Directory(_mode_of(folder)), None))
         self._objects.flush()
@@ -135,12 +145,12 @@ class GitSteps:
             if os.path.isdir(parent_of(path)) and not any(is_within(parent_of(path), each) for each in going)
         ]
         changing = (step for path, step in steps.items() if step.before != step.after and path not in planned)
-        return [step._replace(path=workspace_path(self._root, step.path)) for step in changing], locked
+        return [Step(workspace_path(self._root, step.path), *step[1:]) for step in changing], locked
 
-    def _put(self, directory: str, name: str, entry: Entry | None) -> None:
-        self._targets[f"{directory}/{name}"] = entry
+    def _put(self, directory: AbsolutePath, name: str, entry: Entry | None) -> None:
+        self._targets[child_path(directory, name)] = entry
         if name in _LOCKED or name.startswith("refs/"):
-            self._locked.add(f"{directory}/{name}")
+            self._locked.add(child_path(directory, name))
 
     def _put_checkout(self, items: list[GitItem]) -> None:
         for item in items:
@@ -170,8 +180,8 @@ def _mode_of(path: StrPath) -> int:
     return os.lstat(path).st_mode & 0o7777 if os.path.exists(path) else 0
 
 
-def _files_below(folder: str) -> Iterator[str]:
+def _files_below(folder: AbsolutePath) -> Iterator[AbsolutePath]:
     files, folders = list_folder(folder)
-    yield from (file.path for file in files)
+    yield from (AbsolutePath(file.path) for file in files)
     for name in folders:
-        yield from _files_below(f"{folder}/{name}")
+        yield from _files_below(child_path(folder, name))

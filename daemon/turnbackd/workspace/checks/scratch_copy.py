@@ -10,8 +10,8 @@ from pathlib import Path
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Directory, Entry, Reason, Unprotected
+from turnbackd.text.paths import ROOT, WorkspacePath, ancestors, child_path
 from turnbackd.watching.stamps import file_stamp
-from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.extracting import write_tree
 from turnbackd.workspace.view import WorkspaceView
 
@@ -39,12 +39,12 @@ class ScratchCopy:
     def __init__(self, view: WorkspaceView, root: Path) -> None:
         self.root = root
         self._view = view
-        self._dependencies: set[str] = set()
+        self._dependencies: set[WorkspacePath] = set()
         # What each path was given, and its stamp then.
-        self._written: dict[str, tuple[Entry, int]] = {}
+        self._written: dict[WorkspacePath, tuple[Entry, int]] = {}
         self._own_path = re.compile(rf"{re.escape(view.root)}(?![\w.-])")
 
-    def copy_dependencies(self, unprotected: Mapping[str, Unprotected]) -> None:
+    def copy_dependencies(self, unprotected: Mapping[WorkspacePath, Unprotected]) -> None:
         """Copies rather than links, since a command may write there. Caches and build output stay behind."""
         for path, entry in unprotected.items():
             source, copy = Path(self._view.root, path), self.root / path
@@ -64,15 +64,15 @@ class ScratchCopy:
                 self._dependencies.add(path)
                 self._point_here(copy, is_environment=is_environment)
 
-    def become(self, entries: Mapping[str, Entry]) -> None:
+    def become(self, entries: Mapping[WorkspacePath, Entry]) -> None:
         """Also removes what the last command has made or changed."""
         spared = self._dependencies | {above for path in self._dependencies for above in ancestors(path)}
-        pending, kept = [""], set(spared)
+        pending, kept = [ROOT], set(spared)
         while pending:
             folder = pending.pop()
             (self.root / folder).chmod(0o700)
             for name in os.listdir(self.root / folder):
-                path = os.path.join(folder, name)
+                path = child_path(folder, name)
                 copy, wanted = self.root / path, entries.get(path)
                 is_folder = copy.is_dir() and not copy.is_symlink()
                 if path in self._dependencies:

@@ -19,9 +19,9 @@ from turnbackd.history.turn_queries import Call
 from turnbackd.shell.model import Target
 from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import Reason, Unprotected
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, disk_path, parent_of
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
-from turnbackd.watching.tree import disk_path
 from turnbackd.workspace.recording.command_effects import CommandEffects
 from turnbackd.workspace.recording.processes import running_command
 from turnbackd.workspace.recording.recorder import Recorder
@@ -58,8 +58,8 @@ class Calls:
             0, call_id, tool, kind, frozenset(named), command, reach.others, subagent=sender.subagent
         )
         call.writes, call.outputs = (
-            frozenset(map(relative, reach.writes)),
-            frozenset(map(relative, reach.outputs)),
+            frozenset(relative(AbsolutePath(path)) for path in reach.writes),
+            frozenset(relative(AbsolutePath(path)) for path in reach.outputs),
         )
         call.detaches = reach.detaches
         # Until they are saved, so that the checkpoint looks at them.
@@ -217,7 +217,7 @@ class Calls:
             command=line.text or None,
             manual=manual,
             others=call.others,
-            writes=sorted(redact(path).text for path in call.writes),
+            writes=sorted(WorkspacePath(redact(path).text) for path in call.writes),
             saved=saved.paths,
             crossing=crossing,
             subagent=call.subagent,
@@ -235,8 +235,8 @@ class Calls:
             path = disk_path(self._recorder.capture.root, named.path)
             if named.held in (Unprotected(Reason.TOO_LARGE), Unprotected(Reason.FOLDER)):
                 yield Target(path, "removes" if kind == "delete" else "rewrites", deep=kind == "delete")
-            elif named.held is None and not os.path.lexists(os.path.dirname(path)):
-                yield Target(os.path.dirname(path), "adds")
+            elif named.held is None and not os.path.lexists(parent_of(path)):
+                yield Target(parent_of(path), "adds")
 
     def _end(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome, job: str) -> None:
         turn.last_active = self._ledger.clock()
@@ -251,7 +251,7 @@ class Calls:
             call.keeps_paths_until = turn.last_active + TOUCH_UP_S
             turn.ended_calls.append(call)
 
-    def _store_first(self, paths: list[str], deadline: float | None) -> list[NamedPath]:
+    def _store_first(self, paths: list[WorkspacePath], deadline: float | None) -> list[NamedPath]:
         guests = self._recorder.guests
         held = [guests.hold(path) for path in paths]
         if deadline is None or self._ledger.clock() <= deadline:

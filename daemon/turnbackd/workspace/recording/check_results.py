@@ -16,6 +16,7 @@ from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.queries import History
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
 from turnbackd.workspace.recording.recorder import Recorder
@@ -143,7 +144,7 @@ class CheckResults:
         self._recorder.capture.require_online()
         return self.inputs.digests(checks)
 
-    def _put_back_since(self, seq: int, check: Check) -> list[str]:
+    def _put_back_since(self, seq: int, check: Check) -> list[WorkspacePath]:
         """Given that its files are as they were. One that came and went was the check's own scratch."""
         tree = self._recorder.capture.tree
         return [path for path in self._changed_since(seq, check) if tree.entry(path)][:_NAMED_CHANGES]
@@ -154,7 +155,7 @@ class CheckResults:
             last = CheckLog(database).latest(check.id)
         return bool(last and last.record.changed_meanwhile)
 
-    def _changed_since(self, seq: int, check: Check, limit: int | None = None) -> list[str]:
+    def _changed_since(self, seq: int, check: Check, limit: int | None = None) -> list[WorkspacePath]:
         with self._ledger.index.reading() as database:
             paths = filter(check.globs.match, History(database).files_changed_since(seq))
             return list(itertools.islice(paths, limit))

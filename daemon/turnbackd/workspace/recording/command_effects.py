@@ -19,8 +19,8 @@ from turnbackd.shell.model import UNKNOWN, Command, shown
 from turnbackd.shell.places import Places, Zone
 from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.shell.targets import Targets, targets_of
+from turnbackd.text.paths import is_within
 from turnbackd.text.secrets import redact
-from turnbackd.watching.tree import is_within
 from turnbackd.workspace.recording.processes import environment_of
 
 log = logging.getLogger(__name__)

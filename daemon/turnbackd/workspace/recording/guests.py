@@ -12,13 +12,14 @@ from turnbackd.storage.entries import Directory, Entry, Kept, Reason, Unprotecte
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import lstat
 from turnbackd.text.names import LOOSEST
+from turnbackd.text.paths import WorkspacePath, disk_path
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.fuse_cache import refresh_content, refresh_stats
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.stamps import file_stamp
-from turnbackd.watching.tree import Known, disk_path
+from turnbackd.watching.tree import Known
 
 
 class _Held(NamedTuple):
@@ -34,16 +35,16 @@ class Guests:
     def __init__(self, capture: Capture, objects: ObjectWriter) -> None:
         self._capture = capture
         self._objects = objects
-        self._held: dict[str, _Held] = {}
+        self._held: dict[WorkspacePath, _Held] = {}
         # The last that was recorded of each path named while the first snapshot was running.
-        self._early: dict[str, Entry | None] = {}
+        self._early: dict[WorkspacePath, Entry | None] = {}
 
-    def hold(self, path: str) -> NamedPath:
+    def hold(self, path: WorkspacePath) -> NamedPath:
         """Remembers what `path` holds now. Call it straight after a checkpoint."""
         held = self._held[path] = self._look(path)
         return NamedPath(path, UNSET if held.by_tree else held.entry)
 
-    def resume(self, path: str, entry: Entry | None) -> None:
+    def resume(self, path: WorkspacePath, entry: Entry | None) -> None:
         self._held[path] = _Held(Known(entry) if entry else None, by_tree=False)
 
     def changes(self) -> Iterator[Observation]:
@@ -60,7 +61,7 @@ class Guests:
             if now.entry != before.entry and not (now.by_tree and before.by_tree):
                 yield Observation(path, before.entry, now.known, is_change=True)
 
-    def overwritten(self, found: Mapping[str, Known | None]) -> None:
+    def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         """Our own writes are journalled by whoever made them."""
         spellings = Spellings(self._capture.names)
         for path, held in list(self._held.items()):
@@ -68,7 +69,7 @@ class Guests:
                 del self._held[path]
                 self._held[spelt] = held._replace(known=found[spelt])
 
-    def keep_only(self, paths: Collection[str]) -> None:
+    def keep_only(self, paths: Collection[WorkspacePath]) -> None:
         keys = set(map(LOOSEST.key, paths))
         self._held = {path: held for path, held in self._held.items() if LOOSEST.key(path) in keys}
 
@@ -88,7 +89,7 @@ class Guests:
         self._capture.mark(path for path in self._early if not os.path.isabs(path))
         self._early.clear()
 
-    def is_in_tree(self, path: str) -> bool:
+    def is_in_tree(self, path: WorkspacePath) -> bool:
         capture = self._capture
         return (
             capture.has_tree
@@ -96,7 +97,7 @@ class Guests:
             and not isinstance(capture.tree.entry(path), Unprotected)
         )
 
-    def read(self, path: str, last: Known | None = None) -> Known | None:
+    def read(self, path: WorkspacePath, last: Known | None = None) -> Known | None:
         """Stores what a path outside the tree holds, as far as the settings allow."""
         absolute = disk_path(self._capture.root, path)
         is_cached = self._capture.names.is_cached_by_spelling
@@ -117,7 +118,7 @@ class Guests:
         known = read_path(absolute, self._objects)
         return Known(Unprotected(Reason.FOLDER)) if known and isinstance(known.entry, Directory) else known
 
-    def _look(self, path: str) -> _Held:
+    def _look(self, path: WorkspacePath) -> _Held:
         if self.is_in_tree(path):
             return _Held(self._capture.tree.get(path), by_tree=True)
         last = self._held.get(path)

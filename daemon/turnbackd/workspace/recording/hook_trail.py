@@ -14,7 +14,7 @@ from turnback.paths import Locations
 from turnback.protocol.daemon import Problem
 from turnback.protocol.hooks import DROPS_FILES, HEARD_DIR, LARGEST_DROPS_FILE
 from turnbackd.storage.records import format_time
-from turnbackd.watching.tree import is_within
+from turnbackd.text.paths import is_within
 
 _REPORTED_S = 24 * 60 * 60
 _DROP = re.compile(r"^(\d{1,11}(?:\.\d+)?)(?:@((?:[0-9a-f]{2})*))? (\w+) (\w+)$", re.MULTILINE)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from turnbackd.storage.entries import LARGE, Kept
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
+from turnbackd.text.paths import WorkspacePath, ancestors
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.scan import Observation
-from turnbackd.watching.tree import ancestors
 from turnbackd.workspace.recording.saved_paths import SavedPaths
 from turnbackd.workspace.recording.saving import Found, Listing, Saver
 
@@ -30,7 +30,7 @@ class LargeFiles:
         self._is_reserved = False
         self._removals = 0
         # What has yet to be linked, parents first.
-        self._waiting: deque[tuple[str, Listing | None]] = deque()
+        self._waiting: deque[tuple[WorkspacePath, Listing | None]] = deque()
         self._active_since_ns = 0
 
     def prepare(self) -> None:

@@ -13,12 +13,12 @@ from turnbackd.history.records import EndReason
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Directory, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
+from turnbackd.text.paths import WorkspacePath, parent_of
 from turnbackd.watching.capture import Capture, Captured
 from turnbackd.watching.databases import is_database
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Unstored
-from turnbackd.watching.tree import parent_of
 from turnbackd.workspace.recording.guests import Guests
 from turnbackd.workspace.recording.repositories import Repositories
 from turnbackd.workspace.recording.targets import SavedTargets
@@ -43,7 +43,7 @@ class Recorder:
         self.guests = Guests(capture, ledger.objects)
         self.targets = SavedTargets(capture, ledger, view.auditing.places)
         self.repositories = Repositories(ledger, capture)
-        self._changed_since_mark: set[str] = set()
+        self._changed_since_mark: set[WorkspacePath] = set()
         self._count_since_mark = 0
 
     def settings(self) -> Settings:
@@ -57,7 +57,9 @@ class Recorder:
     def gap_s(self) -> float:
         return self.settings().turn_gap_ms / 1000
 
-    def checkpoint(self, boundary: Boundary, also: Iterable[str] = (), *, sweep: bool = True) -> int:
+    def checkpoint(
+        self, boundary: Boundary, also: Iterable[WorkspacePath] = (), *, sweep: bool = True
+    ) -> int:
         """Returns the number of changes. The paths in `also` are looked at even if no event named them.
 
         If a file finds no room in the store it raises, but only once the other changes are durable.
@@ -72,7 +74,7 @@ class Recorder:
         return count
 
     def record_what_fits(
-        self, boundary: Boundary, also: Iterable[str] = (), *, sweep: bool = True
+        self, boundary: Boundary, also: Iterable[WorkspacePath] = (), *, sweep: bool = True
     ) -> tuple[int, Unstored]:
         now, gap_s = self.ledger.clock(), self.gap_s
         captured = Captured([], set(), Unstored())
@@ -114,7 +116,7 @@ class Recorder:
         for record in records:
             self.ledger.add(record)
 
-    def _credit(self, change: GitChange, cause: str | None, *, is_work: bool) -> None:
+    def _credit(self, change: GitChange, cause: WorkspacePath | None, *, is_work: bool) -> None:
         path = cause or path_of(change.path, change.name)
         calls, runs, behind, guessed = self.activity.candidates(path, is_directory=False)
         # What a check does to git is not worth a turn either.
@@ -169,7 +171,9 @@ class Recorder:
             run.turns.append(run.turn.began.turn)
         return run.turn
 
-    def _record(self, observations: list[Observation], continuous: set[str], *, guests: bool) -> int:
+    def _record(
+        self, observations: list[Observation], continuous: set[WorkspacePath], *, guests: bool
+    ) -> int:
         now, rules = self.ledger.clock(), self.capture.names.rules
         for observation in observations:
             path, before, after = observation.path, observation.before, observation.after

@@ -23,8 +23,17 @@ from turnbackd.history.records import Forgotten
 from turnbackd.storage.entries import File, Reason
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import (
+    ROOT,
+    AbsolutePath,
+    WorkspacePath,
+    child_path,
+    disk_path,
+    is_within,
+    parent_of,
+    workspace_path,
+)
 from turnbackd.watching.capture import Capture
-from turnbackd.watching.tree import disk_path, is_within, parent_of, workspace_path
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +52,7 @@ class Seen(NamedTuple):
     # It is the everyday work of another checkout of the same repository.
     is_elsewhere: bool = False
     # The file whose deletion broke the repository. Whoever deleted that gets the credit.
-    cause: str | None = None
+    cause: WorkspacePath | None = None
 
     @property
     def is_notable(self) -> bool:
@@ -64,16 +73,16 @@ class Repositories:
         self._capture = capture
         self._root = capture.root
         # By git directory, as last recorded.
-        self.pieces: dict[str, Pieces] = {}
-        self.keepers: dict[str, ObjectKeeper] = {}
+        self.pieces: dict[WorkspacePath, Pieces] = {}
+        self.keepers: dict[WorkspacePath, ObjectKeeper] = {}
         # Replaced, never changed in place, so that any thread may read it.
-        self.problems: dict[str, Problem] = {}
-        self._readers: dict[str, GitDirReader] = {}
-        self._checkouts: dict[str, Repository] = {}
-        self._worktrees: dict[str, WorktreeFiles] = {}
+        self.problems: dict[WorkspacePath, Problem] = {}
+        self._readers: dict[WorkspacePath, GitDirReader] = {}
+        self._checkouts: dict[WorkspacePath, Repository] = {}
+        self._worktrees: dict[WorkspacePath, WorktreeFiles] = {}
         self._is_loaded = False
         # Those that were there before we looked, or whose record was erased.
-        self._unrecorded: set[str] = set()
+        self._unrecorded: set[WorkspacePath] = set()
         ledger.listeners.append(self._hear)
 
     def look(self) -> tuple[list[Seen], list[Record]]:
@@ -123,7 +132,7 @@ class Repositories:
             except (OSError, TurnbackError) as error:
                 log.warning("the files of the worktree %s were not stored: %s", folder, error)
 
-    def overwritten(self, git_dir: str, pieces: Pieces) -> None:
+    def overwritten(self, git_dir: WorkspacePath, pieces: Pieces) -> None:
         """Our own writes are journalled by whoever made them."""
         self.pieces[git_dir] = {
             name: each for name, each in pieces.items() if kind_of(name) != Kind.WORKTREE_FILE
@@ -150,27 +159,27 @@ class Repositories:
                     self._drop(git_dir)
                     self._unrecorded.add(git_dir)
 
-    def _drop(self, git_dir: str) -> None:
+    def _drop(self, git_dir: WorkspacePath) -> None:
         self.pieces.pop(git_dir, None)
         self.keepers.pop(git_dir, None)
         self._readers.pop(git_dir, None)
 
-    def _named(self, path: Path | str) -> str:
-        return workspace_path(self._root, str(path))
+    def _named(self, path: Path | str) -> WorkspacePath:
+        return workspace_path(self._root, AbsolutePath(str(path)))
 
-    def _reader(self, git_dir: str) -> GitDirReader:
+    def _reader(self, git_dir: WorkspacePath) -> GitDirReader:
         if git_dir not in self._readers:
             reader = self._readers[git_dir] = GitDirReader(self._root, disk_path(self._root, git_dir))
             recorded = (name for name in self.pieces.get(git_dir, ()) if kind_of(name) == Kind.POINTER)
             reader.pointers = {disk_path(self._root, names.path_of(git_dir, name)) for name in recorded}
         return self._readers[git_dir]
 
-    def _find_checkouts(self) -> set[str]:
+    def _find_checkouts(self) -> set[WorkspacePath]:
         """Returns the git directories of those whose files are the workspace's."""
         unprotected = self._capture.tree.unprotected
         folders = [parent_of(path) for path, entry in unprotected.items() if entry.reason == Reason.GIT]
         found = {}
-        for folder in {"", *folders}:
+        for folder in {ROOT, *folders}:
             known = self._checkouts.get(folder)
             if known and (reader := self._readers.get(self._named(known.git_dir))) and reader.is_current():
                 found[folder] = known
@@ -180,12 +189,14 @@ class Repositories:
                 found[folder] = repository
                 if (pointer := repository.work_tree / ".git").is_file():
                     reader = self._reader(self._named(repository.git_dir))
-                    reader.pointers.add(str(pointer))
+                    reader.pointers.add(AbsolutePath(str(pointer)))
                     reader.forget_stamps()
         self._checkouts = found
         return {self._named(each.git_dir) for each in found.values()}
 
-    def _look_at(self, git_dir: str, reader: GitDirReader, seen: list[Seen], records: list[Record]) -> None:
+    def _look_at(
+        self, git_dir: WorkspacePath, reader: GitDirReader, seen: list[Seen], records: list[Record]
+    ) -> None:
         before = self.pieces.get(git_dir, {})
         after = reader.read(self._ledger.objects, before)
         if after and names.LOST_OBJECTS in before:
@@ -204,7 +215,7 @@ class Repositories:
         self._unrecorded.discard(git_dir)
         cause = None
         if not after and os.path.isdir(reader.common_dir / "refs") and os.path.isdir(reader.directory):
-            cause = f"{git_dir}/{'objects' if os.path.isfile(f'{reader.directory}/HEAD') else 'HEAD'}"
+            cause = child_path(git_dir, "objects" if os.path.isfile(f"{reader.directory}/HEAD") else "HEAD")
         seen += (Seen(change, cause=cause) for change in changes)
         if (
             objects
@@ -212,7 +223,7 @@ class Repositories:
             and keeper.is_damaged_by(objects.removed, after, self._ledger.store)
         ):
             earlier, after = after, {**after, names.LOST_OBJECTS: Piece(str(self._ledger.clock()))}
-            cause = f"{git_dir}/{objects.removed[0].name}"
+            cause = child_path(git_dir, objects.removed[0].name)
             seen += (Seen(change, cause=cause) for change in _changes(git_dir, earlier, after))
         records += [objects] if objects else []
         self.pieces[git_dir], self.keepers[git_dir] = after, keeper
@@ -234,7 +245,7 @@ class Repositories:
                 if loses_settings(*(self._ledger.store.read(each.sha256) for each in (old, new))):
                     change.how = ["lost settings"]
 
-    def _mark_elsewhere(self, seen: list[Seen], own: set[str]) -> list[Seen]:
+    def _mark_elsewhere(self, seen: list[Seen], own: set[WorkspacePath]) -> list[Seen]:
         """Another agent may be committing in another worktree, and no call here gets the credit."""
         came_or_went = {
             each.change.path for each in seen if kind_of(each.change.name) in (Kind.WHOLE, Kind.POINTER)
@@ -253,7 +264,7 @@ class Repositories:
 
         return [each._replace(is_elsewhere=is_elsewhere(each.change)) for each in seen]
 
-    def _checkout_of(self, git_dir: str) -> str | None:
+    def _checkout_of(self, git_dir: WorkspacePath) -> AbsolutePath | None:
         pointers = (name for name in self.pieces.get(git_dir, ()) if kind_of(name) == Kind.POINTER)
         return next(
             (parent_of(disk_path(self._root, names.path_of(git_dir, name))) for name in pointers), None
@@ -271,7 +282,7 @@ class Repositories:
                         name = names.WORKTREE_FILE + self._named(path)
                         yield Seen(GitChange(path=git_dir, name=name, before=piece, after=None, open=[]))
 
-    def _note(self, git_dir: str, message: str) -> None:
+    def _note(self, git_dir: WorkspacePath, message: str) -> None:
         others = {each: problem for each, problem in self.problems.items() if each != git_dir}
         hint = "docs/git.md says what is kept of a repository, and what that takes"
         self.problems = others | (
@@ -279,7 +290,7 @@ class Repositories:
         )
 
 
-def _changes(git_dir: str, before: Pieces, after: Pieces) -> list[GitChange]:
+def _changes(git_dir: WorkspacePath, before: Pieces, after: Pieces) -> list[GitChange]:
     changed = [name for name, piece in after.items() if before.get(name) is not piece]
     return [
         GitChange(path=git_dir, name=name, before=before.get(name), after=after.get(name), open=[])

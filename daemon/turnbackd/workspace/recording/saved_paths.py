@@ -4,20 +4,21 @@ import stat as kinds
 from collections.abc import Iterator, Mapping
 
 from turnbackd.storage.entries import Directory, Kept, Unprotected
+from turnbackd.text.paths import WorkspacePath, child_path, parent_of
 from turnbackd.watching.databases import is_database
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.stamps import file_stamp
-from turnbackd.watching.tree import Known, child_path, parent_of
+from turnbackd.watching.tree import Known
 from turnbackd.workspace.recording.saving import Found, Listing, Saver, same_file
 
 
 class SavedPaths:
     def __init__(self) -> None:
         # None is a path that does not exist.
-        self.known: dict[str, Known | None] = {}
-        self.tops: set[str] = set()
+        self.known: dict[WorkspacePath, Known | None] = {}
+        self.tops: set[WorkspacePath] = set()
         # Only a name that was missing from a whole listing can be taken for new.
-        self._listings: dict[str, Listing] = {}
+        self._listings: dict[WorkspacePath, Listing] = {}
 
     def add(self, saver: Saver, found: Found, *, in_place: bool = False) -> None:
         if known := saver.save(found.path, found.stat, in_place=in_place):
@@ -25,14 +26,14 @@ class SavedPaths:
             if found.listing:
                 self._listings[found.path] = found.listing
 
-    def drop(self, tops: set[str]) -> None:
+    def drop(self, tops: set[WorkspacePath]) -> None:
         self.tops -= tops
         below = tuple(f"{top}/" for top in tops)
         for path in [path for path in self.known if path in tops or path.startswith(below)]:
             del self.known[path]
             self._listings.pop(path, None)
 
-    def overwritten(self, found: Mapping[str, Known | None]) -> None:
+    def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         """Our own writes are journalled by whoever made them."""
         for path in sorted(found):
             if path in self.known or parent_of(path) in self.known:
@@ -73,7 +74,7 @@ class SavedPaths:
                         self.known.setdefault(child_path(path, name), None)
                     pending += [child_path(path, name) for name in fresh.names | listing.names]
 
-    def _arrived(self, saver: Saver, top: str, seen: set[str]) -> Iterator[Observation]:
+    def _arrived(self, saver: Saver, top: WorkspacePath, seen: set[str]) -> Iterator[Observation]:
         for found in saver.walk(top):
             old = self.known.get(found.path)
             self.add(saver, found)

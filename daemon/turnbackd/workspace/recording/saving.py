@@ -14,12 +14,13 @@ from turnbackd.storage.entries import LARGE, Kept, Reason, Unprotected
 from turnbackd.storage.kept_files import Way
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import listdir, lstat
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_derived_folder
 from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp, trusted_stamp
-from turnbackd.watching.tree import Known, child_path, disk_path
+from turnbackd.watching.tree import Known
 
 # Content can be merged, and outlasts a shortage of room. Past either of these, a link has to do.
 _READING_S = 1.5
@@ -34,7 +35,7 @@ class Listing(NamedTuple):
 
 
 class Found(NamedTuple):
-    path: str
+    path: WorkspacePath
     stat: os.stat_result
     # Of a folder whose new names are of interest.
     listing: Listing | None = None
@@ -62,20 +63,20 @@ class Saver:
     def is_late(self) -> bool:
         return time.monotonic() > self.deadline
 
-    def stat(self, path: str) -> os.stat_result | None:
+    def stat(self, path: WorkspacePath) -> os.stat_result | None:
         try:
             return lstat(disk_path(self._capture.root, path))
         except OSError:
             return None
 
-    def listing(self, path: str, stat: os.stat_result) -> Listing | None:
+    def listing(self, path: WorkspacePath, stat: os.stat_result) -> Listing | None:
         stamp = trusted_stamp(stat, time.time_ns())
         try:
             return Listing(stamp, frozenset(listdir(disk_path(self._capture.root, path))))
         except OSError:
             return None
 
-    def walk(self, top: str, only: str | None = None, *, with_git: bool = True) -> Iterator[Found]:
+    def walk(self, top: WorkspacePath, only: str | None = None, *, with_git: bool = True) -> Iterator[Found]:
         """Parents first, without dependencies and caches. With `only`, what matches it and their folders."""
         pending = [(top, only is None)]
         while pending:
@@ -100,7 +101,7 @@ class Saver:
         self._expected_bytes = sum(each.stat.st_blocks * 512 for each in found)
         self._links_fit = True
 
-    def save(self, path: str, stat: os.stat_result, *, in_place: bool = False) -> Known | None:
+    def save(self, path: WorkspacePath, stat: os.stat_result, *, in_place: bool = False) -> Known | None:
         """`in_place`: it may be written to, so a link would not do. None if there is nothing to store."""
         coverage, absolute = self._capture.coverage, disk_path(self._capture.root, path)
         is_file = kinds.S_ISREG(stat.st_mode)
@@ -122,18 +123,23 @@ class Saver:
             return self._unsaved("room" if self._is_full or not self._links_fit else "time", path, stat)
         return self._unsaved("unreadable", path, stat) if isinstance(known.entry, Unprotected) else known
 
-    def keep_whole(self, absolute: str, stat: os.stat_result, *ways: Way) -> Known:
+    def keep_whole(self, absolute: AbsolutePath, stat: os.stat_result, *ways: Way) -> Known:
         kept = self._objects.keep_large(absolute, stat, ways, self.deadline, is_provisional=self._only_links)
         # A new link has changed its ctime.
-        return Known(kept, file_stamp(now) if (now := self.stat(absolute)) and kept.describes(now) else 0)
+        return Known(
+            kept,
+            file_stamp(now) if (now := self.stat(WorkspacePath(absolute))) and kept.describes(now) else 0,
+        )
 
-    def lose(self, cause: Cause, path: str, size: int = 0, *, is_partial: bool = False) -> None:
-        loss = self.losses.setdefault(cause, Loss(cause, disk_path(self._capture.root, path)))
+    def lose(
+        self, cause: Cause, path: WorkspacePath | AbsolutePath, size: int = 0, *, is_partial: bool = False
+    ) -> None:
+        loss = self.losses.setdefault(cause, Loss(cause, disk_path(self._capture.root, WorkspacePath(path))))
         loss.files += not is_partial
         loss.size += size
         loss.is_partial |= is_partial
 
-    def _save_file(self, path: str, stat: os.stat_result, in_place: bool) -> Known | None:
+    def _save_file(self, path: WorkspacePath, stat: os.stat_result, in_place: bool) -> Known | None:
         """A file that is whole in one record must be so in the next, or undo could not compare the two."""
         size, now, absolute = stat.st_size, time.monotonic(), disk_path(self._capture.root, path)
         is_readable = size <= self._capture.coverage.max_file_size and not self._is_full
@@ -165,18 +171,18 @@ class Saver:
             self._links_fit = self._objects.has_room_for(size)
         return self._links_fit
 
-    def _is_small_enough(self, database: str) -> bool:
+    def _is_small_enough(self, database: WorkspacePath) -> bool:
         stat = self.stat(database)
         return stat is None or stat.st_size <= self._capture.coverage.max_file_size
 
-    def _is_left_out(self, path: str) -> bool:
+    def _is_left_out(self, path: WorkspacePath) -> bool:
         """The tree speaks for the workspace, and the store is not saved in itself."""
         absolute = disk_path(self._capture.root, path)
         return absolute == self._capture.coverage.state_dir or (
             path != "" and absolute == self._capture.root and self._capture.coverage.covers_a_tree
         )
 
-    def _unsaved(self, cause: Cause, path: str, stat: os.stat_result) -> Known:
+    def _unsaved(self, cause: Cause, path: WorkspacePath, stat: os.stat_result) -> Known:
         self.lose(cause, path, stat.st_size)
         reasons = {"excluded": Reason.EXCLUDED, "unreadable": Reason.UNREADABLE}
         return Known(Unprotected(reasons.get(cause, Reason.UNSAVED)), file_stamp(stat))

@@ -17,12 +17,13 @@ from turnbackd.shell.places import Places
 from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import LARGE, Directory, Entry, Kept, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
+from turnbackd.text.paths import AbsolutePath, WorkspacePath, ancestors, disk_path, is_within
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES
 from turnbackd.watching.databases import SIDE_FILES, database_of, is_database
 from turnbackd.watching.fuse_cache import outlast_other_spellings
 from turnbackd.watching.scan import Observation
-from turnbackd.watching.tree import Known, ancestors, disk_path, is_within
+from turnbackd.watching.tree import Known
 from turnbackd.workspace.recording.large_files import LargeFiles
 from turnbackd.workspace.recording.saved_paths import SavedPaths
 from turnbackd.workspace.recording.saving import Found, Saver
@@ -53,7 +54,7 @@ class SavedTargets:
         self._saved_by_call: dict[int, SavedPaths] = {}
         self._losses: dict[int, Sequence[Loss]] = {}
         # New git-ignored folders past the limits. They are stored only if something was moved there.
-        self._new_folders: set[str] = set()
+        self._new_folders: set[WorkspacePath] = set()
 
     def save(self, targets: Targets, deadline: float | None) -> Saved:
         """Call it straight after a checkpoint. `deadline` is the hook's, by the ledger's clock."""
@@ -64,7 +65,7 @@ class SavedTargets:
         until = time.monotonic() + left_s
         # What a command only adds to is worth a copy, but not a question.
         at_risk, harmless = (Saver(self._capture, self._ledger.objects, until) for _ in range(2))
-        found: dict[str, tuple[Found, Target]] = {}
+        found: dict[WorkspacePath, tuple[Found, Target]] = {}
         for target in sorted(targets.paths, key=lambda each: (each.harm != "rewrites", each.harm == "adds")):
             saver = harmless if target.harm == "adds" else at_risk
             for each in self._found_for(target, saver, saved_paths, as_root=targets.as_root):
@@ -79,8 +80,10 @@ class SavedTargets:
             is_possible = target.harm != "removes" and each.stat.st_size <= IGNORED_FILE_BYTES
             saved_paths.add(saver, each, in_place=is_certain or is_possible)
         if targets.is_partial:
-            at_risk.lose("time", targets.paths[0].path if targets.paths else "", is_partial=True)
-        outlast_other_spellings((target.path for target in targets.paths), self._capture.names)
+            at_risk.lose(
+                "time", targets.paths[0].path if targets.paths else self._capture.root, is_partial=True
+            )
+        outlast_other_spellings((WorkspacePath(target.path) for target in targets.paths), self._capture.names)
         return Saved(saved_paths, list(at_risk.losses.values()))
 
     def hold(self, call: int, saved: Saved) -> None:
@@ -89,7 +92,7 @@ class SavedTargets:
     def of(self, call: int) -> Saved:
         return Saved(self._saved_by_call.get(call) or SavedPaths(), self._losses.get(call, ()))
 
-    def resume(self, call: int, entries: Mapping[str, Entry | None]) -> None:
+    def resume(self, call: int, entries: Mapping[WorkspacePath, Entry | None]) -> None:
         saved_paths = self._saved_by_call[call] = SavedPaths()
         saved_paths.known = {path: Known(entry) if entry else None for path, entry in entries.items()}
 
@@ -105,7 +108,7 @@ class SavedTargets:
             else:
                 self._saved_by_call[max(self._saved_by_call)].known[path] = Known(before) if before else None
 
-    def changes(self) -> dict[str, Observation]:
+    def changes(self) -> dict[WorkspacePath, Observation]:
         if not (
             self.large.is_active
             or self._new_folders
@@ -132,14 +135,14 @@ class SavedTargets:
         self._losses = {call: losses for call, losses in self._losses.items() if call in calls}
         self.large.is_active &= bool(self._saved_by_call)
 
-    def overwritten(self, found: Mapping[str, Known | None]) -> None:
+    def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         for saved_paths in (self.large.saved_paths, *self._saved_by_call.values()):
             saved_paths.overwritten(found)
         for path, known in found.items() if self._saved_by_call else ():
             if known and isinstance(known.entry, Kept):  # The tree is about to notice it.
                 self._saved_by_call[max(self._saved_by_call)].known[path] = known
 
-    def _is_held(self, path: str) -> bool:
+    def _is_held(self, path: WorkspacePath) -> bool:
         all_saved = [
             *self._saved_by_call.values(),
             *([self.large.saved_paths] if self.large.is_active else []),
@@ -190,15 +193,15 @@ class SavedTargets:
                 target._replace(path=capture.root), saver, saved_paths, as_root=as_root
             )
 
-    def _with_databases(self, paths: list[str], saver: Saver) -> Iterator[str]:
+    def _with_databases(self, paths: list[WorkspacePath], saver: Saver) -> Iterator[WorkspacePath]:
         """A log is saved within its database. One that is too large to read has its log saved beside it."""
         for path in paths:
             yield (main := database_of(path) or path)
             stat = saver.stat(main) if is_database(main) else None
             if stat and stat.st_size > self._capture.coverage.max_file_size:
-                yield from (main + side for side in SIDE_FILES)
+                yield from (WorkspacePath(main + side) for side in SIDE_FILES)
 
-    def _uncovered(self, path: str, target: Target) -> list[str]:
+    def _uncovered(self, path: WorkspacePath, target: Target) -> list[WorkspacePath]:
         """The parts of a target in the workspace that the tree holds no copy of."""
         capture, tree = self._capture, self._capture.tree
         if not capture.has_tree:
@@ -214,7 +217,7 @@ class SavedTargets:
             and self._is_at_risk(each, unprotected.reason, target)
         ]
 
-    def _is_at_risk(self, path: str, reason: Reason, target: Target) -> bool:
+    def _is_at_risk(self, path: WorkspacePath, reason: Reason, target: Target) -> bool:
         absolute = disk_path(self._capture.root, path)
         is_folder = os.path.isdir(absolute)
         if target.spares == "untracked":
@@ -228,7 +231,7 @@ class SavedTargets:
         return reason != Reason.EXCLUDED or not self._places.is_derived(absolute)
 
 
-def _may_replace(absolute: str) -> bool:
+def _may_replace(absolute: AbsolutePath) -> bool:
     """Undo runs as the user, and could not put back what only root may write."""
     return os.access(os.path.dirname(absolute), os.W_OK) or os.lstat(absolute).st_uid == os.getuid()
 

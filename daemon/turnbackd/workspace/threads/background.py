@@ -13,6 +13,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.bulk import BulkWriter
 from turnbackd.storage.entries import File
 from turnbackd.supervision import SupervisedThread, as_failure
+from turnbackd.text.paths import ROOT, AbsolutePath
 from turnbackd.watching.scan import Observation
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -45,7 +46,7 @@ class Background:
         self._scan_wanted = threading.Event()
         self._next_scan: Future[None] = pending_future()
         self.threads = [
-            SupervisedThread("poller", self._poll, lambda: writer.capture.mark([""])),
+            SupervisedThread("poller", self._poll, lambda: writer.capture.mark([ROOT])),
             SupervisedThread("audit", self._audit, writer.auditing.is_due.set),
         ]
 
@@ -145,5 +146,5 @@ def pending_future() -> Future[Any]:
     return future
 
 
-def stopped(root: str) -> TurnbackError:
+def stopped(root: AbsolutePath) -> TurnbackError:
     return TurnbackError(ErrorKind.NOT_READY, f"{root} is no longer being watched", "try again")

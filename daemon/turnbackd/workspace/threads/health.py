@@ -13,6 +13,7 @@ from turnback.protocol.daemon import (
 )
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.storage.entries import Reason
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.capture import too_many_files
 from turnbackd.workspace.recording.hook_trail import drops_in
 from turnbackd.workspace.threads.registrations import Registration
@@ -114,7 +115,7 @@ def failures_of(worker: Worker) -> list[TurnbackError]:
     return [each for each in (*failures, *worker.thread_failures) if isinstance(each, TurnbackError)]
 
 
-def folder_is_gone(root: str) -> TurnbackError:
+def folder_is_gone(root: AbsolutePath) -> TurnbackError:
     return TurnbackError(
         ErrorKind.NOT_FOUND,
         f"{root} has been deleted or moved away",

@@ -10,6 +10,7 @@ import msgspec
 
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.folder_identity import FolderIdentity
 from turnbackd.workspace.shared import Shared
 
@@ -17,8 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Registration(msgspec.Struct, frozen=True):
-    root: str
-    mount_point: str
+    root: AbsolutePath
+    mount_point: AbsolutePath
     watched: bool
     # The user asked for it, so it stays awake for as long as its root is there. An agent's hook did not.
     requested: bool = True
@@ -34,16 +35,16 @@ class Registration(msgspec.Struct, frozen=True):
 _decode: codec.Decoder[Registration] = codec.Decoder(Registration)
 
 
-def folder_name(root: str) -> str:
+def folder_name(root: AbsolutePath) -> str:
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", os.path.basename(root))[:40]
     return f"{name}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
 
 
-def directory_of(root: str, shared: Shared) -> Path:
+def directory_of(root: AbsolutePath, shared: Shared) -> Path:
     return shared.locations.workspaces_dir / folder_name(root)
 
 
-def load_all(shared: Shared) -> dict[str, Registration]:
+def load_all(shared: Shared) -> dict[AbsolutePath, Registration]:
     found = {}
     for path in sorted(shared.locations.workspaces_dir.glob("*/workspace.json")):
         try:
@@ -64,19 +65,19 @@ def save(registration: Registration, shared: Shared) -> None:
         shared.disk.replace_durably(directory / "workspace.json", codec.encode(registration) + b"\n")
 
 
-def move(old_root: str, moved: Registration, shared: Shared) -> None:
+def move(old_root: AbsolutePath, moved: Registration, shared: Shared) -> None:
     directory = directory_of(old_root, shared)
     with trying_to(f"move the history of {old_root}"):
         shared.disk.replace_durably(directory / "workspace.json", codec.encode(moved) + b"\n")
         _rename(directory, moved.root, shared)
 
 
-def _rename(directory: Path, root: str, shared: Shared) -> None:
+def _rename(directory: Path, root: AbsolutePath, shared: Shared) -> None:
     shared.disk.rename(directory, directory_of(root, shared))
     shared.disk.sync(directory.parent)
 
 
-def remove_with_history(root: str, shared: Shared) -> None:
+def remove_with_history(root: AbsolutePath, shared: Shared) -> None:
     disk, directory = shared.disk, directory_of(root, shared)
     # In one step, since half a journal would be damage.
     removing = shared.locations.state_dir / "removing"

@@ -14,15 +14,17 @@ from msgspec.structs import replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.git.repository import Repository, is_linked_worktree, project_root
-from turnbackd.storage.records import Logged, Record, format_time
+from turnbackd.storage.records import Logged, Record
+from turnbackd.text.paths import AbsolutePath, workspace_path
 from turnbackd.watching.folder_identity import identity_of
-from turnbackd.watching.names import is_same_path, real_path, with_known_root
+from turnbackd.watching.names import real_path
 from turnbackd.watching.saved_tree import CACHE_NAME
-from turnbackd.watching.tree import ancestors, is_within, workspace_path
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads import registrations
+from turnbackd.workspace.threads.opening import are_siblings, inherit_trust, note_lost_history
 from turnbackd.workspace.threads.registrations import Registration
+from turnbackd.workspace.threads.roots import Roots
 from turnbackd.workspace.threads.sleep import due_to_sleep, may_sleep
 from turnbackd.workspace.threads.worker import Job, Worker
 from turnbackd.workspace.view import WorkspaceView
@@ -34,7 +36,7 @@ MAX_WORKSPACES = 256
 _WAKING_S = 3.0
 
 # Called on a workspace's worker with its root, and records that have become durable.
-OnRecords = Callable[[str, Sequence[Logged[Record]]], None]
+OnRecords = Callable[[AbsolutePath, Sequence[Logged[Record]]], None]
 
 
 class Registry:
@@ -45,44 +47,43 @@ class Registry:
 
     def __init__(self, shared: Shared, on_records: OnRecords) -> None:
         self.shared = shared
-        self.registrations: dict[str, Registration] = {}
+        self.roots = Roots(shared)
         self._on_records = on_records
-        self._home = os.path.realpath(shared.home)
-        self._workers: dict[str, Worker] = {}
+        self._workers: dict[AbsolutePath, Worker] = {}
         self._lock = threading.RLock()
         self._is_stopped = False
         # Held while maintenance has that folder's journal open in place of a worker.
         self._lent: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def resume(self) -> None:
-        self.registrations = registrations.load_all(self.shared)
-        for registration in self.registrations.values():
-            if registration.watched and registration.asleep_with is None:
+        self.roots.load()
+        for registration in self.roots.watched():
+            if registration.asleep_with is None:
                 self._start(registration)
 
     def sleeping(self) -> list[Registration]:
-        known = list(self.registrations.values())
-        return [each for each in known if each.watched and each.root not in self._workers]
+        return [each for each in self.roots.watched() if each.root not in self._workers]
 
     def workers(self) -> list[Worker]:
         return list(self._workers.values())
 
-    def directory_of(self, root: str) -> Path:
+    def directory_of(self, root: AbsolutePath) -> Path:
         return registrations.directory_of(root, self.shared)
 
     def find(self, path: str) -> Worker | None:
         """The worker of the innermost workspace that holds `path`, which need not exist."""
-        for directory in self._possible_roots(self._as_registered(path)):
-            if self._is_watched(directory) and (worker := self._awake(directory)):
+        for directory in self.roots.possible_for(path):
+            if self.roots.is_watched(directory) and (worker := self._awake(directory)):
                 return self._with_journal(worker)
-            if old_root := self._moved_from(directory):
+            if old_root := self.roots.moved_from(directory):
                 return self.follow(old_root, directory)
             if is_linked_worktree(directory):
                 break
         return None
 
-    def awake_at(self, root: str) -> Worker | None:
+    def awake_at(self, path: str) -> Worker | None:
         """For the event loop: `find` for an exact root, where that needs no waiting and no user's disk."""
+        root = AbsolutePath(path)
         if root not in self._workers or not self._lock.acquire(blocking=False):
             return None
         try:
@@ -95,18 +96,12 @@ class Registry:
         finally:
             self._lock.release()
 
-    def root_of(self, real: str) -> str | None:
-        """Of the innermost watched tree that holds a path without symlinks. It does not touch the disk."""
-        return next(
-            (each for each in (real, *ancestors(real)) if each != self._home and self._is_watched(each)), None
-        )
-
     def check_workers(self) -> None:
         for worker in self.workers():
             self._with_journal(worker)
         self.put_to_sleep()
         for worker in self.workers():
-            known = self.registrations.get(worker.root)
+            known = self.roots.registrations.get(worker.root)
             top = worker.workspace.captured.tree.root if worker.workspace else None
             if known and top and (not known.identity or known.identity[0] != top.inode):
                 self._note_identity(worker.root)
@@ -117,35 +112,33 @@ class Registry:
     def put_to_sleep(self) -> None:
         """A sleeping workspace stays watched. The scan at its waking finds what has changed meanwhile."""
         chosen_at = time.monotonic()
-        for worker in due_to_sleep(self.workers(), lambda root: self.registrations[root].requested):
+        for worker in due_to_sleep(self.workers(), lambda root: self.roots.registrations[root].requested):
             self._close(worker, lambda writer: writer.finish(for_good=False), unless_used_since=chosen_at)
 
     def require(self, path: str) -> Worker:
         if worker := self.find(path):
             return worker
-        if root := self.unwatched_root(path):
+        if root := self.roots.unwatched_above(path):
             hint = f"`turnback watch {root}` protects it again, and opens its history"
             raise TurnbackError(ErrorKind.NOT_WATCHED, f"{root} is not watched any more", hint)
         raise TurnbackError(ErrorKind.NOT_WATCHED, f"{path} is not watched", "start with `turnback watch`")
 
-    def unwatched_root(self, path: str) -> str | None:
-        known = map(self.registrations.get, self._possible_roots(self._as_registered(path)))
-        return next((found.root for found in known if found and not found.watched), None)
-
-    def known_root(self, path: str) -> str | None:
+    def known_root(self, path: str) -> AbsolutePath | None:
         """Of the innermost workspace that holds `path`, watched or not."""
         worker = self.find(path)
         return max(
-            filter(None, [worker.root if worker else None, self.unwatched_root(path)]), key=len, default=None
+            filter(None, [worker.root if worker else None, self.roots.unwatched_above(path)]),
+            key=len,
+            default=None,
         )
 
     @contextmanager
-    def lend(self, directory: Path) -> Iterator[tuple[str | None, Worker | None]]:
+    def lend(self, directory: Path) -> Iterator[tuple[AbsolutePath | None, Worker | None]]:
         """The root and worker of a folder of `workspaces/`. If it has no worker, none opens it meanwhile."""
         while True:
             with self._lock:
                 root = next(
-                    (root for root in self.registrations if self.directory_of(root) == directory), None
+                    (root for root in self.roots.registrations if self.directory_of(root) == directory), None
                 )
                 worker = self._workers.get(root) if root else None
                 if worker:
@@ -168,17 +161,17 @@ class Registry:
     def watch(self, path: str, *, requested: bool = True) -> Worker:
         """The worker that protects `path`, started if need be. Wait for its `ready`."""
         known = self.find(path)
-        root = known.root if known else self._as_registered(real_path(path))
-        if self.is_too_wide(root):
+        root = known.root if known else self.roots.as_registered(real_path(path))
+        if self.roots.is_too_wide(root):
             if requested:
                 what = "the whole file system" if os.path.realpath(path) == "/" else "your home directory"
                 message = f"{os.path.realpath(path)} is {what}, too wide to watch"
                 raise TurnbackError(ErrorKind.REFUSED, message, "watch a project's folder")
-            root = self._home
+            root = self.roots.home
         if known:
-            registration = self.registrations[root]
+            registration = self.roots.registrations[root]
         else:
-            self._check_watchable(root)
+            self.roots.require_watchable(root)
             self.put_to_sleep()
             registration = Registration(root, mount_point(root), True, requested, identity=identity_of(root))
         with self._lock:
@@ -190,7 +183,7 @@ class Registry:
                     "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go",
                 )
             if not worker or (requested and not registration.requested):
-                self._save(registration := replace(registration, requested=requested, asleep_with=None))
+                self.roots.save(registration := replace(registration, requested=requested, asleep_with=None))
             if worker and not (worker.opened.done() and worker.opened.exception()):
                 worker.retry_first_snapshot()
                 return worker
@@ -201,53 +194,42 @@ class Registry:
     def watch_project(self, path: str) -> Worker:
         """For an agent or a command. A folder that is not watched yet brings in its whole repository."""
         if not self.find(path):
-            root = self.unwatched_root(path) or project_root(os.path.realpath(path))
-            path = path if self.is_too_wide(root) else root
+            root = self.roots.unwatched_above(path) or AbsolutePath(project_root(os.path.realpath(path)))
+            path = path if self.roots.is_too_wide(root) else root
         return self.watch(path, requested=False)
 
-    def follow(self, old_root: str, root: str) -> Worker:
+    def follow(self, old_root: AbsolutePath, root: AbsolutePath) -> Worker:
         """Gives `root` the history of `old_root`, in place of any that it has itself."""
-        self._check_watchable(root)
+        self.roots.require_watchable(root)
         mounted_at, identity = mount_point(root), identity_of(root)
         with self._lock:
-            if old_root in self.registrations:  # Or another request has just done this.
+            if old_root in self.roots.registrations:  # Or another request has just done this.
                 for each in (old_root, root):
                     if worker := self._workers.get(each):
                         self._close(worker, lambda writer: writer.save_stamps())
+                requested = self.roots.registrations[old_root].requested
+                moved = Registration(root, mounted_at, True, requested, identity=identity, has_moved=True)
                 with self._lent[self.directory_of(old_root)], self._lent[self.directory_of(root)]:
-                    if self.registrations.pop(root, None):
-                        registrations.remove_with_history(root, self.shared)
-                    moved = Registration(
-                        root,
-                        mounted_at,
-                        True,
-                        self.registrations[old_root].requested,
-                        identity=identity,
-                        has_moved=True,
-                    )
-                    registrations.move(old_root, moved, self.shared)
-                    del self.registrations[old_root]
-                    self.registrations[root] = moved
+                    self.roots.move(old_root, moved)
                 log.info("the history of %s has followed it to %s", old_root, root)
-            worker = self._workers.get(root) or self._start(self.registrations[root])
+            worker = self._workers.get(root) or self._start(self.roots.registrations[root])
         self._tell_outer(root)
         return worker
 
     def unwatch(self, worker: Worker) -> None:
         with self._lock:
-            self._save(replace(self.registrations[worker.root], watched=False))
+            self.roots.save(replace(self.roots.registrations[worker.root], watched=False))
         self._close(worker, lambda writer: writer.finish(for_good=True))
         self._tell_outer(worker.root)
 
-    def let_go(self, root: str) -> None:
+    def let_go(self, root: AbsolutePath) -> None:
         """Removes all record of a root that is gone, unless it has come back."""
         if os.path.lexists(root):
             return
         with self._lock:
             if worker := self._workers.get(root):
                 self._close(worker, lambda writer: writer.finish(for_good=True))
-            del self.registrations[root]
-            registrations.remove_with_history(root, self.shared)
+            self.roots.remove(root)
 
     def stop(self) -> None:
         with self._lock:
@@ -255,29 +237,20 @@ class Registry:
             for worker in self.workers():
                 worker.stop(lambda writer: writer.finish(for_good=False))
 
-    def _moved_from(self, directory: str) -> str | None:
-        """The watched root that this very folder was, if nothing has taken its place there."""
-        if directory in self.registrations or (identity := identity_of(directory)) is None:
-            return None
-        known = (
-            each for each in list(self.registrations.values()) if each.watched and each.identity == identity
-        )
-        return next((each.root for each in known if not os.path.lexists(each.root)), None)
-
-    def _note_identity(self, root: str) -> None:
+    def _note_identity(self, root: AbsolutePath) -> None:
         """Its folder may have been replaced, as by an undo."""
         identity = identity_of(root)
         with self._lock, suppress(TurnbackError):
-            if (known := self.registrations.get(root)) and identity not in (None, known.identity):
-                self._save(replace(known, identity=identity))
+            if (known := self.roots.registrations.get(root)) and identity not in (None, known.identity):
+                self.roots.save(replace(known, identity=identity))
 
-    def _awake(self, root: str) -> Worker | None:
+    def _awake(self, root: AbsolutePath) -> Worker | None:
         with self._lock:
             worker = self._workers.get(root)
-            if worker is None and self._is_watched(root) and not self._is_stopped:
+            if worker is None and self.roots.is_watched(root) and not self._is_stopped:
                 with suppress(TurnbackError):  # A full disk must not keep anyone from their history.
-                    self._save(replace(self.registrations[root], asleep_with=None))
-                worker = self._start(self.registrations[root])
+                    self.roots.save(replace(self.roots.registrations[root], asleep_with=None))
+                worker = self._start(self.roots.registrations[root])
             if worker:
                 worker.used_at = time.monotonic()
             return worker
@@ -293,9 +266,11 @@ class Registry:
                     return
                 tree = worker.opened.result().captured.tree
                 with suppress(TurnbackError):
-                    self._save(
+                    self.roots.save(
                         replace(
-                            self.registrations[worker.root], asleep_with=tree.files, is_gone=not tree.root
+                            self.roots.registrations[worker.root],
+                            asleep_with=tree.files,
+                            is_gone=not tree.root,
                         )
                     )
             del self._workers[worker.root]
@@ -313,7 +288,7 @@ class Registry:
         with self._lock:
             if self._workers.get(worker.root) is worker:
                 self._close(worker, lambda writer: None)
-                self._save(registration := self.registrations[worker.root])
+                self.roots.save(registration := self.roots.registrations[worker.root])
                 return self._start(registration, had_history=True)
             return self._workers.get(worker.root, worker)
 
@@ -326,12 +301,12 @@ class Registry:
             with lent:
                 had_tree = (directory / CACHE_NAME).exists()
                 workspace = WorkspaceWriter(
-                    root, registration.mount_point, directory, self.shared, self._is_watched, wake
+                    root, registration.mount_point, directory, self.shared, self.roots.is_watched, wake
                 )
             if had_history or (had_tree and not workspace.journal.head.seq):
-                workspace.lost_history = _history_deleted(root, directory, self.shared.clock())
+                note_lost_history(workspace)
             if not workspace.journal.head.seq:
-                self._inherit_trust(workspace)
+                inherit_trust(workspace, self._others_with_trust(workspace))
             workspace.has_moved = registration.has_moved
             workspace.ledger.listeners.append(lambda records: self._on_records(root, records))
             return workspace
@@ -339,70 +314,18 @@ class Registry:
         worker = self._workers[root] = Worker(root, open_workspace)
         return worker
 
-    def _possible_roots(self, real: str) -> list[str]:
-        """Sessions in the home folder and in `/` are recorded under the first. It holds no other folder."""
-        if real in ("/", self._home):
-            return [self._home]
-        return [each for each in (real, *ancestors(real)) if each != self._home]
+    def _others_with_trust(self, workspace: WorkspaceView) -> Iterator[WorkspaceView]:
+        """Those that are awake, and then its sleeping siblings, which are woken one by one."""
+        yield from filter(None, (worker.workspace for worker in self.workers()))
+        for each in self.sleeping():
+            is_sibling = each.root != workspace.root and are_siblings(
+                workspace.repository, Repository.discover(each.root)
+            )
+            if is_sibling and (worker := self._awake(each.root)):
+                wait([worker.opened], _WAKING_S)
+                yield from filter(None, [worker.workspace])
 
-    def _inherit_trust(self, workspace: WorkspaceWriter) -> None:
-        """Trust is in fingerprints, so in a new worktree it holds only for the same checks and settings."""
-        own = workspace.repository
-        if own is None or own.git_dir == own.common_dir:
-            return
-
-        def is_same(theirs: Repository | None) -> bool:
-            return theirs is not None and (theirs.common_dir, theirs.prefix) == (own.common_dir, own.prefix)
-
-        def others() -> Iterator[WorkspaceView | None]:
-            yield from (worker.workspace for worker in self.workers())
-            for each in self.sleeping():
-                is_sibling = each.root != workspace.root and is_same(Repository.discover(each.root))
-                if is_sibling and (worker := self._awake(each.root)):
-                    wait([worker.opened], _WAKING_S)
-                    yield worker.workspace
-
-        for other in others():
-            if other and is_same(other.repository) and (other.trusted.manifest or other.trusted.settings):
-                workspace.checks.trust(other.trusted)
-                if workspace.approval().state == "trusted":
-                    return
-
-    def _as_registered(self, path: str) -> str:
-        """One folder is one workspace, in whatever case it is spelt."""
-        return with_known_root(os.path.realpath(path), list(self.registrations))
-
-    def _is_watched(self, directory: str) -> bool:
-        registration = self.registrations.get(directory)
-        return registration is not None and registration.watched
-
-    def _save(self, registration: Registration) -> None:
-        registrations.save(registration, self.shared)
-        self.registrations[registration.root] = registration
-
-    def _tell_outer(self, root: str) -> None:
+    def _tell_outer(self, root: AbsolutePath) -> None:
         """A workspace inside another is no part of that one."""
-        if (outer := self.find(os.path.dirname(root))) and outer.root != self._home:
+        if (outer := self.find(os.path.dirname(root))) and outer.root != self.roots.home:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))
-
-    def is_too_wide(self, root: str) -> bool:
-        return root == "/" or is_same_path(root, self._home)
-
-    def _check_watchable(self, root: str) -> None:
-        if is_within(root, str(self.shared.locations.state_dir)) and not self.shared.is_worktree(root):
-            raise TurnbackError(ErrorKind.REFUSED, f"{root} is part of Turnback's own store")
-        try:
-            os.scandir(root).close()
-        except OSError as error:
-            # A workspace whose root was deleted still has its history.
-            if not (isinstance(error, FileNotFoundError) and root in self.registrations):
-                raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {root}: {error.strerror}") from error
-
-
-def _history_deleted(root: str, directory: Path, now: float) -> TurnbackError:
-    message = (
-        f"the history of {root} was deleted from {directory}, so the turns that it held cannot be undone;"
-        f" recording started again at {format_time(now)[:19]}Z"
-    )
-    log.warning("%s", message)
-    return TurnbackError(ErrorKind.DAMAGED, message)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.threads.worker import Worker
 
 # A root that has just gone may be about to come back, or to be restored.
@@ -11,7 +12,7 @@ _GONE_S = 3.0
 MOST_AWAKE_FOR_AGENTS = 32
 
 
-def due_to_sleep(workers: Sequence[Worker], is_requested: Callable[[str], bool]) -> list[Worker]:
+def due_to_sleep(workers: Sequence[Worker], is_requested: Callable[[AbsolutePath], bool]) -> list[Worker]:
     """Those that are gone, and of those that only agents use, the long idle and the least recently used."""
     now, due = time.monotonic(), []
     newest_first = sorted(workers, key=lambda worker: -worker.used_at)

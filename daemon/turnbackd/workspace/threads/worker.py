@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.supervision import SupervisedThread, as_failure
+from turnbackd.text.paths import ROOT, AbsolutePath
 from turnbackd.workspace.threads.background import Background, Progress, pending_future, stopped
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -26,7 +27,7 @@ _TOO_LARGE_S = 10 * 60
 
 
 class Worker:
-    def __init__(self, root: str, open_workspace: OpenWorkspace) -> None:
+    def __init__(self, root: AbsolutePath, open_workspace: OpenWorkspace) -> None:
         """`open_workspace` is given the function that wakes this worker."""
         self.root = root
         self.started_at = self.used_at = time.monotonic()
@@ -196,7 +197,7 @@ class Worker:
             elif isinstance(error, TurnbackError):
                 self.failure = error  # The latest cause is shown, and only the first is logged.
             if not isinstance(error, TurnbackError):
-                writer.capture.mark([""])  # Nobody knows how far it got.
+                writer.capture.mark([ROOT])  # Nobody knows how far it got.
 
     def _wake(self) -> None:
         self._jobs.put(None)

@@ -21,10 +21,11 @@ from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, File
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
+from turnbackd.text.paths import WorkspacePath, ancestors
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Unstored
-from turnbackd.watching.tree import Known, Tree, ancestors
+from turnbackd.watching.tree import Known, Tree
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.undo.git_part import GitPart
 from turnbackd.workspace.undo.present import WorkspacePresent
@@ -163,8 +164,8 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
 
 class _Written(NamedTuple):
     # The path as the plan spells it.
-    planned: str
-    path: str
+    planned: WorkspacePath
+    path: WorkspacePath
     before: Entry | None
     known: Known | None
 
@@ -198,5 +199,5 @@ def _require_stored(plan: Plan, unstored: Unstored) -> None:
             )
 
 
-def _some_of(paths: Collection[str]) -> str:
+def _some_of(paths: Collection[WorkspacePath]) -> str:
     return readable(min(paths)) + (f" and {len(paths) - 1:,} more" if len(paths) > 1 else "")

@@ -7,6 +7,7 @@ from turnbackd.audit.sensitive import secret_kind
 from turnbackd.rewind.plan import Plan
 from turnbackd.rewind.plan_hunks import hunks_of
 from turnbackd.storage.entries import Directory
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.text.secrets import find_secrets
 from turnbackd.workspace.view import WorkspaceView
 
@@ -20,7 +21,7 @@ def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal:
         _SHOWN_CHARACTERS,
     )
     for detail in details:
-        item = items.get(detail.exact_path)
+        item = items.get(WorkspacePath(detail.exact_path))
         if item is None or Directory in (type(item.now), type(item.target)):
             continue
         if not reveal and secret_kind(os.path.join(view.root, item.path)):

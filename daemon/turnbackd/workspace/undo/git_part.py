@@ -28,8 +28,8 @@ from turnbackd.rewind.reversal import Contents
 from turnbackd.rewind.selection import Selection
 from turnbackd.storage.entries import File, Kept
 from turnbackd.storage.objects import ObjectWriter
+from turnbackd.text.paths import WorkspacePath, ancestors, disk_path
 from turnbackd.watching.reading import HashOnly, read_path
-from turnbackd.watching.tree import ancestors, disk_path
 from turnbackd.workspace.recording.recorder import Recorder
 
 _NOT_COMPARED = (Kind.INDEX, Kind.POINTER, Kind.WORKTREE_FILE)
@@ -43,8 +43,8 @@ class GitPart:
         self._root, self._store = recorder.capture.root, recorder.ledger.store
         self._since = selection.turns[-1].seq
         self._cleanup = cleanup
-        self._scratches: dict[str, tuple[Scratch, Formats]] = {}
-        self._lost: dict[str, list[ObjectFile]] = {}
+        self._scratches: dict[WorkspacePath, tuple[Scratch, Formats]] = {}
+        self._lost: dict[WorkspacePath, list[ObjectFile]] = {}
         self._nets = git_nets(selection.git_changes)
         self._paths = paths_of_git(self._nets)
         self._large = _large_files(selection.changes, self._nets)
@@ -52,7 +52,7 @@ class GitPart:
         self.plan = plan_git(self._nets, self, contents, policy, everything=selection.with_git)
 
     @property
-    def pieces(self) -> Mapping[str, Pieces]:
+    def pieces(self) -> Mapping[WorkspacePath, Pieces]:
         return self._recorder.repositories.pieces
 
     @property
@@ -63,17 +63,22 @@ class GitPart:
         ]
         return ascii(items) if items else ""
 
-    def piece(self, git_dir: str, name: str) -> Piece | None:
+    def piece(self, git_dir: WorkspacePath, name: str) -> Piece | None:
         if kind_of(name) != Kind.WORKTREE_FILE:
             return self.pieces.get(git_dir, {}).get(name)
         known = read_path(disk_path(self._root, names.path_of(git_dir, name)), self._recorder.ledger.objects)
         return (Piece.of_entry(known.entry) or Piece("no file")) if known else None
 
-    def missing(self, git_dir: str, ids: Collection[str]) -> set[str]:
+    def missing(self, git_dir: WorkspacePath, ids: Collection[str]) -> set[str]:
         return self._scratch(git_dir)[0].missing(ids)
 
     def reverse_staging(
-        self, git_dir: str, before: Piece | None, after: Piece | None, now: Piece | None, contents: Contents
+        self,
+        git_dir: WorkspacePath,
+        before: Piece | None,
+        after: Piece | None,
+        now: Piece | None,
+        contents: Contents,
     ) -> Piece | None:
         scratch, formats = self._scratch(git_dir)
         entries = (piece.content if piece else None for piece in (before, after, now))
@@ -105,7 +110,7 @@ class GitPart:
         """Whether the tree, or a call, saw from outside what this plan deals with from inside."""
         return is_among(past.change.path, self._paths) and past.change.path not in self._large
 
-    def going(self) -> set[str]:
+    def going(self) -> set[WorkspacePath]:
         return paths_of_git(item.net for item in self.plan.writes if item.target is None)
 
     def pushed_notes(self) -> Iterator[str]:
@@ -136,7 +141,7 @@ class GitPart:
                         " which is left as it is"
                     )
 
-    def writes(self, others: Sequence[Step], objects: ObjectWriter) -> GitWrites:
+    def writes(self, others: Sequence[Step[WorkspacePath]], objects: ObjectWriter) -> GitWrites:
         """`others` are the steps on the workspace's files."""
         for content in self.plan.contents.merged.values():
             objects.put(content)
@@ -168,7 +173,7 @@ class GitPart:
         for git_dir in self._written_dirs():
             self._recorder.repositories.overwritten(git_dir, self.plan.final(git_dir, self))
 
-    def _written_dirs(self) -> list[str]:
+    def _written_dirs(self) -> list[WorkspacePath]:
         return sorted({item.net.git_dir for item in self.plan.writes})
 
     def _confirm(self) -> None:
@@ -180,9 +185,9 @@ class GitPart:
             for name in (recorded.keys() | found.keys()) - {names.LOST_OBJECTS}:
                 is_compared = name in planned or kind_of(name) not in _NOT_COMPARED
                 if is_compared and value_of(recorded.get(name)) != value_of(found.get(name)):
-                    raise changed_meanwhile(names.path_of(directory, name))
+                    raise changed_meanwhile(disk_path(self._root, names.path_of(git_dir, name)))
 
-    def _scratch(self, git_dir: str) -> tuple[Scratch, Formats]:
+    def _scratch(self, git_dir: WorkspacePath) -> tuple[Scratch, Formats]:
         """It has the repository's objects, and those that would be put back."""
         if git_dir not in self._scratches:
             earlier = {net.name: net.before for net in self._nets if net.git_dir == git_dir and net.before}
@@ -205,7 +210,7 @@ class GitPart:
             self._scratches[git_dir] = scratch, formats
         return self._scratches[git_dir]
 
-    def _formats(self, common_dir: str) -> Formats:
+    def _formats(self, common_dir: WorkspacePath) -> Formats:
         """Of a repository that is gone, from the configuration that it had."""
         for net in () if self.pieces.get(common_dir) else self._nets:
             if net[:2] == (common_dir, "config") and net.before and isinstance(net.before.content, File):

@@ -11,6 +11,7 @@ from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import AGENT_KINDS
 from turnbackd.storage.records import format_time, parse_time
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.workspace.recording.hook_trail import Drop
 
 
@@ -19,7 +20,7 @@ class Missed(NamedTuple):
 
     turn: Turn
     drop: Drop
-    paths: list[str]
+    paths: list[WorkspacePath]
 
     @property
     def message(self) -> str:

@@ -4,6 +4,7 @@ import os
 
 from turnbackd.history.records import Takeback, TurnEnded, as_ranges
 from turnbackd.history.turn_ids import turn_id
+from turnbackd.text.paths import ROOT
 from turnbackd.watching.records import Change
 from turnbackd.watching.tree import Known
 from turnbackd.workspace.recording.recorder import Recorder
@@ -18,7 +19,7 @@ def take_back_disappearance(recorder: Recorder) -> None:
     if not recorder.capture.has_tree or tree.root or not os.path.isdir(recorder.view.root):
         return
     with recorder.view.reading() as timeline:
-        gone = timeline.history.deletions_along_with("")
+        gone = timeline.history.deletions_along_with(ROOT)
         # A turn that also holds edits from just before the move keeps its label and findings.
         only_moved = {
             owner.turn

@@ -12,11 +12,12 @@ from turnbackd.storage.kept_files import KeptState, Way, kept_file
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.long_paths import listdir
 from turnbackd.text.names import NameRules
+from turnbackd.text.paths import WorkspacePath, child_path, disk_path, is_within, parent_of
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.records import Change
-from turnbackd.watching.tree import Known, child_path, disk_path, is_within, parent_of
+from turnbackd.watching.tree import Known
 from turnbackd.workspace.recording.recorder import Recorder
 from turnbackd.workspace.recording.saving import Saver
 
@@ -29,23 +30,23 @@ class WorkspacePresent:
         self._spellings = Spellings(self._capture.names)
         self._open_files = OpenFiles()
         # What the plan for git removes, and so does not keep its folder.
-        self.going: set[str] = set()
+        self.going: set[WorkspacePath] = set()
         self._recorder = recorder
         # The cap must not be what keeps a user from their files.
         self._objects = ObjectWriter(self._store, past_the_cap=True)
         self._saver = Saver(self._capture, self._objects)
-        entries: dict[str, list[Entry | None]] = {}
+        entries: dict[WorkspacePath, list[Entry | None]] = {}
         for change in changes:
             if change.guest:
                 entries.setdefault(self.spelling(change.path), []).extend((change.before, change.after))
-        self.guests: dict[str, Known | None] = {}
+        self.guests: dict[WorkspacePath, Known | None] = {}
         for path in sorted(entries):
             if self._is_guest(path, entries[path]):
                 self.guests[path] = self._read(path, entries[path])
         self._objects.flush()
         recorder.ledger.flush()
 
-    def entry(self, path: str) -> Entry | None:
+    def entry(self, path: WorkspacePath) -> Entry | None:
         if path in self.guests:
             known = self.guests[path]
             return known.entry if known else None
@@ -53,7 +54,7 @@ class WorkspacePresent:
             return Unprotected(Reason.FOLDER) if self._saver.stat(path) else None
         return self._capture.tree.entry(path)
 
-    def children(self, directory: str) -> Iterable[str]:
+    def children(self, directory: WorkspacePath) -> Iterable[WorkspacePath]:
         names: Iterable[str] = self._capture.tree.children.get(directory, ())
         if directory in self.guests:
             with suppress(OSError):
@@ -64,33 +65,33 @@ class WorkspacePresent:
         state = self._store.kept.state(kept_file(entry))
         return None if state == KeptState.INTACT else state.value
 
-    def is_ignored(self, path: str) -> bool:
+    def is_ignored(self, path: WorkspacePath) -> bool:
         return self._capture.coverage.is_ignored(path)
 
     def read(self, name: Digest) -> bytes:
         return self._store.read(name)
 
-    def guest_has_parent(self, path: str) -> bool | None:
+    def guest_has_parent(self, path: WorkspacePath) -> bool | None:
         if path not in self.guests:
             return None
-        parent = os.path.dirname(disk_path(self._capture.root, path))
+        parent = parent_of(disk_path(self._capture.root, path))
         with suppress(OSError):
             return is_real_directory(parent)
         return False
 
-    def name_rules(self, directory: str) -> NameRules:
+    def name_rules(self, directory: WorkspacePath) -> NameRules:
         return self._spellings.rules_in(directory)
 
-    def spelling(self, path: str) -> str:
+    def spelling(self, path: WorkspacePath) -> WorkspacePath:
         return self._spellings.of(path)
 
-    def exists(self, path: str) -> bool:
+    def exists(self, path: WorkspacePath) -> bool:
         return self._capture.tree.get(path) is not None or self.guests.get(path) is not None
 
-    def writers(self, path: str) -> list[str]:
+    def writers(self, path: WorkspacePath) -> list[str]:
         return list(map(str, self._open_files.writers(disk_path(self._capture.root, path))))
 
-    def _is_guest(self, path: str, entries: Sequence[Entry | None]) -> bool:
+    def _is_guest(self, path: WorkspacePath, entries: Sequence[Entry | None]) -> bool:
         if not (self._recorder.guests.is_in_tree(path) and self._capture.would_cover(path)):
             return True
         # What comes back will be too large for the tree.
@@ -103,7 +104,7 @@ class WorkspacePresent:
             or (is_missing and parent_of(path) in self.guests)
         )
 
-    def _read(self, path: str, entries: Sequence[Entry | None]) -> Known | None:
+    def _read(self, path: WorkspacePath, entries: Sequence[Entry | None]) -> Known | None:
         """In the form that the records have it in, or the two could not be compared."""
         capture, parent = self._capture, self.guests.get(parent_of(path), Known(Directory(0)))
         if not (parent and isinstance(parent.entry, Directory | Unprotected)):

@@ -12,6 +12,7 @@ from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.selection import AGENT_KINDS, Selection
 from turnbackd.shell.places import Places
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.recording.command_effects import manual_effects
 
 # The family of each lock file and manifest, and its command. Lock files come first.
@@ -105,7 +106,7 @@ def what_stays(
             yield f"{turn.id} is still at work in the background ({running}); undo does not stop that"
 
 
-def install_notes(details: Sequence[Detail], root: str) -> Iterator[str]:
+def install_notes(details: Sequence[Detail], root: AbsolutePath) -> Iterator[str]:
     """Installed dependencies are not undone, so they no longer match a manifest that is."""
     by_folder: dict[str, list[str]] = {}
     for detail in details:

@@ -21,6 +21,7 @@ from turnbackd.rewind.planner import make_plan
 from turnbackd.rewind.report import plan_stops
 from turnbackd.rewind.selection import Selection, Selector
 from turnbackd.shell.places import Places
+from turnbackd.text.paths import WorkspacePath
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.scan import Unstored
 from turnbackd.workspace.recording.calls import Calls
@@ -187,8 +188,8 @@ class Undoing:
         )
 
 
-def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[str, set[int]]:
-    lines: dict[str, set[int]] = {}
+def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[WorkspacePath, set[int]]:
+    lines: dict[WorkspacePath, set[int]] = {}
     for hunk in params.hunks if isinstance(params, UndoParams) else ():
         path, _, line = hunk.rpartition(":")
         lines.setdefault(view.locate_on_disk([path])[0], set()).add(int(line))
