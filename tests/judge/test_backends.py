@@ -72,6 +72,7 @@ def test_401_and_422_are_not_tried_again_and_never_echo_the_key(judge):
     assert len(judge.heard) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("status", [408, 429, 500, 503])
 def test_a_passing_fault_is_tried_twice_more(judge, status):
     fault = Raw(status, headers={"Retry-After": 0})
@@ -118,6 +119,10 @@ def test_nobody_listening_is_unavailable(judge):
         assert "cannot be reached" in failure(judge, url=f"http://127.0.0.1:{silent.getsockname()[1]}")
 
 
+def test_an_impossible_address_is_unavailable(judge):
+    assert "`judge.url` is wrong" in failure(judge, url="http://127.0.0.256")
+
+
 def test_neither_a_redirect_nor_a_proxy_gets_the_key(judge, monkeypatch):
     other = MockJudge()
     monkeypatch.setenv("HTTP_PROXY", other.url)
@@ -159,6 +164,7 @@ def test_an_impossible_answer_is_unavailable(judge, question, answer):
     assert failure(judge, {"q": question}).startswith("the reply is malformed")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("settings", [{}, OPENAI])
 @pytest.mark.parametrize(
     "body",

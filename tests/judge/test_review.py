@@ -84,7 +84,12 @@ def test_a_pass_outweighs_neither_a_failed_check_nor_a_finding(box, agent, judge
 @pytest.mark.parametrize("backend", ["jev", "openai"])
 def test_planted_secrets_are_in_no_request(box, agent, judge, backend):
     box.user.configure(judge.config(backend=backend, model="m"))
-    files = {".gitignore": "local.cfg\n", "deploy.txt": PRIVATE_KEY, "old.env": "MOVED=tangerine\n"}
+    files = {
+        ".gitignore": "local.cfg\n",
+        "deploy.txt": PRIVATE_KEY,
+        "old.env": "MOVED=tangerine\n",
+        "kept.env": "A=tangerine",
+    }
     trusted(box, {**files, "print.sh": f"echo {TOKENS[0]}; exit 1"}, unit="sh print.sh")
     agent.prompt(f"use {TOKENS[1]} and {KEY}")
     agent.write("a.py", f"x = '{TOKENS[2]}'\npassword = 'hunter2'\nk = '{KEY}'\nvisible = 1\n")
@@ -94,6 +99,8 @@ def test_planted_secrets_are_in_no_request(box, agent, judge, backend):
     agent.write(str(box.out / "outside.txt"), "quince\n")
     agent.shell("echo COLOUR=marmalade > .env")
     agent.shell("mv old.env moved.txt")
+    agent.shell("cp ./kept.env copied.txt")
+    agent.shell(f"echo marmalade {'x' * 1200} >> .env")
     agent.shell(f"echo {TOKENS[4]}; turnback verify")
     for command, output in [
         ("./run", f"odd {TOKENS[5][:9]}\x1b[0m{TOKENS[5][9:]}"),
@@ -199,7 +206,6 @@ def test_not_even_a_trusted_project_has_a_say(tmp_path, users, projects):
         ('backend = "jev"\napi_key_env = "K"', "did you mean `key_env`?"),
         ('backend = "ollama"', '"jev", "openai"'),
         ('backend = "openai"', "needs a `url` and a `model`"),
-        ('url = "http://localhost"', "`judge.backend` is missing"),
         ('backend = "jev"\nurl = "localhost:8080"', "must be like"),
         ('backend = "jev"\nurl = "https://me:hunter2@localhost"', "no password"),
         ('backend = "jev"\nkey_env = "sk-hunter2"', "not the key itself"),
@@ -211,6 +217,24 @@ def test_a_wrong_setting_is_named_and_leaves_it_off(tmp_path, text, problem):
     source = SettingsSource(tmp_path / "user")
     assert problem in source.error.message and "hunter2" not in source.error.message
     assert not source.current.judge.is_on
+
+
+def test_without_a_back_end_it_is_off_and_that_is_said(tmp_path):
+    (tmp_path / "user").write_text('[judge]\n# backend = "jev"\nmode = "hold"\n')
+    source = SettingsSource(tmp_path / "user")
+    assert (source.error, source.current.judge.is_on) == (None, False)
+    assert "`judge.backend` is missing" in source.slips[0].message
+
+
+@pytest.mark.full
+def test_a_slip_while_turning_it_off_sends_nothing_more(box, agent, judge):
+    one_turn(agent)
+    box.user.configure(judge.config().replace('"jev"', "off"))
+    assert "while your settings are broken" in one_turn(agent, content="more")["systemMessage"]
+    agent.prompt()
+    agent.end(agent.begin("Bash", {"command": "./run"}), "PostToolUseFailure", error="Exit code 3\nodd")
+    assert "not valid TOML" in box.turnback("judge", "review", status=1).stderr
+    assert len(judge.heard) == 1
 
 
 @pytest.mark.full

@@ -1,6 +1,7 @@
 """The audit's part in a call's beginning and end. Rules run off the event loop, and off the worker."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ from turnbackd.history.open_turns import OpenTurn, SessionKey
 from turnbackd.history.records import COMMAND_LENGTH
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
+
+log = logging.getLogger(__name__)
 
 
 class Reading(NamedTuple):
@@ -118,12 +121,17 @@ async def with_judges_advice(
     def classify() -> Advice | None:
         from turnbackd.judge import asking, failures
 
+        if request.services.shared.settings().error:
+            return None  # As for a review: the last good settings may be out of date.
         judge = asking.Judge(settings, request.environment())
         return failures.classify(judge, command, end.output, end.exit_code, within_s)
 
     try:
         return reading._replace(advice=await asyncio.wait_for(asyncio.to_thread(classify), within_s))
     except TimeoutError:
+        return reading
+    except Exception:
+        log.exception("a failed command was not classified")
         return reading
 
 

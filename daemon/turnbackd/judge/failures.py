@@ -9,7 +9,7 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.audit.calls.output import ADVICE
 from turnbackd.audit.findings import digest
 from turnbackd.judge.asking import Judge
-from turnbackd.judge.masking import names_credentials, shortened
+from turnbackd.judge.masking import credentials_in, shortened
 from turnbackd.judge.questions import Choice, ChoiceAnswer
 from turnbackd.judge.transport import Patience
 
@@ -42,7 +42,7 @@ _resting: dict[str, float] = {}
 def classify(
     judge: Judge, command: str, output: str, exit_code: int | None, within_s: float
 ) -> Advice | None:
-    if names_credentials(command) or len(output) > _LONGEST_OUTPUT:
+    if credentials_in(command) or len(output) > _LONGEST_OUTPUT:
         return None
     state = {
         "command": judge.mask.text(command),

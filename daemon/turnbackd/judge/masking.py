@@ -43,9 +43,9 @@ class Masker:
         return value
 
 
-def names_credentials(command: str) -> bool:
-    """Such a command, and its output, may hold that file's content, in shapes that the scanner misses."""
-    return any(map(secret_kind, _WORD.findall(command)))
+def credentials_in(command: str) -> list[str]:
+    """The files of credentials that it names. It may hold or print their content, in any shape."""
+    return list(filter(secret_kind, _WORD.findall(command)))
 
 
 def shortened(masked: str, limit: int) -> str:

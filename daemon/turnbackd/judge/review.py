@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from turnback.protocol.judge import JudgeVerdict, Omission, Opinion
-from turnbackd.judge.masking import Masker, names_credentials, shortened
+from turnbackd.judge.masking import Masker, credentials_in, shortened
 from turnbackd.judge.questions import Noul
 from turnbackd.settings.model import JudgeSettings
 from turnbackd.text.lines import split_lines
@@ -98,7 +98,7 @@ def brief(work: Work, mask: Masker, max_chars: int) -> Briefing:
         return kept
 
     def call_entry(call: MadeCall) -> str:
-        if names_credentials(call.subject):
+        if credentials_in(call.subject):
             left_out.append(Omission(what=f"a call of {mask.text(call.tool)}", why="credentials"))
             call = call._replace(subject="[left out: it names a file of credentials]")
         return f"{fitted('a call', f'{call.tool}: {call.subject}', _LONGEST_CALL)} -> {call.outcome}"

@@ -62,7 +62,10 @@ def post_all(
                 raise TurnbackError(ErrorKind.REFUSED, "the question to the judge was cancelled")
         return posting.result()
 
-    return asyncio.run(supervise())
+    try:
+        return asyncio.run(supervise())
+    except httpx2.InvalidURL as error:
+        raise unavailable(f"`judge.url` is wrong: {error}") from None
 
 
 async def _post_all(

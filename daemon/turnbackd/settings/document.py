@@ -118,8 +118,6 @@ def _checked_table(key: Key, table: dict[str, Any], expected: type[Table]) -> It
             raise _BadKeyError((*key, name), "is missing")
     if expected is Agent and not table:
         raise _BadKeyError((*key, "command"), "is missing")
-    if expected is JudgeSettings and table and "backend" not in table:
-        raise _BadKeyError((*key, "backend"), 'is missing; it is "jev", "openai" or "off"')
 
 
 def _refuse_misspelt_rules(values: Values) -> None:

@@ -18,6 +18,8 @@ def slips_in(values: Values) -> Iterator[str]:
         for position, entry in enumerate(values.get(key, ())):
             for why in _useless(getattr(entry, field)):
                 yield f"`{'.'.join(key)}` is wrong: {why} - at `[{position}].{field}`"
+    if any(key[0] == "judge" for key in values) and ("judge", "backend") not in values:
+        yield '`judge.backend` is missing, so the judge is off; it is "jev", "openai" or "off"'
     ids = [rule.id for rule in values.get(("audit", "custom"), ())]
     for position, name in enumerate(ids):
         if name in ids[:position]:

@@ -69,7 +69,8 @@ class TurnBeginResult(Result, kw_only=True):
 class TurnEndParams(SessionParams, kw_only=True):
     label: str | None = None
     interrupted: bool = False
-    # The agent's last words. What they say of the checks is compared with the record. Never stored.
+    # The agent's last words. What they say of the checks is compared with the record.
+    # They are stored, masked, only while the judge is on.
     last_message: str = ""
     # True if the caller will give `send_back` to the agent, and call this again when that has stopped.
     can_send_back: bool = False

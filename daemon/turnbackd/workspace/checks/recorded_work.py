@@ -19,7 +19,8 @@ from turnbackd.checks.tables import CheckLog
 from turnbackd.history.net import NetChange
 from turnbackd.history.records import PROMPT_LENGTH
 from turnbackd.history.timeline import Timeline
-from turnbackd.history.turn_queries import Turn
+from turnbackd.history.turn_queries import Call, Turn
+from turnbackd.judge.masking import credentials_in
 from turnbackd.judge.review import ChangedFile, CheckResult, MadeCall, Work
 from turnbackd.storage.entries import File, Kept, Unprotected
 from turnbackd.text.lines import is_text
@@ -41,22 +42,14 @@ def recorded_work(
     prompt = first.began.prompt or first.label
     key = first.session_key
     earlier = islice(history.turns(before=first.number, session=key), _EARLIER_PROMPTS) if key else ()
+    calls = [_made_call(call) for number in numbers for call in history.calls(number)]
     return Work(
         prompt=prompt,
         last_message=_last_message(timeline, turns[-1]),
         earlier_prompts=[turn.began.prompt or turn.label for turn in earlier if turn.label][::-1],
-        files=list(_files(workspace.root, timeline, nets)),
+        files=list(_files(workspace, timeline, nets, calls)),
         git=[info.summary for number in numbers for info in timeline.git_infos(number)],
-        calls=[
-            MadeCall(
-                call.began.tool,
-                call.began.command or " ".join(readable(named.path) for named in call.began.paths),
-                _OUTCOMES.get(call.outcome, call.outcome or "running"),
-            )
-            for number in numbers
-            for call in history.calls(number)
-            if call.began.kind != "read" or call.began.paths
-        ],
+        calls=calls,
         checks=list(_checks(timeline, turns, nets, checks)),
         findings=[
             found.finding.rule + (f" in {readable(found.finding.path)}" if found.finding.path else "")
@@ -65,6 +58,14 @@ def recorded_work(
         ],
         left_out=[Omission(what="the end of the prompt", why="room")] if len(prompt) >= PROMPT_LENGTH else [],
     )
+
+
+def _made_call(call: Call) -> MadeCall:
+    began = call.began
+    # The journal cuts a long command short, perhaps before the name of the file that it writes.
+    subject = " ".join(filter(secret_kind, began.writes)) or began.command
+    subject = subject or " ".join(named.path for named in began.paths)
+    return MadeCall(began.tool, readable(subject), _OUTCOMES.get(call.outcome, call.outcome or "running"))
 
 
 def _weighs(found: RecordedFinding) -> bool:
@@ -79,13 +80,21 @@ def _last_message(timeline: Timeline, turn: Turn) -> str:
     return timeline.store.read(stored).decode() if stored else ""
 
 
-def _files(root: str, timeline: Timeline, nets: Sequence[NetChange]) -> Iterator[ChangedFile]:
+def _files(
+    workspace: WorkspaceView, timeline: Timeline, nets: Sequence[NetChange], calls: Sequence[MadeCall]
+) -> Iterator[ChangedFile]:
     def versions(net: NetChange) -> list[File]:
         return [entry for entry in (net.before, net.after) if isinstance(entry, File) and entry.size]
 
-    credentials = {net.path for net in nets if secret_kind(os.path.join(root, net.path))}
-    # So that moving such a file does not reveal it under its new name.
+    credentials = {net.path for net in nets if secret_kind(os.path.join(workspace.root, net.path))}
+    # So that moving or copying such a file does not reveal it under its new name.
     secret_content = {each.sha256 for net in nets if net.path in credentials for each in versions(net)}
+    named = (os.path.normpath(path) for call in calls for path in credentials_in(call.subject))
+    entries = (
+        workspace.captured.tree.entry(workspace.names.relative(os.path.join(workspace.root, path)))
+        for path in named
+    )
+    secret_content |= {entry.sha256 for entry in entries if isinstance(entry, File)}
     unread = _READ_BYTES
     for net in sorted(nets, key=lambda net: net.ignored):
         path, sizes = readable(net.path or "."), [each.size for each in versions(net)]

@@ -9,7 +9,7 @@ import msgspec
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.judge import JudgeRequest, Omission, Opinion
-from turnbackd.audit.findings import digest
+from turnbackd.audit.findings import clean, digest
 from turnbackd.checks.opinions import AgentSaid, OpinionGiven, OpinionLog
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.judge.asking import Judge
@@ -91,6 +91,9 @@ class Reviewer:
         try:
             if known:
                 opinion.model, opinion.probabilities = known.model, known.probabilities
+            elif fault := workspace.shared.settings().error:
+                # The last good settings may name a server that the user has just tried to leave.
+                opinion.reason = f"nothing is sent while your settings are broken: {clean(fault.message)}"
             else:
                 opinion.model, answers, _ = judge.ask(briefing.state, briefing.questions)
                 opinion.probabilities = {
