@@ -98,9 +98,9 @@ def brief(work: Work, mask: Masker, max_chars: int) -> Briefing:
         return kept
 
     def call_entry(call: MadeCall) -> str:
-        if credentials_in(call.subject):
-            left_out.append(Omission(what=f"a call of {mask.text(call.tool)}", why="credentials"))
-            call = call._replace(subject="[left out: it names a file of credentials]")
+        if (named := " ".join(credentials_in(call.subject))) and named != call.subject:
+            left_out.append(Omission(what=f"a command that names {named}", why="credentials"))
+            call = call._replace(subject=f"[a command that names {named}]")
         return f"{fitted('a call', f'{call.tool}: {call.subject}', _LONGEST_CALL)} -> {call.outcome}"
 
     def check_entry(check: CheckResult) -> dict[str, str]:
@@ -220,7 +220,10 @@ def _diff(before: str, after: str, mask: Masker) -> str:
 
 def _listed(left_out: Sequence[Omission], mask: Masker) -> list[Omission]:
     unique = list(dict.fromkeys((each.what, each.why) for each in left_out))
-    listed = [Omission(what=mask.text(what), why=why) for what, why in unique[:_LISTED_LEFT_OUT]]
+    listed = [
+        Omission(what=shortened(mask.text(what), _LONGEST_CALL), why=why)
+        for what, why in unique[:_LISTED_LEFT_OUT]
+    ]
     rest = [why for _, why in unique[_LISTED_LEFT_OUT:]]
     return listed + [Omission(what=f"{rest.count(why):,} more", why=why) for why in dict.fromkeys(rest)]
 

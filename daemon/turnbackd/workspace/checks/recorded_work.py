@@ -24,6 +24,7 @@ from turnbackd.judge.masking import credentials_in
 from turnbackd.judge.review import ChangedFile, CheckResult, MadeCall, Work
 from turnbackd.storage.entries import File, Kept, Unprotected
 from turnbackd.text.lines import is_text
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.view import WorkspaceView
 
 _EARLIER_PROMPTS = 2
@@ -89,11 +90,9 @@ def _files(
     credentials = {net.path for net in nets if secret_kind(os.path.join(workspace.root, net.path))}
     # So that moving or copying such a file does not reveal it under its new name.
     secret_content = {each.sha256 for net in nets if net.path in credentials for each in versions(net)}
-    named = (os.path.normpath(path) for call in calls for path in credentials_in(call.subject))
-    entries = (
-        workspace.captured.tree.entry(workspace.names.relative(os.path.join(workspace.root, path)))
-        for path in named
-    )
+    named = [path for call in calls for path in credentials_in(call.subject)]
+    absolute = (AbsolutePath(os.path.normpath(os.path.join(workspace.root, path))) for path in named)
+    entries = (workspace.captured.tree.entry(workspace.names.relative(path)) for path in absolute)
     secret_content |= {entry.sha256 for entry in entries if isinstance(entry, File)}
     unread = _READ_BYTES
     for net in sorted(nets, key=lambda net: net.ignored):

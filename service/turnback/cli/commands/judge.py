@@ -62,8 +62,9 @@ def ask(app: Invocation, state: str, questions: str, dry_run: bool) -> None:
 @click.option("--fresh", is_flag=True, help="Ask even if the same content has been judged before.")
 @_dry_run_option
 def review(app: Invocation, **params: Any) -> None:
-    """Ask whether a turn did what its prompt asked, no more, and told the truth.
+    """Have a model review a turn.
 
+    It asks whether the turn did what its prompt asked, kept to that, and was truly described.
     Exits 4 unless the verdict is pass.
     """
     result = app.call(api.JUDGE_REVIEW, **params)
@@ -72,10 +73,8 @@ def review(app: Invocation, **params: Any) -> None:
     if is_settled or not app.json:
         app.emit(result, review_lines)
     if not is_settled:
-        why = f"the judge is unavailable: {result.reason}" if result.reason else f"it is {result.verdict}"
-        raise TurnbackError(
-            ErrorKind.GATE, f"the verdict on {result.turns[-1]} is no pass; {why}", report=result
-        )
+        message = f"the verdict on {result.turns[-1]} is `{result.verdict}`"
+        raise TurnbackError(ErrorKind.GATE, ": ".join(filter(None, [message, result.reason])), report=result)
 
 
 def _real_path(app: Invocation, typed: str) -> str:
