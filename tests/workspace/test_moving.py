@@ -24,6 +24,8 @@ def test_history_follows_a_move(box, meanwhile):
         box.user.stop()
     box.root.rename(moved)
     box.call("checkpoint")
+    if "saw" in meanwhile:
+        assert [each["rule"] for each in box.call("audit")["findings"]] == ["delete-whole-dir"]
     (moved / "b").write_text("edited after the move\n")
     assert [line["turn"] for line in box.json("blame", "a", cwd=moved / "src")["lines"]] == ["T1"]
     assert box.call("audit", workspace=moved, severity="medium")["findings"] == []

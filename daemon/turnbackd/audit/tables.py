@@ -36,9 +36,11 @@ ON CONFLICT (number) DO UPDATE SET
     decided = iif(fingerprint = excluded.fingerprint, decided, NULL),
     fingerprint = excluded.fingerprint
 """
+# An end calls for a scan if changes are waiting for one, if they turn out to be a move, or if HEAD has moved.
 _NOTE_END = """
 INSERT OR REPLACE INTO unscanned SELECT number, ? FROM turns
 WHERE number = ? AND (number IN (SELECT turn FROM unscanned) OR
+    json_extract(CAST(ended AS TEXT), '$.reason') = 'moved' OR
     json_extract(CAST(began AS TEXT), '$.head') IS NOT json_extract(CAST(ended AS TEXT), '$.head'))
 """
 
