@@ -61,7 +61,7 @@ def run_command(
         selector.register(process.stdout, selectors.EVENT_READ)
         try:
             if not is_tracked:
-                stack.enter_context(_lifeline(mark, process.pid))
+                stack.enter_context(_ended_with_daemon(mark, process.pid))
             on_start(process.pid)
             while (exit_code := process.poll()) is None and time.monotonic() - started < timeout_s:
                 if cancelled := is_cancelled():
@@ -84,22 +84,22 @@ def run_command(
 
 
 @contextmanager
-def _lifeline(mark: str, leader: int) -> Iterator[None]:
+def _ended_with_daemon(mark: str, leader: int) -> Iterator[None]:
     """Ends the run should the daemon be killed: the kernel then closes the pipe that a shell waits on."""
     end_it = [sys.executable, "-P", "-m", __name__, mark, str(leader)]
     with trying_to("start a shell"):
-        keeper = subprocess.Popen(
-            ["/bin/sh", "-c", 'read -r _; exec "$@"', "turnback-lifeline", *end_it],
+        shell = subprocess.Popen(
+            ["/bin/sh", "-c", 'read -r _; exec "$@"', "turnback-check", *end_it],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-    with keeper:
+    with shell:
         try:
             yield
         finally:
-            keeper.kill()
+            shell.kill()
 
 
 def _pass_on(selector: selectors.BaseSelector, patience_s: float, on_output: Callable[[bytes], None]) -> bool:
@@ -147,5 +147,5 @@ def _is_running(process: psutil.Process) -> bool:
     return False
 
 
-if __name__ == "__main__":  # What a lifeline runs.
+if __name__ == "__main__":  # What `_ended_with_daemon` runs.
     end_marked(sys.argv[1], int(sys.argv[2]))

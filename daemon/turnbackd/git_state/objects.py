@@ -32,7 +32,9 @@ _SUBSTITUTE = "objects/pack/unpushed"
 _IDS_START = 8 + 256 * 4
 
 
-class ObjectKeeper:
+class SavedObjects:
+    """The object files of one git directory, as the store has them."""
+
     def __init__(
         self, git_dir: WorkspacePath, directory: AbsolutePath, recorded: Iterable[ObjectFile]
     ) -> None:

@@ -222,8 +222,8 @@ class Journal:
             return None
 
     def note_damage(self, seq: int, problem: str) -> None:
-        holding = [segment for segment in self.segments() if int(segment.stem) <= seq]
-        where = (holding[-1], seq - int(holding[-1].stem) + 1) if holding else (self._carried_file, 1)
+        begun = [segment for segment in self.segments() if int(segment.stem) <= seq]
+        where = (begun[-1], seq - int(begun[-1].stem) + 1) if begun else (self._carried_file, 1)
         self.damage.add(Damage(*where, seq - 1, problem))
 
     def _adopt(self, left: Carried) -> None:

@@ -13,7 +13,7 @@ from turnbackd.git.config_edits import loses_settings
 from turnbackd.git.refs import SYMBOLIC
 from turnbackd.git.repository import Repository, repository_at
 from turnbackd.git_state import pieces as names
-from turnbackd.git_state.objects import ObjectKeeper
+from turnbackd.git_state.objects import SavedObjects
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
 from turnbackd.git_state.reading import GitDirReader
 from turnbackd.git_state.records import GitChange, GitSnapshot, NamedPiece
@@ -74,7 +74,7 @@ class Repositories:
         self._root = capture.root
         # By git directory, as last recorded.
         self.pieces: dict[WorkspacePath, Pieces] = {}
-        self.keepers: dict[WorkspacePath, ObjectKeeper] = {}
+        self.saved_objects: dict[WorkspacePath, SavedObjects] = {}
         # Replaced, never changed in place, so that any thread may read it.
         self.problems: dict[WorkspacePath, Problem] = {}
         self._readers: dict[WorkspacePath, GitDirReader] = {}
@@ -144,8 +144,8 @@ class Repositories:
         self._ledger.index.catch_up()
         with self._ledger.index.reading() as database:
             self.pieces = recorded_pieces(database)
-            self.keepers = {
-                git_dir: ObjectKeeper(
+            self.saved_objects = {
+                git_dir: SavedObjects(
                     git_dir, disk_path(self._root, git_dir), recorded_objects(database, git_dir)
                 )
                 for git_dir in self.pieces
@@ -161,7 +161,7 @@ class Repositories:
 
     def _drop(self, git_dir: WorkspacePath) -> None:
         self.pieces.pop(git_dir, None)
-        self.keepers.pop(git_dir, None)
+        self.saved_objects.pop(git_dir, None)
         self._readers.pop(git_dir, None)
 
     def _named(self, path: Path | str) -> WorkspacePath:
@@ -208,8 +208,8 @@ class Repositories:
         else:
             changes = _changes(git_dir, before, after)
             self._explain(changes, reader)
-        keeper = self.keepers.get(git_dir) or ObjectKeeper(git_dir, reader.directory, ())
-        objects = keeper.look(self._ledger.objects, after)
+        saved = self.saved_objects.get(git_dir) or SavedObjects(git_dir, reader.directory, ())
+        objects = saved.look(self._ledger.objects, after)
         if git_dir in self._unrecorded and after:
             records.append(GitSnapshot(path=git_dir, pieces=[NamedPiece(*each) for each in after.items()]))
         self._unrecorded.discard(git_dir)
@@ -220,16 +220,16 @@ class Repositories:
         if (
             objects
             and not reader.was_replaced
-            and keeper.is_damaged_by(objects.removed, after, self._ledger.store)
+            and saved.is_damaged_by(objects.removed, after, self._ledger.store)
         ):
             earlier, after = after, {**after, names.LOST_OBJECTS: Piece(str(self._ledger.clock()))}
             cause = child_path(git_dir, objects.removed[0].name)
             seen += (Seen(change, cause=cause) for change in _changes(git_dir, earlier, after))
         records += [objects] if objects else []
-        self.pieces[git_dir], self.keepers[git_dir] = after, keeper
-        kept = "only what no remote has is kept" if keeper.substitutes else "some of its objects are not kept"
+        self.pieces[git_dir], self.saved_objects[git_dir] = after, saved
+        kept = "only what no remote has is kept" if saved.substitutes else "some of its objects are not kept"
         self._note(
-            git_dir, f"{readable(git_dir)} is too large for the store, so {kept}" if keeper.refused else ""
+            git_dir, f"{readable(git_dir)} is too large for the store, so {kept}" if saved.refused else ""
         )
         if not after:
             self._drop(git_dir)

@@ -149,7 +149,9 @@ class GitPart:
         for git_dir in self._written_dirs():
             items = [item for item in self.plan.writes if item.net.git_dir == git_dir]
             if WHOLE not in (final := self.plan.final(git_dir, self)):
-                steps.remove(git_dir, items, self._recorder.repositories.keepers[git_dir].files.values())
+                steps.remove(
+                    git_dir, items, self._recorder.repositories.saved_objects[git_dir].files.values()
+                )
                 continue
             scratch, formats = self._scratch(git_dir)
             common_dir = names.common_dir_of(git_dir, final)
@@ -204,8 +206,8 @@ class GitPart:
                         removed_objects(database, each, self._since),
                         disk_path(self._root, each),
                     )
-                    if keeper := self._recorder.repositories.keepers.get(each):
-                        removed += keeper.substitutes
+                    if saved := self._recorder.repositories.saved_objects.get(each):
+                        removed += saved.substitutes
                     self._lost[each] = lost_among(removed, directory, self._store, scratch, formats)
             self._scratches[git_dir] = scratch, formats
         return self._scratches[git_dir]
