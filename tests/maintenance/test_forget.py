@@ -51,6 +51,14 @@ def test_forgetting_a_path_erases_it_from_every_file_and_spares_the_rest(own_san
     assert "all is well" in box.turnback("fsck").stdout
 
 
+def test_forgetting_a_path_points_to_the_copy_of_gits_objects(sandbox):
+    sandbox.write({".env": "staged once"})
+    sandbox.bash("git init -q && git add .env")
+    turn(sandbox.watch(), {".env": None})
+    assert sandbox.call("forget", path=".env", dry_run=True)["git_dirs"] == [".git"]
+    assert sandbox.call("forget", path=".git", dry_run=True)["git_dirs"] == []
+
+
 def test_forget_names_all_that_still_hold_the_content_until_the_last_is_forgotten(own_sandbox, tmp_path):
     box = own_sandbox.watch({"keys/one": SECRET, "copy": SECRET})
     other = Sandbox(box.user, tmp_path / "other").watch({"live": SECRET})

@@ -107,3 +107,17 @@ def test_on_a_terminal_hunks_are_chosen_and_the_diff_can_be_seen_first(edited):
         terminal.type("y\n")
         terminal.finish()
     assert (edited.read("a"), edited.read("b")) == (text(l2="two\n", l28="end\n"), "old\n")
+
+
+def test_a_rename_is_offered_as_one_choice(sandbox):
+    with sandbox.watch({"before": text(), "other": "1\n"}).turn():
+        sandbox.write({"before": None, "after": text() + "more\n", "other": "2\n"})
+    with on_terminal(sandbox, "turnback", "undo", "-p") as terminal:
+        for shown, answer in [("Take this rename back?", "y"), ("Take this back?", "n"), ("Go ahead?", "y")]:
+            terminal.expect(shown)
+            terminal.type(f"{answer}\n")
+        terminal.expect("Undid")
+    assert {path.name: path.read_text() for path in sandbox.root.iterdir()} == {
+        "before": text(),
+        "other": "2\n",
+    }

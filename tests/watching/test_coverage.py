@@ -103,3 +103,10 @@ def test_a_folder_that_is_moved_out_and_another_in(each_watcher):
     assert read_tree(box.root) == before
     box.write({"leaves/deep/a": "seen again"})
     assert box.call("show")["changes"][0]["path"] == "leaves/deep/a"
+
+
+def test_a_repository_that_is_made_above_the_root_is_noticed(sandbox):
+    sandbox.watch({"notes.log": "1"})
+    sandbox.bash("cd .. && git init -q && echo '*.log' > .gitignore")
+    sandbox.call("checkpoint")
+    assert list(unprotected(sandbox)) == ["notes.log"]

@@ -39,17 +39,17 @@ def said_to_pass(message: str) -> list[str]:
     return [kind for kind, named in _NAMED.items() if any(map(named.search, stating))]
 
 
-def unsupported_claims(message: str, checks: Sequence[AssessedCheck]) -> Iterator[str]:
+def unsupported_statements(message: str, checks: Sequence[AssessedCheck]) -> Iterator[str]:
     """A sentence for each statement that one of these checks does not bear out. Only a failure refutes it."""
     for kind in said_to_pass(message):
         about = [each for each in checks if kind == "checks" or _NAMED[kind].search(_words(each.check))]
         # One such as `make ci` may well cover it.
         about = about or [each for each in checks if not _has_a_kind(each.check)]
-        claim = f"The agent claims that {kind} {'passes' if kind == 'lint' else 'pass'}"
+        said = f"The agent claims that {kind} {'passes' if kind == 'lint' else 'pass'}"
         if failed := [f"{each.check.id} failed" for each in about if each.state == "failed"]:
-            yield f"{claim}, but the record says otherwise: {', '.join(failed)}."
+            yield f"{said}, but the record says otherwise: {', '.join(failed)}."
         elif unknown := [f"{each.check.id} is {each.state}" for each in about if not each.is_fresh]:
-            yield f"{claim}, which is not verified: {', '.join(unknown)}."
+            yield f"{said}, which is not verified: {', '.join(unknown)}."
 
 
 def _words(check: Check) -> str:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.evidence.lineage import FileChange, FileStatus
-from turnbackd.evidence.renames import find_renames
 from turnbackd.history.net import NetChange
+from turnbackd.history.renames import find_renames
 from turnbackd.history.timeline import Timeline
 from turnbackd.storage.entries import File, Kept, Symlink, Unprotected
 from turnbackd.text.lines import diffstat, is_text
-from turnbackd.text.paths import WorkspacePath
 from turnbackd.text.secrets import find_secrets
 
 # A larger file is not scanned, so it counts as sensitive.
@@ -70,7 +69,7 @@ def file_changes(nets: Sequence[NetChange], timeline: Timeline) -> FileChanges:
         before, after = timeline.contents(net)
         existed, exists = (isinstance(entry, File | Symlink) for entry in (net.before, net.after))
         if old_path := renames.get(path):
-            before, existed = timeline.contents(stored[WorkspacePath(old_path)])[0], True
+            before, existed = timeline.contents(stored[old_path])[0], True
         changes.add(
             path, before if existed else None, after if exists else None, old_path, is_listed=path in listed
         )

@@ -7,15 +7,13 @@ from msgspec.structs import replace
 
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
+from turnbackd.history.renames import find_renames
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.paths import WorkspacePath
 
 LARGEST_FILE = 8 * 2**20
-# As in git, a new file that shares half its lines with one that went is that file under a new name.
-_SAME_FILE_SHARE = 0.5
-_COMPARED_FILES = 200
 _FOLLOWED_RENAMES = 100
 
 
@@ -99,26 +97,14 @@ class Blame:
         """The deletion, in the same turn, of the file that this one was renamed from."""
         if not creation.owners or self._renames >= _FOLLOWED_RENAMES or not new.size:
             return None
-        gone = [
-            (past, old)
+        gone = {
+            past.change.path: past
             for past in self._history.deletions_of(creation.owners[-1].turn)
-            if isinstance(old := past.change.before, File) and past.change.path != creation.change.path
-        ]
-        name = creation.change.path.rpartition("/")[2]
-        gone.sort(
-            key=lambda each: (
-                each[1].sha256 != new.sha256,
-                not each[0].change.path.endswith(name),
-                abs(each[1].size - new.size),
-            )
-        )
-        lines = self._lines(new)
-        shares = [
-            (_shared(self._lines(old), lines), past)
-            for past, old in gone[: 1 if gone and gone[0][1].sha256 == new.sha256 else _COMPARED_FILES]
-        ]
-        share, best = max(shares, key=lambda each: each[0], default=(0.0, None))
-        return best if share >= _SAME_FILE_SHARE else None
+            if past.change.path != creation.change.path
+        }
+        files = {path: old for path, past in gone.items() if isinstance(old := past.change.before, File)}
+        sources = find_renames(files, {creation.change.path: new}, self._read).values()
+        return next((gone[path] for path in sources), None)
 
     def _lines(self, entry: Entry | None) -> list[bytes]:
         content = self._read(entry.sha256) if isinstance(entry, File) and entry.size <= LARGEST_FILE else b""
@@ -139,9 +125,3 @@ def _one_for_each_turn(changes: list[PastChange]) -> list[PastChange]:
 
 def _turn_of(past: PastChange) -> int | None:
     return past.owners[-1].turn if past.owners else None
-
-
-def _shared(old: list[bytes], new: list[bytes]) -> float:
-    """By bytes, so that blank lines and braces count for little."""
-    known = set(old)
-    return sum(len(line) for line in new if line in known) / max(sum(map(len, old)), sum(map(len, new)), 1)

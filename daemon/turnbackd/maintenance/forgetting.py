@@ -10,6 +10,7 @@ from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import ForgetResult, StillHeld
 from turnbackd.history import retention
+from turnbackd.history.git_tables import recorded_objects, recorded_pieces
 from turnbackd.history.queries import History
 from turnbackd.history.records import Forgotten
 from turnbackd.history.turn_ids import turn_id
@@ -69,6 +70,11 @@ def _plan_path(stored: StoredWorkspace, paths: list[WorkspacePath], result: Forg
     with stored.index.reading() as database:
         turns = {turn.number for path in paths for turn in History(database).turns(path=path)}
         _count_turns(turns, retention.pinned_turns(database), result)
+        result.git_dirs = [
+            readable(git_dir)
+            for git_dir in recorded_pieces(database)
+            if not any(is_within(git_dir, path) for path in paths) and recorded_objects(database, git_dir)
+        ]
     return lambda reference: (
         reference.path is not None and any(is_within(reference.path, path) for path in paths)
     )

@@ -194,7 +194,7 @@ class Capture:
             dirty |= sweep_paths(
                 self.root, self.tree, [ROOT, *self.tree.hard_linked, *self._as_on_disk(also)]
             )
-            dirty |= self._coverage_changes(dirty)
+            dirty |= self._coverage_changes(dirty, boundary)
             changes = self._scan(dirty, sink, unstored)
         except BaseException:
             self.dirty.mark(dirty, time.monotonic())
@@ -233,15 +233,16 @@ class Capture:
             self.tree.put(observation.path, observation.now)
         return [observation for observation in observations if observation.is_change]
 
-    def _coverage_changes(self, dirty: set[WorkspacePath]) -> set[WorkspacePath]:
+    def _coverage_changes(self, dirty: set[WorkspacePath], boundary: Boundary) -> set[WorkspacePath]:
         """The paths that did not change themselves, but may be covered differently now."""
         affected = set()
         if self.names.refresh(remounted=self._rescan_all or "" in dirty):
             self.coverage.follow_name_rules(self._settings)
             self._rescan_all = True
-        if (
-            self._rescan_all or not self.names.rules.keys(dirty).isdisjoint(("", ".git"))
-        ) and self.coverage.find_repository_again():
+        # AbsolutePath `git init` above the root gives no event here.
+        is_awaited = boundary == Boundary.TURN and self.coverage.repository is None
+        is_touched = self._rescan_all or not self.names.rules.keys(dirty).isdisjoint(("", ".git"))
+        if (is_awaited or is_touched) and self.coverage.find_repository_again():
             self._rescan_all = True
         if self.coverage.ignore_rules.refresh() or self._rescan_all:
             affected.add(ROOT)

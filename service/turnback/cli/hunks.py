@@ -1,6 +1,7 @@
 """A plan's diff on a terminal, and choosing among its hunks."""
 
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from turnback import api
@@ -26,27 +27,37 @@ def chosen_hunks(plan: api.Report, root: str) -> dict[str, Any]:
     paths: list[str] = []
     hunks: list[str] = []
     answer = None
-    for detail in (each for each in plan.details if each.status == "rewound"):
-        path = os.path.join(root, shown_path(detail))
-        is_edit = detail.action in ("restore", "merge") and detail.hunks
-        for hunk in (detail.hunks or []) if is_edit else [None]:
-            if answer not in ("all", "done"):
-                note(
-                    _heading(detail),
-                    *(
-                        line
-                        for each in ([hunk] if hunk else detail.hunks or ())
-                        for line in _hunk_lines(each)
-                    ),
-                )
-                if (answer := choose("Take this back?", _ANSWERS)) is None:
-                    raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
-            if answer in ("yes", "all"):
-                hunks.append(f"{path}:{hunk.line}") if hunk else paths.append(path)
+    for details, hunk in _choices(plan):
+        if answer not in ("all", "done"):
+            for detail in details:
+                shown = [hunk] if hunk else detail.hunks or []
+                note(_heading(detail), *(line for each in shown for line in _hunk_lines(each)))
+            question = "Take this rename back?" if len(details) > 1 else "Take this back?"
+            if (answer := choose(question, _ANSWERS)) is None:
+                raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
+        if answer in ("yes", "all"):
+            chosen = [os.path.join(root, shown_path(detail)) for detail in details]
+            if hunk:
+                hunks.append(f"{chosen[0]}:{hunk.line}")
+            else:
+                paths += chosen
     if not (paths or hunks):
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing was chosen, so nothing was changed")
     note("")
     return {"turns": plan.turns, "paths": paths, "hunks": hunks}
+
+
+def _choices(plan: api.Report) -> Iterator[tuple[list[api.Detail], api.PlanHunk | None]]:
+    """Each hunk of an edited file. Anything else is offered whole, and a rename with both its halves."""
+    details = [detail for detail in plan.details if detail.status == "rewound"]
+    other_halves = {detail.other_half: detail for detail in details if detail.other_half}
+    for detail in details:
+        if detail.action in ("restore", "merge") and detail.hunks:
+            yield from (([detail], hunk) for hunk in detail.hunks)
+        elif detail.path not in other_halves:
+            yield [detail], None
+        elif detail.action == "delete":
+            yield [detail, other_halves[detail.path]], None
 
 
 def _heading(detail: api.Detail) -> Styled:

@@ -70,6 +70,8 @@ class ForgetResult(Result, kw_only=True):
     # Why others do not. At most 100 are listed.
     still_held: list[StillHeld] = []
     still_held_count: int = 0
+    # With `path`: the git directories whose objects are kept too, and hold it if it was ever staged.
+    git_dirs: list[str] = []
 
 
 class FsckParams(Params, kw_only=True):

@@ -81,6 +81,8 @@ class Detail(WithPath, kw_only=True):
     # For a conflict: the lines that clash, from what the turns left to what is there now.
     clash: list[DiffHunk] | None = None
     withheld: Withheld | None = None
+    # With `diffs`, for the two halves of a rename: the `path` of the other.
+    other_half: str | None = None
 
 
 class GitDetail(Result, kw_only=True):

@@ -14,7 +14,7 @@ from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import MANIFEST_FILES
 from turnbackd.checks.records import GateDecided, GateOutcome, GatePart
 from turnbackd.checks.retry import Attempt, RetryPolicy
-from turnbackd.checks.statements import said_to_pass, unsupported_claims
+from turnbackd.checks.statements import said_to_pass, unsupported_statements
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.history.records import TurnBegan
@@ -89,10 +89,12 @@ class StopGate:
     def _remarks(self, outcome: GateOutcome | None, last_message: str) -> list[str]:
         """On the checks, and on what the agent says of them."""
         relevant = self._relevant(self._survey)
-        # A claim is held against any check that has run, whatever this turn changed.
+        # What the agent says is held against any check that has run, whatever this turn changed.
         on_record = [each for each in self._survey.checks if each.run or each in relevant]
-        remarks = list(unsupported_claims(last_message, on_record))
-        is_new = self._is_new("claims", (self._turn.session, *remarks, *(each.inputs for each in on_record)))
+        remarks = list(unsupported_statements(last_message, on_record))
+        is_new = self._is_new(
+            "statements", (self._turn.session, *remarks, *(each.inputs for each in on_record))
+        )
         is_refuted = any(each.state == "failed" for each in on_record)
         if not (self._named or (remarks and (is_new or is_refuted))):
             return []

@@ -63,6 +63,9 @@ def _lines(result: api.ForgetResult, *, of_path: bool) -> Lines:
         yield hint_line(
             "to erase that too: change, delete or `exclude` a live file, then forget each of these"
         )
+    if result.git_dirs:
+        git_dirs = ", ".join(result.git_dirs)
+        yield hint_line(f"if it was ever staged, the copy of git's objects holds it too: forget {git_dirs}")
     if of_path:
         yield hint_line(
             "a prompt, a command or a check's output may quote it; `forget --before` erases those"

@@ -9,6 +9,7 @@ from itertools import product
 
 from turnbackd.storage.entries import Digest, File
 from turnbackd.text.lines import is_text
+from turnbackd.text.paths import WorkspacePath
 
 _SIMILAR = 0.5
 _SIMILAR_WITH_SAME_NAME = 0.75
@@ -19,12 +20,14 @@ _PIECE = re.compile(rb"[^\n]{0,63}\n|[^\n]{1,64}")
 
 
 def find_renames(
-    deleted: Mapping[str, File], added: Mapping[str, File], read: Callable[[Digest], bytes]
-) -> dict[str, str]:
+    deleted: Mapping[WorkspacePath, File],
+    added: Mapping[WorkspacePath, File],
+    read: Callable[[Digest], bytes],
+) -> dict[WorkspacePath, WorkspacePath]:
     """The old path, by the new."""
     sources, targets, renames = dict(deleted), dict(added), {}
 
-    def pair(old: str, new: str) -> None:
+    def pair(old: WorkspacePath, new: WorkspacePath) -> None:
         renames[new] = old
         del sources[old], targets[new]
 
@@ -32,14 +35,14 @@ def find_renames(
     def pieces(name: Digest) -> Counter[bytes]:
         return _weights(read(name))
 
-    def similarity(old: str, new: str) -> float:
+    def similarity(old: WorkspacePath, new: WorkspacePath) -> float:
         smaller, larger = sorted((sources[old].size, targets[new].size))
         if smaller < larger * _SIMILAR or not 0 < larger <= _MAX_COMPARED_BYTES:
             return 0
         one, other = pieces(sources[old].sha256), pieces(targets[new].sha256)
         return sum(min(one[piece], other[piece]) for piece in one.keys() & other.keys()) / larger
 
-    by_content: dict[Digest, list[str]] = {}
+    by_content: dict[Digest, list[WorkspacePath]] = {}
     for old, file in deleted.items():
         by_content.setdefault(file.sha256, []).append(old)
     for new, file in added.items():
@@ -72,10 +75,10 @@ def _weights(content: bytes) -> Counter[bytes]:
     return Counter({piece: count * len(piece) for piece, count in counts.items()})
 
 
-def _has_same_name(old: str, new: str) -> bool:
+def _has_same_name(old: WorkspacePath, new: WorkspacePath) -> bool:
     return posixpath.basename(old) == posixpath.basename(new)
 
 
-def _named_once(files: Mapping[str, File]) -> dict[str, str]:
-    counts = Counter(map(posixpath.basename, files))
+def _named_once(files: Mapping[WorkspacePath, File]) -> dict[str, WorkspacePath]:
+    counts = Counter[str](posixpath.basename(path) for path in files)
     return {name: path for path in files if counts[name := posixpath.basename(path)] == 1}
