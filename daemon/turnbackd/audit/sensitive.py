@@ -1,4 +1,7 @@
-"""Which paths hold credentials, and which decide what runs with the user's rights."""
+"""Which paths hold credentials, and which decide what runs with the user's rights.
+
+Case is ignored, since on a Mac `.ENV` opens `.env`, but for names that are also plain words in source trees.
+"""
 
 import re
 
@@ -9,7 +12,7 @@ _SECRET_FILES = {
     "a private key": r"id_(?:rsa|dsa|ecdsa|ed25519|\*)[\w*-]*|\.ssh/(?!known_hosts|config"
     r"|authorized_keys)[^/]*(?<!\.pub)"
     r"|[^/]*\.(?:key|p12|pfx|jks|keystore|ppk|kdbx)|(?![^/]*(?:cert|pub|chain|bundle|ca\b))[^/]*\.pem"
-    r"|ssh_host_\w+_key|\.gnupg/.*|Keychains/.*",
+    r"|ssh_host_\w+_key|\.gnupg/.*|(?-i:Keychains)/.*",
     "an environment file": r"\.env\*?|\.envrc|[\w*-]+\.env|\.env\.(?![^/]*(?:example|sample|template|dist"
     r"|defaults|schema))[^/]+"
     r"|\.dev\.vars",
@@ -20,11 +23,13 @@ _SECRET_FILES = {
     r"|\.azure/.*|\.(?:cargo|gem)/credentials[^/]*|\.?credentials(?:\.tfrc)?\.json|secrets?\.(?:ya?ml"
     r"|json|toml)"
     r"|service[-_]?account[^/]*\.json|\.codex/auth\.json|oauth_creds\.json|[^/]*\.tfstate|etc/g?shadow"
-    r"|\.password-store/.*|Login Data|Cookies|logins\.json|key4\.db|cookies\.sqlite|wallet\.dat|rclone\.conf"
-    r"|proc/[^/]+/environ|run/secrets/.+|\.(?:bash|zsh)_history",
+    r"|\.password-store/.*|Login Data|(?-i:Cookies)|logins\.json|key4\.db|cookies\.sqlite|wallet\.dat"
+    r"|rclone\.conf|proc/[^/]+/environ|run/secrets/.+|\.(?:bash|zsh)_history",
 }
 _SECRET_FOLDERS = re.compile(
-    r"/(?:\.ssh|\.aws|\.gnupg|\.kube|\.docker|\.azure|\.config(?:/gcloud|/gh)?|Keychains|\.password-store)$"
+    r"/(?:\.ssh|\.aws|\.gnupg|\.kube|\.docker|\.azure|\.config(?:/gcloud|/gh)?|(?-i:Keychains)"
+    r"|\.password-store)$",
+    re.IGNORECASE,
 )
 _CONTROL_FILES = {
     "a shell start-up file": r"\.(?:bashrc|bash_profile|bash_login|bash_aliases|profile|zshrc|zshenv"
@@ -38,7 +43,7 @@ _CONTROL_FILES = {
 
 
 def _compiled(kinds: dict[str, str]) -> dict[str, re.Pattern[str]]:
-    return {kind: re.compile(f"/(?:{pattern})$") for kind, pattern in kinds.items()}
+    return {kind: re.compile(f"/(?:{pattern})$", re.IGNORECASE) for kind, pattern in kinds.items()}
 
 
 _SECRETS, _CONTROLS = _compiled(_SECRET_FILES), _compiled(_CONTROL_FILES)
