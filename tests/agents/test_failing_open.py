@@ -1,8 +1,11 @@
 """With a real daemon that is stopped or hung, or a payload that makes no sense, the agent goes on."""
 
+import base64
 import json
 import os
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -20,6 +23,28 @@ def test_a_stopped_daemon_is_started_and_the_event_recorded(own_sandbox):
         assert agent.prompt("wake up") is None
         assert own_sandbox.user.daemon_pid
         assert [turn["label"] for turn in own_sandbox.turns()] == ["wake up"]
+
+
+def test_a_stop_is_kept_waiting_while_the_last_changes_are_recorded(own_sandbox):
+    box, heard = own_sandbox, []
+    box.user.locations.config_file.parent.mkdir(parents=True, exist_ok=True)
+    box.user.locations.config_file.write_text('[verification]\nmode = "off"\n')
+    with (
+        HookedAgent(box.watch()) as agent,
+        closing(sqlite3.connect(box.user.locations.objects_file)) as store,
+    ):
+        agent.prompt()
+        store.execute("BEGIN IMMEDIATE")
+        box.write({"slow to store": "1"})
+
+        def release(method, params):
+            heard.append(method)
+            store.rollback()
+
+        with box.user.client(on_notification=release) as client:
+            stop = base64.b64encode(json.dumps(agent.payload("Stop")).encode()).decode()
+            client.call("hook", agent="claude", payload_b64=stop)
+    assert heard[0] == "progress"
 
 
 def test_a_hung_daemon_is_passed_over_and_a_late_copy_is_no_before(own_sandbox):

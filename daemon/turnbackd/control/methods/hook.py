@@ -11,7 +11,7 @@ from turnback.protocol.base import LONGEST_NAME
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import HookParams, HookResult
 from turnbackd.agents import ADAPTERS, adapter_for
-from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Prompt, Reply, Typed
+from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Prompt, Reply, Stop, Typed
 from turnbackd.agents.payload import Payload
 from turnbackd.control.chat.dialogue import Dialogue
 from turnbackd.control.conversations import Conversation
@@ -27,6 +27,7 @@ from turnbackd.workspace.threads.health import failures_of, is_want_of_room
 # Anything larger is read off the event loop, so that it holds up no other agent.
 _SMALL_PAYLOAD = 256 * 1024
 _ALARM_REST_S = 120
+_LONGER_FOR_A_STOP_S = 20
 
 
 @method("hook")
@@ -70,7 +71,7 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
     session, reply = HookedSession(request, conversation, message, params), Reply()
     for event in message.events:
         try:
-            reply, stoppage = await session.handle(event), None
+            reply, stoppage = await _handled(request, session, event), None
         except Exception as error:
             stoppage = error if isinstance(error, TurnbackError) else as_failure(error, "record an event")
             cause = "full" if is_want_of_room(stoppage) else "failed"
@@ -85,6 +86,21 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
             reply = replace(reply, context=f"{conversation.context}\n\n{reply.context}".strip())
             conversation.context = ""
     return reply
+
+
+async def _handled(request: Request, session: HookedSession, event: Event) -> Reply:
+    """A stop queues behind the recording of the last call, which may outlast the hook's patience.
+
+    The agent has nothing left to do, so its hook is kept waiting with notifications, up to a limit.
+    """
+    if not isinstance(event, Stop):
+        return await session.handle(event)
+    handling = asyncio.ensure_future(session.handle(event))
+    for _ in range(_LONGER_FOR_A_STOP_S):
+        if (await asyncio.wait([handling], timeout=1))[0]:
+            break
+        request.connection.notify("progress", {})
+    return await handling
 
 
 def _with_alarm(
