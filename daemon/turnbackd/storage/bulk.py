@@ -15,7 +15,7 @@ from turnbackd.storage.backlog import Backlog
 from turnbackd.storage.objects import TRANSACTION_BYTES, ObjectStore, ObjectWriter
 from turnbackd.storage.packing import LEVEL
 
-_BATCH_BYTES = 6 * 1024 * 1024
+_BATCH_BYTES = 4 * 1024 * 1024
 _BATCH_OBJECTS = 2000
 _BATCHES_AHEAD = 2
 _BACKLOG_BYTES = 8 * 1024 * 1024

@@ -1,5 +1,6 @@
 """The thread that is the only writer of a workspace. Everyone else has its view, and submits jobs."""
 
+import ctypes
 import logging
 import math
 import queue
@@ -220,7 +221,7 @@ class Worker:
                 ready.set_exception(as_failure(error, f"take the first snapshot of {self.root}"))
             else:
                 ready.set_result(None)
-                self.submit(WorkspaceWriter.save_stamps)
+                self.submit(WorkspaceWriter.save_stamps).add_done_callback(lambda _: _return_free_memory())
 
         snapshot = threading.Thread(target=take, name="first snapshot", daemon=True)
         snapshot.start()
@@ -233,6 +234,12 @@ def _run(job: Job[T], writer: WorkspaceWriter) -> T:
         return job(writer)
     finally:
         writer.open_work = writer.recorder.activity.copy()
+
+
+def _return_free_memory() -> None:
+    """glibc would keep a first snapshot's buffers for good."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _try_again(writer: WorkspaceWriter) -> None:
