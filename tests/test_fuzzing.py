@@ -153,6 +153,7 @@ def test_hook_payloads_through_the_daemon(own_sandbox, scale):
     assert box.call("fsck")["problems"] == []
 
 
+@pytest.mark.full
 def test_journal_lines(tmp_path, scale):
     """Whatever a line has become, the workspace opens, `fsck` tells, and new work is recorded and undone."""
     rig, chance = Rig(tmp_path / "disk").start(), random.Random(scale)

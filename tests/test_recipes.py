@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
 # A word of each question, and a pattern for its whole answer.
 ANSWERS = {
@@ -19,6 +21,7 @@ ANSWERS = {
 }
 
 
+@pytest.mark.full
 def test_each_recipe_runs_as_written_and_answers_its_question(sandbox):
     recipes = re.findall(r"^##? (.*?)\n.*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE)
     answers = sandbox.bash("printf '\\0'\n".join(script for _, script in recipes)).stdout.split("\0")

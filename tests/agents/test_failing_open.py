@@ -25,6 +25,7 @@ def test_a_stopped_daemon_is_started_and_the_event_recorded(own_sandbox):
         assert [turn["label"] for turn in own_sandbox.turns()] == ["wake up"]
 
 
+@pytest.mark.full
 def test_a_stop_is_kept_waiting_while_the_last_changes_are_recorded(own_sandbox):
     box, heard = own_sandbox, []
     box.user.locations.config_file.parent.mkdir(parents=True, exist_ok=True)

@@ -20,13 +20,9 @@ def marks_in(root):
     return {word for text in texts for word in text.split() if "#" in word}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
-    ("each_watcher", "seed"),
-    [
-        ("inotify", 1),
-        *(pytest.param(*case, marks=pytest.mark.full) for case in [("inotify", 2), ("scan", 3)]),
-    ],
-    indirect=["each_watcher"],
+    ("each_watcher", "seed"), [("inotify", 1), ("inotify", 2), ("scan", 3)], indirect=["each_watcher"]
 )
 def test_undoing_any_one_session_never_silently_drops_anothers_work(each_watcher, seed):
     box = each_watcher.watch({path: "".join(f"line {n}\n" for n in range(240)) for path in SHARED})

@@ -3,7 +3,8 @@ import pytest
 from tests.support.simulation import Simulation
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.full) for seed in range(1, 6))])
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(6))
 def test_changes_go_to_their_prompt_and_no_undo_leaves_one_unnamed(each_watcher, seed):
     with each_watcher.watch().user.client() as client:
         simulation = Simulation(each_watcher, client, seed)

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.hooked import HookedAgent
 from tests.support.terminal import on_terminal
 
@@ -35,6 +37,7 @@ def test_status_says_when_each_agent_was_last_heard_from(own_sandbox):
     assert heard == {"claude"}
 
 
+@pytest.mark.full
 def test_starting_the_daemon_points_the_hook_at_this_installation(own_sandbox):
     own_sandbox.turnback("hooks", "install", "claude", "--yes")
     program = own_sandbox.user.locations.state_dir / "turnback-hook"

@@ -38,6 +38,7 @@ def waiting_check(box):
     return process
 
 
+@pytest.mark.full
 def test_a_stopped_daemon_is_named_and_the_command_goes_on_once_it_does(box):
     process, pid = waiting_check(box), box.user.daemon_pid
     try:

@@ -90,6 +90,7 @@ def test_only_the_token_from_our_own_address_gets_in(sandbox, console):
     assert answer.headers["content-security-policy"].startswith("default-src 'none'; script-src 'self';")
 
 
+@pytest.mark.full
 def test_a_damaged_journal_offers_its_way_on(own_sandbox):
     lose_a_change(own_sandbox)
     with serving(own_sandbox) as console:

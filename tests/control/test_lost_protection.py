@@ -75,12 +75,10 @@ THREADS = {
     "state guard": ("turnbackd.control.state_guard:StateGuard", "lost_file", "state guard", ""),
     "scheduler": ("apscheduler.schedulers.base:BaseScheduler", "_process_jobs", "scheduler", ""),
 }
-_QUICK = ("poller", "inotify reader")
 
 
-@pytest.mark.parametrize(
-    "thread", [pytest.param(name, marks=() if name in _QUICK else pytest.mark.full) for name in THREADS]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("thread", THREADS)
 def test_a_thread_that_fails_once_starts_again_and_misses_nothing(own_sandbox, thread):
     box, flag, (*fault, config) = own_sandbox, own_sandbox.out / "once", THREADS[thread]
     box.user.configure(config)
@@ -130,6 +128,7 @@ def test_a_shell_call_from_a_folder_whose_name_is_not_utf8_is_recorded(sandbox):
     assert problems(sandbox) == ""
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("deleted", ["state", "state/objects.db", "state/daemon.lock"])
 def test_a_daemon_whose_state_is_gone_ends_and_leaves_the_next_one_alone(own_sandbox, deleted):
     box, user = own_sandbox.watch({"a": "1"}), own_sandbox.user
@@ -153,6 +152,7 @@ def test_a_daemon_whose_state_is_gone_ends_and_leaves_the_next_one_alone(own_san
         assert box.call("fsck")["ok"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("deleted", [".", "journal"])
 def test_a_deleted_history_is_reported_and_recording_starts_again(own_sandbox, deleted):
     box = own_sandbox.watch({"a": "1"})
@@ -173,6 +173,7 @@ def test_a_deleted_history_is_reported_and_recording_starts_again(own_sandbox, d
     assert box.read("a") == "2"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("knows_its_new_path", [True, False])
 def test_a_workspace_that_is_moved_during_a_turn_goes_on_being_recorded(own_sandbox, knows_its_new_path):
     box, moved = own_sandbox.watch({"a": "old"}), own_sandbox.out / "moved"

@@ -74,6 +74,7 @@ def test_a_client_that_has_closed_its_sending_side_still_gets_its_answer(wire):
     assert "undo" in receive()["result"]["capabilities"]
 
 
+@pytest.mark.full
 def test_a_client_that_never_reads_holds_up_nobody(wire, sandbox):
     connection, _ = wire
     connection.settimeout(0.5)

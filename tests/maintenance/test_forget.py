@@ -144,6 +144,7 @@ def test_no_copy_is_left_in_the_free_space_of_a_database_that_has_been_through_a
     assert not [name for name, content in contents.items() if content[20:50] in stored]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("wanted", [{"path": ".env"}, {"all": True}], ids=str)
 def test_forgetting_needs_no_room_under_the_cap(own_sandbox, wanted):
     box = own_sandbox.watch({".env": SECRET, "code": "1"})

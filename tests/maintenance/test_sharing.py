@@ -61,6 +61,7 @@ def two(own_sandbox, tmp_path):
     return own_sandbox.watch(), small
 
 
+@pytest.mark.full
 def test_a_workspace_whose_files_fill_the_store_leaves_the_others_recording(two, tmp_path):
     large, small = two
     fill(large, str)
@@ -77,6 +78,7 @@ def test_a_workspace_whose_files_fill_the_store_leaves_the_others_recording(two,
     assert Sandbox(small.user, tmp_path / "new").watch({"a": noise("new", 100 * KIB)})
 
 
+@pytest.mark.full
 def test_room_comes_from_todays_turns_of_the_workspace_that_uses_most(two):
     large, small = two
     count = fill(large, lambda number: "data")

@@ -8,6 +8,7 @@ from tests.support.sandbox import wait_for
 LONG = [pytest.mark.full, pytest.mark.timeout(600)]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("collections", [3, pytest.param(25, marks=LONG)])
 def test_collecting_beside_two_writers_that_share_content_loses_nothing(own_sandbox, tmp_path, collections):
     load = Load(own_sandbox.user, tmp_path, seed=1)
@@ -21,6 +22,7 @@ def test_collecting_beside_two_writers_that_share_content_loses_nothing(own_sand
     assert has_done_enough()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kills", [2, pytest.param(9, marks=LONG)])
 def test_a_kill_under_load_loses_nothing_that_was_acknowledged(own_sandbox, tmp_path, kills):
     load = Load(own_sandbox.user, tmp_path, seed=kills)

@@ -13,6 +13,7 @@ GO_DOWN = f"for _ in $(seq 45); do mkdir -p {NAME}; cd -P {NAME}; done"
 LISTING = "find . -printf '%p %y %m %l\\n' -type f -execdir cat {} \\; | sort"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "work",
     [

@@ -44,6 +44,7 @@ def test_the_last_good_settings_outlast_a_restart(own_sandbox, whose):
     assert (is_kept(box, "private/diary"), is_denied(box)) == (True, False)
 
 
+@pytest.mark.full
 def test_they_set_the_cap_and_hold_for_a_project_that_a_hook_starts_to_watch(own_sandbox):
     box = own_sandbox
     box.user.configure(GOOD)
@@ -58,6 +59,7 @@ def test_they_set_the_cap_and_hold_for_a_project_that_a_hook_starts_to_watch(own
     assert box.call("status")["daemon"]["max_size"] == 50 * 1024**3
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("copy", [b"\0\xff", b"[]", b'{"no_such_key": 1}'])
 def test_a_damaged_copy_is_written_anew(own_sandbox, copy):
     box = own_sandbox

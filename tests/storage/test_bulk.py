@@ -30,6 +30,7 @@ def test_it_stores_what_the_plain_writer_would_and_only_what_is_new(store):
     assert names == list(map(ObjectWriter(store).put, contents))
 
 
+@pytest.mark.full
 def test_a_large_tree_goes_in_whole_by_short_stretches_of_the_index(store):
     chance, transactions, insert = random.Random(0), [], store.insert
     store.insert = lambda rows: (transactions.append(list(rows)), insert(rows))

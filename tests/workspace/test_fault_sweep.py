@@ -111,6 +111,7 @@ def test_a_checkpoint_survives_a_fault_at_every_operation(rig, fault):
     assert sweep_checkpoint(rig, fault) >= 6
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", QUICK_AND_FULL)
 def test_an_undo_is_whole_or_nothing_with_a_fault_at_every_operation(rig, fault):
     assert sweep_undo(rig, fault) >= 30

@@ -39,6 +39,7 @@ def delete(rig):
     rig.workspace.sessions.end_turn(SENDER.key, "done")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", QUICK_AND_FULL)
 def test_what_was_said_to_be_saved_comes_back(rig, fault):
     saved, before = rig.top.with_name("saved"), read_tree(rig.top / "home")
@@ -61,6 +62,7 @@ def test_what_was_said_to_be_saved_comes_back(rig, fault):
     assert sweep(trial) > 5
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", QUICK_AND_FULL)
 def test_bringing_them_back_is_all_or_nothing(rig, fault):
     saved, before = rig.top.with_name("saved"), read_tree(rig.top / "home")
