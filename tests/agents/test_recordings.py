@@ -13,6 +13,7 @@ EXPECTED = {
     "claude-background": ["w s"],
     "claude-subagent": ["r s w"],
     "claude-timeout": ["w s"],
+    "cline": ["w w:failed s s:failed r"],
     "codex": ["w w s w d w:lost s w:lost s:lost s"],
     "codex-code": ["w s s:lost"],
     "codex-edge": ["s s s s s s s s s s s w s:lost s"],
@@ -21,6 +22,7 @@ EXPECTED = {
     "codex-more": ["s s s:lost"],
     "codex-sub": ["r s s"],
     "codex-trust": ["w w s"],
+    "copilot": ["w w:failed s s:failed r w s"],
     "gemini": ["w w s w:failed s:failed w:lost s:lost", "s"],
     "gemini-ask": ["s:None"],
     "gemini-edge": ["s s s:lost s s s:lost s s s s", ""],
@@ -30,6 +32,8 @@ EXPECTED = {
     "gemini-more": ["s:lost s s s:lost", ""],
     "gemini-project": ["w w s", ""],
     "gemini-sub": ["r w", ""],
+    "goose": ["w w:failed s s:failed s"],
+    "kimi": ["w w:failed s s:failed r w s"],
     "opencode": ["w w s w:failed s:failed w:failed", ""],
     "opencode-err": [""],
     "opencode-esc": ["s:interrupted"],
@@ -38,6 +42,7 @@ EXPECTED = {
     "pi": ["w w s w:failed s:failed w:failed s:failed w s"],
     "pi-err": [""],
     "pi-esc": ["s:interrupted"],
+    "qwen": ["w r w:failed s s:failed r w"],
 }
 # These end while the client is still waiting.
 STILL_OPEN = ("gemini-ask", "gemini-esc")
@@ -59,6 +64,7 @@ def test_a_recording_replays_into_its_turns_and_calls(sandbox, name):
     assert {(turn["kind"], turn["agent"], turn["session"]) for turn in turns} == {
         ("agent", agent, turns[0]["session"])
     }
-    assert turns[0]["label"].strip('"') in ("do the task", "tidy up")
+    # Cline's prompt is in no event.
+    assert turns[0]["label"].strip('"') in (("",) if agent == "cline" else ("do the task", "tidy up"))
     assert (turns[-1]["ended_at"] is None) == (name in STILL_OPEN)
     assert not any(path.startswith(("/", "@")) for each in calls for call in each for path in call["paths"])

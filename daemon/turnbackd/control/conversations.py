@@ -67,7 +67,7 @@ class Conversation:
     latest_sent_at: float = 0
     late_label: str = ""
     _latest: tuple[int, float] = (0, 0.0)
-    _deliveries: OrderedDict[int, Counter[str]] = field(default_factory=OrderedDict)
+    _deliveries: OrderedDict[int, Counter[tuple[str, str | None]]] = field(default_factory=OrderedDict)
 
     def work_on(self, prompt: UserPrompt) -> None:
         self.prompts = deque(
@@ -107,21 +107,24 @@ class Conversation:
             prompt.jobs.add(subagent)
         return prompt
 
-    def is_echo(self, message: Message, hook: str) -> bool:
-        """Whether this event has been delivered already. `hook` tells our commands apart, where it can."""
+    def is_echo(self, message: Message, hook: str, scope: str | None) -> bool:
+        """Whether this event has been delivered already. `hook` and `scope` are what the command names."""
         event, (latest, heard_at), now = message.events[-1], self._latest, time.monotonic()
-        # Two calls without ids may be alike in every way, down to their time.
-        is_unique = bool(message.delivery) and not (isinstance(event, CallBegin | CallEnd) and not event.call)
-        self._latest = (hash(message) if is_unique or isinstance(event, Prompt) else 0, now)
-        is_repeat = 0 != latest == self._latest[0] and (is_unique or now - heard_at < _ECHO_S)
+        # Another agent's hooks name no scope, so the user's and the project's look the same. So may two
+        # calls without ids, down to their time, and those must both count.
+        lacks_id = isinstance(event, CallBegin | CallEnd) and not event.call
+        may_come_twice = bool(message.delivery) and hook != self.key.agent and not lacks_id
+        self._latest = (hash(message) if may_come_twice or isinstance(event, Prompt) else 0, now)
+        is_repeat = 0 != latest == self._latest[0] and (may_come_twice or now - heard_at < _ECHO_S)
         if not message.delivery:
             return is_repeat
         # Each hook delivers each event once, so it is new only if no hook has delivered as many like it.
         counts = self._deliveries.setdefault(hash((message.delivery, message.events)), Counter())
-        most, counts[hook] = max(counts.values(), default=0), counts[hook] + 1
+        most = max(counts.values(), default=0)
+        counts[hook, scope] += 1
         if len(self._deliveries) > _REMEMBERED_DELIVERIES:
             self._deliveries.popitem(last=False)
-        return is_repeat or counts[hook] <= most
+        return is_repeat or counts[hook, scope] <= most
 
 
 class Conversations:

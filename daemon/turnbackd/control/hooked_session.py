@@ -168,7 +168,7 @@ class HookedSession:
         own = await self._own_worker()
         cwd = self._cwd or (own.root if own else "/")
         call = await agent_steps.resolved(self._request, own, call, cwd)
-        call = replace(call, call=self._id_of(call) or f"{_stem(call)}{secrets.token_hex(3)}")
+        call = replace(call, call=self._id_of(call) or f"{_stems(call)[0]}{secrets.token_hex(3)}")
         workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]
         if not workers:
             return Reply()
@@ -189,8 +189,9 @@ class HookedSession:
         if self._prompt and end.job:
             self._prompt.jobs.add(end.job)
         # Of several alike the latest, since an earlier one may have been denied, and will never end.
-        alike = [call for calls in open_calls.values() for call in calls if call.startswith(_stem(end))]
-        end = replace(end, call=self._id_of(end) or (alike[-1] if alike else ""))
+        latest_first = [call for calls in open_calls.values() for call in calls][::-1]
+        alike = (call for stem in _stems(end) for call in latest_first if call.startswith(stem))
+        end = replace(end, call=self._id_of(end) or next(alike, ""))
         workers = [worker for worker, calls in open_calls.items() if end.call in calls]
         first = own or next(iter(workers), None)
         for worker in set(workers) - {first}:
@@ -211,7 +212,7 @@ class HookedSession:
         if not workers:
             self._conversation.is_working = False
             return Reply()
-        adapter = ADAPTERS[self._key.agent]
+        adapter, label = ADAPTERS[self._key.agent], self._conversation.late_label or None
         for job in (*(event.running or ()), *(each.job for each in event.wake_ups)):
             if self._prompt and not self._conversation.started(job):
                 self._prompt.jobs.add(job)
@@ -219,7 +220,7 @@ class HookedSession:
             await do(worker, lambda writer: writer.calls.leave_running(self._key))
         reply = (
             await agent_steps.stop(
-                self._request, workers, self._key, event, can_send_back=adapter.has_stop_gate
+                self._request, workers, self._key, event, label, can_send_back=adapter.has_stop_gate
             )
         ).reply
         self._conversation.sent_back = reply.send_back
@@ -348,6 +349,11 @@ def _linked_worktree_of(directory: str) -> str | None:
     return root if is_linked_worktree(root) else None
 
 
-def _stem(event: CallBegin | CallEnd) -> str:
-    """How the id starts that we give a call which came without one."""
-    return hashlib.sha256(event.signature.encode()).hexdigest()[:8] + "-"
+def _stems(event: CallBegin | CallEnd) -> tuple[str, str]:
+    """How the id starts that we give a call which came without one: in full, and for its tool alone.
+
+    The second finds a call whose arguments another hook has rewritten.
+    """
+    parts = event.signature.partition("\0")[::2]
+    tool, arguments = (hashlib.sha256(part.encode()).hexdigest()[:6] for part in parts)
+    return f"{tool}{arguments}-", tool

@@ -20,7 +20,7 @@ _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _FIELD = rf"(?:event|command|matcher|timeout)[ \t]*=[ \t]*(?:{_STRING}|\d+)"
 # An entry in either of TOML's forms, with the line breaks that we put before it.
 _TABLE = re.compile(rf"(?:(?:\r?\n){{1,2}}|\A|(?<=\ufeff))[ \t]*\[\[hooks\]\](?:\s+{_FIELD})+")
-_INLINE = re.compile(rf"(?:\r?\n)?[ \t]*\{{(?:\s*{_FIELD}\s*,?)+\s*\}}[ \t]*,?")
+_INLINE = re.compile(rf"(?:\r?\n)?[ \t]*\{{(?:\s*{_FIELD}\s*+,?)+\s*\}}[ \t]*,?")
 _INLINE_LIST = re.compile(r"""^\ufeff?[ \t]*["']?hooks["']?[ \t]*=[ \t]*\[""", re.MULTILINE)
 
 

@@ -59,7 +59,7 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
     conversation = request.services.conversations.of(SessionKey(adapter.name, message.session[:LONGEST_NAME]))
     if message.parent:
         conversation.parent = SessionKey(adapter.name, message.parent[:LONGEST_NAME])
-    is_echo = conversation.is_echo(message, f"{params.agent} {params.scope}")
+    is_echo = conversation.is_echo(message, params.agent, params.scope)
     if adapter.runs_hooks_in_cwd and params.child_of_agent:
         message = with_folder(request, conversation, message)
     dialogue = Dialogue(request, conversation, message, params.deadline)

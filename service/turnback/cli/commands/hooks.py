@@ -24,6 +24,7 @@ from turnback.install.hooks import (
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.system.hook_program import write_program
+from turnback.upgrade import retire_older_daemon
 
 _STATE_STYLES = {"installed": "green", "outdated": "yellow", "unreadable": "bold red", "not installed": "dim"}
 
@@ -62,6 +63,7 @@ def install(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool
     locations = Locations.from_environment()
     plans = plan_install(agents, _project(app) if project else None, locations)
     if _agreed(plans, "Install", dry_run=dry_run, yes=yes):
+        retire_older_daemon(locations)  # It may not know these agents, and no hook would replace it.
         write_program(locations)
         carry_out(plans, locations)
     _report(app, plans, "installed", dry_run=dry_run)
