@@ -51,8 +51,9 @@ def session(sandbox):
     return lambda agent: Session(sandbox, agent, session_id=str(sandbox.root), cwd=str(sandbox.root))
 
 
-def test_copilots_camel_case_pairs_parallel_calls_by_their_arguments(sandbox):
-    copilot = Session(sandbox, "copilot", sessionId=str(sandbox.root), cwd=str(sandbox.root), timestamp=1)
+@pytest.mark.parametrize("session_id", ["camel", None])
+def test_copilots_camel_case_pairs_parallel_calls_by_their_arguments(sandbox, session_id):
+    copilot = Session(sandbox, "copilot", sessionId=session_id, cwd=str(sandbox.root), timestamp=1)
     build, lint = ({"toolName": "bash", "toolArgs": json.dumps({"command": c})} for c in ("./build", "false"))
     edit = {"toolName": "edit", "toolArgs": {"path": "absent"}}
     copilot.send(source="new", initialPrompt="go")

@@ -4,6 +4,7 @@ The CLI has a second dialect, in camelCase, for hooks that are registered under 
 """
 
 import re
+from zlib import crc32
 
 from msgspec.structs import replace
 
@@ -92,7 +93,10 @@ def is_sender_of(payload: Payload) -> bool:
 
 def read(payload: Payload) -> Message:
     payload = _in_one_dialect(payload)
-    session = payload.text("session_id")
+    # Older versions of the CLI name no session. Those in one folder then count as one.
+    session = payload.text("session_id") or (
+        payload.text("cwd") and f"{crc32(payload.text('cwd').encode()):08x}"
+    )
     return Message(
         session=session,
         cwd=payload.text("cwd"),
