@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.clients import MORE_CLIENTS, Copilot
 from tests.support.hooked import hooked_client
 from tests.support.model import Say, Together
+from tests.support.more_clients import MORE_CLIENTS, Copilot
 from tests.support.sandbox import wait_for
 from tests.support.trees import read_tree
 from turnback.system.hook_program import program_path

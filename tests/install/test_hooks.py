@@ -137,6 +137,19 @@ def test_a_linked_dotfile_stays_a_link_and_keeps_its_mode(home, locations):
     assert stat.S_IMODE(real.stat().st_mode) == 0o600
 
 
+def test_a_link_stays_whether_it_led_nowhere_or_was_made_after_the_install(home, locations):
+    early, late = (AGENTS[name].file(None) for name in ("claude", "gemini"))
+    early.parent.mkdir()
+    early.symlink_to(home / "not yet.json")
+    for name in ("claude", "gemini"):
+        install(name, locations)
+    late.symlink_to(late.rename(home / "moved.json"))
+    for name in ("claude", "gemini"):
+        uninstall(name, locations)
+    assert early.is_symlink() and not early.exists()
+    assert late.is_symlink() and late.read_text() == "{}\n"
+
+
 def test_a_file_that_changed_since_the_edit_was_shown_is_not_overwritten(locations):
     path = settings("claude", "{}")
     plans = plan_install(["claude"], None, locations)

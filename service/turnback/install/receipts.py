@@ -16,6 +16,7 @@ from turnback.paths import Locations
 from turnback.system.edits import Edit, write_atomically
 
 FOLDER_NAME = "installs"
+_EMPTY_SETTINGS = {".json": "{}\n", ".toml": "", ".yml": "[]\n"}
 # The text of each file before the install, by path; None where there was no file.
 Originals = Mapping[str, str | None]
 
@@ -40,8 +41,8 @@ class Receipt:
             if (target := os.path.realpath(removal.path)) in self.created:
                 return Edit(Path(target), removal.before, None)
             # The user has moved the file elsewhere, and it would keep our entries there.
-            if removal.path.suffix in (".json", ".toml", ".yml"):
-                after = removal.after or ("{}\n" if removal.path.suffix == ".json" else "")
+            if removal.path.suffix in _EMPTY_SETTINGS:
+                after = removal.after or _EMPTY_SETTINGS[removal.path.suffix]
         return removal._replace(after=after)
 
 

@@ -65,9 +65,11 @@ class ListedShim(Shim):
     def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         patches = path.with_name(_PATCH_FILE)
         before = read_text(patches)
-        after, found = _OUR_PATCH.subn("", before or "")
-        if not _content_lines(after):
-            after += "[]\n"  # DSH refuses a file that is not a list.
+        rest, found = _OUR_PATCH.subn("", before or "")
+        # DSH refuses a file that is not a list.
+        after: str | None = rest if _content_lines(rest) else rest + "[]\n"
+        if not rest and originals.get(str(patches)) is None:
+            after = None
         return ([Edit(patches, before, after)] if found else []) + super().uninstall(path, originals)
 
 
