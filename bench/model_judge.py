@@ -9,7 +9,10 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
+
+import tomlkit
 
 from bench.judged_turns import SETTINGS, Labelled, labelled_turns
 from tests.support.checks import trusted
@@ -110,25 +113,23 @@ def report(model: str, played: list[tuple[Labelled, dict]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", choices=["135M", "360M", "1.7B"], default="1.7B", help="of SmolLM2")
-    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--model", default="SmolLM2-1.7B-Instruct", help="without --url, a size of SmolLM2")
+    parser.add_argument("--url", help="a server of your own, in place of Ollama")
+    parser.add_argument("--backend", choices=["openai", "jev"], default="openai")
+    parser.add_argument("--key-file", default="")
     options = parser.parse_args()
-    model = f"SmolLM2-{options.size}-Instruct"
-    with (
-        ollama_server(f"HuggingFaceTB/{model}", threads=options.threads) as url,
-        tempfile.TemporaryDirectory() as base,
-    ):
-        user = User(
-            Path(base), f'[judge]\nbackend = "openai"\nurl = "{url}"\nmodel = "{model}"\ntimeout_s = 600\n'
-        )
-        played = []
+    server = nullcontext(options.url) if options.url else ollama_server(f"HuggingFaceTB/{options.model}")
+    with server as url, tempfile.TemporaryDirectory() as base:
+        key_file = options.key_file and str(Path(options.key_file).resolve())
+        settings = {**vars(options), "url": url, "key_file": key_file, "timeout_s": 600}
+        user, played = User(Path(base), tomlkit.dumps({"judge": settings})), []
         try:
             for number, turn in enumerate(labelled_turns()):
                 played.append((turn, result := play(Sandbox(user, Path(base, str(number))), turn)))
                 print(turn.kind, json.dumps(result["probabilities"] or result["reason"]), file=sys.stderr)
         finally:
             user.stop()
-    report(model, played)
+    report(options.model, played)
 
 
 if __name__ == "__main__":

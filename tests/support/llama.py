@@ -43,7 +43,7 @@ def llama_server(name=SMALLEST, *, key=None):
 
 
 @contextmanager
-def ollama_server(name=SMALLEST, *, threads=1):
+def ollama_server(name=SMALLEST):
     """Several times faster on x86, where conda-forge builds llama.cpp without AVX."""
     ollama, model, url = (
         conda_install(_OLLAMA) / "ollama",
@@ -52,7 +52,7 @@ def ollama_server(name=SMALLEST, *, threads=1):
     )
     with _serving([ollama, "serve"], url, {"OLLAMA_HOST": url, "OLLAMA_NO_CLOUD": "1"}) as environment:
         recipe = Path(environment["HOME"], "Modelfile")
-        recipe.write_text(f'FROM {model}\nPARAMETER num_thread {threads}\nTEMPLATE """{_CHAT_TEMPLATE}"""\n')
+        recipe.write_text(f'FROM {model}\nPARAMETER num_thread 1\nTEMPLATE """{_CHAT_TEMPLATE}"""\n')
         create = [ollama, "create", name.split("/")[1], "--file", recipe]
         subprocess.run(create, env=environment, check=True, capture_output=True)
         yield url
