@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from tests.support.npm import node_bin, npm_install
 from tests.support.sandbox import PROGRAMS
-from tests.support.tasks import FIX
+from tests.support.tasks import AGENT_SETTINGS, FIX
 from turnback.mcp.bounding import as_text, bounded
 
 TOOLS = {
@@ -68,7 +68,8 @@ def test_tools_report_progress_can_be_polled_and_keep_to_an_agents_rights(projec
 
 @pytest.mark.full
 @pytest.mark.timeout(600)
-def test_the_inspector_lists_and_calls_every_tool(project):
+def test_the_inspector_lists_and_calls_every_tool(own_project):
+    project = own_project
     box, called = project.box, set()
     inspector = npm_install("@modelcontextprotocol/inspector@2.12.0") / "mcp-inspector"
     passed = [word for name in ("HOME", "TURNBACK_HOME", "OUT") for word in ("-e", f"{name}={box.env[name]}")]
@@ -104,6 +105,10 @@ def test_the_inspector_lists_and_calls_every_tool(project):
     assert call("read_old_file", path="answer", after="T1")["text"] == "close\n"
     assert call("undo_turn", turn="T4")["details"][0]["action"] == "delete"
     assert (box.root / "mine").exists()
+    box.user.configure(f'{AGENT_SETTINGS}[judge]\nbackend = "jev"\nurl = "http://127.0.0.1:1"\n')
+    questions = '{"q": {"type": "noul", "instructions": "Is it?"}}'
+    (request,) = call("judge_ask", state="it is", questions=questions, dry_run="true")["requests"]
+    assert request["body"]["state"] == "it is"
     assert called == TOOLS
 
 
