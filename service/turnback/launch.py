@@ -10,6 +10,7 @@ from pathlib import Path
 
 from turnback.connection import connect
 from turnback.paths import Locations
+from turnback.protocol.environment import AGENT_VARIABLES
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 # The daemon outlives the shell that started it, so it must not carry that shell's secrets around.
@@ -93,12 +94,27 @@ def _start_service(locations: Locations) -> None:
         time.sleep(_POLL_S)
 
 
+def drop_telemetry_variables() -> None:
+    """For a process that an agent starts: its project can set those, and so could redirect the export."""
+    for name in _telemetry_variables():
+        del os.environ[name]
+
+
+def _telemetry_variables() -> list[str]:
+    is_users = AGENT_VARIABLES.isdisjoint(os.environ)
+    return [name for name in os.environ if is_users and name.startswith("OTEL_")]
+
+
 def _spawn(locations: Locations) -> None:
     """Returns once the daemon listens, or has found another in its place."""
     finished = subprocess.run(
         [*daemon_command(locations), "--detach"],
         cwd="/",
-        env={name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ},
+        env={
+            name: os.environ[name]
+            for name in (*_KEPT_VARIABLES, *_telemetry_variables())
+            if name in os.environ
+        },
         stdin=subprocess.DEVNULL,
         capture_output=True,
         start_new_session=True,
@@ -113,4 +129,5 @@ def _spawn(locations: Locations) -> None:
 
 
 if __name__ == "__main__":  # How the hook starts the daemon.
+    drop_telemetry_variables()
     start_daemon(Locations(config_file=Path(sys.argv[2]), state_dir=Path(sys.argv[1])))

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -23,9 +23,11 @@ from turnbackd.control.table import load_methods
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.storage.records import format_time
+from turnbackd.storage.records import Logged, Record, format_time
 from turnbackd.supervision import SupervisedThread
 from turnbackd.tasks.manager import Tasks
+from turnbackd.telemetry.destination import take_variables
+from turnbackd.telemetry.export import Export
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
 
@@ -38,6 +40,7 @@ log = logging.getLogger(__name__)
 _THREADS = 32
 # Large workspaces resume, and the first client is served, before the scheduler is loaded.
 _UPKEEP_DELAY_S = 5.0
+_EXPORT_DELAY_S = 0.5
 _STATE_CHECK_S = 1.0
 _LAST_JOB_PATIENCE_S = 3.0
 
@@ -57,26 +60,35 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
             locations, home, Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config"), disk, store
         )
         events = Events(loop)
-        registry = Registry(shared, events.publish)
+
+        def on_records(root: str, records: Sequence[Logged[Record]]) -> None:
+            events.publish(root, records)
+            telemetry.note(root, records)
+
+        registry = Registry(shared, on_records)
         maintenance = Maintenance(shared, partial(open_through, registry), registry.let_go)
-        services = Services(shared, registry, events, maintenance, Tasks(registry), format_time(time.time()))
+        tasks, telemetry = Tasks(registry), Export(registry, take_variables(os.environ))
+        services = Services(shared, registry, events, maintenance, tasks, telemetry, format_time(time.time()))
         for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             loop.add_signal_handler(signal_number, services.stopping.set)
         server = Server(services)
         await server.start()
         guard.last_steps.append(server.remove_short_folder)
         services.registry.resume()
+        # A daemon that lives for moments, as in CI, must get to export too.
+        upkeep_delay_s = _EXPORT_DELAY_S if telemetry.follow_settings().enabled else _UPKEEP_DELAY_S
         log.info("Turnback %s is listening, pid %d", VERSION, os.getpid())
         on_listening()
         supervisor.ready(loop)
         taking_up = loop.run_in_executor(None, services.tasks.take_up_all)
         services.threads.append(SupervisedThread("state guard", partial(_guard_state, guard, shared)))
         try:
-            await _until_stopped(services)
+            await _until_stopped(services, upkeep_delay_s)
         finally:
             guard.exit_if_lost()
             supervisor.stopping()
             server.stop_listening()
+            await asyncio.to_thread(telemetry.stop)
             await asyncio.to_thread(maintenance.stop)
             await asyncio.to_thread(services.tasks.stop)
             await asyncio.to_thread(services.registry.stop)
@@ -85,20 +97,21 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
     log.info("stopped")
 
 
-async def _until_stopped(services: Services) -> None:
+async def _until_stopped(services: Services, upkeep_delay_s: float) -> None:
     try:
-        await asyncio.wait_for(services.stopping.wait(), _UPKEEP_DELAY_S)
+        await asyncio.wait_for(services.stopping.wait(), upkeep_delay_s)
     except TimeoutError:
         upkeep = await asyncio.to_thread(_start_upkeep, services)
         await services.stopping.wait()
         await asyncio.to_thread(services.maintenance.stop)
+        await asyncio.to_thread(services.telemetry.stop)
         await asyncio.to_thread(upkeep.stop)
 
 
 def _start_upkeep(services: Services) -> "Upkeep":
     from turnbackd.control.upkeep import Upkeep
 
-    upkeep = Upkeep(services.registry, services.maintenance.collect_if_due)
+    upkeep = Upkeep(services.registry, services.maintenance.collect_if_due, services.telemetry.send_due)
     services.threads.append(upkeep.thread)
     return upkeep
 

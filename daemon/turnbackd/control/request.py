@@ -21,6 +21,7 @@ from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.supervision import SupervisedThread
 from turnbackd.tasks.manager import Tasks
+from turnbackd.telemetry.export import Export
 from turnbackd.workspace.recording.processes import environment_of, lineage
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
@@ -46,6 +47,7 @@ class Services:
     events: Events
     maintenance: Maintenance
     tasks: Tasks
+    telemetry: Export
     started_at: str
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     lookups: Lookups = field(default_factory=Lookups)

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from apscheduler.schedulers import SchedulerNotRunningError
 from apscheduler.schedulers.blocking import BlockingScheduler
@@ -14,12 +15,16 @@ from turnbackd.workspace.threads.worker import Worker
 
 _CHECK_S = 30
 _REGISTRY_CHECK_S = 3
+_TELEMETRY_S = 2
 
 
 class Upkeep:
-    def __init__(self, registry: Registry, collect_if_due: Callable[[], None]) -> None:
+    def __init__(
+        self, registry: Registry, collect_if_due: Callable[[], None], send_telemetry: Callable[[], None]
+    ) -> None:
         self._registry = registry
         self._collect_if_due = collect_if_due
+        self._send_telemetry = send_telemetry
         self._scanned_at: dict[Worker, float] = {}
         self._is_stopping = False
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
@@ -52,4 +57,7 @@ class Upkeep:
         scheduler.add_job(self.scan_those_due, "interval", seconds=_CHECK_S)
         scheduler.add_job(self._collect_if_due, "interval", seconds=_CHECK_S)
         scheduler.add_job(self._registry.check_workers, "interval", seconds=_REGISTRY_CHECK_S)
+        scheduler.add_job(
+            self._send_telemetry, "interval", seconds=_TELEMETRY_S, next_run_time=datetime.now(UTC)
+        )
         return scheduler

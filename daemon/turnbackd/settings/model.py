@@ -211,6 +211,16 @@ class Tasks(Table, frozen=True):
     routes: tuple[Route, ...] = ()
 
 
+class Telemetry(Table, frozen=True):
+    enabled: bool = False
+    endpoint: str | None = None
+    headers: dict[str, str] = {}
+    prompts: bool = False
+    commands: bool = False
+    # Variables for the exporter, over those that the daemon was started with.
+    env: dict[str, str] = {}
+
+
 class Settings(Table, frozen=True):
     turn_gap_ms: Count = 5000
     watcher: Literal["auto", "scan"] = "auto"
@@ -229,3 +239,8 @@ class Settings(Table, frozen=True):
     mcp: Mcp = Mcp()
     tasks: Tasks = Tasks()
     agents: dict[str, Agent] = {}
+    telemetry: Telemetry = msgspec.field(default_factory=Telemetry)
+
+
+# These run commands or send data with no `trust` to show them first. Only the user's file has them.
+USERS_OWN_TABLES = ("agents", "telemetry")

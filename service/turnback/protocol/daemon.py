@@ -99,12 +99,25 @@ class WorkspaceStatus(WorkspaceSummary, kw_only=True):
     unprotected_count: int
 
 
+class TelemetryStatus(Result, kw_only=True):
+    # The collector's scheme, host and port; null if nothing can be sent.
+    endpoint: str | None
+    # When it was turned on.
+    since: str
+    # How many journal records, of all workspaces, wait to be sent.
+    backlog: int
+    # Since the daemon started.
+    last_sent_at: str | None
+
+
 class StatusResult(Result, kw_only=True):
     daemon: DaemonStatus
     # Null when the request names no workspace, or a folder that is not in one.
     workspace: WorkspaceStatus | None
     workspaces: list[WorkspaceSummary]
     problems: list[Problem]
+    # Null while it is off.
+    telemetry: TelemetryStatus | None = None
 
 
 class SubscribeParams(Params, kw_only=True):

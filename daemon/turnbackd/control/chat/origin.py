@@ -5,24 +5,13 @@ from collections.abc import Sequence
 
 import psutil
 
+from turnback.protocol.environment import AGENT_VARIABLES
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.workspace.recording.processes import LAUNCHERS, environment_of
 
 _HOOK_PROGRAM = "turnback-hook"
 # A client gives the hook its payload. A command line that does so itself has made one up.
 _FEEDS_INPUT = re.compile(r"<|(?<!\|)\|(?!\|)|\beval\b")
-# Agents set these for the commands that their models run. They outlast `nohup` and `setsid`.
-_SET_FOR_COMMANDS = frozenset(
-    {
-        "CLAUDE_CODE_CHILD_SESSION",
-        "CODEX_THREAD_ID",
-        "COPILOT_AGENT_SESSION_ID",
-        "CURSOR_AGENT",
-        "GEMINI_CLI",
-        "OPENCODE_PID",
-        "PI_SESSION_ID",
-    }
-)
 
 
 def doubt_about(hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
@@ -38,7 +27,7 @@ def doubt_about(hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> 
         commands = [call.command or "" for call in (*turn.calls.values(), *turn.background_calls)]
         if turn.process and turn.process.pid == client and any(_HOOK_PROGRAM in each for each in commands):
             return "the agent is running the hook itself"
-    if marks := _SET_FOR_COMMANDS & environment_of(client).keys():
+    if marks := AGENT_VARIABLES & environment_of(client).keys():
         return f"this client was started by an agent, as its variable {min(marks)} shows"
     return None
 

@@ -112,6 +112,7 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
         )
     problems += [as_problem(failure) for thread in services.threads if (failure := thread.failure)]
     workspace = worker.workspace if worker else None
+    telemetry, unsent = services.telemetry.status()
     return StatusResult(
         daemon=DaemonStatus(
             pid=os.getpid(),
@@ -128,5 +129,6 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
             *map(summary_of, services.registry.workers()),
             *map(summary_of_sleeping, services.registry.sleeping()),
         ],
-        problems=[*problems, *drop_problems(locations)],
+        problems=[*problems, *drop_problems(locations), *unsent],
+        telemetry=telemetry,
     )

@@ -43,6 +43,10 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
         *diagnosis.of_inotify([each.workspace for each in workers if each.workspace]),
         *([diagnosis.of_watching(workspace)] if workspace else []),
     ]
+    telemetry, unsent = services.telemetry.status()
+    found += [diagnosis.diagnosis("environment", "problem", each.message, each.hint) for each in unsent]
+    if telemetry and not unsent:
+        found.append(diagnosis.diagnosis("environment", "ok", f"telemetry goes to {telemetry.endpoint}"))
     if len(workers) >= MAX_WORKSPACES:
         message = f"{len(workers)} workspaces are awake, which is the limit, so no new project is protected"
         hint = "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go"
