@@ -33,6 +33,23 @@ export function apply(ctx) {
       is_interrupt: exec.signal?.aborted,
     }));
 
+  // Only people can run DSH's commands. A setup with no screen lacks the service, and so the command.
+  ctx.inject(
+    ["commands"],
+    harmless(({ commands }) => {
+      commands.register({
+        name,
+        description: "Take back what the agent did to your files",
+        input: { hint: "undo [TURN] | redo | yes" },
+        async handler({ agent, rawInput }) {
+          const reply = await tell(agent.session, "Typed", () => ({ text: `turnback ${rawInput.trim() || "undo"}` }));
+          if (reply?.reason) return { kind: "success", text: reply.reason };
+          return { kind: "error", text: "This takes `undo [TURN]`, `redo` or `yes`, and needs Turnback's daemon." };
+        },
+      });
+    }),
+  );
+
   ctx.on("agent/session-start", ({ agent }) => void tell(agent.session, "SessionStart"));
   ctx.on("agent/disposed", ({ agent }) => void tell(agent.session, "SessionEnd"));
 

@@ -19,22 +19,25 @@ export const Turnback = async ({ client, directory }) => {
     return reply;
   }
 
-  const toast = (message) => client.tui.showToast({ body: { title: "Turnback", message, variant: "warning" } });
+  const toast = (message, variant = "warning") => client.tui.showToast({ body: { title: "Turnback", message, variant } });
 
   /** Turnback's answer, if this is one of its commands. It is put in the chat, hidden from the model. */
-  const answerTo = harmless(async (id, text) => {
+  const answerTo = harmless(async (text, { sessionID: id, agent, model }) => {
     if (!mayBeCommand(text)) return;
     // A subagent's prompt is the model's text. One that is resumed may not have been announced.
     const { parentID } = (await client.session.get({ path: { id } })).data;
     const { instead } = await tell(id, "typed", { input: { sessionID: id }, text, parentID });
-    const parts = [{ type: "text", text: instead, ignored: true }];
-    if (instead) await harmless(() => client.session.prompt({ path: { id }, body: { noReply: true, parts } }))();
+    const body = { agent, model, noReply: true, parts: [{ type: "text", text: instead, ignored: true }] };
+    if (instead) await harmless(() => client.session.prompt({ path: { id }, body }))();
     return instead;
   });
 
-  // Only an exception keeps a message from the model.
+  // Only an exception keeps a message from the model. The screen reports it in a toast, which ours replaces.
   function holdBack(answer) {
-    if (answer) throw Object.assign(new Error(answer), { name: "Turnback", stack: "" });
+    if (!answer) return;
+    if (process.argv[2] === "run") console.error(answer);
+    setTimeout(harmless(toast), 200, "This did not go to the model.", "info").unref?.();
+    throw new Error("Turnback has answered this message");
   }
 
   const tellPrompt = harmless(async (input, parts) => {
@@ -51,14 +54,14 @@ export const Turnback = async ({ client, directory }) => {
     }),
 
     "command.execute.before": async ({ command, sessionID, arguments: words }) => {
-      if (command === "turnback") holdBack(await answerTo(sessionID, `turnback ${words.trim() || "undo"}`));
+      if (command === "turnback") holdBack(await answerTo(`turnback ${words.trim() || "undo"}`, { sessionID }));
       expanded.add(sessionID);
     },
 
     "chat.message": async (input, { parts }) => {
       if (parts.length > 0 && parts.every((part) => part.ignored)) return;
-      const isTyped = !expanded.delete(input.sessionID) && parts.filter((part) => !part.synthetic).length === 1;
-      if (isTyped) holdBack(await answerTo(input.sessionID, parts.find((part) => !part.synthetic).text ?? ""));
+      const typed = expanded.delete(input.sessionID) ? [] : parts.filter((part) => !part.synthetic);
+      if (typed.length === 1) holdBack(await answerTo(typed[0].text ?? "", input));
       await tellPrompt(input, parts);
     },
 

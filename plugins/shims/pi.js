@@ -37,7 +37,7 @@ export default function turnback(pi) {
   pi.registerCommand("turnback", {
     description: "Take back what the agent did to your files: undo [TURN], or redo",
     getArgumentCompletions: (start) =>
-      ["undo", "redo"].filter((verb) => verb.startsWith(start)).map((value) => ({ value, label: value })),
+      ["undo", "redo"].filter((verb) => verb.startsWith(start) && verb !== start).map((value) => ({ value, label: value })),
     handler: harmless(async (words, ctx) => {
       if (!ctx.hasUI) return console.error("With no screen, leave out the slash: turnback undo");
       const isObeyed = await obey(`turnback ${words.trim() || "undo"}`, "interactive", ctx);

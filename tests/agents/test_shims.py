@@ -52,13 +52,19 @@ PRELUDE = """
 import assert from "node:assert";
 import { writeFileSync } from "node:fs";
 const plugin = await import(process.argv[1]), cwd = process.cwd(), on = {};
-const host = { on: (name, handler) => (on[name] = handler), registerCommand() {} };
+const commands = { register: (command) => (on[`/${command.name}`] = command.handler) };
+const inject = (_, use) => use({ commands });
+const host = { on: (name, handler) => (on[name] = handler), registerCommand() {}, inject };
 """
 
 
-def run_host(box, name):
+def run_host(box, name, more=""):
     box.execute(
-        node_bin() / "node", "--input-type=module", "-e", PRELUDE + HOSTS[name], box.user.home / PLUGINS[name]
+        node_bin() / "node",
+        "--input-type=module",
+        "-e",
+        PRELUDE + HOSTS[name] + more,
+        box.user.home / PLUGINS[name],
     )
 
 
@@ -74,6 +80,18 @@ def test_the_events_of_dsh_become_a_turn(own_sandbox):
         True,
     )
     own_sandbox.call("undo")
+    assert own_sandbox.read("a") == "old"
+
+
+def test_the_command_of_dsh_shows_the_plan_and_then_undoes(own_sandbox):
+    own_sandbox.write({"a": "old"})
+    own_sandbox.turnback("hooks", "install", "dsh", "--yes")
+    typing = """
+        const type = async (rawInput) => (await on["/turnback"]({ agent, rawInput })).text;
+        assert.match(await type(" undo"), /^Undo T1/);
+        assert.match(await type(" yes"), /^Undid T1/);
+    """
+    run_host(own_sandbox, "dsh", typing)
     assert own_sandbox.read("a") == "old"
 
 

@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from turnbackd.agents import claude
-from turnbackd.agents.events import Adapter, CallEnd, Event, JobEnd, Message, Notification
+from turnbackd.agents.events import Adapter, CallEnd, Event, JobEnd, Message, Notification, Typed
 from turnbackd.agents.payload import Payload
 from turnbackd.agents.tools import tool_table
 
@@ -34,6 +34,8 @@ def read(payload: Payload) -> Message:
 
 
 def _events(payload: Payload) -> tuple[Event, ...]:
+    if payload.text("hook_event_name") == "Typed":
+        return (Typed(payload.text("text")),)
     if payload.text("hook_event_name") == "Woken":
         jobs = tuple(_FINISHED.findall(payload.text("notices")))
         return (Notification((*jobs, *payload["senders"].strings()), jobs),)
