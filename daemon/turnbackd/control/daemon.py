@@ -28,6 +28,7 @@ from turnbackd.supervision import SupervisedThread
 from turnbackd.tasks.manager import Tasks
 from turnbackd.telemetry.destination import take_variables
 from turnbackd.telemetry.export import Export
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
 
@@ -61,7 +62,7 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
         )
         events = Events(loop)
 
-        def on_records(root: str, records: Sequence[Logged[Record]]) -> None:
+        def on_records(root: AbsolutePath, records: Sequence[Logged[Record]]) -> None:
             events.publish(root, records)
             telemetry.note(root, records)
 

@@ -18,7 +18,7 @@ GIB = 1024**3
 _YEAR_MINUTES = 365 * 24 * 60
 
 # Tables that run programs or send data away. Neither a project nor the socket can set them.
-USERS_OWN_TABLES = ("agents", "judge")
+USERS_OWN_TABLES = ("agents", "judge", "telemetry")
 
 # In bytes. The file may also give it as text, such as "100MiB".
 Size = Annotated[int, Meta(ge=0, le=2**62, title="size")]
@@ -240,7 +240,3 @@ class Settings(Table, frozen=True):
     tasks: Tasks = Tasks()
     agents: dict[str, Agent] = {}
     telemetry: Telemetry = msgspec.field(default_factory=Telemetry)
-
-
-# These run commands or send data with no `trust` to show them first. Only the user's file has them.
-USERS_OWN_TABLES = ("agents", "telemetry")

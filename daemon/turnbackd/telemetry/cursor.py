@@ -11,8 +11,8 @@ from turnbackd.history.records import Expired
 from turnbackd.history.timeline import Timeline
 from turnbackd.settings.model import Telemetry
 from turnbackd.storage import codec
+from turnbackd.storage.journal import JournalReader
 from turnbackd.telemetry.spans import Span, Translator
-from turnbackd.workspace.view import JournalReader
 
 FILE_NAME = "telemetry.json"
 _BATCH_SPANS = 256

@@ -18,13 +18,14 @@ from turnbackd.maintenance.stored_workspace import open_unwatched
 from turnbackd.settings.model import Telemetry
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
+from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.records import Logged, Record, format_time, parse_time
 from turnbackd.supervision import as_failure
 from turnbackd.telemetry import cursor
 from turnbackd.telemetry.destination import Destination, destination_of
 from turnbackd.telemetry.sender import Sender
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.threads.registry import Registry
-from turnbackd.workspace.view import JournalReader
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ class Export:
         self._source = self._shared.settings()
         # Held for moments only, since workers take it too.
         self._lock = threading.Lock()
-        self._backlogs: dict[str, _Backlog] = {}
+        self._backlogs: dict[AbsolutePath, _Backlog] = {}
         self._settings_lock = threading.Lock()
         # When the export was turned on; None while it is off.
         self._since: str | None = None
@@ -56,13 +57,13 @@ class Export:
         self._sender: Sender | None = None
         self._is_stopped = False
         self._failure: TurnbackError | None = None
-        self._unreadable: dict[str, str] = {}
+        self._unreadable: dict[AbsolutePath, str] = {}
         self._rest_s, self._rests_until = 0.0, 0.0
         self._sent_at: str | None = None
         self._rejected = 0
         self._has_gap = False
 
-    def note(self, root: str, records: Sequence[Logged[Record]]) -> None:
+    def note(self, root: AbsolutePath, records: Sequence[Logged[Record]]) -> None:
         """For a worker, which has just journalled these."""
         with self._lock:
             self._backlogs.setdefault(root, _Backlog(records[0].seq - 1)).through = records[-1].seq
@@ -84,7 +85,7 @@ class Export:
             elif self._since is None:
                 self._since = self._turned_on_at(file)
                 with self._lock:
-                    for root in list(self._registry.registrations):
+                    for root in list(self._registry.roots.registrations):
                         self._backlogs.setdefault(root, _Backlog())
             return settings
 
@@ -162,7 +163,7 @@ class Export:
             return None, error
 
     def _send_batch(
-        self, root: str, settings: Telemetry, since: str, destination: Destination | None
+        self, root: AbsolutePath, settings: Telemetry, since: str, destination: Destination | None
     ) -> bool:
         """Returns whether to go on with this workspace."""
         directory, backlog = self._registry.directory_of(root), self._backlogs[root]
@@ -197,7 +198,7 @@ class Export:
             self._forget(root, head)
         return not batch.is_last and bool(batch.spans)
 
-    def _forget(self, root: str, through: int) -> None:
+    def _forget(self, root: AbsolutePath, through: int) -> None:
         """Its backlog is gone, unless more has been journalled since `through`."""
         self._unreadable.pop(root, None)
         with self._lock:
@@ -215,9 +216,9 @@ class Export:
             elif root and (directory / "journal").is_dir():
                 with (
                     open_unwatched(root, directory, shared) as stored,
-                    stored.ledger.index.reading() as database,
+                    stored.index.reading() as database,
                 ):
-                    yield stored.ledger.journal, Timeline(History(database), shared.store)
+                    yield stored.journal, Timeline(History(database), shared.store)
             else:
                 yield None
 
