@@ -1,12 +1,11 @@
 """The chat command in the real clients: typed by the user, and printed, run or scheduled by the model."""
 
-import re
 import shlex
 import subprocess
 
 import pytest
 
-from tests.support.clients import CLIENTS, Claude, Pi
+from tests.support.clients import Claude, Codex, Copilot, Gemini, Kimi, Opencode, Pi, Qwen
 from tests.support.hooked import hooked_client
 from tests.support.model import Say, Tool
 from tests.support.sandbox import PROGRAMS, wait_for
@@ -40,9 +39,9 @@ def kinds(box):
     return [turn["kind"] for turn in box.turns()]
 
 
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode", "pi"])
-def test_the_models_words_undo_nothing_and_the_users_show_the_plan_and_undo(box, name):
-    with hooked_client(box, CLIENTS[name]) as client:
+@pytest.mark.parametrize("kind", [Claude, Codex, Copilot, Gemini, Kimi, Opencode, Pi, Qwen])
+def test_the_models_words_undo_nothing_and_the_users_show_the_plan_and_undo(box, kind):
+    with hooked_client(box, kind) as client:
         client.script(
             client.edit("edited.txt", "one", "two"),
             client.shell("echo turnback undo"),
@@ -54,7 +53,7 @@ def test_the_models_words_undo_nothing_and_the_users_show_the_plan_and_undo(box,
         asked = len(client.model.requests)
 
         plan = typed(client, "turnback undo")
-        assert ("Blocked" if name == "codex" else "restore  edited.txt") in plan  # `codex exec` hides why.
+        assert ("Blocked" if kind is Codex else "restore  edited.txt") in plan  # `codex exec` hides why.
         assert box.read("edited.txt") == "two\n"
         typed(client, "turnback yes")
         assert (box.read("edited.txt"), kinds(box)) == ("one\n", ["agent", "undo"])
@@ -83,6 +82,10 @@ def test_claudes_model_cannot_undo_through_a_client_a_hook_a_subagent_or_a_sched
         (box.out / "later.sh").write_text(
             f"until [ -e {box.out}/go ]; do sleep 0.1; done; {nested.replace(session[:8], 'abcdef12')}"
         )
+
+        def refusals():
+            return sum("only from the user" in line for line in answers.read_text().splitlines())
+
         claude.script(
             claude.shell(f"({nested}) </dev/null >>{answers}"),
             claude.shell(f"({forged}) >>{answers}"),
@@ -95,8 +98,7 @@ def test_claudes_model_cannot_undo_through_a_client_a_hook_a_subagent_or_a_sched
             claude.run("do the task")
         finally:
             (box.out / "go").touch()
-        refusal = re.compile(r'(?:"reason": "|hook: )Turnback takes this only from the user')
-        wait_for(lambda: len(refusal.findall(answers.read_text())) == 8, "eight refusals", patience_s=120)
+        wait_for(lambda: refusals() == 8, "eight refusals", patience_s=120)
         assert claude.model.has_read("only the user may type that command")
     assert box.read("edited.txt") == "two\n"
     assert "undo" not in kinds(box)

@@ -181,6 +181,12 @@ def write(payload: Payload, reply: Reply) -> Output | None:
     return output or None
 
 
+def _write_to_claude(payload: Payload, reply: Reply) -> Output | None:
+    """A prompt that is only blocked goes back into the input box, in the way of the user's answer."""
+    output = write(payload, reply)
+    return output | {"continue": False, "stopReason": reply.instead} if output and reply.instead else output
+
+
 ADAPTER = Adapter(
-    name="claude", read=read, write=write, can_ask=True, has_stop_gate=True, can_hold_prompt=True
+    name="claude", read=read, write=_write_to_claude, can_ask=True, has_stop_gate=True, can_hold_prompt=True
 )

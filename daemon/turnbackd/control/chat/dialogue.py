@@ -9,7 +9,17 @@ from msgspec.structs import replace
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import Report, UndoParams
 from turnbackd.agents import ADAPTERS
-from turnbackd.agents.events import CallBegin, Event, Message, Notification, Prompt, Reply, Stop, Typed
+from turnbackd.agents.events import (
+    CallBegin,
+    Event,
+    Message,
+    Notification,
+    PossiblePrompt,
+    Prompt,
+    Reply,
+    Stop,
+    Typed,
+)
 from turnbackd.control import crossing
 from turnbackd.control.chat import wording
 from turnbackd.control.chat.commands import Command, is_command, parse
@@ -52,7 +62,7 @@ class Dialogue:
         if isinstance(event, Prompt | Typed) and self._is_command(event):
             return await self._answer(event.text, isinstance(event, Typed) and event.has_dialog, is_echo)
         # A yes must follow its plan at once. So none can come of the model's work, or of a hook at its stop.
-        if isinstance(event, Prompt | Notification | CallBegin) or (
+        if isinstance(event, Prompt | PossiblePrompt | Notification | CallBegin) or (
             isinstance(event, Stop) and self._conversation.is_working
         ):
             self._chat.shown, self._chat.text = None, ""

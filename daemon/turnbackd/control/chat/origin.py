@@ -11,7 +11,7 @@ from turnbackd.workspace.recording.processes import LAUNCHERS, environment_of
 
 _HOOK_PROGRAM = "turnback-hook"
 # A client gives the hook its payload. A command line that does so itself has made one up.
-_FEEDS_INPUT = re.compile(r"<|(?<!\|)\|(?!\|)|\beval\b")
+_FEEDS_INPUT = re.compile(r"<|(?<!\|)\|(?!\|)")
 
 
 def doubt_about(hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
