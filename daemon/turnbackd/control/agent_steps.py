@@ -37,7 +37,7 @@ from turnbackd.workspace.recording.targets import Saved
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
-# What is left of a hook's time for the step itself, after waiting for a first snapshot.
+# Of a hook's time, this much is kept for the step itself when waiting for a first snapshot.
 _STEP_S = 0.7
 _CALL_END_PATIENCE_S = 1.5
 # How long an agent waits for the judge to classify a failed command.
@@ -50,7 +50,7 @@ class Answer(NamedTuple):
     changes: int = 0
     findings: Sequence[FindingInfo] = ()
     advice: Advice | None = None
-    # Of a call: its turn in each workspace, by root.
+    # For a call: its turn in each workspace, by root.
     turns: Mapping[str, TurnId] = {}
 
 
@@ -69,7 +69,7 @@ async def begin_call(
     *,
     can_ask: bool = True,
 ) -> Answer:
-    """`call` is from `resolved`. The first worker judges it, and it reaches into the others."""
+    """`call` comes from `resolved`. The first workspace's rules decide on it, and all of them record it."""
     (worker, sender), *others = senders.items()
     verdict = await call_audit.verdict_on(worker, call)
     targets = effects.targets if verdict.decision != "deny" else Targets()
@@ -106,7 +106,8 @@ async def begin_call(
     ]
     if deadline is None or (verdict.decision == "pass" and not at_risk):
         return await record()
-    # A hook lets the call through on an error or a late answer, so a stop must not depend on the disk.
+    # A hook lets the call through on an error or a late answer. So if recording fails or is slow, still
+    # answer with the verdict.
     try:
         return await asyncio.wait_for(asyncio.shield(record()), _within(math.inf, deadline))
     except (TurnbackError, TimeoutError) as error:
@@ -157,7 +158,7 @@ async def end_call(
     wait_until = time.monotonic() + _CALL_END_PATIENCE_S
     advised = await call_audit.with_judges_advice(request, worker, end, reading, _within(_JUDGE_S, deadline))
     reply = Reply(context=advised.context)
-    # The model can think meanwhile. Its next call's hook queues behind this job, so nothing overtakes it.
+    # A slow recording need not hold up the agent: its next hook queues behind this job.
     if is_hook and not (await asyncio.wait([recording], timeout=wait_until - time.monotonic()))[0]:
         recording.add_done_callback(lambda done: done.exception())  # The worker's next tick reports it.
         return Answer(reply=reply)
@@ -173,9 +174,9 @@ async def stop(
     *,
     can_send_back: bool,
 ) -> Answer:
-    """The agent holds its work to be done, in its own workspace (the first) and in those it reached into.
+    """The agent says that it is done: runs the stop gate, and ends the turn unless that sends it back.
 
-    A hook waits on for as long as it gets notifications.
+    The first worker is the agent's own workspace. The hook keeps waiting as long as it gets notifications.
     """
     judged = [
         await _judge_stop(request, worker, key, event, can_send_back, is_own=worker is workers[0])
@@ -199,7 +200,7 @@ async def _judge_stop(
 ) -> Judged:
     workspace = worker.workspace
     turn = workspace.open_work.current(key) if workspace else None
-    # A task has rounds of its own, and runs no check before it has looked at what the agent changed.
+    # A task's agent is not gated: the task runs the checks itself, after reviewing the changes.
     if not (workspace and turn and worker.ready.done()) or request.is_from_own_child:
         return Judged()
     settings = await do(worker, lambda workspace: workspace.recorder.settings())
@@ -217,7 +218,7 @@ async def _judge_stop(
 
 
 async def resolved(request: Request, worker: Worker | None, call: CallBegin, cwd: str) -> CallBegin:
-    """With a kind, and with its paths and `workdir` absolute."""
+    """The call with its kind filled in, and with its paths and `workdir` absolute."""
     home = request.services.shared.home
 
     def absolute(path: str) -> str:

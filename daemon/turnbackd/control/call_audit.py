@@ -52,7 +52,7 @@ async def verdict_on(worker: Worker, call: CallBegin) -> Verdict:
     )
 
     def judge() -> Verdict:
-        # Even with the audit off: it is part of trust.
+        # Writes to the checks' manifest are denied even with the audit off, since trust depends on that.
         denied = list(manifest_writes(worker.root, call.paths)) if call.kind in NAMING_KINDS else []
         return Verdict([(hit, "deny") for hit in denied]) if denied else judge_call(judged, auditing.policy())
 
@@ -70,7 +70,7 @@ async def verdict_after_saving(
 def record_verdict(
     workspace: WorkspaceWriter, key: SessionKey, call: CallBegin, verdict: Verdict
 ) -> list[FindingInfo]:
-    """On the worker, once the call is open."""
+    """Journals a verdict's findings. Runs on the worker, once the call is open."""
     turn = workspace.recorder.activity.sessions.with_call(key, call.call)
     if turn is None or call.call not in turn.calls:
         return []
@@ -138,7 +138,7 @@ async def with_judges_advice(
 def record_reading(
     workspace: WorkspaceWriter, key: SessionKey, end: CallEnd, reading: Reading
 ) -> list[FindingInfo]:
-    """On the worker, while the call is still open."""
+    """Journals the findings in a call's output. Runs on the worker, while the call is still open."""
     turn = workspace.recorder.activity.sessions.with_call(key, end.call)
     if turn is None or not reading.hits:
         return []
@@ -151,7 +151,7 @@ def record_reading(
 
 
 def record_run(workspace: WorkspaceWriter, run_id: str, verdict: Verdict) -> None:
-    """On the worker. The user started it, so nothing is asked or denied."""
+    """Journals the findings in a wrapped command. The user started it, so nothing is asked or denied."""
     run = workspace.recorder.activity.runs.get(run_id)
     if run and run.turn:
         found_in = FoundIn(run.turn.seq, run.id, "run", "shell", run.command)

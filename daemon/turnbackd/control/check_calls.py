@@ -1,4 +1,4 @@
-"""From the event loop to checks, which run on a thread for as long as the client is there."""
+"""Runs checks on a thread for a request, for as long as its client is connected."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,16 +10,16 @@ from turnbackd.workspace.checks.running import Caller
 
 T = TypeVar("T")
 
-# Well within the patience of a hook, which starts anew with each notification.
+# Much shorter than a hook's timeout, which starts again with each notification.
 _HEARTBEAT_S = 0.5
-# A client that is slow to read must not be cut off for what a check floods it with.
+# Live output stops here, or a slow client would be disconnected for leaving too much unread.
 _LIVE_CHARACTERS = 2_000_000
 
 
 async def for_client(
     request: Request, work: Callable[[Caller], T], *, live: bool = False, heartbeat: bool = False
 ) -> T:
-    """`live` passes the checks' output on. If the client goes, the check at work is ended."""
+    """`live` sends the checks' output to the client. If the client goes, the running check is ended."""
     loop, connection = asyncio.get_running_loop(), request.connection
     caller, sent = Caller(lineage=request.lineage, environment=request.environment), 0
 
@@ -40,7 +40,7 @@ async def for_client(
     working = asyncio.ensure_future(asyncio.to_thread(work, caller))
     try:
         while not (await asyncio.wait([working], timeout=_HEARTBEAT_S))[0]:
-            # One that has hung up may still be reading. Only writing to it tells.
+            # A client that has stopped sending may still be reading. Only a write shows whether it is.
             if heartbeat or connection.hung_up.is_set():
                 connection.notify("progress", {})
             if connection.is_closed:

@@ -36,7 +36,7 @@ class Oversized:
 
 
 class Connection(asyncio.Protocol):
-    """Belongs to the event loop."""
+    """Used only on the event loop."""
 
     def __init__(self, on_connected: Callable[["Connection"], None]) -> None:
         # Set when the client has sent all that it will. It may still be reading.

@@ -23,7 +23,7 @@ _WAKE_UP_EARLY_S = 120
 @dataclass
 class UserPrompt:
     label: str
-    # The agent's ids for it: its own, and those of the notifications that its jobs gave rise to.
+    # The ids that the agent uses for it: its own, and those of notifications about its jobs.
     ids: set[str] = field(default_factory=set)
     # Its turn in each workspace, by root.
     turns: dict[str, TurnId] = field(default_factory=dict)
@@ -36,23 +36,23 @@ class Conversation:
     key: SessionKey
     # The workspace of its latest prompt or, before any, of its first event.
     root: str | None = None
-    # Tells that folder again after a move.
+    # Identifies that folder, so that it is recognised after a move.
     root_stat: os.stat_result | None = None
     # Set for a subagent's session.
     parent: SessionKey | None = None
-    # The last is the one that the agent is at work on, or was last.
+    # The last one is the prompt that the agent is working on, or worked on most recently.
     prompts: deque[UserPrompt] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_PROMPTS))
     is_working: bool = False
-    # For the model, as soon as the agent takes context.
+    # Text for the model, to send with the next event that can carry it.
     context: str = ""
-    # For the user, in the next reply.
+    # Text for the user, to send in the next reply.
     notice: str = ""
     # The loss of history that the user has been told of.
     told_of: TurnbackError | None = None
     # What we last sent the agent back to work with. Some agents report that as a prompt.
     sent_back: str = ""
     last_answer: str = ""
-    # As of its latest stop.
+    # The prompts that the agent had scheduled for itself at its latest stop.
     wake_ups: tuple[WakeUp, ...] = ()
     # The prompt of each call that is about to start a subagent, by the call's id.
     spawning: dict[str, UserPrompt] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class Conversation:
             self.spawning[call.call] = prompt
 
     def scheduled(self, prompt: str) -> str | None:
-        """The job that this prompt is the wake-up of, if the user did not type it."""
+        """The id of the job that scheduled this prompt. None if the user typed it."""
         for each in self.wake_ups:
             is_due = time.time() >= each.due - _WAKE_UP_EARLY_S
             if is_due and each.prompt.strip()[:_WAKE_UP_CHARS] == prompt.strip()[:_WAKE_UP_CHARS]:
@@ -101,7 +101,7 @@ class Conversation:
         by_id = next((prompt for prompt in reversed(self.prompts) if prompt_id in prompt.ids), None)
         prompt = self.started(subagent)
         if prompt is None and self.spawning:
-            # Its events bear the id of the session's latest prompt, even if an earlier one's job started it.
+            # A subagent's events carry the id of the latest prompt, even if an earlier prompt started it.
             prompt = self.spawning.pop(next(iter(self.spawning)))
         if prompt := prompt or by_id or latest:
             prompt.jobs.add(subagent)
@@ -128,7 +128,7 @@ class Conversation:
 
 
 class Conversations:
-    """Belongs to the event loop."""
+    """The sessions heard from most recently. Used only on the event loop."""
 
     def __init__(self) -> None:
         self._known: OrderedDict[SessionKey, Conversation] = OrderedDict()

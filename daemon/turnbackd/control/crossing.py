@@ -28,7 +28,7 @@ from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.undo.undoing import Choose
 from turnbackd.workspace.writer import WorkspaceWriter
 
-# Of a workspace's turns that reached into others, only so many of the latest are looked at.
+# Only this many of a workspace's latest turns that reached into others are looked at.
 _LATEST_TURNS = 200
 
 
@@ -73,7 +73,7 @@ async def take_back(
     done: dict[Worker, Report] = {}
     git_dirs = {each: await do(each, _git_dirs) for each in choices}
     for each, plan in {worker: own, **plans}.items():
-        # Worktrees of one repository both plan to put back what they share, and the first has done that.
+        # Two worktrees both plan to restore their shared git data. Once one has, the other's plan differs.
         is_outdated = any(git_dirs[each] & git_dirs[other] for other in done)
         plan_id = None if is_outdated else plan.plan_id
         try:
@@ -144,7 +144,7 @@ def _git_dirs(workspace: WorkspaceWriter) -> set[str]:
 def _with_work(
     workspace: WorkspaceWriter, crossings: Sequence[Crossing], shared: set[str], *, with_git: bool
 ) -> list[tuple[Crossing, TurnId]]:
-    """The git directories in `shared` are the first workspace's to take back."""
+    """The crossings whose turns here have changes left to undo, apart from the git directories in `shared`."""
 
     def has_work(number: int) -> bool:
         changes = history.git_changes_of([number])

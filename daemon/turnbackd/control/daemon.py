@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 
 # Reading and exporting run on these. There are enough that a few slow requests leave room for others.
 _THREADS = 32
-# Large workspaces resume, and the first client is served, before the scheduler is loaded.
+# The scheduler is loaded late, so that it does not slow down start-up and the first request.
 _UPKEEP_DELAY_S = 5.0
 _EXPORT_DELAY_S = 0.5
 _STATE_CHECK_S = 1.0
@@ -121,6 +121,6 @@ def _guard_state(guard: StateGuard, shared: Shared) -> None:
     while True:
         time.sleep(_STATE_CHECK_S)
         if guard.lost_file():
-            # An undo that is under way could not be rolled back any more, so it may finish its files.
+            # Let an undo that is under way finish its files: without the store it cannot be rolled back.
             shared.priority.wait_for_jobs(_LAST_JOB_PATIENCE_S)
             guard.exit_if_lost()

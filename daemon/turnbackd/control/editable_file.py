@@ -1,4 +1,4 @@
-"""A settings file that is edited on the user's behalf: whole or not at all, and never over another edit."""
+"""Edits a settings file for the user: all changes or none, and never over someone else's edit."""
 
 import hashlib
 import os
@@ -24,10 +24,10 @@ _NOT_SAVED = "nothing was saved"
 
 
 class EditableFile:
-    """As it was when this was made."""
+    """A settings file, as it was when this object was made."""
 
     def __init__(self, workspace: WorkspaceWriter, name: str | None) -> None:
-        """`name` is a project's file, from its root. None is the user's, which may well be a symlink."""
+        """`name` is the path of a project's file from its root. None means the user's own file."""
         self._workspace = workspace
         self.path = Path(workspace.root, name) if name else Path(workspace.shared.locations.config_file)
         self._target = Path(os.path.realpath(self.path))
@@ -57,7 +57,8 @@ class EditableFile:
         return b""
 
     def _edited(self, values: Mapping[str, Any], check: Callable[[dict[str, Any]], object]) -> bytes:
-        from turnbackd.settings.editing import edited  # Start-up should not pay for tomlkit.
+        # Imported late, since tomlkit would slow down the daemon's start.
+        from turnbackd.settings.editing import edited
 
         try:
             document = tomllib.loads(self._content.decode("utf-8-sig"))
@@ -109,7 +110,7 @@ def _put(table: Any, key: list[str], value: Any) -> None:
 
 
 def _without_empty(table: dict[str, Any]) -> dict[str, Any]:
-    """A table whose last key is gone may or may not leave its header."""
+    """Drops empty tables, since removing a table's last key may or may not remove its header."""
     inner = {
         name: _without_empty(value) if isinstance(value, dict) else value for name, value in table.items()
     }

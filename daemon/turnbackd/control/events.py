@@ -17,7 +17,7 @@ _REPLAY_BATCH = 500
 @dataclass
 class _Subscription:
     root: str | None
-    # What happens during a replay waits here for its end.
+    # During a replay, new records wait here until it ends.
     held: list[Logged[Record]] | None = None
 
 
@@ -27,7 +27,7 @@ class Events:
         self._subscriptions: dict[Connection, _Subscription] = {}
 
     def publish(self, root: str, records: Sequence[Logged[Record]]) -> None:
-        """For any thread."""
+        """May be called from any thread."""
         if self._subscriptions and (announced := [logged for logged in records if logged.record.ANNOUNCED]):
             self._loop.call_soon_threadsafe(self._deliver, root, announced)
 

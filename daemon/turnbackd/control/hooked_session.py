@@ -48,7 +48,7 @@ from turnbackd.workspace.recording.sessions import Sender
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
-# Redaction looks this far past what a label keeps.
+# More of a prompt is kept than its label needs, so that redaction can find a secret at the cut.
 _REMEMBERED_PROMPT = 10_000
 _IN_HOME = (
     "Turnback: this folder is too wide to watch. What a tool or a command names is saved first, and"
@@ -126,7 +126,7 @@ class HookedSession:
         return answer.reply
 
     async def _wake(self, event: Notification) -> None:
-        """What the agent does next belongs to the prompt that started the job, unless it is amid another."""
+        """A notification resumes the prompt that started the job, unless the agent is working on another."""
         conversation = self._conversation
         await self._end_jobs(event.ended if conversation.is_working else ())
         if conversation.is_working:
@@ -235,7 +235,9 @@ class HookedSession:
             await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
 
     async def _own_worker(self) -> Worker | None:
-        """A call's directory may be anywhere, so it decides only for a session that is new to us."""
+        """The session's own workspace. A call's directory may be anywhere, so it counts only for a new
+        session.
+        """
         conversation = self._conversation
         if conversation.root is None:
             # The daemon may have been restarted in the middle of the turn.
@@ -288,7 +290,9 @@ class HookedSession:
         return worker
 
     async def _reached_by(self, call: CallBegin) -> list[Worker]:
-        """Those that are watched. A linked worktree is watched now: agents make those to work in."""
+        """The watched workspaces that a call touches. A linked worktree is watched now, since agents work in
+        those.
+        """
         request, reached = self._request, []
         if call.kind in NAMING_KINDS:
             directories = {os.path.dirname(path) for path in call.paths}
@@ -339,7 +343,7 @@ class HookedSession:
             self._prompt.turns[worker.root] = turn
 
     def _id_of(self, event: CallBegin | CallEnd) -> str:
-        """A subagent's own session may number its calls just as its parent does."""
+        """The call's id, with a prefix for a subagent's session, which may use the same ids as its parent."""
         prefix = f"{self._message.session}/" if self._is_subagent and event.call else ""
         return (prefix + event.call)[-LONGEST_NAME:]
 
@@ -350,7 +354,8 @@ def _linked_worktree_of(directory: str) -> str | None:
 
 
 def _stems(event: CallBegin | CallEnd) -> tuple[str, str]:
-    """How the id starts that we give a call which came without one: in full, and for its tool alone.
+    """The prefixes of the id that we make for a call without one: from tool and arguments, and from tool
+    alone.
 
     The second finds a call whose arguments another hook has rewritten.
     """

@@ -1,4 +1,4 @@
-"""Looks at users' paths off the event loop, so that a mount that hangs holds up only those who name it."""
+"""Accesses users' paths off the event loop, so that a hanging mount delays only the requests that name it."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,14 +10,14 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 
 T = TypeVar("T")
 
-# Less than a hook's patience, so that the agent's user can be told.
+# Shorter than a hook's timeout, so that the agent's user can be told.
 _PATIENCE_S = 5.0
-# A thread that hangs on a mount cannot be ended. These are apart from those that serve requests.
+# A thread that hangs on a mount cannot be ended, so these have a large pool of their own.
 _THREADS = 512
 
 
 class Lookups:
-    """Belongs to the event loop."""
+    """Used only on the event loop."""
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_THREADS, "lookup")

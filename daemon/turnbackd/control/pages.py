@@ -1,4 +1,4 @@
-"""Paging. A cursor is a position, and for an answer that cannot be worked out twice, where it is held."""
+"""Paging. A cursor is a position in a list, or the key of an answer that is held for its next page."""
 
 import secrets
 from collections import OrderedDict
@@ -30,7 +30,7 @@ def page_of(items: list[T], cursor: str | None) -> tuple[list[T], str | None]:
 
 
 class HeldPages:
-    """The latest answers that have pages still to be fetched. Belongs to the event loop."""
+    """The latest answers that have pages still to be fetched. Used only on the event loop."""
 
     def __init__(self) -> None:
         self._held: OrderedDict[str, Any] = OrderedDict()

@@ -40,7 +40,7 @@ _PROGRESS_INTERVAL_S = 0.1
 
 @dataclass
 class Services:
-    """There is one of each in the daemon."""
+    """The parts of the daemon that all requests share."""
 
     shared: Shared
     registry: Registry
@@ -51,7 +51,7 @@ class Services:
     started_at: str
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     lookups: Lookups = field(default_factory=Lookups)
-    # The long-lived ones that belong to no workspace.
+    # The long-lived threads that belong to no workspace.
     threads: list[SupervisedThread] = field(default_factory=list)
     pages: HeldPages = field(default_factory=HeldPages)
     conversations: Conversations = field(default_factory=Conversations)
@@ -79,11 +79,13 @@ class Request:
 
     @property
     def is_from_own_child(self) -> bool:
-        """From a task's agent, or from a check, which runs an agent's code."""
+        """Whether the caller descends from the daemon: a task's agent, or a check, which runs an agent's
+        code.
+        """
         return os.getpid() in self.lineage[1:]
 
     def calling_agent(self) -> SessionKey | None:
-        """None is the user. An agent that no hook tells of owns no session."""
+        """The agent that is calling, or None for the user. One without hooks has an empty session."""
         if session := self._session_at_work():
             return session
         if self.connection.agent:
@@ -113,7 +115,7 @@ class Request:
         return found
 
     def finish(self) -> None:
-        """The workspaces that it has looked up may sleep again."""
+        """Ends the request, so that the workspaces that it used may sleep again."""
         for worker in self._used:
             worker.users.discard(self)
 
@@ -192,14 +194,14 @@ async def do(worker: Worker, job: Callable[[WorkspaceWriter], T]) -> T:
 
 
 async def catch_up(worker: Worker) -> None:
-    """A full disk or a busy worker must not keep anyone from reading what is already recorded."""
+    """Records pending changes if it can. A full disk or a busy worker must not prevent reading."""
     with suppress(TurnbackError, TimeoutError):
         async with asyncio.timeout(_CATCH_UP_PATIENCE_S):
             await do(worker, worker.catch_up)
 
 
 async def finish_scans(worker: Worker) -> None:
-    # The worker's last checkpoint must be in, however long it takes: a gate may rest on the answer.
+    # Wait without a limit, since a gate may depend on the findings being complete.
     await asyncio.wrap_future(worker.ready)
     await do(worker, lambda workspace: workspace.ledger.flush())
     await asyncio.to_thread(worker.finish_scans)

@@ -17,7 +17,8 @@ from turnbackd.supervision import as_failure
 from turnbackd.text.secrets import redact
 
 _MAX_BATCH = 100
-# JavaScript cuts strings in the middle of a pair. The other surrogates stand for bytes of a file's name.
+# JavaScript may cut a string between two surrogates. Those from U+DC80 to U+DCFF stay, since they stand for
+# bytes of a file's name.
 _HALF_A_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
@@ -27,7 +28,7 @@ async def answer(line: bytes | Oversized, request: Request) -> bytes | None:
         return error_line(TurnbackError(ErrorKind.LIMIT, "the message is larger than the limit of 16 MiB"))
     try:
         message = json.loads(line, parse_constant=_refuse_constant)
-        if b"\\u" in line or b"\xed" in line:  # Only so can it hold a surrogate.
+        if b"\\u" in line or b"\xed" in line:  # A surrogate can be written only in these two ways.
             message = json.loads(_HALF_A_PAIR.sub("\ufffd", json.dumps(message, ensure_ascii=False)))
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error

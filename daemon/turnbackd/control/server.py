@@ -53,7 +53,7 @@ class Server:
             shutil.rmtree(self._short_folder, ignore_errors=True)
 
     def _remove_socket(self) -> None:
-        """With the folder that gave it a short address, if it had one."""
+        """Removes the socket, and the temporary folder that gave it a short address, if there is one."""
         if self._path.is_symlink() and (short := self._path.readlink().parent).match("/tmp/turnback-*"):
             shutil.rmtree(short, ignore_errors=True)
         self._path.unlink(missing_ok=True)

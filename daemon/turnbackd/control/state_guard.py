@@ -17,12 +17,12 @@ log = logging.getLogger(__name__)
 class StateGuard:
     def __init__(self, locations: Locations) -> None:
         self.state_dir = f"{locations.state_dir}/"
-        # Called just before the end. They must not touch the state folder.
+        # Called just before the daemon exits. They must not touch the state folder.
         self.last_steps: list[Callable[[], object]] = []
         self._own_files: dict[Path, os.stat_result] = {}
 
     def own(self, path: Path) -> None:
-        """The daemon has `path` open, so no other file can get its inode."""
+        """Guards a file that the daemon has open, which ensures that no other file can get its inode."""
         self._own_files[path] = path.stat()
 
     def lost_file(self) -> Path | None:
@@ -33,11 +33,11 @@ class StateGuard:
             except (FileNotFoundError, NotADirectoryError):
                 return path
             except OSError:
-                continue  # It cannot be looked at just now, which is no sign that it is gone.
+                continue  # Any other error does not mean that the file is gone.
         return None
 
     def exit_if_lost(self) -> None:
-        """With no last checkpoint, and without closing the databases: both would write."""
+        """Exits with no last checkpoint, and without closing the databases, since both would write."""
         if lost := self.lost_file():
             log.warning("stopping at once, since %s was removed", lost)
             for child in psutil.Process().children(recursive=True):  # Checks, and tasks' agents.

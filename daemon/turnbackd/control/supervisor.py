@@ -12,10 +12,10 @@ _PINGS_PER_PERIOD = 4
 
 
 class Supervisor:
-    """Does nothing where nobody listens."""
+    """Does nothing unless systemd started the daemon."""
 
     def __init__(self, environment: MutableMapping[str, str]) -> None:
-        """Takes its variables out of `environment`, so that no child speaks in our name."""
+        """Takes systemd's variables out of `environment`, so that no child process uses them."""
         address = environment.pop("NOTIFY_SOCKET", "")
         period_us = environment.pop("WATCHDOG_USEC", "")
         is_ours = environment.pop("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
@@ -31,7 +31,7 @@ class Supervisor:
         self._say("STOPPING=1")
 
     def _ping(self, loop: asyncio.AbstractEventLoop) -> None:
-        """From the loop that serves the socket, so that the pings stop when answers do."""
+        """Runs on the loop that serves the socket, so that the pings stop if the answers do."""
         self._say("WATCHDOG=1")
         loop.call_later(self._period_s / _PINGS_PER_PERIOD, self._ping, loop)
 

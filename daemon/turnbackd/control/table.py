@@ -15,7 +15,7 @@ H = TypeVar("H", bound=Handler)
 class Method(NamedTuple):
     handler: Handler
     params: type[Params]
-    # What an agent would be doing by calling it, such as "stop the daemon", if only the user may.
+    # Set if only the user may call it. It completes "an agent may not …", as in "stop the daemon".
     user_only: str | None
 
 

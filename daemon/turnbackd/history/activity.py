@@ -1,4 +1,4 @@
-"""What is open right now, and so who could own a change. No I/O; it is told the time."""
+"""What is open right now, and so who could own a change. No I/O: callers pass the time in."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -11,7 +11,7 @@ from turnbackd.history.turn_life import State
 from turnbackd.text.names import EXACT, NameRules
 from turnbackd.text.paths import WorkspacePath
 
-# A write keeps its path this long after it ends, so that a formatter's touch-up belongs to it.
+# A write call keeps its claim this long after it ends, so that a formatter's changes belong to it.
 TOUCH_UP_S = 3.0
 # How long an editor's announcement waits for the save.
 SAVE_S = 5.0
@@ -21,22 +21,22 @@ _SAVE_STEPS_S = 0.3
 class Candidates(NamedTuple):
     calls: list[OpenCall]
     runs: list[Run]
-    # The `seq` of the calls and runs' turns that own it too, should `calls` turn out not to have run.
+    # The `seq` of the calls and runs' turns that become owners too if `calls` turn out not to have run.
     behind: tuple[int, ...] = ()
-    # The `seq` of those calls, here or behind, that could have made it, though they are not likely to.
+    # The `seq` of those calls, in `calls` or `behind`, that could have made the change but probably did not.
     guessed: tuple[int, ...] = ()
 
 
 class Activity:
     def __init__(self, name_rules: Callable[[], NameRules] = lambda: EXACT) -> None:
-        # A session has one that it is at work on at most, and any number in the background.
+        # For each session, at most one turn that the agent is working on, and any number in the background.
         self.session_turns: list[OpenTurn] = []
         self.runs: dict[str, Run] = {}
         self.outside: OpenTurn | None = None
         self._name_rules = name_rules
-        # Until when an editor's save is expected, by the key of its path.
+        # The time until which an editor's save is expected, by the key of its path.
         self._saves: dict[WorkspacePath, float] = {}
-        # Of those, the ones that have been seen to happen.
+        # Those of the announced saves that have been seen on disk.
         self._saved: set[WorkspacePath] = set()
 
     @property
@@ -48,7 +48,7 @@ class Activity:
         return [turn for turn in turns if turn]
 
     def remove(self, turn: OpenTurn) -> None:
-        """A run goes on without it, and its next change begins another turn."""
+        """Forgets a turn that has ended. If its run goes on, the run's next change begins a new turn."""
         self.session_turns = [each for each in self.session_turns if each is not turn]
         self.outside = None if self.outside is turn else self.outside
         for run in self.runs.values():
@@ -72,26 +72,27 @@ class Activity:
         # An editor may write a file in several steps, so its claim lasts a moment longer.
         if (path := rules.key(path)) in self._saves:
             self._saves[path] = min(self._saves[path], now + _SAVE_STEPS_S)
-            # With a call at work on the file too, what was seen may not have been the save.
+            # If a call is writing the file too, this change may not have been the save.
             if not any(call.names(path, rules, is_directory=False) for call in self._open_calls()):
                 self._saved.add(path)
 
     def end_saves(self, paths: Collection[WorkspacePath]) -> None:
-        """A call is about to write these, and a save that is over must not take the credit."""
+        """Ends the claims of finished saves to these paths, which a call is about to write."""
         for path in self._saved.intersection(map(self._name_rules().key, paths)):
             self._saves.pop(path, None)
 
     def candidates(self, path: WorkspacePath, *, is_directory: bool) -> Candidates:
-        """Who could have changed `path`. Nobody means that it is an `outside` change.
+        """Who could have changed `path`. If nobody could, it is an `outside` change.
 
-        The likeliest own it: who names it, or else who may write anything, or else who seldom writes.
+        In order of preference: calls that name the path, calls and runs that may write anything, and calls
+        that seldom write, such as tests.
         """
         rules = self._name_rules()
         if (key := rules.key(path)) in self._saves:
             return Candidates([], [])
         open_calls, background = self._open_calls(), self._background_calls()
         windows, runs = self._at_work([call for call in open_calls if call.unnamed != "nothing"])
-        # Once the agent has stopped, a dev server must not take what the user saves.
+        # Once the agent has stopped, its dev server must not get the credit for what the user saves.
         beside = self._background_calls(but_in=State.BACKGROUND)
         is_by_product = is_cache_or_report(path)
         sure = [call for call in windows if call.unnamed == "anything" or is_by_product]
@@ -104,7 +105,7 @@ class Activity:
             others = [call for call in (*sure, *unknown, *unlikely) if call not in naming]
             behind = (*_seqs(others), *(run.turn.seq for run in runs if run.turn))
             return Candidates(naming, [], behind, _seqs([call for call in others if call not in sure]))
-        # A write that has ended is only a guess, so it shares the change with whoever else is at work.
+        # A write call that has just ended is only a guess, so it shares the change with other open calls.
         ended = [
             call for turn in self.session_turns for call in turn.ended_calls if key in rules.keys(call.paths)
         ]
@@ -114,7 +115,7 @@ class Activity:
         return Candidates(calls + unlikely, [], (), _seqs(unknown + unlikely))
 
     def claimed_paths(self) -> set[WorkspacePath]:
-        """Paths whose changes must be seen before the claim on them ends."""
+        """The paths that calls and editors have named. Their changes must be captured before the claims end."""
         calls = [call for turn in self.session_turns for call in (*turn.calls.values(), *turn.ended_calls)]
         return {
             path for call in calls if call.kind in NAMING_KINDS for path in call.paths
@@ -130,7 +131,8 @@ class Activity:
         self._saved.intersection_update(self._saves)
         for turn in self.session_turns:
             turn.ended_calls = [call for call in turn.ended_calls if (call.keeps_paths_until or 0) > now]
-            # `sed -i … config; npm run dev` has written its file, and the next edit there is the user's.
+            # In `sed -i … config; npm run dev`, the write is over once it is seen. The next one is the
+            # user's.
             for call in turn.background_calls if turn.state == State.BACKGROUND else ():
                 if call.unnamed != "nothing":
                     call.writes -= call.written - call.outputs
@@ -153,14 +155,16 @@ class Activity:
         return [call for turn in self.session_turns if turn.state != but_in for call in turn.background_calls]
 
     def _at_work(self, windows: list[OpenCall]) -> tuple[list[OpenCall], list[Run]]:
-        """Those that could change any path. Where one started another, only one of the two counts."""
+        """The calls and runs that could change any path. Where one started another, only one of the two
+        counts.
+        """
         open_seqs = {call.seq for call in windows if call.unnamed == "anything"}
         outer_runs = {outer for run in self.runs.values() for outer in run.within}
         runs = [
             run
             for run in self.runs.values()
             if not (run.sessions or run.id in outer_runs)
-            # What an agent wraps in `run` is still its own work. What a check writes is not.
+            # A `turnback run` inside an agent's call is still that call's work. A check's run is not.
             and (run.kind != "run" or run.under.isdisjoint(open_seqs))
         ]
         outer_calls = {seq for run in runs for seq in run.under}

@@ -8,7 +8,7 @@ from turnback.protocol.history import Attribution, CallKind, CallOutcome, TurnKi
 
 NAMING_KINDS = ("write", "delete")
 WINDOW_KINDS = ("shell", "other")
-# A call that ended so may well have changed nothing, and what changed meanwhile may be another's doing.
+# A call with one of these outcomes may have changed nothing, so a change during it may be someone else's.
 DOUBTFUL_OUTCOMES = ("lost", "denied")
 _SHOWN_COMMAND = 32
 _WITHOUT_A_CALL: dict[TurnKind, str] = {
@@ -28,7 +28,7 @@ class Owner(NamedTuple):
     agent: str | None = None
     # Its command, or else its tool.
     doing: str | None = None
-    # Its call could have made the change, but is not likely to have: it ran tests, or ran in the background.
+    # The call could have made the change but probably did not: it ran tests, or ran in the background.
     is_guess: bool = False
 
 
@@ -39,10 +39,11 @@ class Credit(NamedTuple):
 
 
 def attribute(owners: Sequence[Owner], undoing: Collection[int] | None = None) -> Attribution:
-    """`undoing` is the turns about to be taken back together, if that is why we ask.
+    """How sure it is who made a change, given all who could have.
 
-    Then it does not matter which of them made the change. But a call that is still open is no longer given
-    the benefit of the doubt: it may have been denied long ago, and the change may be the user's.
+    `undoing` is the turns that an undo is about to take back together, so it does not matter which of them
+    made it. An undo is also stricter with a call that is still open: it may have been denied long ago, and
+    the change may be the user's.
     """
     if not owners or owners[0].turn_kind == "outside":
         return "outside"
@@ -63,12 +64,12 @@ def attribute(owners: Sequence[Owner], undoing: Collection[int] | None = None) -
 
 
 def gives_way(outcomes: Iterable[CallOutcome | None]) -> bool:
-    """Whether calls that named a path, and ended so, share its change with whoever else was at work."""
+    """Whether all the calls that named a path may have failed to write it, so others may own its change."""
     return all(outcome in (*DOUBTFUL_OUTCOMES, "failed") for outcome in outcomes)
 
 
 def credit(changes: Iterable[Sequence[Owner]], undoing: Collection[int] | None = None) -> Credit:
-    """What can be said of several changes together, given the owners of each: the least certain counts."""
+    """The credit for several changes together, given the owners of each. The least certain one decides."""
     order: tuple[Attribution, ...] = ("unsure", "outside", "window", "named")
     attribution, owners = min(
         ((attribute(owners, undoing), owners) for owners in changes), key=lambda each: order.index(each[0])

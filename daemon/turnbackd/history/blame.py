@@ -27,7 +27,7 @@ _NOTHING = Version([], [])
 
 
 class LatestBlame:
-    """An editor asks about the same file at each hover, so the answer is kept until anything is recorded."""
+    """Caches the latest answer until anything is recorded, since an editor asks again at each hover."""
 
     def __init__(self) -> None:
         self._kept: tuple[object, list[int | None]] = (None, [])
@@ -112,7 +112,7 @@ class Blame:
 
 
 def _one_for_each_turn(changes: list[PastChange]) -> list[PastChange]:
-    """A turn that deletes a file and writes it anew has written only the lines that differ."""
+    """Joins each turn's changes, so that deleting a file and writing it again counts as one edit."""
     joined: list[PastChange] = []
     for past in changes:
         last = joined[-1] if joined else None

@@ -1,4 +1,4 @@
-"""What a series of changes to git comes to, piece by piece, and how to say it in git's words. Pure."""
+"""The net effect of a series of changes to git, piece by piece, and how to say it in git's words. Pure."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -115,7 +115,7 @@ def position(ref: Piece) -> str:
 
 
 def in_repository(git_dir: WorkspacePath) -> str:
-    """Nothing for the workspace's own, or for one of its worktrees."""
+    """Words such as " in submodule lib". Empty for the workspace's own repository and its worktrees."""
     above, _, inner = f"/{git_dir}/".partition("/.git/")
     if inner.startswith("modules/"):
         return f" in submodule {inner.removeprefix('modules/').rstrip('/')}"
@@ -123,7 +123,7 @@ def in_repository(git_dir: WorkspacePath) -> str:
 
 
 def git_nets(changes: Iterable[PastGitChange]) -> list[GitNet]:
-    """`changes` come oldest first. Those that come to nothing have no stretches."""
+    """`changes` come oldest first. A piece whose changes cancel out has no stretches."""
     nets: dict[tuple[WorkspacePath, str], GitNet] = {}
     for past in changes:
         change = past.change
@@ -138,7 +138,7 @@ def git_nets(changes: Iterable[PastGitChange]) -> list[GitNet]:
 
 
 def worth_telling(nets: Sequence[GitNet]) -> list[GitNet]:
-    """Leaves out what goes without saying: a whole's parts, and the staging that a commit or switch does."""
+    """Leaves out the pieces of a repository that came or went whole, and the staging of a commit or switch."""
     wholes = {net.git_dir for net in nets if net.kind == Kind.WHOLE and (net.stretches or net.is_replacement)}
     moved = any(
         net.stretches and (net.kind == Kind.HEAD or (net.name.startswith(names.BRANCHES) and net.how))
@@ -153,7 +153,7 @@ def worth_telling(nets: Sequence[GitNet]) -> list[GitNet]:
 
 
 def is_loss(net: GitNet) -> bool:
-    """Whether it destroyed something, rather than made or moved it. Config is judged by its content."""
+    """Whether the change destroyed something, rather than made or moved it."""
     if net.is_replacement or (net.name == names.LOST_OBJECTS and net.stretches):
         return True
     if not (net.stretches and net.before) or net.kind in (Kind.OPERATION, Kind.LAYOUT):
@@ -164,18 +164,18 @@ def is_loss(net: GitNet) -> bool:
 
 
 def is_by_undo(net: GitNet) -> bool:
-    """What an undo did to git is always taken back whole."""
+    """Whether an undo made these changes. A redo takes back all of those, and not only the losses."""
     return all(past.owners and past.owners[0].turn_kind == "undo" for past in net.changes)
 
 
 def live_git_work(changes: Iterable[PastGitChange], *, everything: bool) -> list[GitNet]:
-    """What an undo has yet to deal with."""
+    """The changes to git that an undo has yet to take back."""
     nets = git_nets(past for past in changes if past.standing == Standing.LIVE)
     return [net for net in nets if is_loss(net) or (net.stretches and (everything or is_by_undo(net)))]
 
 
 def paths_of_git(nets: Iterable[GitNet]) -> set[WorkspacePath]:
-    """Where the tree sees only something unprotected come or go, and these changes say what it was."""
+    """The git directories, `.git` files and worktree folders that these changes made or removed."""
     paths = set()
     for net in nets:
         if net.kind == Kind.WHOLE:

@@ -25,7 +25,7 @@ _decode_files: codec.Decoder[list[ObjectFile]] = codec.Decoder(list[ObjectFile])
 
 
 def recorded_pieces(database: sqlite3.Connection) -> dict[WorkspacePath, Pieces]:
-    """By git directory. One that is gone has none, until the removal of its objects is recorded."""
+    """The pieces of each git directory. A deleted one is listed, with none, while it still has objects."""
     rows = database.execute("SELECT DISTINCT dir FROM git_objects")
     found: dict[WorkspacePath, Pieces] = {WorkspacePath(os.fsdecode(git_dir)): {} for (git_dir,) in rows}
     for git_dir, encoded in database.execute("SELECT dir, piece FROM git_pieces"):
@@ -46,7 +46,7 @@ def removed_objects(database: sqlite3.Connection, git_dir: WorkspacePath, since:
 
 
 def git_snapshots(database: sqlite3.Connection, *, keep: bool) -> list[Record]:
-    """Records that say how git stands, so that the earlier ones may go."""
+    """Records of git's present state, which let retention drop the earlier ones."""
     records: list[Record] = []
     for git_dir, pieces in recorded_pieces(database).items():
         records.append(GitSnapshot(path=git_dir, pieces=[NamedPiece(*each) for each in pieces.items()]))
@@ -103,7 +103,7 @@ def _forget(database: sqlite3.Connection, path: WorkspacePath) -> None:
 
 
 def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:
-    """A turn that changed git may need whatever git has dropped since."""
+    """The removals to keep: undoing a turn that changed git may need any object that git has dropped since."""
     query = """SELECT seq FROM git_removals WHERE seq > (
                    SELECT min(turns.seq) FROM turns JOIN claims ON turn = number
                    JOIN changes ON changes.seq = change

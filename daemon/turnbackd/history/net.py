@@ -1,4 +1,4 @@
-"""What a series of changes comes to, path by path. Pure."""
+"""The net effect of a series of changes, path by path. Pure."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -24,7 +24,9 @@ class Stretch(NamedTuple):
 
     @property
     def is_void(self) -> bool:
-        """From one unprotected state to the same is an edit that we could not see into."""
+        """Whether it changed nothing. An unprotected file may have been edited although its entry is the
+        same.
+        """
         return self.before == self.after and not isinstance(self.before, Unprotected)
 
 
@@ -75,7 +77,7 @@ def worth_listing(nets: Iterable[NetChange]) -> list[NetChange]:
 
 
 def live_work(changes: Iterable[PastChange]) -> list[NetChange]:
-    """What an undo has yet to deal with."""
+    """The changes that an undo has yet to take back."""
     return worth_listing(net_changes(past for past in changes if past.standing == Standing.LIVE))
 
 
@@ -101,7 +103,7 @@ def own_content(net: NetChange, read: ReadContent) -> bytes:
 
 def _stretches(changes: list[PastChange]) -> list[Stretch]:
     records = [past.change for past in changes]
-    # The tree sees an uncovered file only as unprotected. Where a call had it stored, that says more.
+    # The tree records an uncovered file only as unprotected. A guest's record of it says more.
     if any(change.guest for change in records):
         records = [
             change

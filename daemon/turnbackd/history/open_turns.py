@@ -14,9 +14,10 @@ from turnbackd.shell.reach import Others
 from turnbackd.text.names import NameRules
 from turnbackd.text.paths import WorkspacePath, ancestors, parent_of
 
-# Claude Code writes `NAME.tmp.PID.RANDOM`, and renames it. Another call's checkpoint may come in between.
+# Claude Code writes `NAME.tmp.PID.RANDOM` and renames it. Another call's checkpoint may catch that file.
 _TEMPORARY_SUFFIX = re.compile(r"\.tmp\.\d+\.\w+\Z")
-# So does `sed -i`, beside the file: GNU's as `sedAb12Cd`, a Mac's as `.!PID!NAME`. `sediments` is a word.
+# `sed -i` does the same: GNU's with `sedAb12Cd`, a Mac's with `.!PID!NAME`. The pattern leaves out ordinary
+# words such as `sediments`.
 _SED_TEMPORARY = re.compile(r"sed(?![a-z]{6})[A-Za-z0-9]{6}|\.!\d+!.+")
 _SED = re.compile(r"\bg?sed\b")
 
@@ -34,7 +35,7 @@ class OpenCall:
     kind: CallKind
     paths: frozenset[WorkspacePath]
     command: str | None = None
-    # Of a shell command, as in `Reach`.
+    # These four describe a shell command; see `Reach`.
     others: Others = "anything"
     writes: frozenset[WorkspacePath] = frozenset()
     outputs: frozenset[WorkspacePath] = frozenset()
@@ -45,14 +46,14 @@ class OpenCall:
     subagent: str = ""
     # Those of `writes` that it has been seen to write.
     written: set[WorkspacePath] = field(default_factory=set)
-    # Its temporary files that a checkpoint has caught. Their going must be seen before it ends.
+    # Its temporary files that a checkpoint has caught. Their removal must be captured before the call ends.
     temporary: set[WorkspacePath] = field(default_factory=set)
-    # Set once it has ended, for as long as it keeps its paths.
+    # Set once it has ended: until when changes to its paths are still credited to it.
     keeps_paths_until: float | None = None
 
     @property
     def unnamed(self) -> Others:
-        """What it may change without naming it. A `write` that names no path is as opaque as a shell."""
+        """What it may change without naming it. A `write` that names no path may change anything."""
         if self.kind in WINDOW_KINDS:
             return self.others
         return "anything" if self.kind in NAMING_KINDS and not self.paths else "nothing"
@@ -62,9 +63,9 @@ class OpenCall:
         return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes or self.saved)
 
     def only_paths(self, rules: NameRules) -> frozenset[WorkspacePath] | None:
-        """The files and folders outside which it changes nothing, if a stat of each can tell what it did."""
+        """The only files and folders that it can change. None if it takes a full scan to see what it did."""
         paths = self.paths | self.writes | self.temporary
-        # A name that is only spelt anew has the same stat under both spellings.
+        # A stat cannot see a rename from `a` to `A`, so two spellings of one path need the full scan.
         is_plain = not any(map(is_glob, self.writes)) and len(rules.keys(paths)) == len(paths)
         return paths if self.unnamed == "nothing" and is_plain else None
 
@@ -105,7 +106,7 @@ class Job:
     id: str
     # None for a subagent, whose calls are reported one by one.
     call: OpenCall | None = None
-    # The agent will say when it ends. Any other job is given up at the next prompt.
+    # Whether the agent will say when it ends. If not, the job is considered over at the next prompt.
     is_reported: bool = False
     # Set where the command was seen running. The job then ends with that process.
     process: Process | None = None
@@ -133,18 +134,18 @@ class OpenTurn:
         return [job.call for job in self.jobs.values() if job.call]
 
     def unfinished(self, jobs: Sequence[str] | None = None) -> Unfinished:
-        """All of it, or with `jobs`, only those and their calls."""
+        """The turn's open calls and jobs. With `jobs`, only those jobs and their calls."""
         calls = {call.id: call.seq for call in self.calls.values() if jobs is None or call.subagent in jobs}
         return Unfinished(calls, list(self.jobs) if jobs is None else jobs)
 
     def lasting(self, event: Event) -> Unfinished:
-        """What goes on after `event` although the agent does not."""
+        """The jobs, and their calls, that go on after `event` has ended the agent's own work."""
         at_work = {call.subagent for call in self.calls.values()}
         return self.unfinished(
             [
                 job.id
                 for job in self.jobs.values()
-                # With no process to watch, a silent turn's jobs must be taken for dead.
+                # After long silence, a job is assumed dead unless there is a process to check.
                 if (job.is_reported and (event != "idle" or self.process))
                 or job.process
                 or (event == "done" and (job.call or job.id in at_work))
@@ -154,7 +155,7 @@ class OpenTurn:
 
 @dataclass
 class Run:
-    """A wrapped command. While it goes, it could own any change."""
+    """A wrapped command. While it runs, it could own any change."""
 
     id: str
     kind: TurnKind
@@ -168,9 +169,9 @@ class Run:
     session: str | None = None
     turn: OpenTurn | None = None
     turns: list[str] = field(default_factory=list)
-    # The hooked sessions that descend from it, and tell more exactly what it does.
+    # The sessions of agents that it started. Their hooks are more exact, so the run then claims nothing.
     sessions: set[SessionKey] = field(default_factory=set)
-    # The runs that this one was started from, which stand back while it goes.
+    # The ids of the runs that this one was started from. They claim nothing while it lasts.
     within: frozenset[str] = frozenset()
     # The `seq` of the agent's calls that it may have been started from.
     under: frozenset[int] = frozenset()
@@ -179,7 +180,7 @@ class Run:
 class OpenWork(NamedTuple):
     """A copy of what is open, for other threads."""
 
-    # The turns of agents' sessions, oldest first.
+    # The open turns of agents' sessions, oldest first.
     turns: Sequence[OpenTurn] = ()
     has_runs: bool = False
 

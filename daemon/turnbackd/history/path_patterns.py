@@ -1,4 +1,4 @@
-"""The paths that a shell command plainly writes, and those that tests and linters write by the way."""
+"""Matches the paths that a shell command writes, and the caches and reports that tests and linters leave."""
 
 import re
 from functools import lru_cache
@@ -36,9 +36,10 @@ def covers(pattern: str, path: str, *, is_directory: bool) -> bool:
 @lru_cache(maxsize=256)
 def _as_regex(glob: str) -> re.Pattern[str]:
     parts = _GLOB_PART.split(glob)
-    if sum("*" in part for part in parts[1::2]) > 4:  # Matching would take long, so all below them counts.
+    # So many wildcards would be slow to match, so everything below the fixed start counts.
+    if sum("*" in part for part in parts[1::2]) > 4:
         return re.compile(re.escape(parts[0]))
-    # After `**`, it came from `find`, whose `*` may stand for a slash too.
+    # A glob with `**` was made from a `find`, whose `*` also matches a slash.
     anything = ".*" if "**/" in parts else "[^/]*"
     wildcards = {"**/": "(?:.*/)?", "*": anything}
     regex = "".join(

@@ -14,11 +14,11 @@ from turnbackd.text.times import FORMS, local_zone, parse_past_time, show_time
 class Point(NamedTuple):
     # The changes up to this `seq` had happened.
     seq: int
-    # The first turn that is not wholly before it. None if nothing has happened since.
+    # The first turn that did not end before this point. None if nothing has happened since.
     turn: Turn | None
-    # As in "did not exist before T3".
+    # The point in words, as in "did not exist before T3".
     words: str
-    # What a time or a label came to. Empty if a turn was named.
+    # Where a time or a label lies among the turns. Empty if a turn was named.
     note: str = ""
 
 
@@ -48,14 +48,14 @@ class Points:
         return self._at(seq or self._history.last_seq(), shown)
 
     def after(self, named: str) -> Point:
-        """A time or a label has no length, so it is the same as `before` for them."""
+        """The point after a turn. For a time or a label, it is the same as `before`."""
         if not is_turn_id(named):
             return self.before(named)
         turn = self._history.turn(named)
         return Point(self._history.last_seq_of(turn), turn, f"after {turn.id}")
 
     def turns_in(self, named: str) -> tuple[list[Turn], list[str]]:
-        """A turn, a range whose ends may be any points, or all since a point. Also what those came to."""
+        """The turns of `T3`, of `A..B` between any two points, or since a point; and those points' notes."""
         first, dots, last = (named, "", "") if self._seq_of_label(named) else named.partition("..")
         if is_turn_id(first) and (not dots or is_turn_id(last)):
             return self._history.turns_in(named), []
@@ -88,7 +88,7 @@ class Points:
         return Point(seq, turn, f"at {words}", f"{words} {where}")
 
     def _start(self) -> float:
-        """From when on nothing is missing."""
+        """The time from which the history is complete."""
         if self._history.whole_after():
             first = self._history.first_turn_after(self._history.whole_after())
             return parse_time(first.began_at) if first else self._now

@@ -42,7 +42,9 @@ class History(TurnQueries):
         self._owners: dict[int, Owner | None] = {}
 
     def require_past_of(self, turn: Turn, paths: Iterable[WorkspacePath]) -> None:
-        """A turn that outlived its neighbours still knows what its own files held before it."""
+        """Raises if what `paths` held before `turn` has expired. A kept turn still knows that for its own
+        files.
+        """
         if turn.seq < self.whole_after():
             changes = (past.change for past in self.changes_of([turn.number]))
             files = {change.path for change in changes if not isinstance(change.before, Directory)}
@@ -95,7 +97,7 @@ class History(TurnQueries):
         return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or LARGEST_NUMBER)
 
     def deletions_of(self, turn: int) -> list[PastChange]:
-        """Of the paths that it left deleted."""
+        """The turn's deletions of the paths that it left deleted."""
         last = "SELECT max(seq) FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? GROUP BY path"
         return self._changes(f"seq IN ({last}) AND json_type(CAST(record AS TEXT), '$.after') = 'null'", turn)
 
@@ -136,7 +138,7 @@ class History(TurnQueries):
         return [found[seq] for seq in sorted(found)]
 
     def files_changed_since(self, seq: int) -> Iterator[WorkspacePath]:
-        """Each path once, the latest first, but for folders and what is git-ignored or not in the tree."""
+        """The changed files, the latest first. Leaves out folders, guests and git-ignored files."""
         seen = set()
         query = "SELECT path, record FROM changes WHERE seq > ? AND NOT in_git ORDER BY seq DESC"
         for path, record in self.database.execute(query, (seq,)):
@@ -156,7 +158,7 @@ class History(TurnQueries):
         return [each for each in changed if rules.key(each) == key]
 
     def first_change_since(self, seq: int, path: WorkspacePath) -> list[PastChange]:
-        """The first change to exactly `path`, and the first that a call stored it for, if that is another."""
+        """The first change to exactly `path`, and its first change as a guest if that is another."""
         first = "SELECT min(seq) FROM changes WHERE path = ? AND seq > ?"
         guest = f"{first} AND json_extract(CAST(record AS TEXT), '$.guest')"
         return self._changes(f"seq IN (({first}), ({guest}))", *(os.fsencode(path), seq) * 2)

@@ -32,7 +32,7 @@ class Process(Struct, frozen=True):
 
 
 class Crossing(Struct, frozen=True):
-    """Marks a call or an undo that is recorded in several workspaces, the same in each."""
+    """Links the records of one call or undo in several workspaces. Each of them has the same copy."""
 
     id: str
     roots: tuple[AbsolutePath, ...]
@@ -45,7 +45,7 @@ class TurnBegan(Record, kw_only=True):
     agent: str | None = None
     session: str | None = None
     label: str = ""
-    # Set where the label is only its start.
+    # Set only if the prompt is longer than the label.
     prompt: str = ""
     head: Head | None = None
     process: Process | None = None
@@ -59,7 +59,7 @@ class TurnBegan(Record, kw_only=True):
     command: str | None = None
     # Set on an `undo` turn.
     via: UndoCommand | None = None
-    # Set on an undo of some hunks: the turn that they are from. Undoing the rest of that takes this along.
+    # Set on an undo of some hunks: the turn that they are from. Undoing the rest of that turn includes it.
     part_of: TurnId | None = None
     crossing: Crossing | None = None
     # How many secrets of each category were taken out of the label and the command.
@@ -88,7 +88,7 @@ class TurnResumed(Record, kw_only=True):
 
 class NamedPath(Struct, omit_defaults=True):
     path: WorkspacePath
-    # What a path outside the tree held when the call began.
+    # For a guest, what it held when the call began.
     held: Entry | UnsetType | None = UNSET
 
 
@@ -101,12 +101,12 @@ class CallBegan(Record, kw_only=True):
     paths: list[NamedPath] = []
     # For an `http` call, its address.
     command: str | None = None
-    # What the command does that files cannot reverse.
+    # The command's effects that restoring files cannot reverse.
     manual: list[str] = []
     # Of a shell command: the paths and globs that it plainly writes, and what it may change besides.
     writes: list[WorkspacePath] = []
     others: Others = "anything"
-    # What its targets beyond the tree held when it began.
+    # What those of its targets that the tree does not cover held when it began.
     saved: list[NamedPath] = []
     crossing: Crossing | None = None
     subagent: str = ""
@@ -136,7 +136,7 @@ class JobBegan(Record, kw_only=True):
     job: str
     # The `seq` of a command's `call.begin`.
     call: int | None = None
-    # The agent will say when it ends.
+    # Whether the agent will say when it ends.
     reported: bool = False
     process: Process | None = None
 
@@ -183,9 +183,9 @@ class Expired(Record, kw_only=True):
     through: int
     # The checksum of the file of carried lines.
     carried: str
-    # How many turns go.
+    # How many turns are dropped.
     turns: int
-    # No turn's number is ever used twice.
+    # The highest turn number so far, so that none is ever used twice.
     last_turn: int
     # No change after this `seq` has ever been dropped.
     whole_after: int
@@ -199,7 +199,7 @@ class Forgotten(Record, kw_only=True):
     before: TurnId | None = None
 
     def state_key(self) -> str | None:
-        # A pinned turn that changed the path may outlive this record's segment.
+        # This record never expires, since a pinned turn that changed the path may outlive its segment.
         return None if self.path is None else f"forget {self.path}"
 
 

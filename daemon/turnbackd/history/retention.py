@@ -1,4 +1,4 @@
-"""What history knows of its own end: pins, how far it has expired, and which content was forgotten."""
+"""The index's tables for retention: pins, how far history has expired, and which content was forgotten."""
 
 import os
 import sqlite3
@@ -24,8 +24,8 @@ INSERT INTO horizon VALUES (0, 0, 'retention', 0, 0);
 CREATE TABLE forgotten (path BLOB PRIMARY KEY, seq INTEGER NOT NULL);
 CREATE TABLE known_damage (after_seq INTEGER PRIMARY KEY)
 """
-# Without the other turn that could own a change, it would pass for this one's alone. Without the undo
-# that took it back, it would seem to stand.
+# A kept turn needs the other turns that could own its changes, or they would seem to be its own. It also
+# needs the undos of those changes, or they would seem to be still in effect.
 _ENTANGLED = """
 WITH RECURSIVE kept (turn) AS (
     SELECT value FROM json_each(?)
@@ -39,7 +39,7 @@ SELECT number FROM turns JOIN kept ON turn = number WHERE seq <= ?
 class Horizon(NamedTuple):
     # The `seq` of the latest snapshot, or 0.
     snapshot: int
-    # These two are of the latest `expiry` record.
+    # These two come from the latest `expiry` record.
     through: int
     cause: ExpiryCause
 
@@ -49,7 +49,7 @@ def horizon(database: sqlite3.Connection) -> Horizon:
 
 
 def forgotten_paths(database: sqlite3.Connection) -> dict[WorkspacePath, int]:
-    """Each with the `seq` before which its content is erased."""
+    """Each forgotten path, with the `seq` before which its content is erased."""
     return {
         WorkspacePath(os.fsdecode(path)): seq for path, seq in database.execute("SELECT * FROM forgotten")
     }
@@ -68,7 +68,7 @@ def turns_begun(database: sqlite3.Connection, through: int) -> set[int]:
 
 
 def turns_going_on(database: sqlite3.Connection, after: int) -> set[int]:
-    """Those that began by this `seq`, and are still open or did something later."""
+    """The turns that began by this `seq`, and are still open or did something later."""
     query = """SELECT number FROM turns WHERE seq <= :seq AND (ended IS NULL
                OR EXISTS (SELECT 1 FROM claims WHERE turn = number AND change > :seq)
                OR EXISTS (SELECT 1 FROM calls WHERE turn = number AND calls.seq > :seq))"""
@@ -76,7 +76,7 @@ def turns_going_on(database: sqlite3.Connection, after: int) -> set[int]:
 
 
 def with_entangled(database: sqlite3.Connection, turns: Iterable[int], through: int) -> set[int]:
-    """`turns` and those that they need in order to be understood, as far as they began by that `seq`."""
+    """`turns` and the related turns that must be kept with them, as far as those began by `through`."""
     return {number for (number,) in database.execute(_ENTANGLED, (str(list(turns)), through))}
 
 

@@ -28,7 +28,7 @@ CREATE TABLE labels (seq INTEGER PRIMARY KEY, at TEXT NOT NULL, label TEXT);
 CREATE INDEX turns_by_time ON turns (began_at)
 """
 _HAS_WORDS = "EXISTS (SELECT 1 FROM words WHERE turn = number AND instr(folded, ?))"
-# Only the index of paths is read. Those of git's state begin with a NUL.
+# This reads only the index of paths. Keys that begin with a NUL are git's pieces, and are skipped.
 _HAS_PATH = """number IN (
     SELECT turn FROM changes INDEXED BY changes_by_path CROSS JOIN claims ON change = seq
     WHERE path >= x'01' AND instr(lower(CAST(path AS TEXT)), lower(?)))"""
@@ -60,7 +60,7 @@ def folded(text: str) -> str:
 
 
 def conditions(words: str | None, path: str | None, either: str | None) -> Iterator[tuple[str, ...]]:
-    """On the table of turns: each is SQL, and then its arguments."""
+    """Conditions on the `turns` table. Each is its SQL, followed by its arguments."""
     if words:
         yield _HAS_WORDS, folded(words)
     if path:
@@ -73,7 +73,7 @@ SEARCH_TABLES = Tables(_SCHEMA, _apply)
 
 
 def adding_or_removing(text: str, turns: Iterator[Turn], timeline: Timeline, within: str) -> Iterator[Turn]:
-    """As `git log -S`: those that changed how often `text` stands in some file."""
+    """The turns that changed how often `text` occurs in some file, as `git log -S` finds commits."""
     wanted = text.encode(errors="surrogateescape")
 
     @lru_cache(maxsize=4096)

@@ -33,7 +33,7 @@ class Standing(IntEnum):
 
 
 class _Owners(Struct):
-    """Of a change to a file, or to git."""
+    """The owners in a `Change` or `GitChange`, decoded without the rest."""
 
     open: list[int]
     behind: list[int] = []
@@ -183,7 +183,7 @@ def _take_back(database: sqlite3.Connection, takeback: Takeback) -> None:
 
 
 def _update_standings(database: sqlite3.Connection, changes: set[int]) -> list[int]:
-    """Returns the turns that have these changes."""
+    """Works out whether each of these changes is undone, and returns the turns that have them."""
     listed = {"changes": codec.encode(list(changes)).decode()}
     database.execute(
         """UPDATE changes SET standing =
@@ -213,7 +213,7 @@ def _update_takebacks(database: sqlite3.Connection, turn: int) -> list[int]:
         "SELECT path, standing FROM claims JOIN changes ON seq = change WHERE turn = ?", (turn,)
     )
     stands = {path: standing != Standing.UNDONE for path, standing in own}
-    # Where the undo wrote nothing, its takeback holds for as long as any of the undo does.
+    # For a path that the undo did not write, its takeback holds while any part of the undo does.
     any_stands = any(stands.values())
     flipped = [(row, change) for row, change, path, held in takebacks if stands.get(path, any_stands) != held]
     database.executemany(

@@ -53,7 +53,7 @@ _decode: codec.Decoder[Task] = codec.Decoder(Task)
 
 
 def task_id(seq: int) -> str:
-    """From the `seq` of its first record, so no id is ever used twice."""
+    """A task is numbered by the `seq` of its first record, so no id is ever used twice."""
     return f"task-{seq}"
 
 
@@ -67,13 +67,13 @@ def _number(name: str) -> int:
 
 
 class TaskLog:
-    """Lists come newest first."""
+    """Questions about the recorded tasks. Lists come newest first."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
     def named(self, name: str | None) -> Task:
-        """By its id or its lineage's. None is the latest."""
+        """The task with this id or lineage id, or for None the latest."""
         for task in (
             self.all() if name is None else self._where("number = ? OR lineage = ?", _number(name), name)
         ):

@@ -20,7 +20,7 @@ from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.lines import diffstat
 
 _GIT_SUMMARIES = 3
-# Lines are counted while the user waits, so only up to here.
+# Lines are counted while the user waits, so a turn beyond these limits has no counts.
 _COUNTED_FILES = 3000
 _COUNTED_BYTES = 64 * 1024 * 1024
 
@@ -57,7 +57,7 @@ class Timeline:
     def __init__(self, history: History, store: ObjectStore) -> None:
         self.history = history
         self.store = store
-        # Worked out here, and worth keeping: see `remember_summaries`.
+        # The summaries computed here, for `remember_summaries` to cache.
         self.fresh_summaries: list[FreshSummary] = []
 
     def turn_info(self, turn: Turn) -> TurnInfo:
@@ -83,7 +83,7 @@ class Timeline:
         return worth_listing(net_changes(self.history.changes_of(turns)))
 
     def files_of(self, turn: int) -> list[NetChange]:
-        """Without a `.git` or a worktree that came or went, which its changes to git tell of."""
+        """The turn's net changes, except a `.git` or worktree that came or went: `git_infos` lists those."""
         in_git = paths_of_git(git_nets(self.history.git_changes_of([turn])))
         return [net for net in self.net_of([turn]) if not is_among(net.path, in_git)]
 
@@ -152,7 +152,7 @@ class Timeline:
             counts = list(filter(None, map(self.line_counts, nets)))
             additions, deletions = sum(added for added, _ in counts), sum(deleted for _, deleted in counts)
         standings = {past.standing for net in nets for past in net.changes}
-        # A commit that a plain undo leaves does not make the turn less undone than its files are.
+        # A plain undo leaves a commit alone. That does not make the turn count as only partly undone.
         standings |= {Standing.UNDONE for each in in_git if each.undone}
         undone = Standing.UNDONE in standings
         live = Standing.LIVE in standings

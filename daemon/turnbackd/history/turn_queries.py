@@ -68,11 +68,11 @@ class TurnQueries:
         return int(self.database.execute(query).fetchone()[0])
 
     def whole_after(self) -> int:
-        """The `seq` of the last change that was dropped. Turns from before it may have gaps between them."""
+        """The `seq` after which history is complete. Before it, there may be gaps between the kept turns."""
         return int(self.database.execute("SELECT whole_after FROM horizon").fetchone()[0])
 
     def first_whole_number(self) -> int:
-        """From this turn on, nothing is missing."""
+        """The number of the first turn from which history is complete."""
         query = "SELECT coalesce(max(number), 0) + 1 FROM turns WHERE seq < ?"
         return int(self.database.execute(query, (self.whole_after(),)).fetchone()[0])
 
@@ -90,7 +90,7 @@ class TurnQueries:
         )
 
     def damaged_among(self, turns: Iterable[int]) -> list[int]:
-        """Those that were open where the index met a damaged line."""
+        """Those of `turns` that were open at a damaged line of the journal."""
         query = """SELECT DISTINCT number FROM turns JOIN damage
                    ON after_seq >= seq AND (ended_seq IS NULL OR after_seq < ended_seq)
                    WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number DESC"""
@@ -165,12 +165,12 @@ class TurnQueries:
         return self._turns(where, *(argument for condition in conditions for argument in condition[1:]))
 
     def crossing_turns(self) -> list[int]:
-        """The numbers of those that are also recorded in other workspaces."""
+        """The numbers of the turns that are also recorded in other workspaces."""
         query = "SELECT number FROM crossings JOIN turns ON number = turn ORDER BY number DESC"
         return [number for (number,) in self.database.execute(query)]
 
     def first_number_from(self, at: str) -> int:
-        """Of the first turn that began at this time or later, or else of the next."""
+        """The number of the first turn that began at this time or later, or else of the next turn to come."""
         query = "SELECT number FROM turns WHERE began_at >= ? ORDER BY began_at, number LIMIT 1"
         return next((number for (number,) in self.database.execute(query, (at,))), self.last_number() + 1)
 
@@ -178,12 +178,12 @@ class TurnQueries:
         return int(self.database.execute("SELECT seq FROM progress").fetchone()[0])
 
     def last_seq_of(self, turn: Turn) -> int:
-        """Of its last change, since a turn may stay open long after that."""
+        """The `seq` of the turn's last change. Its end may come long after that."""
         query = "SELECT coalesce(max(change), ?) FROM claims WHERE turn = ?"
         return int(self.database.execute(query, (turn.seq, turn.number)).fetchone()[0])
 
     def turns_after(self, seq: int) -> list[Turn]:
-        """Those that began after it, or made a change after it."""
+        """The turns that began after `seq`, or made a change after it."""
         return list(self._turns(f"number IN ({_AFTER})", seq, seq))
 
     def first_turn_after(self, seq: int) -> Turn | None:
@@ -197,7 +197,7 @@ class TurnQueries:
         return [(seq, self.turn(number)) for seq, number in last.items()]
 
     def hunk_undos(self, turns: Iterable[int]) -> list[int]:
-        """The undos that took back some hunks of these turns, and still stand."""
+        """The undos that took back some hunks of these turns, and have not been undone themselves."""
         query = """SELECT undo FROM parts WHERE turn IN (SELECT value FROM json_each(?)) AND EXISTS (
                    SELECT 1 FROM claims JOIN changes ON seq = change
                    WHERE claims.turn = undo AND standing = ?)"""

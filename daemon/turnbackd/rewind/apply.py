@@ -30,7 +30,7 @@ class GitWrites(NamedTuple):
     steps: Sequence[Step[WorkspacePath]] = ()
     # The files whose locks are held meanwhile.
     locked: Sequence[AbsolutePath] = ()
-    # Called once they are held. Raises if git has moved since the plan was made.
+    # Called once the locks are held. Raises if the repository has changed since the plan was made.
     confirm: Callable[[], None] = lambda: None
 
 

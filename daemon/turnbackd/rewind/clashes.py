@@ -11,7 +11,7 @@ from turnbackd.text.diff import Hunk, hunks
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.merge import merge
 
-# Each takes a merge.
+# A limit, since each try takes a merge.
 _TRIED = 200
 
 
@@ -28,7 +28,7 @@ def clashing_change(
 def clashing_lines(
     own: Sequence[PastChange], now: Entry | None, contents: Contents
 ) -> tuple[bytes, bytes, list[Hunk]]:
-    """The text as `own` left it, the text as it is since, and those hunks between them that clash."""
+    """The text as `own` left it, the text after the later edits, and the hunks between them that clash."""
     conflict = _first_conflict(own, now, contents)
     entries = [*conflict[0], conflict[1]] if conflict else []
     texts = [

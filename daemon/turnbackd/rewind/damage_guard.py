@@ -12,7 +12,7 @@ DAMAGE_HINTS = [
 
 def describe_damage(selection: Selection, history: History) -> str | None:
     if not selection.merges:
-        # Setting entries back rests on every change since, whoever made it.
+        # `rewind` and `restore` depend on every change since, whoever made it.
         oldest = selection.turns[-1]
         where = f"after {oldest.id} began" if history.has_damage_since(oldest.seq) else None
     else:

@@ -12,19 +12,22 @@ from turnbackd.watching.databases import HEADER, SIDE_FILES, SUFFIXES, database_
 _SUFFIXES = (*SUFFIXES, ".duckdb", ".mdb", ".rdb")
 _SIDECARS = (*SIDE_FILES, ".wal")
 _HEADER_BYTES = 100
-# In SQLite's header. Outside WAL mode, each transaction raises the first.
+# Two counters in SQLite's header. Outside WAL mode, each transaction raises the first.
 _TRANSACTIONS, _SCHEMA_VERSION = slice(24, 28), slice(40, 44)
 
 
 def is_side_file(net: NetChange) -> bool:
-    """What it held is stored with its database."""
+    """Whether this is a database's log or journal, whose content is stored with the database."""
     return bool(database_of(net.path)) and all(
         isinstance(each, Unprotected | None) for each in (net.before, net.after)
     )
 
 
 def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Policy) -> set[WorkspacePath]:
-    """The paths to leave alone: of databases that were only written to, and that no call named."""
+    """The files that an undo leaves alone: those of ignored databases that a server may have written to.
+
+    A database that a call named, deleted or replaced is not among them.
+    """
     units: dict[WorkspacePath, list[NetChange]] = {}
     for net in nets:
         if net.stretches and not net.is_directory:
@@ -48,7 +51,7 @@ def _is_live(main: WorkspacePath, unit: list[NetChange], present: Present, polic
 
 
 def _was_made_anew(net: NetChange, present: Present) -> bool:
-    """A server that only changes rows leaves the schema as it is, and never sets the count back."""
+    """Whether the database was replaced. Changing rows keeps the schema, and never lowers the counter."""
     if not (isinstance(net.before, File) and isinstance(net.after, File)):
         return False
     before, after = (present.read(entry.sha256)[:_HEADER_BYTES] for entry in (net.before, net.after))

@@ -17,7 +17,7 @@ _NO_SYMLINKS = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP)
 
 
 class GitLocks:
-    """Each holds `mark`, so that after a crash ours can be told from those of a running git."""
+    """Each lock contains `mark`, so that after a crash ours can be told from those of a running git."""
 
     def __init__(self, paths: Sequence[AbsolutePath], mark: str, disk: Disk) -> None:
         self._locks = [f"{path}.lock" for path in paths]
@@ -45,7 +45,7 @@ class GitLocks:
     def _try(self, lock: str) -> bool:
         try:
             try:
-                # Unlike a file, a symlink never exists without its content.
+                # A symlink gets its name and its content in one step, which a file does not.
                 self._disk.symlink(lock, self._mark)
             except OSError as error:
                 if error.errno not in _NO_SYMLINKS:

@@ -1,4 +1,4 @@
-"""Stops an undo whose files belong with another state of git than the present one."""
+"""Stops an undo whose files belong to another branch or commit than the one that git is on now."""
 
 from turnback.protocol.base import readable
 from turnback.protocol.undo import Stop
@@ -16,7 +16,7 @@ _ANYWAY = "`--ignore-head` changes the files anyway, and leaves git as it is"
 def head_stops(
     selection: Selection, repository: Repository | None, git: GitPlan, root: AbsolutePath
 ) -> list[Stop]:
-    """What the plan for git takes back, or stops at, is no reason to stop here."""
+    """The reasons to stop, except those that the plan for git resolves or already stops for."""
     if repository is None:
         return []
     git_dir = workspace_path(root, AbsolutePath(str(repository.git_dir)))
@@ -56,7 +56,7 @@ def head_stops(
 
 
 def head_notes(selection: Selection, repository: Repository | None, git: GitPlan) -> list[str]:
-    """Says where git stood, if the turns themselves moved it and it stays."""
+    """Says which commit git was on, if the turns moved it and the undo does not move it back."""
     is_planned = any(item.net.kind in (Kind.HEAD, Kind.REF) and item.now for item in git.items)
     may_stay = repository and selection.command in ("undo", "rewind") and not is_planned
     for turn in reversed(selection.turns if may_stay else []):

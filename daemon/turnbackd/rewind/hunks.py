@@ -7,13 +7,13 @@ from turnbackd.text.diff import Hunk, hunks
 from turnbackd.text.lines import split_lines
 from turnbackd.text.merge import merge
 
-# A diff shows this many lines around a change, and any of them names it.
+# A diff shows this many lines around a change, and any of those lines can be used to select it.
 CONTEXT_LINES = 3
 _MERGED_ONE_BY_ONE = 200
 
 
 def reversed_where_possible(now: bytes, edits: Sequence[tuple[bytes, bytes]]) -> bytes:
-    """`now` without those hunks of the edits (before, after; oldest first) that nobody has edited since."""
+    """`now` with each hunk of `edits` reversed, unless it was edited since. An edit is (before, after)."""
     for before, after in reversed(edits):
         if (whole := merge(after, now, before)) is not None:
             now = whole
@@ -34,7 +34,7 @@ def with_hunks(old: bytes, new: bytes, chosen: Collection[Hunk]) -> bytes:
 
 
 def hunk_at(line: int, found: Sequence[Hunk]) -> Hunk | None:
-    """The nearest to a line of the old side, counted from 1. Lines that are missing lie between two."""
+    """The hunk nearest to a line of the old side, counted from 1. An insertion lies between two lines."""
 
     def distance(hunk: Hunk) -> float:
         if hunk.old_start == hunk.old_end:

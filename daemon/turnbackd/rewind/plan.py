@@ -28,10 +28,10 @@ class Present(Protocol):
     def read(self, name: Digest) -> bytes: ...
 
     def why_gone(self, entry: Kept) -> str | None:
-        """What became of its copy, unless that is still there."""
+        """Why the kept copy is no longer usable. None if it is intact."""
 
     def guest_has_parent(self, path: WorkspacePath) -> bool | None:
-        """Whether the directory of a path outside the tree exists. None for a path of the tree."""
+        """For a guest, whether its parent directory exists. None for a path of the tree."""
 
     def name_rules(self, directory: WorkspacePath) -> NameRules: ...
 
@@ -63,7 +63,7 @@ class Verdict(Enum):
     WRITE = auto()
     # It is already as it was.
     DONE = auto()
-    # Skipped for good: no flag would help, so a bare `undo` does not come back to it.
+    # Skipped for good: no flag would help, so a later plain `undo` does not try it again.
     PASS = auto()
     # Skipped as asked; a later undo may try again.
     SKIP = auto()
@@ -90,9 +90,9 @@ class Item:
     derived: bool = False
     merged: bool = False
     overwrites: bool = False
-    # Another spelling of its name, on a volume that takes the two for the same.
+    # A new spelling for its name, on a volume that treats both spellings as one name.
     new_name: str | None = None
-    # For a conflict: the later turn that is in the way, and its lines that are.
+    # For a conflict: the later turn that is in the way, and the lines where they clash.
     clashes_with: TurnId | None = None
     clash: Sequence[DiffHunk] = ()
 
@@ -104,7 +104,7 @@ class Item:
         self.target, self.new_name, self.verdict, self.message = self.now, None, verdict, message
 
     def meet_conflict(self, why: str, policy: Policy) -> None:
-        """For a conflict that is not overwritten."""
+        """Leaves the path as it is, and stops or skips as the policy says."""
         if self.ignored:
             self.leave(Verdict.PASS, f"git-ignored, and {why}")
         else:

@@ -44,7 +44,7 @@ def narrow_to_hunks(
         now, *texts = (text_of(entry, plan, read) for entry in (item.now, *sides))
         if now is not None and (last := max(lines[net.path])) > len(split_lines(now)) + CONTEXT_LINES:
             raise _no_hunk(item, last)
-        # A file that came, went or is binary is one hunk, and an unsure one is the user's to decide first.
+        # A file that was added, deleted or is binary counts as one hunk. An unsure one is not narrowed.
         if now is None or not isinstance(item.now, File) or None in texts or item.verdict == Verdict.UNSURE:
             continue
         known = [text for text in texts if text is not None]

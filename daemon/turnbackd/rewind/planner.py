@@ -51,7 +51,7 @@ def make_plan(changes: Sequence[PastChange], present: Present, policy: Policy) -
     _skip_open_files(items.values(), present, policy)
     _keep_last_copies(items.values(), nets)
     fit_together(items, present, policy)
-    # Only now is it known what has to make way for a folder, or to go with one.
+    # Check again, since `fit_together` may have added files to remove.
     for item, why in _open_files(items.values(), present):
         item.leave(Verdict.OPEN, why)
     needed = {item.target.sha256 for item in items.values() if isinstance(item.target, File)}
@@ -124,7 +124,7 @@ def _rename(item: Item, name: str, policy: Policy) -> None:
 
 
 def _open_files(items: Iterable[Item], present: Present) -> Iterator[tuple[Item, str]]:
-    """Their writers would go on writing to a file with no name, and all of that would be lost."""
+    """The files to be replaced that a process is writing. All that it wrote afterwards would be lost."""
     for item in items:
         if item.step.unlinks_file and (writers := present.writers(item.path)):
             yield item, f"is open for writing in {', '.join(writers)}"
@@ -148,7 +148,7 @@ def _leave_unsure(item: Item, policy: Policy) -> None:
 
 
 def _keep_unsure(item: Item, net: NetChange, contents: Contents, policy: Policy) -> None:
-    """Asked to skip, it still takes back those of the path's changes that are sure."""
+    """Leaves the unsure changes. With `--unsure skip`, it still takes back the path's sure ones."""
     _leave_unsure(item, policy)
     if policy.unsure == "stop":
         return

@@ -1,6 +1,6 @@
-"""Gives files and folders another spelling of their name. They keep their inode, and a folder its content.
+"""Changes the spelling of files' and folders' names, keeping their inodes.
 
-On Linux, renaming `a` to `A` does nothing where the two are one file, so each goes by way of a third name.
+On Linux, renaming `a` to `A` does nothing where the two are one name, so each goes by way of a third.
 """
 
 import stat as kinds
@@ -30,15 +30,15 @@ class _Rename(NamedTuple):
 
 
 class Renamer:
-    """Its steps come parents first."""
+    """Takes steps in the order of their paths, parents first."""
 
     def __init__(self, disk: Disk, temporaries: str) -> None:
         self._disk = disk
-        # Not a temporary's name: those are neither recorded nor kept, and this may be a user's only copy.
+        # Not the prefix of temporary files: those are never stored, and this may be a user's only copy.
         self._prefix = f".turnback-renaming-{temporaries.removeprefix(TEMPORARY_PREFIX)}"
 
     def rename(self, steps: list[Step[AbsolutePath]]) -> None:
-        """The deepest go first, so that each is still where its step says."""
+        """Renames the deepest first, so that each path is still where its step says."""
         for directory, renames in reversed(self._by_directory(steps)):
             require_real_directory(directory)
             listed = set(listdir(directory))
@@ -79,7 +79,7 @@ class Renamer:
 
     @contextmanager
     def _writing_in(self, directory: AbsolutePath) -> Iterator[None]:
-        """If it is cut short, the rollback of the directory's own step gives it its mode again."""
+        """Makes the directory writable for a while. After a failure, the plan's rollback restores its mode."""
         mode = kinds.S_IMODE(lstat(directory).st_mode)
         is_read_only = mode | OWNER_ACCESS != mode
         if is_read_only:

@@ -38,9 +38,9 @@ class Selection(NamedTuple):
     git_changes: Sequence[PastGitChange] = ()
     # What was made or moved in git is taken back too, and not only what was destroyed.
     with_git: bool = False
-    # What a time or a label came to.
+    # Where a time or a label that the user gave lies among the turns.
     note: str = ""
-    # The session whose turns a guess was made among; None for everyone's.
+    # The session whose turns were considered for that guess; None if everyone's were.
     among: SessionKey | None = None
 
 
@@ -73,7 +73,7 @@ class Selector:
         self._now = now
 
     def preferring(self, session: SessionKey) -> "Selector":
-        """A guess then means a turn of this session, unless it has none here."""
+        """With no turn named, the selection is then made among this session's turns, if it has any here."""
         if next(self._history.turns(kinds=["agent"], session=session), None):
             self._own_session = session
         return self
@@ -91,13 +91,13 @@ class Selector:
         return self._merging("redo", [turn])
 
     def rewind(self, named: str | None, scope: Scope, timezone: str | None = None) -> Selection:
-        """With no point named, from the first turn."""
+        """Everything since the named point, or with none named, since the first turn."""
         if named is None:
             return self._rewind(None, scope)
         point, first = self._point(named, timezone)
         self._history.require_whole_since(first)
         if point.note and scope != "everyone":
-            # A time does not mean the user's own edit that happens to come first.
+            # After a time or a label, start at the first agent's turn, not at a user's edit before it.
             by_agents = [turn for turn in self._history.turns_after(point.seq) if turn.kind in AGENT_KINDS]
             first = by_agents[-1] if by_agents else first
         selection = self._rewind(first, scope)
@@ -176,7 +176,7 @@ class Selector:
         return self._with(Selection(command, turns, remaining, f"{command} {part}{names}"), git_remaining)
 
     def _with_undone_hunks(self, remaining: list[PastChange], numbers: list[int]) -> list[PastChange]:
-        """With the hunks that are undone already, the changes come to just what is left of the turns."""
+        """Adds the undos of single hunks, so that the changes add up to only what is left of the turns."""
         undos = set(self._history.hunk_undos(numbers)).difference(numbers)
         if not undos:
             return remaining
@@ -197,7 +197,7 @@ class Selector:
         return bool(live_git_work(changes, everything=self._with_git))
 
     def _narrowed_git(self, changes: list[PastGitChange]) -> list[PastGitChange]:
-        """A path that holds a git directory names all of it."""
+        """The changes to the git directories that lie at or below the named paths."""
         return [past for past in changes if not self._paths or is_among(past.change.path, self._paths)]
 
     def _default(self) -> Turn:
@@ -237,7 +237,7 @@ class Selector:
             if prompt and live_git_work(self._history.git_changes_of([prompt.number]), everything=True):
                 hints.append(f"`turnback undo --git` takes back what {prompt.id} did in git")
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)
-        # Where agents report their work, what none of them did is the user's own.
+        # An agent with hooks has worked here lately, so an `outside` turn is the user's own work.
         if prompt and not prompt.began.partly_covered and self._now - parse_time(prompt.began_at) <= _DAY_S:
             paths = [
                 net.path for net in live_work(self._narrowed(self._history.changes_of([outside.number])))
@@ -282,7 +282,7 @@ class Selector:
 
 
 def _with_emptied_folders(chosen: list[PastChange], whole: list[PastChange]) -> list[PastChange]:
-    """A folder that the turns made goes with the last thing that they put in it."""
+    """Adds the folders that the turns made, where the chosen changes are the last things left in them."""
     live = [
         net for net in net_changes(past for past in whole if past.standing != Standing.UNDONE) if net.after
     ]

@@ -18,9 +18,9 @@ from turnbackd.text.paths import ROOT, WorkspacePath, ancestors, child_path, par
 
 
 class Unified(NamedTuple):
-    # With one path for each file. Those of one file are oldest first.
+    # The changes, with one spelling for each file. Those of one file are oldest first.
     changes: Sequence[PastChange]
-    # The name to give back to each path that the changes respelt.
+    # The earlier name of each path whose spelling the changes altered.
     earlier_names: dict[WorkspacePath, str]
 
 
@@ -50,7 +50,7 @@ class Move(NamedTuple):
 
 
 def moves_of(plan: Plan, present: Present) -> list[Move]:
-    """The plan's steps, and one for all that goes along in a respelt folder. Parents come first."""
+    """The plan's steps, and one for each path inside a folder that is renamed. Parents come first."""
     steps = {step.path: step for step in plan.steps}
     renamed = new_names(steps.values())
     for path in (path for directory in renamed for path in all_below(directory, present)):
@@ -70,7 +70,7 @@ def final_path(path: WorkspacePath, renamed: dict[WorkspacePath, str]) -> Worksp
 
 
 class _OnePathEach:
-    """What exists is spelt as on disk, and what does not as it was first asked for."""
+    """Picks one spelling for each file: the one on disk, or for a missing file the first one asked for."""
 
     def __init__(self, present: Present) -> None:
         self._present = present
@@ -89,7 +89,7 @@ class _OnePathEach:
 
 
 def _put_removals_first(changes: list[PastChange]) -> None:
-    """Two spellings never exist at once, in whatever order the halves of a rename were recorded."""
+    """Orders each rename as removal and then creation, since two spellings never exist at once."""
     # The spelling that the file has so far: empty while it is absent, None until that is known.
     held_as: str | None = None
     for at in range(len(changes)):
@@ -104,7 +104,7 @@ def _put_removals_first(changes: list[PastChange]) -> None:
 
 
 def _earlier_name(changes: list[PastChange], *, merges: bool) -> str | None:
-    """An undo that merges reverses only its own turns' renames, and keeps those of others."""
+    """The name to give back. An undo that merges reverses only renames made by its own turns."""
     if not merges:
         return basename(changes[0].change.path)
     for first, second in pairwise(past.change for past in changes):

@@ -9,7 +9,7 @@ _NEW_DIRECTORY = Directory(0o755)
 
 
 def fit_together(items: dict[WorkspacePath, Item], present: Present, policy: Policy) -> None:
-    """Afterwards, all that is written has a directory to be in, and no directory goes with anything in it."""
+    """Adjusts the items so that each written path has a parent, and no removed directory has content."""
     for path in sorted(items):
         if items[path].target is not None and items[path].now is None:
             _give_parents(items[path], items, present, policy)

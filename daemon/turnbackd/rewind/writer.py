@@ -34,7 +34,7 @@ from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known
 
-# The planner has looked for processes that write to the files. After this long it is worth looking again.
+# The planner has checked that no process is writing the files. After this long, check again.
 _LOOK_AGAIN_AFTER_S = 0.5
 _IN_PARALLEL_FROM = 1000
 _BATCH = 100
@@ -72,7 +72,7 @@ class Writer:
         return found
 
     def roll_back(self, steps: Sequence[Step[WorkspacePath]]) -> None:
-        """Takes back whatever part of `steps` was done. A path that someone has changed since is spared."""
+        """Takes back whatever part of `steps` was done, except at paths that someone has changed since."""
         located = self._located(steps)
         self._renamer.roll_back(located)
         self._remove_temporaries(located)
@@ -147,7 +147,7 @@ class Writer:
         self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})
 
     def _prepare_directories(self, steps: list[Step[AbsolutePath]]) -> set[AbsolutePath]:
-        """Makes directories writable, and makes new ones. Returns those whose name is still taken."""
+        """Makes directories writable, and makes new ones. Returns those that must wait for a file to go."""
         late: set[AbsolutePath] = set()
         for path, before, after, _ in steps:
             if isinstance(before, Directory):
@@ -187,9 +187,9 @@ class Writer:
         return staged
 
     def _clear_side_files(self, step: Step[AbsolutePath]) -> None:
-        """SQLite would take a log that stayed for part of the database that is put there."""
+        """Removes a database's log, which SQLite would otherwise apply to the restored database."""
         if isinstance(step.before, Kept) or isinstance(step.after, Kept):
-            return  # Those were kept as files of their own.
+            return  # A large database's log has a step of its own.
         sides = filter(lexists, (AbsolutePath(step.path + side) for side in SIDE_FILES))
         if left := list(filter(is_stored_with_its_database, sides)):
             _confirm_with_parent(step.path, step.before)
@@ -213,12 +213,12 @@ class Writer:
         return known.entry if known else None
 
     def _known(self, path: AbsolutePath, *expected: Entry | None) -> Known | None:
-        """Below a symlink there is nothing, whatever it leads to."""
+        """What the path holds. None if it is reached through a symlink."""
         return _read(path, *expected) if is_real_directory(parent_of(path)) else None
 
 
 def _read(path: AbsolutePath, *expected: Entry | None) -> Known | None:
-    """A file that is kept whole is known by its size and time."""
+    """What the path holds. A file that is kept whole is recognised by its size and mtime, and not read."""
     for entry in expected:
         with suppress(OSError):
             if isinstance(entry, Kept) and entry.describes(stat := lstat(path)):
@@ -246,7 +246,7 @@ def _in_order(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]
 
 
 def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
-    """Freeing a file's blocks waits for the disk, so a large plan has several under way at once."""
+    """Uses threads for a large plan, since deleting or replacing a file waits for the disk."""
     if len(steps) < _IN_PARALLEL_FROM:
         _in_order(steps, act)
         return
@@ -268,7 +268,7 @@ def _is_locked(entry: Entry | None) -> bool:
 
 
 def _same_content(one: Entry | None, other: Entry | None) -> bool:
-    """Leaves modes aside, since some file systems have none."""
+    """Ignores permission bits, since some file systems have none."""
     return same_content(one, other) or one == other or (_is_directory(one) and _is_directory(other))
 
 

@@ -36,11 +36,12 @@ _SMALL_TURN_FILES = 200
 
 @dataclass
 class _OpenScan:
-    """How far an open turn has been scanned, and what was learnt of its files under this policy."""
+    """How far an open turn has been scanned, and the results for its files under this policy."""
 
     policy: Policy
     through: int = 0
-    # Some rules compare files, and only a scan of the whole turn can withdraw a finding.
+    # The `seq` up to which it was last scanned as a whole. Only such a scan compares files with each other,
+    # or withdraws a finding.
     whole_through: int = 0
     known: dict[Edit, Examined] = field(default_factory=dict)
 
@@ -78,9 +79,10 @@ class Auditing:
     def scan(
         self, on_worker: OnWorker, pause: Callable[[], None] = lambda: None, *, whole: bool = True
     ) -> None:
-        """Judges the unscanned turns, never on the worker. `pause` may raise to cut it short.
+        """Applies the rules to the unscanned turns. It must not run on the worker. `pause` may raise to stop
+        it.
 
-        Unless `whole`, only the new changes of a large open turn may be looked at.
+        If `whole` is False, only the new changes of a large open turn need be looked at.
         """
         with self._scanning:
             policy = self.policy()
@@ -92,7 +94,7 @@ class Auditing:
             self.write_log()
 
     def write_log(self, *, even_of_open_calls: bool = False) -> None:
-        """A line says whether its call failed, so it waits for the call's end."""
+        """Writes findings to the audit log. Each waits for its call's end, to say whether the call failed."""
         setting = self._policy.settings.log_path
         with self._logging:
             if not self._unlogged:
@@ -134,7 +136,7 @@ class Auditing:
         with self._index.reading() as database:
             history = History(database)
             turn = history.turn(number)
-            # A large open turn is gone over as a whole only each time that it has doubled.
+            # A large open turn is scanned as a whole only each time that it doubles, to keep the cost linear.
             has_doubled = through - turn.seq >= 2 * (so_far.whole_through - turn.seq)
             whole = whole or bool(turn.ended) or has_doubled or len(so_far.known) < _SMALL_TURN_FILES
             is_move = turn.ended and turn.ended.reason == "moved"
@@ -164,7 +166,7 @@ class Auditing:
         with self._index.reading() as database:
             history = History(database)
             open_turns = [turn for turn in history.open_turns() if turn.kind != "outside"]
-            # Whoever was at work since the last look. Git's files do not say who wrote them.
+            # Git's files do not say who wrote them, so this takes whoever has worked since the last scan.
             turn = next(iter(open_turns), None) or next(history.turns(since=self._quiet_turn + 1), None)
             quiet_turn = min((turn.number - 1 for turn in open_turns), default=history.last_number())
         if controls != (self._recorded_controls.files if self._recorded_controls else {}):

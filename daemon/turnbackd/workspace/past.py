@@ -34,7 +34,7 @@ def tree_at(workspace: WorkspaceWriter, point: Point) -> dict[WorkspacePath, Ent
         for net in net_changes(timeline.history.changes_since(point.seq)):
             if net.stretches and not os.path.isabs(net.path):
                 entries[net.path] = net.before
-    # What lay in an unprotected folder may have been stored for a call, but is no part of the tree.
+    # A file in an unprotected folder may have been stored for a call, but is no part of the tree.
     return {
         path: entry
         for path, entry in entries.items()
@@ -54,7 +54,8 @@ def content_at(workspace: WorkspaceWriter, named: str, point: Point) -> tuple[Wo
             is_before = point.seq == point.turn.seq
             timeline.history.require_past_of(point.turn, [path if is_before else ROOT])
         changes = [past.change for past in timeline.history.first_change_since(point.seq, path)]
-    # With no change since, it is what the tree holds now. A guest's copy says more than "unprotected".
+    # With no change since, it is what the tree holds now. Where the tree says only "unprotected", a call may
+    # have stored a copy.
     entries = [change.before for change in changes] or [
         None if os.path.isabs(path) else workspace.capture.tree.entry(path)
     ]

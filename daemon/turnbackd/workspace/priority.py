@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Background work goes on by a step at least this often.
+# Background work waits at most this long before its next step.
 _LONGEST_WAIT_S = 1.0
-# A job that takes longer is no hook's, and may hang on a mount.
+# Background work does not wait for a job older than this, which may be hanging on a mount.
 _LONGEST_JOB_S = 10.0
 
 

@@ -42,9 +42,9 @@ class WorkspaceView:
         self.open_work = OpenWork()
         self.plan_progress = PlanProgress()
         self.blame = LatestBlame()
-        # Set on a task's worktree, which has the checks of that workspace, under the trust given there.
+        # For a task's worktree, the workspace that it was made from. That one's checks and trust apply.
         self.origin: WorkspaceView | None = None
-        # What of git's state is not being kept.
+        # Says which parts of git's state are not being recorded.
         self.git_problems: Callable[[], Iterable[Problem]] = tuple
         # Set if the journal turned out to be deleted, and recording had to start over.
         self.lost_history: TurnbackError | None = None
@@ -74,7 +74,7 @@ class WorkspaceView:
         return self.origin.approval() if self.origin else ManifestTrust.of(self.root, self.trusted)
 
     def locate(self, paths: Sequence[str]) -> list[WorkspacePath]:
-        """Paths as the journal names them, for a question about the past."""
+        """Paths as the journal spells them, for a question about the past."""
         return [self._as_recorded(path) for path in self._resolve(paths, follow=False)]
 
     def locate_on_disk(self, paths: Sequence[str], *, follow: bool = False) -> list[WorkspacePath]:
@@ -90,7 +90,7 @@ class WorkspaceView:
         return [self.names.relative(absolute) for absolute in dict.fromkeys(located)]
 
     def _as_recorded(self, path: WorkspacePath) -> WorkspacePath:
-        """A file may have had several spellings. The one that was asked for wins, then the present one."""
+        """The spelling to look up in history: the one given if it is recorded, or else the one on disk."""
         if (rules := self.names.rules_for([path])).is_exact:
             return path
         with self._index.reading() as database:

@@ -53,7 +53,7 @@ TABLES = [
     TASK_TABLES,
 ]
 
-# While a turn is open: how soon its quiet, or the death of its process, is noticed.
+# How often an open turn is checked for having gone quiet, or for the death of its process.
 _OPEN_TURN_TICK_S = 0.5
 
 
@@ -70,7 +70,7 @@ class WorkspaceWriter(WorkspaceView):
         self.directory = directory
         self.ledger = Ledger(directory, shared.disk, shared.store, TABLES, shared.clock)
         settings = shared.settings(root, directory)
-        # Before anything looks at the settings, or the first scan would cover other paths than the last.
+        # Trust comes first: it decides which project settings apply, and so which paths are covered.
         with self.ledger.index.reading() as database:
             settings.trust(CheckLog(database).trust().settings)
         surroundings = Surroundings(shared.home, shared.config_home, shared.locations.state_dir, is_workspace)
@@ -86,11 +86,11 @@ class WorkspaceWriter(WorkspaceView):
         self.findings = FindingWriter(self.ledger)
         self._cache_file = directory / CACHE_NAME
         self._cached_seq = 0
-        # Its history has followed it here from another place.
+        # Whether the workspace's folder was moved, and its history brought along.
         self.has_moved = False
 
     def resume(self) -> None:
-        """Takes up where the journal ends. If that leaves no tree, a first snapshot is due."""
+        """Restores the state at the journal's end. If there is no tree yet, a first snapshot is due."""
         roll_back_unfinished(self.root, self.ledger, self.shared.disk)
         with trying_to("read the record of the tree"):
             tree = load_tree(self.ledger, self._cache_file, self.shared.disk)
@@ -142,7 +142,7 @@ class WorkspaceWriter(WorkspaceView):
         return _OPEN_TURN_TICK_S if is_busy else None
 
     def save_stamps(self) -> None:
-        """Spares the next start-up from reading files that have not changed."""
+        """Saves the tree's stat data, so that the next start-up need not read unchanged files."""
         self.ledger.flush()
         seq = self.ledger.journal.head.seq
         if self.capture.has_tree and seq != self._cached_seq:

@@ -42,7 +42,7 @@ class GitItem:
     credit: str
     verdict: Verdict = Verdict.WRITE
     message: str = ""
-    # What it added stays, for `--git` to take back.
+    # Only lost settings are put back. Those that the turn added stay, unless `--git` is given.
     is_partial: bool = False
 
     @property

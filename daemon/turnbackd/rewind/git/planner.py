@@ -17,7 +17,7 @@ from turnbackd.storage.entries import File
 from turnbackd.text.paths import WorkspacePath, ancestors, is_within
 
 _STOPPING = (Verdict.CONFLICT, Verdict.UNSURE, Verdict.SKIP)
-# Half of these would leave a checkout that belongs to no commit.
+# The pieces of a checkout. Restoring only some of them would leave it matching no commit.
 _CHECKOUT = (Kind.HEAD, Kind.INDEX, Kind.OPERATION)
 
 
@@ -120,7 +120,7 @@ def _meet_conflict(item: GitItem, why: str, policy: Policy) -> None:
 def _check_whole(
     git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
 ) -> None:
-    """A piece needs its git directory, and that goes only with all that is in it."""
+    """Holds back a piece whose git directory is gone, and the removal of one that still has pieces."""
     final = plan.final(git_dir, present)
     whole = next((item for item in items if item.net.kind == Kind.WHOLE), None)
     is_linked = value_of(whole.now if whole else None) == names.WORKTREE
@@ -149,7 +149,7 @@ def _check_whole(
 def _check_refs(
     git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
 ) -> None:
-    """What git itself would refuse."""
+    """Holds back the changes to refs that git itself would refuse."""
     final = plan.final(git_dir, present)
     refs = [item for item in items if item.writes and item.net.kind in (Kind.HEAD, Kind.REF, Kind.STASH)]
     if not refs or WHOLE not in final:
@@ -157,7 +157,7 @@ def _check_refs(
     common_dir = common_dir_of(git_dir, final)
     shared = plan.final(common_dir, present)
     ids = {item.target.value for item in refs if item.target and not item.target.value.startswith(SYMBOLIC)}
-    # A repository that comes back whole is as complete as it can be.
+    # A deleted repository is restored with whatever was kept of it, so its objects are not checked.
     missing = present.missing(git_dir, ids) if WHOLE in present.pieces.get(common_dir, {}) else set()
     folders = {above for name in final if name.startswith("refs/") for above in ancestors(name)}
     heads = {
@@ -186,7 +186,7 @@ def _was_unborn(item: GitItem, items: list[GitItem]) -> bool:
 
 
 def _deleted_branch(head: GitItem, shared: Pieces) -> str | None:
-    """In a repository with no branch at all, HEAD names the one that the first commit will make."""
+    """The deleted branch that HEAD would return to. With no branch at all, it is just not yet made."""
     target = value_of(head.target) or ""
     is_gone = target.startswith(SYMBOLIC) and target.removeprefix(SYMBOLIC) not in shared
     has_branches = any(name.startswith(names.BRANCHES) for name in shared)
@@ -198,6 +198,7 @@ def _deleted_branch(head: GitItem, shared: Pieces) -> str | None:
 def _hold_together(
     git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
 ) -> None:
+    """If one piece of a checkout cannot be taken back, the others are left as they are too."""
     heads = [present.piece(git_dir, "HEAD"), plan.final(git_dir, present).get("HEAD")]
     branches = {head.value.removeprefix(SYMBOLIC) for head in heads if head}
     checkout = [item for item in items if item.net.kind in _CHECKOUT or item.net.name in branches]

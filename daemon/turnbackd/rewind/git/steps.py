@@ -43,9 +43,9 @@ class GitSteps:
         self._now = now
         self._targets: dict[AbsolutePath, Entry | None] = {}
         self._locked: set[AbsolutePath] = set()
-        # Folders that go, with all the folders in them, if no file is left there.
+        # Folders to remove, with the folders in them, if the steps leave no file there.
         self._emptied: set[AbsolutePath] = set()
-        # What the paths hold whose content is a kept file.
+        # The present entries of files that are kept whole, such as packs, which need not be read.
         self._held: dict[AbsolutePath, Kept] = {}
 
     def restore_objects(self, git_dir: WorkspacePath, files: list[ObjectFile]) -> None:
@@ -117,7 +117,9 @@ class GitSteps:
     def steps(
         self, others: Collection[Step[WorkspacePath]]
     ) -> tuple[list[Step[WorkspacePath]], list[AbsolutePath]]:
-        """With the files to lock. It stores what they replace. `others` are the workspace's steps."""
+        """The steps, and the files to lock. Stores what the steps replace. `others` are the workspace's
+        steps.
+        """
         planned = {disk_path(self._root, step.path): step.after for step in others}
         targets = dict(self._targets)
         written = [path for path, entry in targets.items() if entry]

@@ -49,7 +49,7 @@ class Calls:
         effects: CommandEffects | None = None,
         crossing: Crossing | None = None,
     ) -> tuple[OpenTurn, OpenCall]:
-        """`paths` are absolute, or relative to the root. After `deadline` the call may be under way."""
+        """`paths` are absolute, or relative to the root. After `deadline`, the agent has stopped waiting."""
         self._sessions.hear(sender)
         manual, reach, targets = effects or CommandEffects()
         named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
@@ -62,7 +62,7 @@ class Calls:
             frozenset(relative(AbsolutePath(path)) for path in reach.outputs),
         )
         call.detaches = reach.detaches
-        # Until they are saved, so that the checkpoint looks at them.
+        # Set before the targets are saved, so that the checkpoint below looks at them too.
         call.saved = frozenset(relative(target.path) for target in targets.paths)
         if call.can_write:
             self._checkpoint_for(call)
@@ -89,7 +89,7 @@ class Calls:
         return turn, call
 
     def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
-        """Returns the number of changes that this saw. With `job`, its work goes on under that id."""
+        """Returns the number of changes found. With `job`, the call goes on in the background under that id."""
         turn = self._activity.sessions.with_call(key, call_id)
         call = turn.calls.get(call_id) if turn else None
         must_look = outcome != "denied" and (call is None or call.can_write)
@@ -99,7 +99,8 @@ class Calls:
             if turn and call:
                 self._end(turn, call, outcome, job)
         if call is None:
-            self._sessions.end_jobs(key, [call_id])  # It may have been left running at a stop.
+            # The call may have become a background job when the agent stopped.
+            self._sessions.end_jobs(key, [call_id])
         if turn:
             self._sessions.end_if_over(turn)
         if must_look:
@@ -107,7 +108,7 @@ class Calls:
         return changes
 
     def leave_running(self, key: SessionKey) -> None:
-        """At the stop of an agent whose commands go on after it, and that does not say which do."""
+        """Turns open shell calls into jobs, for an agent that stops without saying which still run."""
         turn = self._activity.sessions.current(key)
         calls = (
             [call for call in turn.calls.values() if call.kind == "shell" and call.can_write] if turn else []
@@ -115,7 +116,7 @@ class Calls:
         if turn and calls:
             self._recorder.checkpoint(Boundary.CALL)
             for call in (call for call in calls if not call.subagent):
-                # One that cannot be seen was probably denied, so what it names is only `unsure`.
+                # A command with no process was probably denied, so changes to its paths are `unsure`.
                 process = running_command(turn.process, call.command or "")
                 self._recorder.turns.end_call(turn, call, "ok" if process else "lost")
                 if process or call.writes:
@@ -123,7 +124,7 @@ class Calls:
 
     @contextmanager
     def keeping_open(self, key: SessionKey | None) -> Iterator[None]:
-        """An agent that undoes its own turn is in the middle of a call, which goes on in a new turn."""
+        """Moves the calls that are open to a new turn, if the agent undoes its own turn during a call."""
         turn = self._activity.sessions.current(key) if key else None
         calls = list(turn.calls.values()) if turn else []
         try:
@@ -146,7 +147,7 @@ class Calls:
                 )
 
     def announce_save(self, path: str) -> None:
-        """What the file holds so far is not the user's doing; what it holds next is."""
+        """An editor is about to save: records earlier changes now, so that only the next is the user's."""
         named = self._recorder.view.locate_on_disk([path], follow=True)
         self._recorder.checkpoint(Boundary.CALL, named)
         for each in named:
@@ -154,7 +155,7 @@ class Calls:
         self._ledger.flush()
 
     def resume(self, turn: OpenTurn, history: History, number: int) -> bool:
-        """Takes up a turn that was open when the daemon went, if its session is still at work."""
+        """Reopens a turn that was open when the daemon stopped. False if its session is over."""
         calls = {call.seq: call for call in history.calls(number)}
         unfinished = [call for call in calls.values() if call.outcome is None]
         turn.calls = {call.began.call: _reopened(call) for call in unfinished}
@@ -183,9 +184,10 @@ class Calls:
         return True
 
     def _checkpoint_for(self, call: OpenCall | None) -> int:
-        """Where no events come, a call that can change only what it names is spared the sweep of all else.
+        """With the scan watcher, looks only at the call's own paths if it can change no others.
 
-        What is found later cannot be credited to it, and a call that could own it begins with a full sweep.
+        That is safe: a change that is found later is not credited to this call, and any call that could have
+        made it begins with a full scan.
         """
         capture, named = self._recorder.capture, call.paths if call else ()
         paths = call.only_paths(capture.names.rules) if call else None
@@ -230,7 +232,7 @@ class Calls:
             self._ledger.flush()
 
     def _beyond_guests(self, stored: list[NamedPath], kind: CallKind) -> Iterator[Target]:
-        """A guest is one file of a size that can be read. That leaves large ones, and folders."""
+        """The named paths that could not be stored as guests: large files, folders and missing parents."""
         for named in stored:
             path = disk_path(self._recorder.capture.root, named.path)
             if named.held in (Unprotected(Reason.TOO_LARGE), Unprotected(Reason.FOLDER)):
@@ -242,7 +244,8 @@ class Calls:
         turn.last_active = self._ledger.clock()
         self._recorder.turns.end_call(turn, call, outcome)
         if call.unnamed != "nothing":
-            call.saved = frozenset()  # In the background it claims only what it plainly writes.
+            # As a background job, it claims only the paths that its command plainly writes.
+            call.saved = frozenset()
         if job:
             self._sessions.begin_job(turn, Job(job, call if call.kind == "shell" else None, is_reported=True))
         elif call.detaches and call.can_write and outcome in ("ok", "failed"):
@@ -256,7 +259,7 @@ class Calls:
         held = [guests.hold(path) for path in paths]
         if deadline is None or self._ledger.clock() <= deadline:
             return held
-        # The agent has gone ahead, so a guest's copy may be of the new content.
+        # The agent has stopped waiting, so what we just stored may already be the new content.
         guests.keep_only(self._activity.claimed_paths())
         return list(map(NamedPath, paths))
 

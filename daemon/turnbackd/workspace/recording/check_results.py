@@ -22,28 +22,28 @@ from turnbackd.watching.dirty import Boundary
 from turnbackd.workspace.recording.recorder import Recorder
 
 _NAMED_CHANGES = 5
-# Some calls never report their end.
+# A limit, because some calls never report their end.
 _MAX_AGENT_RUNS = 100
-# For a run that may have read other content than it began and ended with. No digest equals it.
+# Stands in for the inputs' digest when files changed and changed back during a run. It matches no digest.
 _NO_INPUTS = ""
 
 
 class Survey(NamedTuple):
     approval: ManifestTrust
     checks: list[AssessedCheck]
-    # Of the journal's last record then.
+    # The `seq` of the journal's last record when the survey was made.
     seq: int
 
 
 class Start(NamedTuple):
-    """The moment before a check runs."""
+    """A check's input digest, and the journal's position, just before it runs."""
 
     inputs: str
     seq: int
 
 
 class _AgentRun(NamedTuple):
-    """A call of an agent's that is running checks."""
+    """An agent's shell call that runs the command of one or more checks."""
 
     starts: list[tuple[Check, Start]]
     began: float
@@ -63,7 +63,9 @@ class CheckResults:
         self._recorder.view.settings.trust(trusted.settings)
 
     def survey(self) -> Survey:
-        """Every check of the manifest, as the disk is now. If that cannot be known, it raises."""
+        """How each check of the manifest stands with the files as they are now. Raises if they cannot be
+        read.
+        """
         approval = self._recorder.view.approval()
         digests = self._digests(approval.checks)
         with self._ledger.index.reading() as database:
@@ -73,12 +75,12 @@ class CheckResults:
         return Survey(approval, checks, self._ledger.journal.head.seq)
 
     def input_files(self, committed: Collection[str] = ()) -> InputFiles:
-        """As the disk is now."""
+        """The files that checks can depend on, as they are now."""
         self._digests(())
         return self.inputs.files(committed)
 
     def is_relevant(self, assessed: AssessedCheck) -> bool:
-        """Outside a turn: whether it has run before, or any recorded change concerns it."""
+        """Whether a check matters when no turn is given: it has run before, or its files have changed."""
         check = assessed.check
         return bool(assessed.run or not check.files or self._changed_since(0, check, 1))
 
@@ -100,7 +102,7 @@ class CheckResults:
             del self._agent_runs[next(iter(self._agent_runs))]
 
     def call_ended(self, key: SessionKey, call: str, exit_code: int | None, printed: str) -> None:
-        """With no `exit_code` there is no result. Nor does a failed chain say which check failed."""
+        """Records the result, unless the exit code is unknown, or a chain of several checks failed."""
         run = self._agent_runs.pop((key, call), None)
         if run is None or exit_code is None:
             return
@@ -137,7 +139,7 @@ class CheckResults:
         self._ledger.commit([ran])
 
     def _digests(self, checks: Sequence[Check]) -> list[str]:
-        # The gentler boundaries put off a file that is written without pause.
+        # Only a turn boundary also captures a file that is being written without pause.
         self._recorder.checkpoint(Boundary.TURN)
         self._ledger.flush()
         self._ledger.index.catch_up()
@@ -145,12 +147,12 @@ class CheckResults:
         return self.inputs.digests(checks)
 
     def _put_back_since(self, seq: int, check: Check) -> list[WorkspacePath]:
-        """Given that its files are as they were. One that came and went was the check's own scratch."""
+        """The check's files that changed and changed back. Those that came and went are its scratch files."""
         tree = self._recorder.capture.tree
         return [path for path in self._changed_since(seq, check) if tree.entry(path)][:_NAMED_CHANGES]
 
     def _puts_back_itself(self, check: Check) -> bool:
-        """If its last run saw changes too. A check that regenerates its files could never pass otherwise."""
+        """Whether its last run rewrote its inputs too. A check that always does could otherwise never pass."""
         with self._ledger.index.reading() as database:
             last = CheckLog(database).latest(check.id)
         return bool(last and last.record.changed_meanwhile)

@@ -1,4 +1,7 @@
-"""What a command can change, and what it does that files cannot reverse, whatever the audit's settings."""
+"""What a shell command can change, and which of its effects no undo can reverse.
+
+This uses some of the audit's rules, but applies even when the audit is turned off.
+"""
 
 import logging
 import os
@@ -58,7 +61,7 @@ def effects_of(command: str, cwd: str, places: Places, sender: int | None = None
 
 
 def _with_variables(command: str, sender: int | None) -> str:
-    """Sets those that the command uses, and that may hold a path."""
+    """Puts assignments before the command for the variables that it uses, since they may hold paths."""
     used = set(_VARIABLE.findall(command)) - {"HOME", "PWD", "OLDPWD", "PATH"}
     environment = environment_of(sender) if used and sender else {}
     settings = [f"{name}={shlex.quote(environment[name])}\n" for name in sorted(used & environment.keys())]

@@ -13,7 +13,7 @@ from turnbackd.storage.records import Logged, Record, record_type
 @record_type("export", announced=True)
 class Exported(Record, kw_only=True):
     lineage: str
-    # How `export` was told of it: one of these is set.
+    # What `export` was asked for: turns or a task (`target`), or a session. One of the two is set.
     target: str | None = None
     session: str | None = None
     last_turn: TurnId
@@ -23,7 +23,7 @@ class Exported(Record, kw_only=True):
     title: str | None = None
     # A digest of what the pack said. If the lineage now has another, the pack is out of date.
     state: str | None = None
-    # Only in the index: a later export failed, and so this is still the pack.
+    # Set only in the index: a later export failed, so this pack is still the latest one.
     failed_since: bool = False
 
     def subject(self) -> str:
@@ -48,6 +48,6 @@ EXPORT_TABLES = Tables(_SCHEMA, _apply)
 
 
 def latest_exports(database: sqlite3.Connection) -> dict[str, Logged[Exported]]:
-    """By lineage."""
+    """The latest export of each lineage."""
     rows = database.execute("SELECT lineage, seq, at, record FROM exports")
     return {lineage: Logged(seq, at, _decode(record)) for lineage, seq, at, record in rows}

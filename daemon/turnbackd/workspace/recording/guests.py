@@ -1,4 +1,4 @@
-"""Files that calls name. Those that the tree does not cover are stored all the same, as guests."""
+"""Guests: files that a call names and the tree does not cover, which are stored for that call."""
 
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -36,7 +36,7 @@ class Guests:
         self._capture = capture
         self._objects = objects
         self._held: dict[WorkspacePath, _Held] = {}
-        # The last that was recorded of each path named while the first snapshot was running.
+        # The last recorded entry of each path that a call named while the first snapshot was running.
         self._early: dict[WorkspacePath, Entry | None] = {}
 
     def hold(self, path: WorkspacePath) -> NamedPath:
@@ -48,7 +48,7 @@ class Guests:
         self._held[path] = _Held(Known(entry) if entry else None, by_tree=False)
 
     def changes(self) -> Iterator[Observation]:
-        """What happened to the held paths, but for what the tree has just reported itself."""
+        """The changes to the held paths, except those that the tree reports itself."""
         spellings = Spellings(self._capture.names)
         for path, before in list(self._held.items()):
             if not before.by_tree and (spelt := spellings.of(path)) != path:
@@ -62,7 +62,7 @@ class Guests:
                 yield Observation(path, before.entry, now.known, is_change=True)
 
     def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
-        """Our own writes are journalled by whoever made them."""
+        """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
         spellings = Spellings(self._capture.names)
         for path, held in list(self._held.items()):
             if (spelt := spellings.of(path)) in found:
@@ -74,12 +74,16 @@ class Guests:
         self._held = {path: held for path, held in self._held.items() if LOOSEST.key(path) in keys}
 
     def note_early(self, observation: Observation) -> None:
-        """For a change that was found without us."""
+        """Remembers a change to a saved target during the first snapshot, for `correct_first_snapshot`."""
         if not (self._capture.has_tree or isinstance(observation.after, Kept)):
             self._early[observation.path] = observation.after
 
     def correct_first_snapshot(self) -> None:
-        """The snapshot may have passed a guest before its change, which would then be recorded twice."""
+        """Gives the new tree the guests' latest entries.
+
+        The snapshot may have read a guest before a change that is journalled already. That change would
+        otherwise be recorded a second time.
+        """
         tree = self._capture.tree
         for path, entry in self._early.items():
             if self.is_in_tree(path) and not isinstance(entry, Unprotected) and path not in tree.children:

@@ -1,6 +1,6 @@
 """When each agent was last heard from, and which of its events went unrecorded.
 
-These are plain files, because the hook has to write of its drops just when the daemon is out of reach.
+These are plain files, because a hook must be able to note a dropped event when the daemon is down.
 """
 
 import os
@@ -19,7 +19,7 @@ from turnbackd.text.paths import is_within
 _REPORTED_S = 24 * 60 * 60
 _DROP = re.compile(r"^(\d{1,11}(?:\.\d+)?)(?:@((?:[0-9a-f]{2})*))? (\w+) (\w+)$", re.MULTILINE)
 _MISCREDITED = "changes made meanwhile may be listed as `outside` or `unsure`; see `turnback log`"
-# Each cause, with its hint.
+# The words and the hint for each cause of a drop.
 _CAUSES = {
     "timeout": ("the daemon did not answer in time", _MISCREDITED),
     "down": ("the daemon could not be started", "`turnback start` says why"),
@@ -37,7 +37,7 @@ _OTHER_CAUSE = ("the daemon failed to record them", _MISCREDITED)
 
 class Drop(NamedTuple):
     at: float
-    # Where the agent was; empty if that is not known.
+    # The agent's working directory; empty if that is not known.
     folder: str
     agent: str
     cause: str
@@ -59,7 +59,7 @@ def note_drop(locations: Locations, agent: str, cause: str, folder: str) -> None
 
 
 def recent_drops(locations: Locations) -> list[Drop]:
-    """Of the last day, oldest first."""
+    """The dropped events of the last day, oldest first."""
     drops = []
     for name in DROPS_FILES:
         with suppress(OSError):
@@ -72,7 +72,7 @@ def recent_drops(locations: Locations) -> list[Drop]:
 
 
 def drops_in(root: str, locations: Locations) -> list[Drop]:
-    """The recent ones that may have come from an agent in that workspace."""
+    """The recent drops that may have come from an agent in the workspace at `root`."""
     drops = [drop for drop in recent_drops(locations) if drop.cause != "homeless"]
     inside = {
         folder
@@ -83,7 +83,7 @@ def drops_in(root: str, locations: Locations) -> list[Drop]:
 
 
 def drop_problems(locations: Locations) -> list[Problem]:
-    """One for each agent and cause."""
+    """One problem for each agent and cause."""
     times: dict[tuple[str, str], list[float]] = defaultdict(list)
     for drop in recent_drops(locations):
         times[drop.agent, drop.cause].append(drop.at)

@@ -21,11 +21,12 @@ _UNLINKED_FROM_BYTES = 1024 * 1024
 class LargeFiles:
     def __init__(self, capture: Capture, store: ObjectStore) -> None:
         self.saved_paths = SavedPaths()
-        # Whether a command is at work. Changes at other times are not recorded.
+        # Whether a command is running. Changes to large files at other times are not recorded.
         self.is_active = False
         self._capture = capture
         self._kept = store.kept
-        # No record names a link until its file changes, so this keeps the collector off them.
+        # No record names a link until its file changes. This writer's reservation keeps `gc` from deleting
+        # it.
         self._objects = ObjectWriter(store)
         self._is_reserved = False
         self._removals = 0
@@ -34,7 +35,7 @@ class LargeFiles:
         self._active_since_ns = 0
 
     def prepare(self) -> None:
-        """Call it straight after a checkpoint."""
+        """Links the large files, so that a command cannot destroy them. Call it straight after a checkpoint."""
         tops = {path for path, entry in self._capture.tree.unprotected.items() if entry.reason in LARGE}
         if not (tops or self.saved_paths.tops):
             return
@@ -72,7 +73,8 @@ class LargeFiles:
         saver = Saver(self._capture, self._objects, only_links=True)
         for change in self.saved_paths.changes(saver, of_content=False):
             if isinstance(change.before, Kept):
-                # A link has followed any write in place. One from before the command is none of its doing.
+                # A write in place also changes the link. If that happened before the command began, the
+                # linked content is what the command found.
                 linked = self._kept.as_it_is_now(change.before)
                 change = change._replace(before=linked) if linked.mtime_ns < self._active_since_ns else change
             if change.before != change.after:
@@ -83,7 +85,7 @@ class LargeFiles:
         self._objects.flush()
 
     def release(self) -> None:
-        """Once no turn is open: a link would hold the room of a file that the user deletes."""
+        """Removes the larger links once no turn is open, or a file that the user deletes would free no space."""
         for path, known in self.saved_paths.known.items() if self._is_reserved else ():
             entry = known.entry if known else None
             if (

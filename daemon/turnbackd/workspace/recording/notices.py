@@ -12,7 +12,7 @@ _EXAMINED_FILES = 120
 
 
 def undo_notice(history: History, session: SessionKey) -> str | None:
-    """Of the undos since the session's latest prompt. None if they left its files as they were."""
+    """The notice about undos since the session's latest prompt. None if they touched none of its files."""
     since = None
     for turn in history.turns(kinds=["agent"], session=session):
         since = turn.number

@@ -1,4 +1,4 @@
-"""Who is alive, and who descends from whom."""
+"""Questions about processes: whether one is alive, and which descends from which."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -8,9 +8,9 @@ import psutil
 
 from turnbackd.history.records import Process
 
-# A start time is worked out from the time of boot, which moves when the clock is set.
+# Start times are compared loosely: they derive from the time of boot, which moves when the clock is set.
 _SAME_START_S = 2.0
-# What an agent may start a hook through.
+# The programs that an agent may start a hook through.
 LAUNCHERS = frozenset({"sh", "bash", "dash", "zsh", "fish", "ksh", "env", "timeout", "uv", "uvx", "pipx"})
 
 
@@ -36,9 +36,9 @@ def is_alive(process: Process) -> bool:
 
 
 def agent_process(hook_lineage: Sequence[int], earlier_lineage: Collection[int]) -> Process | None:
-    """The nearest process above a hook that was not started just to run it.
+    """The agent: the nearest ancestor of a hook that was not started just to run that hook.
 
-    One that was above an earlier hook of the session too has outlived that, and so is no mere launcher.
+    A process that was also an ancestor of an earlier hook has outlived it, so it is more than a launcher.
     """
     with suppress(psutil.Error):
         for pid in hook_lineage[1:]:
@@ -49,7 +49,7 @@ def agent_process(hook_lineage: Sequence[int], earlier_lineage: Collection[int])
 
 
 def _launches_hook(process: psutil.Process) -> bool:
-    """One that runs a script, such as `Hooks/PreToolUse`, may bear the script's name."""
+    """Checks the first argument too, since a shell that runs a script may take the script's name."""
     words = process.cmdline()
     names = {process.name(), *map(os.path.basename, words[:1])}
     return bool(names & LAUNCHERS) and "hook" in " ".join(words).lower()

@@ -27,12 +27,12 @@ from turnbackd.workspace.view import WorkspaceView
 
 _CHOSEN_REASONS = (Reason.DERIVED, Reason.EXCLUDED, Reason.OTHER_WORKSPACE, Reason.TURNBACK)
 
-# Past this many paths since the last boundary, one that changes again may be counted again.
+# Changed paths are remembered up to this number. Past it, a path that changes again may be counted twice.
 _COUNTED_EXACTLY = 10_000
 
 
 class Recorder:
-    """Adds records to the ledger. They are durable once its caller has flushed that."""
+    """Adds records to the ledger. They are durable only once the caller has flushed it."""
 
     def __init__(self, view: WorkspaceView, ledger: Ledger, capture: Capture) -> None:
         self.view = view
@@ -47,7 +47,7 @@ class Recorder:
         self._count_since_mark = 0
 
     def settings(self) -> Settings:
-        # The first snapshot's thread owns the coverage until it is done.
+        # The settings must not change under the first snapshot, which reads them on another thread.
         if self.capture.has_tree:
             self.view.settings.refresh()
             self.capture.configure(self.view.settings.current)
@@ -79,7 +79,7 @@ class Recorder:
         now, gap_s = self.ledger.clock(), self.gap_s
         captured = Captured([], set(), Unstored())
         if self.capture.has_tree:
-            # A claim must not run out while a change that it covers is still settling.
+            # Claimed paths are captured even if they are still being written, since the claim may end now.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
         self.targets.keep_only(self.activity.calls_at_work())
@@ -105,7 +105,7 @@ class Recorder:
         if not self.capture.has_tree or self.capture.is_offline:
             return
         seen, records = self.repositories.look()
-        # The first that is worth an `outside` turn opens it, and the rest then join it.
+        # Notable changes come first, so that one can open an `outside` turn for the others to join.
         for each in seen:
             if each.is_notable and not each.is_elsewhere:
                 self._credit(each.change, each.cause, is_work=True)
@@ -119,7 +119,7 @@ class Recorder:
     def _credit(self, change: GitChange, cause: WorkspacePath | None, *, is_work: bool) -> None:
         path = cause or path_of(change.path, change.name)
         calls, runs, behind, guessed = self.activity.candidates(path, is_directory=False)
-        # What a check does to git is not worth a turn either.
+        # A check's small changes to git do not open a turn for it.
         turns = [self.turn_of(run) for run in runs if is_work or run.turn or run.kind != "check"]
         if not calls and not runs and (is_work or self.activity.outside):
             self.activity.outside = self.activity.outside or self.turns.begin("outside", "work")
@@ -130,7 +130,10 @@ class Recorder:
         change.behind, change.guessed = list(behind), list(guessed)
 
     def mark_boundary(self, label: str | None = None) -> tuple[int, TurnId | None]:
-        """A checkpoint that ends the `outside` turn. Returns the paths changed since the last, and it."""
+        """A checkpoint that also ends the `outside` turn.
+
+        Returns how many paths have changed since the previous boundary, and the turn that it ended.
+        """
         self.checkpoint(Boundary.TURN)
         return self._take_count(), self.end_outside("done", label)
 
@@ -140,7 +143,7 @@ class Recorder:
         return turn.began.turn if turn else None
 
     def end_quiet_turns(self) -> None:
-        """Of those that belong to no session, once no change is waiting to be captured."""
+        """Ends the `outside` turn and runs' turns if they are quiet, and no change is waiting to be captured."""
         waiting = self.capture.dirty.waiting(time.monotonic())
         if not (self.gap_s and waiting.paths - waiting.continuous):
             for turn in (self.activity.outside, *(run.turn for run in self.activity.runs.values())):
@@ -224,5 +227,5 @@ def _is_work(observation: Observation) -> bool:
 
 
 def _is_notable(observation: Observation) -> bool:
-    """Swap files and caches come and go all the time."""
+    """False for swap files and caches, which come and go all the time."""
     return Unprotected(Reason.DERIVED) not in (observation.before, observation.after)

@@ -37,19 +37,19 @@ from turnbackd.watching.capture import Capture
 
 log = logging.getLogger(__name__)
 
-# Any command may remove a worktree, but only one of these words is worth the wait for a large one.
+# Any command may remove a worktree, but a large one is saved only if the command has one of these words.
 _MAY_REMOVE = re.compile(r"worktree|\b(rm|rmdir|trash|clean|rimraf|prune)\b", re.IGNORECASE)
 _SMALL_WORKTREE, _LARGE_WORKTREE = 1000, 100_000
-# The reflog is asked how a ref moved only if few did.
+# The reflog is read for how each ref moved, but only if at most this many did.
 _EXPLAINED_MOVES = 20
 _OF_A_CHECKOUT = (Kind.HEAD, Kind.INDEX, Kind.OPERATION)
 
 
 class Seen(NamedTuple):
-    """A change that has no owners yet."""
+    """A change to git that is not yet credited to anyone."""
 
     change: GitChange
-    # It is the everyday work of another checkout of the same repository.
+    # The change is ordinary work in another checkout of the same repository, so nobody here made it.
     is_elsewhere: bool = False
     # The file whose deletion broke the repository. Whoever deleted that gets the credit.
     cause: WorkspacePath | None = None
@@ -72,7 +72,7 @@ class Repositories:
         self._ledger = ledger
         self._capture = capture
         self._root = capture.root
-        # By git directory, as last recorded.
+        # The pieces of each git directory, as last recorded.
         self.pieces: dict[WorkspacePath, Pieces] = {}
         self.saved_objects: dict[WorkspacePath, SavedObjects] = {}
         # Replaced, never changed in place, so that any thread may read it.
@@ -81,12 +81,12 @@ class Repositories:
         self._checkouts: dict[WorkspacePath, Repository] = {}
         self._worktrees: dict[WorkspacePath, WorktreeFiles] = {}
         self._is_loaded = False
-        # Those that were there before we looked, or whose record was erased.
+        # Git directories whose next reading is a snapshot, not a change: found at start-up, or forgotten.
         self._unrecorded: set[WorkspacePath] = set()
         ledger.listeners.append(self._hear)
 
     def look(self) -> tuple[list[Seen], list[Record]]:
-        """The changes, and the records that follow them. All must go into the ledger."""
+        """What has changed in git, and the records to journal after that. The caller must journal both."""
         is_first = not self._is_loaded
         if is_first:
             self._load()
@@ -114,7 +114,7 @@ class Repositories:
         return [*seen, *self._lost_worktree_files()], records
 
     def save_worktrees(self, command: str) -> None:
-        """Before a call that could remove one."""
+        """Stores the files of linked worktrees, before a call that could remove one."""
         limit = _LARGE_WORKTREE if _MAY_REMOVE.search(command) else _SMALL_WORKTREE
         coverage = self._capture.coverage
         for git_dir, pieces in self.pieces.items():
@@ -133,7 +133,7 @@ class Repositories:
                 log.warning("the files of the worktree %s were not stored: %s", folder, error)
 
     def overwritten(self, git_dir: WorkspacePath, pieces: Pieces) -> None:
-        """Our own writes are journalled by whoever made them."""
+        """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
         self.pieces[git_dir] = {
             name: each for name, each in pieces.items() if kind_of(name) != Kind.WORKTREE_FILE
         }
@@ -175,7 +175,7 @@ class Repositories:
         return self._readers[git_dir]
 
     def _find_checkouts(self) -> set[WorkspacePath]:
-        """Returns the git directories of those whose files are the workspace's."""
+        """Finds the checkouts whose files are in the workspace, and returns their git directories."""
         unprotected = self._capture.tree.unprotected
         folders = [parent_of(path) for path, entry in unprotected.items() if entry.reason == Reason.GIT]
         found = {}
@@ -246,7 +246,7 @@ class Repositories:
                     change.how = ["lost settings"]
 
     def _mark_elsewhere(self, seen: list[Seen], own: set[WorkspacePath]) -> list[Seen]:
-        """Another agent may be committing in another worktree, and no call here gets the credit."""
+        """Marks what another worktree did, such as a commit, so that no call here gets the credit."""
         came_or_went = {
             each.change.path for each in seen if kind_of(each.change.name) in (Kind.WHOLE, Kind.POINTER)
         }

@@ -1,4 +1,4 @@
-"""Wrapped commands. Each owns whatever changes while it goes."""
+"""Commands wrapped by `turnback run`, a task or a check. Each owns whatever changes while it runs."""
 
 import secrets
 from collections.abc import Collection, Sequence
@@ -31,7 +31,7 @@ class Runs:
         agent: str | None = None,
         session: str | None = None,
     ) -> Run:
-        """`process` is the wrapper, whose end ends the run. `lineage` is the pids that it descends from."""
+        """The run ends when `process`, its wrapper, does. `lineage` is the pids of that one's ancestors."""
         self._recorder.mark_boundary()
         self._recorder.capture.require_online()
         line = redact_arguments(command, COMMAND_LENGTH)
@@ -49,7 +49,7 @@ class Runs:
             within=frozenset(outer.id for outer in self.above(lineage)),
             under=self._recorder.activity.calls_above(lineage),
         )
-        # What came before must be safe first: if that fails, no run is left open.
+        # Flush before the run is registered, so that a failure here leaves no run open.
         self._recorder.ledger.flush()
         self._runs[run.id] = run
         if not split:
@@ -62,14 +62,14 @@ class Runs:
         return run
 
     def save_targets(self, run: Run, targets: Targets) -> None:
-        """Straight after `begin`: what an agent's call would have saved. There is nobody to ask."""
+        """Saves the command's targets, as for an agent's call. Call it straight after `begin`."""
         if run.turn and not run.split:
             saved = self._recorder.targets
             saved.large.prepare()
             saved.hold(run.turn.seq, saved.save(targets, None))
 
     def end(self, run_id: str, reason: EndReason = "done", exit_code: int | None = None) -> list[TurnId]:
-        """Returns its turns. A run that has ended already has none."""
+        """Returns the run's turns, or none if it has ended already."""
         run = self._runs.get(run_id)
         if run is None:
             return []
@@ -89,7 +89,7 @@ class Runs:
                 self.end(run.id, "gone")
 
     def resume(self, turn: OpenTurn) -> bool:
-        """Takes up a turn that was open when the daemon went, if its wrapper is still at work."""
+        """Reopens a turn that was open when the daemon stopped. False if its wrapper has ended."""
         began = turn.began
         if not (began.run and began.kind == "run" and began.process and is_alive(began.process)):
             return False

@@ -1,4 +1,4 @@
-"""Paths beyond the tree as they were last seen, and how to find what has become of them."""
+"""The last seen state of saved paths that the tree does not cover, and how they have changed since."""
 
 import stat as kinds
 from collections.abc import Iterator, Mapping
@@ -14,10 +14,10 @@ from turnbackd.workspace.recording.saving import Found, Listing, Saver, same_fil
 
 class SavedPaths:
     def __init__(self) -> None:
-        # None is a path that does not exist.
+        # The value is None for a path that does not exist.
         self.known: dict[WorkspacePath, Known | None] = {}
         self.tops: set[WorkspacePath] = set()
-        # Only a name that was missing from a whole listing can be taken for new.
+        # Folders' full listings. A file counts as new only if its folder was listed without it.
         self._listings: dict[WorkspacePath, Listing] = {}
 
     def add(self, saver: Saver, found: Found, *, in_place: bool = False) -> None:
@@ -34,7 +34,7 @@ class SavedPaths:
             self._listings.pop(path, None)
 
     def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
-        """Our own writes are journalled by whoever made them."""
+        """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
         for path in sorted(found):
             if path in self.known or parent_of(path) in self.known:
                 self.known[path] = found[path]
@@ -49,7 +49,7 @@ class SavedPaths:
                 continue
             seen.add(path)
             old, parent = self.known[path], self.known.get(parent_of(path), Known(Directory(0)))
-            # Below a symlink there is nothing, whatever it leads to.
+            # A path counts as gone if its parent is no longer a folder, even a symlink to one.
             stat = saver.stat(path) if parent and isinstance(parent.entry, Directory) else None
             was_folder = old is not None and isinstance(old.entry, Directory)
             if stat and kinds.S_ISDIR(stat.st_mode) and not was_folder:

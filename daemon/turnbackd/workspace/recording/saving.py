@@ -1,4 +1,4 @@
-"""Stores paths that the tree does not cover, each in the quickest way that is safe, and tallies the rest."""
+"""Stores paths that the tree does not cover, each in the quickest safe way, and counts what it cannot."""
 
 import math
 import os
@@ -22,10 +22,11 @@ from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
 
-# Content can be merged, and outlasts a shortage of room. Past either of these, a link has to do.
+# Reading a file is better than linking it: stored content can be merged, and is not the first to go when
+# space is short. After this much time or this many bytes, the remaining files are linked.
 _READING_S = 1.5
 _READ_BYTES = 64 * 1024 * 1024
-# What a slow disk manages, in bytes a second.
+# The bytes a second of a slow disk, to estimate whether a file can be saved before the deadline.
 _SLOW_READ, _SLOW_COPY = 40e6, 150e6
 
 
@@ -37,12 +38,12 @@ class Listing(NamedTuple):
 class Found(NamedTuple):
     path: WorkspacePath
     stat: os.stat_result
-    # Of a folder whose new names are of interest.
+    # Set for a folder in which new files should be noticed.
     listing: Listing | None = None
 
 
 class Saver:
-    """For one occasion. `deadline` is on the monotonic clock."""
+    """Saves the paths of one call. `deadline` is on the monotonic clock."""
 
     def __init__(
         self, capture: Capture, objects: ObjectWriter, deadline: float = math.inf, *, only_links: bool = False
@@ -55,7 +56,7 @@ class Saver:
         self._reads_until = time.monotonic() + _READING_S
         self._read_bytes = 0
         self._is_full = False
-        # What the links will come to, until the store has been asked about it.
+        # The total size of the files to be linked. Reset once the store has said whether they fit.
         self._expected_bytes = 0
         self._links_fit = True
 
@@ -77,7 +78,7 @@ class Saver:
             return None
 
     def walk(self, top: WorkspacePath, only: str | None = None, *, with_git: bool = True) -> Iterator[Found]:
-        """Parents first, without dependencies and caches. With `only`, what matches it and their folders."""
+        """All below `top` but dependencies and caches, parents first. `only` is a glob that files must match."""
         pending = [(top, only is None)]
         while pending:
             if self.is_late:
@@ -97,12 +98,12 @@ class Saver:
                 pending += [(child_path(path, each), is_wanted) for each in listing.names]
 
     def expect(self, found: list[Found]) -> None:
-        """A link takes no room until its original goes. Then these must all fit together."""
+        """Announces files to be linked. A link takes space once its original is deleted, so all must fit."""
         self._expected_bytes = sum(each.stat.st_blocks * 512 for each in found)
         self._links_fit = True
 
     def save(self, path: WorkspacePath, stat: os.stat_result, *, in_place: bool = False) -> Known | None:
-        """`in_place`: it may be written to, so a link would not do. None if there is nothing to store."""
+        """None if there is nothing to store. `in_place` means that a write would change a link as well."""
         coverage, absolute = self._capture.coverage, disk_path(self._capture.root, path)
         is_file = kinds.S_ISREG(stat.st_mode)
         if coverage.is_excluded(path, is_dir=kinds.S_ISDIR(stat.st_mode)):
@@ -125,7 +126,7 @@ class Saver:
 
     def keep_whole(self, absolute: AbsolutePath, stat: os.stat_result, *ways: Way) -> Known:
         kept = self._objects.keep_large(absolute, stat, ways, self.deadline, is_provisional=self._only_links)
-        # A new link has changed its ctime.
+        # Stat again, since making a link changes the file's ctime.
         return Known(
             kept,
             file_stamp(now) if (now := self.stat(WorkspacePath(absolute))) and kept.describes(now) else 0,
@@ -140,7 +141,7 @@ class Saver:
         loss.is_partial |= is_partial
 
     def _save_file(self, path: WorkspacePath, stat: os.stat_result, in_place: bool) -> Known | None:
-        """A file that is whole in one record must be so in the next, or undo could not compare the two."""
+        """Reads, links or copies the file. A large one is always kept whole, so that its records compare."""
         size, now, absolute = stat.st_size, time.monotonic(), disk_path(self._capture.root, path)
         is_readable = size <= self._capture.coverage.max_file_size and not self._is_full
         is_readable = is_readable and now + size / _SLOW_READ < self.deadline
@@ -176,7 +177,7 @@ class Saver:
         return stat is None or stat.st_size <= self._capture.coverage.max_file_size
 
     def _is_left_out(self, path: WorkspacePath) -> bool:
-        """The tree speaks for the workspace, and the store is not saved in itself."""
+        """True for Turnback's own store, and for the workspace's root, whose files the tree has."""
         absolute = disk_path(self._capture.root, path)
         return absolute == self._capture.coverage.state_dir or (
             path != "" and absolute == self._capture.root and self._capture.coverage.covers_a_tree
@@ -189,5 +190,5 @@ class Saver:
 
 
 def same_file(kept: Kept, stat: os.stat_result) -> Known | None:
-    """If only its mode or its links have changed, the copy that there is will do."""
+    """The kept copy with the file's new mode, if the content is unchanged. Otherwise None."""
     return Known(kept.with_mode(stat), file_stamp(stat)) if kept.describes(stat) else None

@@ -21,7 +21,7 @@ class Sender(NamedTuple):
     """The session that an event comes from."""
 
     key: SessionKey
-    # The agent, whose end ends the turn.
+    # The agent's process. The turn ends if that does.
     process: Process | None = None
     # The pids that the event's sender descends from.
     lineage: Collection[int] = ()
@@ -29,9 +29,9 @@ class Sender(NamedTuple):
     label: str | None = None
     # That prompt's turn in this workspace, if it has one.
     turn: TurnId | None = None
-    # The id of the subagent that speaks.
+    # The id of the subagent that sent the event, if one did.
     subagent: str = ""
-    # The agent itself is not at work on that prompt.
+    # Only a job is working on that prompt; the agent itself has stopped or moved on.
     in_background: bool = False
 
 
@@ -63,7 +63,7 @@ class Sessions:
         label: str | None = None,
         running: Collection[str] | None = None,
     ) -> TurnId | None:
-        """`running` is all the session's jobs that go on, if the agent lists them."""
+        """`running` is the ids of the session's jobs that are still running, if the agent lists them."""
         turns, current = self._activity.sessions.of(key), self._activity.sessions.current(key)
         if not turns:
             return None
@@ -73,17 +73,17 @@ class Sessions:
             for turn in turns:
                 if running is not None:
                     self._keep_listed_jobs(turn, running)
-                # An interrupt stops the agent, and not what earlier prompts have left running.
+                # An interrupt ends the current turn, and not the jobs of earlier prompts.
                 if turn is current or reason != "interrupted":
                     self._turns.handle(turn, reason, label=label if turn is current else None)
-        # Now, and not after the next look at the tree, which may already find the user's edit.
+        # End the claims now, or the next checkpoint could credit the user's next edit to the agent.
         self._activity.expire_claims(self._ledger.clock())
         self._ledger.flush()
         self._release_links()
         return current.began.turn if current else None
 
     def wake(self, sender: Sender, jobs: Collection[str]) -> OpenTurn | None:
-        """The agent takes up the turn that started these jobs, or with none known, its latest."""
+        """A notification woke the agent: reopens the turn that started these jobs, or else its latest."""
         turn = self._activity.sessions.current(sender.key) or self._with_job(sender.key, jobs)
         if turn is None and sender.turn is None and sender.label is None:
             with self._recorder.view.reading() as timeline:
@@ -145,7 +145,7 @@ class Sessions:
         self._ledger.flush()
 
     def end_if_over(self, turn: OpenTurn) -> None:
-        """For a turn that nobody will tell us the end of. The caller has just made a checkpoint."""
+        """Ends a turn whose last job is over, or that has gone quiet. Call it straight after a checkpoint."""
         if turn.state == State.BACKGROUND and not turn.jobs:
             self._turns.handle(turn, "done")
         elif self._has_gone_quiet(turn):
@@ -174,7 +174,7 @@ class Sessions:
         return "idle" if idle_s > self._recorder.settings().idle_turn_minutes * 60 else None
 
     def hear(self, sender: Sender) -> None:
-        """A run that the session descends from stands back, since the session tells more."""
+        """If the agent was started by a run, the run gives up its claims: the agent's hooks are more exact."""
         for run in self._runs.above(sender.lineage):
             if not run.sessions:
                 self._recorder.checkpoint(Boundary.CALL)
@@ -189,7 +189,8 @@ class Sessions:
         for job in list(turn.jobs.values()):
             if job.id in running:
                 self.begin_job(turn, Job(job.id, job.call, is_reported=True))
-            elif job.is_reported or job.call is None:  # The agent does not know of what `&` has started.
+            # An agent does not list what a command started with `&`, so such a job stays.
+            elif job.is_reported or job.call is None:
                 self._end_job(turn, job.id)
 
     def _end_job(self, turn: OpenTurn, job: str) -> None:
@@ -220,7 +221,8 @@ class Sessions:
 
     def _take_up(self, turn: OpenTurn, sender: Sender) -> None:
         if turn.state == State.BACKGROUND and turn.background_calls and not sender.in_background:
-            self._recorder.checkpoint(Boundary.CALL)  # Its commands are about to have claims again.
+            # Its background commands regain their claims, so record what came before.
+            self._recorder.checkpoint(Boundary.CALL)
         if turn.state == State.ENDED:
             self._activity.session_turns.append(turn)
         self._turns.handle(turn, "job-work" if sender.in_background else "work")

@@ -28,7 +28,7 @@ from turnbackd.workspace.recording.large_files import LargeFiles
 from turnbackd.workspace.recording.saved_paths import SavedPaths
 from turnbackd.workspace.recording.saving import Found, Saver
 
-# Without a hook's deadline, saving may take this long. With one, this much is left to make it durable.
+# Saving may take the first time if the hook has no deadline. If it has, the second is kept for journalling.
 _PATIENCE_S, _RECORDING_S = 5.0, 2.5
 _WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE)
 
@@ -50,7 +50,7 @@ class SavedTargets:
         self._capture = capture
         self._ledger = ledger
         self._places = places
-        # By the `seq` of their call.
+        # What was saved for each call, by the call's `seq`.
         self._saved_by_call: dict[int, SavedPaths] = {}
         self._losses: dict[int, Sequence[Loss]] = {}
         # New git-ignored folders past the limits. They are stored only if something was moved there.
@@ -63,7 +63,7 @@ class SavedTargets:
             return Saved(saved_paths)
         left_s = _PATIENCE_S if deadline is None else deadline - self._ledger.clock() - _RECORDING_S
         until = time.monotonic() + left_s
-        # What a command only adds to is worth a copy, but not a question.
+        # A target that is only added to is saved too, but failing to save it is no reason to ask the user.
         at_risk, harmless = (Saver(self._capture, self._ledger.objects, until) for _ in range(2))
         found: dict[WorkspacePath, tuple[Found, Target]] = {}
         for target in sorted(targets.paths, key=lambda each: (each.harm != "rewrites", each.harm == "adds")):
@@ -97,7 +97,7 @@ class SavedTargets:
         saved_paths.known = {path: Known(entry) if entry else None for path, entry in entries.items()}
 
     def notice(self, observations: Sequence[Observation]) -> None:
-        """The tree says of a new large file only that it is there."""
+        """Starts to track new large files, since the tree records only that they exist."""
         for path, before, now, _ in observations if self._saved_by_call else ():
             after = now.entry if now else None
             is_large = isinstance(after, Unprotected) and after.reason in LARGE
@@ -139,7 +139,8 @@ class SavedTargets:
         for saved_paths in (self.large.saved_paths, *self._saved_by_call.values()):
             saved_paths.overwritten(found)
         for path, known in found.items() if self._saved_by_call else ():
-            if known and isinstance(known.entry, Kept):  # The tree is about to notice it.
+            # A restored large file would otherwise be taken for a new one.
+            if known and isinstance(known.entry, Kept):
                 self._saved_by_call[max(self._saved_by_call)].known[path] = known
 
     def _is_held(self, path: WorkspacePath) -> bool:
@@ -165,7 +166,7 @@ class SavedTargets:
         ):
             return
         if target.is_pruned:
-            # Undo could not put them back as plain files without harm to later commits.
+            # Pruned git objects are not saved: restoring them as plain files could harm later commits.
             if is_outside:
                 saver.lose("pruned", target.path, is_partial=True)
             return
@@ -194,7 +195,7 @@ class SavedTargets:
             )
 
     def _with_databases(self, paths: list[WorkspacePath], saver: Saver) -> Iterator[WorkspacePath]:
-        """A log is saved within its database. One that is too large to read has its log saved beside it."""
+        """Puts a database in place of its log, which is stored with it. A large one's log is saved apart."""
         for path in paths:
             yield (main := database_of(path) or path)
             stat = saver.stat(main) if is_database(main) else None
@@ -224,7 +225,8 @@ class SavedTargets:
             return reason == Reason.TOO_LARGE
         if target.spares == "ignored" and self._capture.coverage.is_ignored(path, is_folder):
             return False
-        if reason == Reason.OTHER_WORKSPACE:  # It is saved whole only if it goes whole.
+        # Another workspace is saved only if all of it is about to be removed.
+        if reason == Reason.OTHER_WORKSPACE:
             return target.harm == "removes" and not (target.only or target.spares or target.is_guess)
         if target.only and not is_folder and not covers(f"**/{target.only}", path, is_directory=False):
             return False
@@ -232,7 +234,7 @@ class SavedTargets:
 
 
 def _may_replace(absolute: AbsolutePath) -> bool:
-    """Undo runs as the user, and could not put back what only root may write."""
+    """Whether an undo could put it back. Undo runs as the user, who cannot write what only root may."""
     return os.access(os.path.dirname(absolute), os.W_OK) or os.lstat(absolute).st_uid == os.getuid()
 
 

@@ -28,7 +28,7 @@ class Turns:
 
     @property
     def next_id(self) -> TurnId:
-        """Whoever journals a turn with it raises `last_number`."""
+        """The id of the next turn. Whoever journals a turn with it must then add 1 to `last_number`."""
         return turn_id(self.last_number + 1)
 
     def head(self) -> Head | None:
@@ -48,7 +48,7 @@ class Turns:
     def handle(
         self, turn: OpenTurn, event: Event, *, label: str | None = None, exit_code: int | None = None
     ) -> None:
-        """The only way in which a turn's state changes. `label` and `exit_code` count if it ends."""
+        """The only way in which a turn's state changes. `label` and `exit_code` are recorded if it ends."""
         turn.state, records = advance(turn.state, event, turn.began, turn.unfinished(), turn.lasting(event))
         turn.last_label = label or turn.last_label
         for record in records:

@@ -37,7 +37,7 @@ class Progress:
 
 
 class Background:
-    """Uses only those parts of the writer that suit any thread. Its writes are jobs for the worker."""
+    """Touches only the thread-safe parts of the writer, and submits its writes as jobs to the worker."""
 
     def __init__(self, writer: WorkspaceWriter, submit: Submit, stopping: threading.Event) -> None:
         self._writer = writer
@@ -61,7 +61,7 @@ class Background:
 
         objects = BulkWriter(writer.store, writer.directory)
         try:
-            # Before a second attempt, the user may have mended what made the first one fail.
+            # This may be a second attempt, after the user has corrected the settings.
             writer.settings.refresh()
             writer.capture.configure(writer.settings.current)
             with closing(objects):
@@ -69,7 +69,7 @@ class Background:
                 objects.flush()
             self._submit(lambda writer: writer.adopt_first_snapshot(tree)).result()
         except BaseException:
-            objects.release()  # The error keeps this frame alive.
+            objects.release()  # The exception would keep `objects` alive, and with it its reservations.
             raise
         seconds = time.monotonic() - started
         log.info("first snapshot of %s: %d files in %.1f s", writer.root, tree.files, seconds)
@@ -82,7 +82,7 @@ class Background:
             self._submit(WorkspaceWriter.save_stamps)
 
     def finish_scans(self, *, whole: bool = True) -> None:
-        """Puts all recorded changes to the audit's rules. Runs on the caller's thread."""
+        """Applies the audit's rules to all recorded changes. Runs on the caller's thread."""
 
         def pause() -> None:
             self._raise_if_stopping()
@@ -94,7 +94,7 @@ class Background:
             )
 
     def scan_soon(self) -> Future[None]:
-        """Cuts the audit's rest short. The future is done when its next scan is."""
+        """Starts the audit's next scan without its usual pause. The future is done when that scan is."""
         scan = self._next_scan
         self._scan_wanted.set()
         self._writer.auditing.is_due.set()

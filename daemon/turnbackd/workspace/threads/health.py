@@ -35,7 +35,7 @@ def summary_of(worker: Worker) -> WorkspaceSummary:
 
 
 def summary_of_sleeping(registration: Registration) -> WorkspaceSummary:
-    """By how it fell asleep, since a look at its root could hang."""
+    """Goes by what was saved when it fell asleep, since a look at its root could hang."""
     return WorkspaceSummary(
         root=registration.root,
         state="deleted" if registration.is_gone else "sleeping",
@@ -45,7 +45,7 @@ def summary_of_sleeping(registration: Registration) -> WorkspaceSummary:
 
 def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
     summary = summary_of(worker)
-    # A repository is recorded as git's state, and where that fails there is a problem to say so.
+    # `.git` is not listed as unprotected: git's state is recorded separately, and has its own problems.
     left_out = workspace.captured.tree.unprotected.copy()
     unprotected = {path: entry for path, entry in left_out.items() if entry.reason != Reason.GIT}
     listed = heapq.nsmallest(

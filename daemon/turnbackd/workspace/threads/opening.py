@@ -27,7 +27,9 @@ def are_siblings(one: Repository | None, other: Repository | None) -> bool:
 
 
 def inherit_trust(workspace: WorkspaceWriter, others: Iterable[WorkspaceView]) -> None:
-    """Trust is in fingerprints, so in a new worktree it holds only for the same checks and settings."""
+    """Copies a sibling worktree's trust. Trust names fingerprints, so it covers only identical checks and
+    settings.
+    """
     own = workspace.repository
     if own is None or own.git_dir == own.common_dir:
         return

@@ -21,14 +21,15 @@ class Registration(msgspec.Struct, frozen=True):
     root: AbsolutePath
     mount_point: AbsolutePath
     watched: bool
-    # The user asked for it, so it stays awake for as long as its root is there. An agent's hook did not.
+    # Set by `turnback watch`, and not by an agent's hook. Such a workspace never sleeps while its root
+    # exists.
     requested: bool = True
     # Set while it sleeps: how many files it had, and whether its root was gone.
     asleep_with: int | None = None
     is_gone: bool = False
-    # Finds its folder again after a move.
+    # Identifies its folder, so that it is recognised after a move.
     identity: FolderIdentity | None = None
-    # Its history has followed it here from another place.
+    # Whether its folder was moved, and its history brought along.
     has_moved: bool = False
 
 
@@ -79,7 +80,7 @@ def _rename(directory: Path, root: AbsolutePath, shared: Shared) -> None:
 
 def remove_with_history(root: AbsolutePath, shared: Shared) -> None:
     disk, directory = shared.disk, directory_of(root, shared)
-    # In one step, since half a journal would be damage.
+    # Renamed away first, since a half-deleted journal would look like a damaged one.
     removing = shared.locations.state_dir / "removing"
     with trying_to(f"remove the record of {root}"):
         disk.remove_tree(removing)

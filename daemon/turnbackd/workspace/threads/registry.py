@@ -326,6 +326,6 @@ class Registry:
                 yield from filter(None, [worker.workspace])
 
     def _tell_outer(self, root: AbsolutePath) -> None:
-        """A workspace inside another is no part of that one."""
+        """Tells the workspace around `root`, if any, to look again: an inner workspace is no part of it."""
         if (outer := self.find(os.path.dirname(root))) and outer.root != self.roots.home:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))

@@ -12,7 +12,7 @@ from turnbackd.workspace.threads.registrations import Registration
 
 
 class Roots:
-    """Any thread may ask. Only the registry changes it, under its lock."""
+    """Any thread may read it. Only the registry changes it, under the registry's lock."""
 
     def __init__(self, shared: Shared) -> None:
         self.home = without_symlinks(shared.home)
@@ -46,18 +46,21 @@ class Roots:
         return registration is not None and registration.watched
 
     def as_registered(self, path: str) -> AbsolutePath:
-        """One folder is one workspace, in whatever case it is spelt."""
+        """The real path, with a registered root spelt as it was registered, whatever case was typed."""
         return with_known_root(without_symlinks(path), list(self.registrations))
 
     def possible_for(self, path: str) -> list[AbsolutePath]:
-        """Innermost first. Sessions in the home folder and in `/` belong to the first, and no others do."""
+        """The folders that could be the root for `path`, innermost first.
+
+        The home folder is the root only for itself and for `/`, so that it never takes in a project below it.
+        """
         real = self.as_registered(path)
         if real in ("/", self.home):
             return [self.home]
         return [each for each in (real, *ancestors(real)) if each != self.home]
 
     def watched_above(self, real: str) -> AbsolutePath | None:
-        """Of the innermost watched tree that holds a path without symlinks. It does not touch the disk."""
+        """The innermost watched root that holds `real`, a path without symlinks. It does not touch the disk."""
         folders = map(AbsolutePath, (real, *ancestors(real)))
         return next((each for each in folders if each != self.home and self.is_watched(each)), None)
 
@@ -66,7 +69,7 @@ class Roots:
         return next((found.root for found in known if found and not found.watched), None)
 
     def moved_from(self, directory: AbsolutePath) -> AbsolutePath | None:
-        """The watched root that this very folder was, if nothing has taken its place there."""
+        """The watched root that this folder was moved from, if nothing has taken its place there."""
         if directory in self.registrations or (identity := identity_of(directory)) is None:
             return None
         same = (each.root for each in self.watched() if each.identity == identity)

@@ -73,14 +73,14 @@ class Worker:
 
     @property
     def thread_failures(self) -> list[TurnbackError]:
-        """Of the threads beside it that keep failing."""
+        """The failures of its background threads, where those keep failing."""
         if (workspace := self.workspace) is None:
             return []
         threads: list[SupervisedThread] = [*self._background.threads, *workspace.captured.source.threads]
         return [failure for thread in threads if (failure := thread.failure)]
 
     def submit(self, job: Job[T]) -> Future[T]:
-        """Jobs run in order. One that is cancelled before its turn does not run."""
+        """Queues a job. Jobs run in order, and one that is cancelled before it starts is skipped."""
         future: Future[T] = Future()
         with self._accepting:
             if self._is_closed:
@@ -93,7 +93,7 @@ class Worker:
         return self.submit(job).result()
 
     def catch_up(self, writer: WorkspaceWriter) -> None:
-        """A job. If it fails, `failure` says why."""
+        """A job that records pending changes. If it fails, `failure` says why."""
         self._noting_failure(writer, WorkspaceWriter.catch_up)
 
     def retry_first_snapshot(self) -> None:
@@ -115,7 +115,7 @@ class Worker:
         return self._opened_background().scan_soon()
 
     def stop(self, last_job: Job[object]) -> None:
-        """Returns once that has run, and everything is closed."""
+        """Returns once `last_job` has run, and everything is closed."""
 
         def finish(writer: WorkspaceWriter) -> None:
             self._refuse_jobs()
@@ -198,7 +198,8 @@ class Worker:
             elif isinstance(error, TurnbackError):
                 self.failure = error  # The latest cause is shown, and only the first is logged.
             if not isinstance(error, TurnbackError):
-                writer.capture.mark([ROOT])  # Nobody knows how far it got.
+                # It is not known how far the capture got, so scan everything again.
+                writer.capture.mark([ROOT])
 
     def _wake(self) -> None:
         self._jobs.put(None)
@@ -229,7 +230,7 @@ class Worker:
 
 
 def _run(job: Job[T], writer: WorkspaceWriter) -> T:
-    """Whoever waits for the job then finds its effects in the view."""
+    """Runs a job, and then updates the view, so that whoever waits for the job sees its effects."""
     try:
         return job(writer)
     finally:
@@ -243,6 +244,6 @@ def _return_free_memory() -> None:
 
 
 def _try_again(writer: WorkspaceWriter) -> None:
-    """A tick alone would pass over what has not settled, and so seem to have worked."""
+    """Retries a failed capture. A tick alone skips files that are still changing, and could seem to succeed."""
     writer.catch_up()
     writer.tick()

@@ -34,15 +34,15 @@ _LARGE_PLAN = 200
 
 
 class Proposal(NamedTuple):
-    """A plan, with what its maker knows about it."""
+    """A plan, with all that is needed to report it and to journal it."""
 
     plan: Plan
     present: WorkspacePresent
-    # What the checkpoint before the plan had no room for.
+    # The changes that the checkpoint before the plan could not store, for lack of space.
     unstored: Unstored
-    # The turn that it would become, but for its id.
+    # The record that will begin its turn. The id is filled in when it is written.
     began: TurnBegan
-    # What is journalled along with that turn. It is given None if nothing had to be written.
+    # Gives further records to journal with that turn, from its id. The id is None if nothing was written.
     records: Callable[[TurnId | None], Sequence[Record]]
     stops: list[Stop]
     notes: list[str]
@@ -56,7 +56,7 @@ class Proposal(NamedTuple):
 
 
 def carry_out(recorder: Recorder, proposal: Proposal, agreed_id: str | None, *, dry_run: bool) -> Report:
-    """Returns the report, with `stops` if nothing was written because of them."""
+    """Writes the plan, unless it is a dry run or has `stops`, and returns its report."""
     plan, unstored, notes = proposal.plan, proposal.unstored, list(proposal.notes)
     _require_stored(plan, unstored)
     plan_id = proposal.compute_id()
@@ -97,7 +97,7 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
             ledger.commit(records)
         return None
     began = replace(proposal.began, turn=recorder.turns.next_id, head=recorder.turns.head())
-    # The cap must not be what keeps a user from their files.
+    # An undo must work even when the store is at its size limit.
     merges = ObjectWriter(ledger.store, past_the_cap=True)
     for content in plan.merged.values():
         merges.put(content)
@@ -149,7 +149,7 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
         if each.planned not in guests:
             capture.tree.put(each.path, each.known)
     if len(written) >= _LARGE_PLAN:
-        # Or the next prompt's hook would wait while all of it is read once more.
+        # Spares the next prompt's hook from reading all these files once more.
         files = (each for each in written if each.known is None or isinstance(each.known.entry, File))
         capture.unmark_unchanged(
             [each.path for each in files if each.planned not in guests and each.planned not in ignored]
@@ -171,7 +171,7 @@ class _Written(NamedTuple):
 
 
 def _written(moves: list[Move], found: Found, tree: Tree) -> list[_Written]:
-    """As a scan would have seen it: a path with a new spelling first goes, and then comes."""
+    """The writes as a scan would record them: a path with a new spelling is removed, and then created."""
     gone, rest = [], []
     for (path, before, _, _), final in moves:
         known = found[path] if path in found else tree.get(path)
@@ -184,7 +184,7 @@ def _written(moves: list[Move], found: Found, tree: Tree) -> list[_Written]:
 
 
 def _require_stored(plan: Plan, unstored: Unstored) -> None:
-    """Such a plan was made from what those files held earlier, and would overwrite their only copy."""
+    """Refuses a plan that touches a file whose latest content is not stored: that is its only copy."""
     if refusal := unstored.refusal:
         planned = {item.path for item in plan.items}
         cleared = {item.path for item in plan.items if not isinstance(item.target, Directory)}

@@ -13,7 +13,7 @@ from turnbackd.text.paths import WorkspacePath
 from turnbackd.text.secrets import find_secrets
 from turnbackd.workspace.view import WorkspaceView
 
-# Of all files together, so that the report fits in a message.
+# A limit for all files together, so that the report fits in one message.
 _SHOWN_CHARACTERS = 4 * 2**20
 
 
@@ -45,7 +45,7 @@ def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal:
 
 
 def _other_halves(plan: Plan, view: WorkspaceView) -> dict[WorkspacePath, WorkspacePath]:
-    """Taking back only one half of a rename would leave the file twice, or not at all."""
+    """Pairs the old and new path of each rename. Undoing only one would leave two files, or none."""
     going = {item.path: item.now for item in plan.items if isinstance(item.now, File) and not item.target}
     coming = {item.path: item.target for item in plan.items if isinstance(item.target, File) and not item.now}
     renames = find_renames(coming, going, lambda name: plan.merged.get(name) or view.store.read(name))

@@ -1,4 +1,4 @@
-"""Git's part in an undo: the repositories as its planner sees them, and the writes that its plan comes to."""
+"""Git's part in an undo: shows the repositories to the git planner, and turns its plan into writes."""
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ _NOT_COMPARED = (Kind.INDEX, Kind.POINTER, Kind.WORKTREE_FILE)
 
 
 class GitPart:
-    """`cleanup` removes the scratch repositories that it needs until the plan is written."""
+    """It makes scratch repositories, which `cleanup` removes once the plan is written."""
 
     def __init__(self, recorder: Recorder, selection: Selection, policy: Policy, cleanup: ExitStack) -> None:
         self._recorder = recorder
@@ -95,7 +95,7 @@ class GitPart:
         return None
 
     def dealt_with(self, covered: Sequence[PastChange]) -> tuple[list[int], list[int]]:
-        """The `seq` of the changes that it undoes, and of those that a plain undo need not come back to."""
+        """The `seq` of the changes that it undoes, and of those that a later plain `undo` should skip."""
         undone: list[int] = []
         passed: list[int] = []
         for item in self.plan.items:
@@ -107,7 +107,7 @@ class GitPart:
         return undone, passed
 
     def covers(self, past: PastChange) -> bool:
-        """Whether the tree, or a call, saw from outside what this plan deals with from inside."""
+        """Whether this is a change to git's own files, which the plan for git takes back in its own way."""
         return is_among(past.change.path, self._paths) and past.change.path not in self._large
 
     def going(self) -> set[WorkspacePath]:
@@ -179,7 +179,7 @@ class GitPart:
         return sorted({item.net.git_dir for item in self.plan.writes})
 
     def _confirm(self) -> None:
-        """Under git's locks: each repository still is what the plan was made from."""
+        """Raises if a repository has changed since the plan was made. Called while git's locks are held."""
         for git_dir in self._written_dirs():
             recorded, directory = self.pieces.get(git_dir, {}), disk_path(self._root, git_dir)
             found = GitDirReader(self._root, directory).read(HashOnly(), recorded)
@@ -190,7 +190,7 @@ class GitPart:
                     raise changed_meanwhile(disk_path(self._root, names.path_of(git_dir, name)))
 
     def _scratch(self, git_dir: WorkspacePath) -> tuple[Scratch, Formats]:
-        """It has the repository's objects, and those that would be put back."""
+        """A scratch repository with the real one's objects, and those that the undo would put back."""
         if git_dir not in self._scratches:
             earlier = {net.name: net.before for net in self._nets if net.git_dir == git_dir and net.before}
             common_dir = names.common_dir_of(git_dir, self.pieces.get(git_dir) or earlier)
@@ -213,7 +213,7 @@ class GitPart:
         return self._scratches[git_dir]
 
     def _formats(self, common_dir: WorkspacePath) -> Formats:
-        """Of a repository that is gone, from the configuration that it had."""
+        """The repository's hash and ref formats. For a deleted one, they come from its stored config."""
         for net in () if self.pieces.get(common_dir) else self._nets:
             if net[:2] == (common_dir, "config") and net.before and isinstance(net.before.content, File):
                 return Formats.in_config(self._store.read(net.before.content.sha256))
@@ -221,7 +221,7 @@ class GitPart:
 
 
 def _large_files(changes: Sequence[PastChange], nets: Sequence[GitNet]) -> set[str]:
-    """With their folders. Those of a removed worktree are saved only as a command's targets."""
+    """The large files among `changes` that no git piece restores, and their folders."""
     stored = {names.path_of(net.git_dir, net.name) for net in nets if net.kind == Kind.WORKTREE_FILE}
     large = {
         past.change.path

@@ -1,4 +1,4 @@
-"""Tells of each conflict whose edit is in the way, and of each overwrite all that it drops."""
+"""Adds to a plan's messages which later edit each conflict is with, and what each overwrite would drop."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
         own, contents = [by_seq[seq] for seq in item.changes], Contents(read)
         later = later_than(item)
         same_path = [past for past in later if past.change.path == item.path]
-        # With none on the path itself, what is in the way is inside the folder.
+        # If the path itself has no later change, the conflict is with something inside that folder.
         if past := clashing_change(own, same_path, contents) if same_path else next(reversed(later), None):
             turn = history.turn(past.owners[-1].turn)
             item.clashes_with = turn.id
@@ -47,7 +47,7 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
 
 
 def _still_standing(changes: list[PastChange]) -> list[str]:
-    """An edit that was undone is no loss, and neither is the undo of it."""
+    """The turns of those changes that are still in effect. An edit and its undo cancel out."""
     live = [past for past in changes if past.standing != Standing.UNDONE]
     owners = [owner for past in live for owner in past.owners]
     numbers = {each.turn for each in owners if each.turn_kind != "undo" or len(live) == len(changes)}

@@ -35,7 +35,7 @@ class Missed(NamedTuple):
 
 
 def missed_work(history: History, drops: Sequence[Drop]) -> Iterator[Missed]:
-    """Newest first: each that has not been undone, and has a drop between it and the last agent's turn."""
+    """The `outside` turns, not yet undone, that follow a dropped hook event. Newest first."""
     earliest = min((drop.at for drop in drops), default=None)
     for turn in history.turns(kinds=["outside"]) if earliest else ():
         until = parse_time(turn.ended_at) if turn.ended_at else time.time()
@@ -53,6 +53,6 @@ def as_problem(missed: Missed) -> Problem:
 
 
 def as_stop(missed: Missed, chosen: Turn) -> Stop:
-    """For an undo that named no turn, and so may have meant the prompt that went unrecorded."""
+    """Stops an undo that named no turn, since the user may mean the prompt that went unrecorded."""
     hints = [missed.hint, f"if you mean the older {chosen.id}, name it: `turnback undo {chosen.id}`"]
     return Stop(kind="missed", message=missed.message, hints=hints)

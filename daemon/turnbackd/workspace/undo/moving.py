@@ -1,4 +1,4 @@
-"""For a workspace whose history has followed it to a new place."""
+"""Corrects the history of a workspace whose folder was moved."""
 
 import os
 
@@ -11,9 +11,9 @@ from turnbackd.workspace.recording.recorder import Recorder
 
 
 def take_back_disappearance(recorder: Recorder) -> None:
-    """At its old place, the move was recorded as the deletion of everything. That is struck from the record.
+    """The move was first recorded as the deletion of everything. This marks that deletion as undone.
 
-    The files come back as nobody's change, so that only what was edited since the move makes a turn.
+    The files return as changes that belong to no turn, so only edits made since the move open one.
     """
     tree, ledger = recorder.capture.tree, recorder.ledger
     if not recorder.capture.has_tree or tree.root or not os.path.isdir(recorder.view.root):

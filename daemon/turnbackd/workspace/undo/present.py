@@ -24,15 +24,15 @@ from turnbackd.workspace.recording.saving import Saver
 
 class WorkspacePresent:
     def __init__(self, recorder: Recorder, changes: Iterable[Change]) -> None:
-        """The paths that calls had stored, among `changes`, are stored again now if the tree lacks them."""
+        """Stores the present content of each guest among `changes`, so that the undo can itself be undone."""
         self._capture = recorder.capture
         self._store = recorder.ledger.store
         self._spellings = Spellings(self._capture.names)
         self._open_files = OpenFiles()
-        # What the plan for git removes, and so does not keep its folder.
+        # The paths that the plan for git removes. They do not count as content of their folders.
         self.going: set[WorkspacePath] = set()
         self._recorder = recorder
-        # The cap must not be what keeps a user from their files.
+        # An undo must work even when the store is at its size limit.
         self._objects = ObjectWriter(self._store, past_the_cap=True)
         self._saver = Saver(self._capture, self._objects)
         entries: dict[WorkspacePath, list[Entry | None]] = {}
@@ -94,7 +94,7 @@ class WorkspacePresent:
     def _is_guest(self, path: WorkspacePath, entries: Sequence[Entry | None]) -> bool:
         if not (self._recorder.guests.is_in_tree(path) and self._capture.would_cover(path)):
             return True
-        # What comes back will be too large for the tree.
+        # The tree covers the path now, but not if a large file or ignored folder is restored there.
         is_missing = self._capture.tree.get(path) is None
         is_whole_folder = is_missing and any(isinstance(entry, Directory) for entry in entries)
         is_large = any(isinstance(entry, Kept) for entry in entries)
@@ -105,10 +105,10 @@ class WorkspacePresent:
         )
 
     def _read(self, path: WorkspacePath, entries: Sequence[Entry | None]) -> Known | None:
-        """In the form that the records have it in, or the two could not be compared."""
+        """Stores the path in the same form as its records, read or kept whole, so that they can be compared."""
         capture, parent = self._capture, self.guests.get(parent_of(path), Known(Directory(0)))
         if not (parent and isinstance(parent.entry, Directory | Unprotected)):
-            return None  # Below a symlink there is nothing, whatever it leads to.
+            return None  # Its parent is no longer a folder. A symlink to one does not count.
         absolute, stat = disk_path(capture.root, path), self._saver.stat(path)
         if stat is None or not any(entries):
             return self._recorder.guests.read(path)

@@ -15,7 +15,7 @@ from turnbackd.shell.places import Places
 from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.recording.command_effects import manual_effects
 
-# The family of each lock file and manifest, and its command. Lock files come first.
+# The ecosystem and install command of each lock file and manifest. Lock files come first, and so win.
 _INSTALLS = {
     "pnpm-lock.yaml": ("js", "pnpm install"),
     "yarn.lock": ("js", "yarn install"),
@@ -39,7 +39,7 @@ _INSTALLS = {
 _NAMED_TURNS = 8
 _LISTED_IDS = 100
 _SHOWN_LABEL = 60
-# Of a tool that Turnback does not know, or that fetches: by its name, it changes nothing.
+# Names of unknown and HTTP tools that suggest that they only read.
 _LOOKS_ONLY = re.compile(
     r"(?:^|[_\W]|(?<=[a-z])(?=[A-Z]))(?i:get|list|search|read|find|fetch|view|describe|resolve|lookup)(?![a-z])"
     r"|^webfetch$"
@@ -47,7 +47,7 @@ _LOOKS_ONLY = re.compile(
 
 
 def passed_over(history: History, selection: Selection) -> list[Turn]:
-    """The later prompts that a bare `undo` does not mean, since they have no changes of their own."""
+    """The later prompts that `undo` with no turn skipped, since they changed no files."""
     if not selection.is_default:
         return []
     later = history.turns(since=selection.turns[0].number + 1, kinds=AGENT_KINDS, session=selection.among)
@@ -57,7 +57,7 @@ def passed_over(history: History, selection: Selection) -> list[Turn]:
 def stops_for_passing(
     history: History, later: Sequence[Turn], chosen: Turn, open_work: OpenWork, places: Places
 ) -> Iterator[Stop]:
-    """Only a prompt that merely read may be passed over."""
+    """Stops the undo if a skipped prompt did more than read, since the user may mean that one."""
     hints = [f"if you mean the older {describe(chosen)}, name it: `turnback undo {chosen.id}`"]
     for turn in later:
         effects = manual_effects(history, [turn], places)
@@ -78,7 +78,7 @@ def stops_for_passing(
 def what_stays(
     history: History, turns: Sequence[Turn], later: Sequence[Turn], open_work: OpenWork
 ) -> Iterator[str]:
-    """It may be the agent's work all the same, so the user must not take the undo for complete."""
+    """Notes on what changed during these turns and is not undone, since it may be the agent's work too."""
     stay = [
         (other, paths)
         for other, changes in history.changes_during([*turns, *later])
@@ -107,7 +107,7 @@ def what_stays(
 
 
 def install_notes(details: Sequence[Detail], root: AbsolutePath) -> Iterator[str]:
-    """Installed dependencies are not undone, so they no longer match a manifest that is."""
+    """Says what to install again where a manifest is restored, since installed dependencies are not."""
     by_folder: dict[str, list[str]] = {}
     for detail in details:
         folder, _, name = detail.path.rpartition("/")

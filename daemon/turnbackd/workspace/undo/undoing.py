@@ -57,7 +57,7 @@ class Undoing:
         elsewhere: Collection[TurnId] = (),
         crossing: Crossing | None = None,
     ) -> Report:
-        """Returns the report, with `stops` if nothing was written because of them.
+        """Plans the undo, applies it unless it is a dry run or has `stops`, and returns the report.
 
         `elsewhere` are the turns that have changes left to take back in other workspaces.
         """
@@ -113,7 +113,7 @@ class Undoing:
             if lost := self._view.lost_history:
                 error.hints = (lost.message, *error.hints)
             raise
-        # Some writes give no event, such as one through a hard link from outside.
+        # Look at the selected paths themselves: a write through a hard link from outside gives no event.
         touched = {past.change.path for past in selection.changes}
         changed, unstored = self._recorder.record_what_fits(Boundary.TURN, touched, sweep=False)
         return select() if changed else selection, unstored
@@ -146,7 +146,7 @@ class Undoing:
         notes += [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
         with view.reading() as timeline:
             history, places = timeline.history, Places(view.root, str(view.shared.home))
-            # `restore` takes back no turn as a whole.
+            # `restore` takes back files, not turns, so their other effects are not listed.
             manual = manual_effects(history, () if selection.command == "restore" else turns, places)
             damage = describe_damage(selection, history)
             if damage and params.conflicts == "stop":
