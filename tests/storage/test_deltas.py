@@ -91,6 +91,17 @@ def test_one_damaged_row_takes_at_most_32_versions_and_no_later_one(store):
     assert store.read(name) == contents[5] + b"more"
 
 
+def test_a_chunk_that_seldom_changes_does_not_tie_a_whole_history_to_one_row(store):
+    first, rest = noise(1, 1024 * KIB), noise(2, 40 * KIB)
+    edited = first[:500] + b"an edit" + first[507:]
+    contents = [(edited if number >= 3 else first) + rest + b"%d" % number for number in range(35)]
+    names = put_all(store, contents)
+    statement = "UPDATE objects SET data = x'00' WHERE sha256 = ?"
+    run_sql(store.database.path, statement, hashlib.sha256(first).digest())
+    assert [is_sound(store, name) for name in names] == [False] * 3 + [True] * 32
+    assert store.read(names[-1]) == contents[-1]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_collection_leaves_exactly_what_is_live_and_keeps_it_small(store, seed):
     chance, contents = random.Random(seed), versions(120, seed=seed)

@@ -12,17 +12,17 @@ from turnbackd.storage.database import YIELD_S, remove_database
 from turnbackd.storage.disk import Disk, trying_to
 from turnbackd.storage.entries import Digest
 from turnbackd.storage.objects import ObjectStore, Row
-from turnbackd.storage.packing import CHUNK_LIST, DELTA, HEADER_BYTES, WHOLE, DeltaHeader
+from turnbackd.storage.packing import CHUNK_LIST, DELTA, HEADER_BYTES, WHOLE, ChunkList, DeltaHeader
 
 _ROWS_PER_READ = 10_000
-# A transaction ends at either, so that neither a hook's wait nor the write-ahead log grows large.
+# A transaction ends at either limit, so that neither a hook's wait nor the write-ahead log grows large.
 _ROWS_PER_DELETE = 200
 _BYTES_PER_DELETE = 1024 * 1024
 
 
 def chunks_by_object(store: ObjectStore) -> dict[bytes, list[bytes]]:
-    """For each object that is stored in chunks."""
-    return {digest: packing.split_digests(data) for digest, data in _rows_of_form(store, CHUNK_LIST, "data")}
+    """The chunks of each object that has more than one."""
+    return {digest: ChunkList.of(data).digests for digest, data in _rows_of_form(store, CHUNK_LIST, "data")}
 
 
 def headers_by_delta(store: ObjectStore) -> dict[bytes, DeltaHeader]:
@@ -74,7 +74,7 @@ def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[b
     deleted = store.kept.delete_unless(lambda digest: digest in live or is_reserved(digest))
     deleted += delete(headers.keys() - live - needed_for_now)
     deleted += sum(delete(set(page) - live - needed_for_now) for page in _digests(store))
-    # Only now, since this takes room before it gives any back.
+    # This comes last, since it needs space before it frees any.
     _give_new_bases(store, orphans, headers)
     return deleted + delete(needed_for_now)
 
@@ -90,8 +90,10 @@ def is_sound(store: ObjectStore, name: Digest) -> bool:
 
 
 def discard_damaged(store: ObjectStore, names: Collection[Digest]) -> None:
-    """Deletes the unsound among these and their chunks: no writer stores what already has a row."""
-    rows = {row for digest in map(bytes.fromhex, names) for row in (digest, *store.parts(digest))}
+    """Deletes the damaged rows of these objects, since a writer stores nothing that already has a row."""
+    rows = {
+        row for digest in map(bytes.fromhex, names) for row in (digest, *store.chunk_list(digest).digests)
+    }
     doomed = [(digest,) for digest in rows if not is_sound(store, Digest(digest.hex()))]
     with trying_to("repair the store"), store.database.writing() as database:
         database.executemany("DELETE FROM objects WHERE sha256 = ?", doomed)
@@ -113,7 +115,7 @@ def salvage(store: ObjectStore, disk: Disk) -> None:
 
 
 def _readable_rows(database: sqlite3.Connection) -> Iterator[Row]:
-    # The table and its index each know the rows, and the damage is seldom in both.
+    # Both the table and its index list the rows, and the damage is seldom in both.
     numbers: set[int] = set()
     for source in ("NOT INDEXED ORDER BY rowid", "ORDER BY sha256"):
         for direction in ("ASC", "DESC"):
@@ -138,7 +140,7 @@ def _digests(store: ObjectStore) -> Iterator[list[bytes]]:
 
 
 def _delete_some(store: ObjectStore, doomed: list[bytes], must_stay: Callable[[bytes], bool]) -> int:
-    """Takes them from the end of `doomed`."""
+    """Deletes one transaction's worth from the end of `doomed`, and returns how many rows that was."""
     query = "DELETE FROM objects WHERE sha256 = ? RETURNING length(data)"
     sizes: list[int] = []
     with trying_to("delete old content"), store.database.writing_in_little_room() as database:
@@ -150,7 +152,7 @@ def _delete_some(store: ObjectStore, doomed: list[bytes], must_stay: Callable[[b
 
 
 def _give_new_bases(store: ObjectStore, orphans: list[bytes], headers: Mapping[bytes, DeltaHeader]) -> None:
-    """Of the deltas that lead to one whole row, the earliest becomes whole, and the base of the others."""
+    """In each group of deltas that share a whole row, the earliest becomes whole and the others' base."""
     families = defaultdict(list)
     for digest in sorted(orphans, key=lambda digest: headers[digest].number):
         if is_sound(store, Digest(digest.hex())):

@@ -19,7 +19,7 @@ from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
 from turnbackd.storage.entries import Digest, Kept
 from turnbackd.storage.kept_files import FOLDER_NAME, KeptFile, KeptFiles, KeptKind, Way
-from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, DeltaHeader
+from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, ChunkList, DeltaHeader
 from turnbackd.storage.reservations import Reservations
 
 FORMAT = 2
@@ -43,6 +43,10 @@ CREATE TABLE objects (
 );
 CREATE INDEX chunked_objects ON objects (sha256) WHERE chunked
 """
+# A row that exists stays as it is, except that a whole chunk replaces a delta.
+_INSERT = f"""INSERT INTO objects VALUES {{}}
+    ON CONFLICT (sha256) DO UPDATE SET chunked = {WHOLE}, data = excluded.data
+    WHERE chunked = {DELTA} AND excluded.chunked = {WHOLE}"""
 _ROW_QUERY = "SELECT sha256, chunked, data FROM objects WHERE sha256 = ?"
 
 
@@ -73,7 +77,7 @@ class ObjectStore:
         if form != CHUNK_LIST:
             yield _verified(digest, [data]) if form == WHOLE else self.unpack(digest)
             return
-        parts, whole = packing.split_digests(data), hashlib.sha256()
+        parts, whole = ChunkList.of(data).digests, hashlib.sha256()
         for part in parts[:-1]:
             chunk = self.unpack(part)
             whole.update(chunk)
@@ -86,15 +90,15 @@ class ObjectStore:
 
     def chunk(self, name: Digest, number: int) -> tuple[bytes, bool]:
         """One verified chunk of the content, and whether it is the last."""
-        parts = self.parts(bytes.fromhex(name))
+        parts = self.chunk_list(bytes.fromhex(name)).digests
         return self.unpack(parts[min(number, len(parts) - 1)]), number >= len(parts) - 1
 
-    def parts(self, digest: bytes) -> list[bytes]:
-        """The digests of its chunks, which for small content is just its own."""
+    def chunk_list(self, digest: bytes) -> ChunkList:
+        """Content that fits in one chunk is its own only chunk."""
         query = f"SELECT data FROM objects WHERE sha256 = ? AND chunked = {CHUNK_LIST}"
         with trying_to("read the store"), self.database.reading_once() as database:
             row = self._disk.fetch(database, query, (digest,))
-        return (row and packing.split_digests(row[0])) or [digest]
+        return listed if row and (listed := ChunkList.of(row[0])).digests else ChunkList([digest])
 
     def unpack(self, digest: bytes) -> bytes:
         """One chunk, verified."""
@@ -120,6 +124,11 @@ class ObjectStore:
             query = "SELECT 1 FROM objects WHERE sha256 = ?"
             return self._disk.fetch(self.database.writer, query, (digest,)) is not None
 
+    def is_delta(self, digest: bytes) -> bool:
+        query = f"SELECT 1 FROM objects WHERE sha256 = ? AND chunked = {DELTA}"
+        with trying_to("read the store"), self.database.reading_once() as database:
+            return self._disk.fetch(database, query, (digest,)) is not None
+
     def missing(self, digests: list[bytes]) -> list[bytes]:
         """Like `has`, in few queries."""
         marks, stored = ",".join("?" * _LOOKED_UP_AT_ONCE), set[bytes]()
@@ -134,13 +143,13 @@ class ObjectStore:
 
     def insert(self, rows: Iterable[Row]) -> None:
         # In order, so that each page of a large index is written once.
-        ordered, statement = sorted(rows), "INSERT OR IGNORE INTO objects VALUES (?, ?, ?)"
+        ordered = sorted(rows)
         whole = len(ordered) - len(ordered) % _INSERTED_AT_ONCE
         with trying_to("store file content"), self.database.writing() as database:
             for start in range(0, whole, _INSERTED_AT_ONCE):
                 values = [value for row in ordered[start : start + _INSERTED_AT_ONCE] for value in row]
-                database.execute(statement + ", (?, ?, ?)" * (_INSERTED_AT_ONCE - 1), values)
-            database.executemany(statement, ordered[whole:])
+                database.execute(_INSERT.format(", ".join(["(?, ?, ?)"] * _INSERTED_AT_ONCE)), values)
+            database.executemany(_INSERT.format("(?, ?, ?)"), ordered[whole:])
 
     def close(self) -> None:
         self.database.close()
@@ -191,11 +200,14 @@ class ObjectWriter:
     def put_chunks(self, chunks: Iterable[bytes], previous: Digest | None = None) -> Digest:
         """Like `put`, for content in pieces of at most `CHUNK_BYTES`."""
         whole, parts, misses = hashlib.sha256(), list[bytes](), 0
-        earlier = self._store.parts(bytes.fromhex(previous)) if previous else []
-        for number, chunk in enumerate(chunks):
+        earlier = self._store.chunk_list(bytes.fromhex(previous)) if previous else ChunkList([])
+        number = (earlier.number + 1) % packing.VERSIONS_PER_WHOLE if previous else 0
+        for at, chunk in enumerate(chunks):
             whole.update(chunk)
-            if number < len(earlier) and misses < _MISSES_TO_GIVE_UP:
-                digest, is_alike = self._put_version(chunk, earlier[number])
+            if previous and number == 0:
+                digest = self._put_whole(chunk)
+            elif at < len(earlier.digests) and misses < _MISSES_TO_GIVE_UP:
+                digest, is_alike = self._put_version(chunk, earlier.digests[at])
                 misses = 0 if is_alike else misses + 1
             else:
                 digest = self._put_chunk(chunk)
@@ -203,7 +215,7 @@ class ObjectWriter:
         if len(parts) <= 1:
             return Digest((parts[0] if parts else self._put_chunk(b"")).hex())
         if self._is_new(whole.digest()):
-            self._queue(whole.digest(), CHUNK_LIST, b"".join(parts))
+            self._queue(whole.digest(), CHUNK_LIST, ChunkList(parts, number).encode())
         return Digest(whole.hexdigest())
 
     def keep_file(
@@ -265,6 +277,13 @@ class ObjectWriter:
     def _put_chunk(self, content: bytes) -> bytes:
         digest = hashlib.sha256(content).digest()
         if self._is_new(digest):
+            self._queue(digest, WHOLE, packing.pack_whole(content))
+        return digest
+
+    def _put_whole(self, content: bytes) -> bytes:
+        """Like `_put_chunk`, and if the store has it as a delta, it no longer depends on that base."""
+        digest = self._put_chunk(content)
+        if self._store.is_delta(digest):
             self._queue(digest, WHOLE, packing.pack_whole(content))
         return digest
 

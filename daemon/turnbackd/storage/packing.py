@@ -13,12 +13,12 @@ import zstandard
 CHUNK_BYTES = 1024 * 1024
 DIGEST_BYTES = 32
 LEVEL = 1
-# Every so many versions one is whole again, which bounds what one damaged row can take with it.
+# Every so many versions of a file, all its chunks are stored whole. That limits the harm of a damaged row.
 VERSIONS_PER_WHOLE = 32
 # Below this, a delta saves too little to be worth reading its base.
 SMALLEST_DELTA_BYTES = 32 * 1024
 
-# The forms of a row: one zstd frame; the digests of its chunks; a `DeltaHeader` and a zstd frame.
+# The forms of a row: one zstd frame; a `ChunkList`; a `DeltaHeader` and a zstd frame.
 WHOLE, CHUNK_LIST, DELTA = range(3)
 HEADER_BYTES = DIGEST_BYTES + 1
 
@@ -33,6 +33,21 @@ class DeltaHeader(NamedTuple):
     @classmethod
     def of(cls, data: bytes) -> "DeltaHeader":
         return cls(data[:DIGEST_BYTES], int.from_bytes(data[DIGEST_BYTES:HEADER_BYTES]))
+
+
+class ChunkList(NamedTuple):
+    digests: list[bytes]
+    # How many versions ago the file's chunks were all stored whole. Format 1 lacks this last byte.
+    number: int = 0
+
+    @classmethod
+    def of(cls, data: bytes) -> "ChunkList":
+        end = len(data) - len(data) % DIGEST_BYTES
+        digests = [data[start : start + DIGEST_BYTES] for start in range(0, end, DIGEST_BYTES)]
+        return cls(digests, int.from_bytes(data[end:]))
+
+    def encode(self) -> bytes:
+        return b"".join(self.digests) + self.number.to_bytes()
 
 
 class _Zstd(threading.local):
@@ -63,10 +78,6 @@ def unpack(whole: bytes, deltas: list[bytes]) -> bytes:
     for delta in deltas:
         content = _decompress(delta[HEADER_BYTES:], zstandard.ZstdDecompressor(_dictionary(content)))
     return content
-
-
-def split_digests(chunk_list: bytes) -> list[bytes]:
-    return [chunk_list[start : start + DIGEST_BYTES] for start in range(0, len(chunk_list), DIGEST_BYTES)]
 
 
 def _decompress(frame: bytes, decompressor: zstandard.ZstdDecompressor) -> bytes:
