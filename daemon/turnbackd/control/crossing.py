@@ -144,7 +144,7 @@ def _git_dirs(workspace: WorkspaceWriter) -> set[str]:
 def _with_work(
     workspace: WorkspaceWriter, crossings: Sequence[Crossing], shared: set[str], *, with_git: bool
 ) -> list[tuple[Crossing, TurnId]]:
-    """The crossings whose turns here have changes left to undo, apart from the git directories in `shared`."""
+    """The crossings whose turns here have changes left to undo, apart from git directories in `shared`."""
 
     def has_work(number: int) -> bool:
         changes = history.git_changes_of([number])

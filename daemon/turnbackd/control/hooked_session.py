@@ -235,9 +235,7 @@ class HookedSession:
             await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
 
     async def _own_worker(self) -> Worker | None:
-        """The session's own workspace. A call's directory may be anywhere, so it counts only for a new
-        session.
-        """
+        """The session's workspace. A call's directory may be anywhere, so only a new session goes by it."""
         conversation = self._conversation
         if conversation.root is None:
             # The daemon may have been restarted in the middle of the turn.
@@ -290,9 +288,7 @@ class HookedSession:
         return worker
 
     async def _reached_by(self, call: CallBegin) -> list[Worker]:
-        """The watched workspaces that a call touches. A linked worktree is watched now, since agents work in
-        those.
-        """
+        """The watched workspaces that a call touches. A linked worktree starts to be watched here."""
         request, reached = self._request, []
         if call.kind in NAMING_KINDS:
             directories = {os.path.dirname(path) for path in call.paths}
@@ -354,8 +350,7 @@ def _linked_worktree_of(directory: str) -> str | None:
 
 
 def _stems(event: CallBegin | CallEnd) -> tuple[str, str]:
-    """The prefixes of the id that we make for a call without one: from tool and arguments, and from tool
-    alone.
+    """Two prefixes of the id that we make for a call without one: from tool and arguments, and from tool.
 
     The second finds a call whose arguments another hook has rewritten.
     """

@@ -79,9 +79,7 @@ class Request:
 
     @property
     def is_from_own_child(self) -> bool:
-        """Whether the caller descends from the daemon: a task's agent, or a check, which runs an agent's
-        code.
-        """
+        """Whether the daemon started the caller: a task's agent, or a check, which runs an agent's code."""
         return os.getpid() in self.lineage[1:]
 
     def calling_agent(self) -> SessionKey | None:

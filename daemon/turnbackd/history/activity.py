@@ -115,7 +115,7 @@ class Activity:
         return Candidates(calls + unlikely, [], (), _seqs(unknown + unlikely))
 
     def claimed_paths(self) -> set[WorkspacePath]:
-        """The paths that calls and editors have named. Their changes must be captured before the claims end."""
+        """The paths that calls and editors have named. They must be captured before those claims end."""
         calls = [call for turn in self.session_turns for call in (*turn.calls.values(), *turn.ended_calls)]
         return {
             path for call in calls if call.kind in NAMING_KINDS for path in call.paths
@@ -155,9 +155,7 @@ class Activity:
         return [call for turn in self.session_turns if turn.state != but_in for call in turn.background_calls]
 
     def _at_work(self, windows: list[OpenCall]) -> tuple[list[OpenCall], list[Run]]:
-        """The calls and runs that could change any path. Where one started another, only one of the two
-        counts.
-        """
+        """The calls and runs that could change any path. Where one started another, only one counts."""
         open_seqs = {call.seq for call in windows if call.unnamed == "anything"}
         outer_runs = {outer for run in self.runs.values() for outer in run.within}
         runs = [

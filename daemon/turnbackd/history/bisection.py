@@ -19,7 +19,7 @@ def bounds(count: int, verdicts: Mapping[int, Verdict]) -> tuple[int, int]:
 
 
 def next_state(count: int, verdicts: Mapping[int, Verdict]) -> int | None:
-    """The untried state nearest to the middle. The first or last is tried only if the result depends on it."""
+    """The untried state nearest to the middle. An end is tried only if the result depends on it."""
     good, bad = bounds(count, verdicts)
     between = [state for state in range(good + 1, bad) if state not in verdicts]
     if between:

@@ -138,7 +138,7 @@ def git_nets(changes: Iterable[PastGitChange]) -> list[GitNet]:
 
 
 def worth_telling(nets: Sequence[GitNet]) -> list[GitNet]:
-    """Leaves out the pieces of a repository that came or went whole, and the staging of a commit or switch."""
+    """Leaves out the pieces of a repository that came or went whole, and what a commit or switch stages."""
     wholes = {net.git_dir for net in nets if net.kind == Kind.WHOLE and (net.stretches or net.is_replacement)}
     moved = any(
         net.stretches and (net.kind == Kind.HEAD or (net.name.startswith(names.BRANCHES) and net.how))

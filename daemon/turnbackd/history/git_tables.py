@@ -103,7 +103,7 @@ def _forget(database: sqlite3.Connection, path: WorkspacePath) -> None:
 
 
 def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:
-    """The removals to keep: undoing a turn that changed git may need any object that git has dropped since."""
+    """The removals to keep. Undoing a turn that changed git may need any object dropped since."""
     query = """SELECT seq FROM git_removals WHERE seq > (
                    SELECT min(turns.seq) FROM turns JOIN claims ON turn = number
                    JOIN changes ON changes.seq = change

@@ -24,9 +24,7 @@ class Stretch(NamedTuple):
 
     @property
     def is_void(self) -> bool:
-        """Whether it changed nothing. An unprotected file may have been edited although its entry is the
-        same.
-        """
+        """Whether it changed nothing. An unprotected file may have changed although its entry has not."""
         return self.before == self.after and not isinstance(self.before, Unprotected)
 
 

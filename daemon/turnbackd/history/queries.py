@@ -42,9 +42,7 @@ class History(TurnQueries):
         self._owners: dict[int, Owner | None] = {}
 
     def require_past_of(self, turn: Turn, paths: Iterable[WorkspacePath]) -> None:
-        """Raises if what `paths` held before `turn` has expired. A kept turn still knows that for its own
-        files.
-        """
+        """Raises if what `paths` held before `turn` has expired. A kept turn still has its own files."""
         if turn.seq < self.whole_after():
             changes = (past.change for past in self.changes_of([turn.number]))
             files = {change.path for change in changes if not isinstance(change.before, Directory)}

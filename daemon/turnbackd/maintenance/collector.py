@@ -74,7 +74,7 @@ class Collector:
         if (excess := int(self._limit.needed() - cap * TIGHT)) > 0:
             objects += self.shared.store.kept.drop_large(excess)
         if self._limit.needed() > cap * TIGHT:
-            # What a cut frees is an estimate, which leaves out pins, so it may take another round.
+            # What a cut frees is only an estimate, which ignores pins, so several rounds may be needed.
             goal = EASY
             while cuts := policy.cuts_for_room(self._usages(), self._limit.needed(), int(cap * goal), cap):
                 turns += self._drop(cuts)
@@ -94,7 +94,7 @@ class Collector:
     def sweep(self, must_go: Collection[Digest] = ()) -> int:
         """Deletes what no journal refers to, and gives the space back. Returns how many rows that was.
 
-        Raises if content that `must_go`, and that no journal refers to, had to stay for a writer's sake.
+        Raises if content in `must_go` could not be deleted because a writer has reserved it.
         """
         store = self.shared.store
         live: set[bytes] = set()
@@ -137,7 +137,8 @@ class Collector:
             self._let_go(root)
 
     def _finish_erasing(self) -> None:
-        # Behind a reader, each attempt would add a copy of the whole store to its log.
+        # Empty the log first: while a reader holds it, each rewrite would add a copy of the whole store to
+        # it.
         _empty_log(self.shared.store.database)
         self.shared.store.database.rewrite()
         _empty_log(self.shared.store.database)
@@ -173,26 +174,26 @@ def _expired_by_age(stored: StoredWorkspace) -> int:
 
 
 def _is_over(stored: StoredWorkspace, through: int) -> bool:
-    """Whether its folder is gone, and all of its history is about to go for its age."""
+    """Whether the workspace's folder is gone, and all of its history is about to expire."""
     if through < stored.journal.head.seq or through > _expired_by_age(stored):
         return False
     if stored.workspace:
         is_gone = stored.workspace.captured.has_tree and stored.workspace.captured.tree.root is None
     else:
-        # A parent that is missing or empty may be a volume that is away.
+        # If the parent is missing or empty too, its volume may only be unmounted.
         parent = Path(stored.name).parent
         is_gone = not os.path.lexists(stored.name) and (stored.fell_asleep_gone or any(parent.glob("*")))
     return is_gone and not what_to_keep(stored, through, "retention").turns
 
 
 def _may_expire(stored: StoredWorkspace) -> bool:
-    """A plan that a crash cut short is rolled back from its records, once its workspace is watched again."""
+    """Not while a plan is unfinished: its records are needed to roll it back."""
 
     def has_no_unfinished_plan(_: object) -> bool:
         with stored.index.reading() as database:
             return unfinished_plan_seq(database) is None
 
-    # A task's work is its worktree's whole history.
+    # A task's worktree keeps all its history, since that is the task's result.
     if stored.workspace and stored.shared.is_worktree(stored.name):
         return False
     return stored.root is not None and stored.write(has_no_unfinished_plan)

@@ -40,7 +40,7 @@ def what_to_keep(stored: StoredWorkspace, through: int, cause: ExpiryCause) -> K
     tables = stored.index.tables
     with stored.index.reading() as database:
         turns = retention.turns_going_on(database, through) | _turns_among(_wanted(database, tables, ()))
-        # The user's own pins and decisions do not hold against the user's `forget`.
+        # `forget` also drops what the user's pins and decisions would keep.
         overruled = _wanted(database, [AUDIT_TABLES], ()) if cause == "forget" else set()
         if cause == "retention":
             turns |= retention.pinned_turns(database)

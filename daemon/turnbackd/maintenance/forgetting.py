@@ -54,7 +54,7 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
 
 
 def _spellings(stored: StoredWorkspace, path: WorkspacePath) -> list[WorkspacePath]:
-    """On a disk that ignores case, the journal may know one file or folder by several."""
+    """All spellings of `path` in the journal. On a disk that ignores case, there may be several."""
     if (rules := Names(stored.name).rules_for([path])).is_exact:
         return [path]
     depth = path.count("/") + 1
@@ -125,7 +125,7 @@ def _note_what_stays(
     goes: _Selector,
     result: ForgetResult,
 ) -> None:
-    """Content is stored once, so it stays for as long as a present file, or any other history, has it."""
+    """Reports the content that cannot be erased, since a present file or other history has it too."""
     # By workspace and path: the content, and whether the file holds it now.
     holders: dict[tuple[str, str], list[tuple[Digest, bool]]] = defaultdict(list)
 
@@ -140,7 +140,8 @@ def _note_what_stays(
             if each.name in erased and each.path is not None and is_history:
                 holders[stored.name, each.path].append((each.name, False))
         if is_own and wanted.path is None:
-            # Whoever forgets turns expects this workspace's other turns and files to stay: list none.
+            # When turns are forgotten, this workspace's other turns and files obviously stay, so none is
+            # listed.
             for key in [key for key in holders if key[0] == stored.name]:
                 erased.difference_update(name for name, _ in holders.pop(key))
 
@@ -170,9 +171,9 @@ def _present_files(names: set[Digest], stored: StoredWriter) -> list[tuple[str, 
 def _outdated_files(
     wanted: Forgotten, paths: list[WorkspacePath], stored: StoredWriter
 ) -> set[WorkspacePath]:
-    """The files to forget whose content in the tree is old content too.
+    """The files to forget whose recorded content may no longer be on disk, and so counts as old.
 
-    That is all of an unwatched workspace's, and those whose change is not recorded for lack of room.
+    Those are all of an unwatched workspace's, and any whose latest change was not stored for lack of space.
     """
     tree = None if wanted.before else stored.tree()
     if tree is None or (stored.workspace and stored.workspace.capture.is_offline):

@@ -64,7 +64,7 @@ class Inspection:
         stored = self._stored
         stored.write_without_index(lambda writer: writer.ledger.flush())
         self._journal.damage = set()  # The user may have put a good copy back.
-        # The index under suspicion cannot be asked which turns are affected, so a new one is.
+        # The index in use may be wrong, so a new one says which turns are affected.
         with stored.index.built_anew() as fresh:
             self._check_index(fresh)
             with fresh.reading() as database:
@@ -105,7 +105,7 @@ class Inspection:
                 "SELECT name FROM sqlite_schema WHERE type = 'table'"
             ).fetchall():
                 if table not in caches and _digest(actual, table) != _digest(expected, table):
-                    # Then the index may hold the only good copy of a line, which a rebuild would lose.
+                    # If the journal is damaged, the index may hold the only good copy of a line, so keep it.
                     return None if self._journal.damage else f"its table `{table}` differs from the journal"
         return None
 
@@ -136,7 +136,7 @@ class Inspection:
             )
 
     def _checked_records(self) -> Iterator[Logged[Record]]:
-        """All of them. On the way, it checks the chain, and notes which turns were open at each break."""
+        """Yields all records. On the way, it checks the chain, and notes the turns open at each break."""
         journal = self._journal
         head, affected = journal.head, dict[Damage, set[int]]()
         # This pass finds again what building the index found, except records that the index refused.
@@ -188,7 +188,7 @@ def _turns_of(logged: Logged[Record], database: sqlite3.Connection) -> set[int]:
 
 
 def _turn_of(record: Record) -> set[int]:
-    """Empty if it names none, or is too damaged to."""
+    """The number of the record's turn, as a set. Empty if it has none, or that cannot be read."""
     try:
         return {turn_number(record.subject() or "")}
     except TurnbackError:

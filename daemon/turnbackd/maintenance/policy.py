@@ -12,7 +12,7 @@ from turnbackd.storage.records import parse_time
 DAY_S = 24 * 60 * 60
 # History this recent never goes for its age, and for room only from the largest workspaces.
 SPARED_S = 2 * DAY_S
-# The smallest workspaces, up to this share of the cap together, give up nothing for room.
+# The smallest workspaces, up to this share of the cap together, lose no history to make room.
 _EXEMPT_SHARE = 0.05
 
 
@@ -45,13 +45,13 @@ def expired_by_age(stored: StoredWorkspace, days: int) -> int:
 
 
 def cuts_for_room(usages: Mapping[Path, Usage], needed: int, goal: int, cap: int) -> dict[Path, int]:
-    """For each workspace that has to give some up so that `needed` falls to `goal`, through which `seq`."""
+    """Cuts from the largest workspaces until `needed` falls to `goal`. Returns the `seq` of each cut."""
     givers, exempt_bytes = [], 0
     for directory, usage in sorted(usages.items(), key=lambda item: item[1].total_bytes):
         exempt_bytes += usage.total_bytes
         if exempt_bytes > cap * _EXEMPT_SHARE:
             givers.append((-usage.total_bytes, directory, deque(usage.cuts)))
-    # Recent turns are not given up in vain, as they would be for a mistyped cap.
+    # If even all cuts cannot get under the cap, as with a mistyped one, recent turns are kept.
     can_fit = needed - sum(cut.freed_bytes for _, _, cuts in givers for cut in cuts) <= cap
     heapq.heapify(givers)
     chosen, largest_without_cuts = {}, 0

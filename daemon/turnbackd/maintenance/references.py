@@ -25,7 +25,7 @@ class Reference(NamedTuple):
     # None for what is not a file's content, such as a manifest.
     path: str | None
     by: Logged[Record]
-    # Set if `name` is not an object's, but this file's.
+    # Set if the content is a kept file, and not an object.
     kept: KeptFile | None = None
 
 
@@ -56,7 +56,7 @@ def references(
 
 
 def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
-    """Raises, at the end, unless these are surely all."""
+    """All of a workspace's references. Raises at the end if damage may have hidden some."""
     stored.write(lambda _: None)
     with stored.index.reading() as database:
         forgotten, accepted = forgotten_paths(database), known_damage(database)
@@ -79,7 +79,7 @@ def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
 
 
 def holds_content(path: AbsolutePath, name: Digest, sink: ContentSink) -> bool:
-    """Reads the file into `sink`."""
+    """Whether the file has this content. It is read into `sink`."""
     known = read_path(path, sink)
     return known is not None and isinstance(known.entry, File) and known.entry.sha256 == name
 

@@ -60,7 +60,7 @@ def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
             with collector.open(directory) as stored:
                 done += _repair(stored, inspected, damaged)
     if not result.ok:
-        # Only now: a delta is sound again once its base has been stored again.
+        # This comes last, since a delta is sound again once its base has been stored again.
         discard_damaged(shared.store, damaged)
         result, _ = check(collector, directories)
     result.repaired = done
@@ -90,7 +90,7 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[Digest])
     for path, name in stored.write(files_to_read):
         if name not in restored and (name in damaged or (lost_manifest and not is_sound(store, name))):
             discard_damaged(store, {name})
-            # An unwatched file may have changed since, and its new content is not ours to store.
+            # Hash before storing: an unwatched file may have changed, and its new content must not be stored.
             if all(holds_content(disk_path(stored.name, path), name, sink) for sink in (HashOnly(), objects)):
                 restored.add(name)
     objects.flush()

@@ -56,12 +56,13 @@ class SizeLimit:
         self._locations = locations
         self._state_dir = locations.state_dir
         self._lock = threading.Lock()
-        # How much may come in before the next measuring: from a small workspace, and from a large one.
+        # The bytes that may be added before measuring again, by whether the workspace is large.
         self._allowances = {False: 0, True: 0}
         self._measured_cap = self.cap
         # By workspace: what the last collection measured, plus what has come in since.
         self._usage = Counter[Path | None]()
-        # From further below, nobody reaches the last share without being counted as large on the way.
+        # If the store starts this empty, whoever fills it will be seen to be large before the reserve is
+        # reached.
         self._is_usage_known = self.used() <= self._measured_cap * (1 - 2 * _FOR_SMALL_WORKSPACES)
 
     @property

@@ -34,7 +34,7 @@ class StoredWriter(NamedTuple):
     workspace: WorkspaceWriter | None
 
     def checkpoint(self, *, end_turns: bool = False) -> None:
-        """A store with no room for the latest changes can be maintained all the same."""
+        """Records pending changes if it can. Maintenance must work even when the store is full."""
         if self.workspace is None:
             return
         recorder = self.workspace.recorder

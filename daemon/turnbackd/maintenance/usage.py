@@ -25,7 +25,7 @@ _BYTES_PER_JOURNAL_BYTE = 3
 
 
 class _Place(NamedTuple):
-    """The end of the record before a turn."""
+    """A place where history can be cut: the end of the record before a turn."""
 
     seq: int
     time: float
@@ -43,7 +43,7 @@ class UsageMeter:
 
     def measure(self, stored: StoredWorkspace, *, may_expire: bool) -> Usage:
         places, journal_bytes = _places_to_cut(stored.journal)
-        # What each place frees, and last what none does.
+        # The bytes that each cut frees, and as the last item those that no cut does.
         ends = [0, *(place.journal_bytes for place in places), journal_bytes]
         freed = [(end - start) * _BYTES_PER_JOURNAL_BYTE for start, end in itertools.pairwise(ends)]
         seqs, last_needed = [place.seq for place in places], self._with_their_rows(_last_needed(stored))
@@ -59,7 +59,7 @@ class UsageMeter:
         return Usage(sum(freed), cuts if may_expire else [])
 
     def _with_their_rows(self, last_needed: Mapping[bytes, float]) -> dict[bytes, float]:
-        """A base counts as needed for as long as its deltas are, since one of them takes its place."""
+        """Adds each object's chunks and bases. Deleting a base frees nothing while it has a delta."""
         rows: dict[bytes, float] = {}
         for digest, seq in last_needed.items():
             for part in (digest, *self._chunks.get(digest, ())):
@@ -82,7 +82,7 @@ def _last_needed(stored: StoredWorkspace) -> dict[bytes, float]:
 
 
 def _places_to_cut(journal: JournalReader) -> tuple[list[_Place], int]:
-    """And the size of the journal."""
+    """The places where history can be cut, and the size of the journal."""
     places: list[_Place] = []
     before_changes: list[int] = []
     size, time, deleted_at = 0, 0.0, math.inf

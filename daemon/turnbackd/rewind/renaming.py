@@ -79,7 +79,7 @@ class Renamer:
 
     @contextmanager
     def _writing_in(self, directory: AbsolutePath) -> Iterator[None]:
-        """Makes the directory writable for a while. After a failure, the plan's rollback restores its mode."""
+        """Makes the directory writable for a while. After a failure, the rollback restores its mode."""
         mode = kinds.S_IMODE(lstat(directory).st_mode)
         is_read_only = mode | OWNER_ACCESS != mode
         if is_read_only:

@@ -22,7 +22,7 @@ _BACKLOG_BYTES = 8 * 1024 * 1024
 
 
 class BulkWriter(ObjectWriter):
-    """After a failure it is of no more use. `close` it in any case."""
+    """It cannot be used after a failure. Always `close` it."""
 
     def __init__(self, store: ObjectStore, owner: Path | None = None) -> None:
         super().__init__(store, owner)
@@ -34,7 +34,7 @@ class BulkWriter(ObjectWriter):
         self._backlog = Backlog()
 
     def flush(self) -> None:
-        """Chunks come first, and then the lists of them."""
+        """Stores the chunks before the lists of them, so that a crash leaves no list without its chunks."""
         self._hand_over(leaving=0)
         self._insert_backlog(leaving=0)
         super().flush()

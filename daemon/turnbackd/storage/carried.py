@@ -37,7 +37,7 @@ class Carried(NamedTuple):
     through: int = 0
     sha256: str | None = None
     body: bytes = b""
-    # If so, `through` and `sha256` are not known.
+    # If it is damaged, `through` and `sha256` are not known.
     is_damaged: bool = False
 
     @classmethod

@@ -1,6 +1,6 @@
 """JSON that keeps file names exact. A string that is not UTF-8 gets a `<field>_b64` beside it.
 
-Inside a list, or as a key, there is no place for that, and such a string is only made readable.
+A list item or a key can have no such field, so there the invalid bytes are only escaped.
 """
 
 from typing import Any, Generic, TypeVar

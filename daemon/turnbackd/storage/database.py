@@ -20,7 +20,7 @@ YIELD_S = 0.001
 
 
 class Database:
-    """`durable` commits survive a power cut. Others may be lost then, but never in part."""
+    """With `durable`, commits survive a power cut. Without it they may be lost, but never in part."""
 
     def __init__(self, path: Path, disk: Disk, *, version: int, schema: str, durable: bool) -> None:
         self.path = path
@@ -93,7 +93,7 @@ class Database:
             time.sleep(YIELD_S)
 
     def rewrite(self) -> None:
-        """Leaves no trace of deleted rows, of which moving between pages can leave copies behind."""
+        """Erases all traces of deleted rows, including the copies that SQLite leaves when it moves rows."""
         with self.lock:
             self._disk.vacuum(self.writer)
 

@@ -1,7 +1,7 @@
-"""The one seam for I/O on the store, and for writes to a workspace.
+"""All I/O on the store, and all writes to a workspace, go through this class.
 
-Each method is one operation, and only the `sync` methods and `commit` make anything durable. Tests
-substitute a subclass that fails the Nth operation, or cuts the power there.
+Each method is one operation, and only the `sync` methods and `commit` make anything durable. Tests substitute
+a subclass that fails the Nth operation, or cuts the power there.
 """
 
 import ctypes
@@ -43,7 +43,7 @@ class Disk:
             os.link(name, destination, src_dir_fd=directory, follow_symlinks=False)
 
     def clone(self, source: DiskPath, destination: DiskPath) -> None:
-        """Makes a new file that shares the blocks of `source`. Where the volume cannot, it leaves none."""
+        """Makes a new file that shares the blocks of `source`. If that fails, no file is left behind."""
         with _opened(source) as original, shortened(destination) as (name, directory):
             if sys.platform == "darwin":
                 system, start = (

@@ -67,12 +67,12 @@ class File(_Entry, frozen=True, tag="file"):
 class Kept(_Entry, frozen=True, eq=False, omit_defaults=True, tag="kept"):
     """A file that is kept whole and not hashed. Its size and time tell one version from another."""
 
-    # Of the copy. Two copies of one version are equal.
+    # The name of the stored copy. Equality ignores it, since one version may have several copies.
     name: Digest
     size: int
     mode: int
     mtime_ns: int
-    # As git's packs are, whose copy is good whatever its time.
+    # Set for files such as git's packs, whose copy is valid whatever its mtime.
     is_immutable: bool = False
 
     def __eq__(self, other: object) -> bool:

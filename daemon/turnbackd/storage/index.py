@@ -17,7 +17,8 @@ from turnbackd.storage.records import Logged, Record
 
 FORMAT = 1
 _RECORDS_PER_TRANSACTION = 5_000
-# Where lines were found damaged on the way in. What is damaged later costs the index nothing.
+# The table of places where the journal was damaged when it was indexed. Later damage does not affect the
+# index.
 DAMAGE_TABLE = "damage"
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ class Tables(NamedTuple):
     schema: str
     # Called with every record, in order. Earlier records may be missing: damaged, or expired.
     apply: Callable[[sqlite3.Connection, Logged[Record]], None]
-    # What must outlive its segment, given the numbers of the turns that do: each a record's `seq`, or a
+    # Given the turns that retention keeps, what else it must keep: each a record's `seq`, or a
     # `Record.subject`. A turn's id keeps that whole turn.
     keep: Callable[[sqlite3.Connection, Collection[int]], Iterable[int | str]] = lambda database, turns: ()
     # The tables that `apply` does not fill, and that `fsck` therefore does not compare with the journal.
@@ -115,7 +116,7 @@ class Index:
                 remove_database(path, self._disk)
 
     def become(self, fresh: "Index", *, in_new_file: bool = False) -> None:
-        """Takes over what `built_anew` gave. Readers go on undisturbed, unless it is `in_new_file`."""
+        """Replaces its content with that of `built_anew`. Readers are disturbed only by `in_new_file`."""
         with trying_to("write the index"):
             if in_new_file:
                 self.close()

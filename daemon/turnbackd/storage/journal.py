@@ -27,7 +27,7 @@ class Header(Struct, omit_defaults=True):
     at: str
     type: str
     prev: str | None
-    # This record stands or falls with the next one.
+    # More records of the same atomic write follow. Without the last of them, this one does not count.
     more: bool = False
 
 
@@ -36,7 +36,7 @@ class _Version(Struct):
 
 
 class Position(NamedTuple):
-    """A line of the journal. Its hash stands for all that came before."""
+    """A line of the journal. Its hash covers all earlier lines too, through the chain."""
 
     seq: int = 0
     sha256: str | None = None
@@ -96,7 +96,7 @@ class Journal:
     def __init__(self, directory: Path, disk: Disk) -> None:
         self.directory = directory
         self.head = Position()
-        # What reading has come across so far.
+        # The damage that reading has found so far.
         self.damage: set[Damage] = set()
         self._disk = disk
         self._segment: Path | None = None
@@ -236,7 +236,7 @@ class Journal:
             left = Carried.read(self._carried_file)
         if left.is_damaged or (self.start.seq and not left.through):
             self.damage.add(Damage(self._carried_file, 1, 0, "it was altered or removed"))
-        # Where it is not known what was dropped, the segments have the last word.
+        # If it is not known what was dropped, carried lines count only up to the first segment.
         end = (
             left.through + 1 if left.through else min((int(path.stem) for path in self.segments()), default=0)
         )

@@ -1,7 +1,7 @@
 """Files that are kept whole beside the database, because reading and hashing them would take too long.
 
 Each is a clone, a hard link or a copy of the original: the first of these that the volume and the caller
-allow. `ObjectWriter.keep_file` is the way in, and `Record.kept_files` makes one stay.
+allow. `ObjectWriter.keep_file` adds one, and it stays for as long as a record lists it in `kept_files`.
 """
 
 import hashlib
@@ -43,7 +43,7 @@ class KeptKind(StrEnum):
 class Way(Enum):
     # Shares the original's blocks until either is written. Needs APFS, Btrfs or XFS.
     CLONE = auto()
-    # Is the original, so it outlasts deletion and moves, but not a write in place.
+    # A second name for the original, so it survives deletion and moves, but not a write in place.
     LINK = auto()
     # Takes the time and the room of the whole file, and works across volumes.
     COPY = auto()
@@ -57,9 +57,9 @@ class KeptState(StrEnum):
 
 
 class KeptFile(Struct, frozen=True, omit_defaults=True):
-    """How a record names one."""
+    """A record's reference to a kept file."""
 
-    # Of its key, or of chance: its content is never hashed.
+    # A hash of its key, or random. Its content is never hashed.
     name: Digest
     kind: KeptKind
     size: int
@@ -78,7 +78,7 @@ def kept_among(path: str, *entries: Entry | object) -> list[tuple[str | None, Ke
 
 
 class KeptFiles:
-    """For any thread."""
+    """May be used from any thread."""
 
     def __init__(self, folder: Path, disk: Disk) -> None:
         self.folder = folder
@@ -151,9 +151,10 @@ class KeptFiles:
         *,
         is_provisional: bool,
     ) -> Kept:
-        """Keeps the version that `stat` describes, once however often it is asked. Durable after `sync`.
+        """Keeps the version that `stat` describes, unless it is kept already. Durable after `sync`.
 
-        Without `Way.LINK`, a link that there is becomes a copy, so that earlier records keep their content.
+        If `ways` lacks `Way.LINK`, an existing link is replaced by a copy, so that earlier records keep their
+        content.
         """
         # A copy that is older than the original's last change may be of another file with that inode.
         for identity in (_version(stat), (*_version(stat), stat.st_ctime_ns)):
@@ -184,7 +185,7 @@ class KeptFiles:
         return entry
 
     def confirm(self, entry: Kept) -> None:
-        """A record is about to name it."""
+        """Makes a provisional link permanent, since a record is about to name it."""
         self._provisional.discard(entry.name)
 
     def remove_provisional(self, entry: Kept) -> bool:
@@ -255,7 +256,8 @@ class KeptFiles:
             way = self._duplicate(source, temporary, ways, deadline)
             if way != Way.LINK:
                 self._disk.set_mtime(temporary, before.st_mtime_ns)
-            # Thousands of large files may be linked at once, and each is then as durable as its original.
+            # Large files' links and clones are not synced one by one: there may be thousands, and they share
+            # the original's blocks.
             if way == Way.COPY or path.suffix != f".{KeptKind.LARGE}":
                 self._disk.sync(temporary)
             if _version(lstat(source)) != _version(before):
@@ -263,7 +265,7 @@ class KeptFiles:
             self._disk.rename(temporary, path)
         finally:
             if os.path.lexists(temporary):
-                with suppress(OSError):  # Or else the next collection does.
+                with suppress(OSError):  # If this fails, the next collection removes it.
                     self._disk.remove(temporary)
         return way
 

@@ -73,7 +73,7 @@ class Ledger:
         self._publish(logged)
 
     def settle(self) -> None:
-        """Flushes, and lets the journal alone speak for the content. Only between two jobs of the worker."""
+        """Flushes, and ends the reservations on content. Call it only between two jobs of the worker."""
         self.flush()
         self.objects.release()
 
@@ -82,7 +82,7 @@ class Ledger:
         self.index.close()
 
     def _publish(self, records: Sequence[Logged[Record]]) -> None:
-        # The journal has them now, so nothing here may make the caller believe otherwise.
+        # The records are durable now, so a failure here must not reach the caller.
         try:
             self.index.extend(records)
         except TurnbackError as error:
@@ -95,7 +95,7 @@ class Ledger:
 
 
 def _require_encodable(record: Record) -> None:
-    """Once accepted, such a record would fail every later flush too."""
+    """Refuses a record that cannot be encoded. Once pending, it would make every later flush fail."""
     try:
         codec.encode(record)
     except (ValueError, TypeError, OverflowError) as error:

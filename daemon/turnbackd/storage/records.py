@@ -33,7 +33,7 @@ class Record(Struct, kw_only=True, omit_defaults=True):
         return getattr(self, "turn", None)
 
     def state_key(self) -> str | None:
-        """For a record that says how something stands, such as trust. The latest of a key never expires."""
+        """Set on a record of current state, such as trust. The latest record of each key never expires."""
         return None
 
 

@@ -35,7 +35,7 @@ from turnbackd.watching.sweep import Sweeper, sweep_paths
 from turnbackd.watching.tree import Tree, TreeReader
 from turnbackd.watching.volumes import is_remote, is_unmounted
 
-# A first snapshot that has read this share of `max_files` counts the rest before it reads on.
+# Once a first snapshot has read this share of `max_files`, it counts the rest, to refuse a huge tree early.
 _COUNT_AT_SHARE = 0.05
 
 
@@ -58,7 +58,7 @@ class CaptureState(Protocol):
 
 
 class Capture:
-    """Belongs to the thread of the first snapshot, then to the worker. `mark` and `sweep` suit any thread."""
+    """Used by the first snapshot's thread, and then by the worker. Any thread may `mark` and `sweep`."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class Capture:
         return dirty | set(self.tree.unprotected) if everything else dirty
 
     def unmark_unchanged(self, paths: Collection[WorkspacePath]) -> None:
-        """For files that we have just written and read back. Their events need not have them read again."""
+        """Drops the events of files that we have just written and verified, to spare reading them again."""
         self.source.drain()
         plain = [path for path in paths if path.rpartition("/")[2] not in (*MARKERS, ".gitignore")]
         self.dirty.discard(plain)
@@ -163,7 +163,7 @@ class Capture:
         return tree
 
     def adopt(self, tree: Tree, *, is_current: bool) -> None:
-        """`is_current`: whatever has changed since `tree` was made is marked dirty."""
+        """`is_current` means that all changes since `tree` was made are marked dirty, so none is missed."""
         self.tree, self.has_tree, self._rescan_all = tree, True, not is_current
 
     def would_cover(self, path: WorkspacePath) -> bool:
@@ -225,7 +225,7 @@ class Capture:
             if now and now.has_hard_links and path not in self.tree.hard_linked
         }
         others = set(self.tree.paths_with_inodes(linked)) if linked else set()
-        # Nor does a write to a database's log, for the database.
+        # A write to a database's log likewise gives no event for the database.
         others.update(filter(None, (database_of(seen.path) for seen in observations)))
         if others and (others := others - {seen.path for seen in observations}):
             Scan(self._state, self.tree, sink, observations.append, unstored).run(others)
@@ -239,7 +239,7 @@ class Capture:
         if self.names.refresh(remounted=self._rescan_all or "" in dirty):
             self.coverage.follow_name_rules(self._settings)
             self._rescan_all = True
-        # AbsolutePath `git init` above the root gives no event here.
+        # A `git init` above the root gives no event here.
         is_awaited = boundary == Boundary.TURN and self.coverage.repository is None
         is_touched = self._rescan_all or not self.names.rules.keys(dirty).isdisjoint(("", ".git"))
         if (is_awaited or is_touched) and self.coverage.find_repository_again():
@@ -265,7 +265,7 @@ class Capture:
     def _may_wait(self, boundary: Boundary, path: WorkspacePath) -> bool:
         """Whether a file that is written continuously can be left until a turn begins or ends.
 
-        A call that deletes one, or may have replaced a database, has to get the credit for that.
+        It cannot if a call may have deleted it or replaced a database, since the call must get the credit.
         """
         if not self.coverage.is_ignored(path):
             return False

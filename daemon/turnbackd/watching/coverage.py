@@ -59,7 +59,7 @@ _DERIVED_SUFFIXES_IF_IGNORED = frozenset(
     {".o", ".obj", ".a", ".so", ".ko", ".lo", ".d", ".dylib", ".dll", ".exe", ".class", ".pyc", ".pyo"}
     | {".gcda", ".gcno", ".log", ".pid", ".tsbuildinfo", ".eslintcache", ".coverage", ".DS_Store"}
 )
-# Stands for any name: no pattern matches it but one such as `data/*`.
+# Stands for any name in a directory: only a pattern such as `data/*` matches it.
 _ANY_NAME = "\x01"
 # Vim's swap files; Emacs's lock and auto-save files; Kate's swap files.
 _SWAP_FILE = re.compile(r"\..+\.sw[k-px]|\.sw[k-px]|\.#.+|#.+#|\..+\.kate-swp", re.DOTALL)
@@ -78,9 +78,9 @@ class Context(NamedTuple):
     """What a directory passes down to its children."""
 
     ignored: bool = False
-    # The directory against whose limits the ignored files here count.
+    # The ignored folder whose limits on size and number apply to the files here.
     limited_by: WorkspacePath | None = None
-    # Set where the directory is entered only for its tracked or included paths.
+    # Set if only the tracked or included paths here are covered: the reason for the others.
     rest_is: Reason | None = None
     # The directory is not ignored, but what is ignored in it (`data/*`) is over the limits.
     ignored_over_limit: bool = False
@@ -97,7 +97,7 @@ class Coverage:
         self._root = names.root
         self._surroundings = surroundings
         self.state_dir = AbsolutePath(str(surroundings.state_dir))
-        # The home folder has turns and guests, but is too wide to watch.
+        # False for the home folder, which has turns and guests but is too wide to watch.
         self.covers_a_tree = not is_same_path(self._root, without_symlinks(surroundings.home))
         self.configure(settings)
         self._use(Repository.discover(self._root))

@@ -20,7 +20,7 @@ SUFFIXES = (".sqlite", ".sqlite3", ".db", ".db3", ".s3db")
 _LOGS = ("-wal", "-journal")
 SIDE_FILES = (*_LOGS, "-shm")
 _SIDE_SUFFIXES = tuple(suffix + side for suffix in SUFFIXES for side in SIDE_FILES)
-# It holds numbers that change whenever the log starts over.
+# The log's header holds numbers that change whenever the log starts over.
 _WAL_HEADER_BYTES = 32
 _ATTEMPTS = 5
 
@@ -35,7 +35,7 @@ def database_of(path: AnyPath) -> AnyPath | None:
 
 
 def is_stored_with_its_database(absolute: AbsolutePath) -> bool:
-    """A log is worked into a database that SQLite can read. Beside an encrypted one, it is a plain file."""
+    """Whether this log is merged into its stored database. An encrypted database's log cannot be."""
     if (database := database_of(absolute)) is None:
         return False
     start = _start_of(database, None)
@@ -44,7 +44,7 @@ def is_stored_with_its_database(absolute: AbsolutePath) -> bool:
 
 @contextmanager
 def consistent_copy(name: str, directory: int | None, descriptor: int) -> Iterator[int | None]:
-    """A descriptor of the database with its log worked in. None if the open file is complete as it is."""
+    """A descriptor of a copy with the log merged in. None if the open file is complete as it is."""
     if not any(_start_of(name + log, directory) for log in _LOGS) or os.pread(descriptor, 16, 0) != HEADER:
         yield None
         return
@@ -73,7 +73,7 @@ def _work_log_in(path: str) -> None:
 
 
 def _copy_at_one_moment(name: str, directory: int | None, descriptor: int, copy: str) -> bool:
-    """Whatever a checkpoint writes to the database meanwhile is in the log too, unless that starts over."""
+    """Copies the database and its logs. False if the copies may not match, as when the log started over."""
     wal_header, stamp = _start_of(f"{name}-wal", directory), file_stamp(os.fstat(descriptor))
     _copy(descriptor, copy)
     for log in _LOGS:

@@ -1,4 +1,4 @@
-"""Which dirty paths are due to be captured. Does no I/O, and is told the time."""
+"""Which dirty paths are due to be captured. No I/O: callers pass the time in."""
 
 import threading
 from collections.abc import Callable, Iterable

@@ -17,7 +17,7 @@ from turnbackd.watching.scan import Observation, Scan, ScanState
 from turnbackd.watching.tree import Tree
 
 _BATCH_FILES = 64
-# Each holds a descriptor.
+# A limit, since each batch holds a descriptor.
 _BATCHES_AHEAD = 16
 
 
@@ -122,7 +122,7 @@ class FirstScan(Scan):
 
 
 def _has_more_names_than(limit: int, root: AbsolutePath) -> bool:
-    """Listing takes no stat and asks no rule, so it clears most trees in a fraction of the time."""
+    """A quick upper bound: listing needs no stat and no rule, and most trees are well under the limit."""
     pending: list[str] = [root]
     while pending and limit >= 0:
         try:

@@ -49,14 +49,14 @@ def sweep_by_listing(root: AbsolutePath, tree: Tree) -> set[WorkspacePath]:
 
 
 def outlast_other_spellings(paths: Iterable[WorkspacePath], names: Names) -> None:
-    """After these paths were looked up as a command spells them. Until then `rm -r D; touch d` would fail."""
+    """Waits until the kernel forgets the spellings just looked up, or `rm -r D; touch d` would fail."""
     spellings = Spellings(names)
     if names.is_cached_by_spelling and any(spellings.of(path) != path for path in paths):
         time.sleep(_CACHED_S)
 
 
 def refresh_stats(paths: Iterable[AbsolutePath]) -> None:
-    """The next stat of each is the volume's own answer."""
+    """Drops the cached stat of each path."""
     if _statx:
         answer, flags = ctypes.create_string_buffer(_STATX_BYTES), _AT_SYMLINK_NOFOLLOW | _AT_STATX_FORCE_SYNC
         for path in paths:
@@ -66,7 +66,7 @@ def refresh_stats(paths: Iterable[AbsolutePath]) -> None:
 
 
 def refresh_content(path: AbsolutePath) -> None:
-    """For a regular file. The next read of it is the volume's own answer."""
+    """Drops the cached content of a regular file."""
     if sys.platform == "linux":
         with suppress(OSError):
             descriptor = open_path(path, FILE_FLAGS)

@@ -29,7 +29,8 @@ class IgnoredFolders:
     def __init__(self, root: AbsolutePath, coverage: Coverage) -> None:
         self._root = root
         self._coverage = coverage
-        # Upper bounds: a rewritten file counts again, until the bound forces a true count.
+        # These are upper bounds, since a rewritten file counts again. One that is over the limit is
+        # recounted.
         self._usage: dict[WorkspacePath, _Usage] = {}
 
     def is_over(self, folder: WorkspacePath, context: Context) -> bool:

@@ -35,7 +35,7 @@ class Names:
     def __init__(self, root: AbsolutePath) -> None:
         self.root = root
         self._by_device: dict[int, NameRules] = {}
-        # Those of the root's volume.
+        # The rules of the root's volume.
         self.rules = self.rules_in(ROOT)
 
     @property
@@ -48,7 +48,7 @@ class Names:
         return file_system_type(self.root).startswith("fuse")
 
     def refresh(self, *, remounted: bool) -> bool:
-        """Returns whether `rules` changed. They are a guess for as long as a volume holds no name to try."""
+        """Returns whether `rules` changed. They are only a guess while the volume has no name to test."""
         if remounted:
             self._by_device = {}
         earlier, self.rules = self.rules, self.rules_in(ROOT)
@@ -112,17 +112,17 @@ class Spellings:
         same = next((listed for listed in alike if rules.key(listed) == rules.key(name)), alike[0])
         if name.isascii() and same.isascii():
             return same if rules.ignores_case else name
-        # Volumes differ in the fine points of Unicode, so this one has the last word.
+        # Volumes differ in the details of Unicode, so ask the volume itself.
         return same if lexists(child_path(absolute, name)) else name
 
 
 def other_spellings(
     dirty: set[WorkspacePath], tree: Tree, names: Names
 ) -> tuple[set[WorkspacePath], set[WorkspacePath]]:
-    """The other spellings of `dirty` that the tree or the disk has; and of both, those that are not listed.
+    """Two sets: other spellings of `dirty` in the tree or on disk, and all spellings that are not on disk.
 
-    Where names ignore case, a file renamed from `a` to `A` still answers to `a`, and an event names a file
-    as its writer spelt it. Only the directory's listing tells which spelling exists.
+    Where names ignore case, a stat of `a` still finds a file that was renamed to `A`, and an event names a
+    file as its writer spelt it. Only the directory's listing tells which spelling exists.
     """
     others, unlisted = set(), set()
     for parent, siblings in by_parent(dirty - {ROOT}).items():
@@ -175,9 +175,9 @@ def with_known_root(absolute: AbsolutePath, roots: Collection[AbsolutePath]) -> 
 
 
 def _try_names(directory: AbsolutePath, device: int) -> NameRules | None:
-    """Asks for a listed name in another spelling. None if the way up the volume has no name with letters."""
-    # FUSE remembers a spelling for a second after its file has gone, and that name cannot be created
-    # meanwhile. Someone may well want `A` after `a`, so there a longer name is worth a look further up.
+    """Finds the rules by looking up a listed name in another spelling. None if no name has letters."""
+    # FUSE caches a looked-up spelling, and for a second after its file is deleted that name cannot be
+    # created. So test a long name there if possible, which nobody is likely to want in the other case.
     for shortest in (4, 1) if file_system_type(directory).startswith("fuse") else (1,):
         for folder in (directory, *ancestors(directory)):
             with suppress(OSError):

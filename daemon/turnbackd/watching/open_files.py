@@ -81,7 +81,7 @@ def _writes(pid: int, number: int, flags: int | None) -> bool:
     if flags is not None:
         return flags & os.O_ACCMODE != os.O_RDONLY
     flags = _macos_open_flags(pid, number)
-    # In doubt it writes: a needless stop loses nothing.
+    # If the flags cannot be read, assume that it writes: a needless stop loses nothing.
     return flags is None or bool(flags & _FWRITE)
 
 

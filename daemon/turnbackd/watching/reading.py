@@ -88,7 +88,7 @@ def read_leaf(
 def _read_database(
     name: str, directory: int | None, descriptor: int, sink: ContentSink, previous: Digest | None
 ) -> Known | None:
-    """None if it is complete as it is."""
+    """Stores a database with its log merged in. None if it has no log, and can be read as a plain file."""
     stat, started = os.fstat(descriptor), time.time_ns()
     with consistent_copy(name, directory, descriptor) as copy:
         if copy is None:

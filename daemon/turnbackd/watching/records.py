@@ -27,7 +27,7 @@ class Change(Record, kw_only=True):
     open: list[int]
     before: Entry | None
     after: Entry | None
-    # Those that own it too if none of the calls in `open`, which named the path, turns out to have run.
+    # Further owners, in case none of the calls in `open`, which named the path, turns out to have run.
     behind: list[int] = []
     # The calls, of `open` and `behind`, that could have made it but are not likely to have.
     guessed: list[int] = []

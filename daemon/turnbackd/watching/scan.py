@@ -85,7 +85,7 @@ class Scan:
         observe: Callable[[Observation], None],
         unstored: Unstored | None = None,
     ) -> None:
-        """With a `unstored`, a file that finds no room is noted there, and the scan goes on."""
+        """With `unstored`, a file that does not fit in the store is noted there, and the scan goes on."""
         self._unstored = unstored
         self._state = state
         self._coverage = state.coverage
@@ -93,7 +93,7 @@ class Scan:
         self._sink = sink
         self._observe = observe
         self._dirty: Set[WorkspacePath] = frozenset()
-        # Paths that a stat may still find, but only as another spelling of a listed name.
+        # Paths that no longer exist, though a stat may still find them as another spelling of a listed name.
         self._unlisted: set[WorkspacePath] = set()
         # Files that need no more than a stat, which is put off until all can be done at once.
         self._presumed_unchanged: list[Expected] = []
@@ -180,7 +180,7 @@ class Scan:
         context: Context,
         assumed_before: Entry | None,
     ) -> None:
-        """`assumed_before` stands in for an entry that the tree lacks, as in an unprotected folder."""
+        """`assumed_before` is the earlier entry of a path that the tree lacks, as in a left-out folder."""
         old = self._tree.get(path)
         try:
             stat = os.lstat(name, dir_fd=parent)
@@ -276,7 +276,7 @@ class Scan:
     def _context_within(
         self, path: WorkspacePath, names: list[str], outer: Context, guess: Context
     ) -> Context | Reason:
-        """`guess` is what the directory's name alone gave."""
+        """The context inside a directory, given its listing. `guess` is what its name alone gave."""
         controls = self._coverage.control_names(names)
         if ".gitignore" in controls:
             self._coverage.ignore_rules.reload(path)

@@ -1,4 +1,4 @@
-"""Where word of changes comes from. A source only marks paths dirty; stat and hash decide what changed."""
+"""Sources of file events. A source only marks paths dirty; stat and hash decide what changed."""
 
 import os
 import threading
@@ -85,7 +85,7 @@ class HintSource(EventSource):
         return observer
 
     def _wait_for_its_end(self) -> None:
-        """Its threads are watchdog's, and tell nobody when they end. They also end with the root."""
+        """Raises once watchdog's threads have died, which they do silently, unless the root is gone."""
         while not self._closing.wait(_ALIVE_CHECK_S):
             threads = (self._observer, *self._observer.emitters)
             if not all(thread.is_alive() for thread in threads) and os.path.isdir(self._root):

@@ -22,7 +22,7 @@ _PATHS_PER_PROCESS = 10_000
 
 
 def shared_mismatches(root: int, directories: list[Expected], cores: int) -> list[list[str]]:
-    """Gives what `mismatches` gives."""
+    """`mismatches`, shared among several processes if there are enough paths."""
     paths = sum(len(expected) for _, _, expected in directories)
     processes = min(cores, paths // _PATHS_PER_PROCESS)
     if processes > 1:

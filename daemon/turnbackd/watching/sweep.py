@@ -81,7 +81,7 @@ class Sweeper:
 
 
 def _split(tree: Tree, directory: WorkspacePath) -> tuple[Expected, list[str]]:
-    """Its children's stamps, and apart from them its subdirectories, whose whole stat is needed."""
+    """The expected stamps of a directory's files, and the names of its subdirectories."""
     names, stamps, subdirectories = [], [], []
     for name, known in tree.children.get(directory, {}).copy().items():
         if type(known.entry) is Directory:

@@ -79,10 +79,10 @@ class Auditing:
     def scan(
         self, on_worker: OnWorker, pause: Callable[[], None] = lambda: None, *, whole: bool = True
     ) -> None:
-        """Applies the rules to the unscanned turns. It must not run on the worker. `pause` may raise to stop
-        it.
+        """Applies the rules to the unscanned turns. It must not run on the worker.
 
-        If `whole` is False, only the new changes of a large open turn need be looked at.
+        `pause` may raise to stop it. If `whole` is False, only the new changes of a large open turn need be
+        looked at.
         """
         with self._scanning:
             policy = self.policy()

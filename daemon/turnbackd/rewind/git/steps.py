@@ -117,9 +117,7 @@ class GitSteps:
     def steps(
         self, others: Collection[Step[WorkspacePath]]
     ) -> tuple[list[Step[WorkspacePath]], list[AbsolutePath]]:
-        """The steps, and the files to lock. Stores what the steps replace. `others` are the workspace's
-        steps.
-        """
+        """The steps, and the files to lock. Stores what the steps replace. `others` are those on files."""
         planned = {disk_path(self._root, step.path): step.after for step in others}
         targets = dict(self._targets)
         written = [path for path, entry in targets.items() if entry]

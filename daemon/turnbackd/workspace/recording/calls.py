@@ -89,7 +89,7 @@ class Calls:
         return turn, call
 
     def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
-        """Returns the number of changes found. With `job`, the call goes on in the background under that id."""
+        """Returns the number of changes found. With `job`, the call goes on as a job with that id."""
         turn = self._activity.sessions.with_call(key, call_id)
         call = turn.calls.get(call_id) if turn else None
         must_look = outcome != "denied" and (call is None or call.can_write)

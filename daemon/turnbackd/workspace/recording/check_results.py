@@ -63,9 +63,7 @@ class CheckResults:
         self._recorder.view.settings.trust(trusted.settings)
 
     def survey(self) -> Survey:
-        """How each check of the manifest stands with the files as they are now. Raises if they cannot be
-        read.
-        """
+        """How each check stands with the files as they are now. Raises if they cannot be read."""
         approval = self._recorder.view.approval()
         digests = self._digests(approval.checks)
         with self._ledger.index.reading() as database:
@@ -152,7 +150,7 @@ class CheckResults:
         return [path for path in self._changed_since(seq, check) if tree.entry(path)][:_NAMED_CHANGES]
 
     def _puts_back_itself(self, check: Check) -> bool:
-        """Whether its last run rewrote its inputs too. A check that always does could otherwise never pass."""
+        """Whether its last run rewrote its inputs too. One that always does could otherwise never pass."""
         with self._ledger.index.reading() as database:
             last = CheckLog(database).latest(check.id)
         return bool(last and last.record.changed_meanwhile)

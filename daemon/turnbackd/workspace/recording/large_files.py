@@ -35,7 +35,7 @@ class LargeFiles:
         self._active_since_ns = 0
 
     def prepare(self) -> None:
-        """Links the large files, so that a command cannot destroy them. Call it straight after a checkpoint."""
+        """Links the large files, so that a command cannot delete them. Call it just after a checkpoint."""
         tops = {path for path, entry in self._capture.tree.unprotected.items() if entry.reason in LARGE}
         if not (tops or self.saved_paths.tops):
             return
@@ -85,7 +85,7 @@ class LargeFiles:
         self._objects.flush()
 
     def release(self) -> None:
-        """Removes the larger links once no turn is open, or a file that the user deletes would free no space."""
+        """Removes the larger links once no turn is open, so that deleting such a file frees its space."""
         for path, known in self.saved_paths.known.items() if self._is_reserved else ():
             entry = known.entry if known else None
             if (

@@ -143,7 +143,7 @@ class Recorder:
         return turn.began.turn if turn else None
 
     def end_quiet_turns(self) -> None:
-        """Ends the `outside` turn and runs' turns if they are quiet, and no change is waiting to be captured."""
+        """Ends the `outside` turn and runs' turns if they are quiet, and no change awaits capture."""
         waiting = self.capture.dirty.waiting(time.monotonic())
         if not (self.gap_s and waiting.paths - waiting.continuous):
             for turn in (self.activity.outside, *(run.turn for run in self.activity.runs.values())):

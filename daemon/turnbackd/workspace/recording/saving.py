@@ -78,7 +78,7 @@ class Saver:
             return None
 
     def walk(self, top: WorkspacePath, only: str | None = None, *, with_git: bool = True) -> Iterator[Found]:
-        """All below `top` but dependencies and caches, parents first. `only` is a glob that files must match."""
+        """All below `top` but dependencies and caches, parents first. `only` is a glob for the files."""
         pending = [(top, only is None)]
         while pending:
             if self.is_late:

@@ -174,7 +174,7 @@ class Sessions:
         return "idle" if idle_s > self._recorder.settings().idle_turn_minutes * 60 else None
 
     def hear(self, sender: Sender) -> None:
-        """If the agent was started by a run, the run gives up its claims: the agent's hooks are more exact."""
+        """A run that started this agent gives up its claims, since the agent's hooks are more exact."""
         for run in self._runs.above(sender.lineage):
             if not run.sessions:
                 self._recorder.checkpoint(Boundary.CALL)

@@ -27,9 +27,7 @@ def are_siblings(one: Repository | None, other: Repository | None) -> bool:
 
 
 def inherit_trust(workspace: WorkspaceWriter, others: Iterable[WorkspaceView]) -> None:
-    """Copies a sibling worktree's trust. Trust names fingerprints, so it covers only identical checks and
-    settings.
-    """
+    """Copies a sibling worktree's trust, which covers only identical checks and settings."""
     own = workspace.repository
     if own is None or own.git_dir == own.common_dir:
         return

@@ -60,7 +60,7 @@ class Roots:
         return [each for each in (real, *ancestors(real)) if each != self.home]
 
     def watched_above(self, real: str) -> AbsolutePath | None:
-        """The innermost watched root that holds `real`, a path without symlinks. It does not touch the disk."""
+        """The innermost watched root that holds `real`, a path without symlinks. It needs no disk access."""
         folders = map(AbsolutePath, (real, *ancestors(real)))
         return next((each for each in folders if each != self.home and self.is_watched(each)), None)
 

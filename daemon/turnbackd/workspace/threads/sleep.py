@@ -13,9 +13,7 @@ MOST_AWAKE_FOR_AGENTS = 32
 
 
 def due_to_sleep(workers: Sequence[Worker], is_requested: Callable[[AbsolutePath], bool]) -> list[Worker]:
-    """Those whose root is gone and, unless the user asked to watch them, the idle and the least recently
-    used.
-    """
+    """Those whose root is gone and, of those that only agents use, the idle and least recently used."""
     now, due = time.monotonic(), []
     newest_first = sorted(workers, key=lambda worker: -worker.used_at)
     surplus = [worker for worker in newest_first if not is_requested(worker.root)][MOST_AWAKE_FOR_AGENTS:]

@@ -244,6 +244,6 @@ def _return_free_memory() -> None:
 
 
 def _try_again(writer: WorkspaceWriter) -> None:
-    """Retries a failed capture. A tick alone skips files that are still changing, and could seem to succeed."""
+    """Retries a failed capture. A tick alone skips files that are changing, and could seem to succeed."""
     writer.catch_up()
     writer.tick()

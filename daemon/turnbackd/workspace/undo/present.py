@@ -105,7 +105,7 @@ class WorkspacePresent:
         )
 
     def _read(self, path: WorkspacePath, entries: Sequence[Entry | None]) -> Known | None:
-        """Stores the path in the same form as its records, read or kept whole, so that they can be compared."""
+        """Stores the path as its records have it, read or kept whole, so that the two can be compared."""
         capture, parent = self._capture, self.guests.get(parent_of(path), Known(Directory(0)))
         if not (parent and isinstance(parent.entry, Directory | Unprotected)):
             return None  # Its parent is no longer a folder. A symlink to one does not count.
