@@ -66,10 +66,16 @@ def test_a_dry_run_shows_exactly_what_goes_and_needs_no_key(judge, settings):
 
 def test_401_and_422_are_not_tried_again_and_never_echo_the_key(judge):
     assert failure(judge, environment={"K": "wrong"}, retries=2).endswith("refused the key (HTTP 401)")
-    judge.script = [Raw(422, {"detail": [{"msg": f"Field required\x1b[2J, dear {KEY}"}]})]
-    assert "HTTP 422" in (message := failure(judge, retries=2))
-    assert "Field required" in message
+    detail = {"loc": ["body", "state"], "msg": f"Too long\x1b[2J, dear {KEY}", "input": "Buy now"}
+    judge.script = [Raw(422, {"detail": [detail]})]
+    assert failure(judge, retries=2).endswith("HTTP 422: body.state: Too long, dear [redacted]")
     assert len(judge.heard) == 2
+
+
+@pytest.mark.parametrize("body", [{"error": {"message": "no", "param": "Buy now"}}, {"error": "no"}, "no"])
+def test_only_the_message_of_an_error_is_repeated(judge, body):
+    judge.usual = Raw(400, body)
+    assert failure(judge).endswith("HTTP 400: no")
 
 
 @pytest.mark.full
@@ -133,6 +139,14 @@ def test_neither_a_redirect_nor_a_proxy_gets_the_key(judge, monkeypatch):
     assert other.heard == []
 
 
+def test_a_proxy_that_cannot_be_used_is_an_outage_and_is_not_for_this_machine(judge, monkeypatch):
+    # This scheme fails as the client is made, before any name is looked up.
+    monkeypatch.setenv("all_proxy", "gopher://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "")
+    assert "proxy or certificate" in failure(judge, url="https://judge.invalid")
+    assert ask(judge, url=judge.url.replace("127.0.0.1", "localhost")).answers
+
+
 def _choice(choice="calm", **probabilities):
     return {"type": "choice", "choice": choice, "confidence": 0.9, "probabilities": probabilities}
 
@@ -188,12 +202,35 @@ def test_probabilities_come_from_the_labels_and_not_from_what_is_written(judge):
     assert (urgency["score"], urgency["legend"]["2"]) == (pytest.approx(1.5), "now")
 
 
+def _top(**logprobs):
+    return {"content": [{"top_logprobs": [{"token": t, "logprob": each} for t, each in logprobs.items()]}]}
+
+
+@pytest.mark.parametrize(
+    ("logprobs", "yes"),
+    [
+        (_top(Yes=0, No=None), 1),
+        (_top(**{"\u0120No": -0.1, "\u2581Yes": -0.1, "yes": -9999.0}), 0.5),
+        (_top(No=-0.1, Yes=float("-inf"), **{"\udcc3": -9}), 0),
+        (_top(Yes=-0.01), 1),
+        ({"tokens": ["No"], "top_logprobs": [{"No": -1, " Yes": -1}]}, 0.5),
+    ],
+)
+def test_log_probabilities_as_servers_write_them(judge, logprobs, yes):
+    reply = {"model": None, "choices": [{"logprobs": logprobs}], "usage": {"prompt_tokens": None}}
+    judge.usual = Raw(200, reply)
+    result = ask(judge, {"spam": NOUL}, **OPENAI)
+    assert (result.model, result.answers["spam"]["noul"]) == ("m", yes)
+
+
 @pytest.mark.parametrize(
     ("reply", "problem"),
     [
         (Raw(200, {"choices": [{"message": {"content": "Yes"}}]}), "no `top_logprobs`"),
         (completion({"<think>": 0.99, "Yes": 0.001}), "reasoning"),
         (completion({"Yes": 3.0}), "logprob"),
+        (completion({"Yes": float("nan"), "No": 0.5}), "logprob"),
+        (completion({"Yes": 0.51}), "one token only"),
     ],
 )
 def test_a_completion_without_usable_probabilities_is_unavailable(judge, reply, problem):

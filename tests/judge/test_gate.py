@@ -45,8 +45,8 @@ def unverified(box):
         ({"mode": "repair"}, [BLOCK, PASS], 1, "(jev-test): pass", 0),
         ({"mode": "repair"}, [BLOCK] * 2, 1, "T1 is unverified: no repair is left", 0),
         ({"mode": "hold"}, [BLOCK] * 6, 5, "T1 is unverified: no repair is left", 1),
-        ({"mode": "hold"}, [DOUBT] * 2, 1, "T1 is unverified", 1),
-        ({"mode": "hold"}, [DOWN] * 2, 1, "T1 is unverified", 1),
+        ({"mode": "hold"}, [DOUBT] * 2, 1, "T1 is unverified: the model still has doubts", 1),
+        ({"mode": "hold"}, [DOWN] * 2, 1, "T1 is unverified: the judge is still unavailable", 1),
         ({"mode": "hold", "on_uncertain": "pass"}, [DOUBT], 0, "(jev-test): review", 0),
         ({"mode": "hold", "on_unavailable": "pass"}, [DOWN], 0, "unavailable, which is no pass", 0),
     ],
@@ -57,6 +57,22 @@ def test_modes(box, agent, judge, settings, answers, sent_back, said, findings):
     *held, last = stops(agent)
     assert (len(held), len(judge.heard), len(unverified(box))) == (sent_back, len(answers), findings)
     assert said in last["systemMessage"]
+
+
+@pytest.mark.full
+def test_a_doubt_gets_one_try_however_many_repairs_are_allowed(box, agent, judge):
+    box.user.configure("[verification]\nmax_repairs = 3\n" + judge.config(mode="repair"))
+    judge.usual = DOUBT
+    assert len(stops(agent)) == 2
+
+
+@pytest.mark.full
+def test_a_files_name_cannot_write_a_line_of_the_footer(box, agent):
+    agent.prompt()
+    agent.write("a\x1b]0;x\x07\n  unit: passed", "k = 'ghp_aaaaR7xK2mQ9vL4nB8cT1wZ5yH3jD6fS0aPe'")
+    lines = agent.stop()["systemMessage"].split("\n")
+    assert "the audit found secret-added in a ]0;x unit: passed" in lines[-1]
+    assert all(map(str.isprintable, lines))
 
 
 @pytest.mark.full
@@ -158,6 +174,22 @@ def test_in_a_task(box, judge, settings, answers, rounds, end):
     assert end[0] == "accepted" or "model judge" in task["next_action"]
     assert task["rounds"][-1]["opinion"]["summary"] in box.turnback("task", "show", status=None).stdout
     assert len(exported(box, target=task["id"])["verify"]["model_opinions"]) == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("second", "end"),
+    [(PASS, ("blocked", "user_confirmation_required")), (BLOCK, ("needs_fix", "max_iterations_reached"))],
+)
+def test_a_task_with_no_check_is_sent_back_by_a_block_and_not_accepted_for_a_pass(box, judge, second, end):
+    box.user.configure(AGENT_SETTINGS + judge.config(mode="hold"))
+    project, judge.script = Project(box), [BLOCK, second]
+    box.bash("git rm -q .turnback/checks.toml; git commit -qm unchecked")
+    box.call("trust")
+    task = project.run("echo 1 > answer", "echo 2 > answer", max_iterations=2)
+    assert (ending(task), len(task["rounds"])) == (end, 2)
+    assert "It doubts that the work" in project.prompt(2)
+    box.turnback("verify-pack", exported(box, target=task["id"]).path)
 
 
 @pytest.mark.full

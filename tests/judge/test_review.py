@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
@@ -12,8 +13,9 @@ from tests.support.sandbox import wait_for
 from turnback import TurnbackError
 from turnback.launch import daemon_command
 from turnbackd.judge.masking import Masker
-from turnbackd.judge.review import ChangedFile, MadeCall, Work, brief
+from turnbackd.judge.review import ChangedFile, CheckResult, MadeCall, Work, brief
 from turnbackd.settings.source import SettingsSource
+from turnbackd.text.secrets import redact
 
 QUESTIONS = ["did_what_was_asked", "stayed_in_scope", "told_the_truth"]
 TOKENS = [f"ghp_{letter * 4}R7xK2mQ9vL4nB8cT1wZ5yH3jD6fS0aPe" for letter in "abcdefgh"]
@@ -105,6 +107,8 @@ def test_planted_secrets_are_in_no_request(box, agent, judge, backend):
     for command, output in [
         ("./run", f"odd {TOKENS[5][:9]}\x1b[0m{TOKENS[5][9:]}"),
         ("cat .env x", "marmalade"),
+        ("git show HEAD:.env | ./run", "marmalade"),
+        (f"./run {'x' * 1200}; cat .env", "marmalade"),
     ]:
         call = agent.begin("Bash", {"command": command})
         agent.end(call, "PostToolUseFailure", error=f"Exit code 3\n{output}")
@@ -113,6 +117,7 @@ def test_planted_secrets_are_in_no_request(box, agent, judge, backend):
         "a": [TOKENS[7], KEY],
         "db_password": "swordfish",
         ".env": "marmalade",
+        "b/.env": {"text": "marmalade"},
         "k": PRIVATE_KEY.split("\n"),
     }
     (box.out / "q").write_text(json.dumps({"q": {"type": "noul", "instructions": f"Is {TOKENS[7]} ours?"}}))
@@ -156,12 +161,26 @@ def test_large_work_fits_and_no_secret_is_cut_in_half(max_chars):
     assert {each.why for each in briefing.left_out} == {"room"}
 
 
+def test_a_key_that_the_journal_cut_in_half_is_masked():
+    journalled = redact(f"use {KEY} for it", limit=16).text
+    assert journalled == "use plain-judge…"
+    assert Masker(KEY).text(journalled) == "use [redacted]…"
+
+
+def test_the_output_of_a_check_that_names_credentials_is_left_out():
+    checks = [CheckResult("unit", "set -x; . ./.env; pytest", "failed", "+ COLOUR=marmalade")]
+    briefing = brief(Work(prompt="p", last_message="", checks=checks), Masker(None), 24_000)
+    assert "marmalade" not in json.dumps(briefing.state)
+    assert [(each.what, each.why) for each in briefing.left_out] == [("the output of unit", "credentials")]
+
+
 @pytest.mark.full
 def test_ask_reads_files_as_people_save_them(box, judge):
     questions = '{"q": {"type": "choice", "criteria": {"a": null, "b": "é"}}}'
     box.write({"s": '\ufeff{"a": 1}\r\n', "q": f'\ufeff{{"questions": {questions}}}', ".env": "A=b"})
     box.write({"wide": questions.encode("utf-16"), "twice": '{"q": {}, "q": {}}', "text": "[x] done\r\n"})
     (box.root / "link").symlink_to(".env")
+    (box.root / "linked.env").symlink_to("text")
 
     def ask(state, questions, status=0):
         return box.json("judge", "ask", "--state", state, "--questions", questions, status=status)
@@ -170,8 +189,19 @@ def test_ask_reads_files_as_people_save_them(box, judge):
     ask("text", "q")
     assert "not UTF-8" in ask("s", "wide", 2)["error"]["message"]
     assert "'q' is there twice" in ask("s", "twice", 2)["error"]["message"]
-    assert "never sent" in ask("link", "q", 1)["error"]["message"]
+    for state in ("link", "linked.env", *["- < .env"] * (sys.platform == "linux")):
+        assert "never sent" in box.bash(f"turnback judge ask --questions q --state {state}", status=1).stderr
     assert [each.body["state"] for each in judge.heard] == [{"a": 1}, "[x] done\n"]
+
+
+@pytest.mark.full
+def test_a_dry_run_prints_the_very_json_that_is_sent(box, judge):
+    box.write({"s": "é \x85 \x7f \u202e \x07", "q": '{"q": {"type": "noul", "instructions": "Is it?"}}'})
+    arguments = ("judge", "ask", "--state", "s", "--questions", "q")
+    address, *body, _ = box.turnback(*arguments, "--dry-run").stdout.splitlines()
+    box.turnback(*arguments)
+    (heard,) = judge.heard
+    assert (address, json.loads("".join(body))) == (f"POST {judge.url}{heard.path}", heard.body)
 
 
 @pytest.mark.full
@@ -284,3 +314,6 @@ def test_opinions_outlast_the_index_and_follow_their_turn(box, agent, judge):
     after = box.call("judge.review", turn="T2", dry_run=True)
     assert "hello" not in json.dumps(after)
     assert after["left_out"] == [{"what": "a.py", "why": "not_recorded"}]
+    box.turnback("forget", "--all", "--yes")
+    kept = [file for file in box.journal_dir().parent.rglob("*") if file.is_file()]
+    assert kept and [file for file in kept if b"jev-test" in file.read_bytes()] == []

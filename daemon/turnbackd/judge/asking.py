@@ -1,5 +1,6 @@
 """The judge as its users see it: questions in, and checked answers out. `ask` blocks."""
 
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,10 +13,10 @@ from turnbackd.judge import jev, openai
 from turnbackd.judge.keys import find_key
 from turnbackd.judge.masking import Masker
 from turnbackd.judge.questions import Answered, Choice, Content, Questions, in_plain_words, read_questions
-from turnbackd.judge.transport import Patience, post_all, unavailable
+from turnbackd.judge.transport import Limits, post_all, unavailable
 from turnbackd.settings.model import JudgeSettings
 
-_LONGEST_REASON = 400
+_LONGEST_LINE = 400
 _LONGEST_MODEL_NAME = 100
 _DEEPEST_NESTING = 50
 
@@ -50,33 +51,33 @@ class Judge:
         bodies = self._format.bodies(self.model, state, questions)
         return [JudgeRequest(url=url, body=body) for body in bodies]
 
-    def ask(self, state: Content, questions: Questions, patience: Patience | None = None) -> Answered:
+    def ask(self, state: Content, questions: Questions, limits: Limits | None = None) -> Answered:
         """Raises an `unavailable` error unless every question has a valid answer."""
         timeout_s = self.settings.timeout_s or self._format.DEFAULT_TIMEOUT_S
-        patience = patience or Patience(timeout_s, self.settings.retries)
+        limits = limits or Limits(timeout_s, self.settings.retries)
         try:
             if self._key_problem:
                 raise self._key_problem
-            replies = post_all(self.requests(state, questions), self._key, patience, self._is_cancelled)
+            replies = post_all(self.requests(state, questions), self._key, limits, self._is_cancelled)
             answered: Answered = self._format.read(replies, questions)
         except (ValueError, RecursionError) as error:
             reason = f"the reply is malformed: {in_plain_words(error)}"
-            raise unavailable(self._quoted(reason, _LONGEST_REASON)) from None
+            raise unavailable(self.one_line(reason)) from None
         except TurnbackError as error:
-            reason = self._quoted(error.message, _LONGEST_REASON)
-            raise TurnbackError(error.kind, reason, *error.hints) from None
-        return answered._replace(model=self._quoted(answered.model, _LONGEST_MODEL_NAME) or self.model)
+            raise TurnbackError(error.kind, self.one_line(error.message), *error.hints) from None
+        return answered._replace(model=self.one_line(answered.model, _LONGEST_MODEL_NAME) or self.model)
 
-    def _quoted(self, from_server: str, limit: int) -> str:
-        """Safe to show and to journal, as one line."""
-        printable = "".join(each if each.isprintable() else " " for each in self.mask.text(from_server))
+    def one_line(self, text: str, limit: int = _LONGEST_LINE) -> str:
+        """Makes a server's words or a file's name safe to show and to journal."""
+        printable = "".join(each if each.isprintable() else " " for each in self.mask.text(text))
         line = " ".join(printable.split())
         return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 
 def ask_typed(judge: Judge, params: JudgeAskParams) -> JudgeAskResult:
     """A caller's own questions, about its own state."""
-    if params.state_file and (kind := secret_kind(params.state_file)):
+    # Either a symlink's name or its target's may give it away.
+    if (file := params.state_file) and (kind := secret_kind(file) or secret_kind(os.path.realpath(file))):
         raise TurnbackError(ErrorKind.REFUSED, f"the state is {kind}, which is never sent")
     _require_within_limits("the state", params.state, judge.settings.max_chars)
     _require_within_limits("the questions", params.questions, judge.settings.max_chars)

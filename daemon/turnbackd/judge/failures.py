@@ -9,9 +9,9 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.audit.calls.output import ADVICE
 from turnbackd.audit.findings import digest
 from turnbackd.judge.asking import Judge
-from turnbackd.judge.masking import credentials_in, shortened
+from turnbackd.judge.masking import credentials_in, is_cut_short, shortened
 from turnbackd.judge.questions import Choice, ChoiceAnswer
-from turnbackd.judge.transport import Patience
+from turnbackd.judge.transport import Limits
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ _resting: dict[str, float] = {}
 def classify(
     judge: Judge, command: str, output: str, exit_code: int | None, within_s: float
 ) -> Advice | None:
-    if credentials_in(command) or len(output) > _LONGEST_OUTPUT:
+    # The lost end of a long command may have named a file of credentials.
+    if credentials_in(command) or is_cut_short(command) or len(output) > _LONGEST_OUTPUT:
         return None
     state = {
         "command": judge.mask.text(command),
@@ -55,7 +56,7 @@ def classify(
     if time.monotonic() < _resting.get(which, 0):
         return None
     try:
-        answered = judge.ask(state, _QUESTIONS, Patience(within_s, retries=0))
+        answered = judge.ask(state, _QUESTIONS, Limits(within_s, retries=0))
     except TurnbackError as error:
         log.info("a failed command was not classified: %s", error.message)
         _resting[which] = time.monotonic() + _REST_S

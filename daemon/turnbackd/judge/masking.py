@@ -9,8 +9,10 @@ from turnbackd.text.secrets import MASK, find_secrets, redact
 
 # Local servers take any word for a key. Masking such a word everywhere would only garble the text.
 _SHORTEST_KEY = 8
+_SHORTEST_KEY_START = 4
 _SHORTEST_SECRET_NUMBER = 100_000
-_WORD = re.compile(r"""[^\s"'`=<>|;&(),]+""")
+# Also ends at the marks in `git show HEAD:.env` and `curl -d @.env`.
+_WORD = re.compile(r"""[^\s"'`=<>|;&(),:@{}]+""")
 
 
 class Masker:
@@ -20,11 +22,13 @@ class Masker:
 
     def text(self, text: str) -> str:
         text = TERMINAL_CODE.sub("", text.encode(errors="replace").decode())
-        return redact(text.replace(self._key, MASK) if self._key else text).text
+        return redact(_without_key(text, self._key) if self._key else text).text
 
     def value(self, value: Any, *, by_name: bool, name: str = "") -> Any:
         """Any JSON value. With `by_name`, a field's name counts as context, as in `{"password": "abc"}`."""
         match value:
+            case _ if name and secret_kind(name):
+                return MASK  # A file of credentials, under its path.
             case dict():
                 return {
                     self.text(field): self.value(each, by_name=by_name, name=field if by_name else "")
@@ -34,8 +38,6 @@ class Masker:
                 return self.text("\n".join(value)).split("\n")
             case list():
                 return [self.value(each, by_name=by_name, name=name) for each in value]
-            case str() if name and secret_kind(name):
-                return MASK  # A file of credentials, under its path.
             case str():
                 return MASK if _is_secret_by_name(name, value) else self.text(value)
             case int() if value >= _SHORTEST_SECRET_NUMBER and _is_secret_by_name(name, str(value)):
@@ -55,6 +57,20 @@ def shortened(masked: str, limit: int) -> str:
         return masked
     half = (limit - len(mark)) // 2
     return f"{masked[:half]}{mark}{masked[-half:]}" if half > 0 else ""
+
+
+def is_cut_short(journalled: str) -> bool:
+    """The journal ends a long prompt or command with this mark."""
+    return journalled.endswith("…")
+
+
+def _without_key(text: str, key: str) -> str:
+    text = text.replace(key, MASK)
+    # The journal does not know the key, and may have cut the text in the middle of it.
+    for length in range(len(key) - 1, _SHORTEST_KEY_START - 1, -1) if is_cut_short(text) else ():
+        if text.endswith(f"{key[:length]}…"):
+            return f"{text[: -length - 1]}{MASK}…"
+    return text
 
 
 def _is_secret_by_name(name: str, value: str) -> bool:

@@ -104,8 +104,12 @@ def brief(work: Work, mask: Masker, max_chars: int) -> Briefing:
         return f"{fitted('a call', f'{call.tool}: {call.subject}', _LONGEST_CALL)} -> {call.outcome}"
 
     def check_entry(check: CheckResult) -> dict[str, str]:
-        entry = {"id": check.id, "command": mask.text(check.command), "state": check.state}
-        output = fitted(f"the output of {check.id}", check.output, min(_LONGEST_CHECK_OUTPUT, eighth // 3))
+        entry = {"id": mask.text(check.id), "command": mask.text(check.command), "state": check.state}
+        what = f"the output of {check.id}"
+        if check.output and credentials_in(check.command):
+            left_out.append(Omission(what=what, why="credentials"))
+            return entry
+        output = fitted(what, check.output, min(_LONGEST_CHECK_OUTPUT, eighth // 3))
         return entry | ({"output": output} if output else {})
 
     earlier = [shortened(mask.text(each), _LONGEST_EARLIER_PROMPT) for each in work.earlier_prompts]
@@ -176,9 +180,9 @@ def _summary(opinion: Opinion) -> str:
     line = f"A model's opinion ({opinion.model}): {opinion.verdict}; {_figures(opinion.probabilities)}"
     if opinion.verdict != opinion.model_verdict:
         line += f"; its pass does not outweigh that {' and '.join(opinion.outweighed_by[:3])}"
-    return line + (
-        "; it saw only part of the work" if any(each.why == "room" for each in opinion.left_out) else ""
-    )
+    if any(each.why == "room" for each in opinion.left_out):
+        line += "; it saw only part of the work"
+    return line
 
 
 def _figures(probabilities: Mapping[str, float]) -> str:

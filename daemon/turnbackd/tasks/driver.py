@@ -95,7 +95,7 @@ class Driver:
         while True:
             self._raise_if_stopped()
             status = self._run_agent(workers, role, feedback)
-            outcome, seen, checks = self._judge(workers, role, status)
+            outcome, seen, checks = self._assess(workers, role, status)
             outcome, objection = self._ask_judge(workers, outcome)
             history.append(outcome)
             step = loop.after(history, self.task.info.max_iterations)
@@ -140,7 +140,7 @@ class Driver:
             raise TurnbackError(ErrorKind.NOT_READY, "its workspace is no longer watched")
         return status
 
-    def _judge(
+    def _assess(
         self, workers: Workers, role: RoundRole, status: RoundStatus
     ) -> tuple[loop.Outcome, Review, list[AssessedCheck]]:
         seen = review(workers, self.task.info)

@@ -62,7 +62,7 @@ def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
         return End("blocked", latest.blocked)
     if not latest.has_real_change:
         return End("failed", "no_changes")
-    if latest.verification == "absent":
+    if latest.verification == "absent" and not latest.held_for:
         return End("blocked", "user_confirmation_required")
     # No round mends an outage, and a doubt is worth only one. Then it is for the user to say.
     was_in_doubt = any(outcome.held_for == "review" for outcome in outcomes[:-1])

@@ -9,7 +9,7 @@ import msgspec
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.judge import JudgeRequest, Omission, Opinion
-from turnbackd.audit.findings import clean, digest
+from turnbackd.audit.findings import digest
 from turnbackd.checks.opinions import AgentSaid, OpinionGiven, OpinionLog
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.judge.asking import Judge
@@ -31,7 +31,7 @@ class Reviewed(NamedTuple):
     is_cached: bool = False
     # What to send the agent back with. Empty if the settings let this opinion through.
     objection: str = ""
-    # Equal for two reviews if the agent made no progress between them.
+    # A digest that is equal for two reviews if nothing was gained between them.
     progress: str = ""
 
 
@@ -78,7 +78,7 @@ class Reviewer:
             backend=judge.backend,
             model=judge.model,
             outweighed_by=[f"the check {each.id} failed" for each in work.checks if each.state == "failed"]
-            + [f"the audit found {judge.mask.text(each)}" for each in work.findings[:10]],
+            + [f"the audit found {judge.one_line(each)}" for each in work.findings[:10]],
             left_out=briefing.left_out
             + [Omission(what=what, why="not_recorded") for what, text in missing.items() if not text.strip()],
         )
@@ -93,7 +93,9 @@ class Reviewer:
                 opinion.model, opinion.probabilities = known.model, known.probabilities
             elif fault := workspace.shared.settings().error:
                 # The last good settings may name a server that the user has just tried to leave.
-                opinion.reason = f"nothing is sent while your settings are broken: {clean(fault.message)}"
+                opinion.reason = (
+                    f"nothing is sent while your settings are broken: {judge.one_line(fault.message)}"
+                )
             else:
                 opinion.model, answers, _ = judge.ask(briefing.state, briefing.questions)
                 opinion.probabilities = {
@@ -104,7 +106,7 @@ class Reviewer:
                 raise
             opinion.reason = "; ".join([error.message, *error.hints])
         self._record(concluded(opinion, self._settings), content)
-        # Only a block is worth more than one more try.
+        # A doubt or an outage gets one more try only, so the agent's changes do not count as progress there.
         is_block = opinion.model_verdict == "block"
         progress = digest(opinion.model_verdict, is_block and (work.files, work.last_message))
         is_held = self._settings.holds(opinion.model_verdict)

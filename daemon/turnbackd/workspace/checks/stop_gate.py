@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.judge import JudgeVerdict
 from turnbackd.audit.findings import FindingTurn, digest, make_finding
 from turnbackd.audit.rule import Hit
 from turnbackd.audit.unverified import UNVERIFIED, UNVERIFIED_BY_JUDGE, judge_key
@@ -31,6 +32,11 @@ _GIVING_UP = {
     "no_progress": "nothing changed between tries",
     "policy_blocked": "the trusted checks could not run",
 }
+# In place of `no_progress`, for the verdicts on which the agent is sent back only once.
+_AFTER_ONE_TRY: dict[JudgeVerdict | None, str] = {
+    "review": "the model still has doubts",
+    "unavailable": "the judge is still unavailable",
+}
 # What the footer last said in each workspace, by topic, so that it does not nag.
 _LAST_SAID: WeakKeyDictionary[Worker, dict[str, object]] = WeakKeyDictionary()
 
@@ -54,7 +60,7 @@ class StopGate:
         self._can_send_back = can_send_back
         self._survey = survey(worker)
         self._settings = self._workspace.settings.current.verification
-        self._judge = self._workspace.settings.current.judge if is_own else JudgeSettings()
+        self._judge_settings = self._workspace.settings.current.judge if is_own else JudgeSettings()
         number = turn_number(turn.turn)
         with self._workspace.reading() as timeline:
             nets = timeline.net_of([number])
@@ -125,28 +131,32 @@ class StopGate:
 
     def _ask_judge(self, last_message: str, *, may_hold: bool) -> tuple[list[str], str]:
         """Remarks for the footer, and what to send the agent back with, if anything."""
-        if not self._judge.is_on:
+        if not (settings := self._judge_settings).is_on:
             return [], ""
         from turnbackd.workspace.checks.reviewing import Reviewer
 
-        reviewer, turn = Reviewer(self._worker, self._judge, self._caller), self._turn.turn
+        reviewer, turn = Reviewer(self._worker, settings, self._caller), self._turn.turn
         reviewer.keep_message(turn, last_message)
         has_acted = bool(self._named or last_message.strip())
-        reviewed = reviewer.review([turn]) if self._judge.reviews_work and has_acted else None
+        reviewed = reviewer.review([turn]) if settings.reviews_work and has_acted else None
         if reviewed is None:
             return [], ""
         opinion = reviewed.opinion
         remarks = [f"{opinion.summary}."] if self._named or opinion.verdict != "pass" else []
-        if not (may_hold and self._judge.mode in ("repair", "hold")):
+        if not (may_hold and settings.mode in ("repair", "hold")):
             return remarks, ""
-        outcome = self._next_step("judge", Attempt(not reviewed.objection, reviewed.progress))
+        policy = RetryPolicy.at_stop(self._settings, settings.mode)
+        if lasting := _AFTER_ONE_TRY.get(opinion.model_verdict):
+            policy = policy._replace(stops_without_progress=True)
+        outcome = self._next_step("judge", policy, Attempt(not reviewed.objection, reviewed.progress))
         self._record(GateDecided(turn=turn, outcome=outcome, checks={}, inputs=reviewed.progress, by="judge"))
         if outcome == "retry":
             return [*remarks, "The agent is sent back for this."], reviewed.objection
         if outcome in _GIVING_UP:
-            why = _GIVING_UP[outcome] if self._can_send_back else "this agent cannot be sent back"
+            why = lasting if lasting and outcome == "no_progress" else _GIVING_UP[outcome]
+            why = why if self._can_send_back else "this agent cannot be sent back"
             remarks.append(f"{turn} is unverified: {why}.")
-            if self._judge.mode == "hold":
+            if settings.mode == "hold":
                 hit = UNVERIFIED_BY_JUDGE.hit(f"ended unverified: {why}. {opinion.summary}")
                 self._add_finding(hit, judge_key(turn))
         return remarks, ""
@@ -173,16 +183,15 @@ class StopGate:
         elif not relevant:
             return None
         else:
-            outcome = self._next_step(
-                "checks", Attempt(all(each.state == "passed" for each in relevant), inputs)
-            )
+            attempt = Attempt(all(each.state == "passed" for each in relevant), inputs)
+            policy = RetryPolicy.at_stop(self._settings, self._settings.mode)
+            outcome = self._next_step("checks", policy, attempt)
         states = {each.check.id: each.state for each in relevant}
         self._record(GateDecided(turn=self._turn.turn, outcome=outcome, checks=states, inputs=inputs))
         return outcome
 
-    def _next_step(self, by: GatePart, latest: Attempt) -> GateOutcome:
-        mode = self._judge.mode if by == "judge" else self._settings.mode
-        policy = RetryPolicy.at_stop(self._settings, mode) if self._can_send_back else RetryPolicy(0, False)
+    def _next_step(self, by: GatePart, policy: RetryPolicy, latest: Attempt) -> GateOutcome:
+        policy = policy if self._can_send_back else RetryPolicy(0, False)
         tries = [Attempt(gate.outcome == "accept", gate.inputs) for gate in self._earlier[by]]
         return policy.after([*tries, latest])
 

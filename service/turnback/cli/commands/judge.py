@@ -2,6 +2,7 @@ import json
 import os
 import sys
 from collections import Counter
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -14,13 +15,15 @@ from turnback.display.opinions import answer_lines, review_lines
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _LARGEST_FILE = 4 * 2**20
+# On Linux it links to the file in `< .env`, which can then be refused by its name.
+_STDIN = "/dev/stdin"
 
 judge = Group(
     "judge",
     section=Section.CHECK,
     help="Ask a model what no rule can decide.\n\nIt is off until your own config.toml has a [judge].",
     examples={
-        "turnback judge review T12": "was it what the prompt asked, and truly told?",
+        "turnback judge review T12": "did it do what was asked, and say so truthfully?",
         "turnback judge review T12 --dry-run": "see exactly what would be sent",
     },
 )
@@ -50,7 +53,7 @@ def ask(app: Invocation, state: str, questions: str, dry_run: bool) -> None:
         workspace=None,
         questions=_questions_in(_read(app, questions), questions),
         state=_state_in(_read(app, state)),
-        state_file=None if state == "-" else _real_path(app, state),
+        state_file=os.path.realpath(_STDIN) if state in ("-", _STDIN) else app.path(state),
         dry_run=dry_run,
     )
     app.emit(result, answer_lines)
@@ -64,7 +67,7 @@ def ask(app: Invocation, state: str, questions: str, dry_run: bool) -> None:
 def review(app: Invocation, **params: Any) -> None:
     """Have a model review a turn.
 
-    It asks whether the turn did what its prompt asked, kept to that, and was truly described.
+    It asks whether the turn did what its prompt asked, kept to that, and told the truth in its last message.
     Exits 4 unless the verdict is pass.
     """
     result = app.call(api.JUDGE_REVIEW, **params)
@@ -77,13 +80,8 @@ def review(app: Invocation, **params: Any) -> None:
         raise TurnbackError(ErrorKind.GATE, ": ".join(filter(None, [message, result.reason])), report=result)
 
 
-def _real_path(app: Invocation, typed: str) -> str:
-    """A symlink is followed, so that a file of credentials is known under any name."""
-    return os.path.realpath(app.path(typed))
-
-
 def _read(app: Invocation, typed: str) -> str:
-    with open(sys.stdin.fileno() if typed == "-" else os.path.join(app.directory, typed), "rb") as file:
+    with nullcontext(sys.stdin.buffer) if typed == "-" else open(app.path(typed), "rb") as file:
         content = file.read(_LARGEST_FILE + 1)
     if len(content) > _LARGEST_FILE:
         raise TurnbackError(ErrorKind.LIMIT, f"{typed} is larger than the limit of 4 MiB")
