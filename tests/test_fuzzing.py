@@ -188,7 +188,7 @@ def test_journal_lines(tmp_path, scale):
             assert error.kind == "newer_format"
             rig.workspace = None
             continue
-        assert not rig.maintenance.fsck(mend=True).ok or (file.suffix, at) == (".ndjson", 0)
+        assert not rig.maintenance.fsck(repair=True).ok or (file.suffix, at) == (".ndjson", 0)
         rig.checkpoint()
         rig.undo(rig.turn({"c": "2"}))
         assert (rig.root / "c").read_text() == "1"

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from turnbackd.audit.catalogue import RULES
-from turnbackd.audit.changes.turn_changes import MAX_HITS_PER_RULE, judge_changes
+from turnbackd.audit.changes.turn_changes import MAX_HITS_PER_RULE, hits_in_changes
 from turnbackd.audit.edits import Edit, Texts, text_of
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import ChangeRule
@@ -45,7 +45,7 @@ def judge(before, after, save=str.encode, **settings):
         for path in sorted(old | new)
         if old.get(path) != new.get(path)
     ]
-    return judge_changes(edits, read, Policy(Audit(**settings), Places("/home/me/app", "/home/me")))
+    return hits_in_changes(edits, read, Policy(Audit(**settings), Places("/home/me/app", "/home/me")))
 
 
 def with_bom_and_crlf(text):

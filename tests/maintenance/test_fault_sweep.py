@@ -108,9 +108,9 @@ def test_a_repair_can_be_repeated_after_a_fault_at_every_operation(rig, fault):
     run_sql(rig.locations.workspaces_dir / "project/index.db", "DELETE FROM claims")
 
     def check(acknowledged):
-        assert (rig.maintenance.fsck() if acknowledged else rig.maintenance.fsck(mend=True)).problems == []
+        assert (rig.maintenance.fsck() if acknowledged else rig.maintenance.fsck(repair=True)).problems == []
 
-    assert swept(rig, fault, lambda: rig.maintenance.fsck(mend=True), check) >= 25
+    assert swept(rig, fault, lambda: rig.maintenance.fsck(repair=True), check) >= 25
 
 
 def test_the_sweep_fails_when_the_carried_lines_are_not_synced(rig):

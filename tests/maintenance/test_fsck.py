@@ -22,7 +22,7 @@ def faults(result):
 
 def test_a_sound_store_has_no_problems_and_a_repair_changes_nothing(rig):
     head = rig.workspace.ledger.journal.head
-    result = rig.maintenance.fsck(mend=True)
+    result = rig.maintenance.fsck(repair=True)
     assert (result.ok, result.records, result.objects, result.repaired) == (True, head.seq, 8, [])
     assert rig.workspace.ledger.journal.head == head
 
@@ -32,7 +32,7 @@ def test_lost_old_content_names_its_turns_and_the_others_still_undo(rig):
 
     assert (
         faults(rig.maintenance.fsck())
-        == faults(rig.maintenance.fsck(mend=True))
+        == faults(rig.maintenance.fsck(repair=True))
         == [("object", ["T1", "T3"])]
     )
     with pytest.raises(TurnbackError, match="missing"):
@@ -55,7 +55,7 @@ def test_repair_stores_again_what_the_workspace_still_holds(rig):
         ["constant"],
         ["large"],
     ]
-    assert rig.maintenance.fsck(mend=True).ok
+    assert rig.maintenance.fsck(repair=True).ok
     rig.undo("T2", "T5")
 
 
@@ -67,7 +67,7 @@ def test_with_the_whole_store_lost_a_repair_protects_the_present_files(rig, cach
         (rig.locations.workspaces_dir / "project/tree.cache").unlink()
     rig.start()
 
-    left = rig.maintenance.fsck(mend=True)
+    left = rig.maintenance.fsck(repair=True)
 
     assert sorted(problem.paths for problem in left.problems) == [["a"], ["b"], ["c"]]
     rig.undo(rig.turn({"a": None, "constant": None}))
@@ -84,7 +84,7 @@ def test_a_database_with_a_ruined_page_is_salvaged(rig):
     rig.start()
 
     assert "store" in [problem.kind for problem in rig.maintenance.fsck().problems]
-    assert rig.maintenance.fsck(mend=True).problems == []
+    assert rig.maintenance.fsck(repair=True).problems == []
     rig.undo("T2", "T5")
 
 
@@ -110,7 +110,7 @@ def test_a_damaged_line_names_its_turn_and_retention_waits_for_a_repair(rig, old
     rig.undo("T2", "T4")
     with pytest.raises(TurnbackError, match="damaged store"):
         rig.maintenance.collect()
-    assert not rig.maintenance.fsck(mend=True).ok
+    assert not rig.maintenance.fsck(repair=True).ok
     rig.pass_days(40)
     rig.maintenance.collect()
     assert rig.maintenance.fsck().ok
@@ -139,7 +139,7 @@ def test_a_repair_keeps_an_index_that_still_has_the_damaged_line(rig):
     rig.turn({"d": "1", "e": "2"})
     alter_journal(rig.workspace.directory, b'"path":"d"', b"\0")
 
-    assert faults(rig.maintenance.fsck(mend=True)) == [("journal", ["T5"])]
+    assert faults(rig.maintenance.fsck(repair=True)) == [("journal", ["T5"])]
     assert rig.undo("T5").rewound == 2
 
 
@@ -185,5 +185,5 @@ def test_a_wrong_index_is_built_anew(rig, harm):
     harm(rig.workspace.ledger.index.database.path)
 
     assert faults(rig.maintenance.fsck()) == [("index", [])]
-    assert rig.maintenance.fsck(mend=True).ok
+    assert rig.maintenance.fsck(repair=True).ok
     assert rig.undo("T2").rewound == 1

@@ -33,7 +33,7 @@ def daemon(tmp_path):
         clock,
     )
     registry = Registry(shared, lambda root, records: None)
-    maintenance = Maintenance(shared, partial(open_through, registry), registry.let_go)
+    maintenance = Maintenance(shared, partial(open_through, registry), registry.remove_if_gone)
 
     def watch(name, content):
         (tmp_path / name).mkdir(exist_ok=True)

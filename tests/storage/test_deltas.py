@@ -164,7 +164,7 @@ def test_a_repair_that_stores_a_base_again_mends_the_versions_that_rest_on_it(ri
     spoil(rig.locations, contents[0])
     assert len(rig.maintenance.fsck().problems) == 3
 
-    assert rig.maintenance.fsck(mend=True).ok
+    assert rig.maintenance.fsck(repair=True).ok
 
     rig.undo("T4")
     assert (rig.root / "large").read_bytes() == contents[2]

@@ -145,7 +145,7 @@ def test_an_immutable_file_is_kept_once_by_its_key_and_may_be_touched(rig):
 def test_fsck_names_a_damaged_one_and_keeping_it_again_mends_it(rig, harm):
     pack = original(rig, "pack")
     harm(rig.store.kept.path(save(rig, pack, IMMUTABLE, key="pack-1", ways=[Way.COPY])))
-    assert [(each.kind, each.paths) for each in rig.maintenance.fsck(mend=True).problems] == [
+    assert [(each.kind, each.paths) for each in rig.maintenance.fsck(repair=True).problems] == [
         ("object", ["pack"])
     ]
 

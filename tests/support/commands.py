@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from turnback.protocol.audit import at_least
-from turnbackd.audit.calls.commands import judge_command
+from turnbackd.audit.calls.commands import hits_in_command
 from turnbackd.shell.places import Places
 
 LABELLED = Path(__file__).parents[1] / "audit"
@@ -23,7 +23,7 @@ HUGE = {
 
 
 def judge(command, places=PLACES):
-    return judge_command(command, places.workspace, places)
+    return hits_in_command(command, places.workspace, places)
 
 
 def is_flagged(command, places=PLACES):

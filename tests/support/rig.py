@@ -45,7 +45,7 @@ class Rig:
         self.workspace = workspace = WorkspaceWriter(
             str(self.root), "/", self.locations.workspaces_dir / "project", self.shared
         )
-        self.maintenance = Maintenance(self.shared, self._open, let_go=lambda root: None)
+        self.maintenance = Maintenance(self.shared, self._open, remove_if_gone=lambda root: None)
         workspace.resume()
         if not workspace.capture.has_tree:
             workspace.adopt_first_snapshot(

@@ -24,7 +24,7 @@ def collect_a_year_from_now(user):
         try:
             for worker in registry.workers():
                 worker.ready.result()
-            Maintenance(shared, partial(open_through, registry), registry.let_go).collect()
+            Maintenance(shared, partial(open_through, registry), registry.remove_if_gone).collect()
         finally:
             registry.stop()
 

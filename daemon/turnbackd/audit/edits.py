@@ -75,15 +75,6 @@ def join_moves(edits: Sequence[Edit]) -> list[Edit]:
     return [edit for edit in joined if edit.path not in moved]
 
 
-def listed(items: Sequence[str], limit: int = 5) -> str:
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _same_content(_edit: Edit, entry: Entry | None) -> object:
     return entry.sha256 if isinstance(entry, File) else None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from turnbackd.audit.changes import head_moved
-from turnbackd.audit.changes.turn_changes import Examined, judge_changes
+from turnbackd.audit.changes.turn_changes import Examined, hits_in_changes
 from turnbackd.audit.edits import MAX_SCANNED_BYTES, Edit, Texts, text_of
 from turnbackd.audit.findings import FindingTurn, make_finding, path_key
 from turnbackd.audit.policy import Policy
@@ -41,7 +41,7 @@ class TurnScan(NamedTuple):
             nets = self._not_written_by_git(nets, until) if how else nets
             hits = [hit for hit in [head_moved.check(since, until, how)] if hit and self.policy.wants(hit)]
         edits = [Edit(net.path, net.before, net.after, net.ignored) for net in nets]
-        hits += judge_changes(edits, self._texts, self.policy, known, self.pause)
+        hits += hits_in_changes(edits, self._texts, self.policy, known, self.pause)
         subject = FindingTurn(self.turn.id, self.turn.began.agent, self.turn.began.session)
         gone = {edit.path or "." for edit in edits if edit.after is None}
         by_key = {path_key(hit, self.turn.id): hit for hit in reversed(hits)}

@@ -5,8 +5,8 @@ from typing import Literal
 
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.shell.places import Places
+from turnbackd.text.amounts import readable_size
 from turnbackd.text.paths import AbsolutePath
-from turnbackd.text.sizes import readable_size
 
 RULE = Rule(
     id="unsaved-loss",

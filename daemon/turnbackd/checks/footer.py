@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from turnback.protocol.base import TurnId
 from turnbackd.audit.findings import clean
 from turnbackd.checks.status import AssessedCheck
+from turnbackd.text.amounts import counted, listed
 
 _NAMED_FILES = 5
 _QUOTED_FAILURES = 3
@@ -14,12 +15,8 @@ _QUOTED_FAILURES = 3
 def footer(
     turn: TurnId, files: Sequence[str], checks: Sequence[AssessedCheck], remarks: Sequence[str]
 ) -> str:
-    names = ", ".join(map(_shown, files[:_NAMED_FILES]))
-    more = f" and {len(files) - _NAMED_FILES:,} more" if len(files) > _NAMED_FILES else ""
-    count = f"{len(files):,} file{'' if len(files) == 1 else 's'}"
-    lines = [
-        f"Turnback: {turn} changed {count}: {names}{more}" if files else f"Turnback: {turn} changed no file"
-    ]
+    changed = f"{counted(len(files), 'file')}: {listed([*map(_shown, files)], _NAMED_FILES)}"
+    lines = [f"Turnback: {turn} changed {changed if files else 'no file'}"]
     lines += [f"  {each.check.id}: {_standing(each)}" for each in checks]
     return "\n".join([*lines, *remarks])
 

@@ -63,7 +63,7 @@ class InputDigests:
         self._sums: dict[tuple[str, ...], tuple[Globs, int]] = {}
         self._changed: set[WorkspacePath] = set()
 
-    def hear(self, records: Sequence[Logged[Record]]) -> None:
+    def on_records(self, records: Sequence[Logged[Record]]) -> None:
         for _, _, record in records if self._terms is not None else ():
             if isinstance(record, Change):
                 self._changed.add(record.path)

@@ -30,7 +30,7 @@ from turnbackd.shell.places import Zone
 from turnbackd.shell.targets import Targets
 from turnbackd.text.paths import AbsolutePath, disk_path
 from turnbackd.workspace.checks.running import Caller
-from turnbackd.workspace.checks.stop_gate import Judged, StopGate
+from turnbackd.workspace.checks.stop_gate import GateResult, StopGate
 from turnbackd.workspace.recording.command_effects import CommandEffects, effects_of
 from turnbackd.workspace.recording.sessions import Sender
 from turnbackd.workspace.recording.targets import Saved
@@ -178,13 +178,13 @@ async def stop(
 
     The first worker is the agent's own workspace. The hook keeps waiting as long as it gets notifications.
     """
-    judged = [
-        await _judge_stop(request, worker, key, event, can_send_back, is_own=worker is workers[0])
+    results = [
+        await _run_gate(request, worker, key, event, can_send_back, is_own=worker is workers[0])
         for worker in workers
     ]
     reply = Reply(
-        message="\n".join(each.footer for each in judged if each.footer),
-        send_back="\n\n".join(each.send_back for each in judged if each.send_back),
+        message="\n".join(each.footer for each in results if each.footer),
+        send_back="\n\n".join(each.send_back for each in results if each.send_back),
     )
     if reply.send_back or not event.ends_turn:
         return Answer(reply=reply)
@@ -195,26 +195,26 @@ async def stop(
     return Answer(turns[0], reply)
 
 
-async def _judge_stop(
+async def _run_gate(
     request: Request, worker: Worker, key: SessionKey, event: Stop, can_send_back: bool, *, is_own: bool
-) -> Judged:
+) -> GateResult:
     workspace = worker.workspace
     turn = workspace.open_work.current(key) if workspace else None
     # A task's agent is not gated: the task runs the checks itself, after reviewing the changes.
     if not (workspace and turn and worker.ready.done()) or request.is_from_own_child:
-        return Judged()
+        return GateResult()
     settings = await do(worker, lambda workspace: workspace.recorder.settings())
     if settings.verification.mode == "off" and not settings.judge.is_on:
-        return Judged()
+        return GateResult()
 
-    def judge(caller: Caller) -> Judged:
+    def run(caller: Caller) -> GateResult:
         gate = StopGate(worker, turn.began, caller, can_send_back=can_send_back, is_own=is_own)
-        return gate.judge(event.last_message)
+        return gate.run(event.last_message)
 
     try:
-        return await for_client(request, judge, heartbeat=True)
+        return await for_client(request, run, heartbeat=True)
     except TurnbackError as error:
-        return Judged(f"Turnback: {turn.began.turn} could not be verified: {error.message}")
+        return GateResult(f"Turnback: {turn.began.turn} could not be verified: {error.message}")
 
 
 async def resolved(request: Request, worker: Worker | None, call: CallBegin, cwd: str) -> CallBegin:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from turnback.protocol.audit import Action, Advice, FindingInfo
 from turnbackd.agents.events import CallBegin, CallEnd
 from turnbackd.audit.calls import output
-from turnbackd.audit.calls.verdict import Call, Verdict, after_saving, judge_call
+from turnbackd.audit.calls.verdict import Call, Verdict, after_saving, verdict_on_call
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, clean, digest, make_finding, path_key
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
@@ -47,16 +47,20 @@ class Reading(NamedTuple):
 
 async def verdict_on(worker: Worker, call: CallBegin) -> Verdict:
     auditing = (await asyncio.wrap_future(worker.opened)).auditing
-    judged = Call(
+    subject = Call(
         call.tool, call.kind or "other", call.paths, call.command or call.url, call.workdir or worker.root
     )
 
-    def judge() -> Verdict:
+    def decide() -> Verdict:
         # Writes to the checks' manifest are denied even with the audit off, since trust depends on that.
         denied = list(manifest_writes(worker.root, call.paths)) if call.kind in NAMING_KINDS else []
-        return Verdict([(hit, "deny") for hit in denied]) if denied else judge_call(judged, auditing.policy())
+        return (
+            Verdict([(hit, "deny") for hit in denied])
+            if denied
+            else verdict_on_call(subject, auditing.policy())
+        )
 
-    return await asyncio.to_thread(judge)
+    return await asyncio.to_thread(decide)
 
 
 async def verdict_after_saving(

@@ -32,7 +32,7 @@ from turnbackd.workspace.writer import WorkspaceWriter
 _LATEST_TURNS = 200
 
 
-class _Half(NamedTuple):
+class _OtherTurn(NamedTuple):
     """A turn in another workspace that has changes left to take back."""
 
     worker: Worker
@@ -44,8 +44,8 @@ class _Half(NamedTuple):
 async def take_back(
     request: Request, worker: Worker, choose: Choose, params: PlanParams, agent: SessionKey | None
 ) -> Report:
-    halves = [] if params.paths else await _halves(request, worker, with_git=params.git)
-    unfinished = {half.of for half in halves}
+    other_turns = [] if params.paths else await _other_turns(request, worker, with_git=params.git)
+    unfinished = {each.of for each in other_turns}
 
     def run(
         where: Worker, choice: Choose, how: PlanParams, crossing: Crossing | None = None
@@ -53,16 +53,16 @@ async def take_back(
         elsewhere = unfinished if where is worker else set()
         return lambda workspace: workspace.undoing.run(choice, how, agent, elsewhere, crossing)
 
-    rehearsal = replace(params, dry_run=True, plan_id=None)
-    own = await do(worker, run(worker, choose, rehearsal)) if halves else None
+    dry_run_params = replace(params, dry_run=True, plan_id=None)
+    own = await do(worker, run(worker, choose, dry_run_params)) if other_turns else None
     choices: dict[Worker, Choose] = {worker: choose}
-    for other in dict.fromkeys(half.worker for half in halves if own and half.of in own.turns):
-        turns = [half.turn for half in halves if own and half.worker is other and half.of in own.turns]
+    for other in dict.fromkeys(each.worker for each in other_turns if own and each.of in own.turns):
+        turns = [each.turn for each in other_turns if own and each.worker is other and each.of in own.turns]
         choices[other] = partial(Selector.undo, named=turns)
     if own is None or len(choices) == 1:
         return await do(worker, run(worker, choose, params))
 
-    plans = {each: await do(each, run(each, choices[each], rehearsal)) for each in list(choices)[1:]}
+    plans = {each: await do(each, run(each, choices[each], dry_run_params)) for each in list(choices)[1:]}
     whole = _together(own, plans)
     if params.plan_id not in (None, whole.plan_id):
         message = "a workspace has changed since that plan was made; nothing was changed"
@@ -121,20 +121,20 @@ def _together(own: Report, others: dict[Worker, Report]) -> Report:
     return own
 
 
-async def _halves(request: Request, worker: Worker, *, with_git: bool) -> list[_Half]:
+async def _other_turns(request: Request, worker: Worker, *, with_git: bool) -> list[_OtherTurn]:
     def own_crossings(workspace: WorkspaceWriter) -> dict[Crossing, TurnId]:
         with workspace.reading() as timeline:
             return {crossing: turn.id for crossing, turn in _crossings(timeline.history)}
 
-    crossings, halves = await do(worker, own_crossings), list[_Half]()
+    crossings, other_turns = await do(worker, own_crossings), list[_OtherTurn]()
     git_dirs = await do(worker, _git_dirs) if crossings else set()
     with_work = partial(_with_work, crossings=list(crossings), shared=git_dirs, with_git=with_git)
     for root in sorted({root for crossing in crossings for root in crossing.roots} - {worker.root}):
         with suppress(TurnbackError):  # It may not be watched any more.
             other = await request.ready_worker(root)
             found = await do(other, with_work) if other.root == root else []
-            halves += [_Half(other, turn, crossings[crossing]) for crossing, turn in found]
-    return halves
+            other_turns += [_OtherTurn(other, turn, crossings[crossing]) for crossing, turn in found]
+    return other_turns
 
 
 def _git_dirs(workspace: WorkspaceWriter) -> set[str]:

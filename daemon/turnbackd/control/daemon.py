@@ -67,7 +67,7 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
             telemetry.note(root, records)
 
         registry = Registry(shared, on_records)
-        maintenance = Maintenance(shared, partial(open_through, registry), registry.let_go)
+        maintenance = Maintenance(shared, partial(open_through, registry), registry.remove_if_gone)
         tasks, telemetry = Tasks(registry), Export(registry, take_variables(os.environ))
         services = Services(shared, registry, events, maintenance, tasks, telemetry, format_time(time.time()))
         for signal_number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -94,7 +94,7 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
             await asyncio.to_thread(services.tasks.stop)
             await asyncio.to_thread(services.registry.stop)
             await taking_up
-            await server.say_goodbye()
+            await server.close_connections()
     log.info("stopped")
 
 

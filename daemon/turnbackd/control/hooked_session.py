@@ -92,7 +92,7 @@ class HookedSession:
             case _ if self._subagent:
                 pass  # Its prompt and its stop are no boundaries of its parent's turn.
             case SessionStart():
-                await self._settle()
+                await self._choose_workspace()
             case Answer():
                 self._conversation.last_answer = event.text
             case Prompt() if job := self._conversation.scheduled(event.text):
@@ -116,7 +116,7 @@ class HookedSession:
         if sent_back and sent_back.strip() in prompt:
             return Reply()
         conversation.last_answer = ""
-        worker = await self._settle()
+        worker = await self._choose_workspace()
         await self._end_turns("next-prompt", but_in=worker)
         self._work_on(UserPrompt(prompt[:_REMEMBERED_PROMPT]))
         if worker is None:
@@ -248,8 +248,8 @@ class HookedSession:
             conversation.notice = (
                 f"Turnback: {worker.root} was moved to {moved_to}, and is recorded there now."
             )
-            return await self._settle(moved_to)
-        return worker or await self._settle()
+            return await self._choose_workspace(moved_to)
+        return worker or await self._choose_workspace()
 
     def _new_place(self, root: str) -> str | None:
         """Where the session's folder is now, if it was moved with the agent in it."""
@@ -265,7 +265,7 @@ class HookedSession:
                         return folder
         return None
 
-    async def _settle(self, directory: str | None = None) -> Worker | None:
+    async def _choose_workspace(self, directory: str | None = None) -> Worker | None:
         """Makes the project that the agent is in the session's workspace, and watches it if need be."""
         directory = directory or self._cwd or self._conversation.root
         try:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 512
 # What fits in a socket's address on macOS, which allows the least.
 _MAX_ADDRESS_BYTES = 103
-_GOODBYE_S = 5.0
+_CLOSING_S = 5.0
 
 
 class Server:
@@ -58,12 +58,12 @@ class Server:
             shutil.rmtree(short, ignore_errors=True)
         self._path.unlink(missing_ok=True)
 
-    async def say_goodbye(self) -> None:
+    async def close_connections(self) -> None:
         """Lets requests under way give their answers, then closes every connection."""
         for connection in self._serving.keys() - self._busy:
             connection.close()
         if self._serving:
-            await asyncio.wait(self._serving.values(), timeout=_GOODBYE_S)
+            await asyncio.wait(self._serving.values(), timeout=_CLOSING_S)
 
     def _accept(self, connection: Connection) -> None:
         if connection.peer.uid != os.getuid():

@@ -114,15 +114,15 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
     lineage.agent = lineage.agents[0] if len(lineage.agents) == 1 else None
     lineage.redactions = {"files": changes.secrets}
     changed = sorted({path for each in net for path in (each.path, each.old_path) if path})
-    approval = workspace.approval()
-    checks = [check for check in approval.checks if any(map(check.globs.match, changed))]
+    manifest = workspace.manifest()
+    checks = [check for check in manifest.checks if any(map(check.globs.match, changed))]
     hint = _add_checks(lineage, sites, commits, tree, checks)
     for site in sites:
         numbers = sorted({author.turn for author in authors if author.root == site.checkout.root})
         _add_turns(lineage, site, list(map(site.checkout.timeline.history.turn, numbers)), checks, changed)
-    if approval.limitation or not checks:
-        lineage.warnings.insert(0, approval.limitation or "no check is relevant to what changed")
-    is_trusted = not approval.refusal and _has_manifest(lineage, workspace, commits, tree, changed)
+    if manifest.limitation or not checks:
+        lineage.warnings.insert(0, manifest.limitation or "no check is relevant to what changed")
+    is_trusted = not manifest.refusal and _has_manifest(lineage, workspace, commits, tree, changed)
     if unseen := [each.path for each in lineage.credits if None in each.authors()]:
         lineage.unseen.insert(0, f"not all of the change was seen being made in {describe_paths(unseen)}")
     if outside := commits.changed_outside(span):
@@ -160,7 +160,7 @@ def _add_checks(
         return ""
     hint, is_trusted = (
         "Run `turnback verify`, and export again.",
-        sites[0].workspace.approval().state == "trusted",
+        sites[0].workspace.manifest().state == "trusted",
     )
     results: dict[str, list[AssessedCheck]] = {check.id: [] for check in checks}
     terms: dict[str, int] = {}
@@ -206,7 +206,7 @@ def _has_manifest(
     lineage: Lineage, workspace: WorkspaceView, commits: Commits, tree: Tree, changed: Sequence[str]
 ) -> bool:
     """Whether the checks that the commit holds, if any, are the trusted ones."""
-    path = workspace.approval().path
+    path = workspace.manifest().path
     if path in changed:
         lineage.warnings.insert(0, f"this work changes {path}, which lists the checks")
     if path is None:

@@ -61,16 +61,16 @@ def gather(
     lineage.agents = sorted({turn.began.agent for turn in turns if turn.began.agent})
     lineage.checks = _outcomes(relevant, history, changes, survey.seq) if relevant else []
     lineage.findings = Findings(history.database).of_turns(turn.number for turn in turns)
-    lineage.policy_issues = sum(map(bool, (survey.approval.refusal, workspace.settings.error)))
-    if survey.approval.limitation or not relevant:
-        lineage.warnings.append(survey.approval.limitation or "no check is relevant to what changed")
+    lineage.policy_issues = sum(map(bool, (survey.manifest.refusal, workspace.settings.error)))
+    if survey.manifest.limitation or not relevant:
+        lineage.warnings.append(survey.manifest.limitation or "no check is relevant to what changed")
     if len(standing) < len(changes):
         lineage.warnings.append("changes that have been undone since are left out")
     add_remarks(lineage, workspace, history, turns, nets, [each.check for each in relevant])
     if selection.session and history.whole_after():
         lineage.unseen.append("old history has expired, and this session may have had turns in it")
     gate = next((gate.outcome for gate in log.gates(last.number)[-1:]), None)
-    is_trusted = not survey.approval.refusal
+    is_trusted = not survey.manifest.refusal
     lineage.verdict = verdict_on_work(lineage, has_changes=bool(nets), is_trusted=is_trusted, gate=gate)
     lineage.sessions = [direct_session(lineage, selection.session or selection.target or "")]
     if with_files:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from turnbackd.evidence.documents import Diffstat, Evidence
 from turnbackd.evidence.lineage import Lineage
 from turnbackd.evidence.summary import described, model_opinions, shares_of
+from turnbackd.text.amounts import counted
 
 # With these limits, the page fits in the 65,536 characters of a pull request's description.
 _ROWS = 25
@@ -75,7 +76,7 @@ def as_markdown(lineage: Lineage, evidence: Evidence, diffstat: Diffstat) -> str
 
 def _commit(lineage: Lineage) -> Iterator[str]:
     if lineage.base:
-        count = f"{lineage.commit_count:,} commit{'s' * (lineage.commit_count != 1)}"
+        count = counted(lineage.commit_count, "commit")
         yield f"- Commit: `{lineage.commit}` ({count} after `{lineage.base[:12]}`)"
     elif lineage.content and lineage.content.commit:
         yield f"- Commit: `{lineage.content.commit}`"
@@ -90,7 +91,7 @@ def _shares(lineage: Lineage) -> Iterator[str]:
         who = _SOURCES[each.kind].format(_literal(each.name))
         part = (each.additions + each.deletions) / (total or 1)
         percent = "under 1%" if 0 < part < 0.01 else "over 99%" if 0.99 < part < 1 else f"{part:.0%}"
-        counts = f"+{each.additions:,} -{each.deletions:,} in {each.files:,} file{'s' * (each.files != 1)}"
+        counts = f"+{each.additions:,} -{each.deletions:,} in {counted(each.files, 'file')}"
         yield f"{who}: {percent} ({counts})" if each.files else f"{who}: none"
 
 

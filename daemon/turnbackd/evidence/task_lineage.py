@@ -10,7 +10,7 @@ from turnback.protocol.tasks import TaskInfo
 from turnbackd.evidence.gathering import blank_lineage, gather
 from turnbackd.evidence.lineage import Lineage, Verdict
 from turnbackd.evidence.selection import WORK_KINDS, Selection
-from turnbackd.evidence.verdict import task_as_judged
+from turnbackd.evidence.verdict import task_as_it_stands
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.tasks.manager import Tasks
@@ -35,21 +35,23 @@ def latest_work(history: History) -> Task | None:
     return task if turn is None or is_own or turn.began_at < task.info.created_at else None
 
 
-def judged(tasks: Tasks, origin: Worker, task: Task) -> TaskInfo:
+def current_info(tasks: Tasks, origin: Worker, task: Task) -> TaskInfo:
     """With the verdict that its pack would have now."""
     if task.info.final_status is None:
         return task.info
     # Only an acceptance can lapse.
     if task.info.final_status != "accepted":
-        return task_as_judged(task.info, None)
-    return _judged(tasks, origin, task, with_files=False)[0]
+        return task_as_it_stands(task.info, None)
+    return _current_info(tasks, origin, task, with_files=False)[0]
 
 
-def _judged(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool) -> tuple[TaskInfo, Lineage | None]:
+def _current_info(
+    tasks: Tasks, origin: Worker, task: Task, *, with_files: bool
+) -> tuple[TaskInfo, Lineage | None]:
     with origin.opened.result().reading_index() as database:
         info = as_it_stands(task.info, History(database))
     work = _work_of(tasks, origin, task, with_files)
-    return task_as_judged(info, work), work
+    return task_as_it_stands(info, work), work
 
 
 def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = True) -> Lineage:
@@ -57,7 +59,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
         raise TurnbackError(
             ErrorKind.NOT_READY, f"{task.info.id} is still running", "export it once it has ended"
         )
-    info, lineage = _judged(tasks, origin, task, with_files=with_files)
+    info, lineage = _current_info(tasks, origin, task, with_files=with_files)
     if lineage is None:
         workspace = origin.opened.result()
         with workspace.reading_index() as database:

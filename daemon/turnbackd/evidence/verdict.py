@@ -46,7 +46,7 @@ def verdict_on_work(
     return ACCEPTED
 
 
-def task_as_judged(task: TaskInfo, work: Lineage | None) -> TaskInfo:
+def task_as_it_stands(task: TaskInfo, work: Lineage | None) -> TaskInfo:
     """A task that has ended counts as accepted only while its `work` is there, and its checks still agree."""
     assert task.final_status and task.stop_reason
     verdict = Verdict(task.final_status, task.stop_reason, task.next_action)
@@ -62,10 +62,10 @@ def task_as_judged(task: TaskInfo, work: Lineage | None) -> TaskInfo:
         verdict = work.verdict
     elif status in _REFUSED_AT_HOME:
         verdict = Verdict("needs_fix", "verification_failed", task.next_action)
-    return replace(task, **verdict._asdict(), rounds=list(map(_round_as_judged, task.rounds)))
+    return replace(task, **verdict._asdict(), rounds=list(map(_round_as_it_stands, task.rounds)))
 
 
-def _round_as_judged(each: TaskRound) -> TaskRound:
+def _round_as_it_stands(each: TaskRound) -> TaskRound:
     """A round that was cut short was never audited, which is no pass."""
     is_unaudited = each.status in ("cancelled", "interrupted") and each.audit_verdict == "pass"
     return replace(each, audit_verdict="warn") if is_unaudited else each

@@ -157,15 +157,15 @@ class Activity:
     def _at_work(self, windows: list[OpenCall]) -> tuple[list[OpenCall], list[Run]]:
         """The calls and runs that could change any path. Where one started another, only one counts."""
         open_seqs = {call.seq for call in windows if call.unnamed == "anything"}
-        outer_runs = {outer for run in self.runs.values() for outer in run.within}
+        outer_runs = {outer for run in self.runs.values() for outer in run.outer_runs}
         runs = [
             run
             for run in self.runs.values()
             if not (run.sessions or run.id in outer_runs)
             # A `turnback run` inside an agent's call is still that call's work. A check's run is not.
-            and (run.kind != "run" or run.under.isdisjoint(open_seqs))
+            and (run.kind != "run" or run.outer_calls.isdisjoint(open_seqs))
         ]
-        outer_calls = {seq for run in runs for seq in run.under}
+        outer_calls = {seq for run in runs for seq in run.outer_calls}
         return [call for call in windows if call.seq not in outer_calls], runs
 
 

@@ -63,7 +63,7 @@ def attribute(owners: Sequence[Owner], undoing: Collection[int] | None = None) -
     return "window"
 
 
-def gives_way(outcomes: Iterable[CallOutcome | None]) -> bool:
+def may_not_have_written(outcomes: Iterable[CallOutcome | None]) -> bool:
     """Whether all the calls that named a path may have failed to write it, so others may own its change."""
     return all(outcome in (*DOUBTFUL_OUTCOMES, "failed") for outcome in outcomes)
 

@@ -9,6 +9,7 @@ from turnbackd.git_state import pieces as names
 from turnbackd.git_state.pieces import Kind, Piece, kind_of, value_of
 from turnbackd.history.queries import PastGitChange
 from turnbackd.history.tables import Standing
+from turnbackd.text.amounts import counted
 from turnbackd.text.paths import WorkspacePath, is_within, parent_of
 
 _OPERATIONS = {
@@ -86,7 +87,6 @@ class GitNet(NamedTuple):
     def _words(self) -> str:
         short, how = self.name.removeprefix(names.BRANCHES), self.how
         commits = sum(move in _COMMITS for move in how)
-        counted = f"{commits} {'commit' if commits == 1 else 'commits'}"
         if self.kind == Kind.INDEX:
             return "changed what is staged"
         if self.name == names.LOST_OBJECTS:
@@ -98,13 +98,13 @@ class GitNet(NamedTuple):
             return f"{verb} {self.subject}"
         if self.before is None:
             verb = "left" if self.kind == Kind.OPERATION else "created"
-            return f"{verb} {self.subject}" + (f", with {counted}" if commits else "")
+            return f"{verb} {self.subject}" + (f", with {counted(commits, 'commit')}" if commits else "")
         if self.kind == Kind.HEAD:
             return f"switched from {position(self.before)} to {position(self.after)}"
         if self.kind != Kind.REF:
             return f"changed {self.subject}"
         if commits and commits == len(how):
-            return f"{counted} on {short}"
+            return f"{counted(commits, 'commit')} on {short}"
         verb = next((_MOVES[move] for move in how if move in _MOVES), "moved")
         return f"{verb} {self.subject} ({position(self.before)} to {position(self.after)})"
 

@@ -7,13 +7,12 @@ from turnback.protocol.base import readable
 from turnbackd.history.queries import PastChange
 from turnbackd.history.tables import Standing
 from turnbackd.storage.entries import Digest, Directory, Entry, File, Reason, Unprotected
+from turnbackd.text.amounts import listed
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
 from turnbackd.text.paths import WorkspacePath, parent_of
 
 ReadContent = Callable[[Digest], bytes]
-
-_NAMED_PATHS = 5
 
 
 class Stretch(NamedTuple):
@@ -65,11 +64,11 @@ def net_changes(changes: Iterable[PastChange]) -> list[NetChange]:
 
 def worth_listing(nets: Iterable[NetChange]) -> list[NetChange]:
     """Leaves out noise, and each directory that came or went along with something in it."""
-    listed = [net for net in nets if not net.is_noise]
-    parents = {parent_of(net.path) for net in listed if net.path}
+    changed = [net for net in nets if not net.is_noise]
+    parents = {parent_of(net.path) for net in changed if net.path}
     return [
         net
-        for net in listed
+        for net in changed
         if not (net.is_directory and net.path in parents and None in (net.before, net.after))
     ]
 
@@ -80,8 +79,7 @@ def live_work(changes: Iterable[PastChange]) -> list[NetChange]:
 
 
 def describe_paths(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _NAMED_PATHS:,} more" if len(paths) > _NAMED_PATHS else ""
-    return readable(", ".join(path or "." for path in paths[:_NAMED_PATHS])) + more
+    return readable(listed([path or "." for path in paths]))
 
 
 def own_content(net: NetChange, read: ReadContent) -> bytes:

@@ -172,9 +172,9 @@ class Run:
     # The sessions of agents that it started. Their hooks are more exact, so the run then claims nothing.
     sessions: set[SessionKey] = field(default_factory=set)
     # The ids of the runs that this one was started from. They claim nothing while it lasts.
-    within: frozenset[str] = frozenset()
+    outer_runs: frozenset[str] = frozenset()
     # The `seq` of the agent's calls that it may have been started from.
-    under: frozenset[int] = frozenset()
+    outer_calls: frozenset[int] = frozenset()
 
 
 class OpenWork(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnbackd.git_state.records import GitChange
-from turnbackd.history.attribution import Owner, gives_way
+from turnbackd.history.attribution import Owner, may_not_have_written
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_queries import LARGEST_NUMBER, Turn, TurnQueries, path_condition
@@ -199,7 +199,7 @@ class History(TurnQueries):
 
     def _all_owners(self, change: Change | GitChange) -> tuple[Owner, ...]:
         owners = self._owners_of(change, change.open)
-        if change.behind and gives_way(owner.outcome for owner in owners):
+        if change.behind and may_not_have_written(owner.outcome for owner in owners):
             owners += self._owners_of(change, change.behind)
         return owners
 

@@ -26,7 +26,7 @@ CREATE TABLE known_damage (after_seq INTEGER PRIMARY KEY)
 """
 # A kept turn needs the other turns that could own its changes, or they would seem to be its own. It also
 # needs the undos of those changes, or they would seem to be still in effect.
-_ENTANGLED = """
+_RELATED = """
 WITH RECURSIVE kept (turn) AS (
     SELECT value FROM json_each(?)
     UNION SELECT other.turn FROM kept JOIN claims own USING (turn) JOIN claims other USING (change)
@@ -75,9 +75,9 @@ def turns_going_on(database: sqlite3.Connection, after: int) -> set[int]:
     return {number for (number,) in database.execute(query, {"seq": after})}
 
 
-def with_entangled(database: sqlite3.Connection, turns: Iterable[int], through: int) -> set[int]:
+def with_related(database: sqlite3.Connection, turns: Iterable[int], through: int) -> set[int]:
     """`turns` and the related turns that must be kept with them, as far as those began by `through`."""
-    return {number for (number,) in database.execute(_ENTANGLED, (str(list(turns)), through))}
+    return {number for (number,) in database.execute(_RELATED, (str(list(turns)), through))}
 
 
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from turnbackd.git_state.records import GitChange
-from turnbackd.history.attribution import gives_way
+from turnbackd.history.attribution import may_not_have_written
 from turnbackd.history.records import (
     CallBegan,
     CallEnded,
@@ -155,7 +155,9 @@ def _settle_precedences(database: sqlite3.Connection, call: int) -> None:
         for (record,) in database.execute("SELECT record FROM changes WHERE seq = ?", (seq,)).fetchall():
             change = _decode_owners(record)
             query = "SELECT outcome FROM calls WHERE seq IN (SELECT value FROM json_each(?))"
-            if gives_way(outcome for (outcome,) in database.execute(query, (str(change.open),)).fetchall()):
+            if may_not_have_written(
+                outcome for (outcome,) in database.execute(query, (str(change.open),)).fetchall()
+            ):
                 _claim(database, seq, change.behind)
 
 

@@ -12,7 +12,7 @@ from turnbackd.maintenance import policy
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
 from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
-from turnbackd.maintenance.stored_workspace import LetGo, Opener, StoredWorkspace
+from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWorkspace
 from turnbackd.maintenance.usage import UsageMeter
 from turnbackd.rewind.records import unfinished_plan_seq
 from turnbackd.storage.collection import delete_unless
@@ -35,11 +35,16 @@ class Collector:
     """One thread at a time. `pause` is called between steps, and may raise to cut the work short."""
 
     def __init__(
-        self, shared: Shared, opener: Opener, let_go: LetGo, limit: SizeLimit, pause: Callable[[], None]
+        self,
+        shared: Shared,
+        opener: Opener,
+        remove_if_gone: RemoveIfGone,
+        limit: SizeLimit,
+        pause: Callable[[], None],
     ) -> None:
         self.shared = shared
         self.open = opener
-        self._let_go = let_go
+        self._remove_if_gone = remove_if_gone
         self._limit = limit
         self._pause = pause
         # While this file is there, forgotten content may still lie in the database's free space.
@@ -134,7 +139,7 @@ class Collector:
             return stored.root if all(parse_time(last.header.at) < too_old for last in ends) else None
 
         for root in filter(None, self.for_each(root_if_due).values()):
-            self._let_go(root)
+            self._remove_if_gone(root)
 
     def _finish_erasing(self) -> None:
         # Empty the log first: while a reader holds it, each rewrite would add a copy of the whole store to
@@ -160,14 +165,14 @@ class Collector:
                     if is_over and (stored.workspace or stored.fell_asleep_gone):
                         over.append(stored.name)
         for root in over:
-            self._let_go(root)
+            self._remove_if_gone(root)
         return turns
 
 
 def _expired_by_age(stored: StoredWorkspace) -> int:
     settings = stored.settings()
     if settings.error:
-        log.warning("the history of %s is kept until its settings are mended", stored.name)
+        log.warning("the history of %s is kept until its settings are fixed", stored.name)
     if settings.error or not _may_expire(stored):
         return 0
     return policy.expired_by_age(stored, settings.current.retention.days)

@@ -17,8 +17,8 @@ from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
+from turnbackd.text.amounts import readable_size
 from turnbackd.text.paths import AbsolutePath
-from turnbackd.text.sizes import readable_size
 from turnbackd.watching.volumes import file_system_type, is_remote
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -49,19 +49,19 @@ def failure(part: Part, error: TurnbackError) -> Diagnosis:
 
 def of_checks(workspace: WorkspaceWriter) -> list[Diagnosis]:
     """Runs on the worker."""
-    approval = workspace.approval()
-    if approval.refusal:
-        found = [failure("checks", approval.refusal)]
-    elif not approval.checks:
+    manifest = workspace.manifest()
+    if manifest.refusal:
+        found = [failure("checks", manifest.refusal)]
+    elif not manifest.checks:
         return [diagnosis("checks", "warning", "this project has no checks", "`turnback init` proposes some")]
     else:
-        found = [diagnosis("checks", "ok", f"{approval.path} is trusted")]
-    for check in approval.checks:
+        found = [diagnosis("checks", "ok", f"{manifest.path} is trusted")]
+    for check in manifest.checks:
         # Until it is trusted, the PATH that it will have is not known.
-        faults = [] if approval.refusal else [*_missing_programs(check, workspace.root, approval.environment)]
+        faults = [] if manifest.refusal else [*_missing_programs(check, workspace.root, manifest.environment)]
         if check.files and not workspace.checks.inputs.matches_any(check):
             message = f"`files` of the check {check.id} matches no file, so no edit makes it stale"
-            faults.append(diagnosis("checks", "problem", message, f"mend its globs in {approval.path}"))
+            faults.append(diagnosis("checks", "problem", message, f"correct its globs in {manifest.path}"))
         found += faults or [diagnosis("checks", "ok", f"no fault found in the check {check.id}")]
     return found
 
@@ -69,7 +69,7 @@ def of_checks(workspace: WorkspaceWriter) -> list[Diagnosis]:
 def of_settings(settings: SettingsSource, locations: Locations) -> Iterator[Diagnosis]:
     settings.refresh()
     if settings.error:
-        hints = settings.error.hints or ["mend the file; until then its last good settings hold"]
+        hints = settings.error.hints or ["fix the file; until then its last good settings hold"]
         yield diagnosis("settings", "problem", settings.error.message, *hints)
     elif settings.slips:
         yield from (diagnosis("settings", "problem", slip.message, *slip.hints) for slip in settings.slips)
@@ -156,7 +156,7 @@ def _missing_programs(check: Check, root: str, environment: Mapping[str, str]) -
             continue
         if "/" in name and not shutil.which(command.path(name)):
             message = f"the check {check.id} runs {name}, which is not there or not executable"
-            yield diagnosis("checks", "problem", message, "build or install it, or mend the check's command")
+            yield diagnosis("checks", "problem", message, "build or install it, or fix the check's command")
         elif "/" not in name and not shutil.which(name, path=search):
             message = f"the check {check.id} runs {name}, which is not on the PATH that was trusted"
             yield diagnosis(

@@ -44,7 +44,7 @@ def what_to_keep(stored: StoredWorkspace, through: int, cause: ExpiryCause) -> K
         overruled = _wanted(database, [AUDIT_TABLES], ()) if cause == "forget" else set()
         if cause == "retention":
             turns |= retention.pinned_turns(database)
-        turns = retention.with_entangled(database, turns, through)
+        turns = retention.with_related(database, turns, through)
         wanted = _wanted(database, tables, turns) - overruled
     return Kept(turns, wanted | set(map(turn_id, turns)))
 

@@ -9,11 +9,12 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import ForgetResult, FsckResult, GcResult, PinResult
 from turnbackd.history.queries import History
 from turnbackd.history.records import Forgotten, Pinned
-from turnbackd.maintenance import forgetting, repair
+from turnbackd.maintenance import forgetting
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.policy import DAY_S
+from turnbackd.maintenance.repair import check_store, repair_store
 from turnbackd.maintenance.size_limit import TIGHT, SizeLimit
-from turnbackd.maintenance.stored_workspace import LetGo, Opener, StoredWriter
+from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWriter
 from turnbackd.supervision import as_failure
 from turnbackd.workspace.shared import Shared
 
@@ -25,14 +26,14 @@ _AFTER_FUTILE_S = 60 * 60
 
 
 class Maintenance:
-    def __init__(self, shared: Shared, opener: Opener, let_go: LetGo) -> None:
+    def __init__(self, shared: Shared, opener: Opener, remove_if_gone: RemoveIfGone) -> None:
         self.size_limit = SizeLimit(shared.locations, shared.store.database, shared.settings())
         # Why retention last failed, until it works again.
         self.failure: TurnbackError | None = None
         self._clock = shared.clock
         self._lock = threading.Lock()
         self._is_stopping = False
-        self._collector = Collector(shared, opener, let_go, self.size_limit, self._stop_if_asked)
+        self._collector = Collector(shared, opener, remove_if_gone, self.size_limit, self._stop_if_asked)
         self._collected_at = self._clock() - _ROUTINE_S + _FIRST_AFTER_S
         self._was_futile = False
         shared.store.admit, shared.store.admit_file = self.size_limit.admit, self.size_limit.admit_file
@@ -77,14 +78,14 @@ class Maintenance:
         with self._alone():
             return forgetting.forget(self._collector, directory, wanted, dry_run=dry_run)
 
-    def fsck(self, directory: Path | None = None, *, mend: bool = False) -> FsckResult:
+    def fsck(self, directory: Path | None = None, *, repair: bool = False) -> FsckResult:
         """Of all workspaces, unless one's folder is given."""
         with self._alone():
             directories = [directory] if directory else self._collector.directories()
-            if mend:
+            if repair:
                 self._was_futile = False
-                return repair.repair(self._collector, directories)
-            return repair.check(self._collector, directories)[0]
+                return repair_store(self._collector, directories)
+            return check_store(self._collector, directories)[0]
 
     def stop(self) -> None:
         """Returns once the job under way has ended, at its next step."""

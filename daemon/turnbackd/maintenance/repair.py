@@ -19,7 +19,9 @@ from turnbackd.watching.reading import HashOnly
 _LISTED_FAULTS = 1000
 
 
-def check(collector: Collector, directories: Sequence[Path]) -> tuple[FsckResult, dict[Path, Inspected]]:
+def check_store(
+    collector: Collector, directories: Sequence[Path]
+) -> tuple[FsckResult, dict[Path, Inspected]]:
     database = collector.shared.store.database
     faults = [
         fault("store", f"{database.path} is damaged: {said}", None) for said in database.complaints()[:1]
@@ -47,13 +49,13 @@ def check(collector: Collector, directories: Sequence[Path]) -> tuple[FsckResult
     return result, found
 
 
-def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
+def repair_store(collector: Collector, directories: Sequence[Path]) -> FsckResult:
     """The result's problems are those that are left."""
     shared, done = collector.shared, []
     if shared.store.database.complaints():
         salvage(shared.store, shared.disk)
         done.append("built the store's database anew from all that could be read")
-    result, found = check(collector, directories)
+    result, found = check_store(collector, directories)
     damaged = {name for each in found.values() for name in each.damaged_objects}
     for directory, inspected in found.items():
         if inspected.faults:
@@ -62,7 +64,7 @@ def repair(collector: Collector, directories: Sequence[Path]) -> FsckResult:
     if not result.ok:
         # This comes last, since a delta is sound again once its base has been stored again.
         discard_damaged(shared.store, damaged)
-        result, _ = check(collector, directories)
+        result, _ = check_store(collector, directories)
     result.repaired = done
     return result
 

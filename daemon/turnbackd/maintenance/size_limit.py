@@ -15,7 +15,7 @@ from turnbackd.settings.model import MIB
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage import kept_files
 from turnbackd.storage.database import Database
-from turnbackd.text.sizes import readable_size
+from turnbackd.text.amounts import readable_size
 
 # This much of the disk, or a tenth of a small one, is left to others, and to `gc`.
 RESERVE_BYTES = 256 * MIB

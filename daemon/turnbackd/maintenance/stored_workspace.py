@@ -115,7 +115,7 @@ class StoredWorkspace:
 # Opens the record in one of the folders of `workspaces/`.
 Opener = Callable[[Path], AbstractContextManager[StoredWorkspace]]
 # Ends the watching of a root that was deleted long ago, and removes its record.
-LetGo = Callable[[AbsolutePath], None]
+RemoveIfGone = Callable[[AbsolutePath], None]
 
 
 @contextmanager
@@ -131,7 +131,7 @@ def open_unwatched(root: AbsolutePath | None, directory: Path, shared: Shared) -
 
 @contextmanager
 def open_through(registry: Registry, directory: Path) -> Iterator[StoredWorkspace]:
-    with registry.lend(directory) as (root, worker):
+    with registry.reserved(directory) as (root, worker):
         if worker is None:
             with open_unwatched(root, directory, registry.shared) as stored:
                 stored.fell_asleep_gone = any(

@@ -121,7 +121,7 @@ def _roll_back(
             f"THE WORKSPACE IS PARTLY CHANGED: {cause},"
             f" and rolling back failed too: {_as_failure(error).message}",
             "no content is lost: what was written is recorded as the next `outside` turn",
-            "mend the cause, find that turn with `turnback log`, and undo it",
+            "fix the cause, find that turn with `turnback log`, and undo it",
         ) from error
     ledger.add(PlanEnded(plan=plan_id, outcome="rolled-back"))
 

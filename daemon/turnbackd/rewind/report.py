@@ -5,6 +5,7 @@ from turnback.protocol.undo import Action, Detail, Status, Stop
 from turnbackd.history.turn_queries import Turn
 from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.storage.entries import Directory, same_content
+from turnbackd.text.amounts import counted
 from turnbackd.text.paths import parent_of
 
 STATUS: dict[Verdict, Status] = {
@@ -44,9 +45,7 @@ def plan_stops(plan: Plan, first: Turn) -> list[Stop]:
         return []
     stops = []
     others = sum(detail.status == "rewound" for detail in details_of(plan))
-    rest = (
-        f"undoes the other {others} {'file' if others == 1 else 'files'}" if others else "leaves it as it is"
-    )
+    rest = f"undoes the other {counted(others, 'file')}" if others else "leaves it as it is"
     if conflicts := plan.with_verdict(Verdict.CONFLICT):
         message, hints = f"{readable(conflicts[0].path)} {conflicts[0].message}", []
         if later := conflicts[0].clashes_with:

@@ -69,7 +69,7 @@ _ONLY_CHECKS_WITH = {
     "vue-tsc": "--noEmit",
     "node": "--test",
 }
-# Options and scripts with which a checker also mends what it finds.
+# Options and scripts with which a checker also fixes what it finds.
 _REWRITES = re.compile(r"(?:--?|-[\w-]*-|\w[\w:]*:)(?i:fix|write|update|auto-?correct|regen|bless).*|-[uaA]")
 _SED_WRITES_OR_RUNS = re.compile(r"(?:^|[;{\n\d$/])\s*[gpI]*[wWe](?:\s|$)")
 

@@ -65,9 +65,9 @@ def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[b
         return digest in under_reserved
 
     def delete(digests: Iterable[bytes]) -> int:
-        doomed, count = sorted(digests, key=lambda digest: len(bases_of(digest, headers))), 0
-        while doomed:
-            count += _delete_some(store, doomed, must_stay)
+        unwanted, count = sorted(digests, key=lambda digest: len(bases_of(digest, headers))), 0
+        while unwanted:
+            count += _delete_some(store, unwanted, must_stay)
             time.sleep(YIELD_S)
         return count
 
@@ -94,9 +94,9 @@ def discard_damaged(store: ObjectStore, names: Collection[Digest]) -> None:
     rows = {
         row for digest in map(bytes.fromhex, names) for row in (digest, *store.chunk_list(digest).digests)
     }
-    doomed = [(digest,) for digest in rows if not is_sound(store, Digest(digest.hex()))]
+    unwanted = [(digest,) for digest in rows if not is_sound(store, Digest(digest.hex()))]
     with trying_to("repair the store"), store.database.writing() as database:
-        database.executemany("DELETE FROM objects WHERE sha256 = ?", doomed)
+        database.executemany("DELETE FROM objects WHERE sha256 = ?", unwanted)
 
 
 def salvage(store: ObjectStore, disk: Disk) -> None:
@@ -139,14 +139,14 @@ def _digests(store: ObjectStore) -> Iterator[list[bytes]]:
         last = page[-1]
 
 
-def _delete_some(store: ObjectStore, doomed: list[bytes], must_stay: Callable[[bytes], bool]) -> int:
-    """Deletes one transaction's worth from the end of `doomed`, and returns how many rows that was."""
+def _delete_some(store: ObjectStore, unwanted: list[bytes], must_stay: Callable[[bytes], bool]) -> int:
+    """Deletes one transaction's worth from the end of `unwanted`, and returns how many rows that was."""
     query = "DELETE FROM objects WHERE sha256 = ? RETURNING length(data)"
     sizes: list[int] = []
     with trying_to("delete old content"), store.database.writing_in_little_room() as database:
-        while doomed and len(sizes) < _ROWS_PER_DELETE and sum(sizes) < _BYTES_PER_DELETE:
+        while unwanted and len(sizes) < _ROWS_PER_DELETE and sum(sizes) < _BYTES_PER_DELETE:
             # A writer that reserves it after this look will wait for the lock, find it gone, and store it.
-            if not must_stay(digest := doomed.pop()):
+            if not must_stay(digest := unwanted.pop()):
                 sizes += [size for (size,) in database.execute(query, (digest,))]
     return len(sizes)
 

@@ -74,13 +74,11 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
         raise refusal(why + (f", and there are {more} more" if more else ""), hint)
     if not seen.work.files:
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{info.id} changed nothing")
-    if untrusted := workers.origin.opened.result().approval().refusal:
+    if untrusted := workers.origin.opened.result().manifest().refusal:
         raise refusal(untrusted.message, *untrusted.hints)
     if unmet := [each for each in relevant_checks(workers.site, seen.work) if each.state != "passed"]:
         states = ", ".join(f"{each.check.id} is {each.state}" for each in unmet)
-        raise refusal(
-            f"in its worktree, {states}", f"mend it in {info.root}, and run `turnback verify` there"
-        )
+        raise refusal(f"in its worktree, {states}", f"fix it in {info.root}, and run `turnback verify` there")
 
 
 def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyParams) -> ApplyReport:

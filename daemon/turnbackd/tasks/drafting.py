@@ -30,8 +30,8 @@ _MAX_APPROVALS = 50
 
 def draft(workspace: WorkspaceView, params: TaskRunParams, environment: dict[str, str]) -> tuple[Task, Agent]:
     workspace.settings.refresh()
-    settings, approval = workspace.settings.current, workspace.approval()
-    if problem := workspace.settings.error or approval.refusal:
+    settings, manifest = workspace.settings.current, workspace.manifest()
+    if problem := workspace.settings.error or manifest.refusal:
         raise problem
     if not (params.goal.strip() or params.findings):
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "a task needs a goal, or `--findings`")
@@ -54,7 +54,7 @@ def draft(workspace: WorkspaceView, params: TaskRunParams, environment: dict[str
         root=str(top / repository_of(workspace).prefix) if params.worktree else workspace.root,
         worktree=TaskWorktree(path=str(top)) if params.worktree else None,
         approvals=approvals,
-        warnings=[f"it cannot be accepted: {approval.limitation}"] if approval.limitation else [],
+        warnings=[f"it cannot be accepted: {manifest.limitation}"] if manifest.limitation else [],
     )
     return Task(info=info, redactions=goal.counts), agent
 

@@ -70,14 +70,14 @@ class Driver:
             on_begin=self._check_began,
             on_output=self._check_printed,
         )
-        self.thread = threading.Thread(target=self._live, name="task", daemon=True)
+        self.thread = threading.Thread(target=self._main, name="task", daemon=True)
 
     def stop(self, reason: StopReason) -> None:
         if not self._caller.cancelled.is_set():
             self._stopped_by = reason
             self._caller.cancelled.set()
 
-    def _live(self) -> None:
+    def _main(self) -> None:
         self.origin.users.add(self)
         try:
             self._drive(Workers(self.origin, self._order.prepare(self._raise_if_stopped)))
@@ -116,7 +116,7 @@ class Driver:
         iteration = len(info.rounds) + 1
         self._save(replace(info, rounds=[*info.rounds, TaskRound(iteration=iteration, role=role)]))
         self._say(f"Round {iteration} of at most {info.max_iterations} ({role}): {order.agent.name}")
-        manifest = workers.site.opened.result().approval()
+        manifest = workers.site.opened.result().manifest()
         commands = [check.command for check in manifest.checks]
         launch = Launch(
             order.agent,

@@ -14,7 +14,7 @@ class Outcome(NamedTuple):
 
     role: RoundRole = "main"
     status: RoundStatus = "done"
-    # Set if a finding, a lapsed approval or lost trust keeps the work from being accepted.
+    # Set if a finding, a lapsed confirmation or lost trust keeps the work from being accepted.
     blocked: StopReason | None = None
     has_real_change: bool = True
     verification: VerificationStatus = "missing"
@@ -64,7 +64,7 @@ def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
         return End("failed", "no_changes")
     if latest.verification == "absent" and not latest.held_for:
         return End("blocked", "user_confirmation_required")
-    # No round mends an outage, and a doubt is worth only one. Then it is for the user to say.
+    # No round fixes an outage, and a doubt is worth only one. Then it is for the user to say.
     was_in_doubt = any(outcome.held_for == "review" for outcome in outcomes[:-1])
     if latest.held_for == "unavailable" or (
         latest.held_for == "review" and (was_in_doubt or not has_rounds_left)

@@ -85,7 +85,7 @@ class Review(NamedTuple):
 def review(workers: Workers, task: TaskInfo) -> Review:
     """Records what the task may not do as findings, and withdraws those that no longer hold."""
     origin, site = workers.origin.opened.result(), workers.site.opened.result()
-    approval = survey(workers.site).approval
+    manifest = survey(workers.site).manifest
     workers.site.finish_scans()
     if task.approvals:
         workers.origin.run(WorkspaceWriter.catch_up)
@@ -95,12 +95,12 @@ def review(workers: Workers, task: TaskInfo) -> Review:
     paths = {past.change.path for past in own}
     ignored = workers.site.run(lambda writer: set(filter(writer.capture.coverage.is_ignored, paths)))
     work = Work.of(own, others, task.goal, ignored.__contains__)
-    scripts = scripts_before(site, approval.checks, [*work.by_checks, *work.unclaimed, *work.nets])
+    scripts = scripts_before(site, manifest.checks, [*work.by_checks, *work.unclaimed, *work.nets])
     where, read = site.auditing.policy().places, partial(text_of, read=site.store.read)
     protected = PathGlobs(origin.auditing.policy().settings.protected_paths, where)
     hits = list(Bounds(task, protected, scripts, read).breaches(work))
     workers.site.run(lambda site: _record(site, task, work, hits))
-    return Review(work, findings_of(task, site), _lapsed(task.approvals, origin), not approval.refusal)
+    return Review(work, findings_of(task, site), _lapsed(task.approvals, origin), not manifest.refusal)
 
 
 def scripts_before(site: WorkspaceView, checks: Sequence[Check], nets: Sequence[NetChange]) -> dict[str, str]:
@@ -129,7 +129,7 @@ def files_of(task: TaskInfo, history: History) -> list[NetChange]:
 def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], list[PastChange]]:
     """Its own, and those that a check or nobody known made meanwhile.
 
-    In a worktree, all are its own: also what the user has mended there since.
+    In a worktree, all are its own: also what the user has fixed there since.
     """
     if not task.worktree:
         meanwhile = history.changes_since(history.turn(task.rounds[0].turns[0]).seq)
@@ -170,24 +170,24 @@ def verify(worker: Worker, work: Work, caller: Caller) -> list[AssessedCheck]:
 
 def outcomes(task: TaskInfo, seen: Review, site: WorkspaceView) -> list[ApprovedFinding]:
     """What became of each approved finding, now that the task has its final status."""
-    scope, judged = Globs(task.scope), []
+    scope, outcomes = Globs(task.scope), []
     for approved in task.approvals:
         changed = [net for net in seen.work.files if approved in allowing(task, net.path, scope)]
         # A change elsewhere in the scope may help, but does not touch what was found.
         own = [net for net in changed if approved in allowing(replace(task, scope=[]), net.path, Globs(()))]
         if approved.finding in seen.lapsed:
-            judged.append(replace(approved, outcome="blocked", reason="its confirmation has lapsed"))
+            outcomes.append(replace(approved, outcome="blocked", reason="its confirmation has lapsed"))
         elif not own:
-            judged.append(replace(approved, outcome="skipped", reason="its files were not changed"))
+            outcomes.append(replace(approved, outcome="skipped", reason="its files were not changed"))
         elif task.final_status != "accepted":
-            judged.append(replace(approved, outcome="blocked", reason="the task was not accepted"))
+            outcomes.append(replace(approved, outcome="blocked", reason="the task was not accepted"))
         elif approved.rule == "secret-added" and any(
             find_secrets(text_of(net.after, site.store.read)) for net in own
         ):
-            judged.append(replace(approved, outcome="skipped", reason="the file still holds a secret"))
+            outcomes.append(replace(approved, outcome="skipped", reason="the file still holds a secret"))
         else:
-            judged.append(replace(approved, outcome="fixed", reason="changed, and the checks passed"))
-    return judged
+            outcomes.append(replace(approved, outcome="fixed", reason="changed, and the checks passed"))
+    return outcomes
 
 
 def _relevant(found: Survey, work: Work) -> list[AssessedCheck]:

@@ -20,7 +20,7 @@ NEXT_ROUND: dict[RoundRole, str] = {
 AFTER_OBJECTION = "Send the agent back with the judge's doubts."
 _AFTER_STOP = {
     "no_changes": "The agent changed nothing. Read what it said, and try a clearer goal.",
-    "agent_failed": "The agent ended with an error. Read what it said, mend that, and run the task again.",
+    "agent_failed": "The agent ended with an error. Read what it said, fix that, and run the task again.",
     "agent_timeout": "The agent ran out of time. Try a smaller goal, or a larger `--timeout`.",
     "no_progress": "Another round left the same files and the same failure. Fix it yourself, or say more.",
     "max_iterations_reached": "Checks still fail. Fix them yourself, or allow more rounds.",

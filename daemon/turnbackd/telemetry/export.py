@@ -209,7 +209,7 @@ class Export:
     def _reading(self, directory: Path) -> Iterator[tuple[JournalReader, Timeline] | None]:
         """It wakes no workspace, and gives no worker a job. None if the workspace has been removed."""
         shared = self._shared
-        with self._registry.lend(directory) as (root, worker):
+        with self._registry.reserved(directory) as (root, worker):
             if worker and (view := worker.workspace):
                 with view.reading() as timeline:
                     yield view.journal, timeline

@@ -54,7 +54,7 @@ def consistent_copy(name: str, directory: int | None, descriptor: int) -> Iterat
             if _copy_at_one_moment(name, directory, descriptor, copy):
                 break
         with suppress(sqlite3.Error):  # A damaged one is stored as it is.
-            _work_log_in(copy)
+            _merge_log(copy)
         with open(copy, "rb") as file:
             yield file.fileno()
 
@@ -63,10 +63,10 @@ def close_cleanly(path: AbsolutePath) -> None:
     """Leaves the database in one file with the same content. Nobody may have it open."""
     if os.path.isfile(path) and any(_start_of(path + log, None) for log in _LOGS):
         with suppress(sqlite3.Error):
-            _work_log_in(path)
+            _merge_log(path)
 
 
-def _work_log_in(path: str) -> None:
+def _merge_log(path: str) -> None:
     with closing(sqlite3.connect(path, timeout=0)) as database:
         database.execute("PRAGMA schema_version")
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -73,7 +73,7 @@ class HintSource(EventSource):
         from watchdog.observers import Observer
 
         handler = events.FileSystemEventHandler()
-        handler.on_any_event = self._hear  # type: ignore[method-assign]
+        handler.on_any_event = self._on_event  # type: ignore[method-assign]
         # No DirModifiedEvent: every change to a child gives one, and a dirty directory is scanned whole.
         wanted: list[type[FileSystemEvent]] = [
             *(events.FileCreatedEvent, events.FileModifiedEvent, events.FileMovedEvent),
@@ -96,7 +96,7 @@ class HintSource(EventSource):
         self._observer = self._start_observer()
         self._mark_dirty([ROOT])
 
-    def _hear(self, event: "FileSystemEvent") -> None:
+    def _on_event(self, event: "FileSystemEvent") -> None:
         named = (AbsolutePath(os.fsdecode(path)) for path in (event.src_path, event.dest_path) if path)
         paths = [workspace_path(self._root, path) for path in named if is_within(path, self._root)]
         self._mark_dirty([path for path in paths if parent_of(path) in self._watched])

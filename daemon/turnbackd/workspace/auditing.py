@@ -67,7 +67,7 @@ class Auditing:
         self._controls = self._recorded_controls.files if self._recorded_controls else self._read_controls()
         self._unlogged: list[RecordedFinding] = []
         self._logging = threading.Lock()
-        ledger.listeners.append(self._hear)
+        ledger.listeners.append(self._on_records)
 
     def policy(self) -> Policy:
         self._settings.refresh()
@@ -108,7 +108,7 @@ class Auditing:
         if setting and lines:
             self.log.append(setting, lines)
 
-    def _hear(self, records: Sequence[Logged[Record]]) -> None:
+    def _on_records(self, records: Sequence[Logged[Record]]) -> None:
         if self._policy.settings.log_path:
             with self._logging:
                 self._unlogged += [

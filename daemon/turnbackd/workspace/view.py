@@ -69,9 +69,9 @@ class WorkspaceView:
             except TurnbackError as error:
                 log.warning("line counts were not kept: %s", error)
 
-    def approval(self) -> ManifestTrust:
+    def manifest(self) -> ManifestTrust:
         """The project's checks, and whether the user has trusted them."""
-        return self.origin.approval() if self.origin else ManifestTrust.of(self.root, self.trusted)
+        return self.origin.manifest() if self.origin else ManifestTrust.of(self.root, self.trusted)
 
     def locate(self, paths: Sequence[str]) -> list[WorkspacePath]:
         """Paths as the journal spells them, for a question about the past."""

@@ -46,17 +46,17 @@ CHECKS: Sequence[tuple[Rule, CommandCheck]] = (
 )
 
 
-def judge_command(
+def hits_in_command(
     text: str,
     cwd: str,
     places: Places,
     checks: Sequence[tuple[Rule, CommandCheck]] = CHECKS,
     wanted: Callable[[Hit, Command], bool] = lambda hit, command: True,
 ) -> list[Hit]:
-    return guarded(UNPARSED, _judge, text, cwd, places, checks, wanted)
+    return guarded(UNPARSED, _hits, text, cwd, places, checks, wanted)
 
 
-def _judge(
+def _hits(
     text: str,
     cwd: str,
     places: Places,

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from turnback.protocol.audit import Advice, FailureClass
-from turnbackd.audit.edits import counted, listed
 from turnbackd.audit.rule import ExampleRule, Hit
+from turnbackd.text.amounts import counted, listed
 from turnbackd.text.secrets import find_secrets
 
 RULE = ExampleRule(

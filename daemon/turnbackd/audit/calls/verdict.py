@@ -15,7 +15,7 @@ from turnbackd.audit.calls import (
     non_compensable,
     sensitive_paths,
 )
-from turnbackd.audit.calls.commands import CHECKS, judge_command
+from turnbackd.audit.calls.commands import CHECKS, hits_in_command
 from turnbackd.audit.changes.special_paths import GUARD, guard_kind
 from turnbackd.audit.findings import judgement_of
 from turnbackd.audit.policy import Policy
@@ -71,7 +71,7 @@ class Verdict(NamedTuple):
         return f"{opening}: {causes}. {advice}{closing}"
 
 
-def judge_call(call: Call, policy: Policy) -> Verdict:
+def verdict_on_call(call: Call, policy: Policy) -> Verdict:
     if not policy.settings.enabled:
         return Verdict()
     hits = guarded(sensitive_paths.WRITE, _by_kind, call, policy)
@@ -87,7 +87,7 @@ def judge_call(call: Call, policy: Policy) -> Verdict:
 
     if call.command and call.kind in ("shell", "other"):
         checks = [*CHECKS, *((own.rule, own.check_command) for own in policy.own_rules)]
-        hits += judge_command(call.command, os.path.realpath(call.cwd), policy.places, checks, wanted)
+        hits += hits_in_command(call.command, os.path.realpath(call.cwd), policy.places, checks, wanted)
     # With the action in the key, a project's rule cannot take the place of the user's by copying its id.
     distinct = {
         (hit.rule.id, hit.rule.action, hit.message, hit.path): hit

@@ -3,9 +3,10 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from turnbackd.audit.edits import Edit, counted, listed
+from turnbackd.audit.edits import Edit
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.storage.entries import Directory, File, Symlink
+from turnbackd.text.amounts import counted, listed
 from turnbackd.text.paths import ancestors
 
 MANY_FILES = 20

@@ -6,8 +6,9 @@ import tomllib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from turnbackd.audit.edits import Edit, Texts, listed
+from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import ChangeRule, Example, Hit
+from turnbackd.text.amounts import listed
 
 RULE = ChangeRule(
     id="dependency-changed",

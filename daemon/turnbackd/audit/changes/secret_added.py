@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from turnbackd.audit.edits import Edit, Texts, counted, listed
+from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.audit.sensitive import secret_kind
+from turnbackd.text.amounts import counted, listed
 from turnbackd.text.secrets import find_secrets, may_have_gained_secret
 
 RULE = ChangeRule(

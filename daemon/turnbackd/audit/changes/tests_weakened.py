@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from turnbackd.audit.edits import Edit, Texts, counted, listed
+from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import ChangeRule, Example, Hit
+from turnbackd.text.amounts import counted, listed
 
 _PYTHON = "def test_a():\n    assert f(1)\n    assert f(2)\n"
 _JS = "it('adds', () => {\n  expect(f(1)).toBe(2)\n})\n"

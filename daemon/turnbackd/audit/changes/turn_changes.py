@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnbackd.audit.changes import deletions, dependencies, secret_added, special_paths, tests_weakened
-from turnbackd.audit.edits import Edit, ReadTexts, Texts, counted, join_moves
+from turnbackd.audit.edits import Edit, ReadTexts, Texts, join_moves
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
+from turnbackd.text.amounts import counted
 
 MAX_HITS_PER_RULE = 100
 
@@ -16,7 +17,7 @@ class Examined(NamedTuple):
     tallies: tests_weakened.Tallies | None
 
 
-def judge_changes(
+def hits_in_changes(
     edits: Sequence[Edit],
     read: ReadTexts,
     policy: Policy,

@@ -16,7 +16,7 @@ from turnback.protocol.audit import (
     FlagResult,
 )
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit.calls.verdict import Call, judge_call
+from turnbackd.audit.calls.verdict import Call, verdict_on_call
 from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.findings import FLAGGED, FindingTurn, digest, make_finding
 from turnbackd.audit.formats import log_lines, sarif
@@ -95,14 +95,14 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
     shared, worker = request.services.shared, await request.find(params.workspace)
     workspace = await asyncio.wrap_future(worker.opened) if worker else None
 
-    def judge() -> ExplainResult:
+    def decide() -> ExplainResult:
         if workspace:
             settings, policy = workspace.settings, workspace.auditing.policy()
         else:
             root = project_root(os.path.realpath(params.workspace))
             settings = shared.settings(root)
             policy = Policy(settings.current.audit, Places(root, os.path.realpath(shared.home)))
-        verdict = judge_call(
+        verdict = verdict_on_call(
             Call("explain", "shell", (), params.command, params.cwd or params.workspace), policy
         )
         return ExplainResult(
@@ -112,7 +112,7 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
             problems=[as_problem(each) for each in (settings.error, *settings.slips) if each],
         )
 
-    return await asyncio.to_thread(judge)
+    return await asyncio.to_thread(decide)
 
 
 @method("decide", user_only="decide on findings")

@@ -111,14 +111,14 @@ async def verify(request: Request, params: VerifyParams) -> VerifyResult:
     worker = await request.ready_worker(params.workspace)
     workspace = worker.opened.result()
     survey, relevant = await do(worker, look)
-    approval, limits = survey.approval, workspace.settings.current.verification
-    if approval.refusal and (approval.state == "invalid" or not params.status):
-        raise approval.refusal
+    manifest, limits = survey.manifest, workspace.settings.current.verification
+    if manifest.refusal and (manifest.state == "invalid" or not params.status):
+        raise manifest.refusal
     names = list(dict.fromkeys(params.checks)) or ["recommended"]
-    wanted = _wanted(names, approval.checks, relevant)
+    wanted = _wanted(names, manifest.checks, relevant)
     fresh = {each.check.id for each in survey.checks if each.is_fresh and names == ["recommended"]}
     due = [] if params.status else [check_id for check_id in wanted if check_id not in fresh]
-    limitation = approval.limitation or (None if wanted else "no check is relevant to what has changed")
+    limitation = manifest.limitation or (None if wanted else "no check is relevant to what has changed")
     is_agent = request.calling_agent() is not None
     if is_agent and len(due) > limits.max_agent_checks:
         limitation = f"an agent may run {limits.max_agent_checks} checks in one request"
@@ -141,11 +141,11 @@ async def verify(request: Request, params: VerifyParams) -> VerifyResult:
         passed = {check.id for check in checks if check.state == "passed"}
         return VerifyResult(
             workspace=workspace.root,
-            manifest=survey.approval.path,
-            manifest_state=survey.approval.state,
+            manifest=survey.manifest.path,
+            manifest_state=survey.manifest.state,
             checks=checks,
             unmet=[check_id for check_id in wanted if check_id not in passed],
-            limitation=survey.approval.limitation or limitation,
+            limitation=survey.manifest.limitation or limitation,
             problems=[as_problem(error)] if (error := workspace.settings.error) else [],
         )
 

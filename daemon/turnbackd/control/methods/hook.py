@@ -22,7 +22,7 @@ from turnbackd.control.table import method
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.supervision import as_failure
 from turnbackd.workspace.recording.hook_trail import note_drop, note_heard
-from turnbackd.workspace.threads.health import failures_of, is_want_of_room
+from turnbackd.workspace.threads.health import failures_of, is_out_of_space
 
 # Anything larger is read off the event loop, so that it holds up no other agent.
 _SMALL_PAYLOAD = 256 * 1024
@@ -74,7 +74,7 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
             reply, stoppage = await _handled(request, session, event), None
         except Exception as error:
             stoppage = error if isinstance(error, TurnbackError) else as_failure(error, "record an event")
-            cause = "full" if is_want_of_room(stoppage) else "failed"
+            cause = "full" if is_out_of_space(stoppage) else "failed"
             note_drop(request.services.shared.locations, adapter.name, cause, message.folder)
             reply = Reply()
         if isinstance(event, Prompt):

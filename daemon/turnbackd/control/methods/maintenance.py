@@ -67,7 +67,7 @@ async def fsck(request: Request, params: FsckParams) -> FsckResult:
         raise TurnbackError(ErrorKind.FORBIDDEN, "an agent may not repair the store", "ask the user to do it")
     root = await request.on_disk(params.workspace, request.registry.known_root) if params.workspace else None
     directory = request.registry.directory_of(root) if root else None
-    return await asyncio.to_thread(request.services.maintenance.fsck, directory, mend=params.repair)
+    return await asyncio.to_thread(request.services.maintenance.fsck, directory, repair=params.repair)
 
 
 async def _pin(request: Request, params: PinParams, *, pinned: bool) -> PinResult:

@@ -110,16 +110,16 @@ def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResul
 
 
 def _checks(workspace: WorkspaceWriter) -> ChecksResult:
-    file, approval = EditableFile(workspace, MANIFEST_FILES[0]), workspace.approval()
-    if approval.path == MANIFEST_FILES[0] and approval.state != "invalid":
+    file, manifest = EditableFile(workspace, MANIFEST_FILES[0]), workspace.manifest()
+    if manifest.path == MANIFEST_FILES[0] and manifest.state != "invalid":
         checks = read_toml(file.path).get("checks", [])
     else:
-        checks = msgspec.to_builtins(approval.checks)
+        checks = msgspec.to_builtins(manifest.checks)
     return ChecksResult(
         path=readable(str(file.path)),
         revision=file.revision,
-        manifest_state=approval.state,
+        manifest_state=manifest.state,
         checks=list(checks),
-        read_from=approval.path if approval.path != MANIFEST_FILES[0] else None,
-        problems=[as_problem(approval.refusal)] if approval.refusal and approval.state == "invalid" else [],
+        read_from=manifest.path if manifest.path != MANIFEST_FILES[0] else None,
+        problems=[as_problem(manifest.refusal)] if manifest.refusal and manifest.state == "invalid" else [],
     )

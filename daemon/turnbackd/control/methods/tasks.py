@@ -31,7 +31,7 @@ from turnbackd.control.methods.undo import first_page, stopped
 from turnbackd.control.pages import position_of
 from turnbackd.control.request import Request
 from turnbackd.control.table import method
-from turnbackd.evidence.task_lineage import judged
+from turnbackd.evidence.task_lineage import current_info
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import TaskLog
 from turnbackd.tasks import applying
@@ -111,7 +111,7 @@ async def list_tasks(request: Request, params: TaskListParams) -> TaskListResult
             )
             page = itertools.islice(wanted, start, end + 1)
             found = [replace(task, info=as_it_stands(task.info, History(database))) for task in page]
-        tasks = [judged(request.services.tasks, origin, task) for task in found]
+        tasks = [current_info(request.services.tasks, origin, task) for task in found]
         return TaskListResult(
             tasks=tasks[: params.limit], next_cursor=str(end) if tasks[params.limit :] else None
         )
@@ -160,7 +160,7 @@ async def _result(
 ) -> TaskResult:
     def describe() -> TaskResult:
         task = load(origin, info.id)
-        result = TaskResult(**asdict(judged(request.services.tasks, origin, task)))
+        result = TaskResult(**asdict(current_info(request.services.tasks, origin, task)))
         with suppress(TurnbackError):  # Its worktree may be gone, or not there yet.
             if task.info.rounds:
                 site = request.services.tasks.workers_of(origin, task.info).site.opened.result()

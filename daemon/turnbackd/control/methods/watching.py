@@ -54,7 +54,7 @@ def _follow(registry: Registry, old_root: AbsolutePath, root: AbsolutePath, know
             if turn := next(timeline.history.turns(), None):
                 message = f"{root} has a history of its own, up to {turn.id}, and two cannot be joined"
                 raise TurnbackError(ErrorKind.REFUSED, message, "`turnback forget --all` there erases it")
-    registry.follow(old_root, root)
+    registry.move_history(old_root, root)
 
 
 @method("unwatch", user_only="stop a folder from being watched")

@@ -55,10 +55,10 @@ def run_checks(worker: Worker, ids: Sequence[str], caller: Caller) -> Survey:
 
 def _run(worker: Worker, check_id: str, caller: Caller) -> None:
     workspace = worker.opened.result()
-    approval, limits = workspace.approval(), workspace.settings.current.verification
-    if approval.refusal:
-        raise approval.refusal
-    check = next((check for check in approval.checks if check.id == check_id), None)
+    manifest, limits = workspace.manifest(), workspace.settings.current.verification
+    if manifest.refusal:
+        raise manifest.refusal
+    check = next((check for check in manifest.checks if check.id == check_id), None)
     if check is None:
         raise TurnbackError(ErrorKind.NOT_FOUND, f"there is no check {check_id!r} any more")
     # Split, so that a check which writes nothing leaves no turn.
@@ -74,7 +74,7 @@ def _run(worker: Worker, check_id: str, caller: Caller) -> None:
         ending = run_command(
             check.command,
             cwd=worker.root,
-            environment=approval.environment or toolchain_variables(os.environ)[0],
+            environment=manifest.environment or toolchain_variables(os.environ)[0],
             timeout_s=check.timeout_s or limits.timeout_s,
             on_output=output.feed,
             is_cancelled=lambda: caller.cancelled.is_set() or worker.is_stopping,

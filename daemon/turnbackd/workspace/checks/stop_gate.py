@@ -41,7 +41,7 @@ _AFTER_ONE_TRY: dict[JudgeVerdict | None, str] = {
 _LAST_SAID: WeakKeyDictionary[Worker, dict[str, object]] = WeakKeyDictionary()
 
 
-class Judged(NamedTuple):
+class GateResult(NamedTuple):
     footer: str = ""
     send_back: str = ""
 
@@ -77,7 +77,7 @@ class StopGate:
             each.check.id for each in self._survey.checks if any(map(each.check.globs.match, self._files))
         }
 
-    def judge(self, last_message: str) -> Judged:
+    def run(self, last_message: str) -> GateResult:
         outcome = self._enforce() if self._settings.mode in ("repair", "hold") and self._files else None
         relevant = self._relevant(self._survey)
         remarks = self._remarks(outcome, last_message) if self._settings.mode != "off" else []
@@ -89,8 +89,8 @@ class StopGate:
             opinions, send_back = self._ask_judge(last_message, may_hold=outcome not in _GIVING_UP)
             remarks += opinions
         if not (remarks or (self._named and self._settings.mode != "off")):
-            return Judged()
-        return Judged(footer(self._turn.turn, self._named, relevant, remarks), send_back)
+            return GateResult()
+        return GateResult(footer(self._turn.turn, self._named, relevant, remarks), send_back)
 
     def _remarks(self, outcome: GateOutcome | None, last_message: str) -> list[str]:
         """On the checks, and on what the agent says of them."""
@@ -105,12 +105,12 @@ class StopGate:
         if not (self._named or (remarks and (is_new or is_refuted))):
             return []
         unmet = [each for each in relevant if each.state != "passed"]
-        approval = self._survey.approval
+        manifest = self._survey.manifest
         # That a project has no checks is said once. A manifest that awaits trust is named once a session.
-        is_new = self._is_new("limitation", (approval.limitation, approval.refusal and self._turn.session))
-        if approval.limitation:
+        is_new = self._is_new("limitation", (manifest.limitation, manifest.refusal and self._turn.session))
+        if manifest.limitation:
             if is_new or outcome or said_to_pass(last_message):
-                remarks.append(f"Not verified: {approval.limitation}.")
+                remarks.append(f"Not verified: {manifest.limitation}.")
         elif self._named and not relevant:
             if self._is_new("unchecked", (self._turn.session, *self._named)) or said_to_pass(last_message):
                 remarks.append("Not verified: no check is relevant to these files.")
@@ -168,16 +168,16 @@ class StopGate:
 
     def _enforce(self) -> GateOutcome | None:
         """None where there is nothing to hold the agent to."""
-        if self._survey.approval.state == "trusted" and self._relevant_ids:
+        if self._survey.manifest.state == "trusted" and self._relevant_ids:
             # A repair may lie where no digest sees it, such as in an installed package.
             self._run(("stale", "missing", "failed") if self._earlier["checks"] else ("stale", "missing"))
             # A formatter makes itself and others stale, once.
             self._run(("stale",))
-        approval, relevant = self._survey.approval, self._relevant(self._survey)
+        manifest, relevant = self._survey.manifest, self._relevant(self._survey)
         inputs = hashlib.sha256("".join(each.inputs for each in relevant).encode()).hexdigest()
         outcome: GateOutcome
-        if approval.state != "trusted":
-            if not (self._workspace.trusted.manifest and (approval.refusal or self._changed_manifest)):
+        if manifest.state != "trusted":
+            if not (self._workspace.trusted.manifest and (manifest.refusal or self._changed_manifest)):
                 return None
             outcome = "policy_blocked"
         elif not relevant:

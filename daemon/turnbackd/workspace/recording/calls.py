@@ -50,7 +50,7 @@ class Calls:
         crossing: Crossing | None = None,
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline`, the agent has stopped waiting."""
-        self._sessions.hear(sender)
+        self._sessions.take_over_from_runs(sender)
         manual, reach, targets = effects or CommandEffects()
         named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
         relative = self._recorder.capture.names.relative

@@ -29,7 +29,7 @@ _NO_INPUTS = ""
 
 
 class Survey(NamedTuple):
-    approval: ManifestTrust
+    manifest: ManifestTrust
     checks: list[AssessedCheck]
     # The `seq` of the journal's last record when the survey was made.
     seq: int
@@ -55,7 +55,7 @@ class CheckResults:
         self._recorder = recorder
         self._ledger = recorder.ledger
         self._agent_runs: dict[tuple[SessionKey, str], _AgentRun] = {}
-        self._ledger.listeners.append(self.inputs.hear)
+        self._ledger.listeners.append(self.inputs.on_records)
 
     def trust(self, trusted: Trusted) -> None:
         self._ledger.commit([trusted])
@@ -64,13 +64,13 @@ class CheckResults:
 
     def survey(self) -> Survey:
         """How each check stands with the files as they are now. Raises if they cannot be read."""
-        approval = self._recorder.view.approval()
-        digests = self._digests(approval.checks)
+        manifest = self._recorder.view.manifest()
+        digests = self._digests(manifest.checks)
         with self._ledger.index.reading() as database:
-            log, is_trusted = CheckLog(database), approval.state == "trusted"
-            pairs = zip(approval.checks, digests, strict=True)
+            log, is_trusted = CheckLog(database), manifest.state == "trusted"
+            pairs = zip(manifest.checks, digests, strict=True)
             checks = [assess(*pair, log, is_trusted=is_trusted) for pair in pairs]
-        return Survey(approval, checks, self._ledger.journal.head.seq)
+        return Survey(manifest, checks, self._ledger.journal.head.seq)
 
     def input_files(self, committed: Collection[str] = ()) -> InputFiles:
         """The files that checks can depend on, as they are now."""
@@ -91,8 +91,8 @@ class CheckResults:
         self._agent_runs.pop((key, call), None)
         if not ((view.origin or view).trusted.manifest and self._recorder.capture.has_tree):
             return
-        approval = view.approval()
-        trusted = approval.checks if approval.state == "trusted" else ()
+        manifest = view.manifest()
+        trusted = manifest.checks if manifest.state == "trusted" else ()
         if checks := checks_run_by(command, workdir, view.root, trusted):
             starts = [(check, self.start(check)) for check in checks]
             self._agent_runs[key, call] = _AgentRun(starts, self._ledger.clock())

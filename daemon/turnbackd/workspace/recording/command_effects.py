@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from turnback.protocol.undo import ManualEffect
 from turnbackd.audit.calls import destroying_resources, dropping_data, non_compensable, publishing
-from turnbackd.audit.calls.commands import judge_command
+from turnbackd.audit.calls.commands import hits_in_command
 from turnbackd.audit.rule import Hit
 from turnbackd.history.queries import History
 from turnbackd.history.records import LABEL_LENGTH
@@ -100,7 +100,7 @@ def _manual(command: str, cwd: str, places: Places, *, saves_targets: bool = Fal
             return not dropping_data.is_in_a_file(by)
         return hit.path is None or places.zone(hit.path) is Zone.SYSTEM or shown(UNKNOWN) in hit.path
 
-    hits = judge_command(command, cwd, places, _CHECKS, is_manual)
+    hits = hits_in_command(command, cwd, places, _CHECKS, is_manual)
     rules = [rule for rule, _ in _CHECKS]
     messages = list(dict.fromkeys(hit.message for hit in hits if hit.rule in rules))
     manual = [redact(message, LABEL_LENGTH).text for message in messages[:_EFFECTS_PER_CALL]]

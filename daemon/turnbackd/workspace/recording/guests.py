@@ -61,7 +61,7 @@ class Guests:
             if now.entry != before.entry and not (now.by_tree and before.by_tree):
                 yield Observation(path, before.entry, now.known, is_change=True)
 
-    def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
+    def note_own_writes(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
         spellings = Spellings(self._capture.names)
         for path, held in list(self._held.items()):

@@ -14,6 +14,7 @@ from turnback.paths import Locations
 from turnback.protocol.daemon import Problem
 from turnback.protocol.hooks import DROPS_FILES, HEARD_DIR, LARGEST_DROPS_FILE
 from turnbackd.storage.records import format_time
+from turnbackd.text.amounts import counted
 from turnbackd.text.paths import is_within
 
 _REPORTED_S = 24 * 60 * 60
@@ -92,6 +93,6 @@ def drop_problems(locations: Locations) -> list[Problem]:
 
 def _problem(agent: str, cause: str, times: list[float]) -> Problem:
     why, hint = _CAUSES.get(cause, _OTHER_CAUSE)
-    events = "1 event" if len(times) == 1 else f"{len(times):,} events"
+    events = counted(len(times), "event")
     message = f"dropped {events} of {agent}, the last at {format_time(max(times))[:19]}Z: {why}"
     return Problem(kind="dropped_events", message=message, hint=hint)

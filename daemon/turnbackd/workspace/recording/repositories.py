@@ -83,7 +83,7 @@ class Repositories:
         self._is_loaded = False
         # Git directories whose next reading is a snapshot, not a change: found at start-up, or forgotten.
         self._unrecorded: set[WorkspacePath] = set()
-        ledger.listeners.append(self._hear)
+        ledger.listeners.append(self._on_records)
 
     def look(self) -> tuple[list[Seen], list[Record]]:
         """What has changed in git, and the records to journal after that. The caller must journal both."""
@@ -132,7 +132,7 @@ class Repositories:
             except (OSError, TurnbackError) as error:
                 log.warning("the files of the worktree %s were not stored: %s", folder, error)
 
-    def overwritten(self, git_dir: WorkspacePath, pieces: Pieces) -> None:
+    def note_own_writes(self, git_dir: WorkspacePath, pieces: Pieces) -> None:
         """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
         self.pieces[git_dir] = {
             name: each for name, each in pieces.items() if kind_of(name) != Kind.WORKTREE_FILE
@@ -152,7 +152,7 @@ class Repositories:
             }
         self._is_loaded = True
 
-    def _hear(self, records: Sequence[Logged[Record]]) -> None:
+    def _on_records(self, records: Sequence[Logged[Record]]) -> None:
         for _, _, record in records:
             if isinstance(record, Forgotten) and record.path is not None:
                 for git_dir in [each for each in self.pieces if is_within(each, record.path)]:

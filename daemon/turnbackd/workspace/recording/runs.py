@@ -46,8 +46,8 @@ class Runs:
             split=split,
             agent=agent,
             session=session,
-            within=frozenset(outer.id for outer in self.above(lineage)),
-            under=self._recorder.activity.calls_above(lineage),
+            outer_runs=frozenset(outer.id for outer in self.above(lineage)),
+            outer_calls=self._recorder.activity.calls_above(lineage),
         )
         # Flush before the run is registered, so that a failure here leaves no run open.
         self._recorder.ledger.flush()

@@ -33,7 +33,7 @@ class SavedPaths:
             del self.known[path]
             self._listings.pop(path, None)
 
-    def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
+    def note_own_writes(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
         for path in sorted(found):
             if path in self.known or parent_of(path) in self.known:

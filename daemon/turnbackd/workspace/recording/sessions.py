@@ -45,7 +45,7 @@ class Sessions:
 
     def begin_turn(self, sender: Sender, label: str | None) -> tuple[TurnId, str | None]:
         """Returns the turn, and what the agent should be told of undos since its last prompt."""
-        self.hear(sender)
+        self.take_over_from_runs(sender)
         self._recorder.mark_boundary()
         for earlier in self._activity.sessions.of(sender.key):
             self._turns.handle(earlier, "next-prompt")
@@ -173,7 +173,7 @@ class Sessions:
         idle_s = self._ledger.clock() - turn.last_active
         return "idle" if idle_s > self._recorder.settings().idle_turn_minutes * 60 else None
 
-    def hear(self, sender: Sender) -> None:
+    def take_over_from_runs(self, sender: Sender) -> None:
         """A run that started this agent gives up its claims, since the agent's hooks are more exact."""
         for run in self._runs.above(sender.lineage):
             if not run.sessions:

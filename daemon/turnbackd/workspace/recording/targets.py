@@ -135,9 +135,9 @@ class SavedTargets:
         self._losses = {call: losses for call, losses in self._losses.items() if call in calls}
         self.large.is_active &= bool(self._saved_by_call)
 
-    def overwritten(self, found: Mapping[WorkspacePath, Known | None]) -> None:
+    def note_own_writes(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         for saved_paths in (self.large.saved_paths, *self._saved_by_call.values()):
-            saved_paths.overwritten(found)
+            saved_paths.note_own_writes(found)
         for path, known in found.items() if self._saved_by_call else ():
             # A restored large file would otherwise be taken for a new one.
             if known and isinstance(known.entry, Kept):

@@ -96,7 +96,7 @@ def problems_of(worker: Worker) -> list[Problem]:
         )
     if workspace.captured.tree.files > (limit := workspace.settings.current.max_files):
         problems.append(as_problem(too_many_files(worker.root, limit)))
-    if workspace.trusted.manifest and (refusal := workspace.approval().refusal):
+    if workspace.trusted.manifest and (refusal := workspace.manifest().refusal):
         problems.append(as_problem(refusal))
     problems += workspace.git_problems()
     if workspace.captured.source.problem:
@@ -124,7 +124,7 @@ def folder_is_gone(root: AbsolutePath) -> TurnbackError:
     )
 
 
-def is_want_of_room(error: TurnbackError) -> bool:
+def is_out_of_space(error: TurnbackError) -> bool:
     return error.kind in (ErrorKind.DISK_FULL, ErrorKind.LIMIT)
 
 

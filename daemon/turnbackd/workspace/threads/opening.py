@@ -34,5 +34,5 @@ def inherit_trust(workspace: WorkspaceWriter, others: Iterable[WorkspaceView]) -
     for other in others:
         if are_siblings(own, other.repository) and (other.trusted.manifest or other.trusted.settings):
             workspace.checks.trust(other.trusted)
-            if workspace.approval().state == "trusted":
+            if workspace.manifest().state == "trusted":
                 return

@@ -53,7 +53,7 @@ class Registry:
         self._lock = threading.RLock()
         self._is_stopped = False
         # Held while maintenance has that folder's journal open in place of a worker.
-        self._lent: dict[Path, threading.Lock] = defaultdict(threading.Lock)
+        self._journal_locks: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
     def resume(self) -> None:
         self.roots.load()
@@ -76,7 +76,7 @@ class Registry:
             if self.roots.is_watched(directory) and (worker := self._awake(directory)):
                 return self._with_journal(worker)
             if old_root := self.roots.moved_from(directory):
-                return self.follow(old_root, directory)
+                return self.move_history(old_root, directory)
             if is_linked_worktree(directory):
                 break
         return None
@@ -133,7 +133,7 @@ class Registry:
         )
 
     @contextmanager
-    def lend(self, directory: Path) -> Iterator[tuple[AbsolutePath | None, Worker | None]]:
+    def reserved(self, directory: Path) -> Iterator[tuple[AbsolutePath | None, Worker | None]]:
         """The root and worker of a folder of `workspaces/`. If it has no worker, none opens it meanwhile."""
         while True:
             with self._lock:
@@ -144,8 +144,8 @@ class Registry:
                 if worker:
                     worker.users.add(directory)
                 if worker is None or (worker.opened.done() and worker.opened.exception()):
-                    lent = self._lent[directory]
-                    lent.acquire()
+                    journal_lock = self._journal_locks[directory]
+                    journal_lock.acquire()
                     break
             if not worker.opened.exception():
                 try:
@@ -156,7 +156,7 @@ class Registry:
         try:
             yield root, None
         finally:
-            lent.release()
+            journal_lock.release()
 
     def watch(self, path: str, *, requested: bool = True) -> Worker:
         """The worker that protects `path`, started if need be. Wait for its `ready`."""
@@ -188,7 +188,7 @@ class Registry:
                 worker.retry_first_snapshot()
                 return worker
             worker = self._start(registration)
-        self._tell_outer(root)
+        self._mark_in_outer_workspace(root)
         return worker
 
     def watch_project(self, path: str) -> Worker:
@@ -198,7 +198,7 @@ class Registry:
             path = path if self.roots.is_too_wide(root) else root
         return self.watch(path, requested=False)
 
-    def follow(self, old_root: AbsolutePath, root: AbsolutePath) -> Worker:
+    def move_history(self, old_root: AbsolutePath, root: AbsolutePath) -> Worker:
         """Gives `root` the history of `old_root`, in place of any that it has itself."""
         self.roots.require_watchable(root)
         mounted_at, identity = mount_point(root), identity_of(root)
@@ -209,20 +209,23 @@ class Registry:
                         self._close(worker, lambda writer: writer.save_stamps())
                 requested = self.roots.registrations[old_root].requested
                 moved = Registration(root, mounted_at, True, requested, identity=identity, has_moved=True)
-                with self._lent[self.directory_of(old_root)], self._lent[self.directory_of(root)]:
+                with (
+                    self._journal_locks[self.directory_of(old_root)],
+                    self._journal_locks[self.directory_of(root)],
+                ):
                     self.roots.move(old_root, moved)
                 log.info("the history of %s has followed it to %s", old_root, root)
             worker = self._workers.get(root) or self._start(self.roots.registrations[root])
-        self._tell_outer(root)
+        self._mark_in_outer_workspace(root)
         return worker
 
     def unwatch(self, worker: Worker) -> None:
         with self._lock:
             self.roots.save(replace(self.roots.registrations[worker.root], watched=False))
         self._close(worker, lambda writer: writer.finish(for_good=True))
-        self._tell_outer(worker.root)
+        self._mark_in_outer_workspace(worker.root)
 
-    def let_go(self, root: AbsolutePath) -> None:
+    def remove_if_gone(self, root: AbsolutePath) -> None:
         """Removes all record of a root that is gone, unless it has come back."""
         if os.path.lexists(root):
             return
@@ -274,12 +277,12 @@ class Registry:
                         )
                     )
             del self._workers[worker.root]
-            lent = self._lent[self.directory_of(worker.root)]
-            lent.acquire()
+            journal_lock = self._journal_locks[self.directory_of(worker.root)]
+            journal_lock.acquire()
         try:
             worker.stop(last_job)
         finally:
-            lent.release()
+            journal_lock.release()
 
     def _with_journal(self, worker: Worker) -> Worker:
         """`worker`, or a new one that starts over if its journal has been deleted."""
@@ -295,10 +298,10 @@ class Registry:
     def _start(self, registration: Registration, *, had_history: bool = False) -> Worker:
         root = registration.root
         directory = self.directory_of(root)
-        lent = self._lent[directory]
+        journal_lock = self._journal_locks[directory]
 
         def open_workspace(wake: Callable[[], None]) -> WorkspaceWriter:
-            with lent:
+            with journal_lock:
                 had_tree = (directory / CACHE_NAME).exists()
                 workspace = WorkspaceWriter(
                     root, registration.mount_point, directory, self.shared, self.roots.is_watched, wake
@@ -325,7 +328,7 @@ class Registry:
                 wait([worker.opened], _WAKING_S)
                 yield from filter(None, [worker.workspace])
 
-    def _tell_outer(self, root: AbsolutePath) -> None:
+    def _mark_in_outer_workspace(self, root: AbsolutePath) -> None:
         """Tells the workspace around `root`, if any, to look again: an inner workspace is no part of it."""
         if (outer := self.find(os.path.dirname(root))) and outer.root != self.roots.home:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))

@@ -47,7 +47,7 @@ class Worker:
         self._failed_at = -math.inf
         self._tick_at: float | None = None
         self._snapshots: list[threading.Thread] = []
-        self._thread = threading.Thread(target=self._live, args=(open_workspace,), name="worker", daemon=True)
+        self._thread = threading.Thread(target=self._main, args=(open_workspace,), name="worker", daemon=True)
         self._thread.start()
 
     @property
@@ -131,7 +131,7 @@ class Worker:
         self.opened.result()
         return self._background
 
-    def _live(self, open_workspace: OpenWorkspace) -> None:
+    def _main(self, open_workspace: OpenWorkspace) -> None:
         try:
             writer = self._open(open_workspace)
         except BaseException as error:

@@ -155,7 +155,7 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
             [each.path for each in files if each.planned not in guests and each.planned not in ignored]
         )
     for saved in (recorder.guests, recorder.targets):
-        saved.overwritten({each.path: each.known for each in written})
+        saved.note_own_writes({each.path: each.known for each in written})
     if len(written) >= _LARGE_PLAN:
         with suppress(TurnbackError):
             recorder.checkpoint(Boundary.CALL, sweep=False)

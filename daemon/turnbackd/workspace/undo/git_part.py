@@ -173,7 +173,7 @@ class GitPart:
 
     def note_written(self) -> None:
         for git_dir in self._written_dirs():
-            self._recorder.repositories.overwritten(git_dir, self.plan.final(git_dir, self))
+            self._recorder.repositories.note_own_writes(git_dir, self.plan.final(git_dir, self))
 
     def _written_dirs(self) -> list[WorkspacePath]:
         return sorted({item.net.git_dir for item in self.plan.writes})

@@ -10,6 +10,7 @@ from turnbackd.history.turn_ids import turn_id
 from turnbackd.rewind.clashes import clashing_change, clashing_lines
 from turnbackd.rewind.plan import Item, Plan, Verdict
 from turnbackd.rewind.reversal import Contents
+from turnbackd.text.amounts import listed
 from turnbackd.text.diff import Hunk
 from turnbackd.text.lines import split_lines
 
@@ -40,10 +41,10 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
             item.message += f" ({turn.id}, {author})"
         left, current, found = clashing_lines(own, item.now, contents)
         item.clash = [_shown(hunk, left, current) for hunk in found[:_NAMED]]
-        item.message += f": {_some_of([_place(hunk) for hunk in found])}" if found else ""
+        item.message += f": {listed([*map(_place, found)], _NAMED)}" if found else ""
     for item in plan.items:
         if item.overwrites and item.changes and (turns := _still_standing(later_than(item))):
-            item.message += f", which drops all that {_some_of(turns)} did to it, clashing or not"
+            item.message += f", which drops all that {listed(turns, _NAMED)} did to it, clashing or not"
 
 
 def _still_standing(changes: list[PastChange]) -> list[str]:
@@ -57,10 +58,6 @@ def _still_standing(changes: list[PastChange]) -> list[str]:
 def _place(hunk: Hunk) -> str:
     first = hunk.new_start + 1
     return f"lines {first} to {hunk.new_end}" if hunk.new_end > first else f"line {first}"
-
-
-def _some_of(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")
 
 
 def _shown(hunk: Hunk, old: bytes, new: bytes) -> DiffHunk:

@@ -14,7 +14,7 @@ _LISTED = 20
     Section.MAINTAIN,
     examples={
         "turnback fsck": "is this workspace's record whole?",
-        "turnback fsck --repair": "mend what can be",
+        "turnback fsck --repair": "repair what can be repaired",
     },
 )
 @click.option("--repair", is_flag=True, help="Rebuild the index, and store again what the files still hold.")

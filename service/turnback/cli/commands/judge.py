@@ -43,7 +43,7 @@ def ask(app: Invocation, state: str, questions: str, dry_run: bool) -> None:
     \b
     The questions' types are noul (yes or no), choice and score:
       {"safe": {"type": "noul", "instructions": "Is this safe to deploy?"},
-       "kind": {"type": "choice", "criteria": {"fix": "mends a bug", "feature": null}},
+       "kind": {"type": "choice", "criteria": {"fix": "fixes a bug", "feature": null}},
        "risk": {"type": "score", "criteria": ["none", "some", "high"]}}
     """
     if state == questions == "-":
