@@ -14,6 +14,7 @@ import pytest
 from turnback.install.agents import AGENTS
 from turnback.paths import Locations
 from turnback.system.hook_program import program_path, write_program
+from turnbackd.workspace.recording.hook_trail import recent_drops
 
 PAYLOAD = b'{"hook_event_name": "PreToolUse", "session_id": "s"}'
 
@@ -104,6 +105,15 @@ def test_a_daemon_that_cannot_start_is_passed_over(locations):
     (locations.state_dir / "launch.lock").mkdir()
     assert run_hook(locations) == b""
     assert drops(locations) == [["codex", "down"]]
+
+
+@pytest.mark.parametrize(
+    "folder", [{"cwd": "/p"}, {"working_dir": "/p"}, {"workspace_roots": ["/p"]}, {"workspaceRoots": ["/p"]}]
+)
+def test_a_dropped_event_is_noted_with_its_folder(locations, serve, folder):
+    serve(b"")
+    run_hook(locations, json.dumps(folder).encode())
+    assert [drop.folder for drop in recent_drops(locations)] == ["/p"]
 
 
 def test_an_agent_that_leaves_stdin_open_is_answered(locations, serve):

@@ -199,7 +199,9 @@ def _note_drop(state_dir: str, agent: str, cause: str, payload: bytes) -> None:
 
     try:
         fields = json.loads(payload.decode("utf-8-sig", "replace"), strict=False)
-        folder = (fields.get("cwd") or fields["workspace_roots"][0])[:4096].encode(errors="surrogateescape")
+        roots = fields.get("workspace_roots") or fields.get("workspaceRoots")
+        folder = (fields.get("cwd") or fields.get("working_dir") or roots[0])[:4096]
+        folder = folder.encode(errors="surrogateescape")
     except Exception:
         folder = b""
     path, name = state_dir + "/hook-drops.log", agent.encode() if agent.isalnum() else b"unknown"

@@ -46,6 +46,13 @@ def test_they_are_found_after_kimi_has_saved_the_file_in_its_own_way(tmp_path):
     assert [edit.after for edit in HOOKS.uninstall(path, {})] == [f"\n\n{THEIRS}\n[later]\n"]
 
 
+def test_they_are_found_after_the_user_has_annotated_them(tmp_path):
+    path = tmp_path / "config.toml"
+    entry = '"command" = "/s/turnback-hook kimi 2>/dev/null || true" # undo\n# slow\ntimeout = 6_0\n'
+    path.write_text(f'a = 1\n\n[[ hooks ]] # Turnback\nevent = "Stop"\n{entry}\n# mine\n{THEIRS}')
+    assert [edit.after for edit in HOOKS.uninstall(path, {})] == [f"a = 1\n\n# mine\n{THEIRS}"]
+
+
 @pytest.mark.parametrize(("text", "fault"), [("a = 1\nb = \n", "line 2"), ("[hooks]\n", "must be a list")])
 def test_a_file_at_fault_is_left_alone(tmp_path, text, fault):
     (tmp_path / "config.toml").write_text(text)

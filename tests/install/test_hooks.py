@@ -94,6 +94,23 @@ def test_the_users_own_settings_and_hooks_come_back_byte_for_byte(agent, saved, 
     assert path.read_bytes() == original
 
 
+@pytest.mark.parametrize("agent", AGENTS)
+def test_files_that_we_made_go_though_an_editor_has_saved_them_in_its_own_style(agent, home, locations):
+    for edit in install(agent, locations):
+        edit.path.write_text("\ufeff" + edit.after.rstrip(), newline="\r\n")
+    uninstall(agent, locations)
+    left = [path for path in home.rglob("*") if locations.state_dir not in path.parents and path.is_file()]
+    assert [path.read_text("utf-8-sig") for path in left] == (["[]\n"] if agent == "dsh" else [])
+
+
+@pytest.mark.parametrize("agent", ["codex", "kimi", "cline"])
+def test_a_command_that_the_user_has_extended_stays(agent, locations):
+    edit = install(agent, locations)[0]
+    edit.path.write_text(edit.after.replace("|| true", "|| true; say done", 1))
+    uninstall(agent, locations)
+    assert edit.path.read_text().count("turnback-hook") == edit.path.read_text().count("say done") == 1
+
+
 def test_comments_stay_where_the_agent_allows_them(locations):
     original = '// mine\n{\n  "theme": "dark" // at night\n  /* "hooks": {} */\n}\n'
     path = settings("gemini", original)
@@ -205,6 +222,18 @@ def test_the_other_patches_of_dsh_are_kept(home, locations):
     assert "turnback.mjs" in patches.read_text()
     uninstall("dsh", locations)
     assert patches.read_text() == original
+
+
+def test_the_plugin_of_dsh_is_never_deleted_while_it_is_listed(home, locations):
+    plugin, patches = install("dsh", locations)
+    patches.path.write_text(f"- insert:\n    - id: turnback\n      name: {plugin.path.as_uri()}\n")
+    with pytest.raises(TurnbackError, match="line 3: Turnback's entry was rewritten"):
+        uninstall("dsh", locations)
+    assert plugin.path.exists()
+
+    patches.path.write_text(patches.after.partition("\n")[2])  # Without its comment.
+    uninstall("dsh", locations)
+    assert not (plugin.path.exists() or patches.path.exists())
 
 
 def test_status_tells_what_keeps_an_agent_from_calling(home, locations):

@@ -175,7 +175,9 @@ def installed_commands(home):
         for line in path.read_text().splitlines():
             quoted = line[line.find('"/') :].rstrip(",")
             if is_hook_command(line):
-                commands.add(json.loads(quoted) if quoted.startswith('"') else f"'{path}'")
+                commands.add(f"'{path}'")
+            elif quoted.endswith('|| true"'):
+                commands.add(json.loads(quoted))
     return commands
 
 

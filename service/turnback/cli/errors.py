@@ -1,5 +1,7 @@
 """The one place where a failure becomes text and an exit code."""
 
+from collections.abc import Sequence
+
 import click
 
 from turnback.display.terminal import Styled, hint_line, note, print_json
@@ -15,6 +17,12 @@ _EXIT_CODES: dict[str, int] = {
 
 def usage_error(message: str, *hints: str) -> TurnbackError:
     return TurnbackError(ErrorKind.INVALID_PARAMS, message, *hints)
+
+
+def combined(errors: Sequence[TurnbackError], *, report: object) -> TurnbackError:
+    """For a command that went on after each of these. `report` is what it did get done."""
+    hints = dict.fromkeys(hint for error in errors for hint in error.hints)
+    return TurnbackError(errors[0].kind, "\n".join(error.message for error in errors), *hints, report=report)
 
 
 def as_turnback_error(error: Exception) -> TurnbackError:

@@ -17,9 +17,11 @@ from turnback.system.edits import Edit, left_alone, read_text
 from turnback.system.hook_program import hook_command, is_hook_command, runs_program
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
-_FIELD = rf"(?:event|command|matcher|timeout)[ \t]*=[ \t]*(?:{_STRING}|\d+)"
+_FIELD = rf"""["']?(?:event|command|matcher|timeout)["']?[ \t]*=[ \t]*(?:{_STRING}|[\d_]+)"""
+_GAP = r"(?:\s|#[^\n]*+)++"
+_HEADER = r"[ \t]*\[\[[ \t]*hooks[ \t]*\]\]"
 # An entry in either of TOML's forms, with the line breaks that we put before it.
-_TABLE = re.compile(rf"(?:(?:\r?\n){{1,2}}|\A|(?<=\ufeff))[ \t]*\[\[hooks\]\](?:\s+{_FIELD})+")
+_TABLE = re.compile(rf"(?:(?:\r?\n){{1,2}}|\A|(?<=\ufeff)){_HEADER}(?:{_GAP}{_FIELD})+")
 _INLINE = re.compile(rf"(?:\r?\n)?[ \t]*\{{(?:\s*{_FIELD}\s*+,?)+\s*\}}[ \t]*,?")
 _INLINE_LIST = re.compile(r"""^\ufeff?[ \t]*["']?hooks["']?[ \t]*=[ \t]*\[""", re.MULTILINE)
 
@@ -56,7 +58,7 @@ class ListedHooks(HookList):
         if not (before and _our_entries(path, before)):
             return []
         after = _without_ours(path, before)
-        is_used_up = not after.strip() and originals.get(str(path)) is None
+        is_used_up = not after.removeprefix("\ufeff").strip() and originals.get(str(path)) is None
         return [Edit(path, before, None if is_used_up else after)]
 
 
@@ -76,10 +78,16 @@ def _with_entries(text: str, entries: list[dict[str, Any]], newline: str) -> str
 
 
 def _without_ours(path: Path, text: str) -> str:
-    def unless_ours(found: re.Match[str]) -> str:
-        return "" if is_hook_command(found[0].replace('\\"', '"')) else found[0]
+    edited = _TABLE.sub(lambda table: "" if _is_ours(table[0]) else table[0], text)
+    edited = _INLINE.sub(lambda item: "" if _is_ours(f"hooks = [{item[0]}]") else item[0], edited)
+    return _checked(path, edited, text, [])
 
-    return _checked(path, _INLINE.sub(unless_ours, _TABLE.sub(unless_ours, text)), text, [])
+
+def _is_ours(entry: str) -> bool:
+    try:
+        return bool(_split(tomllib.loads(entry))[0])
+    except tomllib.TOMLDecodeError:
+        return False
 
 
 def _checked(path: Path, edited: str, original: str, ours: list[dict[str, Any]]) -> str:
@@ -90,7 +98,10 @@ def _checked(path: Path, edited: str, original: str, ours: list[dict[str, Any]])
             return edited
     except tomllib.TOMLDecodeError:
         pass
-    raise left_alone(f"{path}: its hooks are in a form that cannot be edited; write each as `[[hooks]]`")
+    raise left_alone(
+        f"{path}: its hooks cannot be edited in this form; write each as a `[[hooks]]` table, with no keys "
+        "but `event`, `command`, `matcher` and `timeout`"
+    )
 
 
 def _our_entries(path: Path, text: str) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Our scripts in a folder where Cline looks for a program named for each event."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.edits import Edit, read_text
 from turnback.system.hook_program import hook_command, is_hook_command, runs_program
 
-_HEAD = "#!/bin/sh\n# Written by `turnback hooks install`, and removed by `turnback hooks uninstall`.\n"
+_SIGNATURE = "# Written by `turnback hooks install`, and removed by `turnback hooks uninstall`."
+_ONLY_SHEBANG = re.compile(r"\ufeff?(#!.*)?\s*")
 # The CLI runs a script with any of these endings, so ours can stand beside one of the user's.
 _ENDINGS = ("", ".sh", ".bash")
 
@@ -33,7 +35,7 @@ class HookScripts(HookFolder):
             names = _names(path, event)
             file = next((name for name in names if _our_script(name)), None) or _first_free(names)
             before = _our_script(file)
-            lines = (before or f"{_HEAD}{command}\n").split("\n")
+            lines = (before or f"#!/bin/sh\n{_SIGNATURE}\n{command}\n").split("\n")
             script = "\n".join(command if is_hook_command(line) else line for line in lines)
             if script != before:
                 # The extension turns a hook off by its mode, so an update leaves that as it is.
@@ -76,13 +78,13 @@ def _first_free(names: list[Path]) -> Path:
 
 def _our_script(file: Path) -> str | None:
     with suppress(TurnbackError):  # The user's may be any kind of program.
-        if (text := read_text(file)) and text.startswith(_HEAD):
+        if (text := read_text(file)) and _SIGNATURE in text:
             return text
     return None
 
 
 def _users_part(script: str) -> str | None:
-    """What the user has added to one of our scripts, as a script."""
-    lines = script.removeprefix(_HEAD).splitlines(keepends=True)
-    rest = "".join(line for line in lines if not is_hook_command(line))
-    return f"#!/bin/sh\n{rest}" if rest.strip() else None
+    """One of our scripts without our lines; None if the user has added none."""
+    lines = script.splitlines(keepends=True)
+    rest = "".join(line for line in lines if line.strip() != _SIGNATURE and not is_hook_command(line))
+    return None if _ONLY_SHEBANG.fullmatch(rest) else rest

@@ -17,13 +17,8 @@ TIMEOUT_S = 20
 _STOP_TIMEOUT_S = 3600
 # Agents hold up their own exit for these hooks, and allow them little.
 _LEAVING_TIMEOUT_S = 3
-_MANIFEST = """\
-{
-  "name": "turnback",
-  "version": "1.0.0",
-  "description": "Written by `turnback hooks install`"
-}
-"""
+_SIGNATURE = "Written by `turnback hooks install`"
+_MANIFEST = json.dumps({"name": "turnback", "version": "1.0.0", "description": _SIGNATURE}, indent=2) + "\n"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +51,7 @@ class HookSettings(HookFile):
             document.replace(["hooks"], {})
         command = {self.command_field: self.command(program, project=project)}
         for event, timeout in self.timeouts.items():
-            handler = {**self.handler_fields, **command, "timeout": timeout}
+            handler = {**self.handler_fields, **command, **dict.fromkeys(self.timeout_fields, timeout)}
             self._put(document, event, {**handler, **(self.stop_fields if event == self.stop else {})})
         edits = [Edit(path, before, document.text)] if document.text != before else []
         if (manifest := self._manifest_of(path)) and read_text(manifest) is None:
@@ -74,22 +69,23 @@ class HookSettings(HookFile):
         before = read_text(path)
         document = self.parse(path, before)
         ours = list(self.our_handlers(document))
-        had = self.parse(path, originals.get(str(path))).value
+        has_receipt, original = str(path) in originals, originals.get(str(path))
+        had = self.parse(path, original).value
         for address in reversed(ours):
             self._take_out(document, address, keep_event=address[1] in (had.get("hooks") or {}))
         if ours and "hooks" not in had:
             document.remove_if_empty(["hooks"])
-        # Without a record of the original, they are known to be ours only in a file that has nothing else.
-        if "hooks" not in document.value and (
-            str(path) in originals or document.value == self.required_settings
-        ):
+        # Without a receipt, a setting such as `"version"` is known to be ours only if nothing else is left.
+        if "hooks" not in document.value and (has_receipt or document.value == self.required_settings):
             for key in (self.required_settings.keys() - had.keys()) & document.value.keys():
                 document.remove([key])
-        is_used_up = document.text == "{}\n" and originals.get(str(path)) is None
-        edits = [Edit(path, before, None if is_used_up else document.text)] if ours else []
+        # A file that we made may have been saved in another style since. Without a receipt, only our own
+        # style shows that we made it.
+        is_empty = document.text.strip("\ufeff \t\r\n") == "{}" if has_receipt else document.text == "{}\n"
+        edits = [Edit(path, before, None if is_empty and original is None else document.text)] if ours else []
         manifest = self._manifest_of(path)
-        if manifest and "hooks" not in document.value and read_text(manifest) == _MANIFEST:
-            edits.append(Edit(manifest, _MANIFEST, None))
+        if manifest and "hooks" not in document.value and _SIGNATURE in (text := read_text(manifest) or ""):
+            edits.append(Edit(manifest, text, None))
         return edits
 
     def parse(self, path: Path, text: str | None) -> JsonText:

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from turnback import api
@@ -23,7 +23,7 @@ _DAEMON_PATIENCE_S = 10
 
 
 class Removal:
-    """Making one changes nothing. A step that fails is noted in `errors`, and the others go ahead."""
+    """A plan, until `apply` is called. A step that fails is noted in `errors`, and the others go ahead."""
 
     def __init__(self, locations: Locations, folder: Path, *, purge: bool) -> None:
         self.locations = locations
@@ -31,12 +31,11 @@ class Removal:
         self._failures: list[TurnbackError] = []
         self.workspaces = state_files.workspace_roots(locations)
         self.hooks = plan_uninstall_everywhere(_projects([folder, *self.workspaces]), locations)
+        # Until `apply`, these three say what is planned. After it they say what was done.
         self.service: Edit | None = None
-        with self._noting_errors():
-            if (edit := self._service.plan_uninstall()).before is not None:
-                self.service = edit
         self.stops_daemon = is_running(locations)
         self.purges = purge and locations.state_dir.is_dir()
+        self._attempt(self._plan_service)
 
     @property
     def errors(self) -> list[TurnbackError]:
@@ -47,27 +46,28 @@ class Removal:
         return [*(edit for plan in self.hooks for edit in plan.edits), *filter(None, [self.service])]
 
     def apply(self) -> None:
-        """Afterwards the attributes say what was done."""
         carry_out(self.hooks, self.locations)
-        with self._noting_errors():
-            # Agents that are running still have their hooks, which would start the daemon again.
-            program_path(self.locations).unlink(missing_ok=True)
-            self._discard_receipts()
-        service, self.service = self.service, None
-        with self._noting_errors():
-            self._service.remove(service or Edit(this_manager().file, None, None))
-            self.service = service
-        with self._noting_errors():
-            self._stop_daemon()
-        is_stopped = not is_running(self.locations)
-        wants_purge, self.purges, self.stops_daemon = self.purges, False, self.stops_daemon and is_stopped
-        if wants_purge and is_stopped:
-            with self._noting_errors():
-                self._purge()
-                self.purges = True
+        self._attempt(self._remove_program)
+        self._attempt(self._discard_receipts)
+        if not self._attempt(self._remove_service):
+            self.service = None
+        is_stopped = self._attempt(self._stop_daemon) and not is_running(self.locations)
+        self.stops_daemon = self.stops_daemon and is_stopped
+        self.purges = self.purges and is_stopped and self._attempt(self._purge)
+
+    def _plan_service(self) -> None:
+        if (edit := self._service.plan_uninstall()).before is not None:
+            self.service = edit
+
+    def _remove_program(self) -> None:
+        """Agents that are running still have their hooks, which would start the daemon again."""
+        program_path(self.locations).unlink(missing_ok=True)
+
+    def _remove_service(self) -> None:
+        self._service.remove(self.service or Edit(this_manager().file, None, None))
 
     def _discard_receipts(self) -> None:
-        """Also those of hooks that the user has removed. One for a file at fault serves the next try."""
+        """Those of hooks that the user removed by hand too. A file that failed keeps its own, for a retry."""
         receipts, at_fault = Receipts(self.locations), [plan.file for plan in self.hooks if plan.error]
         for owner, file in receipts.places():
             if file not in at_fault and not (self.service and file == self.service.path):
@@ -94,15 +94,16 @@ class Removal:
                 path.unlink(missing_ok=True)
         state_files.remove_empty_folders(self.locations)
 
-    @contextmanager
-    def _noting_errors(self) -> Iterator[None]:
+    def _attempt(self, step: Callable[[], None]) -> bool:
         try:
-            yield
+            step()
+            return True
         except TurnbackError as error:
             self._failures.append(error)
         except OSError as error:
             message = f"cannot remove {error.filename}: {error.strerror}"
             self._failures.append(TurnbackError(ErrorKind.IO_ERROR, message))
+        return False
 
 
 def _projects(folders: list[Path]) -> list[Path]:

@@ -13,7 +13,9 @@ from turnback.system.shipped import shipped
 _SIGNATURE = "// Written by `turnback hooks install`"
 _PATCH_FILE = "cordis.patch.yml"
 _PATCH_MARK = "# Turnback. `turnback hooks uninstall dsh` removes this line and the next."
-_OUR_PATCH = re.compile(rf"^{re.escape(_PATCH_MARK)}\r?\n *- insert:.*\n?", re.MULTILINE)
+_PATCH_ENTRY = r' *- insert: \[\{"id": "turnback", [^{}]*\}\].*\n?'
+# The comment is gone if a program has saved the file.
+_OUR_PATCH = re.compile(rf"(?:^|(?<=\ufeff))(?:{re.escape(_PATCH_MARK)}\s+)?{_PATCH_ENTRY}", re.MULTILINE)
 _EMPTY_LIST = re.compile(r"^\[ *\] *\r?\n?", re.MULTILINE)
 
 
@@ -52,6 +54,7 @@ class ListedShim(Shim):
         patches = path.with_name(_PATCH_FILE)
         before = read_text(patches)
         text = before or ""
+        _refuse_other_listing(patches, _OUR_PATCH.sub("", text), path)
         newline = "\r\n" if "\r\n" in text else "\n"
         plugin = json.dumps([{"id": "turnback", "name": path.as_uri()}])
         ours = f"{_PATCH_MARK}{newline}{_list_indent(patches, text)}- insert: {plugin}{newline}"
@@ -66,11 +69,19 @@ class ListedShim(Shim):
         patches = path.with_name(_PATCH_FILE)
         before = read_text(patches)
         rest, found = _OUR_PATCH.subn("", before or "")
+        _refuse_other_listing(patches, rest, path)
         # DSH refuses a file that is not a list.
         after: str | None = rest if _content_lines(rest) else rest + "[]\n"
         if not rest and originals.get(str(patches)) is None:
             after = None
         return ([Edit(patches, before, after)] if found else []) + super().uninstall(path, originals)
+
+
+def _refuse_other_listing(patches: Path, yaml: str, plugin: Path) -> None:
+    """Deleting a plugin that stays listed would keep DSH from starting."""
+    for number, line in _content_lines(yaml):
+        if plugin.as_uri() in line:
+            raise left_alone(f"{patches}, line {number}: Turnback's entry was rewritten; delete that entry")
 
 
 def _content_lines(yaml: str) -> list[tuple[int, str]]:

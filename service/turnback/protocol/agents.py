@@ -12,10 +12,11 @@ class HookFile:
     """The JSON settings of an agent that runs commands as hooks."""
 
     file: str
-    # The agent's names of the events that we listen to: the usual ones, its stop, and those at its exit.
+    # The events that we listen to, by the agent's names. Its stop and those at its exit have other timeouts.
     events: str
     stop: str = "Stop"
     leaving: str = "SessionEnd"
+    timeout_fields: tuple[str, ...] = ("timeout",)
     timeout_units_per_s: int = 1
     project_file: str | None = None
     allows_comments: bool = False
@@ -27,7 +28,7 @@ class HookFile:
     stop_fields: Mapping[str, None] = field(default_factory=dict)
     required_settings: Mapping[str, int] = field(default_factory=dict)
     command_field: str = "command"
-    # The agent runs both the user's and the project's hooks, and only their commands tell the two apart.
+    # The agent runs both the user's and the project's hooks, so the project's command says which it is.
     names_scope: bool = False
     # The hooks belong to a plugin, which this file in the agent's folder declares.
     manifest: str | None = None
@@ -141,6 +142,8 @@ KNOWN_AGENTS = (
             grouped=False, required_settings={"version": 1}, names_scope=True,
             # PowerShell would fail on a `command`, and so deny every call of a teammate on Windows.
             command_field="bash",
+            # The CLI's name for it, and VS Code's.
+            timeout_fields=("timeoutSec", "timeout"),
         ),
         ".copilot", {"COPILOT_HOME": ""}, ".github",
         "copilot --allow-tool write -p", "COPILOT_* GH_TOKEN GH_HOST GITHUB_TOKEN",

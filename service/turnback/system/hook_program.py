@@ -11,7 +11,8 @@ from turnback.paths import Locations
 from turnback.system.edits import write_atomically
 
 PROGRAM_NAME = "turnback-hook"
-_HOOK_COMMAND = re.compile(rf"/{PROGRAM_NAME}'? \w+ (project )?2>/dev/null \|\|")
+_PROGRAM = rf"""[^\s']*/{PROGRAM_NAME}|'([^']|'"'"')*/{PROGRAM_NAME}'"""
+_HOOK_COMMAND = re.compile(rf"({_PROGRAM}) \w+ (project )?2>/dev/null( \|\| echo \{{\}})? \|\| true")
 _LONGEST_SHEBANG = 127
 
 _BODY = """\
@@ -42,7 +43,8 @@ def hook_command(program: Path, agent: str, *, project: bool = False, never_sile
 
 
 def is_hook_command(text: object) -> bool:
-    return isinstance(text, str) and bool(_HOOK_COMMAND.search(text))
+    """One that the user has extended is theirs: taking it out would lose their part."""
+    return isinstance(text, str) and bool(_HOOK_COMMAND.fullmatch(text.strip()))
 
 
 def runs_program(command: str, program: Path) -> bool:

@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from turnback.cli.command import Group, command
+from turnback.cli.edits import show_edits
+from turnback.cli.errors import combined
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.display.patches import patch_lines
 from turnback.display.terminal import Lines, Styled, Text, note, table
 from turnback.display.words import ago, plural
 from turnback.install.agents import AGENTS
@@ -22,7 +23,6 @@ from turnback.install.hooks import (
     statuses,
 )
 from turnback.paths import Locations
-from turnback.protocol.errors import TurnbackError
 from turnback.system.hook_program import write_program
 from turnback.upgrade import retire_older_daemon
 
@@ -101,17 +101,12 @@ def _project(app: Invocation) -> Path:
 
 def _agreed(plans: list[Plan], verb: str, *, dry_run: bool, yes: bool) -> bool:
     edits = [edit for plan in plans for edit in plan.edits]
-
-    def show_edits() -> None:
-        for edit in edits:
-            note(*patch_lines(f"{edit.preview()}\n".encode(errors="surrogateescape")), "")
-
     if dry_run:
-        show_edits()
+        show_edits(edits)
     elif edits and not yes:
         note(*table([[edit.verb, str(edit.path)] for edit in edits], indent="  "))
         note(Styled("Only Turnback's own entries change. `--dry-run` shows the edit.", "dim"))
-        confirm(f"{verb}, changing {plural(len(edits), 'file')}?", show_diff=show_edits)
+        confirm(f"{verb}, changing {plural(len(edits), 'file')}?", show_diff=lambda: show_edits(edits))
     return not dry_run
 
 
@@ -134,10 +129,7 @@ def _report(app: Invocation, plans: list[Plan], done: str, *, dry_run: bool) -> 
     if not errors or (agents and not app.json):
         app.emit(result, lambda _: _result_lines(agents, done, dry_run=dry_run))
     if errors:
-        hints = dict.fromkeys(hint for error in errors for hint in error.hints)
-        raise TurnbackError(
-            errors[0].kind, "\n".join(error.message for error in errors), *hints, report=result
-        )
+        raise combined(errors, report=result)
 
 
 def _result_lines(agents: list[_Outcome], done: str, *, dry_run: bool) -> Lines:

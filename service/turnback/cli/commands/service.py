@@ -3,11 +3,11 @@ from dataclasses import asdict
 import click
 
 from turnback.cli.command import Group, command
+from turnback.cli.edits import show_edits
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.display.patches import patch_lines
-from turnback.display.terminal import Lines, Styled, hint_line, note
+from turnback.display.terminal import Lines, Styled, hint_line
 from turnback.install.service import Service, ServiceStatus
 from turnback.paths import Locations
 from turnback.system.edits import Edit
@@ -60,7 +60,7 @@ def _service() -> Service:
 
 def _agree(edit: Edit, question: str, *, yes: bool) -> None:
     if edit.before != edit.after and not yes:
-        note(*patch_lines(f"{edit.diff()}\n".encode(errors="surrogateescape")), "")
+        show_edits([edit])
         confirm(question)
 
 

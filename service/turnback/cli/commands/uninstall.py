@@ -4,16 +4,16 @@ from pathlib import Path
 import click
 
 from turnback.cli.command import command
+from turnback.cli.edits import show_edits
+from turnback.cli.errors import combined
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
 from turnback.cli.rights import refuse_an_agent
-from turnback.display.patches import patch_lines
 from turnback.display.terminal import Lines, Styled, Text, hint_line, note, table
 from turnback.display.words import plural
 from turnback.install import state_files
 from turnback.install.removal import Removal
 from turnback.paths import Locations
-from turnback.protocol.errors import TurnbackError
 
 
 @dataclass
@@ -59,15 +59,13 @@ def uninstall(app: Invocation, purge: bool, dry_run: bool, yes: bool) -> None:
         if not yes and (removal.edits or removal.stops_daemon or removal.purges):
             note(*_lines(_outcome(removal, dry_run=True), removal))
             question = "Uninstall, and delete the history for good?" if removal.purges else "Uninstall?"
-            confirm(question, show_diff=lambda: _show_edits(removal))
+            confirm(question, show_diff=lambda: show_edits(removal.edits))
         removal.apply()
     outcome, errors = _outcome(removal, dry_run=dry_run), removal.errors
     if not (errors and app.json):
         app.emit(outcome, lambda outcome: _lines(outcome, removal))
     if errors:
-        hints = dict.fromkeys(hint for error in errors for hint in error.hints)
-        message = "\n".join(error.message for error in errors)
-        raise TurnbackError(errors[0].kind, message, *hints, report=outcome)
+        raise combined(errors, report=outcome)
     if not (dry_run or app.json):
         note(hint_line("`pipx uninstall turnback`, or the like, removes the program itself"))
 
@@ -120,8 +118,3 @@ def _lines(outcome: _Outcome, removal: Removal) -> Lines:
         yield from (f"  {path}" for path in outcome.left)
     if outcome.config_file:
         yield f"Your settings stay in {outcome.config_file}."
-
-
-def _show_edits(removal: Removal) -> None:
-    for edit in removal.edits:
-        note(*patch_lines(f"{edit.preview()}\n".encode(errors="surrogateescape")), "")
