@@ -93,6 +93,20 @@ def test_each_event_of_copilot_counts_once_though_two_calls_are_alike(sandbox, s
     assert {turn["agent"] for turn in sandbox.turns()} == {"copilot"}
 
 
+def test_copilots_session_is_known_under_claudes_hooks_though_its_events_have_no_time(sandbox, session):
+    copilot = session("copilot")
+    patch = {"tool_name": "Edit", "tool_input": "\n*** Begin Patch\n*** Add File: a\n+x\n*** End Patch"}
+    events = {"UserPromptSubmit": {"prompt": "go"}, "PreToolUse": patch, "PostToolUse": patch, "Stop": {}}
+    for content, (name, fields) in itertools.product("xy", events.items()):
+        if name == "PostToolUse":
+            sandbox.write({"a": content})
+        for hook in ("copilot", "claude"):
+            copilot.event(name, hook=hook, **fields)
+    assert recorded(sandbox) == [("go", ["ok"], {"a": "named"})] * 2
+    assert sandbox.call("show")["calls"][0]["paths"] == ["a"]
+    assert {turn["agent"] for turn in sandbox.turns()} == {"copilot"}
+
+
 @pytest.mark.full
 def test_a_stop_in_vs_code_is_judged_once_under_four_sets_of_hooks(sandbox, session):
     checks = '[[checks]]\nid = "never"\ncommand = "false"\n'
@@ -159,19 +173,27 @@ def test_kimis_stop_waits_for_the_end_of_a_call_and_a_subagents_stop_ends_nothin
 
 
 @pytest.mark.full
-def test_a_call_of_kimis_whose_end_never_comes_is_still_its_own(sandbox, session):
+@pytest.mark.parametrize("stop", ["Stop", "StopFailure"])
+def test_a_call_of_kimis_whose_end_never_comes_is_still_its_own(sandbox, session, stop):
     kimi = session("kimi")
     kimi.event("UserPromptSubmit", prompt=[{"type": "text", "text": "go"}])
     kimi.event("PreToolUse", tool_name="Write", tool_input={"path": "a"}, tool_call_id="1")
     sandbox.write({"a": "x"})
-    kimi.event("Stop")
+    kimi.event(stop)
     assert recorded(sandbox) == [("go", ["ok"], {"a": "named"})]
 
 
 @pytest.mark.parametrize(
-    "order", ["start prompt call result end", "prompt start call result end", "call start prompt result end"]
+    ("order", "is_dated"),
+    [
+        ("start prompt call result end", True),
+        ("prompt start call result end", True),
+        ("call start prompt result end", True),
+        ("prompt start call result end", False),
+        ("start call prompt result end", False),
+    ],
 )
-def test_clines_run_is_one_turn_in_whatever_order_its_first_events_arrive(sandbox, order):
+def test_clines_run_is_one_turn_in_whatever_order_its_first_events_arrive(sandbox, order, is_dated):
     cline = Session(sandbox, "cline", taskId=str(sandbox.root), workspaceRoots=[str(sandbox.root)])
     for run in (1, 2):
         call = {"id": f"c{run}", "name": "editor", "input": {"path": f"file{run}"}}
@@ -185,8 +207,9 @@ def test_clines_run_is_one_turn_in_whatever_order_its_first_events_arrive(sandbo
         for name in order.split():
             if name == "result":
                 sandbox.write({f"file{run}": "x"})
-            for scope in (None, "project"):
-                cline.send(scope=scope, timestamp=run * 100 + [*events].index(name), **events[name])
+            sent_at = run * 100 + [*events].index(name) if is_dated else None
+            for scope in (None, "project") if is_dated else (None,):
+                cline.send(scope=scope, timestamp=sent_at, **events[name])
     assert recorded(sandbox) == [(f"run {run}", ["ok"], {f"file{run}": "named"}) for run in (1, 2)]
 
 

@@ -22,6 +22,7 @@ from turnbackd.agents.events import (
     PossiblePrompt,
     Prompt,
     Reply,
+    RunStart,
     SessionRecord,
     SessionStart,
     Stop,
@@ -70,7 +71,7 @@ def _events(payload: Payload) -> tuple[Event, ...]:
         case _ if in_subagent:
             return ()
         case "agent_start" | "agent_resume":
-            return (TurnEnd(), SessionStart())
+            return (RunStart(), SessionStart())
         case "TaskStart" | "TaskResume":
             return (SessionStart(),)
         case "prompt_submit" | "UserPromptSubmit":
@@ -102,7 +103,10 @@ def _call(of_cli: Payload, of_extension: Payload) -> CallBegin:
 
 
 def _script(arguments: Payload) -> str:
-    """Each command has a shell of its own. The list may be one command, and a command a program's words."""
+    """Each command runs in a shell of its own.
+
+    The model may give one command in place of the list, and a program with `args` in place of a line.
+    """
     listed = arguments["commands"].unpacked() or arguments
     commands = []
     for each in listed.items() or [listed]:

@@ -32,7 +32,7 @@ TOOLS = {
     **tool_table(
         write="create_file create_directory replace_string_in_file multi_replace_string_in_file "
         "insert_edit_into_file edit_notebook_file apply_patch editFiles createFile",
-        # All but the first three run what their arguments do not spell out.
+        # Only the first three have their command in their arguments. The others count as unknown programs.
         shell="powershell run_in_terminal runTerminalCommand write_bash send_to_terminal run_task "
         "create_and_run_task runTests run_notebook_cell vscode_renameSymbol",
         delete="deleteFile",
@@ -69,7 +69,8 @@ _CAMEL_CASE = {
     "toolArgs": "tool_input",
     "toolResult": "tool_result",
 }
-# A camelCase payload does not name its event. The first of these fields that it has tells it.
+# A camelCase payload does not name its event, so the first of these fields that it has decides.
+# An empty name is an event that we ignore.
 _EVENT_BY_FIELD = {
     "tool_result": "PostToolUse",
     "tool_name": "PreToolUse",
@@ -87,7 +88,7 @@ _SHELL_ID = re.compile(r"\(shellId: ([^\s)]+)\)")
 
 
 def is_sender_of(payload: Payload) -> bool:
-    """Both date their events, and Claude Code does not."""
+    """The CLI and VS Code put a time in each event, and Claude Code does not."""
     return bool(payload["timestamp"])
 
 
@@ -104,7 +105,7 @@ def read(payload: Payload) -> Message:
         # In the CLI a subagent has a session of its own.
         parent=payload.text("parent_agent_id") if payload.text("agent_id") == session else "",
         subagent=payload.text("agent_id"),
-        delivery=str(payload.time("timestamp") or payload.text("timestamp")),
+        delivery=str(payload.time("timestamp") or payload.text("timestamp") or "undated"),
     )
 
 

@@ -24,6 +24,10 @@ class PossiblePrompt(Struct, frozen=True):
     text: str
 
 
+class RunStart(Struct, frozen=True):
+    """The agent sets to work, so its last run is over. The prompt may be reported before, after or never."""
+
+
 class Typed(Struct, frozen=True):
     """What the user typed, from a client that vouches for it. It may be a command, and is no prompt yet."""
 
@@ -125,7 +129,7 @@ class SessionEnd(Struct, frozen=True):
 
 
 CallEvent = CallBegin | CallEnd | CallsOver
-Input = Prompt | PossiblePrompt | Typed | Notification
+Input = Prompt | PossiblePrompt | RunStart | Typed | Notification
 Event = SessionStart | Input | CallEvent | JobEnd | UnnamedSubagent | Answer | Stop | TurnEnd | SessionEnd
 
 
@@ -141,7 +145,7 @@ class Message(Struct, frozen=True, kw_only=True):
     subagent: str = ""
     # The agent's own id of the prompt that it is working on.
     prompt_id: str = ""
-    # The same for each delivery of one event, where an agent may deliver it twice.
+    # Set by an agent that may send one event through several hooks. It is the same in each copy.
     delivery: str = ""
     # In seconds since the epoch, from an agent whose events may overtake each other.
     sent_at: float = 0
@@ -194,7 +198,7 @@ class Adapter(Struct, frozen=True, kw_only=True):
     takes_context_at_prompt: bool = True
     # A command that has not reported its end by the stop may still be running.
     commands_outlast_stop: bool = False
-    # It does not wait for the hook after a call, so its stop may overtake that.
+    # It does not wait for the hook after a call, so the end of its turn may be reported first.
     call_ends_come_late: bool = False
     # The hook's own directory tells where the agent works, if the message does not.
     runs_hooks_in_cwd: bool = False

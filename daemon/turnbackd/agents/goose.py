@@ -28,7 +28,7 @@ TOOLS = tool_table(
 def read(payload: Payload) -> Message:
     """A prompt names no folder, so the turn of a session's first prompt begins with its first call."""
     session = payload.text("session_id")
-    # It tells us of every prompt, so whatever it does after a stop is more of the latest.
+    # It reports every prompt, so work after a stop belongs to the latest one. A constant id has that effect.
     return Message(
         session=session, cwd=payload.text("working_dir"), events=_events(payload), prompt_id=session
     )

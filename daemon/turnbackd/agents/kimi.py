@@ -36,7 +36,7 @@ _JOB = re.compile(r"^task_id: (\S+)\n(?:.*\n){0,4}status: running$", re.MULTILIN
 
 def read(payload: Payload) -> Message:
     session = payload.text("session_id")
-    # It tells us of every prompt, so whatever it does after a stop is more of the latest.
+    # It reports every prompt, so work after a stop belongs to the latest one. A constant id has that effect.
     return Message(session=session, cwd=payload.text("cwd"), events=_events(payload), prompt_id=session)
 
 

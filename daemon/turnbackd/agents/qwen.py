@@ -67,12 +67,12 @@ def _events(payload: Payload) -> tuple[Event, ...]:
         case [CallsOver()]:
             return (CallsOver(tuple(_call_id(payload, each) for each in payload["tool_calls"].items())),)
         case [Stop() as stop]:
-            return (replace(stop, running=None),)  # Its list leaves out commands.
+            return (replace(stop, running=None),)  # Its list of running jobs leaves out commands.
     return events
 
 
 def _call_id(payload: Payload, call: Payload) -> str:
-    """A batch names its calls only by the model's ids, which a subagent's model may use too."""
+    """The model's id, since `PostToolBatch` gives no other. A subagent's model may use the same ids."""
     subagent, own = payload.text("agent_id"), call.text("tool_call_id", "tool_use_id")
     return f"{subagent}/{own}" if subagent and own else own
 

@@ -80,7 +80,7 @@ def _paths_in(argument: Payload) -> list[str]:
 
 def _bare_patch(arguments: Payload) -> str:
     """A free-form tool has its text in place of an object of arguments."""
-    return next((text for text in arguments.strings()[:1] if text.startswith("*** Begin Patch")), "")
+    return next((text for text in arguments.strings()[:1] if text.lstrip().startswith("*** Begin Patch")), "")
 
 
 def _could_be_path(text: str) -> bool:

@@ -9,6 +9,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
 from turnbackd.agents.events import CallBegin, CallEnd, Message, Prompt, WakeUp
 from turnbackd.history.open_turns import SessionKey
+from turnbackd.text.paths import is_within
 
 _REMEMBERED_SESSIONS = 1000
 _REMEMBERED_DELIVERIES = 256
@@ -29,6 +30,7 @@ class UserPrompt:
     turns: dict[str, TurnId] = field(default_factory=dict)
     # The subagents and background commands that it started.
     jobs: set[str] = field(default_factory=set)
+    has_calls: bool = False
 
 
 @dataclass
@@ -80,6 +82,8 @@ class Conversation:
         return next((prompt for prompt in reversed(self.prompts) if job in prompt.jobs), None)
 
     def note_call(self, call: CallBegin, subagent: str, prompt: UserPrompt | None) -> None:
+        if prompt:
+            prompt.has_calls = True
         if not call.reports_end:
             self.unreported.setdefault(subagent, []).append(call.call)
         if call.starts_subagent and call.call and prompt:
@@ -109,22 +113,27 @@ class Conversation:
 
     def is_echo(self, message: Message, hook: str, scope: str | None) -> bool:
         """Whether this event has been delivered already. `hook` and `scope` are what the command names."""
+        is_repeat = self._repeats_latest(message, hook)
+        return (bool(message.delivery) and self._came_by_another_hook(message, hook, scope)) or is_repeat
+
+    def _repeats_latest(self, message: Message, hook: str) -> bool:
+        """For hooks that name no scope, whose copies from the user's and the project's settings are alike."""
         event, (latest, heard_at), now = message.events[-1], self._latest, time.monotonic()
-        # Another agent's hooks name no scope, so the user's and the project's look the same. So may two
-        # calls without ids, down to their time, and those must both count.
+        # Two calls without ids may be alike too, even in their time, and both must count.
         lacks_id = isinstance(event, CallBegin | CallEnd) and not event.call
         may_come_twice = bool(message.delivery) and hook != self.key.agent and not lacks_id
         self._latest = (hash(message) if may_come_twice or isinstance(event, Prompt) else 0, now)
-        is_repeat = 0 != latest == self._latest[0] and (may_come_twice or now - heard_at < _ECHO_S)
-        if not message.delivery:
-            return is_repeat
-        # Each hook delivers each event once, so it is new only if no hook has delivered as many like it.
-        counts = self._deliveries.setdefault(hash((message.delivery, message.events)), Counter())
+        return 0 != latest == self._latest[0] and (may_come_twice or now - heard_at < _ECHO_S)
+
+    def _came_by_another_hook(self, message: Message, hook: str, scope: str | None) -> bool:
+        """Each hook delivers each event once, so one is new only if no hook has delivered as many like it."""
+        key = hash((message.delivery, message.events))
+        counts = self._deliveries[key] = self._deliveries.pop(key, Counter())
         most = max(counts.values(), default=0)
         counts[hook, scope] += 1
         if len(self._deliveries) > _REMEMBERED_DELIVERIES:
             self._deliveries.popitem(last=False)
-        return is_repeat or counts[hook, scope] <= most
+        return counts[hook, scope] <= most
 
 
 class Conversations:
@@ -140,6 +149,11 @@ class Conversations:
                 self._known.popitem(last=False)
         self._known.move_to_end(key)
         return self._known[key]
+
+    def is_in(self, key: SessionKey, folder: str) -> bool:
+        """Whether that session is known to work in this folder."""
+        root = self._known[key].root if key in self._known else None
+        return bool(root and is_within(folder, root))
 
     def topmost(self, conversation: Conversation) -> Conversation:
         """The session that a subagent works for, however deeply it is nested."""

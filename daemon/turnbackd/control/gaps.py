@@ -16,6 +16,7 @@ from turnbackd.agents.events import (
     Message,
     PossiblePrompt,
     Prompt,
+    RunStart,
     SessionRecord,
     Stop,
     TurnEnd,
@@ -57,14 +58,25 @@ class Gaps:
 
     async def _fill(self, event: Event, is_late: bool) -> list[Event]:
         conversation = self._conversation
+        current = conversation.prompts[-1] if conversation.is_working else None
+        # Its first call began the turn, and the agent's record of the session did not have the prompt.
+        lacks_label = (
+            self._adapter.session_record and current and not (current.label or conversation.late_label)
+        )
         match event:
-            case Prompt() if is_late:
+            case Prompt() if is_late or lacks_label:
                 conversation.late_label = event.text if conversation.is_working else ""
                 return []
-            case Stop() | TurnEnd() | PossiblePrompt() if is_late:
+            case Stop() | TurnEnd() | PossiblePrompt() | RunStart() if is_late:
                 return []
+            case RunStart():
+                is_for_current = current and not current.has_calls
+                return [] if is_for_current else await self._fill(TurnEnd(), is_late)
             case PossiblePrompt():
                 return await self._prompt_if_new(event.text)
+            case TurnEnd(interrupted=False) if self._adapter.call_ends_come_late:
+                conversation.unnamed_subagents = 0
+                return await self._after_late_ends(event)
             case Prompt() | TurnEnd():
                 conversation.unnamed_subagents, conversation.late_label = 0, ""
             case UnnamedSubagent():
@@ -72,7 +84,7 @@ class Gaps:
                 conversation.unnamed_subagents = max(conversation.unnamed_subagents + change, 0)
                 return []
             case Stop() if self._adapter.call_ends_come_late:
-                return await self._stop_after_late_events(event)
+                return await self._after_late_ends(event)
         return [event]
 
     async def _prompt_if_new(self, text: str) -> list[Event]:
@@ -100,15 +112,16 @@ class Gaps:
             return await self._request.on_disk(record.path(self._message.session, environment), read)
         return ""
 
-    async def _stop_after_late_events(self, stop: Stop) -> list[Event]:
-        """A stop comes once all calls have ended, though word of that may still be on its way."""
+    async def _after_late_ends(self, stop: Stop | TurnEnd) -> list[Event]:
+        """The agent stops once all its calls have ended, though their hooks may still be on their way."""
         conversation, deadline = self._conversation, time.monotonic() + _LATE_EVENT_PATIENCE_S
-        if conversation.unnamed_subagents:
-            return []  # It is a subagent's, or the agent will be woken to stop again.
+        prompts = list(conversation.prompts)
         while self._open_calls() and not conversation.unnamed_subagents and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_S)
         if conversation.unnamed_subagents:
-            return []
+            return []  # The stop is a subagent's, or the agent will be woken to stop again.
+        if list(conversation.prompts) != prompts:
+            return []  # The next prompt has ended the turn meanwhile.
         return [*(CallEnd(call=call) for call in self._open_calls() or ()), stop]
 
     def _open_calls(self) -> list[str] | None:

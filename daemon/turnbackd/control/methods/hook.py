@@ -34,6 +34,11 @@ _LONGER_FOR_A_STOP_S = 20
 async def hook(request: Request, params: HookParams) -> HookResult:
     is_small = len(params.payload_b64) <= _SMALL_PAYLOAD
     adapter, payload, message = _read(params) if is_small else await asyncio.to_thread(_read, params)
+    as_copilots = SessionKey("copilot", message.session[:LONGEST_NAME])
+    if adapter.name == "claude" and request.services.conversations.is_in(as_copilots, message.folder):
+        # Copilot runs Claude Code's hooks too, and here only the session shows that it is the sender.
+        adapter = ADAPTERS["copilot"]
+        message = adapter.read(payload)
     note_heard(request.services.shared.locations, adapter.name)
     reply = await _handle(request, params, adapter, message) if message.events else Reply()
     output = adapter.write(payload, reply)
