@@ -1,7 +1,12 @@
 """What `undo`, `rewind`, `redo` and `restore` each select, and how they stop."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+from tests.support.sandbox import PROGRAMS
+from tests.support.terminal import on_terminal
 from tests.support.trees import read_tree
 from turnback import TurnbackError
 
@@ -123,3 +128,20 @@ def test_a_merge_in_progress_stops_it(sandbox):
     sandbox.bash("git merge main", status=1)
     with pytest.raises(TurnbackError, match="merge is in progress"):
         sandbox.call("undo")
+
+
+@pytest.mark.full
+def test_an_undo_that_takes_long_shows_progress_only_to_someone_at_a_terminal(own_sandbox):
+    box, undo = own_sandbox.watch(), f"{PROGRAMS}/turnback undo --yes"
+    runs(box, {"a": "1"}, {"b": "1"}, {"c": "1"})
+    with closing(sqlite3.connect(box.journal_dir().parent / "index.db")) as index:
+        index.execute("BEGIN IMMEDIATE")  # Holds up all three.
+        with (
+            on_terminal(box, "sh", "-c", f"{undo} T1 --json") as as_json,
+            on_terminal(box, "sh", "-c", f"{undo} T2 2>&1 | cat") as piped,
+            on_terminal(box, "sh", "-c", f"{undo} T3") as plain,
+        ):
+            plain.expect("\r").expect("\r").expect("\r")
+            index.rollback()
+            assert ["\r" in each.finish().raw for each in (plain, as_json, piped)] == [True, False, False]
+    assert list(box.root.iterdir()) == []

@@ -60,7 +60,10 @@ def plan_options(function: Function) -> Function:
 
 
 def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, **params: Any) -> None:
-    params |= {"paths": [app.path(path) for path in params["paths"]], "progress": is_terminal(sys.stderr)}
+    params |= {
+        "paths": [app.path(path) for path in params["paths"]],
+        "progress": is_terminal(sys.stderr) and not app.json,
+    }
     if dry_run:
         plan = request_plan(app, method, params | {"dry_run": True})
         _refuse_if_stopped(app, method, plan)
