@@ -6,13 +6,15 @@ from turnbackd.history.path_patterns import covers
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.reach import reach_of
 
-READS = """
+READS = r"""
 grep -rn 'rm -rf' . | head -5
 cd src && ls -la 2>/dev/null; cat a.py | wc -l
 git -C sub log --oneline && git status --short; git branch -a; git stash list
 find . -name '*.py' | xargs grep -l TODO
 find . -type f -exec wc -l {} +
 sed -n '10,20p' a.py; awk -F, '$2 > 3 {print $1}' a.csv
+sed -n -e '/we/,/^e/{s|w\|e|we|gp;}' -e '$=' we; sed '1i we' a; sed -E ':a;N;$!ba;y/we/ew/' a
+git -c color.ui=never -c core.pager=cat grep -n word
 bash -c 'cat a; sleep 100'
 for f in a b; do cat $f; done
 timeout 5 curl -s http://localhost:3000 | jq .
@@ -30,6 +32,7 @@ npx tsc --noEmit && npm run lint && npm test -- --runInBand
 cargo test && cargo clippy; cargo fmt --check; go vet ./...
 ruff check . && ruff format --check .
 make test lint
+export PATH=.venv/bin:$PATH; pytest
 make -j 4 test
 source .venv/bin/activate && pytest -q
 ./gradlew test
@@ -62,6 +65,23 @@ git diff --output=patch
 python -c 'import os; os.remove("a"); open(input(), "w")'
 awk '{print > $1}' list
 sed -n 'w copy' a
+sed -n 1wcopy a
+sed 's|a|b|w copy' a
+sed -n --expression='2!w copy' a
+sed -n -e p -e'W copy' a
+sed 's|^|touch |e' a
+sed "$SCRIPT" a
+awk '{printf("a;b") > "copy"}' a
+PATH=bin:$PATH cat a
+export PATH=bin:$PATH; cat a
+GIT_EXTERNAL_DIFF=./tool git diff
+git -c diff.external=./tool diff
+git grep -O./tool word
+rg --pre ./tool word
+curl --trace log localhost
+cp -b a b
+install -d a/b
+ln -s a link; echo x > link
 cat list | xargs rm
 rm "$UNSET"
 for i in $(seq 100); do touch f$i; done
@@ -93,6 +113,9 @@ def test_what_a_command_may_change_unnamed(commands, others):
         ("cd src; rm -r old", "src/old src/old/a", "old src/older"),
         ("mv a lib", "a lib/a", "lib/b"),
         ("cp -r lib/. src", "src/a", "lib/a"),
+        ("mv help docs", "help docs", "a"),
+        ("sort --out=b a", "b", "a"),
+        ("sed -i '' -e s/we/e/ f", "f", "g"),
         ("rm *.log", "a.log", "src/a.log a.py"),
         ("find src -name '*.orig' -delete", "src/a.orig src/x/y/a.orig", "a.orig src/a.py"),
         ("cat > 'app/[id].tsx' <<'E'\nrm b\nE", "app/[id].tsx", "b"),

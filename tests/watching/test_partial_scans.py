@@ -1,5 +1,7 @@
 """Where no events come, a call is spared the sweep of what it cannot change."""
 
+import os
+
 import pytest
 
 from tests.support.rig import Rig
@@ -76,3 +78,26 @@ def test_a_temporary_file_that_a_sweep_catches_comes_and_goes_with_its_call(rig,
     assert sorted(owners(rig)) == sorted([("src/deep/a", "agent"), *[(f"src/deep/{name}", "agent")] * 2])
     rig.undo("T1")
     assert [(file.name, file.read_text()) for file in temporary.parent.iterdir()] == [("a", "old")]
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+@pytest.mark.parametrize("tool", ["Edit", "Bash"])
+def test_a_write_through_a_link_is_the_calls_and_the_users_edit_before_it_is_kept(rig, link, tool):
+    file, other_name = rig.root / "typed", rig.root / "link"
+    link(file, other_name)
+    rig.checkpoint()
+    file.write_text("by the user")
+    if tool == "Edit":
+        rig.workspace.calls.begin(SENDER, "1", tool, "write", ["link"])
+        other_name.write_text("x")
+        rig.workspace.calls.end(SENDER.key, "1", "ok")
+    else:
+        shell(rig, "printf x > link", lambda: other_name.write_text("x"))
+    rig.undo("T1")
+    assert (file.read_text(), other_name.read_text()) == ("by the user", "by the user")
+
+
+def test_an_edit_that_a_new_hard_link_brings_to_light_is_not_the_calls(rig):
+    (rig.root / "typed").write_text("by the user")
+    shell(rig, "ln typed link", lambda: os.link(rig.root / "typed", rig.root / "link"))
+    assert sorted(owners(rig)) == [("link", "agent"), ("typed", "outside")]

@@ -73,7 +73,7 @@ class Activity:
         if (path := rules.key(path)) in self._saves:
             self._saves[path] = min(self._saves[path], now + _SAVE_STEPS_S)
             # If a call is writing the file too, this change may not have been the save.
-            if not any(call.names(path, rules, is_directory=False) for call in self._open_calls()):
+            if not self.is_named(path):
                 self._saved.add(path)
 
     def end_saves(self, paths: Collection[WorkspacePath]) -> None:
@@ -113,6 +113,9 @@ class Activity:
         if sure or runs:
             return Candidates(calls, runs, _seqs(unlikely), _seqs(unknown + unlikely))
         return Candidates(calls + unlikely, [], (), _seqs(unknown + unlikely))
+
+    def is_named(self, file: WorkspacePath) -> bool:
+        return any(call.names(file, self._name_rules(), is_directory=False) for call in self._open_calls())
 
     def claimed_paths(self) -> set[WorkspacePath]:
         """The paths that calls and editors have named. They must be captured before those claims end."""

@@ -190,6 +190,7 @@ class _Walk:
     def _assignment(self, node: Node, context: _Context) -> dict[str, Word]:
         value = node.child_by_field_name("value")
         name = context.syntax.text(node.children[0])
+        self._script.assigned.add(name)
         return {name: self._expander(context).value(value) if value else Word("")}
 
     def _simple(self, node: Node | None, context: _Context, redirects: tuple[Node, ...]) -> list[Command]:

@@ -23,7 +23,7 @@ def file_effects(command: Command) -> list[Effect]:
         *(Effect("wipe" if emptied else "overwrite", word) for word in command.overwrites),
         *(Effect("write", word) for word in command.appends),
         *(Effect("read", word) for word in command.reads),
-        *(() if only_asks(command.args) else _by_arguments(command)),
+        *(() if only_asks(command.args, command.program) else _by_arguments(command)),
     ]
     return [Effect(verb, command.path(word), deep) for verb, word, deep in named if word not in ("", "-")]
 
@@ -72,10 +72,10 @@ def _by_arguments(command: Command) -> Iterator[Effect]:
         case _ if program in _SEARCHES_FILES:
             yield from _search(program, args)
         case _ if program in _PRINTS_FILES:
-            options = Options(args, "-o --output -out -in -key -inkey")
+            options = Options(args, "-o --output --out -out -in -key -inkey")
             yield from (Effect("read", word) for word in (*options.operands, *options.values("-in")))
             if program in ("gpg", "age", "openssl", "base64", "sort"):
-                yield from (Effect("overwrite", word) for word in options.values("-o --output -out"))
+                yield from (Effect("overwrite", word) for word in options.values("-o --output --out -out"))
 
 
 def _copy(program: str, options: Options) -> Iterator[Effect]:

@@ -129,6 +129,8 @@ class Script:
     has_branches: bool = False
     # It starts something with `&`.
     detaches: bool = False
+    # The names of the variables that it assigns to.
+    assigned: set[str] = field(default_factory=set)
 
 
 def origins(commands: Iterable[Command]) -> Iterator[Command]:

@@ -95,7 +95,7 @@ def after_subcommand(args: Sequence[Word], path: str) -> list[Word] | None:
     return list(args[position:])
 
 
-def only_asks(args: Sequence[str]) -> bool:
+def only_asks(args: Sequence[str], program: str = "") -> bool:
     """Whether the arguments ask for help or for a rehearsal, as nearly every program spells those."""
     for word in args:
         name, _, value = word.partition("=")
@@ -103,8 +103,13 @@ def only_asks(args: Sequence[str]) -> bool:
             break
         if name in _REHEARSALS and value not in ("none", "false"):
             return True
-    return list(args) in (["-h"], ["--version"], ["-V"]) or "help" in args[:1]
+    return list(args) in (["-h"], ["--version"], ["-V"]) or (
+        "help" in args[:1] and program not in _TAKES_FILES
+    )
 
+
+# To these, `help` is a file's name.
+_TAKES_FILES = names("rm rmdir unlink shred truncate cp mv install ln touch mkdir tee sponge sort")
 
 _REHEARSALS = names(
     "--help -help --dry-run -dry-run --dryrun --dry --no-act --pretend --simulate --preview --preview-only"

@@ -41,6 +41,14 @@ _READS = names(
 _WRITES = names(
     "rm unlink shred truncate dd tee sponge cp mv install ln touch mkdir rmdir chmod chown chgrp sort"
 )
+# With these options, one of those programs writes or runs more than `file_effects` knows of.
+_DOES_MORE_WITH = {
+    **dict.fromkeys(names("cp mv ln"), "-b -S --backup --suffix"),
+    "install": "-b -S --backup --suffix -d --directory",
+    "rg": "--pre",
+    "less": "-o -O --log-file",
+    "cloc": "--out --report-file",
+}
 # They do nothing but run another command, which is judged by itself.
 _WRAPPERS = names("env command builtin exec eval time timeout nice nohup stdbuf sudo xargs watch setsid")
 # Likewise, but they may also bring a lock file or an environment up to date.
@@ -71,7 +79,15 @@ _ONLY_CHECKS_WITH = {
 }
 # Options and scripts with which a checker also fixes what it finds.
 _REWRITES = re.compile(r"(?:--?|-[\w-]*-|\w[\w:]*:)(?i:fix|write|update|auto-?correct|regen|bless).*|-[uaA]")
-_SED_WRITES_OR_RUNS = re.compile(r"(?:^|[;{\n\d$/])\s*[gpI]*[wWe](?:\s|$)")
+# The parts of a sed script that write no file and run nothing: addresses, `s` and `y`, text, and the rest.
+_HARMLESS_SED = re.compile(
+    r"""[\s\d;{}!,$~+]+ | /(?:\\.|[^/\\])*/[IM]*
+    | [sy](.) (?:(?:\\.|(?!\1)[^\\])*\1){2} [gpiImM\d]*
+    | [aicr\#](?:\\.|[^\n\\])* | [:btT][^;\n]* | [dDgGhHlnNpPqQxz=]""",
+    re.VERBOSE | re.DOTALL,
+)
+# With one of these set, a well-known name may run some other program.
+_CHOOSES_PROGRAMS = re.compile(r"PATH|BASH_ENV|LD_PRELOAD|GIT_EXTERNAL_DIFF|GIT_CONFIG\w*")
 
 
 def reach_of(script: Script) -> Reach:
@@ -82,11 +98,20 @@ def reach_of(script: Script) -> Reach:
     # A loop's later rounds, and a `cd` that may not happen, lead to other paths than those that were seen.
     if script.gap or plain != writes or (writes and script.has_branches) or len(writes) > _MOST_WRITES:
         others = "anything"
+    if others == "nothing" and _hides_writes(script):
+        others = "anything"
     outputs = {
         command.path(word) for command in script.commands for word in command.overwrites + command.appends
     }
     is_waited_for = any(command.program in ("wait", "kill", "pkill") for command in script.commands)
     return Reach(others, frozenset(plain), frozenset(plain & outputs), script.detaches and not is_waited_for)
+
+
+def _hides_writes(script: Script) -> bool:
+    """Whether one command may change what another's words mean: its program, or where its path leads."""
+    writers = [command.program for command in script.commands if any(_written(command))]
+    assigned = script.assigned.union(*(command.environment for command in script.commands))
+    return "ln" in writers[:-1] or any(map(_CHOOSES_PROGRAMS.fullmatch, assigned))
 
 
 def others_of(command: Command) -> Others:
@@ -98,7 +123,7 @@ def others_of(command: Command) -> Others:
     # `./install` is the project's own script, whatever it is called.
     is_standard = "/" not in command.name or command.name.startswith(("/bin/", "/usr/", "/opt/homebrew/"))
     if is_standard and (program in ("", "env", "command", *_READS, *_WRITES) and not command.runs_others):
-        return "nothing"
+        return "anything" if Options(args).has(_DOES_MORE_WITH.get(program, "")) else "nothing"
     if is_standard and _only_reads_or_names(command):
         return "nothing"
     if any(map(_REWRITES.fullmatch, args)):
@@ -113,26 +138,46 @@ def _only_reads_or_names(command: Command) -> bool:
         case "git":
             return _git_only_reads(command)
         case "sed":
-            return not (Options(args, "-e").has("-f --file") or any(map(_SED_WRITES_OR_RUNS.search, args)))
+            options = Options(args, "-e --expression")
+            scripts = options.values("-e --expression") or [*filter(None, options.operands)][:1]
+            return not options.has("-f --file") and all(map(_is_harmless_sed, scripts))
         case "awk" | "gawk" | "mawk":
             return not any(
-                re.search(r"print[^;}]*[>|]|\|&? *getline|system *\(|^-[if]", word) for word in args
+                re.search(r"(?s)print.*[>|]|\|&? *getline|system *\(|^-[if]", word) for word in args
             )
         case "uniq" | "xxd":
             return len(Options(args, "-f -s -w -l -c -g").operands) < 2
         case "tree" | "yq":
             return not Options(args).has("-o" if program == "tree" else "-i --inplace -s")
         case "curl":
-            return not Options(args).has("-o -O -D -c --output --remote-name --dump-header --cookie-jar -K")
+            return not Options(args).has(
+                "-o -O -D -c -K --output --remote-name-all --dump-header --cookie-jar --config --trace-ascii"
+                " --stderr --etag-save"
+            )
         case _ if program in FINDERS:
             return not any(word.startswith(("-fprint", "-fls")) for word in args)
     return args in (["--version"], ["--help"]) or only_looks(command)
 
 
+def _is_harmless_sed(script: str) -> bool:
+    position = 0
+    while part := _HARMLESS_SED.match(script, position):
+        position = part.end()
+    return position == len(script)
+
+
 def _git_only_reads(command: Command) -> bool:
-    name, *rest = Options(command.args, "-C -c --git-dir --work-tree", in_order=True).operands or [Word("")]
+    leading = Options(command.args, "-C -c --git-dir --work-tree", in_order=True)
+    # Many settings name a program to run. A pager is run only on a terminal.
+    if not all(
+        each.lower().startswith(("color.", "core.pager", "core.quotepath")) for each in leading.values("-c")
+    ):
+        return False
+    name, *rest = leading.operands or [Word("")]
     options = Options(rest)
     match name:
+        case "grep":
+            return not options.has("-O --open-files-in-pager")
         case "branch" | "tag":
             lists = not options.operands or options.has("-l --list --contains --merged --no-merged")
             return lists and not options.has(

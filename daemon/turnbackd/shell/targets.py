@@ -97,7 +97,7 @@ class _Resolver:
         for effect in command.effects:
             if effect.verb != "read" and (program not in _COPIES or effect.path in redirected):
                 yield from self._of_effect(command, effect, effect.path in redirected)
-        if only_asks(command.args):
+        if only_asks(command.args, command.program):
             return
         if program in _COPIES:
             yield from self._of_copy(command)

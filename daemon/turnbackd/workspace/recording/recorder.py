@@ -178,11 +178,18 @@ class Recorder:
         self, observations: list[Observation], continuous: set[WorkspacePath], *, guests: bool
     ) -> int:
         now, rules = self.ledger.clock(), self.capture.names.rules
+        # A write through one of a file's hard links changes all its names alike.
+        written_as = {
+            (seen.now.inode, seen.before): seen.path
+            for seen in observations
+            if seen.now and seen.now.has_hard_links and seen.before and self.activity.is_named(seen.path)
+        }
         for observation in observations:
             path, before, after = observation.path, observation.before, observation.after
             is_directory = isinstance(after or before, Directory)
             is_work = _is_work(observation)
-            calls, runs, behind, guessed = self.activity.candidates(path, is_directory=is_directory)
+            cause = written_as.get((observation.now.inode, before), path) if observation.now else path
+            calls, runs, behind, guessed = self.activity.candidates(cause, is_directory=is_directory)
             self.activity.saw_change(path, now)
             turns = [self.turn_of(run) for run in runs if is_work or run.turn]
             if not calls and not runs and (is_work or (self.activity.outside and _is_notable(observation))):
