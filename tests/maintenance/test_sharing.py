@@ -129,3 +129,18 @@ def test_a_cut_just_before_an_undo_leaves_it_whole(rig):
     rig.undo("T4")
     assert (rig.root / "data").read_text() == "2"
     assert rig.maintenance.fsck().ok
+
+
+@pytest.mark.full
+def test_a_new_workspace_has_its_room_straight_after_a_restart(two, tmp_path):
+    large, _ = two
+    fill(large, str)
+    large.user.stop()
+    large.write({f"more/{number}": noise(100 + number, 20 * KIB) for number in range(200)})
+    assert "NOT PROTECTED" in large.call("status")["problems"][0]["message"]
+
+    new = Sandbox(large.user, tmp_path / "new").watch({"a": noise("new", 400 * KIB)})
+
+    turn(new, {"a": None})
+    new.call("undo")
+    assert (new.root / "a").read_bytes() == noise("new", 400 * KIB)

@@ -61,9 +61,10 @@ class SizeLimit:
         self._measured_cap = self.cap
         # By workspace: what the last collection measured, plus what has come in since.
         self._usage = Counter[Path | None]()
-        # If the store starts this empty, whoever fills it will be seen to be large before the reserve is
-        # reached.
-        self._is_usage_known = self.used() <= self._measured_cap * (1 - 2 * _FOR_SMALL_WORKSPACES)
+        # Those that may have filled the store before this start. If it starts emptier than this, whoever
+        # fills it will be seen to be large before the last share is reached.
+        is_full = self.used() > self._measured_cap * (1 - 2 * _FOR_SMALL_WORKSPACES)
+        self._unmeasured = set(locations.workspaces_dir.glob("*") if is_full else ())
 
     @property
     def cap(self) -> int:
@@ -80,7 +81,7 @@ class SizeLimit:
 
     def note_usage(self, by_workspace: Mapping[Path | None, int]) -> None:
         with self._lock:
-            self._usage, self._is_usage_known = Counter(by_workspace), True
+            self._usage, self._unmeasured = Counter(by_workspace), set()
 
     def admit(self, size: int, queued: int, owner: Path | None) -> None:
         """Raises unless there is room for this many bytes, besides those that the writer has `queued`."""
@@ -103,7 +104,7 @@ class SizeLimit:
     def _admit(self, size: int, written: int, owner: Path | None) -> None:
         with self._lock:
             # Until a collection has measured, whoever adds more than a little may be the one that filled it.
-            share = _FOR_SMALL_WORKSPACES if self._is_usage_known else _FOR_SMALL_WORKSPACES / 10
+            share = _FOR_SMALL_WORKSPACES / 10 if owner in self._unmeasured else _FOR_SMALL_WORKSPACES
             is_large = self._usage[owner] + size > self._measured_cap * share
             if size > self._allowances[is_large]:
                 self._allowances[is_large] = 0
