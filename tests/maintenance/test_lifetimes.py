@@ -15,6 +15,7 @@ from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.threads.roots import Roots
 
 DAY_S = 86_400
 
@@ -113,6 +114,6 @@ def test_workspaces_whose_folders_are_gone_do_not_pile_up(daemon):
 def test_a_workspace_whose_registration_is_lost_keeps_its_content(daemon):
     worker = daemon.watch("project", noise(1))
     daemon.registry.unwatch(worker)
-    del daemon.registry.roots.registrations[worker.root]
+    daemon.registry.roots = Roots(daemon.registry.shared)
     daemon.after_days(100)
     assert is_stored(daemon.locations, noise(1))

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import wait_for
+from turnback import TurnbackError
 from turnbackd.workspace.threads.sleep import MOST_AWAKE_FOR_AGENTS
 
 
@@ -15,6 +16,12 @@ def states(box):
     with box.user.client() as client:
         client.call("gc")
         return {each["root"]: each["state"] for each in client.call("status")["workspaces"]}
+
+
+def short_turn(box, root):
+    session = {"workspace": root, "agent": "any", "session": str(root)}
+    box.call("turn.begin", **session)
+    box.call("turn.end", **session)
 
 
 def inotify_instances(box):
@@ -66,9 +73,7 @@ def test_the_least_recently_used_make_room_for_new_projects(own_sandbox):
     box, count = own_sandbox, MOST_AWAKE_FOR_AGENTS + 4
     for number in range(count):
         (root := box.out / str(number)).mkdir()
-        session = {"workspace": root, "agent": "any", "session": str(number)}
-        box.call("turn.begin", **session)
-        box.call("turn.end", **session)
+        short_turn(box, root)
     asleep = [root for root, state in states(box).items() if state == "sleeping"]
     assert sorted(asleep) == [str(box.out / str(number)) for number in range(4)]
 
@@ -87,3 +92,66 @@ def test_a_new_worktree_takes_over_the_trust_of_one_that_sleeps(own_sandbox):
     box.bash(f"git worktree add -q {box.out}/w")
     box.turnback("-C", f"{box.out}/w", "watch")
     box.turnback("-C", f"{box.out}/w", "verify", "all")
+
+
+@pytest.mark.full
+def test_a_new_worktree_leaves_asleep_those_that_have_no_trust_to_give(own_sandbox):
+    box = own_sandbox
+    box.user.configure("sleep_after_minutes = 0.001")
+    box.bash("git init -q; git commit -q --allow-empty -m start")
+    box.bash(f"git worktree add -q {box.out}/old; git worktree add -q {box.out}/new")
+    short_turn(box, box.out / "old")
+    wait_for(lambda: set(states(box).values()) == {"sleeping"}, "it to sleep")
+    box.user.configure("")
+    box.call("watch", workspace=box.out / "new")
+    assert states(box) == {f"{box.out}/old": "sleeping", f"{box.out}/new": "watching"}
+
+
+@pytest.mark.full
+def test_a_workspace_that_is_deleted_in_its_sleep_is_seen_to_be_gone(own_sandbox):
+    box = own_sandbox
+    box.user.configure("sleep_after_minutes = 0.001")
+    box.write({"a": "mine"})
+    box.turnback("run", "--", "true")
+    wait_for(lambda: states(box) == {str(box.root): "sleeping"}, "it to sleep")
+    shutil.rmtree(box.root)
+    wait_for(lambda: states(box) == {str(box.root): "deleted"} and not inotify_instances(box), "its deletion")
+    box.call("undo", turns=[box.turns()[-1]["id"]])
+    assert box.read("a") == "mine"
+
+
+@pytest.mark.full
+def test_a_burst_of_removed_worktrees_holds_few_watches_and_is_no_fault_of_another_project(own_sandbox):
+    box, held = own_sandbox.watch(), []
+    for number in range(12):
+        (root := box.out / str(number)).mkdir()
+        box.call("watch", workspace=root)
+        held.append(inotify_instances(box))
+        root.rmdir()
+        assert not box.call("doctor", workspace=root)["ok"]
+    assert max(held) <= 4
+    assert box.call("doctor")["ok"]
+
+
+@pytest.mark.full
+def test_a_start_wakes_all_that_were_asked_for_however_many_are_gone(own_sandbox):
+    box = own_sandbox
+    roots = [box.out / f"{number:02}" for number in range(MOST_AWAKE_FOR_AGENTS + 4)]
+    for root in roots:
+        root.mkdir()
+        box.call("watch", workspace=root)
+    box.user.stop()
+    for root in roots[:-2]:
+        root.rmdir()
+    expected = {str(root): "watching" if root.exists() else "deleted" for root in roots}
+    wait_for(lambda: states(box) == expected and inotify_instances(box) == 2, "the gone ones to be closed")
+
+
+@pytest.mark.full
+def test_a_deleted_workspace_that_never_had_a_snapshot_is_closed(own_sandbox):
+    box = own_sandbox
+    box.user.configure("max_files = 1")
+    with pytest.raises(TurnbackError, match="more than the limit"):
+        box.watch({"a": "", "b": ""})
+    shutil.rmtree(box.root)
+    wait_for(lambda: inotify_instances(box) == 0, "it to be closed")

@@ -57,6 +57,8 @@ class Upkeep:
         scheduler.add_job(self.scan_those_due, "interval", seconds=_CHECK_S)
         scheduler.add_job(self._collect_if_due, "interval", seconds=_CHECK_S)
         scheduler.add_job(self._registry.check_workers, "interval", seconds=_REGISTRY_CHECK_S)
+        # A job of its own, since a look at a sleeping workspace's folder may hang.
+        scheduler.add_job(self._registry.check_sleepers, "interval", seconds=_REGISTRY_CHECK_S)
         scheduler.add_job(
             self._send_telemetry, "interval", seconds=_TELEMETRY_S, next_run_time=datetime.now(UTC)
         )

@@ -134,9 +134,8 @@ def open_through(registry: Registry, directory: Path) -> Iterator[StoredWorkspac
     with registry.reserved(directory) as (root, worker):
         if worker is None:
             with open_unwatched(root, directory, registry.shared) as stored:
-                stored.fell_asleep_gone = any(
-                    each.root == root and each.is_gone for each in registry.sleeping()
-                )
+                known = registry.roots.registrations.get(root) if root else None
+                stored.fell_asleep_gone = bool(known and known.watched and known.is_gone)
                 yield stored
         else:
             writer = worker.run(lambda each: StoredWriter(each.root, each.ledger, each.shared, each))

@@ -6,7 +6,7 @@ from turnback.protocol.doctor import Diagnosis, DoctorParams, DoctorResult
 from turnbackd.control.request import Request, Services, catch_up, do
 from turnbackd.control.table import method
 from turnbackd.workspace.recording.hook_trail import drop_problems
-from turnbackd.workspace.threads.health import failures_of
+from turnbackd.workspace.threads.health import failures_of, summary_of
 from turnbackd.workspace.threads.registry import MAX_WORKSPACES
 from turnbackd.workspace.threads.worker import Worker
 
@@ -52,7 +52,8 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
         hint = "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go"
         found.append(diagnosis.diagnosis("environment", "problem", message, hint))
     for each in workers:
-        for error in failures_of(each)[:1]:
+        # That some other worktree has just been removed is no fault.
+        for error in failures_of(each)[:1] if each is worker or summary_of(each).state != "deleted" else ():
             found.append(diagnosis.failure("environment", error))
             found[-1].message = f"{each.root} is not being recorded: {error}"
         if each.workspace and each.workspace.journal.damage:

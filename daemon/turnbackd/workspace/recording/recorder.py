@@ -188,7 +188,9 @@ class Recorder:
             path, before, after = observation.path, observation.before, observation.after
             is_directory = isinstance(after or before, Directory)
             is_work = _is_work(observation)
-            cause = written_as.get((observation.now.inode, before), path) if observation.now else path
+            cause = (
+                written_as.get((observation.now.inode, before), path) if observation.now and before else path
+            )
             calls, runs, behind, guessed = self.activity.candidates(cause, is_directory=is_directory)
             self.activity.saw_change(path, now)
             turns = [self.turn_of(run) for run in runs if is_work or run.turn]

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,9 @@ from turnbackd.workspace.shared import Shared
 
 log = logging.getLogger(__name__)
 
+# Those of the checks and of the settings that the user trusts.
+Fingerprints = tuple[str | None, str | None]
+
 
 class Registration(msgspec.Struct, frozen=True):
     root: AbsolutePath
@@ -24,9 +28,10 @@ class Registration(msgspec.Struct, frozen=True):
     # Set by `turnback watch`, and not by an agent's hook. Such a workspace never sleeps while its root
     # exists.
     requested: bool = True
-    # Set while it sleeps: how many files it had, and whether its root was gone.
+    # Set while it sleeps: how many files it had, whether its root was gone, and what was trusted in it.
     asleep_with: int | None = None
     is_gone: bool = False
+    trusts: Fingerprints = (None, None)
     # Identifies its folder, so that it is recognised after a move.
     identity: FolderIdentity | None = None
     # Whether its folder was moved, and its history brought along.
@@ -45,18 +50,16 @@ def directory_of(root: AbsolutePath, shared: Shared) -> Path:
     return shared.locations.workspaces_dir / folder_name(root)
 
 
-def load_all(shared: Shared) -> dict[AbsolutePath, Registration]:
-    found = {}
+def load_all(shared: Shared) -> Iterator[Registration]:
     for path in sorted(shared.locations.workspaces_dir.glob("*/workspace.json")):
         try:
             registration = _decode(path.read_bytes())
         except (OSError, ValueError) as error:
             log.error("%s cannot be read; watch its workspace again to go on: %s", path, error)
         else:
-            found[registration.root] = registration
             if registration.has_moved and not directory_of(registration.root, shared).exists():
                 _rename(path.parent, registration.root, shared)  # A crash cut `move` short.
-    return found
+            yield registration
 
 
 def save(registration: Registration, shared: Shared) -> None:

@@ -23,9 +23,9 @@ from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.threads import registrations
 from turnbackd.workspace.threads.opening import are_siblings, inherit_trust, note_lost_history
-from turnbackd.workspace.threads.registrations import Registration
+from turnbackd.workspace.threads.registrations import Fingerprints, Registration
 from turnbackd.workspace.threads.roots import Roots
-from turnbackd.workspace.threads.sleep import due_to_sleep, may_sleep
+from turnbackd.workspace.threads.sleep import MOST_AWAKE_FOR_AGENTS, due_to_sleep, is_deleted, may_sleep
 from turnbackd.workspace.threads.worker import Job, Worker
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -57,9 +57,13 @@ class Registry:
 
     def resume(self) -> None:
         self.roots.load()
-        for registration in self.roots.watched():
-            if registration.asleep_with is None:
-                self._start(registration)
+        were_awake = [each for each in self.roots.watched() if each.asleep_with is None]
+        for each in were_awake:
+            if not each.requested or len(self._workers) < MOST_AWAKE_FOR_AGENTS:
+                self._start(each)
+        if len(self._workers) < len(were_awake):
+            # Hundreds may be gone, and waking them all at once would use up the user's inotify instances.
+            threading.Thread(target=self.check_sleepers, name="resume", daemon=True).start()
 
     def sleeping(self) -> list[Registration]:
         return [each for each in self.roots.watched() if each.root not in self._workers]
@@ -105,15 +109,28 @@ class Registry:
             top = worker.workspace.captured.tree.root if worker.workspace else None
             if known and top and (not known.identity or known.identity[0] != top.inode):
                 self._note_identity(worker.root)
-        for registration in self.sleeping():
-            if registration.requested and os.path.isdir(registration.root):
-                self._awake(registration.root)
+
+    def check_sleepers(self) -> None:
+        """Wakes those that were asked for and are there, and those that have a deletion to record."""
+        for each in self.sleeping():
+            if each.requested and os.path.isdir(each.root):
+                self._awake(each.root)
+        for each in self.sleeping():
+            if not each.is_gone and is_deleted(each) and (worker := self._awake(each.root)):
+                wait([worker.ready])
+                self.put_to_sleep()
 
     def put_to_sleep(self) -> None:
         """A sleeping workspace stays watched. The scan at its waking finds what has changed meanwhile."""
         chosen_at = time.monotonic()
-        for worker in due_to_sleep(self.workers(), lambda root: self.roots.registrations[root].requested):
-            self._close(worker, lambda writer: writer.finish(for_good=False), unless_used_since=chosen_at)
+        for worker, asleep in due_to_sleep(self.workers(), self.roots.registrations):
+            with self._lock:
+                if worker.used_at >= chosen_at or not may_sleep(worker) or not self._is_current(worker):
+                    continue
+                with suppress(TurnbackError):
+                    self.roots.save(asleep)
+                journal_lock = self._detach(worker)
+            _stop(worker, lambda writer: writer.finish(for_good=False), journal_lock)
 
     def require(self, path: str) -> Worker:
         if worker := self.find(path):
@@ -135,24 +152,23 @@ class Registry:
     @contextmanager
     def reserved(self, directory: Path) -> Iterator[tuple[AbsolutePath | None, Worker | None]]:
         """The root and worker of a folder of `workspaces/`. If it has no worker, none opens it meanwhile."""
+        user = object()
         while True:
             with self._lock:
-                root = next(
-                    (root for root in self.roots.registrations if self.directory_of(root) == directory), None
-                )
+                root, journal_lock = self.roots.by_folder.get(directory.name), self._journal_locks[directory]
                 worker = self._workers.get(root) if root else None
-                if worker:
-                    worker.users.add(directory)
-                if worker is None or (worker.opened.done() and worker.opened.exception()):
-                    journal_lock = self._journal_locks[directory]
-                    journal_lock.acquire()
+                if worker and not worker.failed_to_open:
+                    worker.users.add(user)
+                elif journal_lock.acquire(blocking=False):
                     break
-            if not worker.opened.exception():
+            if worker and not worker.opened.exception():
                 try:
                     yield root, worker
                 finally:
-                    worker.users.discard(directory)
+                    worker.users.discard(user)
                 return
+            with journal_lock:  # Waits for its holder here, so as not to hold up the other workspaces.
+                pass
         try:
             yield root, None
         finally:
@@ -183,8 +199,9 @@ class Registry:
                     "`turnback status --all` lists them, and `turnback unwatch DIR` lets one go",
                 )
             if not worker or (requested and not registration.requested):
+                requested |= registration.requested
                 self.roots.save(registration := replace(registration, requested=requested, asleep_with=None))
-            if worker and not (worker.opened.done() and worker.opened.exception()):
+            if worker and not worker.failed_to_open:
                 worker.retry_first_snapshot()
                 return worker
             worker = self._start(registration)
@@ -258,31 +275,23 @@ class Registry:
                 worker.used_at = time.monotonic()
             return worker
 
-    def _close(self, worker: Worker, last_job: Job[object], unless_used_since: float | None = None) -> None:
-        """A new worker for the same root waits with opening the journal until this one has closed it."""
+    def _close(self, worker: Worker, last_job: Job[object]) -> None:
         worker.opened.exception()
         with self._lock:
-            if self._workers.get(worker.root) is not worker or self._is_stopped:
+            if not self._is_current(worker):
                 return
-            if unless_used_since is not None:
-                if worker.used_at >= unless_used_since or not may_sleep(worker):
-                    return
-                tree = worker.opened.result().captured.tree
-                with suppress(TurnbackError):
-                    self.roots.save(
-                        replace(
-                            self.roots.registrations[worker.root],
-                            asleep_with=tree.files,
-                            is_gone=not tree.root,
-                        )
-                    )
-            del self._workers[worker.root]
-            journal_lock = self._journal_locks[self.directory_of(worker.root)]
-            journal_lock.acquire()
-        try:
-            worker.stop(last_job)
-        finally:
-            journal_lock.release()
+            journal_lock = self._detach(worker)
+        _stop(worker, last_job, journal_lock)
+
+    def _is_current(self, worker: Worker) -> bool:
+        return self._workers.get(worker.root) is worker and not self._is_stopped
+
+    def _detach(self, worker: Worker) -> threading.Lock:
+        """Takes its journal's lock, so that a new worker for the root waits until this one has stopped."""
+        del self._workers[worker.root]
+        journal_lock = self._journal_locks[self.directory_of(worker.root)]
+        journal_lock.acquire()
+        return journal_lock
 
     def _with_journal(self, worker: Worker) -> Worker:
         """`worker`, or a new one that starts over if its journal has been deleted."""
@@ -318,13 +327,14 @@ class Registry:
         return worker
 
     def _others_with_trust(self, workspace: WorkspaceView) -> Iterator[WorkspaceView]:
-        """Those that are awake, and then its sleeping siblings, which are woken one by one."""
+        """Those that are awake, and then its sleeping siblings. Only one is woken for each kind of trust."""
         yield from filter(None, (worker.workspace for worker in self.workers()))
+        tried: set[Fingerprints] = {(None, None)}
         for each in self.sleeping():
-            is_sibling = each.root != workspace.root and are_siblings(
-                workspace.repository, Repository.discover(each.root)
-            )
-            if is_sibling and (worker := self._awake(each.root)):
+            if each.trusts in tried or not are_siblings(workspace.repository, Repository.discover(each.root)):
+                continue
+            tried.add(each.trusts)
+            if worker := self._awake(each.root):
                 wait([worker.opened], _WAKING_S)
                 yield from filter(None, [worker.workspace])
 
@@ -332,3 +342,10 @@ class Registry:
         """Tells the workspace around `root`, if any, to look again: an inner workspace is no part of it."""
         if (outer := self.find(os.path.dirname(root))) and outer.root != self.roots.home:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))
+
+
+def _stop(worker: Worker, last_job: Job[object], journal_lock: threading.Lock) -> None:
+    try:
+        worker.stop(last_job)
+    finally:
+        journal_lock.release()

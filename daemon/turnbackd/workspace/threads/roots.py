@@ -3,6 +3,7 @@
 import os
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.text.names import LOOSEST
 from turnbackd.text.paths import AbsolutePath, ancestors, is_within, without_symlinks
 from turnbackd.watching.folder_identity import identity_of
 from turnbackd.watching.names import is_same_path, with_known_root
@@ -17,25 +18,30 @@ class Roots:
     def __init__(self, shared: Shared) -> None:
         self.home = without_symlinks(shared.home)
         self.registrations: dict[AbsolutePath, Registration] = {}
+        # By the name of its folder in `workspaces/`.
+        self.by_folder: dict[str, AbsolutePath] = {}
+        # By the key that all spellings of a root share.
+        self._by_key: dict[AbsolutePath, frozenset[AbsolutePath]] = {}
         self._shared = shared
 
     def load(self) -> None:
-        self.registrations = registrations.load_all(self._shared)
+        for registration in registrations.load_all(self._shared):
+            self._add(registration)
 
     def save(self, registration: Registration) -> None:
         registrations.save(registration, self._shared)
-        self.registrations[registration.root] = registration
+        self._add(registration)
 
     def move(self, old_root: AbsolutePath, moved: Registration) -> None:
         """The history of `old_root` replaces any that the new root has."""
         if moved.root in self.registrations:
             self.remove(moved.root)
         registrations.move(old_root, moved, self._shared)
-        del self.registrations[old_root]
-        self.registrations[moved.root] = moved
+        self._discard(old_root)
+        self._add(moved)
 
     def remove(self, root: AbsolutePath) -> None:
-        del self.registrations[root]
+        self._discard(root)
         registrations.remove_with_history(root, self._shared)
 
     def watched(self) -> list[Registration]:
@@ -47,7 +53,9 @@ class Roots:
 
     def as_registered(self, path: str) -> AbsolutePath:
         """The real path, with a registered root spelt as it was registered, whatever case was typed."""
-        return with_known_root(without_symlinks(path), list(self.registrations))
+        real = without_symlinks(path)
+        keys = map(LOOSEST.key, (real, *ancestors(real)))
+        return with_known_root(real, [root for key in keys for root in self._by_key.get(key, ())])
 
     def possible_for(self, path: str) -> list[AbsolutePath]:
         """The folders that could be the root for `path`, innermost first.
@@ -87,3 +95,13 @@ class Roots:
             # A workspace whose root was deleted still has its history.
             if not (isinstance(error, FileNotFoundError) and root in self.registrations):
                 raise TurnbackError(ErrorKind.NOT_FOUND, f"cannot watch {root}: {error.strerror}") from error
+
+    def _add(self, registration: Registration) -> None:
+        root, key = registration.root, LOOSEST.key(registration.root)
+        self.registrations[root] = registration
+        self.by_folder[registrations.folder_name(root)] = root
+        self._by_key[key] = self._by_key.get(key, frozenset()) | {root}
+
+    def _discard(self, root: AbsolutePath) -> None:
+        del self.registrations[root], self.by_folder[registrations.folder_name(root)]
+        self._by_key[LOOSEST.key(root)] -= {root}

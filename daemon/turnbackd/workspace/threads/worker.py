@@ -56,6 +56,10 @@ class Worker:
         return self.opened.result() if self.opened.done() and not self.opened.exception() else None
 
     @property
+    def failed_to_open(self) -> bool:
+        return self.opened.done() and self.opened.exception() is not None
+
+    @property
     def is_stopping(self) -> bool:
         return self._stopping.is_set()
 
