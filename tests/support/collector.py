@@ -1,10 +1,13 @@
 """An OTLP receiver on loopback, which decodes what it gets with `opentelemetry-proto`."""
 
+import base64
 import gzip
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
+from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.sandbox import wait_for
@@ -44,7 +47,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         collector, body = self.server.collector, self.rfile.read(int(self.headers["Content-Length"]))
         body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
-        request = SimpleNamespace(path=self.path, headers=self.headers, body=body, spans=_spans_in(body))
+        if self.headers["Content-Type"] == "application/json":
+            export = ParseDict(json.loads(body, object_hook=_ids_from_hex), ExportTraceServiceRequest())
+        else:
+            export = ExportTraceServiceRequest.FromString(body)
+        request = SimpleNamespace(path=self.path, headers=self.headers, body=body, spans=_spans_in(export))
         request.status = collector.answer(request)
         collector.requests.append(request)
         if request.status is None:
@@ -58,7 +65,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _spans_in(body):
+def _ids_from_hex(fields):
+    ids = {name: bytes.fromhex(value) for name, value in fields.items() if name.endswith("Id")}
+    return fields | {name: base64.b64encode(value).decode() for name, value in ids.items()}
+
+
+def _spans_in(export):
     return [
         SimpleNamespace(
             name=span.name,
@@ -70,7 +82,7 @@ def _spans_in(body):
             facts=_as_dict(span.attributes),
             resource=_as_dict(of_resource.resource.attributes),
         )
-        for of_resource in ExportTraceServiceRequest.FromString(body).resource_spans
+        for of_resource in export.resource_spans
         for of_scope in of_resource.scope_spans
         for span in of_scope.spans
     ]

@@ -54,6 +54,8 @@ def test_the_timeout_is_in_milliseconds_unless_it_can_only_be_seconds(given, sec
         ({"endpoint": "http://a"}, {"TIMEOUT": "10s"}, "no number"),
         ({"endpoint": "http://a", "env": {"OTEL_SDK_DISABLED": "TRUE"}}, {}, "OTEL_SDK_DISABLED"),
         ({"endpoint": "http://a", "headers": {"Authorization: Bearer": "hunter2"}}, {}, "name of a header"),
+        ({"endpoint": "http://a", "headers": {"k": "hunter2\nb: c"}}, {}, "one line of ASCII"),
+        ({"endpoint": "http://a", "headers": {"k": "Bearer\u00a0hunter2"}}, {}, "one line of ASCII"),
         ({"endpoint": "http://a", "env": {"A=": "hunter2"}}, {}, "no variable"),
     ],
 )

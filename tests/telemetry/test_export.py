@@ -10,6 +10,7 @@ import pytest
 from tests.support.collector import Collector
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import wait_for
+from turnback.protocol.errors import TurnbackError
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(240)]
 
@@ -50,11 +51,19 @@ def wait_until_sent(box):
     wait_for(lambda: box.call("status")["telemetry"]["backlog"] == 0, "an empty backlog", patience_s=60)
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def risky_prompt(box):
     with HookedAgent(box) as agent:
         agent.prompt(f"deploy the walrus with {TOKEN}")
         agent.write(f"keys/{TOKEN}.py", f'content_marker = "{TOKEN}"\n')
         agent.shell(f"echo narwhal {TOKEN}")
+        agent.shell("cat >/dev/null <<'END'\ncontent_marker\nEND")
         agent.end(agent.begin("Bash", {"command": "false"}), "PostToolUseFailure", error=f"bad {TOKEN}")
         # Only reported, and never run.
         agent.begin(
@@ -65,7 +74,9 @@ def risky_prompt(box):
 
 
 def test_turns_calls_findings_checks_and_undos_arrive_with_no_content_prompt_or_command(box, collector):
-    box.watch({".turnback/checks.toml": '[[checks]]\nid = "unit"\ncommand = "echo narwhal; exit 3"\n'})
+    box.watch(
+        {".turnback/checks.toml": f'[[checks]]\nid = "unit"\ncommand = "echo narwhal {TOKEN}; exit 3"\n'}
+    )
     run_turn(box, "from-before")
     turn_on(box, collector, f'headers = {{ x-key = "{HEADER}" }}')
     session = risky_prompt(box)
@@ -86,7 +97,13 @@ def test_turns_calls_findings_checks_and_undos_arrive_with_no_content_prompt_or_
     }
     assert turn.resource["service.name"] == "turnback"
     calls = collector.spans("execute_tool")
-    assert [(call.name[13:], call.failed) for call in calls[:3]] == [("Write", 0), ("Bash", 0), ("Bash", 1)]
+    assert [(call.name[13:], call.failed) for call in calls] == [
+        ("Write", 0),
+        ("Bash", 0),
+        ("Bash", 0),
+        ("Bash", 1),
+        ("Bash", 1),
+    ]
     assert calls[0].facts["turnback.call.paths"] == ["keys/[redacted].py"]
     assert all(turn.times[0] <= call.times[0] <= call.times[1] <= turn.times[1] for call in calls)
     findings = collector.spans("turnback.finding ")
@@ -104,6 +121,8 @@ def test_turns_calls_findings_checks_and_undos_arrive_with_no_content_prompt_or_
     wait_until_sent(box)
     assert f"Telemetry goes to {collector.url}" in box.turnback("status").stdout
     assert "k3y" not in box.user.log() + json.dumps(box.call("settings.read", scope="user"))
+    kept = [file for file in box.user.locations.state_dir.rglob("*") if file.is_file()]
+    assert not [file for file in kept if HEADER.encode() in file.read_bytes()]
 
 
 def test_prompts_and_commands_are_sent_by_choice_and_masked(box, collector):
@@ -133,7 +152,7 @@ def test_across_an_outage_and_a_crash_every_turn_arrives_and_a_repeat_has_the_sa
     box.call("unwatch")
     [exporter] = psutil.Process(box.user.daemon_pid).children()
     box.user.stop(signal.SIGKILL)
-    wait_for(lambda: not exporter.is_running() or exporter.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: has_ended(exporter))
     for file in directory.glob("index.db*"):
         file.unlink()
 
@@ -151,7 +170,8 @@ def test_across_an_outage_and_a_crash_every_turn_arrives_and_a_repeat_has_the_sa
     assert [span.id for span in collector.wait_for("turnback.run", 6)[3:]] == [span.id for span in arrived]
 
 
-def test_a_collector_that_hangs_holds_up_no_hook_and_no_stop(box, collector):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_collector_that_hangs_holds_up_no_hook_and_keeps_no_process(box, collector, ending):
     collector.answer = lambda request: None
     turn_on(box, collector, 'env = { OTEL_EXPORTER_OTLP_TIMEOUT = "600000" }')
     box.watch()
@@ -163,10 +183,13 @@ def test_a_collector_that_hangs_holds_up_no_hook_and_no_stop(box, collector):
         agent.stop()
     assert (len(box.turns()), problems(box)) == (2, "")
     [exporter] = psutil.Process(box.user.daemon_pid).children()
-    box.user.stop()
-    assert not exporter.is_running()
-    collector.answer = lambda request: 200
+    box.user.stop(ending)
+    wait_for(lambda: has_ended(exporter))
     box.user.start()
+    assert box.call("status")["telemetry"]["backlog"] > 0  # Even before the journal has been read.
+    collector.answer = lambda request: 200
+    turn_on(box, collector)  # New settings end a request that hangs.
+    box.call("status")
     collector.wait_for("invoke_agent")
     assert turns_in(collector.spans("turnback.run")) == ["T1"]
 
@@ -207,6 +230,7 @@ def test_what_was_forgotten_or_done_while_it_was_off_is_never_sent(box, collecto
     box.watch()
     run_turn(box, "a")
     run_turn(box, "b")
+    collector.wait_for("turnback.run", status=404)  # A request that is already on its way cannot be stopped.
     box.turnback("forget", "--before", "T2", "--yes")
     collector.answer = lambda request: 200
     collector.wait_for("turnback.run")
@@ -216,6 +240,47 @@ def test_what_was_forgotten_or_done_while_it_was_off_is_never_sent(box, collecto
     turn_on(box, collector)
     run_turn(box, "d")
     assert turns_in(collector.wait_for("turnback.run", 2)) == ["T2", "T4"]
+
+
+def test_a_backlog_outlasts_gc_but_not_forgetting_everything(box, collector):
+    collector.answer = lambda request: 404
+    turn_on(box, collector)
+    box.watch()
+    run_turn(box, "a")
+    collector.wait_for("turnback.run", status=404)
+    box.turnback("forget", "--all", "--yes")
+    run_turn(box, "b")
+    box.turnback("gc")
+    collector.answer = lambda request: 200
+    wait_until_sent(box)
+    assert (turns_in(collector.spans()), problems(box)) == (["T2"], "")
+
+
+def test_while_the_settings_are_broken_the_backlog_waits_also_across_a_restart(box, collector):
+    turn_on(box, collector)
+    box.watch()
+    wait_until_sent(box)
+    box.user.configure("[telemetry]\nenabled = False")
+    run_turn(box, "a")
+    assert "telemetry is not being sent: your settings have an error" in problems(box)
+    box.user.stop()
+    run_turn(box, "b")
+    assert collector.requests == []
+    turn_on(box, collector)
+    assert turns_in(collector.wait_for("turnback.run", 2)) == ["T1", "T2"]
+
+
+def test_json_carries_the_same_ids_and_links(box, collector):
+    options = 'OTEL_EXPORTER_OTLP_PROTOCOL = "http/json", OTEL_EXPORTER_OTLP_COMPRESSION = "gzip"'
+    turn_on(box, collector, f"env = {{ {options} }}")
+    with HookedAgent(box) as agent:
+        agent.prompt()
+        agent.write("a", "1")
+    box.call("undo")
+    [undo], [turn] = collector.wait_for("turnback.undo"), collector.spans("invoke_agent")
+    assert (collector.spans("execute_tool")[0].parent, undo.links) == (turn.id, [turn.id])
+    assert list(map(len, turn.id)) == [16, 8]
+    assert {request.headers["Content-Type"] for request in collector.requests} == {"application/json"}
 
 
 def test_a_journal_that_starts_over_is_sent_from_its_start_in_several_batches(box, collector):
@@ -252,8 +317,11 @@ def test_the_users_variables_are_honoured(box, collector):
     assert request.headers["Content-Encoding"] == "gzip"
 
 
-def test_variables_alone_turn_nothing_on_and_nothing_is_imported(box, collector):
+def test_neither_variables_nor_the_socket_turn_it_on_and_nothing_is_imported(box, collector):
     box.turnback("run", "--", "touch", "a", env={"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url})
+    revision = box.call("settings.read", scope="user")["revision"]
+    with pytest.raises(TurnbackError, match="cannot be saved from here"):
+        box.call("settings.save", scope="user", revision=revision, values={"telemetry.enabled": True})
     assert box.call("status")["telemetry"] is None
     box.user.stop()
     assert collector.requests == []

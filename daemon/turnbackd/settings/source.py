@@ -43,7 +43,8 @@ class _File:
                     self.values = self._checked(self._copy.recall())
         else:
             if self._copy:
-                self._copy.keep(document)
+                # That table may hold a key, and nothing is sent while the file is broken anyway.
+                self._copy.keep({name: each for name, each in document.items() if name != "telemetry"})
         hint = "correct it; the rest of the file applies"
         self.slips = [bad_config(self._path, slip, hint) for slip in slips_in(self.values)]
         return True

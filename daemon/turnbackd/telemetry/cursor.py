@@ -21,9 +21,10 @@ _BATCH_SPANS = 256
 class Cursor(Struct, frozen=True):
     # When the export was turned on. Nothing earlier is sent.
     since: str
-    # The last record that is dealt with. Its time tells it from one of a journal that has started over.
+    # The last record that is dealt with. If that `seq` has another time, the journal has started over.
     seq: int = 0
     at: str = ""
+    # For `Translator`, since a resumed turn may end in a later batch.
     resumed: dict[TurnId, str] = {}
 
 

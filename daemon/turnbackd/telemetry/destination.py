@@ -23,6 +23,7 @@ class Destination:
     # The whole environment of the process that sends.
     variables: Mapping[str, str] = field(repr=False)
     timeout_s: float
+    protocol: str
 
     @property
     def shown(self) -> str:
@@ -42,8 +43,8 @@ def take_variables(environment: MutableMapping[str, str]) -> dict[str, str]:
 
 def destination_of(settings: Telemetry, inherited: Mapping[str, str]) -> Destination:
     """Raises an error that says why nothing can be sent. No value is quoted in it."""
-    _require_plain_names(settings)
-    # What the file says for all signals must not lose to an inherited variable for traces alone.
+    _require_valid_tables(settings)
+    # A variable's `TRACES_` form wins over its plain one, but an inherited one must not win over the file.
     overruled = {name.replace(_PREFIX, f"{_PREFIX}TRACES_") for name in settings.env}
     given = {name: value for name, value in inherited.items() if name not in overruled} | settings.env
     variables = {name: value.strip() for name, value in given.items() if value.strip()}
@@ -55,21 +56,26 @@ def destination_of(settings: Telemetry, inherited: Mapping[str, str]) -> Destina
         if variables.get(name, "").lower() == value:
             raise _unusable(f"{name} is {value}", "restart the daemon without it, or turn `[telemetry]` off")
     _require_exporter()
-    if option("PROTOCOL").lower() not in ("", "http/protobuf"):
+    protocol = option("PROTOCOL").lower() or "http/protobuf"
+    if protocol == "http/json":
+        variables[f"{_PREFIX}TRACES_COMPRESSION"] = "none"  # The JSON is made from the exporter's request.
+    elif protocol != "http/protobuf":
         raise _unusable(
-            f"{_PREFIX}PROTOCOL asks for another protocol than http/protobuf",
+            f"{_PREFIX}PROTOCOL asks for another protocol than http/protobuf or http/json",
             f'set {_PREFIX}TRACES_PROTOCOL = "http/protobuf" under `[telemetry.env]`,'
             " and `endpoint` to the collector's HTTP port, which is usually 4318",
         )
-    own_headers = (f"{name}={quote(value)}" for name, value in settings.headers.items())
+    own_headers = (f"{name}={quote(value.strip())}" for name, value in settings.headers.items())
     variables[f"{_PREFIX}TRACES_HEADERS"] = ",".join(filter(None, [option("HEADERS"), *own_headers]))
-    return Destination(_url(settings.endpoint, variables), variables, _timeout_s(option("TIMEOUT")))
+    return Destination(_url(settings.endpoint, variables), variables, _timeout_s(option("TIMEOUT")), protocol)
 
 
-def _require_plain_names(settings: Telemetry) -> None:
+def _require_valid_tables(settings: Telemetry) -> None:
     if not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in settings.headers):
         hint = 'write them as `headers = { Authorization = "Bearer KEY" }`'
         raise _unusable("a key of `telemetry.headers` is not the name of a header", hint)
+    if not all(value.isascii() and value.strip().isprintable() for value in settings.headers.values()):
+        raise _unusable("a value of `telemetry.headers` is not one line of ASCII", "type or paste it again")
     if any(not name.isidentifier() or "\0" in value for name, value in settings.env.items()):
         raise _unusable("`telemetry.env` has something that is no variable", 'write each as `NAME = "value"`')
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from turnback.protocol.base import Problem
 from turnback.protocol.daemon import TelemetryStatus
-from turnback.protocol.errors import TurnbackError
+from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.stored_workspace import open_unwatched
@@ -35,7 +35,7 @@ _SINCE_FILE = "telemetry-since"
 
 @dataclass
 class _Backlog:
-    """The records of a workspace that may not have been sent."""
+    """The range of a workspace's records, by `seq`, that may not have been sent."""
 
     after: int = 0
     through: int = 0
@@ -71,10 +71,10 @@ class Export:
     def follow_settings(self) -> Telemetry:
         """Notes when the export is turned on or off. For any thread but a worker."""
         with self._settings_lock:
-            looked_at, before = time.time(), self._source.current.telemetry
+            looked_at, before = time.time(), (self._source.current.telemetry, self._source.error)
             self._source.refresh()
             settings, file = self._source.current.telemetry, self._shared.locations.state_dir / _SINCE_FILE
-            if settings != before:
+            if (settings, self._source.error) != before:
                 self._failure, self._rest_s, self._rests_until = None, 0, 0
                 self._close_sender()
             if not settings.enabled:
@@ -116,7 +116,8 @@ class Export:
             return None, []
         destination, unusable = self._destination(settings)
         with self._lock:
-            backlog = sum(max(each.through - each.after, 0) for each in self._backlogs.values())
+            # One that has not been read since start-up counts as 1, so that 0 always means "all sent".
+            backlog = sum(max(each.through - each.after, 1) for each in self._backlogs.values())
         faults = [
             (f"telemetry is not being sent: {error.message}", "; ".join(error.hints))
             for error in filter(None, [unusable or self._failure])
@@ -157,6 +158,8 @@ class Export:
         return since
 
     def _destination(self, settings: Telemetry) -> tuple[Destination | None, TurnbackError | None]:
+        if self._source.error:  # The last good settings may allow what the user has just tried to stop.
+            return None, TurnbackError(ErrorKind.BAD_CONFIG, "your settings have an error", "correct it")
         try:
             return destination_of(settings, self._environment), None
         except TurnbackError as error:
@@ -167,11 +170,11 @@ class Export:
     ) -> bool:
         """Returns whether to go on with this workspace."""
         directory, backlog = self._registry.directory_of(root), self._backlogs[root]
-        heard_of = backlog.through
+        noted_through = backlog.through
         try:
             with self._reading(directory) as opened:
                 if opened is None:
-                    self._forget(root, heard_of)
+                    self._drop_backlog(root, noted_through)
                     return False
                 start, head = cursor.load(directory, since), opened[0].head.seq
                 batch = cursor.next_batch(start, *opened, root, str(self._shared.home), settings)
@@ -183,7 +186,7 @@ class Export:
         self._unreadable.pop(root, None)
         with self._lock:
             backlog.after = batch.start.seq
-            backlog.through = head if backlog.through == heard_of else backlog.through
+            backlog.through = head if backlog.through == noted_through else backlog.through
         if batch.spans:
             if not (sender := self._sender_for(settings, destination)):
                 return False
@@ -195,11 +198,11 @@ class Export:
                 self._shared.disk.replace_durably(directory / cursor.FILE_NAME, codec.encode(batch.end))
         backlog.after = batch.end.seq
         if batch.is_last:
-            self._forget(root, head)
+            self._drop_backlog(root, head)
         return not batch.is_last and bool(batch.spans)
 
-    def _forget(self, root: AbsolutePath, through: int) -> None:
-        """Its backlog is gone, unless more has been journalled since `through`."""
+    def _drop_backlog(self, root: AbsolutePath, through: int) -> None:
+        """Unless more has been journalled since `through`."""
         self._unreadable.pop(root, None)
         with self._lock:
             if self._backlogs[root].through <= through:
@@ -226,7 +229,8 @@ class Export:
         """None once the settings have changed, so that turning it off takes effect within a long backlog."""
         self.follow_settings()
         with self._settings_lock:
-            if destination is None or self._is_stopped or settings != self._source.current.telemetry:
+            has_changed = self._source.error or settings != self._source.current.telemetry
+            if destination is None or self._is_stopped or has_changed:
                 return None
             if not (self._sender and self._sender.is_usable):
                 self._sender = Sender(destination)

@@ -15,7 +15,7 @@ from turnbackd.telemetry.spans import Span
 
 # The collector will never take this request, however often it is sent.
 _REJECTED = (400, 413, 422)
-# For the process to start, beyond the exporter's own timeout, which a reply that trickles in never reaches.
+# Added to the exporter's timeout, to let its process start. A reply that trickles in is cut off only by this.
 _SPARE_S = 20
 _CAUSES = {
     "ConnectionError": "cannot be reached",
@@ -24,6 +24,7 @@ _CAUSES = {
     "ReadTimeout": "does not answer",
     "SSLError": "has a certificate that is not trusted, or does not speak TLS",
     "InvalidHeader": "cannot be sent one of the headers",
+    "OSError": "needs a certificate or key whose file cannot be read",
 }
 
 
@@ -32,8 +33,9 @@ class Sender:
 
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
+        arguments = (destination.timeout_s, destination.protocol, os.getpid())
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "turnbackd.telemetry.otlp", str(destination.timeout_s)],
+            [sys.executable, "-P", "-m", "turnbackd.telemetry.otlp", *map(str, arguments)],
             env={
                 **{name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ},
                 # Otherwise a login in `~/.netrc` would replace the `Authorization` header.
@@ -52,8 +54,8 @@ class Sender:
 
     def deliver(self, spans: Sequence[Span]) -> int:
         """Returns how many were rejected for good. Raises if they should be sent again."""
-        if (fate := self._post(spans)) not in _REJECTED:
-            return self._require_success(fate)
+        if (outcome := self._post(spans)) not in _REJECTED:
+            return self._require_success(outcome)
         # If it rejects even an empty request, the fault is not in these spans.
         self._require_success(self._post([]))
         return self._deliver_halves(spans)
@@ -67,8 +69,8 @@ class Sender:
             return 1
         rejected = 0
         for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :]):
-            fate = self._post(half)
-            rejected += self._deliver_halves(half) if fate in _REJECTED else self._require_success(fate)
+            outcome = self._post(half)
+            rejected += self._deliver_halves(half) if outcome in _REJECTED else self._require_success(outcome)
         return rejected
 
     def _post(self, spans: Sequence[Span]) -> int | str:
@@ -87,14 +89,18 @@ class Sender:
             self.close()
             hint = "check the `OTEL_*` variables, or install Turnback anew as `turnback[telemetry]`"
             raise TurnbackError(ErrorKind.FAILED, "OpenTelemetry's exporter does not run", hint)
-        fate: int | str = json.loads(line)
-        return fate
+        outcome: int | str = json.loads(line)
+        return outcome
 
-    def _require_success(self, fate: int | str) -> int:
-        if isinstance(fate, int) and 200 <= fate < 300:
+    def _require_success(self, outcome: int | str) -> int:
+        if isinstance(outcome, int) and 200 <= outcome < 300:
             return 0
-        cause = f"answers HTTP {fate}" if isinstance(fate, int) else _CAUSES.get(fate, f"fails ({fate})")
-        key = "headers" if fate in (401, 403, "InvalidHeader") else "endpoint"
+        cause = (
+            f"answers HTTP {outcome}"
+            if isinstance(outcome, int)
+            else _CAUSES.get(outcome, f"fails ({outcome})")
+        )
+        key = "headers" if outcome in (401, 403, "InvalidHeader") else "endpoint"
         raise TurnbackError(
             ErrorKind.UNREACHABLE,
             f"the collector at {self.destination.shown} {cause}",

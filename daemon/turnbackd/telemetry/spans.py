@@ -1,6 +1,7 @@
 """Journal records as spans. This file decides all that leaves the machine."""
 
 import hashlib
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -21,8 +22,10 @@ Value = str | int | bool | list[str]
 
 _LONGEST_TEXT = 4000
 _LONGEST_LIST = 50
-# Hooks do not say which model answers, so this is the maker of the client. The others are their own.
+# Hooks do not say which model answers, so this is the client's maker. Other clients go by their own name.
 _PROVIDERS = {"claude": "anthropic", "codex": "openai", "gemini": "gcp.gemini"}
+# What follows the opening line of a here-document is usually a file's content.
+_HERE_DOCUMENT = re.compile(r"(<<[^\n]*)\n.*", re.DOTALL)
 # These are random, so they are masked only if they have the shape of a known kind of key.
 _CLIENTS_IDS = ("gen_ai.conversation.id", "gen_ai.tool.call.id")
 
@@ -44,9 +47,9 @@ class Span(Struct, kw_only=True):
 
 
 class Translator:
-    """For a stretch of one workspace's records, in order.
+    """Makes spans from consecutive records of one workspace.
 
-    `resumed` has when each turn was taken up again, until it ends once more. It is kept up to date.
+    `resumed` maps each turn that was taken up again, and has not ended since, to that time. This updates it.
     """
 
     def __init__(
@@ -70,10 +73,9 @@ class Translator:
                 self._taken_back[record.turn] = record.turns
             case TurnEnded() if turn := self._turn(record.turn):
                 return self._of_turn(logged, record, turn)
-            case CallEnded() if (turn := self._turn(record.turn)) and record.begin in self._calls(
-                turn.number
-            ):
-                return self._of_call(logged, record, turn, self._calls(turn.number)[record.begin])
+            case CallEnded() if turn := self._turn(record.turn):
+                call = self._calls(turn.number).get(record.begin)
+                return self._of_call(logged, record, turn, call) if call else None
             case Finding():
                 return self._of_finding(logged, record)
             case FindingWithdrawn():
@@ -99,7 +101,7 @@ class Translator:
             "turnback.turn.partly_covered": began.partly_covered or None,
             "turnback.undo.via": began.via,
             "turnback.undo.turns": taken_back,
-            "turnback.command": began.command if self._settings.commands else None,
+            "turnback.command": self._command(began.command),
             "process.exit.code": ended.exit_code,
             "error.type": "exit_code" if ended.exit_code else None,
             "vcs.ref.head.name": head.branch if head else None,
@@ -129,14 +131,14 @@ class Translator:
             "turnback.call.kind": began.kind,
             "turnback.call.outcome": ended.outcome,
             "turnback.call.paths": [self._path(named.path) for named in began.paths[:_LONGEST_LIST]],
-            "turnback.command": began.command if self._settings.commands else None,
+            "turnback.command": self._command(began.command),
             "error.type": ended.outcome if ended.outcome != "ok" else None,
         }
         return self._span(logged, f"execute_tool {began.tool}", facts, turn, call.began_at)
 
     def _of_finding(self, logged: Logged[Record], finding: Finding) -> Span:
         # A message about a call quotes its command, and one about a change may quote the file.
-        may_quote = self._settings.commands and finding.found_in and not finding.scanned
+        is_about_call = finding.found_in and not finding.scanned
         facts: dict[str, Value | None] = {
             "turnback.finding.id": finding.id,
             "turnback.finding.rule": finding.rule,
@@ -144,7 +146,7 @@ class Translator:
             "turnback.finding.action": finding.action,
             "turnback.finding.path": finding.path and self._path(finding.path),
             "turnback.finding.line": finding.line,
-            "turnback.finding.message": finding.message if may_quote else None,
+            "turnback.finding.message": self._command(finding.message) if is_about_call else None,
             "gen_ai.agent.name": finding.agent,
             "gen_ai.tool.call.id": finding.found_in.call if finding.found_in else None,
         }
@@ -197,6 +199,9 @@ class Translator:
         if isinstance(value, str) and key in _CLIENTS_IDS and not find_secrets(value):
             return readable(value)
         return self._masked(value) if isinstance(value, str) else value
+
+    def _command(self, text: str | None) -> str | None:
+        return _HERE_DOCUMENT.sub(r"\1 …", text) if text and self._settings.commands else None
 
     def _path(self, path: str) -> str:
         return f"~{path.removeprefix(self._home)}" if f"{path}/".startswith(f"{self._home}/") else path
