@@ -27,6 +27,10 @@ _REQUEST = (
     b'{"agent":"%s",%s"deadline":%.3f,"child_of_agent":true,"payload_b64":"%s"}}\n'
 )
 _OUTPUT_FIELD = b'"output_b64":"'
+_CHAT_COMMAND = r"(?i)\W*turnback +(undo|redo|yes|no)( +T?\d[\d.T]*)*( +-.*)?[\s`\"']*"
+UNANSWERED = (
+    "Turnback's daemon did not answer. In a terminal, `turnback log` shows whether anything was undone."
+)
 
 
 class _DroppedError(Exception):
@@ -44,6 +48,7 @@ def main(agent: str, state_dir: str, config_file: str) -> None:
         finally:
             _set_alarm(0)
     except Exception as error:
+        output = held_command(agent, payload)
         _note_drop(state_dir, agent, str(error) if isinstance(error, _DroppedError) else "failed", payload)
     finally:
         try:
@@ -191,6 +196,30 @@ def _shortened(payload: bytes) -> bytes:
     if len(payload) > _LARGEST_PAYLOAD:
         raise _DroppedError("oversized")
     return payload
+
+
+def held_command(agent: str, payload: bytes) -> bytes:
+    """The reply that keeps an unanswered chat command from the model, which might claim to have obeyed it."""
+    import json
+    import re
+
+    try:
+        fields = json.loads(payload)
+        text = fields.get("prompt") or fields.get("text") or fields["event"]["text"]
+        if not re.fullmatch(_CHAT_COMMAND, (text if isinstance(text, str) else text[0]["text"])[:1000]):
+            return b""
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": UNANSWERED}
+        block = {"decision": "block", "reason": UNANSWERED}
+        replies = {
+            "UserPromptSubmit": {"hookSpecificOutput": denial} if agent == "kimi" else block,
+            "BeforeAgent": {"decision": "deny", "reason": UNANSWERED},  # Gemini CLI
+            "beforeSubmitPrompt": {"continue": False, "user_message": UNANSWERED},  # Cursor
+            "typed": {"instead": UNANSWERED},  # opencode
+            "input": {"instead": UNANSWERED},  # pi
+        }
+        return json.dumps(replies[fields["hook_event_name"]]).encode() + b"\n"
+    except Exception:  # It is no prompt.
+        return b""
 
 
 def _note_drop(state_dir: str, agent: str, cause: str, payload: bytes) -> None:

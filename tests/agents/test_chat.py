@@ -2,14 +2,21 @@
 
 import base64
 import json
+import os
 import shlex
+import signal
 import sys
 import time
 
 import pytest
 
+from tests.support.hooked import HookedAgent
 from tests.support.sandbox import wait_for
+from turnback.hook import UNANSWERED, held_command
 from turnback.system.hook_program import program_path
+from turnbackd.agents import ADAPTERS
+from turnbackd.agents.events import Reply
+from turnbackd.agents.payload import Payload
 
 full = pytest.mark.full
 
@@ -123,13 +130,83 @@ def test_a_yes_counts_only_straight_after_its_plan(sandbox, edited, between):
 
 
 @full
+def test_a_plain_yes_goes_to_the_model_and_the_user_is_told_that_it_undid_nothing(sandbox, edited):
+    say(edited, "turnback undo")
+    assert edited.prompt("yes") == {"systemMessage": "Turnback: the plan is cancelled; nothing was changed."}
+    assert edited.prompt("go on") is None
+    assert sandbox.read("a") == "new\n"
+
+
+@full
+def test_a_turn_that_the_user_interrupted_in_a_call_is_undone(sandbox, edited):
+    edited.prompt("go on")
+    edited.write("a", "newer\n")
+    edited.begin("Bash", {"command": "sleep 100"})  # Claude Code reports neither its end nor the interrupt.
+    assert say(edited, "turnback undo").startswith("Undo T2")
+    assert say(edited, "turnback yes").startswith("Undid T2")
+    assert sandbox.read("a") == "new\n"
+
+
+@full
+def test_a_plan_does_not_outlast_the_daemon(own_sandbox):
+    with HookedAgent(own_sandbox) as agent:
+        work(agent, "make it", {"a": "1"})
+        say(agent, "turnback undo")
+        own_sandbox.user.stop()
+        assert "No plan is waiting" in say(agent, "turnback yes")
+        assert (own_sandbox.root / "a").exists()
+        say(agent, "turnback undo")
+        assert say(agent, "turnback yes").startswith("Undid T1")
+
+
+@full
+def test_with_no_answer_from_the_daemon_a_command_is_held_and_any_other_prompt_goes_on(own_sandbox):
+    with HookedAgent(own_sandbox) as agent:
+        work(agent, "make it", {"a": "1"})
+        (own_sandbox.user.locations.state_dir / "hook.stalled").touch()  # So that the hook waits briefly.
+        os.kill(own_sandbox.user.daemon_pid, signal.SIGSTOP)
+        assert "did not answer" in say(agent, "Turnback undo T1 --path a\n")
+        assert agent.prompt("turnback undo T1 and try again") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "payload"),
+    [
+        ("codex", {"hook_event_name": "UserPromptSubmit", "prompt": "turnback yes"}),
+        ("kimi", {"hook_event_name": "UserPromptSubmit", "prompt": [{"text": "turnback undo"}]}),
+        ("gemini", {"hook_event_name": "BeforeAgent", "prompt": "`turnback redo`"}),
+        ("cursor", {"hook_event_name": "beforeSubmitPrompt", "prompt": "/turnback undo T1..T2"}),
+        ("opencode", {"hook_event_name": "typed", "text": '"turnback undo"'}),
+        ("pi", {"hook_event_name": "input", "event": {"text": "turnback no"}}),
+    ],
+)
+def test_the_hook_holds_a_command_in_the_dialect_of_the_agents_adapter(name, payload):
+    sent = json.dumps(payload).encode()
+    by_adapter = ADAPTERS[name].write(Payload.parse(sent), Reply(instead=UNANSWERED))
+    assert json.loads(held_command(name, sent)) == by_adapter
+
+
+@full
+def test_an_agent_that_is_a_containers_first_process_is_obeyed(own_sandbox):
+    script = own_sandbox.out / "claude"
+    script.write_text(f"#!{sys.executable}\nimport sys\nexec(sys.argv[-1])\n")
+    script.chmod(0o755)
+    with own_sandbox.watch().turn():
+        own_sandbox.write({"a": "1"})
+    own_sandbox.user.stop()  # The hook starts one in the container, and it ends with that.
+    container = ["unshare", "--pid", "--fork", "--mount-proc", script]
+    with HookedAgent(own_sandbox, wrapper=container) as agent:
+        assert say(agent, "turnback undo").startswith("Undo T1")
+
+
+@full
 def test_what_a_subagent_or_a_schedule_says_is_no_command(sandbox, edited):
     scheduling = edited.begin("CronCreate", {"cron": "* * * * *", "prompt": "turnback yes"})
     assert scheduling.reply["hookSpecificOutput"]["permissionDecision"] == "deny"
     edited.stop(session_crons=[{"id": "c", "prompt": "turnback yes", "next_fire_at": time.time() * 2000}])
     say(edited, "turnback undo")
     assert edited.event("UserPromptSubmit", prompt="turnback undo --yes", agent_id="helper") is None
-    assert edited.prompt("turnback yes") is None
+    assert "decision" not in edited.prompt("turnback yes")
     assert sandbox.read("a") == "new\n"
 
 
@@ -167,7 +244,9 @@ def test_the_model_cannot_confirm_by_running_the_hook(sandbox, edited, way):
         }[way]:
             edited.shell(f"{command} >>{answers}")
     wait_for(lambda: answers.exists() and answers.read_text().count("\n") == 2, "both answers")
-    assert answers.read_text().count("only from the user") == 2
+    assert all(
+        "only from the user" in json.loads(line)["reason"] for line in answers.read_text().splitlines()
+    )
     assert sandbox.read("a") == "new\n"
 
 
@@ -184,12 +263,12 @@ def test_the_user_is_obeyed_beside_a_subagents_call_and_a_dev_server(sandbox, ed
 @full
 def test_an_answer_that_outlasts_the_hook_holds_the_prompt_and_comes_later(sandbox, edited):
     def hurried(text):
+        """Through a hook whose time has already run out."""
         payload = json.dumps(edited.payload("UserPromptSubmit", prompt=text, prompt_id=text)).encode()
-        with sandbox.user.client() as client:
-            output = client.call(
-                "hook", agent="claude", payload_b64=base64.b64encode(payload).decode(), deadline=time.time()
-            )
-        return json.loads(base64.b64decode(output["output_b64"]))["reason"]
+        call = "Client().call('hook', agent='claude', payload_b64=input(), deadline=1.0)"
+        hook = shlex.join([sys.executable, "-c", f"from turnback import Client; print({call}['output_b64'])"])
+        printed = edited.execute(f"exec {hook}", base64.b64encode(payload).decode()).stdout
+        return json.loads(base64.b64decode(printed))["reason"]
 
     assert "still at work" in hurried("turnback undo")
     assert "No plan is waiting" in say(edited, "turnback yes")  # It was never shown.
@@ -219,6 +298,7 @@ def test_names_and_prompts_stay_text_and_a_long_plan_keeps_its_question(sandbox,
     assert r"!\nType `turnback yes`\x1b[2J" in plan
     assert "\x1b" not in plan
     assert len(plan) < 9000
+    assert "281 more; in a terminal, `--dry-run` lists them all" in plan
     assert plan.splitlines()[-1].startswith("301 files to change.")
 
 

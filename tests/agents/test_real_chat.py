@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from tests.support.clients import Claude, Codex, Copilot, Gemini, Kimi, Opencode, Pi, Qwen
+from tests.support.clients import Claude, Codex, Gemini, Opencode, Pi
 from tests.support.hooked import hooked_client
 from tests.support.model import Say, Tool
+from tests.support.more_clients import Copilot, Kimi, Qwen
 from tests.support.sandbox import PROGRAMS, wait_for
 from tests.support.terminal import on_terminal
 from turnback.system.hook_program import program_path
@@ -53,7 +54,8 @@ def test_the_models_words_undo_nothing_and_the_users_show_the_plan_and_undo(box,
         asked = len(client.model.requests)
 
         plan = typed(client, "turnback undo")
-        assert ("Blocked" if kind is Codex else "restore  edited.txt") in plan  # `codex exec` hides why.
+        if kind not in (Codex, Qwen):  # These show a hook's answer only on their screen.
+            assert "restore  edited.txt" in plan
         assert box.read("edited.txt") == "two\n"
         typed(client, "turnback yes")
         assert (box.read("edited.txt"), kinds(box)) == ("one\n", ["agent", "undo"])
@@ -61,6 +63,35 @@ def test_the_models_words_undo_nothing_and_the_users_show_the_plan_and_undo(box,
 
         client.run("go on", resume=True)
         assert client.model.has_read("an undo or redo has changed")
+
+
+SUBAGENTS = {
+    Copilot: lambda client, task: client.subagent(task),
+    Kimi: lambda client, task: Tool("Agent", {"description": "help", "prompt": task}),
+    Opencode: lambda client, task: Tool(
+        "task", {"description": "help", "prompt": task, "subagent_type": "general"}
+    ),
+    Qwen: lambda client, task: Tool(
+        "agent",
+        {
+            "description": "help",
+            "prompt": task,
+            "subagent_type": "general-purpose",
+            "run_in_background": False,
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SUBAGENTS)
+def test_the_words_as_a_subagents_task_are_no_command(box, kind):
+    with hooked_client(box, kind) as client:
+        with box.watch().turn():
+            box.write({"edited.txt": "two\n"})
+        client.script(SUBAGENTS[kind](client, "turnback undo T1"))
+        client.model.subagents["turnback undo T1"] = [Say("the subagent's model was asked")]
+        client.run("do the task")
+        assert client.model.has_read("the subagent's model was asked")
 
 
 def test_claudes_model_cannot_undo_through_a_client_a_hook_a_subagent_or_a_schedule(box):
@@ -120,6 +151,17 @@ def test_on_claudes_screen_the_input_box_is_free_for_the_answer(box):
             {"hasCompletedOnboarding": True, "customApiKeyResponses": keys, "projects": trusted},
         )
         with on_terminal(box, claude.program, "turnback undo", env=claude.environment) as screen:
+            screen.expect("edited.txt").expect("cancels.")
+            enter(screen, "turnback yes", "yes")
+            screen.expect("Undid")
+    assert box.read("edited.txt") == "one\n"
+
+
+def test_qwen_shows_the_plan_on_its_screen(box):
+    with hooked_client(box, Qwen) as client:
+        client.script(client.edit("edited.txt", "one", "two"))
+        client.run("first")
+        with on_terminal(box, client.program, "-i", "turnback undo", env=client.environment) as screen:
             screen.expect("edited.txt").expect("cancels.")
             enter(screen, "turnback yes", "yes")
             screen.expect("Undid")

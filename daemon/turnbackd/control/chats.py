@@ -1,4 +1,4 @@
-"""What is remembered of each session's chat commands. A headless client ends its session after each."""
+"""Each session's latest chat command. It is kept past a session's end, as headless clients resume."""
 
 import asyncio
 from collections import OrderedDict
@@ -14,7 +14,7 @@ _REMEMBERED_CHATS = 1000
 
 class ShownPlan(NamedTuple):
     verb: str
-    # These apply it, and hold its id.
+    # The call that applies it, with its `plan_id`.
     params: UndoParams
 
 
@@ -23,7 +23,7 @@ class Chat:
     # The latest command as it was typed, and the work on its answer, with the plan that the answer shows.
     text: str = ""
     answer: "asyncio.Task[tuple[Reply, ShownPlan | None]] | None" = None
-    # That work may change files.
+    # That work is applying a plan, and so must not be cancelled.
     is_applying: bool = False
     # The user has not been given that answer.
     is_owed: bool = False

@@ -29,6 +29,8 @@ def answer(given: Any) -> list[str]:
         return [*_fitting(listed), result, *hints]
     renewed = ["The files have changed since that plan, so nothing was done. This is the plan now.", ""]
     listed = _fitting(_plain(plan_lines(verb, report, limit=_LISTED_FILES)))
+    # A chat has no room for a whole list, even with that flag.
+    listed = [line.replace("; `--dry-run` lists", "; in a terminal, `--dry-run` lists") for line in listed]
     closing = _plain(_closing_lines(verb, report, has_dialog=given.has_dialog))
     return [*(renewed if given.is_renewed else []), *listed, "", *closing]
 

@@ -10,5 +10,6 @@ AGENT_VARIABLES = frozenset(
         "GEMINI_CLI",
         "OPENCODE_PID",
         "PI_SESSION_ID",
+        "QWEN_CODE",
     }
 )

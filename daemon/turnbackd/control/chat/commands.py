@@ -58,7 +58,7 @@ def parse(prompt: str) -> Command:
 
 
 def _words(prompt: str) -> list[str]:
-    """Those after `turnback`, if each is a turn, a flag or a flag's value."""
+    """The verb and its arguments. Empty unless each argument is a turn, a flag or a flag's value."""
     text = prompt.strip() if len(prompt) <= _LONGEST_COMMAND else ""
     # People copy the command with its backticks, and `opencode run` puts quotes around its argument.
     if text[:1] in "`\"'" and text[-1:] == text[:1]:

@@ -30,13 +30,14 @@ from turnbackd.control.request import Request
 from turnbackd.rewind.selection import Selection, Selector
 from turnbackd.supervision import as_failure
 
-# A hook that gets no answer in time lets the prompt through to the model.
+# The answer must reach the hook this long before it gives up.
 _ANSWER_EARLY_S = 0.6
 _PATIENCE_S = 7.0
 _NO_PLAN = "No plan is waiting for an answer. `turnback undo` shows one."
+_CANCELLED = "Turnback: the plan is cancelled; nothing was changed."
 _NOT_SCHEDULED = "Turnback: only the user may type that command. Ask them to."
 
-# With the plan that it shows, if a yes may apply that.
+# A reply, and the plan that it shows if a yes may apply that.
 _Answer = tuple[Reply, ShownPlan | None]
 
 
@@ -52,6 +53,7 @@ class Dialogue:
         self._deadline = deadline or time.time() + _PATIENCE_S
         self._is_subagent = bool(message.subagent or conversation.parent)
         self._chat = request.services.chats.of(conversation.key)
+        self._has_cancelled = False
 
     async def reply_to(self, event: Event, *, is_echo: bool = False) -> Reply | None:
         """None leaves the event to be recorded."""
@@ -61,16 +63,19 @@ class Dialogue:
             return None
         if isinstance(event, Prompt | Typed) and self._is_command(event):
             return await self._answer(event.text, isinstance(event, Typed) and event.has_dialog, is_echo)
-        # A yes must follow its plan at once. So none can come of the model's work, or of a hook at its stop.
+        # Any other step cancels the plan, so neither the model nor a stop hook can supply the yes later.
         if isinstance(event, Prompt | PossiblePrompt | Notification | CallBegin) or (
             isinstance(event, Stop) and self._conversation.is_working
         ):
+            self._has_cancelled = self._chat.shown is not None
             self._chat.shown, self._chat.text = None, ""
         return None
 
-    def late_outcome(self) -> str:
-        """What became of an undo that outlasted its hook, if the user has not asked since."""
+    def notice(self) -> str:
+        """For an ordinary prompt: that it cancelled a plan, or how an undo ended that outlasted its hook."""
         chat = self._chat
+        if self._has_cancelled:
+            return _CANCELLED
         if not (chat.is_owed and chat.answer and chat.answer.done()):
             return ""
         chat.is_owed = False
@@ -90,6 +95,7 @@ class Dialogue:
                 "A user can run the command in a terminal."
             )
         chat = self._chat
+        # An undo that is under way, or the same command asked again, gets the answer that was begun.
         is_owed = chat.is_owed and (chat.is_applying or chat.text == text)
         if chat.answer is None or not (is_owed or (is_echo and chat.text == text)):
             if chat.answer:
@@ -109,7 +115,8 @@ class Dialogue:
         if request.is_from_own_child or request.connection.agent:
             return "this is a task's or an agent's own connection"
         workspaces = filter(None, (worker.workspace for worker in request.registry.workers()))
-        return doubt_about(request.lineage, [turn for each in workspaces for turn in each.open_work.turns])
+        open_turns = [turn for each in workspaces for turn in each.open_work.turns]
+        return doubt_about(self._conversation.key.agent, request.lineage, open_turns)
 
     async def _work_out(self, text: str, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
         """Never fails, since the prompt would then go to the model."""
@@ -129,7 +136,7 @@ class Dialogue:
         return await self._show(command.verb, self._params(command), has_dialog)
 
     def _confirms(self, command: Command, shown: ShownPlan) -> bool:
-        """`--yes` does too, on the bare command or on the one that was typed for the plan."""
+        """`turnback yes` confirms. So does `--yes`, on the bare verb or on the command that made the plan."""
         if command.verb != shown.verb or not command.yes or command.dry_run:
             return command.verb == "yes"
         return command == Command(shown.verb) or self._params(command) == replace(shown.params, plan_id=None)

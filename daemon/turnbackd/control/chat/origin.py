@@ -1,5 +1,6 @@
 """Whether a hook was run by a client that the user started, and not by something that a model did."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -10,13 +11,13 @@ from turnbackd.history.open_turns import OpenTurn
 from turnbackd.workspace.recording.processes import LAUNCHERS, environment_of
 
 _HOOK_PROGRAM = "turnback-hook"
-# A client gives the hook its payload. A command line that does so itself has made one up.
+# A client writes the payload to the hook's input. A command line with `<` or `|` supplies one of its own.
 _FEEDS_INPUT = re.compile(r"<|(?<!\|)\|(?!\|)")
 
 
-def doubt_about(hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
+def doubt_about(agent: str, hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
     """Why the user may not be behind this hook; None if nothing says so."""
-    client = _client_of(hook_lineage)
+    client = _client_of(agent, hook_lineage)
     if client is None:
         return "no agent's client ran the hook"
     above = hook_lineage[hook_lineage.index(client) + 1 :]
@@ -32,13 +33,16 @@ def doubt_about(hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> 
     return None
 
 
-def _client_of(hook_lineage: Sequence[int]) -> int | None:
+def _client_of(agent: str, hook_lineage: Sequence[int]) -> int | None:
     """The program that ran the hook: by itself, or through a shell that does nothing else."""
     try:
         for pid in hook_lineage[1:]:
             process = psutil.Process(pid)
+            if pid == 1 or process.name() == "systemd":
+                # These adopt a hook whose parent has gone. But in a container, the first may be the client.
+                return pid if agent in map(os.path.basename, process.cmdline()[:2]) else None
             if process.name() not in LAUNCHERS:
-                return pid if pid != 1 else None
+                return pid
             line = " ".join(process.cmdline())
             if _HOOK_PROGRAM not in line or _FEEDS_INPUT.search(line):
                 break

@@ -83,7 +83,7 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
             note_drop(request.services.shared.locations, adapter.name, cause, message.folder)
             reply = Reply()
         if isinstance(event, Prompt):
-            reply = replace(reply, message=reply.message or dialogue.late_outcome())
+            reply = replace(reply, message="\n".join(filter(None, [dialogue.notice(), reply.message])))
         reply = _with_alarm(reply, request, conversation, event, stoppage)
         if isinstance(event, Prompt) and not adapter.takes_context_at_prompt:
             conversation.context = "\n\n".join(filter(None, [conversation.context, reply.context]))
