@@ -1,5 +1,6 @@
 """Every test has a throwaway home. Those that need a daemon take one of the sandboxes."""
 
+import signal
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A shell starts a background job with SIGINT ignored, which the programs that tests interrupt would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 WATCHERS = {"inotify": "", "scan": 'watcher = "scan"\n'}
 
