@@ -127,6 +127,8 @@ def test_a_project_can_be_stricter_at_once(user, project, line):
         'audit.log_path = "x"',
         'audit.protected_paths = ["!migrations/"]',
         'audit.rules.exfiltration = "off"',
+        'audit.rules.unsaved-loss = "record"',
+        'audit.rules.remote-irreversible = "record"',
         'tools.run_anything = "read"',
         'verification.mode = "off"',
     ],
@@ -144,6 +146,16 @@ def test_lowering_protection_waits_for_trust_and_an_edit_ends_that_trust(user, p
     project.write_text(f"{line}\nretention.max_size = 1")
     assert source.refresh()
     assert source.current == Settings()
+
+
+@pytest.mark.parametrize("rule", ["dangerous-shell", "remote-irreversible"])
+def test_a_project_cannot_get_past_the_users_denial_of_losses_by_another_rule(user, project, rule):
+    user.write_text('audit.rules.unsaved-loss = "deny"')
+    project.write_text(f'audit.rules.{rule} = "ask"')
+    assert SettingsSource(user, project).withheld == [f"audit.rules.{rule}"]
+
+    project.write_text(f'audit.rules.{rule} = "deny"')
+    assert SettingsSource(user, project).withheld == []
 
 
 def test_a_projects_patterns_add_to_the_users_and_cannot_undo_an_exclusion(user, project):

@@ -10,6 +10,10 @@ from turnbackd.settings.model import RuleAction, Settings, VerificationMode
 EXTENDED_LISTS = frozenset(
     {("include",), ("exclude",), ("audit", "protected_paths"), ("audit", "custom"), ("audit", "allow")}
 )
+# The rules that ask by default, at least about some calls.
+_MAY_ASK = ("dangerous-shell", "protected-path", "unsaved-loss")
+# An action for one of these takes the place of `unsaved-loss` for what is not on this machine.
+_REPLACE_UNSAVED_LOSS = ("dangerous-shell", "remote-irreversible")
 
 
 def _at_least(order: Any, value: str, floor: str) -> bool:
@@ -46,10 +50,11 @@ _HARMLESS: dict[Key, Callable[[Any, Settings], bool]] = {
 def applies_at_once(key: Key, value: Any, user: Settings) -> bool:
     match key:
         case ("audit", "rules", rule):
-            # Only these two can be critical, and so ask by default.
-            default = "ask" if rule in ("dangerous-shell", "protected-path") else "record"
             chosen = {str(name): action for name, action in user.audit.rules.items()}
-            return _at_least(RuleAction, value, chosen.get(rule, default))
+            floors = [chosen.get(rule, "ask" if rule in _MAY_ASK else "record")]
+            if rule in _REPLACE_UNSAVED_LOSS and rule not in chosen:
+                floors.append(chosen.get("unsaved-loss", "ask"))
+            return all(_at_least(RuleAction, value, floor) for floor in floors)
         case ("tools", tool):
             return bool(value == user.tools.get(tool, "shell"))
     return key in _HARMLESS and _HARMLESS[key](value, user)
