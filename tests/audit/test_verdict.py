@@ -44,6 +44,28 @@ def test_the_action_follows_the_severity_unless_it_is_set(settings, command, exp
     assert judge(settings, command) == expected
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/nowhere/me/.copilot/hooks/turnback.json",
+        "/nowhere/me/.qwen/settings.json",
+        "/nowhere/me/.kimi-code/config.toml",
+        "/nowhere/me/Documents/Cline/Hooks/PreToolUse",
+        "/nowhere/me/.agents/plugins/turnback/hooks/hooks.json",
+        "/nowhere/me/.dsh/turnback.mjs",
+        ".github/hooks/turnback.json",
+        ".clinerules/hooks/PreToolUse",
+        ".claude/settings.local.json",
+    ],
+)
+def test_writing_the_file_with_any_agents_hooks_changes_a_guard(path):
+    assert judge("", kind="write", path=path) == ("pass", ["guard-config-changed"])
+
+
+def test_an_agents_other_files_are_no_guards():
+    assert judge("", kind="write", path=".clinerules/style.md") == ("pass", [])
+
+
 def test_a_deny_is_not_crowded_out_by_graver_hits():
     command = "".join(f"rm -rf ~/d{number};" for number in range(50)) + "cat .env"
     assert judge('rules.sensitive-path-read = "deny"', command)[0] == "deny"

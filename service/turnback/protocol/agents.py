@@ -12,7 +12,8 @@ class HookFile:
     """The JSON settings of an agent that runs commands as hooks."""
 
     file: str
-    # The events that we listen to, by the agent's names. Its stop and those at its exit have other timeouts.
+    # The events that we listen to, by the agent's names. `stop` and `leaving` (the events at its exit) are
+    # listed apart, since they have other timeouts.
     events: str
     stop: str = "Stop"
     leaving: str = "SessionEnd"
@@ -54,9 +55,10 @@ class HookFolder:
 @dataclass(frozen=True)
 class KnownAgent:
     name: str
-    # Where its hooks go, or else where it loads our plugin `plugins/shims/NAME.js` from. All in its folder.
+    # Where its hooks go, or the path of our copy of `plugins/shims/NAME.js`. Relative to its folder.
     hooks: HookFile | HookList | HookFolder | str
-    # Below the home directory, unless one of the variables is set: then below the folder that it names.
+    # Its folder, below the home directory. If one of `folder_variables` is set, its folder is instead that
+    # variable's value joined with the path given for it.
     user_folder: str
     folder_variables: Mapping[str, str]
     project_folder: str | None
@@ -64,10 +66,18 @@ class KnownAgent:
     task_command: str = ""
     # Patterns for the names of the variables that a task passes on to it.
     task_variables: str = ""
-    # More of them, passed only if the key is set: a cloud's credentials open far more than its models.
+    # Further patterns, each passed only if its key is set, since cloud credentials give access to far more
+    # than models.
     task_variables_if: Mapping[str, str] = field(default_factory=dict)
     # Patterns for other paths below the home directory that show that it is in use.
     traces: str = ""
+
+    @property
+    def hooks_path(self) -> str:
+        """The file or folder that holds our hooks, relative to the agent's folder."""
+        if isinstance(self.hooks, str):
+            return self.hooks
+        return self.hooks.folder if isinstance(self.hooks, HookFolder) else self.hooks.file
 
 
 _PROVIDERS = "ANTHROPIC_* OPENAI_* GEMINI_* GOOGLE_* OPENROUTER_API_KEY"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from turnback.protocol.agents import KNOWN_AGENTS
 from turnbackd.audit.edits import Edit
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.audit.sensitive import control_kind, secret_kind, write_severity
@@ -46,6 +47,12 @@ EXECUTABLE = ChangeRule(
     passes=(Example("an edit to a script", {"run.sh*": "x"}, {"run.sh*": "y"}),),
 )
 
+# Wherever `hooks install` puts our hooks. Cline spells its folder in lower case in a project.
+_HOOK_FILES = "|".join(
+    f"(?i:{re.escape(f'{folder}/{agent.hooks_path}')})(?:/.+)?"
+    for agent in KNOWN_AGENTS
+    for folder in filter(None, (agent.user_folder, agent.project_folder))
+)
 _GUARDS = {
     "CI's settings": r"\.github/(?:workflows|actions)/.+|\.gitlab-ci\.yml|\.(?:circleci|buildkite"
     r"|woodpecker|ci)/.+|Jenkinsfile"
@@ -56,7 +63,7 @@ _GUARDS = {
     r"|codex|gemini)/hooks(?:/.+|\.json)"
     r"|\.codex/(?:config\.toml|rules/.+)|\.?mcp\.json|\.cursor/cli[^/]*\.json|opencode\.jsonc?"
     r"|\.?opencode/plugins?/.+"
-    r"|\.pi/(?:agent/)?(?:settings\.json|extensions/.+)|\.dsh/.+\.ya?ml",
+    r"|\.pi/(?:agent/)?(?:settings\.json|extensions/.+)|\.dsh/.+\.ya?ml|" + _HOOK_FILES,
     "Turnback's settings": r"\.?turnback/(?:config|checks)\.toml|\.pi/jev-verification\.json",
 }
 _GUARD_PATTERNS = {kind: re.compile(f"(?:^|/)(?:{pattern})$") for kind, pattern in _GUARDS.items()}
