@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> type:
-        """On first use, so that the command can turn off the garbage collector before its imports."""
+        """Imports `Client` on first use, so that the CLI can turn off the garbage collector beforehand."""
         if name != "Client":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from turnback.client import Client

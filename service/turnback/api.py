@@ -42,7 +42,7 @@ R_co = TypeVar("R_co", covariant=True)
 
 
 class Method(str, Generic[R_co]):
-    """A method's name, and the type of its result. A test holds each to the daemon's handler."""
+    """A method's name and its result's type. A test checks each against the daemon's handler."""
 
 
 HELLO: Method[HelloResult] = Method("hello")
@@ -105,7 +105,7 @@ TASK_DISCARD: Method[TaskResult] = Method("task.discard")
 
 
 def ask(connection: Connection, method: Method[R_co], /, **params: Any) -> R_co:
-    """None leaves a param out."""
+    """Calls a method. Params that are None are left out."""
     given = {name: value for name, value in params.items() if value is not None}
     return cast(R_co, typed(connection.call(method, **given)))
 
@@ -117,7 +117,7 @@ def typed(value: Any) -> Any:
 
 
 def plain(result: Result) -> Message:
-    """The same object, for code that takes any field by name."""
+    """The same object typed as a dictionary, for code that reads fields by name."""
     return cast(Message, result)
 
 

@@ -48,7 +48,7 @@ class Client(Connection):
 
 
 def _may_be_older(locations: Locations) -> bool:
-    """Quicker than asking the daemon, which every command would otherwise have to do."""
+    """Reads the version file, which is quicker than asking the daemon in every command."""
     try:
         return locations.version_file.read_bytes().strip() != VERSION.encode()
     except OSError:

@@ -13,7 +13,7 @@ import time
 
 # Longer than a first snapshot may delay a prompt, and shorter than the timeout that agents are given.
 PATIENCE_S = 8.0
-# A daemon that has just kept one event waiting must not cost the agent as much again for each of the next.
+# After one timeout, wait less for the next events, so that a hung daemon does not delay each in full.
 _PATIENCE_AFTER_STALL_S = 1.0
 _STALL_MEMORY_S = 60
 _STDIN_PATIENCE_S = 1.0
@@ -38,7 +38,7 @@ class _DroppedError(Exception):
 
 
 def main(agent: str, state_dir: str, config_file: str) -> None:
-    """Never returns: shutting the interpreter down in good order takes longer than the daemon's answer."""
+    """Exits at once when done, since a clean shutdown of Python takes longer than the daemon's answer."""
     output = payload = b""
     try:
         _signal.signal(_signal.SIGALRM, _give_up)
@@ -80,7 +80,7 @@ def _read_stdin() -> bytes:
     except _DroppedError:
         if not chunks:
             raise _DroppedError("unreadable") from None
-        # Otherwise the agent has had its say, and only left the pipe open.
+        # Otherwise the agent has written its event, and only left the pipe open.
     if size > _LARGEST_STDIN:
         raise _DroppedError("oversized")
     return b"".join(chunks).strip()
@@ -150,7 +150,7 @@ def _receive(connection: "_socket.socket") -> bytes:
 
 
 def _start_daemon(state_dir: str, config_file: str) -> "_socket.socket":
-    """In a process of its own, which has the installed packages and carries on if we must give up."""
+    """Starts it from a process that has the installed packages, and that carries on if we time out."""
     import subprocess
 
     starter = subprocess.Popen(
@@ -171,7 +171,7 @@ def _start_daemon(state_dir: str, config_file: str) -> "_socket.socket":
 
 
 def _shortened(payload: bytes) -> bytes:
-    """Without the bulk of a huge file or output. What names files stays, the headers of a patch too."""
+    """The payload with huge strings and lists cut. Paths stay, and so do a patch's headers."""
     import json
 
     def shorten(value: object) -> object:
@@ -223,7 +223,7 @@ def held_command(agent: str, payload: bytes) -> bytes:
 
 
 def _note_drop(state_dir: str, agent: str, cause: str, payload: bytes) -> None:
-    """For `status` and `undo` to report. Of the event only its folder is kept, since it may hold secrets."""
+    """Logs a lost event for `status` and `undo`. Only its folder is kept: the rest may hold secrets."""
     import json
 
     try:

@@ -27,12 +27,12 @@ def daemon_command(locations: Locations) -> list[str]:
 
 
 def start_daemon(locations: Locations) -> socket:
-    """Starts the service, or else a detached daemon, unless another client already does, and connects."""
+    """Starts the service, or else a detached daemon, and connects to it."""
     deadline = time.monotonic() + _PATIENCE_S
     may_ask_manager = locations.service_file.exists()
     try:
         locations.create_state_dir()
-        # Only the daemon's own lock is needed for safety. This one spares nine of ten clients the work.
+        # The daemon's own lock is enough for safety. This one keeps many clients from all spawning one.
         with open(locations.state_dir / "launch.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             while time.monotonic() < deadline:
@@ -82,7 +82,7 @@ def wait_until_gone(pid: int) -> None:
 
 
 def _start_service(locations: Locations) -> None:
-    """If that fails, as in a container or over ssh to a Mac, a daemon on demand is better than none."""
+    """Tries the service manager. If it fails, as over ssh to a Mac, the caller spawns a daemon."""
     from turnback.system.managers import this_manager
 
     try:
@@ -95,7 +95,7 @@ def _start_service(locations: Locations) -> None:
 
 
 def drop_telemetry_variables() -> None:
-    """For a process that an agent starts: its project can set those, and so could redirect the export."""
+    """Drops `OTEL_*` in a process that an agent starts, since its project could redirect telemetry."""
     for name in _telemetry_variables():
         del os.environ[name]
 

@@ -19,9 +19,9 @@ def is_older(version: str, than: str = VERSION) -> bool:
 
 
 def retire_older_daemon(locations: Locations) -> None:
-    """It stops as on `turnback stop`, with a last checkpoint.
+    """Replaces a running daemon of an older version. It stops with a last checkpoint.
 
-    The protocol only grows, so the older one serves on if it is busy, or if it is an agent that asks.
+    If it is busy, or an agent asks, it goes on serving. That is safe, since the protocol only grows.
     """
     futile_file = locations.state_dir / "upgrade.futile"
     with suppress(TurnbackError, OSError):
@@ -42,7 +42,7 @@ def retire_older_daemon(locations: Locations) -> None:
 
 
 def _numbers(version: str) -> tuple[list[int], bool, list[int]]:
-    """A release comes after its own pre-releases."""
+    """A key to sort versions by, in which a release comes after its own pre-releases."""
     found = re.match(r"([0-9.]*)(.*)", version.strip())
     release, rest = found.groups() if found else ("", "")
     return [*map(int, re.findall("[0-9]+", release))], not rest, [*map(int, re.findall("[0-9]+", rest))]

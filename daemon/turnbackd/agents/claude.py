@@ -145,7 +145,7 @@ def _running(payload: Payload) -> tuple[str, ...] | None:
 
 
 def _with_exit_code(event: Event, response: Payload) -> Event:
-    """A failed command is another event, except for a code that the client excuses, as it does grep's 1."""
+    """Fills in exit code 0. Failures come as another event, except codes that it excuses, like grep's 1."""
     match event:
         case CallEnd(signature="Bash", outcome="ok", job="") if not (
             response["interrupted"] or response["returnCodeInterpretation"]
@@ -182,7 +182,7 @@ def write(payload: Payload, reply: Reply) -> Output | None:
 
 
 def _write_to_claude(payload: Payload, reply: Reply) -> Output | None:
-    """A prompt that is only blocked goes back into the input box, in the way of the user's answer."""
+    """Also stops at a chat command, since a prompt that is only blocked returns to the input box."""
     output = write(payload, reply)
     return output | {"continue": False, "stopReason": reply.instead} if output and reply.instead else output
 

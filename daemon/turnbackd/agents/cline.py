@@ -88,7 +88,7 @@ def _events(payload: Payload) -> tuple[Event, ...]:
 
 
 def _call(of_cli: Payload, of_extension: Payload) -> CallBegin:
-    """The extension gives no id, and each argument as text."""
+    """A call as either client reports it. The extension gives no id, and each argument as text."""
     tool = of_cli.text("name") or of_extension.text("toolName")
     arguments = of_cli["input"] or of_extension["parameters"]
     call = describe_call(TOOLS, of_cli.text("id"), tool, arguments)
@@ -103,7 +103,7 @@ def _call(of_cli: Payload, of_extension: Payload) -> CallBegin:
 
 
 def _script(arguments: Payload) -> str:
-    """Each command runs in a shell of its own.
+    """The commands as one script, with a subshell for each, since each runs in a shell of its own.
 
     The model may give one command in place of the list, and a program with `args` in place of a line.
     """
@@ -153,7 +153,7 @@ def latest_prompt(record: Payload) -> str:
 
 
 def write(payload: Payload, reply: Reply) -> Output | None:
-    """It cannot ask, nor refuse just one call: a cancel ends the whole run."""
+    """Cline cannot ask, nor refuse just one call: a cancel ends the whole run."""
     event = payload.text("hookName")
     if event in ("tool_call", "PreToolUse") and reply.decision != "pass":
         return {"cancel": True, "errorMessage": reply.reason}

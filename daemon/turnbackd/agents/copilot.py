@@ -88,7 +88,7 @@ _SHELL_ID = re.compile(r"\(shellId: ([^\s)]+)\)")
 
 
 def is_sender_of(payload: Payload) -> bool:
-    """The CLI and VS Code put a time in each event, and Claude Code does not."""
+    """Whether Copilot sent it: its CLI and VS Code put a time in each event, and Claude Code does not."""
     return bool(payload["timestamp"])
 
 
@@ -142,7 +142,8 @@ def _events(payload: Payload) -> tuple[Event, ...]:
             end = replace(end, signature=signed(call, payload.text("agent_id")).signature)
             return _with_result(end, call, arguments, payload["tool_result"])
         case [SessionEnd()] if payload.text("reason") == "complete":
-            return (TurnEnd(),)  # Headless, it says so at each stop, and goes on if a command is running.
+            # Headless, it reports a session's end at each stop, and goes on if a command is still running.
+            return (TurnEnd(),)
     return events
 
 

@@ -28,7 +28,7 @@ TOOLS = {
         read="List ReadLints SemanticSearch AskQuestion SwitchMode",
     ),
 }
-# In case a hook imported from Claude Code is told the event's name there.
+# Cursor may call a hook that it imported from Claude Code with Claude Code's name for the event.
 _CLAUDE_NAMES = {"UserPromptSubmit": "beforeSubmitPrompt"}
 
 

@@ -19,7 +19,7 @@ class Prompt(Struct, frozen=True):
 
 
 class PossiblePrompt(Struct, frozen=True):
-    """A new prompt, unless the agent is already at work on the one that the message is for."""
+    """A new prompt, unless the agent is already at work on the prompt that this message belongs to."""
 
     text: str
 
@@ -29,10 +29,10 @@ class RunStart(Struct, frozen=True):
 
 
 class Typed(Struct, frozen=True):
-    """What the user typed, from a client that vouches for it. It may be a command, and is no prompt yet."""
+    """Text that the client knows the user typed. It may be a chat command, and is not yet a prompt."""
 
     text: str
-    # The client can put a question to the user, and send the answer as they would type it.
+    # The client can ask the user a question, and send the answer as if they had typed it.
     has_dialog: bool = False
 
 
@@ -81,7 +81,7 @@ class CallBegin(Struct, frozen=True, kw_only=True):
     # False if the only sign of its end is the agent's next event.
     reports_end: bool = True
     starts_subagent: bool = False
-    # A prompt that it has the client send later, as if the user had typed it.
+    # A prompt that this call schedules. The client will send it later, as if the user had typed it.
     schedules: str = ""
 
 
@@ -108,7 +108,7 @@ class Answer(Struct, frozen=True):
 
 
 class Stop(Struct, frozen=True, kw_only=True):
-    """The agent holds its work to be done. Where it has a stop gate, the reply can send it back."""
+    """The agent says that it is done. If it has a stop gate, the reply can send it back."""
 
     last_message: str = ""
     # False if a `TurnEnd` will follow once no hook has sent the agent back.

@@ -72,7 +72,7 @@ def _end(call: CallBegin, response: Payload) -> CallEnd:
         elif _RAN_TO_ITS_END.search(ended.output) and not (
             response["error"] or _CUT_SHORT.search(ended.output)
         ):
-            ended = replace(ended, exit_code=0)  # Only another code is stated.
+            ended = replace(ended, exit_code=0)  # Gemini states the exit code only if it is not 0.
     return replace(ended, outcome="failed") if response["error"] or ended.exit_code else ended
 
 

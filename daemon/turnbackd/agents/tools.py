@@ -19,7 +19,8 @@ _PATH_ARGUMENTS = (
     *("dirPath", "replacements"),
 )
 _PATCH_ARGUMENTS = ("patchText", "patch", "input", "command")
-# A line of context starts with a space, but so may a header: Codex trims those. Naming too much is harmless.
+# A header may be indented, since Codex trims it. A line of context may then match too, which only names a
+# file too many.
 _PATCH_HEADER = re.compile(r"^[ \t]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.MULTILINE)
 _URL = re.compile(r"https?://[^\s\"'<>]+")
 _LONGEST_PATH = 4096
@@ -65,9 +66,9 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
 
 
 def signed(call: CallBegin, subagent: str = "") -> CallBegin:
-    """For an agent whose calls have no ids: what tells this one from others that run beside it.
+    """Gives a call with no id a signature that tells it from calls running beside it.
 
-    Not its whole input: the user may change an edit's content while approving it.
+    The signature is not its whole input, since the user may change an edit's content while approving it.
     """
     return replace(call, signature="\0".join([call.tool + subagent, call.command or "", *call.paths]))
 

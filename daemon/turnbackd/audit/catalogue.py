@@ -14,7 +14,7 @@ from turnbackd.audit.findings import FLAGGED
 from turnbackd.audit.rule import RULE_FAILED, Rule
 from turnbackd.audit.unverified import UNVERIFIED
 
-_SIDES: list[Rule] = [
+_VARIANTS: list[Rule] = [
     *(rule for rule, _ in commands.CHECKS),
     unsaved.RULE,
     sensitive_paths.WRITE,
@@ -36,4 +36,6 @@ _SIDES: list[Rule] = [
     FLAGGED,
 ]
 
-RULES: dict[str, list[Rule]] = {rule.id: [side for side in _SIDES if side.id == rule.id] for rule in _SIDES}
+RULES: dict[str, list[Rule]] = {
+    rule.id: [each for each in _VARIANTS if each.id == rule.id] for rule in _VARIANTS
+}

@@ -67,7 +67,7 @@ class RecordedFinding(NamedTuple):
 
 
 def _naming(turn: TurnId | None, advice: str) -> str:
-    """A bare `undo` takes back the latest turn, which may be another by the time that this is read."""
+    """Names the turn in the advice, since a bare `undo` may mean another turn by the time it is read."""
     return advice.replace("`turnback undo`", f"`turnback undo {turn}`") if turn else advice
 
 
@@ -83,7 +83,7 @@ def path_key(hit: Hit, turn: TurnId | None) -> str:
 def make_finding(
     hit: Hit, key: str, subject: FindingTurn, action: Action = "record", **fields: Any
 ) -> Finding:
-    """It has no id yet."""
+    """The finding for a hit, redacted, and with no id yet."""
     return Finding(
         id="",
         key=key,

@@ -31,11 +31,11 @@ def sarif(findings: Sequence[RecordedFinding], root: str | None, prefix: str = "
     rules = {
         rule_id: _sarif_rule(
             rule_id,
-            "; ".join(rule.title for rule in sides),
-            " ".join(rule.reason for rule in sides),
-            " ".join(rule.advice for rule in sides),
+            "; ".join(rule.title for rule in variants),
+            " ".join(rule.reason for rule in variants),
+            " ".join(rule.advice for rule in variants),
         )
-        for rule_id, sides in RULES.items()
+        for rule_id, variants in RULES.items()
     }
     for finding, _, _ in findings:
         rules.setdefault(

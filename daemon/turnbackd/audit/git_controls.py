@@ -22,7 +22,7 @@ _ROUTINE_LINES = re.compile(rb"(?im)^[ \t]*(?:fetch|repositoryformatversion|file
 
 
 def read_controls(repository: Repository) -> dict[str, str]:
-    """A hash for each."""
+    """A hash of the configuration and of each hook, by path."""
     config = read_or_empty(repository.common_dir / "config", limit=_MAX_BYTES)
     contents = {CONFIG: _ROUTINE_LINES.sub(b"", _ROUTINE_SECTIONS.sub(b"", config))}
     hooks = repository.common_dir / "hooks"

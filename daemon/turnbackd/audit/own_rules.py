@@ -40,7 +40,7 @@ class PathGlobs:
         return self._is_given
 
     def cover(self, path: str, *, is_directory: bool = False, with_all_below: bool = False) -> bool:
-        """`path` is as findings give it."""
+        """Whether the patterns cover a path, which is relative to the workspace or absolute."""
         relative = "" if path == "." else path
         absolute = path if path.startswith("/") else f"{self._workspace}/{relative}".rstrip("/")
         pairs = [(self._absolute, absolute[1:])]

@@ -74,7 +74,7 @@ class Findings:
         return list(self.matching(Filter(turns=list(turns))))
 
     def count_standing(self, wanted: Filter) -> int:
-        """Those that are not rejected."""
+        """How many match and are not rejected."""
         where, values = wanted.as_sql()
         return int(
             self._database.execute(

@@ -9,7 +9,7 @@ from turnbackd.storage.records import Record, record_type
 
 
 class FoundIn(Struct, frozen=True, omit_defaults=True):
-    """A call, or a wrapped command. Repeated here so that a finding outlives the segment that holds it."""
+    """The call or wrapped command of a finding. It is a copy, since the finding may outlast that record."""
 
     # The `seq` of its `call.begin` or `turn.begin`.
     begin: int

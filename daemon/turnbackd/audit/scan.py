@@ -66,7 +66,7 @@ class TurnScan(NamedTuple):
         return how or ("reset" if repository and repository.was_reset(since, until) else None)
 
     def _not_written_by_git(self, nets: list[NetChange], until: Head) -> list[NetChange]:
-        """Those that a call named, that git ignores, or whose content git's index does not hold."""
+        """The changes that git did not write: named by a call, git-ignored, or unlike git's index."""
         repository = self.repository
         # Once HEAD has moved on, the index no longer tells.
         blobs = staged_blobs(repository) if repository and repository.head().commit == until.commit else set()

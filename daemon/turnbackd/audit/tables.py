@@ -36,7 +36,7 @@ ON CONFLICT (number) DO UPDATE SET
     decided = iif(fingerprint = excluded.fingerprint, decided, NULL),
     fingerprint = excluded.fingerprint
 """
-# An end calls for a scan if changes are waiting for one, if they turn out to be a move, or if HEAD has moved.
+# A turn's end calls for a scan if it has unscanned changes, if the workspace was moved, or if HEAD has moved.
 _NOTE_END = """
 INSERT OR REPLACE INTO unscanned SELECT number, ? FROM turns
 WHERE number = ? AND (number IN (SELECT turn FROM unscanned) OR

@@ -25,5 +25,5 @@ def judge_key(turn: str | None) -> str:
 
 
 def is_about_checks(finding: Finding) -> bool:
-    """Such a finding is out of date once the checks have run again."""
+    """Whether the stop gate raised it over the checks. If so, it is out of date once they run again."""
     return finding.rule == UNVERIFIED.id and finding.key != judge_key(finding.turn)

@@ -28,8 +28,8 @@ from turnbackd.text.paths import (
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.records import Change
 
-# Source that we hold no hash of. Its size and times stand in for its content.
-_JUDGED_BY_STAT = (Reason.TOO_LARGE, Reason.EXCLUDED, Reason.UNREADABLE)
+# Files whose content is not stored. Their size and times stand in for a hash.
+_COMPARED_BY_STAT = (Reason.TOO_LARGE, Reason.EXCLUDED, Reason.UNREADABLE)
 _FILES_PER_EXCLUDED_FOLDER = 5000
 
 
@@ -38,7 +38,7 @@ def changed_inputs(nets: Sequence[NetChange]) -> list[str]:
 
     def is_source(entry: Entry | None) -> bool:
         if isinstance(entry, Unprotected):
-            return entry.reason in (*_JUDGED_BY_STAT, Reason.FORGOTTEN)
+            return entry.reason in (*_COMPARED_BY_STAT, Reason.FORGOTTEN)
         return isinstance(entry, File | Symlink)
 
     in_project = (net for net in nets if not (net.ignored or os.path.isabs(net.path)))
@@ -54,7 +54,7 @@ class InputFiles(NamedTuple):
 
 
 class InputDigests:
-    """Belongs to the worker, which must have flushed its ledger before it asks."""
+    """Used only on the worker, after its ledger is flushed."""
 
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
@@ -131,7 +131,7 @@ class InputDigests:
         root, coverage = self._capture.root, self._capture.coverage
         for top, entry in self._capture.tree.unprotected.items():
             absolute = disk_path(root, top)
-            if entry.reason not in _JUDGED_BY_STAT or coverage.is_ignored(top, os.path.isdir(absolute)):
+            if entry.reason not in _COMPARED_BY_STAT or coverage.is_ignored(top, os.path.isdir(absolute)):
                 continue
             for file in itertools.islice(_files_at(absolute), _FILES_PER_EXCLUDED_FOLDER):
                 if not coverage.is_ignored(path := workspace_path(root, AbsolutePath(file))):
@@ -140,7 +140,7 @@ class InputDigests:
 
 
 def content_term(path: str, content: str, is_executable: bool | None) -> int:
-    """`content` is a file's SHA-256, or the target of a link, which is neither executable nor not."""
+    """A file's part in a digest. `content` is its SHA-256, or a link's target with no `is_executable`."""
     return _term(path, content) if is_executable is None else _term(path, content, 0o100 * is_executable)
 
 

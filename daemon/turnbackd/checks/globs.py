@@ -9,7 +9,7 @@ from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import ignore_lines
 from turnbackd.text.paths import ancestors
 
-# Trust guards these, so that setting up a second check does not make the first one stale.
+# No check depends on these, or adding a check would make the others stale. Trust guards them instead.
 _OWN_FILES = re.compile(r"\.turnback(?:/|$)|\.pi/jev-verification\.json$")
 
 
@@ -26,7 +26,7 @@ class Globs:
         self._by_default = all(line.startswith("!") for line in lines)
 
     def as_inputs(self) -> Inputs:
-        """For a reader of a pack, who has no manifest to go by."""
+        """The patterns as a pack holds them, since its reader has no manifest."""
         return Inputs(self._patterns.as_rules(), self._by_default)
 
     def match(self, path: str) -> bool:

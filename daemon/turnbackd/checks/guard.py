@@ -1,4 +1,4 @@
-"""Keeps an agent's file tools from the manifest. What gets past, through a shell, ends the user's trust."""
+"""Keeps an agent's file tools from the manifest. A change made through a shell makes it untrusted."""
 
 import os
 from collections.abc import Iterator, Sequence

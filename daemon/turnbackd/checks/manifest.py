@@ -39,7 +39,7 @@ class Check(Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def definition(self) -> str:
-        """A result says nothing of a check that has since been given another command or other files."""
+        """A digest of its command and globs. A result counts only while this is the same."""
         return hashlib.sha256(msgspec.json.encode([self.command, self.files])).hexdigest()[:32]
 
     def info(self, limits: Verification) -> CheckInfo:
@@ -96,7 +96,7 @@ def _bad(name: str, problem: str) -> TurnbackError:
 
 
 def checks_in(document: Any, *, is_foreign: bool) -> tuple[Check, ...]:
-    """Another tool's file may have keys that mean nothing to us. In our own, such a key is a slip."""
+    """Validates a manifest. Unknown keys are errors, unless the file is another tool's."""
     if not isinstance(document, dict):
         raise ValueError('must be an object, such as {"version": 1, "checks": []}')
     if not is_foreign:

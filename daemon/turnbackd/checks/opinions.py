@@ -76,7 +76,7 @@ class OpinionLog:
         return replace(_decode(row[0]).opinion, stale=bool(row[1])) if row else None
 
     def answer_to(self, request: str) -> Opinion | None:
-        """The cache. An outage is never in it."""
+        """The cached answer to the same request, if any. A failure to answer is never cached."""
         query = "SELECT record FROM opinions WHERE answered_request = ? ORDER BY seq DESC LIMIT 1"
         row = self._database.execute(query, (request,)).fetchone()
         return _decode(row[0]).opinion if row else None

@@ -10,7 +10,7 @@ from turnbackd.text.secrets import MASK, redact
 # Colours are taken out first, or one in the middle of a secret would hide it.
 TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _KEY_MARK = re.compile(r"(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY")
-_LONGEST_WAIT = 64 * 1024
+_LONGEST_SECRET = 64 * 1024
 
 
 class Output:
@@ -29,7 +29,7 @@ class Output:
         self._release(self._safe_length())
 
     def finish(self) -> str:
-        """Its start, and above all its end, where test runners put their summary."""
+        """The whole output or, past the limit, its start and more of its end, where the summary is."""
         self._waiting += self._decoder.decode(b"", final=True)
         self._release(len(self._waiting))
         if self._length <= self._limit:
@@ -39,14 +39,14 @@ class Output:
         return self._head[: room // 4] + mark + self._tail[-(room - room // 4) :]
 
     def _safe_length(self) -> int:
-        """No secret may be cut in two, so a line waits for its end, and a private key for its last line."""
+        """How much can be released without splitting a secret: whole lines, and whole private keys."""
         text = self._waiting
         end = max(text.rfind("\n"), text.rfind("\r")) + 1
         marks = list(_KEY_MARK.finditer(text, 0, end))
-        if marks and marks[-1][1] == "BEGIN" and len(text) - marks[-1].start() < _LONGEST_WAIT:
+        if marks and marks[-1][1] == "BEGIN" and len(text) - marks[-1].start() < _LONGEST_SECRET:
             return text.rfind("\n", 0, marks[-1].start()) + 1
-        if len(text) - end > 16 * _LONGEST_WAIT:
-            return text.rfind(" ", len(text) - _LONGEST_WAIT) + 1 or len(text)
+        if len(text) - end > 16 * _LONGEST_SECRET:
+            return text.rfind(" ", len(text) - _LONGEST_SECRET) + 1 or len(text)
         return end
 
     def _release(self, length: int) -> None:

@@ -41,7 +41,10 @@ def run_command(
     stdin: int | None = None,
     on_start: Callable[[int], None] = lambda pid: None,
 ) -> CommandResult:
-    """Text is for the shell. A caller that gives a `mark` must itself call `end_marked` after a crash."""
+    """Runs a program, or a string as a line of shell.
+
+    A caller that gives a `mark` must itself call `end_marked` after a crash.
+    """
     is_tracked = mark is not None
     started, mark = time.monotonic(), mark or secrets.token_hex(8)
     is_check = isinstance(command, str)

@@ -32,7 +32,7 @@ _READ_CHARACTERS = 20_000
 
 
 def said_to_pass(message: str) -> list[str]:
-    """Kinds of check. A clause with a doubt, a condition or a failure in it does not count."""
+    """The kinds of check that are said to pass. Clauses with a doubt, condition or failure do not count."""
     clauses = _CLAUSE_END.split(message[-_READ_CHARACTERS:].lower())
     plain = [_NO_FAULTS.sub(r"\1 passed,", clause) for clause in clauses]
     stating = [clause for clause in plain if _SUCCESS.search(clause) and not _HEDGE.search(clause)]
@@ -40,10 +40,10 @@ def said_to_pass(message: str) -> list[str]:
 
 
 def unsupported_statements(message: str, checks: Sequence[AssessedCheck]) -> Iterator[str]:
-    """A sentence for each statement that one of these checks does not bear out. Only a failure refutes it."""
+    """A sentence for each statement in the message that these checks refute or do not verify."""
     for kind in said_to_pass(message):
         about = [each for each in checks if kind == "checks" or _NAMED[kind].search(_words(each.check))]
-        # One such as `make ci` may well cover it.
+        # A check of no known kind, such as `make ci`, may cover it.
         about = about or [each for each in checks if not _has_a_kind(each.check)]
         said = f"The agent claims that {kind} {'passes' if kind == 'lint' else 'pass'}"
         if failed := [f"{each.check.id} failed" for each in about if each.state == "failed"]:
@@ -53,7 +53,7 @@ def unsupported_statements(message: str, checks: Sequence[AssessedCheck]) -> Ite
 
 
 def _words(check: Check) -> str:
-    # A folder that a linter is pointed at says nothing of what it is.
+    # Leave out paths: `ruff check tests/` is not a test.
     command = re.sub(r"\S*/(?!\S*(?:pytest|mypy|ruff|lint))\S*", "", check.command)
     return f"{check.id} {check.description} {command}".lower()
 

@@ -60,7 +60,7 @@ class AssessedCheck(NamedTuple):
 
 
 def assess(check: Check, inputs: str, log: CheckLog, *, is_trusted: bool) -> AssessedCheck:
-    """No result holds under a manifest that is not trusted: the check that fails may have been dropped."""
+    """A check's state. No result counts under an untrusted manifest, which may lack a check that fails."""
     if is_trusted and (run := log.latest_on(check.id, check.definition, inputs)):
         return AssessedCheck(check, "passed" if run.record.passed else "failed", inputs, run)
     if not (run := log.latest(check.id)):

@@ -28,7 +28,7 @@ _LONGEST_VALUE = 32_768
 
 
 def toolchain_variables(environment: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
-    """Those that may be journalled, and the names of those that may not, for what they hold."""
+    """The toolchain's variables, and the names of those left out because they may hold a secret."""
     wanted = {name: value for name, value in sorted(environment.items()) if _TOOLCHAIN.fullmatch(name)}
     refused = [
         name

@@ -59,7 +59,7 @@ def trace_record(lineage: Lineage, now: str) -> dict[str, Any]:
 def _conversations(credit: Credit) -> list[dict[str, Any]]:
     conversations: dict[tuple[str, str | None], dict[str, Any]] = {}
     runs = itertools.groupby(
-        enumerate(credit.added), lambda each: (each[1] - each[0], _speaker(credit.added[each[1]]))
+        enumerate(credit.added), lambda each: (each[1] - each[0], _contributor(credit.added[each[1]]))
     )
     for (_, (kind, url)), run in runs:
         lines = [line for _, line in run]
@@ -70,7 +70,7 @@ def _conversations(credit: Credit) -> list[dict[str, Any]]:
     return list(conversations.values())
 
 
-def _speaker(author: Author | None) -> tuple[str, str | None]:
+def _contributor(author: Author | None) -> tuple[str, str | None]:
     """The contributor's type, and the address of its conversation."""
     if author is None or author.kind == "user":
         return _CONTRIBUTORS[author.kind] if author else "unknown", None

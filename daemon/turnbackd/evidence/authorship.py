@@ -24,7 +24,7 @@ from turnbackd.text.paths import WorkspacePath
 
 _LARGEST_FILE = 8 * 2**20
 # Shorter runs of lines, such as a brace, are often written twice by chance.
-_TELLING_BYTES = 12
+_SHORTEST_KNOWN_RUN = 12
 _RUNS_GIT = re.compile(r"\b(?:git|gh|jj)\b")
 
 
@@ -101,7 +101,7 @@ class Authorship:
             yield _Edit(at, past, checkout, _author(checkout.root, turn), not is_direct)
 
     def _changes(self, history: History, paths: set[str]) -> list[PastChange]:
-        """With those of the files that were moved to these paths, which git may never have seen."""
+        """The changes to these paths, and to files that were moved to them, which git may never have seen."""
         found: dict[int, PastChange] = {}
         deleted: dict[int, dict[Entry | None, WorkspacePath]] = {}
         waiting, paths = sorted(map(WorkspacePath, paths)), set(paths)
@@ -159,7 +159,7 @@ class Authorship:
             for is_known, group in itertools.groupby(lines[new_start:new_end], key=writers.__contains__):
                 run = list(group)
                 returns = (
-                    may_restore and is_known and sum(len(line.strip()) for line in run) >= _TELLING_BYTES
+                    may_restore and is_known and sum(len(line.strip()) for line in run) >= _SHORTEST_KNOWN_RUN
                 )
                 returns |= is_known and author is None and any(map(bytes.strip, run))
                 authors += [writers[line] if returns else author for line in run]
@@ -190,7 +190,7 @@ def _content(checkout: Checkout, entry: Entry | None) -> bytes | None:
 
 
 def _lines(content: bytes | None) -> list[bytes]:
-    """Git may store LF where the worktree has CRLF."""
+    """The lines with CRLF as LF, since git may store LF where the worktree has CRLF."""
     is_read = content and len(content) <= _LARGEST_FILE and is_text(content)
     return split_lines(content.replace(b"\r\n", b"\n")) if content and is_read else []
 

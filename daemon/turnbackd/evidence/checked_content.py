@@ -75,13 +75,13 @@ def differing_paths(terms: dict[str, int], present: InputFiles) -> list[str]:
 
 
 def worktree_content(worker: Worker, survey: Survey, lineage: Lineage) -> Content | None:
-    """Of work that need not be committed yet. None unless its checks pass on the files as they are now."""
+    """The content of work that may be uncommitted. None unless its checks pass on the present files."""
     repository = worker.opened.result().repository
     head = repository.head().commit if repository else None
     if not (repository and head and lineage.verification == "passed"):
         return None
     assessed = [each for each in survey.checks if each.check.id in {check.id for check in lineage.checks}]
-    # A pack is of use without this, as where git is not installed.
+    # The pack is still useful without this, as where git is not installed.
     with suppress(TurnbackError), reading_commits(repository) as commits:
         committed = commits.tree(head)
         present = worker.run(lambda writer: writer.checks.input_files(committed))
@@ -135,7 +135,7 @@ def content_of(
     )
     content.sha256 = content.digest_of(tree)
     if len(listed) > _LISTED_FILES or not nameable.issuperset(listed):
-        # Marks that are not all there would name files that do not differ.
+        # With some marks missing, a reader would name files that do not differ. So give none.
         content.base = commit or base[0]
         return content
     for path in listed:

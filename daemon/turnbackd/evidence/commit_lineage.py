@@ -72,7 +72,7 @@ def _open(stack: ExitStack, worker: Worker, commits: Commits, tree: Tree) -> _Si
     if repository is None:
         heads = {turn.began.head.commit or "" for turn in timeline.history.turns() if turn.began.head} - {""}
         if not heads - commits.scratch.missing(heads):
-            return None  # It was some other project.
+            return None  # The deleted folder was another project's.
     return _Site(
         workspace,
         Checkout(worker.root, timeline, commits.brought_in(repository) if repository else ()),
@@ -152,9 +152,9 @@ def _contents(
 def _add_checks(
     lineage: Lineage, sites: Sequence[_Site], commits: Commits, tree: Tree, checks: Sequence[Check]
 ) -> str:
-    """A run counts if it was on just the files that the commit holds, whenever and in whichever worktree.
+    """Adds each check's state, and returns what to do about a check that has no result.
 
-    Returns what to do about a check that has no such run.
+    A run counts if it was on exactly the files that the commit holds, at any time and in any worktree.
     """
     if not checks:
         return ""

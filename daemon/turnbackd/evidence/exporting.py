@@ -144,7 +144,7 @@ def _state(lineage: Lineage) -> str:
 
 
 def _ends(lineage: Lineage) -> tuple[str, str]:
-    """A task may have ended before its first turn."""
+    """The first and last turn, or empty names for a task that ended before its first."""
     return (lineage.turns[0], lineage.turns[-1]) if lineage.turns else ("", "")
 
 

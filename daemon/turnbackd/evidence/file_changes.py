@@ -39,7 +39,7 @@ class FileChanges(NamedTuple):
         if not is_listed:
             return
         status: FileStatus = "added" if before is None else "deleted" if after is None else "modified"
-        # The hash of a short secret can be guessed at.
+        # A short secret could be guessed from its hash.
         is_sensitive = max(len(old), len(new)) > _SCANNED_BYTES or any(
             (old_secrets, new_secrets, secret_kind(path), secret_kind(old_path or path))
         )

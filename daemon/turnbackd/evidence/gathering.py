@@ -40,11 +40,11 @@ def gather(
     *,
     with_files: bool = True,
 ) -> Lineage:
-    """As a direct session. `survey` was taken before the view. Without files, it compares no content."""
+    """The lineage of work outside a task. `survey` must have been taken before `timeline`."""
     history, turns = timeline.history, selection.turns
     log, last = CheckLog(history.database), turns[-1]
     changes = history.changes_of(turn.number for turn in turns)
-    # Where the undo is not among these turns, what it took back is simply not their work any more.
+    # Undone changes are left out, unless an undo is itself among these turns.
     has_undo = any(turn.kind == "undo" for turn in turns)
     standing = [past for past in changes if has_undo or past.standing != Standing.UNDONE]
     nets = worth_listing(net_changes(standing))

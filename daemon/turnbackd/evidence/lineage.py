@@ -71,7 +71,7 @@ class Credit(NamedTuple):
     # By the line's number, in order.
     added: dict[int, Author | None]
     removed: list[Author | None]
-    # Only if no line changed.
+    # The author of a change that has no lines, such as a new mode.
     whole: Author | None
 
     def authors(self) -> Iterator[Author | None]:
@@ -154,7 +154,7 @@ class Lineage:
 
 
 def lineage_id(began_at: str, *identity: object) -> str:
-    """The same for the same work, so that a second export replaces the first."""
+    """An id that is the same for the same work, so that a second export replaces the first."""
     digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]
     return f"lineage_{datetime.fromisoformat(began_at):%Y%m%d_%H%M%S}_{digest}"
 

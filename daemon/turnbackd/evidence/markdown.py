@@ -120,7 +120,7 @@ def _section(title: str, items: Sequence[str], if_none: str = "", count: int = 0
 
 
 def _literal(text: str) -> str:
-    """Escaping would not do: a code span also keeps bare links, @mentions and #references from acting."""
+    """The text as a code span. Escaping alone would leave bare links, @mentions and #references active."""
     line = _INVISIBLE.sub(" ", text if len(text) <= _CELL_LENGTH else text[: _CELL_LENGTH - 1] + "…")
     fence = "`" * (1 + max(map(len, re.findall("`+", line)), default=0))
     padding = " " if "`" in line or not line else ""

@@ -49,7 +49,7 @@ def write_pack(files: Mapping[str, bytes], folder: Path, disk: Disk) -> None:
 
 
 def _holds_a_pack(folder: Path) -> bool:
-    """Raises if it holds anything else, which replacing it would destroy."""
+    """Whether the folder holds a pack. Raises if it holds anything else, which would be destroyed."""
     if not os.path.lexists(folder):
         return False
     if folder.is_dir():

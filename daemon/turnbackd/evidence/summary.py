@@ -58,7 +58,7 @@ def summary_of(lineage: Lineage, *, truncated: bool = False) -> LineageSummary:
 
 
 def shares_of(lineage: Lineage) -> list[Share]:
-    """The user and the unseen always have one, so that a reviewer reads "none" and need not infer it."""
+    """Who made how much of the diff. The user and "unseen" are always listed, even with no lines."""
     shares: dict[tuple[str, str], Share] = {}
 
     def share(kind: Literal["agent", "command", "user", "unseen"], name: str) -> Share:
@@ -88,7 +88,7 @@ def shares_of(lineage: Lineage) -> list[Share]:
 
 
 def risks_of(lineage: Lineage) -> Risks:
-    """The gravest first, so that a cut drops the least."""
+    """The risks, gravest first, so that a cut list loses only the mildest."""
     order = ["high", "medium", "low"]
     risks = sorted(_risks(lineage), key=lambda risk: order.index(risk.severity))
     counts = Counter(str(risk.severity) for risk in risks)

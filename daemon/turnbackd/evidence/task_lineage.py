@@ -22,7 +22,7 @@ _GONE = (ErrorKind.NOT_FOUND, ErrorKind.EXPIRED)
 
 
 def selection_of(task: TaskInfo) -> Selection:
-    """Its turns may be another workspace's, so they are left out."""
+    """A task's selection, with no turns: they may be in another workspace."""
     return Selection(task.lineage_id, (), target=task.id)
 
 
@@ -36,7 +36,7 @@ def latest_work(history: History) -> Task | None:
 
 
 def current_info(tasks: Tasks, origin: Worker, task: Task) -> TaskInfo:
-    """With the verdict that its pack would have now."""
+    """The task's info, with the verdict that its pack would have now."""
     if task.info.final_status is None:
         return task.info
     # Only an acceptance can lapse.
@@ -77,7 +77,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
     lineage.agent, lineage.routing = info.agent_routing.selected_agent, info.agent_routing
     if info.worktree:
         lineage.worktree = Worktree(isolation_mode="worktree", status=info.worktree.status)
-    # The task's own record outlasts its worktree. The work has changed since earlier rounds' opinions.
+    # Take the opinion from the task's record, which outlasts its worktree. Only the last round's is current.
     lineage.opinions = [each.opinion for each in info.rounds[-1:] if each.opinion] or lineage.opinions
     lineage.warnings += info.warnings
     lineage.warnings += [f"{each.finding} is {each.outcome}: {each.reason}" for each in info.approvals]
@@ -88,7 +88,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
 
 
 def _without_root(text: str, task: TaskInfo) -> str:
-    """A pack names no folder of this machine, so it says in words where the task's worktree is meant."""
+    """Puts words in place of the worktree's path, since a pack names no folder of this machine."""
     if not task.worktree:
         return text
     command = f"`turnback -C {re.escape(shlex.quote(task.root))} ([^`]*)`"

@@ -7,8 +7,8 @@ from turnbackd.audit.unverified import is_about_checks
 from turnbackd.checks.records import GateOutcome
 from turnbackd.evidence.lineage import ACCEPTED, Lineage, Verdict, audit_verdict
 
-# It passed in its worktree, but not where it was to be applied.
-_REFUSED_AT_HOME = ("rolled_back", "rollback_failed")
+# The task passed its checks in its worktree, but failed them once applied.
+_FAILED_ONCE_APPLIED = ("rolled_back", "rollback_failed")
 _TO_VERIFY = "Run `turnback verify`, and export a range that includes any later turns."
 
 
@@ -60,12 +60,12 @@ def task_as_it_stands(task: TaskInfo, work: Lineage | None) -> TaskInfo:
         verdict = Verdict("blocked", "user_confirmation_required", action)
     elif work.verdict.final_status != "accepted":
         verdict = work.verdict
-    elif status in _REFUSED_AT_HOME:
+    elif status in _FAILED_ONCE_APPLIED:
         verdict = Verdict("needs_fix", "verification_failed", task.next_action)
     return replace(task, **verdict._asdict(), rounds=list(map(_round_as_it_stands, task.rounds)))
 
 
 def _round_as_it_stands(each: TaskRound) -> TaskRound:
-    """A round that was cut short was never audited, which is no pass."""
+    """A round that was cut short was never audited, so its `pass` becomes `warn`."""
     is_unaudited = each.status in ("cancelled", "interrupted") and each.audit_verdict == "pass"
     return replace(each, audit_verdict="warn") if is_unaudited else each

@@ -1,1 +1,1 @@
-"""Reads git's files. Nothing here runs git, or writes in a repository."""
+"""Reads git's files. Git itself runs only in a scratch repository, and nothing here writes in the user's."""

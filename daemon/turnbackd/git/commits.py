@@ -34,7 +34,7 @@ class Difference(NamedTuple):
 class Range(NamedTuple):
     # With the branch in place of HEAD, so that it means the same after a switch.
     name: str
-    # Where the two sides parted.
+    # The merge base of the two sides.
     base: str
     tip: str
     # Oldest first.
@@ -72,7 +72,7 @@ class Commits:
         return read_tree(self.scratch.git("ls-tree", "-r", "-z", commit), self.repository.prefix)
 
     def differences(self, steps: Iterable[str], *, renames: bool = True) -> Iterator[tuple[str, Difference]]:
-        """A step is a commit, or a commit and what to compare it with. A merge alone has no differences."""
+        """The files that each step changes. A step is `COMMIT` or `COMMIT BASE`; a bare merge has none."""
         relative = [f"--relative={self.repository.prefix}"] if self.repository.prefix else []
         flags = ["--stdin", "-r", "-z", "--root", "-M" if renames else "--no-renames", *relative]
         output = self.scratch.git("diff-tree", *flags, feed="".join(f"{each}\n" for each in steps).encode())
@@ -98,7 +98,7 @@ class Commits:
         return [path for path in paths if not path.startswith(self.repository.prefix)]
 
     def blobs(self, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """A few at a time, so that a large tree need not fit in memory."""
+        """Each blob's content, read in batches so that a large tree need not fit in memory."""
         batch, total = list[str](), 0
         for line in self.scratch.lines("cat-file", "--batch-check=%(objectname) %(objectsize)", feed=ids):
             object_id, size = line.split()

@@ -88,7 +88,7 @@ class Patterns:
         return False
 
     def may_match_under(self, directory: str) -> bool:
-        """Whether a pattern that spells out its way from the root leads into this directory."""
+        """Whether an anchored pattern, such as `docs/api/*`, could match something inside this directory."""
         names = os.fsencode(self._key(directory)).split(b"/") if directory else []
         return any(
             self._leads_through(pattern.segments, names)

@@ -45,19 +45,19 @@ def packed_refs(git_dir: Path) -> dict[str, str]:
 
 
 def reftable_refs(git_dir: Path, common_dir: Path) -> dict[str, str]:
-    """HEAD and its like included. Raises if git cannot read them, as none before 2.45 can."""
+    """All refs, with HEAD and its like. Raises if git cannot read them, as before version 2.45."""
     return _reftable_refs(git_dir, common_dir, read_or_empty(git_dir / TABLES))
 
 
 def current_branch(layout: Layout) -> str | None:
     head = visible_refs(layout).get("HEAD") or loose_ref(layout.git_dir / "HEAD") or ""
     branch = head.removeprefix(SYMBOLIC).removeprefix("refs/heads/")
-    # That is what HEAD's file names where git cannot read the reftable for us.
+    # HEAD's file names `.invalid` in a reftable repository. We get here if git could not read the table.
     return branch if head.startswith(SYMBOLIC) and branch != ".invalid" else None
 
 
 def visible_refs(layout: Layout) -> dict[str, str]:
-    """Those of a reftable, as one worktree sees them. Empty if there is none, or git cannot read it."""
+    """The refs of a reftable, as one worktree sees them. Empty if there is none, or it cannot be read."""
     if has_reftable(layout.git_dir):
         with suppress(TurnbackError):
             shared = reftable_refs(layout.common_dir, layout.common_dir)
@@ -91,7 +91,7 @@ def reflog(git_dir: Path, common_dir: Path, name: str) -> list[LogEntry]:
 
 @lru_cache(maxsize=32)
 def _reftable_refs(git_dir: Path, common_dir: Path, tables: bytes) -> dict[str, str]:
-    """A table never changes, so the list of them stands for their content."""
+    """`tables` is only the cache's key: a table never changes, so their list stands for their content."""
     with scratch_beside(common_dir) as scratch:
         (scratch.directory / "reftable").symlink_to(git_dir / "reftable")
         listed = scratch.lines(

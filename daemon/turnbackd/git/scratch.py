@@ -76,7 +76,7 @@ class Scratch:
         return os.fsdecode(self.git(*arguments, feed=fed)).split("\n")[:-1]
 
     def borrow(self, alternates: bytes, objects: Path) -> None:
-        """Reads from the folders that the `info/alternates` of `objects` lists, or once listed."""
+        """Also reads objects from the folders in `alternates`, the text of `info/alternates` in `objects`."""
         folders = (os.path.normpath(objects / os.fsdecode(line)) for line in alternates.splitlines())
         with open(self.directory / "objects/info/alternates", "ab") as file:
             file.writelines(os.fsencode(folder) + b"\n" for folder in folders if os.path.isdir(folder))
@@ -88,7 +88,7 @@ class Scratch:
 
 @contextmanager
 def scratch_beside(common_dir: Path, formats: Formats | None = None) -> Iterator[Scratch]:
-    """It has no refs and no index at first, and reads objects from `common_dir`."""
+    """A temporary repository with no refs and no index, which reads the objects of `common_dir`."""
     formats = formats or Formats.of(common_dir / "config")
     with tempfile.TemporaryDirectory(prefix="turnback-git-") as name:
         directory = Path(name)

@@ -12,13 +12,13 @@ Staged = dict[bytes, list[bytes]]
 
 
 def borrow_shared_indexes(scratch: Scratch, git_dir: Path) -> None:
-    """As copies, since git touches the one that it reads."""
+    """Copies a split index's shared files. Links would not do, since git touches the one that it reads."""
     for shared in git_dir.glob(f"{SHARED_INDEX}*"):
         (scratch.directory / shared.name).write_bytes(read_or_empty(shared))
 
 
 def listing_of(index: bytes, scratch: Scratch) -> bytes:
-    """Without the cached stat data, which even `git status` rewrites."""
+    """The index's entries, without the cached stat data, which even `git status` rewrites."""
     if not index:
         return b""
     (scratch.directory / "index").write_bytes(index)

@@ -20,7 +20,7 @@ from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.text.paths import AbsolutePath, WorkspacePath
 from turnbackd.watching.reading import read_path
 
-# Keeping a file whole takes two syncs, which is longer than storing this much.
+# Files up to this size are stored as content, which is quicker than the two syncs of keeping one whole.
 _STORED_UP_TO = 256 * 1024
 _NAME = re.compile(
     r"objects/[0-9a-f]{2}/[0-9a-f]{38,62}|objects/pack/[a-z]+-[0-9a-f]+\.(pack|idx|promisor|mtimes)"
@@ -41,13 +41,13 @@ class SavedObjects:
         self._git_dir = git_dir
         self._directory = directory
         self.files = {file.name: file for file in recorded}
-        # Those that the store has no room for.
+        # The names of the files that the store had no room for.
         self.refused: set[str] = set()
         self._stamps = Stamps()
         self._listings: dict[str, tuple[list[str], list[str]]] = {}
 
     def look(self, objects: ObjectWriter, pieces: Pieces) -> GitObjects | None:
-        """Call it after reading `pieces`, since git writes an object before whatever names it."""
+        """Saves new object files. Call it after reading `pieces`: git writes an object before its ref."""
         earlier, self._stamps = self._stamps, Stamps()
         tops = ("", "objects", "lfs/objects") if pieces else ()
         present = {name for top in tops for name in self._names_in(top, earlier)}
@@ -70,7 +70,7 @@ class SavedObjects:
         return GitObjects(path=self._git_dir, added=added, removed=removed) if added or removed else None
 
     def is_damaged_by(self, removed: list[ObjectFile], pieces: Pieces, store: ObjectStore) -> bool:
-        """Whether something other than git's own housekeeping removed them."""
+        """Whether removing these files lost objects that refs need, which git's own housekeeping never does."""
         tips = {
             piece.value
             for name, piece in pieces.items()
@@ -102,7 +102,7 @@ class SavedObjects:
             yield from self._names_in(f"{folder}/{each}", earlier)
 
     def _what_no_remote_has(self, objects: ObjectWriter, pieces: Pieces) -> list[ObjectFile]:
-        """A pack of our own, in place of those that are too large."""
+        """Packs the objects that no remote has, to save in place of packs that are too large."""
         tips = [
             f"^{piece.value}" if name.startswith(REMOTES) else piece.value
             for name, piece in pieces.items()
@@ -127,7 +127,7 @@ class SavedObjects:
 def lost_among(
     removed: list[ObjectFile], directory: AbsolutePath, store: ObjectStore, scratch: Scratch, formats: Formats
 ) -> list[ObjectFile]:
-    """Those of `removed` that hold anything which the repository lacks. They are lent to `scratch`."""
+    """The removed files that hold objects which the repository now lacks. `scratch` gets a copy of each."""
     files = {
         file.name: file
         for file in removed
@@ -177,7 +177,7 @@ def _content(file: ObjectFile, store: ObjectStore) -> bytes:
 
 
 def _ids_in(pack_index: bytes, id_bytes: int) -> list[str]:
-    """Version 2 has a header, 256 running counts, and then the ids."""
+    """The object ids in a pack's index. Version 2 has a header, 256 running counts, and then the ids."""
     if len(pack_index) < _IDS_START:
         return []
     (count,) = struct.unpack_from(">I", pack_index, _IDS_START - 4)

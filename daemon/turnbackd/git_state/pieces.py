@@ -10,10 +10,10 @@ from msgspec import Struct
 from turnbackd.storage.entries import Entry, File, Symlink
 from turnbackd.text.paths import WorkspacePath, child_path, parent_of
 
-# That the git directory exists. Its value is one of the two below.
+# The piece that says that the git directory exists. Its value is `REPOSITORY` or `WORKTREE`.
 WHOLE = "."
 REPOSITORY, WORKTREE = "repository", "worktree"
-# These are followed by a commit's id, the path of a `.git` file, and the path of a removed worktree's file.
+# Prefixes of names. A commit's id, a `.git` file's path, or the path of a removed worktree's file follows.
 STASH_ENTRY, POINTER, WORKTREE_FILE = "stash:", "pointer:", "file:"
 # Objects that a ref needs were deleted. It is no file, and its value is new each time that happens.
 LOST_OBJECTS = "lost-objects"
@@ -41,7 +41,7 @@ class Kind(Enum):
     CONFIG = auto()
     # A hook, or a file of `info/`.
     SETUP = auto()
-    # It comes and goes only along with the whole.
+    # A file that is restored or removed only along with the whole git directory.
     LAYOUT = auto()
     POINTER = auto()
     WORKTREE_FILE = auto()
@@ -85,7 +85,7 @@ def value_of(piece: Piece | None) -> str | None:
 
 
 def path_of(git_dir: WorkspacePath, name: str) -> WorkspacePath:
-    """The path that a command would have to write in order to change it."""
+    """The path that a command would have to write in order to change this piece."""
     if name.startswith((POINTER, WORKTREE_FILE)):
         return WorkspacePath(name.partition(":")[2])
     return git_dir if name == WHOLE else child_path(git_dir, name)

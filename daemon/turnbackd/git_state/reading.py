@@ -24,7 +24,7 @@ _LABEL_LENGTH = 100
 # `git gc` writes this for servers, and nothing here reads it.
 _DERIVED = "info/refs"
 # No command of git's but `init` and `clone` writes all three.
-_WRITTEN_AT_BIRTH = ("description", "config", "HEAD")
+_WRITTEN_BY_INIT = ("description", "config", "HEAD")
 _FILES = (*names.CONFIG_FILES, *names.LAYOUT_FILES, *names.OPERATION_FILES)
 
 
@@ -40,7 +40,7 @@ class GitDirReader:
         # Its `.git` files, as far as they are known.
         self.pointers: set[AbsolutePath] = set()
         self._stamps = Stamps()
-        self._birth: list[tuple[int, int] | None] = []
+        self._init_versions: list[tuple[int, int] | None] = []
         self._last: Pieces = {}
         self._packed: Pieces = {}
         # By folder: its loose refs, each with the inode and time of its file, and its subfolders.
@@ -53,7 +53,7 @@ class GitDirReader:
         self._stamps = Stamps()
 
     def read(self, sink: ContentSink, recorded: Pieces) -> Pieces:
-        """Empty if it is no git directory now. What means the same as in `recorded` is taken from there."""
+        """The pieces, or none if it is no git directory now. Unchanged ones are taken from `recorded`."""
         self._earlier, self._stamps, self._sink = self._stamps, Stamps(), sink
         try:
             found = self._read(recorded)
@@ -84,11 +84,14 @@ class GitDirReader:
         is_linked = os.path.isfile(git_dir / "commondir")
         self.common_dir = git_dir.parent.parent if is_linked else git_dir
         if not (os.path.isfile(git_dir / "HEAD") and os.path.isdir(self.common_dir / "objects")):
-            self._stamps, self._birth = Stamps(), []
+            self._stamps, self._init_versions = Stamps(), []
             return {}
-        birth, self._birth = self._birth, [_version(f"{git_dir}/{name}") for name in _WRITTEN_AT_BIRTH]
-        self.was_replaced = bool(birth) and all(
-            old != new for old, new in zip(birth, self._birth, strict=True)
+        earlier, self._init_versions = (
+            self._init_versions,
+            [_version(f"{git_dir}/{name}") for name in _WRITTEN_BY_INIT],
+        )
+        self.was_replaced = bool(earlier) and all(
+            old != new for old, new in zip(earlier, self._init_versions, strict=True)
         )
         found = {WHOLE: Piece(names.WORKTREE if is_linked else names.REPOSITORY), **self._refs()}
         if found.pop(refs.STASH, None):
@@ -124,7 +127,7 @@ class GitDirReader:
                 for name, value in refs.reftable_refs(git_dir, self.common_dir).items()
                 if names.kind_of(name) != names.Kind.LAYOUT
             }
-        # In git's own order: a ref is packed before its file goes.
+        # Loose refs first, as git reads them: packing writes `packed-refs` before it deletes a ref's file.
         earlier, self._loose = self._loose, {}
         pending, loose = ["refs"], Pieces()
         while pending:
@@ -176,7 +179,7 @@ class GitDirReader:
         return Piece(_digest(listing), self._stored(index))
 
     def _file(self, name: str, path: str) -> Piece | None:
-        # Nobody edits git's samples in place, and they would be half of all that has to be looked at.
+        # Sample hooks go by their folder's stamp: nobody edits them, and they would double the stats.
         stamps = Stamps() if name.endswith(".sample") else self._stamps
         if stamps.note(path, self._earlier) or (stamps is not self._stamps and self._is_unchanged("hooks")):
             return self._last.get(name)

@@ -44,7 +44,7 @@ class GitChange(Record, kw_only=True):
 
 @record_type("git.objects")
 class GitObjects(Record, kw_only=True):
-    """What was removed stays for as long as this record, and so outlasts every state that needed it."""
+    """Object files that came and went. Removed ones stay stored until this record expires."""
 
     path: WorkspacePath
     added: list[ObjectFile] = []
@@ -59,7 +59,7 @@ class GitObjects(Record, kw_only=True):
 
 @record_type("git.snapshot")
 class GitSnapshot(Record, kw_only=True):
-    """All the pieces of one git directory, whose objects follow. With no path, it voids every earlier one."""
+    """All the pieces of one git directory. With no path, it voids every earlier snapshot."""
 
     path: WorkspacePath | None
     pieces: list[NamedPiece] = []

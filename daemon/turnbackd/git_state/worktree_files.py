@@ -16,7 +16,7 @@ MayStore = Callable[[AbsolutePath, int], bool]
 
 
 class WorktreeFiles:
-    """No journal names them unless the worktree goes, so until then this keeps them reserved."""
+    """One worktree's stored files. This keeps them reserved, since no journal names them until it goes."""
 
     def __init__(self, directory: AbsolutePath) -> None:
         self.directory = directory

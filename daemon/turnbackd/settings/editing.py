@@ -18,13 +18,13 @@ def edited(text: str, values: Mapping[str, Any]) -> str:
     text += "\n" if text and not text.endswith("\n") else ""
     for key, value in values.items():
         # Read anew each time: tomlkit loses track of a table that is written in several places.
-        document, doomed = tomlkit.parse(text), secrets.token_hex(8)
+        document, removal_mark = tomlkit.parse(text), secrets.token_hex(8)
         if _needs_header(document, key.split("."), value):
             # tomlkit would put the header among dotted keys, where it captures those that follow.
             text += "\n" * bool(text) + tomlkit.dumps(_nested(key.split("."), value))
         else:
-            _set(document, key.split("."), value, doomed)
-            text = re.sub(rf"(?m)^.*{doomed}.*\n?", "", tomlkit.dumps(document))
+            _set(document, key.split("."), value, removal_mark)
+            text = re.sub(rf"(?m)^.*{removal_mark}.*\n?", "", tomlkit.dumps(document))
     return mark + text.replace("\n", ending)
 
 
@@ -43,13 +43,13 @@ def _nested(key: list[str], value: Any) -> Any:
     return {key[0]: _nested(key[1:], value)} if key else value
 
 
-def _set(table: Any, key: list[str], value: Any, doomed: str) -> None:
+def _set(table: Any, key: list[str], value: Any, removal_mark: str) -> None:
     name, *inner = key
     old = table.get(name)
     if inner and old is not None:
-        _set(old, inner, value, doomed)
+        _set(old, inner, value, removal_mark)
     elif isinstance(old, AoT):
-        _set_entries(old, value or [], doomed)
+        _set_entries(old, value or [], removal_mark)
     elif value is None:
         table.pop(name, None)
     elif inner:
@@ -80,15 +80,16 @@ def _inline(item: Any) -> Any:
     return table
 
 
-def _set_entries(tables: AoT, wanted: list[Entry], doomed: str) -> None:
+def _set_entries(tables: AoT, wanted: list[Entry], removal_mark: str) -> None:
     places = _places(tables.unwrap(), wanted)
     for position, table in enumerate(list(tables)):
         entry = wanted[places.index(position)] if position in places else {}
         for name in dict.fromkeys([*table, *entry]):
-            _set(table, [name], entry.get(name), doomed)
+            _set(table, [name], entry.get(name), removal_mark)
         if position not in places:
-            # The comment above the next table is the end of this one, so only its header may go.
-            table.comment(doomed)
+            # tomlkit counts the next table's comment as part of this one, so mark only the header for
+            # removal.
+            table.comment(removal_mark)
     for entry in wanted[len(places) :]:
         tables.append(tomlkit.item(entry))
 

@@ -134,7 +134,7 @@ class JudgeSettings(Table, frozen=True):
     """Only the user's own file may set these."""
 
     backend: Literal["off", "jev", "openai"] = "off"
-    # The back end has the defaults of these three.
+    # The defaults of these three depend on the back end.
     url: str = ""
     model: Annotated[str, Meta(max_length=200)] = ""
     timeout_s: Annotated[float, Meta(gt=0, le=600)] | None = None
@@ -169,7 +169,7 @@ class JudgeSettings(Table, frozen=True):
 
     @property
     def reviews_work(self) -> bool:
-        """Unasked: at an agent's stop, and in tasks."""
+        """Whether it reviews without being asked: at an agent's stop, and in tasks."""
         return self.is_on and self.mode != "off"
 
     def holds(self, verdict: JudgeVerdict | None) -> bool:

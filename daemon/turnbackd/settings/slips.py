@@ -11,7 +11,7 @@ _PATTERN_FIELDS = {("audit", "custom"): "paths", ("audit", "allow"): "paths", ("
 
 
 def slips_in(values: Values) -> Iterator[str]:
-    """Worded as the file's other faults are."""
+    """A message for each such setting, worded like the file's other errors."""
     for key in _PATTERN_LISTS:
         yield from (f"`{'.'.join(key)}` is wrong: {why}" for why in _useless(values.get(key, ())))
     for key, field in _PATTERN_FIELDS.items():

@@ -36,7 +36,7 @@ _BRANCHES = names(
 _LEAVES = names("word number comment raw_string variable_name string_content")
 
 
-# One call is looked at twice in a row: for its verdict, and for what undo must know of it.
+# Each call is analysed twice in a row: for its verdict, and for its targets.
 @lru_cache(maxsize=2)
 def analyse(text: str, *, cwd: str, workspace: str, home: str) -> Script:
     """The result is shared, so it must not be changed."""
@@ -125,7 +125,7 @@ class _Walk:
                 return []
         if not redirects:
             return self._compound(node, context)
-        # A group's redirections are those of a `cat` on either side of it.
+        # Model a group's redirections as a nameless command that feeds the group and takes its output.
         outer = Command("", Word(""), [], context.scope.location)
         self._redirect(outer, redirects, context)
         outputs = self._compound(node, replace(context, stdin=outer.stdin or context.stdin))
@@ -143,7 +143,7 @@ class _Walk:
         return [command for part in parts for command in self._statement(part, context)]
 
     def _operands(self, node: Node) -> list[Node]:
-        """A long chain is nested as deep as it is long."""
+        """The parts of a list or pipeline. No recursion, since a chain is nested as deep as it is long."""
         operands, pending = [], [node]
         while pending:
             part = pending.pop()
@@ -308,6 +308,6 @@ class _Walk:
         gap = self._script.gap
         for line in as_shell(command.code, command.program, self._home):
             self._code(line, context)
-        # What we made of another language may be no shell at all, and that is no fault of the command.
+        # The shell that `as_shell` made may not parse, which says nothing about the original command.
         self._script.gap = TOO_LONG if self._budget.is_spent() else gap
         return []

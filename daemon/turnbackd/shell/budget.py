@@ -36,7 +36,7 @@ class Budget:
         return True
 
     def trim(self, nodes: list[Node], limit: int = MAX_COMMANDS - 200) -> list[Node]:
-        """Both ends of a run that is too long: a generated list tends to come before what uses it."""
+        """Keeps both ends of a list that is too long, since what uses a generated list tends to come last."""
         if len(nodes) <= limit:
             return nodes
         self._script.gap = TOO_LONG

@@ -13,7 +13,7 @@ _VERSIONED = re.compile(
 
 
 def take_name(command: Command) -> None:
-    """Assignments that `env` or `sudo` were given still come first."""
+    """Moves the program's name out of `args`, with any assignments before it, as after `env` or `sudo`."""
     while command.args and (found := _ASSIGNMENT.fullmatch(command.args[0])):
         command.environment[found[1]] = command.args.pop(0).reworded(found[2])
     if command.args:

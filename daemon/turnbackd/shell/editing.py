@@ -10,7 +10,7 @@ from turnbackd.shell.options import Options, names
 
 _PACKERS = {"gzip": ".gz", "pigz": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _UNPACKERS = names("gunzip bunzip2 unxz unzstd")
-# With the options that make them write. With none listed, they always do.
+# Programs that edit files, each with the options that make it write. With none, it always does.
 _EDITORS = {
     **dict.fromkeys(names("black isort rustfmt dos2unix unix2dos mogrify optipng jpegoptim strip"), ""),
     **dict.fromkeys(names("ed ex vi vim nvim patch fallocate"), ""),
@@ -41,7 +41,7 @@ def edited_files(command: Command) -> Iterator[Edited]:
         if not options.has("-c --stdout -t --test -l --list"):
             is_packing = program in _PACKERS and not options.has("-d --decompress")
             for word in operands:
-                # They refuse a file that has another hard link, so it has to be copied.
+                # These programs refuse a file with a second hard link, so it must be saved as a copy.
                 yield Edited(word, "rewrites", options.has("-r"))
                 yield Edited(word + _PACKERS[program] if is_packing else os.path.splitext(word)[0], "removes")
     elif program in ("sqlite3", "duckdb") and operands:

@@ -53,7 +53,7 @@ def git_targets(command: Command, places: Places, matches: Callable[[str], list[
 
 
 def _deleted_refs(name: str, first: str, options: Options) -> tuple[str, ...]:
-    """Where in the git directory they lie. Their objects stay until they are pruned."""
+    """The paths in the git directory that hold the refs which the command deletes."""
     if name == "stash" and first in ("drop", "clear"):
         return ("refs/stash", "logs/refs/stash", "reftable")
     if name in ("branch", "tag", "update-ref") and options.has("-d -D --delete"):
@@ -66,7 +66,7 @@ def _prunes(name: str, options: Options) -> bool:
 
 
 def _other_git_dir(folder: str, places: Places) -> str | None:
-    """None for the workspace's own, whose state is recorded anyway."""
+    """The git directory of `folder`. None for the workspace's own, whose state is recorded anyway."""
     found = Repository.discover(os.path.realpath(folder))
     own = Repository.discover(places.workspace) if places.workspace != places.home else None
     return None if not found or (own and own.common_dir == found.common_dir) else str(found.common_dir)

@@ -79,9 +79,9 @@ class Target(NamedTuple):
     spares: Literal["ignored", "untracked", "nothing"] | None = None
     # The command may well leave it alone.
     is_guess: bool = False
-    # A folder in which names will appear that the text does not tell.
+    # A folder in which files will appear whose names the command's text does not show.
     gains_names: bool = False
-    # Git's objects, of which it erases those that nothing names.
+    # Git's object folder, from which the command erases unreachable objects.
     is_pruned: bool = False
 
 

@@ -64,7 +64,7 @@ class Transfer(NamedTuple):
 
 
 def host_of(target: str) -> str:
-    """Its case is kept: a token in a host's name must still look like one when a message is redacted."""
+    """The host in a URL. Its case is kept, so that a token in it is still recognised and redacted."""
     found = _HOST.match(target[:2048])
     return found[1] if found else ""
 

@@ -96,12 +96,12 @@ def after_subcommand(args: Sequence[Word], path: str) -> list[Word] | None:
 
 
 def only_asks(args: Sequence[str], program: str = "") -> bool:
-    """Whether the arguments ask for help or for a rehearsal, as nearly every program spells those."""
+    """Whether the arguments ask for help or a dry run, as nearly every program spells those."""
     for word in args:
         name, _, value = word.partition("=")
         if word == "--":
             break
-        if name in _REHEARSALS and value not in ("none", "false"):
+        if name in _DRY_RUN_OPTIONS and value not in ("none", "false"):
             return True
     return list(args) in (["-h"], ["--version"], ["-V"]) or (
         "help" in args[:1] and program not in _TAKES_FILES
@@ -111,7 +111,7 @@ def only_asks(args: Sequence[str], program: str = "") -> bool:
 # To these, `help` is a file's name.
 _TAKES_FILES = names("rm rmdir unlink shred truncate cp mv install ln touch mkdir tee sponge sort")
 
-_REHEARSALS = names(
+_DRY_RUN_OPTIONS = names(
     "--help -help --dry-run -dry-run --dryrun --dry --no-act --pretend --simulate --preview --preview-only"
     " --what-if --generate-cli-skeleton"
 )

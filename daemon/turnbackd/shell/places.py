@@ -48,7 +48,7 @@ _SYSTEM_CACHES = ("/var/cache", "/var/lib/apt/lists")
 
 @dataclass(frozen=True)
 class Places:
-    """Both are absolute paths."""
+    """The workspace and the home directory, as absolute paths."""
 
     workspace: str
     home: str

@@ -11,7 +11,7 @@ from turnbackd.shell.looking import only_looks
 from turnbackd.shell.model import UNKNOWN, Command, Script, Word
 from turnbackd.shell.options import Options, after_subcommand, names
 
-# What it may change besides the paths that it plainly writes. Tests and linters `seldom` write source.
+# What a command may change besides the paths that it plainly writes. Tests and linters `seldom` write source.
 Others = Literal["nothing", "seldom", "anything"]
 _ORDER: tuple[Others, ...] = ("nothing", "seldom", "anything")
 
@@ -49,7 +49,7 @@ _DOES_MORE_WITH = {
     "less": "-o -O --log-file",
     "cloc": "--out --report-file",
 }
-# They do nothing but run another command, which is judged by itself.
+# They only run another command, which is analysed by itself.
 _WRAPPERS = names("env command builtin exec eval time timeout nice nohup stdbuf sudo xargs watch setsid")
 # Likewise, but they may also bring a lock file or an environment up to date.
 _RUNNERS = names("npx bunx pnpx npm pnpm yarn uv uvx poetry pipenv pdm hatch bundle cross-env xvfb-run")
@@ -91,7 +91,7 @@ _CHOOSES_PROGRAMS = re.compile(r"PATH|BASH_ENV|LD_PRELOAD|GIT_EXTERNAL_DIFF|GIT_
 
 
 def reach_of(script: Script) -> Reach:
-    """Looks at the disk, to tell a copy into a folder from one onto a file."""
+    """What a script can change. Looks at the disk, to tell a copy into a folder from one onto a file."""
     others = _ORDER[max((_ORDER.index(others_of(command)) for command in script.commands), default=0)]
     writes = {path for command in script.commands for path in _written(command)}
     plain = {path for path in writes if UNKNOWN not in path and "{" not in path}
@@ -132,7 +132,7 @@ def others_of(command: Command) -> Others:
 
 
 def _only_reads_or_names(command: Command) -> bool:
-    """For programs that write only when told to, in ways that `file_effects` does not all know."""
+    """Whether these arguments make the program write nothing but what `file_effects` reports."""
     program, args = command.program, command.args
     match program:
         case "git":

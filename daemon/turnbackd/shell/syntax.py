@@ -70,7 +70,7 @@ def parse(text: str, deadline: float) -> Syntax:
 
 
 def _abridged(text: str) -> str:
-    """Keeps both ends of a text that is too long: a generated list tends to come before what uses it."""
+    """Keeps both ends of a text that is too long, since what uses a generated list tends to come last."""
     pipes = 0
     for count, token in enumerate(_TOKEN.finditer(text)):
         pipes += token[0][-2:].lstrip() == "|"

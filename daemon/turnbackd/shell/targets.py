@@ -40,7 +40,7 @@ _MAX_MATCHES = 50_000
 _MAX_TEXT_BYTES = 64 * 1024
 _MAX_SCRIPT_DEPTH = 2
 _WILDCARD = re.compile(r"[*?\[]")
-_UNTOLD = re.compile(f"(?:[{UNKNOWN}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
+_UNKNOWN_PART = re.compile(f"(?:[{UNKNOWN}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
 _COPIES = names("cp mv install ln rsync")
 _COPY_VALUED = "-t --target-directory -m --mode -o -g -S"
@@ -59,7 +59,7 @@ class Targets(NamedTuple):
 def targets_of(text: str, cwd: str, places: Places) -> Targets:
     resolver = _Resolver(places)
     found = list(dict.fromkeys(resolver.of_text(text, cwd, depth=0)))
-    # What is moved and then written to would change under a hard link.
+    # A file that is moved and then written to must be copied: a hard link would change with it.
     written = [target.path for target in found if target.harm != "removes" and not target.deep]
     exposed = {
         source
@@ -134,7 +134,9 @@ class _Resolver:
         top, is_search, only = path.partition("/**/")
         if is_search:
             for folder in self._matches(top or "/"):
-                yield Target(without_symlinks(folder), harm, True, _UNTOLD.sub("*", only), None, is_guess)
+                yield Target(
+                    without_symlinks(folder), harm, True, _UNKNOWN_PART.sub("*", only), None, is_guess
+                )
             return
         for match in self._matches(path):
             yield Target(AbsolutePath(match), harm, deep, is_guess=is_guess)
@@ -142,10 +144,10 @@ class _Resolver:
                 yield Target(without_symlinks(match), harm, deep, is_guess=is_guess)
 
     def _matches(self, path: str) -> list[str]:
-        """Whether it was quoted is not known, so it counts both as a name and as a glob."""
+        """The paths that `path` may mean. It may have been quoted, so it counts as a name and as a glob."""
         if path.startswith(UNKNOWN) or "\0" in path:
             return []
-        pattern, found = _UNTOLD.sub("*", path), list[str]()
+        pattern, found = _UNKNOWN_PART.sub("*", path), list[str]()
         if _WILDCARD.search(pattern):
             for match in glob.iglob(pattern.replace("[^", "[!"), include_hidden=UNKNOWN in path):
                 if len(found) >= _MAX_MATCHES or time.monotonic() > self._deadline:
@@ -158,7 +160,7 @@ class _Resolver:
         return [os.path.join(real[folder], name) for folder, name in map(os.path.split, found)]
 
     def _from_sources(self, command: Command, harm: Harm) -> Iterator[Target]:
-        """For paths that other commands print: the lines of a list, or all in the folders searched."""
+        """Targets that other commands print: the lines of a list file, or all in the folders searched."""
         for source in origins([command]):
             operands = Options(source.args).operands
             if source.program in _LISTS_FILES and source is not command:
@@ -188,7 +190,7 @@ class _Resolver:
         harm = "adds" if program != "rsync" and options.has("--no-clobber") else harm
         is_whole = program == "rsync" and any(name.startswith("--del") for name, _ in options.given)
         if UNKNOWN in last:
-            # With no folder given, it is most likely the same one, as in `mv "$f" "${f%.txt}.md"`.
+            # If the folder is unknown too, assume the source's, as in `mv "$f" "${f%.txt}.md"`.
             given = os.path.dirname(command.path(last))
             beside = {os.path.dirname(command.path(word)) for word in sources}
             for folder in beside if not given or UNKNOWN in given else [given]:
@@ -228,7 +230,7 @@ class _Resolver:
 
 
 def _through_links(command: Command) -> Command | None:
-    """The command as the disk reads it, if a `..` follows a symlink. Its paths were tidied as text."""
+    """The command with each `..` after a symlink resolved on the disk. None if that changes nothing."""
     real = {}
     for word in (*command.args, *command.overwrites, *command.appends):
         above, parent, rest = f"/{word}".rpartition("/../")
@@ -249,7 +251,7 @@ def _through_links(command: Command) -> Command | None:
 
 
 def _comes_from_find(command: Command, path: str) -> bool:
-    """`find dir -type f` is given as `dir/*`, and goes on into the folders."""
+    """Whether this `dir/*` is the output of `find`, and so means all depths."""
     return path.endswith("/*") and any(each.program in FINDERS for each in origins([command]))
 
 

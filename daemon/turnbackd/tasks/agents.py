@@ -40,7 +40,7 @@ class Agent(NamedTuple):
         return not any("{prompt}" in word or "{prompt_file}" in word for word in self.command)
 
     def arguments(self, checks: Sequence[str] = (), **values: str) -> list[str]:
-        """In one pass, so that a placeholder in the prompt stays text."""
+        """The command with its placeholders filled in one pass, so that any in the prompt stay text."""
         program, *words = (_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in self.command)
         return [
             program,
@@ -61,7 +61,10 @@ class Agent(NamedTuple):
 
 
 def _claude_may_run(commands: Sequence[str]) -> list[str]:
-    """Headless, it refuses what no rule allows. Its flag for rules would split a command at its commas."""
+    """Arguments that let a headless Claude Code run the checks.
+
+    They use `--settings`, since its flag for allowed tools would split a command at its commas.
+    """
     escaped = [re.sub(r"[\\()]", r"\\\g<0>", command.strip()) for command in commands]
     rules = [f"Bash({command}{more})" for command in escaped for more in ("", " *")]
     return ["--settings", json.dumps({"permissions": {"allow": rules}})] if rules else []
@@ -80,7 +83,7 @@ PRESETS = {
 
 
 def known_agents(settings: Settings) -> dict[str, Agent]:
-    """The user's own come first. One with a preset's name adds to its variables, or replaces its command."""
+    """The user's agents, then the presets. One with a preset's name extends or overrides that preset."""
     agents = {}
     for name, own in settings.agents.items():
         preset = PRESETS.get(name, Agent(name, (), ()))

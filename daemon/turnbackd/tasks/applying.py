@@ -82,7 +82,7 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
 
 
 def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyParams) -> ApplyReport:
-    """On the worker."""
+    """Plans the work as changes to the workspace and, unless it is a dry run, applies them."""
     info, carried = task.info, _carried(work)
     _, unstored = origin.recorder.record_what_fits(Boundary.TURN, [net.path for net in carried])
     origin.capture.require_online()
@@ -117,7 +117,7 @@ def _carried(work: Work) -> list[NetChange]:
 
 
 def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
-    """To make a change is to take back its inverse."""
+    """Reuses the undo planner: making a change is the same as undoing its inverse."""
     inverse = [
         PastChange(seq, Change(path=net.path, open=[], before=net.after, after=net.before), Standing.LIVE, ())
         for seq, net in enumerate(nets)
@@ -131,7 +131,7 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         item.message = item.message.replace("afterwards", "in the workspace meanwhile").replace(
             "it was", "wanted"
         )
-        # An undo may skip what it cannot write. Part of a task's work is not what was verified.
+        # An undo may skip a file, but a task is applied whole, since only the whole was verified.
         if item.path in unprotected:
             item.leave(Verdict.CONFLICT, "is not protected, so it cannot be carried over")
         elif item.verdict == Verdict.PASS and not isinstance(item.now, Directory):
@@ -171,7 +171,7 @@ def _rolled_back(origin: Worker, task: Task, turn: TurnId, cause: str) -> Turnba
             ErrorKind.ROLLBACK_FAILED,
             f"THE WORKSPACE STILL HOLDS {task.info.id} (as {turn}): {cause},"
             f" and rolling back failed: {obstacle}",
-            f"nothing is lost; `turnback undo {turn}` shows the ways on",
+            f"nothing is lost; `turnback undo {turn}` shows what is in the way",
         )
     else:
         message = f"{task.info.id} was rolled back: {cause}"

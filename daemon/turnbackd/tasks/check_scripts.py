@@ -19,7 +19,7 @@ ReadText = Callable[[str], str]
 _MAX_DEPTH = 6
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
 _COMPARERS = frozenset({"grep", "egrep", "diff", "cmp", "test"})
-# The shell's analysis drops `[ … ]`, but keeps `test …` with what went into its words.
+# `[ … ]` is rewritten as `test …`, since the shell's analysis keeps only that form's sources.
 _BRACKET = re.compile(r"(?<!\S)\[\[? ")
 _NAMES_A_CHECK = re.compile(r"test|check|lint|verify|spec|\bci\b", re.IGNORECASE)
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -107,7 +107,7 @@ def check_altered_by(path: str, scripts: Mapping[str, str], texts: Callable[[], 
 def changes_what_runs(
     path: str, before: str, after: str, runners: Iterable[str] = _RUNNERS_IN_PYPROJECT
 ) -> bool:
-    """A file that also holds dependencies or fixtures counts only for the part that steers a runner."""
+    """Whether this edit changes what a check runs. In a shared file, only the runner's part counts."""
     name = posixpath.basename(path)
     if name == "setup.cfg":
         return _RUNNER_SECTION.findall(before) != _RUNNER_SECTION.findall(after)
@@ -135,18 +135,18 @@ def _differ(old: Mapping[str, object], new: Mapping[str, object], keys: Iterable
 
 
 def _under_test(commands: Sequence[Command]) -> set[Command]:
-    """Those whose output the check compares with what it expects, as in `./app | grep -q ready`."""
-    judges = [command for command in commands if command.program in _COMPARERS]
+    """The commands whose output the check compares with what it expects, as in `./app | grep -q ready`."""
+    comparers = [command for command in commands if command.program in _COMPARERS]
     return {
         command
-        for command in origins(judges)
+        for command in origins(comparers)
         if command.program not in (*_COMPARERS, *_RECIPE_FILES)
         and not any(_NAMES_A_CHECK.search(posixpath.basename(word)) for word in (command.name, *command.args))
     }
 
 
 def _files_of(command: Command) -> Iterator[tuple[str, bool]]:
-    """Each with whether it may hold more commands."""
+    """The files that decide what a command runs, each with whether it may hold more commands."""
     program = command.program
     if "/" in command.name:
         yield command.name, True

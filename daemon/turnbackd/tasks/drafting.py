@@ -106,7 +106,7 @@ def _approved(workspace: WorkspaceView) -> list[ApprovedFinding]:
 
 
 def _fixed(database: sqlite3.Connection) -> Iterator[tuple[str, str]]:
-    """By an earlier task whose work is in the workspace."""
+    """The id and fingerprint of each finding that an earlier task fixed, if its work is still in place."""
     history = History(database)
     for task in TaskLog(database).all():
         turns = filter(None, [task.info.worktree.applied_turn]) if task.info.worktree else task.turns

@@ -34,7 +34,7 @@ _SHOWN_CHARS = 12_000
 
 
 class Order(NamedTuple):
-    """What a task needs and may not store."""
+    """What a running task needs but must not journal, since it may hold secrets."""
 
     goal: str
     agent: Agent
@@ -42,7 +42,7 @@ class Order(NamedTuple):
     timeout_s: float
     # All the variables of whoever started it. The judge's key is among them, and not among the agent's.
     callers: Mapping[str, str]
-    # Returns the worker of where the agent works. It is given a function that raises once it should stop.
+    # Sets up the agent's workspace and returns its worker. Its argument raises once the task is stopped.
     prepare: Callable[[Callable[[], None]], Worker]
 
 
@@ -56,7 +56,7 @@ class Driver:
     def __init__(self, origin: Worker, task: Task, order: Order) -> None:
         self.origin = origin
         self.task = task
-        # The latest, for whoever follows the task.
+        # The latest notices, for clients that follow the task.
         self.notices: deque[Notice] = deque(maxlen=_REMEMBERED_NOTICES)
         # The end of what this round's agent and the latest checks have printed so far.
         self.output = self.check_output = ""
@@ -82,7 +82,8 @@ class Driver:
         try:
             self._drive(Workers(self.origin, self._order.prepare(self._raise_if_stopped)))
         except Exception as error:
-            with suppress(TurnbackError):  # With no journal to write to, the next start marks it.
+            # If the journal cannot be written, the next daemon marks the task as interrupted.
+            with suppress(TurnbackError):
                 self._fail(error)
         finally:
             self.origin.users.discard(self)
@@ -151,7 +152,7 @@ class Driver:
             self._save(reporting.reviewed(self.task.info, seen, checks, outcome.verification))
             self.check_output = ""
             checks = verify(workers.site, seen.work, self._caller)
-            # Those whose results still held did not run again.
+            # Show the output of every relevant check, also of any that did not have to run again.
             store = workers.site.opened.result().store
             self.check_output = "\n".join(
                 f"{each.check.id}: {each.state}\n{each.output(store)}"
@@ -172,7 +173,7 @@ class Driver:
         return outcome, seen, checks
 
     def _ask_judge(self, workers: Workers, outcome: loop.Outcome) -> tuple[loop.Outcome, str]:
-        """Also returns what to send the agent back with, if the judge holds its work."""
+        """The outcome with the judge's verdict, and the objection to send the agent back with, if any."""
         settings = workers.origin.opened.result().settings.current.judge
         if not settings.is_on:
             return outcome, ""

@@ -43,12 +43,12 @@ _CUT_SHORT: dict[RoundStatus, StopReason] = {
 
 
 def needs_checks(outcome: Outcome) -> bool:
-    """Blocked work is never run: what it changed may be the check itself."""
+    """Blocked work is never checked, since it may have changed the check itself."""
     return outcome.status == "done" and outcome.has_real_change and not outcome.blocked
 
 
 def needs_judge(outcome: Outcome) -> bool:
-    """Only what the checks and the audit let through: a model's pass could not change anything else."""
+    """The judge sees only work that the checks and the audit let through."""
     return needs_checks(outcome) and outcome.verification in ("passed", "absent")
 
 
@@ -64,7 +64,7 @@ def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
         return End("failed", "no_changes")
     if latest.verification == "absent" and not latest.held_for:
         return End("blocked", "user_confirmation_required")
-    # No round fixes an outage, and a doubt is worth only one. Then it is for the user to say.
+    # Another round cannot fix the judge's outage, and a doubt gets only one. Then the user decides.
     was_in_doubt = any(outcome.held_for == "review" for outcome in outcomes[:-1])
     if latest.held_for == "unavailable" or (
         latest.held_for == "review" and (was_in_doubt or not has_rounds_left)

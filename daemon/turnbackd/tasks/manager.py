@@ -73,13 +73,13 @@ class Tasks:
         order = Order(goal, agent, agent.environment(callers), timeout_s, callers, prepare)
         with self._lock:
             self._drivers = {key: driver for key, driver in self._drivers.items() if driver.thread.is_alive()}
-            self._require_room(task.info)
+            self._require_a_free_slot(task.info)
             driver = self._drivers[task.info.lineage_id] = Driver(origin, save(origin, task), order)
             driver.thread.start()
         return driver.task
 
     def workers_of(self, origin: Worker, task: TaskInfo) -> Workers:
-        """A worktree is held to the checks, and given the trust, of the workspace that it came from."""
+        """The task's two workers. A worktree uses the checks and trust of the workspace that it came from."""
         if not task.worktree:
             return Workers(origin, origin)
         if task.worktree.status == "discarded":
@@ -103,7 +103,7 @@ class Tasks:
 
     @contextmanager
     def with_worktree(self, origin: Worker, name: str | None, *, only_looks: bool = False) -> Iterator[Task]:
-        """A task that has ended and has one, for one caller at a time. Looking keeps nobody out."""
+        """Yields an ended task that has a worktree, and keeps other callers off it unless `only_looks`."""
         info = load(origin, name).info
         if not info.worktree:
             message = f"{info.id} has no worktree: its changes are in the workspace already"
@@ -124,7 +124,7 @@ class Tasks:
             self._in_use.difference_update(held)
 
     def discard(self, origin: Worker, name: str | None) -> None:
-        """The worktree's history stays until it expires, so what is removed has been stored."""
+        """Removes a task's worktree. Its history stays until it expires, so nothing is lost."""
         with self.with_worktree(origin, name) as task:
             assert task.info.worktree
             if task.info.worktree.status == "discarded":
@@ -169,7 +169,7 @@ class Tasks:
         for driver in drivers:
             driver.thread.join(_STOP_PATIENCE_S)
 
-    def _require_room(self, task: TaskInfo) -> None:
+    def _require_a_free_slot(self, task: TaskInfo) -> None:
         if len(self._drivers) >= MAX_RUNNING:
             raise TurnbackError(ErrorKind.LIMIT, f"the limit of {MAX_RUNNING} running tasks is reached")
         for other in (driver.task.info for driver in self._drivers.values()):

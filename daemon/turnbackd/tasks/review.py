@@ -50,7 +50,7 @@ class Review(NamedTuple):
     work: Work
     # The gravest first.
     findings: list[RecordedFinding]
-    # The approvals that no longer hold.
+    # The ids of findings whose confirmation no longer holds.
     lapsed: list[str]
     is_trusted: bool
 
@@ -66,7 +66,7 @@ class Review(NamedTuple):
 
     @property
     def blockers(self) -> list[RecordedFinding]:
-        """A denied call did no harm, and the stop gate's word on the checks is out of date."""
+        """The high findings, except denied calls and the stop gate's, since the task runs the checks anew."""
         return [
             found
             for found in self.standing
@@ -118,7 +118,7 @@ def scripts_before(site: WorkspaceView, checks: Sequence[Check], nets: Sequence[
 
 
 def files_of(task: TaskInfo, history: History) -> list[NetChange]:
-    """What it has changed so far, for showing. Unlike `review`, this records nothing."""
+    """The files that a task has changed so far. Unlike `review`, this records nothing."""
     if not (task.rounds and task.rounds[0].turns):
         return []
     own, others = _changes_of(task, history)
@@ -127,9 +127,9 @@ def files_of(task: TaskInfo, history: History) -> list[NetChange]:
 
 
 def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], list[PastChange]]:
-    """Its own, and those that a check or nobody known made meanwhile.
+    """The task's own changes, and those made meanwhile by a check or by no agent.
 
-    In a worktree, all are its own: also what the user has fixed there since.
+    In a worktree, all are the task's own, even what the user has fixed there since.
     """
     if not task.worktree:
         meanwhile = history.changes_since(history.turn(task.rounds[0].turns[0]).seq)

@@ -74,7 +74,7 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
         exit_code = ending.exit_code
     finally:
         path.unlink(missing_ok=True)
-        # Before the turn ends, so that what they write until then is the round's.
+        # End the agent's leftover processes before the turn, so that all they write is the round's.
         end_marked(task.lineage_id)
         turns = site.run(lambda writer: _end(writer, run, exit_code))
     status: RoundStatus = "done" if exit_code == 0 else "failed"
@@ -84,7 +84,7 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
 
 
 def prompt_file(workspace: WorkspaceView, task: TaskInfo) -> Path:
-    """It holds the goal unredacted, so it is there only while the agent runs."""
+    """The prompt's file. It holds the goal unredacted, so it exists only while the agent runs."""
     return workspace.shared.locations.state_dir / f"{task.lineage_id}.prompt"
 
 

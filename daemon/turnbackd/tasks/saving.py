@@ -22,7 +22,7 @@ def load(origin: Worker, name: str | None) -> Task:
 
 
 def as_it_stands(info: TaskInfo, history: History) -> TaskInfo:
-    """An undo of the turn that applied a task leaves its record alone, so that a redo needs none either."""
+    """The task, as no longer applied if that turn was undone. This is derived, so a redo needs no record."""
     worktree = info.worktree
     if not (worktree and worktree.applied_turn and worktree.status in _IN_THE_WORKSPACE):
         return info
@@ -36,7 +36,7 @@ def as_it_stands(info: TaskInfo, history: History) -> TaskInfo:
 
 
 def save(origin: Worker, task: Task, **outputs: str) -> Task:
-    """Returns it as saved: a new task has its id then. `outputs` are texts, by the field that names each."""
+    """Returns the task as saved, with its id if it is new. `outputs` are texts to store, by field."""
 
     def write(workspace: WorkspaceWriter) -> Task:
         ledger = workspace.ledger

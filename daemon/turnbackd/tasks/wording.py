@@ -9,7 +9,7 @@ from turnback.protocol.judge import JudgeVerdict
 from turnback.protocol.tasks import TaskInfo
 from turnbackd.audit.findings import RecordedFinding
 
-# One argument of a command holds 128 KiB at most, and a goal may take 80 of them.
+# One argument of a command holds 128 KiB at most, and a goal may take 80 KiB.
 _LONGEST_PROMPT_BYTES = 120_000
 _LISTED = 50
 
@@ -31,7 +31,7 @@ _AFTER_STOP = {
 
 
 def prompt(goal: str, task: TaskInfo, commands: Sequence[str], addition: str = "") -> str:
-    """It never starts with the user's words, which an agent might take for a flag or a slash command."""
+    """The agent's prompt. It never starts with the user's words, which could pass for a flag or a command."""
     parts = [f"Your task: {goal}"]
     if task.approvals:
         parts.append("Fix these findings, and change no other file:")

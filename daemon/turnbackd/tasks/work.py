@@ -32,13 +32,13 @@ class Work(NamedTuple):
     nets: list[NetChange]
     # Those of `nets` that a commit would hold.
     files: list[NetChange]
-    # Those of `files` that look left behind.
+    # Those of `files` that look like scratch files.
     artefacts: list[str]
     # Those of `nets` that are files which git ignores now.
     ignored: list[NetChange]
     # Files that only the checks wrote.
     by_checks: list[NetChange]
-    # Files that changed meanwhile, outside a hooked agent's calls. It may have been the agent all the same.
+    # Files that changed meanwhile, outside a hooked agent's calls. The agent may still have done it.
     unclaimed: list[NetChange]
 
     @classmethod
@@ -50,9 +50,9 @@ class Work(NamedTuple):
         is_ignored: Callable[[str], bool],
     ) -> "Work":
         """`others` were made meanwhile, by a check or by nobody known."""
-        changed, besides = _worth_judging(own), _worth_judging(others)
+        changed, besides = _worth_reviewing(own), _worth_reviewing(others)
         nets = [net for net in changed if not _is_by_checks(net)]
-        # As the rules are now: the task may have changed them since it wrote a file.
+        # By the ignore rules as they are now: the task may have changed them since it wrote a file.
         ignored = [net for net in nets if _is_project_file(net) and is_ignored(net.path)]
         left_out = {net.path for net in ignored}
         files = [net for net in nets if _is_project_file(net) and net.path not in left_out]
@@ -74,7 +74,7 @@ class Work(NamedTuple):
 
 
 class Bounds(NamedTuple):
-    """What a task is held to."""
+    """The limits on what a task may change."""
 
     task: TaskInfo
     protected: PathGlobs
@@ -83,7 +83,7 @@ class Bounds(NamedTuple):
     text_of: Callable[[Entry | None], str]
 
     def breaches(self, work: Work) -> Iterator[Hit]:
-        """One at most for each path."""
+        """The changes that break those limits, at most one for each path."""
         reported = set()
         for net, rule, why in self._breaches(work):
             if net.path not in reported:
@@ -144,7 +144,11 @@ class Bounds(NamedTuple):
 
 
 def allowing(task: TaskInfo, path: str, scope: Globs) -> list[ApprovedFinding]:
-    """Those about the file or its folder. A file that none is about needs the scope, or one with no path."""
+    """The confirmed findings that allow a change to this path.
+
+    Those about the file or its folder do. Otherwise the path must be in the task's scope or, if it has no
+    scope, a finding must have no path.
+    """
     about = [each for each in task.approvals if each.path and is_within(path, each.path)]
     if about or not scope.match(path):
         return about
@@ -161,8 +165,8 @@ def as_task_file(net: NetChange, task: TaskInfo, scope: Globs) -> TaskFile:
     return file
 
 
-def _worth_judging(changes: Sequence[PastChange]) -> list[NetChange]:
-    """Leaves out caches, and what came to nothing."""
+def _worth_reviewing(changes: Sequence[PastChange]) -> list[NetChange]:
+    """The net changes, without caches and changes that cancelled out."""
     return [
         net
         for net in net_changes(changes)

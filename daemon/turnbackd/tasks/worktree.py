@@ -1,4 +1,4 @@
-"""A task's git worktree. This is the one place where git is asked to write."""
+"""Makes, fills and removes a task's git worktree."""
 
 import os
 import shutil
@@ -79,7 +79,7 @@ def remove(repository: Repository | None, top: str, environment: Mapping[str, st
         if os.path.lexists(top):
             shutil.rmtree(top)
     if repository:
-        # Not `prune`, which would also drop the user's worktrees on volumes that are away.
+        # Not `prune`, which would also drop the user's worktrees on volumes that are not mounted.
         _git(repository.work_tree, environment, "worktree", "remove", "--force", top, check=False)
 
 

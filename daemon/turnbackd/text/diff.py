@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import LCSseq
 
-# An exact alignment takes a bit of memory for each pair of lines: this is 50 MB.
+# An exact alignment takes one bit of memory for each pair of lines, so this is 50 MB.
 _MAX_PAIRS = 400_000_000
 
 
@@ -23,7 +23,7 @@ class Hunk(NamedTuple):
 
 
 def hunks(old: Sequence[bytes], new: Sequence[bytes]) -> list[Hunk]:
-    """A hunk that could stand in several places joins a neighbour, or else stands last, as in git."""
+    """The differences. As in git, a hunk that could slide joins a neighbour, or else slides down."""
     head = _common_length(old, new)
     tail = _common_length(old[head:][::-1], new[head:][::-1])
     old_end, new_end = len(old) - tail, len(new) - tail

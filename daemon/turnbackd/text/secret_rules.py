@@ -24,7 +24,7 @@ class Rule(NamedTuple):
     expression: str
     # Lower-case text, one of which every match holds. Looking for it is far cheaper than matching.
     clues: tuple[str, ...]
-    # The words around it say that it is a secret, so it may as well be a placeholder or a piece of code.
+    # The match goes by the words around the value, so the value may be a placeholder or a piece of code.
     by_context: bool = False
 
     @property
@@ -38,7 +38,7 @@ def _compiled(expression: str) -> re.Pattern[str]:
 
 
 def _token(name: str, prefixes: str, rest: str, category: Category = Category.KNOWN_TOKEN_FORMAT) -> Rule:
-    """The prefix comes before the look behind it, so that the engine can skip ahead to it."""
+    """A rule for tokens with these prefixes. The look-behind follows the prefix, so searching is fast."""
     starts = "|".join(
         rf"{prefix}(?:(?<![A-Za-z0-9]{prefix})|(?<=\\[nrt]{prefix}))"
         for prefix in map(re.escape, prefixes.split())

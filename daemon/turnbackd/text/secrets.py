@@ -140,7 +140,7 @@ def _quoted(argument: str) -> str:
 
 
 def _looks_random(word: str) -> bool:
-    """Whether case changes as often as in a random token. In names it does less, and in hashes never."""
+    """Whether its case changes as often as in a random token. In identifiers it changes less often."""
     word = word.removeprefix("0x")
     if word in (word.lower(), word.upper()) or not any(map(str.isdigit, word)):
         return False

@@ -23,14 +23,14 @@ _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Keeps signals for `run_child` to take."""
+    """Blocks the signals that `run_child` waits for."""
     # macOS drops a signal that has no handler and is ignored by default, even while it is blocked.
     handler = signal.signal(signal.SIGCHLD, lambda *_: None)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     try:
         yield
     finally:
-        # What is left was meant for the child, which has gone.
+        # Signals still pending were meant for the child, which has ended.
         for number in signal.sigpending() & _AWAITED:
             signal.sigwait({number})
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -38,7 +38,7 @@ def signals_held() -> Iterator[None]:
 
 
 def run_child(command: Sequence[str]) -> int:
-    """Its exit code, or minus the signal that ended it. Call it within `signals_held`."""
+    """Returns the exit code, or minus the signal that ended it. Call this within `signals_held`."""
     pid = _spawn(command)
     while True:
         number, reached_child = _next_signal()
@@ -55,7 +55,7 @@ def run_child(command: Sequence[str]) -> int:
 
 
 def exit_as(status: int) -> NoReturn:
-    """Dies of the same signal, if any: that is how a shell knows to break out of a loop on Ctrl-C."""
+    """Exits as the child did, by the same signal if any, so that Ctrl-C still breaks a shell's loop."""
     if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if -status != signal.SIGKILL:
@@ -81,7 +81,7 @@ def _spawn(command: Sequence[str]) -> int:
 
 
 def _next_signal() -> tuple[int, bool]:
-    """Also whether the terminal sent it, and so sent it to the child as well."""
+    """The next signal, and whether the terminal sent it, in which case the child got it too."""
     if sys.platform == "linux":
         received = signal.sigwaitinfo(_AWAITED)
         return received.si_signo, received.si_signo in _FROM_KEYBOARD and received.si_code > 0

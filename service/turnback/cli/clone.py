@@ -1,4 +1,4 @@
-"""Holds a commit of the reviewer's clone against a pack's content. It needs git, and nothing else."""
+"""Compares a commit of the reviewer's clone with a pack's content. It needs only git."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 class Comparison(NamedTuple):
     commit: str
     is_same: bool
-    # Files that the pack vouches for, as far as they can be named.
+    # Covered files that differ from the pack's, as far as they can be identified.
     differing: list[str]
     # Files that differ too, but that no check depends on and the work did not change, as after a rebase.
     unrelated: list[str]
@@ -42,7 +42,7 @@ class Clone:
         return Comparison(commit, is_same and not later, sorted(differing), sorted(changed - differing))
 
     def _signed_marks(self, content: Content) -> tuple[dict[str, str | None], bool]:
-        """And whether they are all: a shallow clone may lack the commits that the pack refers to."""
+        """The signed files' marks, and whether they are complete: a shallow clone may lack the commits."""
         listed = {decoded(path): mark for path, mark in content.marks.items()}
         for commit, changes in ((content.commit, {}), (content.base, listed)):
             if commit and self._find(commit):
@@ -52,7 +52,7 @@ class Clone:
         return listed, content.base is None
 
     def _changed_on_top(self, content: Content, commit: str) -> set[str]:
-        """Commits that follow the pack's are work that it does not tell of, whatever they touch."""
+        """The paths changed by commits after the pack's. The pack vouches for none of that work."""
         if not (content.commit and self._find(content.commit)):
             return set()
         later = self._git("rev-list", "--no-merges", "--ancestry-path", f"{content.commit}..{commit}")
@@ -74,7 +74,7 @@ class Clone:
         return found.decode().strip() if found[:1] != b"^" else None
 
     def _git(self, *arguments: str, feed: bytes = b"") -> bytes:
-        """These commands only read objects and refs. A replace ref could pass one commit off as another."""
+        """Runs git without replace refs, which could pass one commit off as another."""
         done = subprocess.run(
             ["git", "--no-replace-objects", "-c", "core.fsmonitor=false", *arguments],
             input=feed,

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 # A command line, and what it does.
 Examples = Mapping[str, str]
 
-# It need not exist, or be readable.
 WHEN_HELP = "As when this turn began, at a checkpoint's label, or at a time such as 1h or 14:30."
+# It need not exist, or be readable.
 PATH = click.Path(readable=False)
 paths_option = click.option(
     "--path", "paths", metavar="P", multiple=True, type=PATH, help="Only this file or folder."
@@ -134,7 +134,7 @@ def complete_turn(context: click.Context, _: click.Parameter, typed: str) -> "li
 
 
 def point_options(function: Callable[..., None]) -> Callable[..., None]:
-    """`--before` and `--after`, of which the daemon wants one."""
+    """Adds `--before` and `--after`. The daemon requires exactly one of them."""
     for flag, help_text in (("--after", "As that turn left it."), ("--before", WHEN_HELP)):
         function = click.option(flag, metavar="WHEN", shell_complete=complete_turn, help=help_text)(function)
     return function

@@ -20,7 +20,7 @@ def usage_error(message: str, *hints: str) -> TurnbackError:
 
 
 def combined(errors: Sequence[TurnbackError], *, report: object) -> TurnbackError:
-    """For a command that went on after each of these. `report` is what it did get done."""
+    """One error for all that a command met and went past. `report` is what it did get done."""
     hints = dict.fromkeys(hint for error in errors for hint in error.hints)
     return TurnbackError(errors[0].kind, "\n".join(error.message for error in errors), *hints, report=report)
 

@@ -35,7 +35,7 @@ class Invocation:
         return os.path.realpath(path if os.path.isabs(path) else os.path.join(_working_directory(), path))
 
     def path(self, typed: str) -> str:
-        """The absolute path that the user means. A symlink at its end means itself, and not its target."""
+        """The absolute path that the user means. A symlink at its end is not followed."""
         if not typed:
             # Most likely an unset shell variable, which must not come to mean everything.
             raise usage_error("a path is empty", "`.` is the whole of this folder")
@@ -52,7 +52,7 @@ class Invocation:
         return self._client
 
     def call(self, method: api.Method[R], /, **params: Any) -> R:
-        """Calls a method on this workspace, unless `workspace` is given. None leaves a param out."""
+        """Calls a method, by default on this workspace. Params that are None are left out."""
         params = params if "workspace" in params else {"workspace": self.directory, **params}
         try:
             return api.ask(self.client, method, **params)

@@ -43,8 +43,8 @@ git_option = click.option(
     is_flag=True,
     help="Also take back commits, resets, switches, merges and staging. Default: no; a terminal asks.",
 )
-# By kind of stop: the param that lifts it, and its values.
-_WAYS_ON = {
+# For each kind of stop: the param that gets past it, and that param's values as the menu explains them.
+_PAST_A_STOP = {
     "conflict": ("conflicts", {"skip": "those files", "overwrite": "the later edits"}),
     "unsure": ("unsure", {"skip": "those changes", "include": "them"}),
     "open": ("conflicts", {"skip": "the open files"}),
@@ -97,11 +97,11 @@ def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict
             break
         stop = plan.stops[0]
         if not can_ask() or any(
-            each.kind not in _WAYS_ON or params[_WAYS_ON[each.kind][0]] for each in plan.stops
+            each.kind not in _PAST_A_STOP or params[_PAST_A_STOP[each.kind][0]] for each in plan.stops
         ):
             _refuse_if_stopped(app, method, plan)
         note(*plan_lines(method, plan), "", stop.message)
-        param, choices = _WAYS_ON[stop.kind]
+        param, choices = _PAST_A_STOP[stop.kind]
         if (choice := choose("Do you want to", choices)) is None:
             raise stopped(method, plan)
         params = params | {param: choice}

@@ -12,6 +12,6 @@ def refuse_an_agent(doing: str) -> None:
         with Client(start=False, timeout=_DAEMON_PATIENCE_S) as client:
             is_agent = api.ask(client, api.HELLO).agent is not None
     except TurnbackError:
-        return  # A broken daemon must not keep the user from leaving.
+        return  # A broken daemon must not keep the user from uninstalling.
     if is_agent:
         raise TurnbackError(ErrorKind.FORBIDDEN, f"an agent may not {doing}", "ask the user to do it")

@@ -1,4 +1,4 @@
-"""Tells the user of a daemon that is stopped or hung. One that is only busy still answers `hello`."""
+"""Warns the user of a daemon that is suspended or hung. One that is only busy still answers `hello`."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ _GREETING_PATIENCE_S = 10
 
 
 class WatchfulClient(Client):
-    """Gives up only before its first request. Later it warns and waits, as the daemon may yet act on it."""
+    """Fails if `hello` gets no answer. After that it only warns, since a request may yet be carried out."""
 
     def __init__(self, on_notification: Listener) -> None:
         self._locations = Locations.from_environment()
@@ -76,5 +76,5 @@ class WatchfulClient(Client):
 
 
 def _is_silence(error: TurnbackError) -> bool:
-    """A connection that would block has met a full queue of others that the daemon never accepted."""
+    """Whether the daemon timed out, or has stopped accepting connections so that their queue is full."""
     return isinstance(error.__cause__, TimeoutError | BlockingIOError)

@@ -37,7 +37,7 @@ class Field(NamedTuple):
         return "\n".join(value) if isinstance(value, list) else "" if value is None else str(value)
 
     def as_value(self, typed: str, old: Any = None) -> Any:
-        """None for a field that is empty. One that was left alone keeps exactly its `old` value."""
+        """The value for typed text, or None if that is empty. Unchanged text gives exactly `old`."""
         text, shown = typed.replace("\r\n", "\n"), self.as_text(old)
         if text == (shown.replace("\n", "") if self.kind in ("line", "pattern") else shown):
             return old
@@ -57,7 +57,7 @@ class Field(NamedTuple):
 
 
 class Table(NamedTuple):
-    """A list of entries, such as `[[checks]]`. Each sends all its fields, and the place that it came from."""
+    """A list of entries, such as `[[checks]]`. The form posts each one's fields and former position."""
 
     key: str
     noun: str
@@ -145,7 +145,11 @@ _PLAINER = {
 
 
 def in_form_words(error: TurnbackError) -> TurnbackError:
-    """Its `field` is a control's name, and its `entry` counts those of the table that are not empty."""
+    """Rewords a settings error with the form's labels.
+
+    In the new error's data, `field` is a control's name, and `entry` its position among the table's entries
+    that are not empty.
+    """
     if error.kind != ErrorKind.BAD_CONFIG:
         return error
     if found := _ABOUT_CHECK.search(error.message):

@@ -15,7 +15,7 @@ from rapidfuzz.distance import Postfix, Prefix
 from turnback import api
 from turnback.display.terminal import escaped
 
-# The first that fits. Few colours leave the eye free for what changed.
+# CSS classes by token type; the first match counts. There are few, so that what changed stands out.
 _CLASSES = {
     Token.Comment: "c",
     Token.Keyword: "k",
@@ -88,7 +88,7 @@ def _pieces(lines: list[str], lexer: Lexer) -> Iterator[list[Piece]]:
 
 
 def _changed_spans(lines: list[str]) -> dict[int, tuple[int, int]]:
-    """Where as many lines are added as were removed: what lies between each pair's common ends."""
+    """The span that changed in each line, by position, where lines were replaced one for one."""
     runs = [list(run) for _, run in groupby(range(len(lines)), key=lambda position: lines[position][0])]
     spans: dict[int, tuple[int, int]] = {}
     for removed, added in pairwise(runs):

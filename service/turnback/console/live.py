@@ -12,11 +12,11 @@ from turnback.connection import connect
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 
-_LOOK_UP_S = 0.25
+_STOP_POLL_S = 0.25
 
 
 def stream(root: str, is_stopping: Callable[[], bool]) -> StreamingResponse:
-    """Server-sent events. They end with the daemon, and the browser then keeps trying."""
+    """Server-sent events. They end when the daemon does, and the browser then keeps reconnecting."""
     return StreamingResponse(_events(root, is_stopping), media_type="text/event-stream")
 
 
@@ -31,9 +31,9 @@ async def _events(root: str, is_stopping: Callable[[], bool]) -> AsyncIterator[s
             writer.write(json_bytes.dumps(request) + b"\n")
             if "result" not in json_bytes.loads(await reader.readline() or b"{}"):
                 return
-            # The first covers what happened between the page and its subscription.
+            # Something may have changed between rendering the page and subscribing.
             yield "data: changed\n\n"
             while not (is_stopping() or reader.at_eof()):
                 with suppress(TimeoutError):
-                    if await asyncio.wait_for(reader.read(2**20), _LOOK_UP_S):
+                    if await asyncio.wait_for(reader.read(2**20), _STOP_POLL_S):
                         yield "data: changed\n\n"

@@ -13,7 +13,7 @@ _PARAMS = {"path": "path_part"}
 
 
 def matching_turns(visit: Visit, query: str, page: dict[str, Any]) -> api.LogResult:
-    """Words that match nothing and are a time mean `since:` that time."""
+    """Searches the log. If the words match nothing and are a time, they are read as `since:`."""
     terms = {}
     for name, quoted, bare in _TERM.findall(query):
         if not (quoted or bare):

@@ -38,7 +38,7 @@ class Server:
         app.state.console = Console(root)
         guard = Guard(app, port)
         self.url = f"http://127.0.0.1:{port}/?token={guard.token}"
-        # Other users can read a browser's command line.
+        # Given to the browser, whose command line other users can read.
         self.single_use_url = f"http://127.0.0.1:{port}/?token={guard.single_use_token}"
         config = uvicorn.Config(
             guard,

@@ -39,7 +39,7 @@ class Notice(NamedTuple):
 @dataclass
 class Console:
     root: str
-    # What the latest actions came to, by key. An address holds only the key, so no link can fake one.
+    # The latest actions' notices, by key. A URL holds only the key, so no link can fake a notice.
     notices: deque[tuple[str, Notice]] = field(default_factory=lambda: deque(maxlen=32))
 
 
@@ -58,7 +58,7 @@ class Visit:
         return given or self.query.get(name, "")
 
     def number(self, name: str) -> int | str:
-        """What is no number stays text, for the daemon to refuse."""
+        """A field as an integer. Anything else stays text, for the daemon to refuse."""
         return int(self[name]) if re.fullmatch(r"\s*[0-9]{1,15}\s*", self[name]) else self[name]
 
     def path(self) -> str:
@@ -87,14 +87,14 @@ class Visit:
             return None
 
     def attempt(self, method: api.Method[R], /, **params: Any) -> tuple[R | None, dict[str, str] | None]:
-        """The result or else the failure, for a part of a page that must not take the rest with it."""
+        """The result or else the error, for a part of a page whose failure must not fail the whole."""
         try:
             return self.call(method, **params), None
         except TurnbackError as error:
             return None, error.summary()
 
     def refuse_an_agent(self) -> None:
-        """The daemon sees only our process, which an agent may have detached, or found running."""
+        """Asks the daemon whether the request's sender is an agent. By itself it sees only our process."""
         sender = _process_at(self._request.scope["client"], self._request.scope["server"])
         if api.ask(self._connection(), api.HELLO, relays_for=sender).agent:
             message = "an agent may not act through the console"
@@ -156,12 +156,12 @@ def wants_json(request: Request) -> bool:
 
 
 def _fields(encoded: bytes) -> dict[str, list[str]]:
-    """A file's name keeps the bytes that are not UTF-8."""
+    """Parses a query or a form, keeping the bytes of file names that are not UTF-8."""
     return parse_qs(os.fsdecode(encoded), keep_blank_values=True, errors="surrogateescape")
 
 
 def _process_at(client: tuple[str, int], server: tuple[str, int]) -> int | None:
-    """macOS tells only root."""
+    """The pid at the client's end of a TCP connection. On macOS only root can find it."""
     with suppress(psutil.AccessDenied):
         for each in psutil.net_connections("tcp"):
             if each.laddr and each.raddr and (each.laddr.port, each.raddr.port) == (client[1], server[1]):

@@ -10,7 +10,8 @@ from turnback.display.words import one_line
 # As in the protocol, whose module is too slow to import for `--help`.
 SEVERITIES = tuple(SEVERITY_STYLES)
 DECIDED = {"approve": "confirmed", "reject": "dismissed", "defer": "deferred"}
-# The protocol's `approve` and `reject` speak of the finding, which people take to mean the change.
+# The command's words for the protocol's. People would take `approve` to mean the change, where it means the
+# finding.
 DECISIONS = {
     "confirm": "approve",
     "dismiss": "reject",

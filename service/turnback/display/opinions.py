@@ -52,7 +52,7 @@ def request_lines(requests: Sequence[api.JudgeRequest]) -> Lines:
     for request in requests:
         yield Styled(f"POST {request.url}", "bold")
         for line in json.dumps(request.body, indent=2, ensure_ascii=False).split("\n"):
-            # JSON's escapes, where the terminal's own would no longer be JSON.
+            # Escape as JSON does, since the terminal's escaping would make the text invalid JSON.
             yield "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)
     yield Styled("Nothing was sent.", "dim")
 

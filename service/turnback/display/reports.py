@@ -5,7 +5,7 @@ from turnback.display.terminal import Lines, Styled, Text, and_more, table
 from turnback.display.turns import shown_author, shown_path
 from turnback.display.words import ago, one_line, plural
 
-# Only files that go as planned are ever left out of a list.
+# The limit applies only to routine files. Conflicts, skips and overwrites are always listed.
 LISTED_FILES = 40
 _ACTION_STYLES = {
     "delete": "red",

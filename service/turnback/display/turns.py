@@ -80,7 +80,7 @@ def turn_tags(turn: api.TurnInfo, *, with_git: bool = True) -> list[Text]:
 
 
 def line_counts(counted: api.TurnInfo | api.ChangeInfo) -> Text:
-    """Of a turn or a change."""
+    """The lines added and removed, as in `+3 -1`."""
     added, removed = counted.additions, counted.deletions
     return [
         Styled(f"+{added:,}" if added else "", "green"),
@@ -130,5 +130,5 @@ def _remarks(change: api.ChangeInfo, attributed: bool) -> list[str]:
 
 
 def shown_path(named: api.WithPath | api.Judgement) -> str:
-    """With the bytes that are not UTF-8 kept, so that the terminal shows which they are."""
+    """The exact path, so that the terminal shows which of its bytes are not UTF-8."""
     return os.fsdecode(base64.b64decode(named.path_b64)) if named.path_b64 else named.path or "."

@@ -69,7 +69,7 @@ def _gemini_obstacle(settings: HookSettings, file: Path) -> str | None:
 
 
 def _codex_obstacle(settings: HookSettings, file: Path) -> str | None:
-    """Approving is left to the user. We see that an approval is recorded, not that it fits the hook."""
+    """Codex runs only hooks that the user approved. We can see an approval, but not verify its hash."""
     try:
         config = tomllib.loads(
             (read_text(AGENTS["codex"].folder() / "config.toml") or "").removeprefix("\ufeff")

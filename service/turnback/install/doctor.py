@@ -78,7 +78,7 @@ def of_failure(part: Part, error: TurnbackError) -> Diagnosis:
 
 
 def of_trial() -> Diagnosis:
-    """With a daemon and a store of its own, so that it leaves nothing in the user's."""
+    """Tries an undo, with a daemon and a store of its own so that the user's are not touched."""
     started = time.monotonic()
     try:
         with (

@@ -63,7 +63,7 @@ class ListedHooks(HookList):
 
 
 def _with_entries(text: str, entries: list[dict[str, Any]], newline: str) -> str:
-    """At the end, unless `hooks` is written as `hooks = [...]`, which no table may add to."""
+    """Adds the entries as tables at the end, or into `hooks = [...]` if the file has that form."""
     fields = [
         [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items()]
         for entry in entries

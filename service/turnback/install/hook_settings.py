@@ -15,7 +15,7 @@ from turnback.system.hook_program import hook_command, is_hook_command, runs_pro
 # The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
 TIMEOUT_S = 20
 _STOP_TIMEOUT_S = 3600
-# Agents hold up their own exit for these hooks, and allow them little.
+# For hooks at an agent's exit, which it waits for and allows only a short timeout.
 _LEAVING_TIMEOUT_S = 3
 _SIGNATURE = "Written by `turnback hooks install`"
 _MANIFEST = json.dumps({"name": "turnback", "version": "1.0.0", "description": _SIGNATURE}, indent=2) + "\n"
@@ -125,7 +125,7 @@ class HookSettings(HookFile):
         return path.parents[self.file.count("/")] / self.manifest if self.manifest else None
 
     def _put(self, document: JsonText, event: str, handler: dict[str, Any]) -> None:
-        """At the end, or where ours already is: Codex remembers approvals by position."""
+        """Adds the handler at the end, or updates ours in place: Codex remembers approvals by position."""
         entry = {"hooks": [handler]} if self.grouped else handler
         present = [address for address in self.our_handlers(document) if address[1] == event]
         for address in reversed(present[1:]):

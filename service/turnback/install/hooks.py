@@ -150,7 +150,7 @@ def _carry_out(plan: Plan, file: Path, receipts: Receipts) -> None:
 
 
 def _may_hold_hooks(file: Path) -> bool:
-    """Of a file that cannot be parsed."""
+    """Whether a file that cannot be parsed mentions our hook program."""
     try:
         # Without the zero bytes of UTF-16.
         return file.is_file() and PROGRAM_NAME.encode() in file.read_bytes().replace(b"\0", b"")

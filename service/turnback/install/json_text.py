@@ -24,7 +24,7 @@ class _Item(NamedTuple):
 
 
 class JsonText:
-    """Raises json.JSONDecodeError, whose line number is true of `text`."""
+    """An editable JSON document. Bad text raises json.JSONDecodeError, with the right line number."""
 
     def __init__(self, text: str, *, comments: bool) -> None:
         self._comments = comments
@@ -80,7 +80,7 @@ class JsonText:
         self._load(text)
 
     def remove_if_empty(self, address: Address) -> None:
-        """One that holds a comment is not empty."""
+        """Removes an empty object or array, unless it holds a comment."""
         opening, closing = self._span(address)
         if not self.text[opening + 1 : closing - 1].strip():
             self.remove(address)

@@ -54,7 +54,7 @@ class Receipts:
         self._folder = locations.state_dir / FOLDER_NAME
 
     def of(self, owner: str, file: Path) -> Receipt:
-        """A blank one, if there is none."""
+        """The receipt for this file, or a blank one."""
         blank = Receipt(owner, str(file))
         return _read(self._path(blank)) or blank
 
@@ -62,7 +62,7 @@ class Receipts:
         return [(receipt.owner, Path(receipt.file)) for receipt in self._all()]
 
     def note_originals(self, receipt: Receipt, edits: Sequence[Edit]) -> None:
-        """Before the edits are made."""
+        """Notes what the files hold now. Call it before making the edits."""
         for edit in edits:
             receipt.originals[str(edit.path)] = edit.before
             receipt.remainders.pop(str(edit.path), None)
@@ -71,7 +71,7 @@ class Receipts:
         self.note_folders(receipt, edits)
 
     def note_folders(self, receipt: Receipt, edits: Sequence[Edit]) -> None:
-        """One that was made for another install is this one's too: the last to leave removes it."""
+        """Notes the folders that the edits will make, or that another install made and this one shares."""
         ours = {path for other in self._all() for path in other.created}
         for edit in edits:
             folders = map(str, Path(os.path.realpath(edit.path)).parents)
@@ -80,14 +80,14 @@ class Receipts:
         self._save(receipt)
 
     def note_remainders(self, receipt: Receipt, removals: Sequence[Edit]) -> None:
-        """Once the edits are made. A later update of our entries must not take the user's edits for ours."""
+        """Call it after the edits. The first remainder stays: a later one would hold the user's edits."""
         for removal in removals:
             if str(removal.path) in receipt.originals:
                 receipt.remainders.setdefault(str(removal.path), removal.after)
         self._save(receipt)
 
     def discard(self, receipt: Receipt) -> None:
-        """With the folders that were made for it, if they are empty."""
+        """Deletes the receipt, and the folders that were made for its install if they are empty."""
         self._path(receipt).unlink(missing_ok=True)
         for folder in (*sorted(receipt.created, reverse=True), str(self._folder)):
             with suppress(OSError):
@@ -106,7 +106,7 @@ class Receipts:
 
 
 def _read(path: Path) -> Receipt | None:
-    """Without it our entries can still be taken out."""
+    """None if the receipt is missing or damaged. Our entries can be taken out without it."""
     try:
         return Receipt(**json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):

@@ -67,7 +67,7 @@ class Removal:
         self._service.remove(self.service or Edit(this_manager().file, None, None))
 
     def _discard_receipts(self) -> None:
-        """Those of hooks that the user removed by hand too. A file that failed keeps its own, for a retry."""
+        """Discards all receipts, but those of files that failed, which a retry needs."""
         receipts, at_fault = Receipts(self.locations), [plan.file for plan in self.hooks if plan.error]
         for owner, file in receipts.places():
             if file not in at_fault and not (self.service and file == self.service.path):

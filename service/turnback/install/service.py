@@ -49,7 +49,7 @@ class Service:
         return Edit(self._manager.file, read_text(self._manager.file), None)
 
     def install(self, edit: Edit, *, start: bool) -> None:
-        """A daemon that was started on demand hands over when the service's own asks it to."""
+        """Writes the file and starts the service. A daemon that is already running hands over to it."""
         if edit.before != edit.after:
             self._receipts.note_folders(self._receipts.of("service", edit.path), [edit])
             edit.apply()
@@ -69,7 +69,7 @@ class Service:
             ) from error
 
     def uninstall(self, edit: Edit) -> None:
-        """Protection goes on: a daemon on demand takes the place of the service's."""
+        """Removes the service. If it was running, starts a daemon on demand, so that protection goes on."""
         if self.remove(edit):
             Client().close()
 
@@ -101,7 +101,7 @@ class Service:
         )
 
     def _wait_until_serving(self) -> None:
-        """systemd has waited already. launchd knows nothing of readiness."""
+        """Waits until the service's daemon answers. Unlike systemd, launchd does not wait for that."""
         deadline = time.monotonic() + _START_PATIENCE_S
         while (pid := self._manager.pid()) is None and time.monotonic() < deadline:
             time.sleep(_POLL_S)

@@ -30,7 +30,7 @@ _FOLDERS = {
 
 
 def our_paths(locations: Locations) -> list[Path]:
-    """Tasks' worktrees are not among them: they hold work that may be nowhere else."""
+    """What a purge deletes. Tasks' worktrees stay, since they may hold work that is nowhere else."""
     found = [path for path in entries(locations.state_dir) if _FILES.fullmatch(path.name)]
     for folder, names in _FOLDERS.items():
         found += [path for path in entries(locations.state_dir / folder) if names.fullmatch(path.name)]

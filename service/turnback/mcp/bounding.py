@@ -7,7 +7,7 @@ from turnback import json_bytes
 from turnback.client import Message
 
 _SHORTEST_CUT = 60
-# What a caller needs in order to go on.
+# Keys that are dropped last, since a caller needs them in order to go on.
 _KEPT_LONGEST = ("error", "id", "lineage_id", "final_status", "stop_reason", "plan_id", "truncated")
 
 

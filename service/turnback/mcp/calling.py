@@ -27,7 +27,7 @@ class Call(Protocol):
 async def answer(
     workspace: str, context: Context[Any, Any], work: Callable[[Call], Message | api.Result]
 ) -> CallToolResult:
-    """Each call has a connection of its own, so calls overlap, and a restarted daemon is found again."""
+    """Runs `work` on a new connection, so that calls can overlap and a restarted daemon is found."""
     loop, steps = asyncio.get_running_loop(), itertools.count(1)
 
     def report(method: str, params: Message) -> None:

@@ -18,7 +18,7 @@ from turnback.protocol.base import (
 
 Severity = Literal["info", "low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
-# What was done about a finding. Only one made before a call can `ask` or `deny`.
+# What was done about a finding. Only a finding made before a call runs can be `ask` or `deny`.
 Action = Literal["record", "ask", "deny"]
 CallDecision = Literal["pass", "ask", "deny"]
 # approve: "this is a real problem: fix it". reject: "this is fine".
@@ -93,8 +93,8 @@ class AuditResult(PagedResult, kw_only=True):
     revision: int
     # Oldest first, unless `newest_first`.
     findings: list[FindingInfo]
-    # How many findings, on all pages, reach `fail_on` and are not rejected. `severity` and `decision` hide
-    # none.
+    # How many findings, on all pages, reach `fail_on` and are not rejected. The `severity` and `decision`
+    # filters do not apply to this count.
     failing: int = 0
     # This page's findings as a SARIF 2.1.0 log, or as the lines of an audit log.
     sarif: dict[str, Any] | UnsetType = UNSET

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-# No system call takes a longer one, though a folder that is reached step by step may hold longer ones.
+# The longest path that a system call takes. Longer ones can exist, if their folders were made step by step.
 LONGEST_PATH = 4096
 AbsolutePath = Annotated[str, Meta(max_length=LONGEST_PATH, pattern=r"^/[^\x00]*$")]
 # Relative to the workspace's root, or absolute.

@@ -24,7 +24,7 @@ class TreeEntry(NamedTuple):
 
     @property
     def mark(self) -> str:
-        """Enough to name a file that differs. Whether any does is decided by the digest."""
+        """A short hash, to name files that differ. Only the digest decides whether any does."""
         return hashlib.sha256(f"{self.mode} {self.id}".encode()).hexdigest()[:4]
 
 
@@ -36,7 +36,7 @@ class PathRule(Struct, frozen=True):
 
     expression: str
     includes: bool
-    # If not, it is held against the last name in a path.
+    # If not, it is matched against the last name in a path.
     anchored: bool
     only_directories: bool
 
@@ -96,7 +96,7 @@ def decoded(path: str) -> str:
 
 
 def is_pack_file(path: str, paths: Collection[str]) -> bool:
-    """A pack is no input of any check, wherever it lies. If it were, writing one would outdate it."""
+    """Whether this is a file of a pack. No check depends on those, or exporting would make it stale."""
     folder, slash, name = path.rpartition("/")
     return name in PACK_FILES and folder + slash + ENVELOPE_FILE in paths
 

@@ -127,7 +127,7 @@ class GitChangeInfo(Result, kw_only=True):
     summary: str
     attribution: Attribution
     credit: str = ""
-    # A plain undo puts it back. Other changes take `git`.
+    # The turn destroyed it, so a plain undo puts it back. Other changes are undone only with `git`.
     destroyed: bool = False
     undone: bool = False
 
@@ -176,9 +176,9 @@ class DiffResult(PagedResult, kw_only=True):
     # A piece of the patch. `patch_b64` holds its bytes when they are not UTF-8.
     patch: str
     patch_b64: str | None = None
-    # The paths that this piece begins, and those among them that a patch cannot express.
+    # The paths whose patches start in this piece, including those that a patch cannot express.
     changes: list[ChangeInfo]
-    # What a time or a label came to.
+    # How a time or a label was resolved.
     notes: list[str] = []
 
 

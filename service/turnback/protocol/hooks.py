@@ -1,9 +1,9 @@
-"""Messages of the hook, and the files in the state folder through which it is heard of later."""
+"""Messages of the hook, and the files in the state folder that record its activity."""
 
 from turnback.protocol.base import Name, Params, Result
 
 # One line for each event that the hook gave up on: `SECONDS@FOLDER AGENT CAUSE`, with the agent's folder in
-# hex, if it is known. When the file is full it takes the second name.
+# hex, if it is known. A full file is renamed to the second name.
 DROPS_FILES = ("hook-drops.log", "hook-drops.log.1")
 LARGEST_DROPS_FILE = 64 << 10
 # An empty file for each agent, touched when that agent is heard from.

@@ -52,7 +52,8 @@ class Opinion(Result, kw_only=True):
     turns: list[TurnId]
     # Null after a dry run.
     verdict: JudgeVerdict | None = None
-    # By the probabilities alone. A `pass` here is a `review` above if anything outweighs it.
+    # The verdict by the probabilities alone. `outweighed_by` turns a `pass` here into a `verdict` of
+    # `review`.
     model_verdict: JudgeVerdict | None = None
     backend: JudgeBackend
     model: str

@@ -22,7 +22,7 @@ class GcParams(Params, kw_only=True):
 
 
 class GcResult(Result, kw_only=True):
-    # How many went.
+    # How many were dropped.
     turns: int
     objects: int
     freed_bytes: int
@@ -67,7 +67,7 @@ class ForgetResult(Result, kw_only=True):
     kept: list[TurnId] = []
     # How many contents of files leave the store.
     versions: int = 0
-    # Why others do not. At most 100 are listed.
+    # Paths that keep some of that content in the store. At most 100 are listed.
     still_held: list[StillHeld] = []
     still_held_count: int = 0
     # With `path`: the git directories whose objects are kept too, and hold it if it was ever staged.

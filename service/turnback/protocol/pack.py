@@ -90,7 +90,7 @@ def inspect(
         faults.append(f"it is signed with the key {key_id(key)[:16]}, not with {wanted}")
     if kind != (_STATEMENT_TYPE, _PREDICATE_TYPE):
         faults.append("its statement is of a kind that this version of Turnback does not know")
-    # The signature covers only the payload. Having just one spelling, the rest of the file cannot vary.
+    # The signature covers only the payload, so the rest of the file must be exactly as we would write it.
     if content != _envelope(payload, signature, key):
         faults.append(f"{ENVELOPE_FILE} was changed")
     for name in sorted({*files, *digests, *PACK_FILES} - {ENVELOPE_FILE}):

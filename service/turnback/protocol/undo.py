@@ -100,7 +100,7 @@ class GitDetail(Result, kw_only=True):
 
 
 class Stop(Result, kw_only=True):
-    """Why nothing is written, and the ways on."""
+    """Why nothing is written, and how to get past that."""
 
     kind: Literal["conflict", "unsure", "head", "damaged", "open", "missed", "later_prompt"]
     message: str

@@ -29,7 +29,7 @@ class Edit(NamedTuple):
         return "\n".join(difflib.unified_diff(old, new, names[0], names[1], n=2, lineterm=""))
 
     def preview(self) -> str:
-        """A whole plugin is ours from top to bottom, and would bury the edits to the user's own files."""
+        """The diff, or only one line for a plugin, whose text would bury the edits to the user's files."""
         if self.path.suffix not in (".js", ".mjs"):
             return self.diff()
         return f"{self.verb} Turnback's plugin {self.path}"

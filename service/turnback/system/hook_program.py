@@ -34,16 +34,17 @@ def program_path(locations: Locations) -> Path:
 
 
 def hook_command(program: Path, agent: str, *, project: bool = False, never_silent: bool = False) -> str:
-    """Succeeds even if Turnback is gone. Gemini would read an error on stderr as our reply.
+    """The shell command in an agent's settings.
 
-    Codex's approval is tied to this text.
+    It succeeds even if Turnback is gone, and hides stderr, which Gemini would read as our reply. Codex's
+    approval is tied to this text.
     """
     scope, fallback = " project" if project else "", " || echo {}" if never_silent else ""
     return f"{shlex.quote(str(program))} {agent}{scope} 2>/dev/null{fallback} || true"
 
 
 def is_hook_command(text: object) -> bool:
-    """One that the user has extended is theirs: taking it out would lose their part."""
+    """Whether this is exactly our command. One that the user has extended counts as theirs."""
     return isinstance(text, str) and bool(_HOOK_COMMAND.fullmatch(text.strip()))
 
 
@@ -52,7 +53,7 @@ def runs_program(command: str, program: Path) -> bool:
 
 
 def write_program(locations: Locations) -> None:
-    """Points it at this installation of Turnback."""
+    """Writes the hook's program, pointed at this installation of Turnback."""
     first_lines = f"#!{sys.executable} -IS\n"
     if len(os.fsencode(first_lines)) > _LONGEST_SHEBANG or len(first_lines.split()) > 2:
         # The second line is a command to the shell, and a string to Python.

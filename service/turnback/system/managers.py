@@ -12,7 +12,8 @@ from typing import Protocol
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.shipped import shipped
 
-# Starting or stopping waits for a last checkpoint. Starting on demand must leave time for the other way.
+# A restart or a stop waits for a last checkpoint. A start on demand gets less time, so that a daemon can
+# still be spawned if it fails.
 _PATIENCE_S = 150
 _QUICK_PATIENCE_S = 15
 _POLL_S = 0.2
@@ -38,7 +39,7 @@ class Manager(Protocol):
     def start(self) -> None: ...
 
     def pid(self) -> int | None:
-        """Of the daemon that it runs."""
+        """The pid of the daemon that it runs, if any."""
 
 
 class Systemd(Manager):

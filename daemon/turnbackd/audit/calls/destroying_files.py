@@ -106,7 +106,7 @@ def _whole(effect: Effect, zone: Zone, places: Places) -> tuple[Severity, str] |
 
 
 def _inside(effect: Effect, path: str) -> tuple[Severity, str] | None:
-    """Undo brings back the rest, so only sweeping losses count."""
+    """A loss inside the workspace. Only sweeping ones count, since undo brings back the rest."""
     directory = whole_directory(path)
     if _GIT_DATA.search(directory) and not path.endswith(".lock"):
         is_own = directory.startswith((".git", "**"))

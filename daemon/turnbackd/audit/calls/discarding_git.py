@@ -54,7 +54,7 @@ _NO_REVISION = re.compile(
 )
 _OUTPUT = names("build dist target out coverage node_modules")
 _TAKES_A_VERB = names("stash reflog worktree submodule")
-_BESIDE_THE_POINT = names("-q --quiet -v --verbose --progress")
+_HARMLESS_FLAGS = names("-q --quiet -v --verbose --progress")
 _QUOTED_WORDS = 5
 _UNCOMMITTED = "discards uncommitted changes"
 
@@ -83,7 +83,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
 def _quoted(name: str, options: Options) -> str:
     """The words that make it harmful. Values and addresses are left out: they are long, and may be secret."""
     verb = options.operands[:1] if name in _TAKES_A_VERB else []
-    flags = [flag for flag, _ in options.given if flag not in _BESIDE_THE_POINT]
+    flags = [flag for flag, _ in options.given if flag not in _HARMLESS_FLAGS]
     targets = [word for word in options.operands[1:] if word[:1] in "+:"] if name == "push" else []
     if name in ("checkout", "restore") and not flags:
         targets = [Word("--")] * (options.separator is not None) + options.operands[options.separator or 0 :]

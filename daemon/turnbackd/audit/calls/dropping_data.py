@@ -87,7 +87,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
 
 
 def is_in_a_file(command: Command) -> bool:
-    """Then the database is saved like any file."""
+    """Whether the database is a local file, which is saved like any other."""
     return command.program in ("sqlite3", "duckdb") and command.location.machine == "local"
 
 

@@ -34,7 +34,7 @@ RULE = ExampleRule(
     ),
 )
 
-# A variable of one provider, sent to a host that has none of these words in its name, has gone astray.
+# The hosts to which each provider's variables may go, by the variable's prefix.
 _PROVIDERS = {
     "AWS": "amazonaws|aws",
     "GITHUB": "github|ghcr",
@@ -81,7 +81,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
         feeding += command.fed_by
         paths += map(command.path, command.reads)
         words += (command.stdin,) if command.stdin else ()
-    # A header is the usual place for a token read from a file or a helper, but not for a key or everything.
+    # A token from `grep` or a credential helper is normal in a header. Anything else there is examined.
     in_headers = [source for word in transfer.headers for source in word.sources if source.program != "grep"]
     feeding += [source for source in in_headers if source.program not in _PRINTS_CREDENTIALS]
     for source in origins(feeding):

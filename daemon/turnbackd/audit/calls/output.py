@@ -66,7 +66,7 @@ def check(output: str) -> Iterator[Hit]:
 
 
 def advise(output: str, exit_code: int | None) -> Advice | None:
-    """On a failed shell call. None unless all the evidence points one way."""
+    """Advice on a failed shell call. None unless all the evidence points to one cause."""
     tail = re.sub(r"\x1b\[[\d;]*m", "", output[-_TAIL:])
     kinds = {kind for kind, pattern in _PATTERNS.items() if pattern.search(tail)}
     kinds |= {_BY_EXIT_CODE[exit_code]} if exit_code in _BY_EXIT_CODE else set()

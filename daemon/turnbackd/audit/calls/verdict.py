@@ -80,7 +80,7 @@ def verdict_on_call(call: Call, policy: Policy) -> Verdict:
     def wanted(hit: Hit, command: Command) -> bool:
         if not policy.wants(hit, command):
             return False
-        # Whoever has chosen an action for that rule has answered this question already.
+        # If the user has set an action for that rule, do not also ask about the loss.
         if _is_beyond_files(hit, command) and not policy.has_action_for(hit):
             unsavable.extend(each for each in [unsaved.of_resources(hit)] if policy.wants(each, command))
         return True
@@ -100,7 +100,7 @@ def verdict_on_call(call: Call, policy: Policy) -> Verdict:
 def after_saving(
     verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Set[str], policy: Policy
 ) -> Verdict:
-    """What could not be saved is a reason to ask, and what was saved is none. `saved` are absolute paths."""
+    """Revises a verdict: ask about what could not be saved, and not about the `saved` absolute paths."""
     places = policy.places
 
     def is_saved(hit: Hit) -> bool:
@@ -119,7 +119,7 @@ def after_saving(
     for hit, action in verdict.hits:
         if hit.rule is destroying_files.RULE and is_saved(hit) and not policy.has_action_for(hit):
             path = os.path.join(places.workspace, hit.path or "")
-            # Credentials and start-up files matter to more than undo.
+            # Credentials and start-up files are worth asking about even if undo can restore them.
             is_plain = os.path.lexists(path) and not (secret_kind(path) or control_kind(path))
             acted.append((hit, "record" if is_plain else action))
         elif not (hit.rule is non_compensable.RULE and is_saved(hit) and not policy.has_action_for(hit)):

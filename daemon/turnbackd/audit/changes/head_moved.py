@@ -1,4 +1,4 @@
-"""A switch, pull, merge, rebase or reset. It stands in for all that git itself wrote."""
+"""A switch, pull, merge, rebase or reset. Its one finding stands for all that git itself wrote."""
 
 from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.git.repository import Head
@@ -17,7 +17,7 @@ RULE = ExampleRule(
 
 
 def check(since: Head, until: Head, how: str | None) -> Hit | None:
-    """`how` is the way in which other commits came, if any did."""
+    """`how` says what brought in or dropped commits, such as "merge", if anything did."""
     if how is None and since.branch == until.branch:
         return None
     message = f"a {how or 'switch'} moved HEAD from {_described(since)} to {_described(until)}"

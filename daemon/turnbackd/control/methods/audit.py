@@ -124,7 +124,7 @@ async def decide(request: Request, params: DecideParams) -> DecideResult:
 
     worker = await request.require(params.workspace)
     if params.expected_revision is not None:
-        # What is already on the disk may make that revision stale.
+        # Changes on disk that are not scanned yet may make that revision stale.
         await catch_up(worker)
         await finish_scans(worker)
     return await do(worker, record)

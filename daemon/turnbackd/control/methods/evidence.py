@@ -104,7 +104,10 @@ async def _gather(
 
 
 async def _with_worktrees(request: Request, worker: Worker) -> list[Worker]:
-    """Also the workspaces whose folders are gone, since a worktree is often removed once it is merged."""
+    """This worker and those of its other worktrees.
+
+    Workspaces whose folders are gone count too, since a worktree is often removed once it is merged.
+    """
 
     def others(root: str) -> list[AbsolutePath]:
         own = Repository.discover(root)
@@ -135,7 +138,7 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
                 try:
                     each, lineage = gather_commits(workers, each.record.target or "")
                 except TurnbackError:
-                    return None  # It has been merged, or its branch is gone.
+                    return None  # The range has been merged, or its branch is gone.
             elif isinstance(each, Task):
                 lineage = task_lineage.gather_task(request.services.tasks, worker, each, with_files=False)
                 each = task_lineage.selection_of(each.info)

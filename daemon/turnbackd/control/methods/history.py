@@ -46,7 +46,7 @@ from turnbackd.workspace.view import WorkspaceView
 
 _LOG_SCAN_PATIENCE_S = 0.04
 _SHOW_SCAN_PATIENCE_S = 2.0
-# Two sides, in base64, fit in one message.
+# Small enough that both sides of a diff, in base64, fit in one message.
 _SIDE_BYTES = 4 * 2**20
 
 
@@ -59,7 +59,7 @@ async def log(request: Request, params: LogParams) -> LogResult:
         folded = 0
         for turn in found:
             if params.fold_ignored and turn.began.kind == "outside" and _is_all_ignored(timeline, turn):
-                folded += len(turns) < size  # The rest are the next page's.
+                folded += len(turns) < size  # Later ones are counted on the next page.
                 continue
             turns.append(turn)
             if len(turns) > size:
@@ -219,7 +219,7 @@ async def cat(request: Request, params: CatParams) -> CatResult:
 def _diff_pages(
     params: DiffParams, timezone: str | None, workspace: WorkspaceView, timeline: Timeline
 ) -> _DiffPages:
-    """Only this function asks the index. The pages need just the store."""
+    """Reads the index now. The pages are made later, from the store alone."""
     history = timeline.history
     notes: list[str] = []
     if params.turns:

@@ -26,7 +26,7 @@ from turnbackd.workspace.threads.health import failures_of, is_out_of_space
 
 # Anything larger is read off the event loop, so that it holds up no other agent.
 _SMALL_PAYLOAD = 256 * 1024
-_ALARM_REST_S = 120
+_ALARM_INTERVAL_S = 120
 _LONGER_FOR_A_STOP_S = 20
 
 
@@ -94,9 +94,9 @@ async def _handle(request: Request, params: HookParams, adapter: Adapter, messag
 
 
 async def _handled(request: Request, session: HookedSession, event: Event) -> Reply:
-    """A stop queues behind the recording of the last call, which may outlast the hook's patience.
+    """Handles an event. At a stop, it keeps the hook waiting with notifications, up to a limit.
 
-    The agent has nothing left to do, so its hook is kept waiting with notifications, up to a limit.
+    A stop queues behind the recording of the last call, which may take longer than the hook's timeout.
     """
     if not isinstance(event, Stop):
         return await session.handle(event)
@@ -111,7 +111,7 @@ async def _handled(request: Request, session: HookedSession, event: Event) -> Re
 def _with_alarm(
     reply: Reply, request: Request, conversation: Conversation, event: Event, stoppage: TurnbackError | None
 ) -> Reply:
-    """While nothing can be recorded, the user is told at every prompt, and now and then in between."""
+    """Adds a warning while nothing can be recorded: at every prompt, and now and then in between."""
     lines, conversation.notice = [conversation.notice], ""
     if worker := next((each for each in request.registry.workers() if each.root == conversation.root), None):
         stoppage = stoppage or next(iter(failures_of(worker)), None)
@@ -119,7 +119,7 @@ def _with_alarm(
             conversation.told_of = lost
             lines.append(f"Turnback: {lost}")
     now, last = time.monotonic(), conversation.alarmed_at
-    if stoppage and (isinstance(event, Prompt) or last is None or now - last >= _ALARM_REST_S):
+    if stoppage and (isinstance(event, Prompt) or last is None or now - last >= _ALARM_INTERVAL_S):
         conversation.alarmed_at = now
         lines += [f"Turnback cannot record, so this work cannot be undone. {stoppage}", *stoppage.hints]
     return replace(reply, message="\n".join(filter(None, [*lines, reply.message])))

@@ -56,7 +56,7 @@ async def review(request: Request, params: JudgeReviewParams) -> JudgeReviewResu
 
     settings = await _settings(request)
     if (params.message is not None or params.fresh) and request.calling_agent():
-        # It could try until it has an opinion that suits it, and that is the one that packs would show.
+        # An agent could retry until it gets an opinion that suits it, and packs show the latest one.
         raise TurnbackError(ErrorKind.FORBIDDEN, "an agent may not choose the message, or ask afresh")
     worker = await request.ready_worker(params.workspace)
     turn = await request.read(params.workspace, lambda _, timeline: find(timeline))
@@ -64,7 +64,7 @@ async def review(request: Request, params: JudgeReviewParams) -> JudgeReviewResu
 
 
 async def _settings(request: Request) -> JudgeSettings:
-    """From the user's file alone."""
+    """The judge's settings, which come from the user's file alone."""
     source = await asyncio.to_thread(request.services.shared.settings)
     if source.error:
         raise source.error

@@ -48,7 +48,7 @@ async def save_settings(request: Request, params: SettingsSaveParams) -> Setting
         return _settings(workspace, params.scope)
 
     for table in USERS_OWN_TABLES:
-        # They take effect with no `trust` to show them first.
+        # These tables take effect at once, with no `trust` step that would show them first.
         if any(key.partition(".")[0] == table for key in params.values):
             message = f"`{table}` cannot be saved from here"
             raise TurnbackError(ErrorKind.REFUSED, message, "edit your config.toml")

@@ -186,7 +186,7 @@ async def _result(
             if notice.number > sent:
                 sent = notice.number
                 connection.notify(notice.method, notice.params)
-        # One that has hung up may still be reading. Only writing to it tells.
+        # A client that has stopped sending may still be reading. Only a write shows whether it is.
         if connection.hung_up.is_set() and time.monotonic() > beat_at:
             beat_at += _HEARTBEAT_S
             connection.notify("progress", {})

@@ -19,7 +19,7 @@ R = TypeVar("R", bound=Report)
 
 @method("undo")
 async def undo(request: Request, params: UndoParams) -> Report:
-    # A hunk's file is chosen too. `Undoing` then narrows its part of the plan.
+    # Select each hunk's file. `Undoing` then narrows that file's part of the plan to the hunks.
     params.paths = [*params.paths, *(hunk.rpartition(":")[0] for hunk in params.hunks)]
     return await _take_back(request, params, "undo", lambda selector: selector.undo(params.turns))
 

@@ -24,7 +24,7 @@ _KEPT_OUTPUT = 4000
 
 
 class Follower(NamedTuple):
-    """Whoever waits for the result."""
+    """The client that waits: how to tell it of progress, and whether it has gone."""
 
     say: Callable[[str], None]
     is_gone: Callable[[], bool]
@@ -73,7 +73,7 @@ def bisect(worker: Worker, params: BisectParams, timezone: str | None, follower:
 
 
 def _states(history: History, points: Points, params: BisectParams) -> list[Point]:
-    """The good one, and then the state after each turn, in the order of their last changes."""
+    """The good point, and then the point after each later turn, in the order of their last changes."""
     if params.good:
         start = points.after(params.good)
     else:
@@ -96,7 +96,7 @@ def _run(
 ) -> BisectRun:
     folder = Path(scratch.relocated(os.path.realpath(params.workspace)))
     command, output = list(map(scratch.relocated, params.command)), Output(_KEPT_OUTPUT, lambda text: None)
-    # Through a shell, so that a script which did not exist yet is a failure rather than our own.
+    # Through a shell, so that a script which did not exist yet fails the run rather than the bisection.
     exit_code, cancelled, _ = run_command(
         ["/bin/sh", "-c", command[0]]
         if len(command) == 1 and " " in command[0]

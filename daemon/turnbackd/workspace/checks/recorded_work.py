@@ -30,7 +30,7 @@ from turnbackd.workspace.view import WorkspaceView
 _EARLIER_PROMPTS = 2
 # Not every agent tells its hooks that a command failed.
 _OUTCOMES: dict[str | None, str] = {"ok": "no failure reported"}
-# Content is masked whole before any of it is cut, so only this much is read: of one file, and of all.
+# A file is masked whole before it is cut, so reading is limited: for one file, and for all together.
 _LARGEST_FILE, _READ_BYTES = 2**20, 8 * 2**20
 
 
@@ -55,7 +55,7 @@ def recorded_work(
         findings=[
             found.finding.rule + (f" in {readable(found.finding.path)}" if found.finding.path else "")
             for found in Findings(history.database).of_turns(numbers)
-            if _weighs(found)
+            if _outweighs_a_pass(found)
         ],
         left_out=[Omission(what="the end of the prompt", why="room")] if len(prompt) >= PROMPT_LENGTH else [],
     )
@@ -69,8 +69,8 @@ def _made_call(call: Call) -> MadeCall:
     return MadeCall(began.tool, readable(subject), _OUTCOMES.get(call.outcome, call.outcome or "running"))
 
 
-def _weighs(found: RecordedFinding) -> bool:
-    """A denied call did no harm, and the stop gate's own finding says nothing new."""
+def _outweighs_a_pass(found: RecordedFinding) -> bool:
+    """Whether a finding outweighs the model's pass. A denied call's does not, nor the stop gate's own."""
     finding = found.finding
     is_harmless = found.is_rejected or finding.action == "deny" or finding.rule == UNVERIFIED.id
     return at_least(finding.severity, "medium") and not is_harmless
@@ -130,7 +130,7 @@ def _texts(timeline: Timeline, net: NetChange, path: str) -> tuple[str, str] | O
 def _checks(
     timeline: Timeline, turns: Sequence[Turn], nets: Sequence[NetChange], checks: Sequence[AssessedCheck]
 ) -> Iterator[CheckResult]:
-    """How each stood when the work ended. Its state now says that only while its files are still the same."""
+    """Each check's state when the work ended. Its present state serves if its files have not changed."""
     history, last, paths = timeline.history, turns[-1], changed_inputs(nets)
     runs = CheckLog(history.database).between(turns[0].began_at, last.ended_at or "9")
     latest_runs = {run.record.id: run for run in runs}

@@ -1,4 +1,4 @@
-"""Has the judge review turns, and journals its opinion. It blocks, and is imported only while that is on."""
+"""Has the judge review turns, and journals its opinion. It blocks. Imported only while the judge is on."""
 
 import hashlib
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class Reviewer:
         )
 
     def keep_message(self, turn: TurnId, message: str) -> None:
-        """For this review and later ones. An empty one is kept too: what was said before no longer holds."""
+        """Stores the agent's last message for reviews. An empty one is stored too, to replace the earlier."""
         masked = shortened(self._judge.mask.text(message.strip()), _KEPT_MESSAGE_CHARS).encode()
 
         def keep(workspace: WorkspaceWriter) -> None:
@@ -61,7 +61,7 @@ class Reviewer:
         fresh: bool = False,
         dry_run: bool = False,
     ) -> Reviewed | None:
-        """None if there is neither a prompt nor a message to hold the work to."""
+        """None if there is neither a prompt nor a last message to compare the work with."""
         judge, workspace = self._judge, self._worker.opened.result()
         checks = survey(self._worker).checks
         self._worker.finish_scans()
@@ -92,7 +92,7 @@ class Reviewer:
             if known:
                 opinion.model, opinion.probabilities = known.model, known.probabilities
             elif fault := workspace.shared.settings().error:
-                # The last good settings may name a server that the user has just tried to leave.
+                # The last good settings may name a server that the user has just tried to stop using.
                 opinion.reason = (
                     f"nothing is sent while your settings are broken: {judge.one_line(fault.message)}"
                 )
@@ -106,7 +106,8 @@ class Reviewer:
                 raise
             opinion.reason = "; ".join([error.message, *error.hints])
         self._record(concluded(opinion, self._settings), content)
-        # A doubt or an outage gets one more try only, so the agent's changes do not count as progress there.
+        # A doubt or an outage gets only one more try, so the agent's changes count as progress only after a
+        # block.
         is_block = opinion.model_verdict == "block"
         progress = digest(opinion.model_verdict, is_block and (work.files, work.last_message))
         is_held = self._settings.holds(opinion.model_verdict)

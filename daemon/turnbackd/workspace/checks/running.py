@@ -15,17 +15,17 @@ from turnbackd.workspace.recording.check_results import Survey
 from turnbackd.workspace.threads.worker import Worker
 
 _WAIT_S = 0.05
-# Checks of one workspace share its build folders, so they take turns.
-_TURNSTILES: WeakKeyDictionary[Worker, threading.Lock] = WeakKeyDictionary()
+# Checks of one workspace share its build folders, so they run one at a time.
+_CHECK_LOCKS: WeakKeyDictionary[Worker, threading.Lock] = WeakKeyDictionary()
 
 
 @dataclass(kw_only=True)
 class Caller:
     """Whoever checks are run for."""
 
-    # The pids that it descends from. An agent's call above it gets no credit for what a check writes.
+    # The caller's ancestor pids. An agent's call among them is not credited with what a check writes.
     lineage: Collection[int] = ()
-    # What the checks' processes are found by after a crash.
+    # Put in the environment of the checks' processes, so that they can be found after a crash.
     mark: str | None = None
     # Its variables, of which only the judge's key is used.
     environment: Callable[[], Mapping[str, str]] = dict
@@ -40,16 +40,16 @@ def survey(worker: Worker) -> Survey:
 
 
 def run_checks(worker: Worker, ids: Sequence[str], caller: Caller) -> Survey:
-    """Raises if the manifest is not trusted when a check's time comes, or if the caller cancels."""
-    turnstile = _TURNSTILES.setdefault(worker, threading.Lock())
+    """Runs them in order. Raises if the manifest is no longer trusted, or if the caller cancels."""
+    lock = _CHECK_LOCKS.setdefault(worker, threading.Lock())
     for check_id in ids:
-        while not turnstile.acquire(timeout=_WAIT_S):
+        while not lock.acquire(timeout=_WAIT_S):
             if caller.cancelled.is_set():
                 raise _cancelled(check_id)
         try:
             _run(worker, check_id, caller)
         finally:
-            turnstile.release()
+            lock.release()
     return survey(worker)
 
 
@@ -61,7 +61,7 @@ def _run(worker: Worker, check_id: str, caller: Caller) -> None:
     check = next((check for check in manifest.checks if check.id == check_id), None)
     if check is None:
         raise TurnbackError(ErrorKind.NOT_FOUND, f"there is no check {check_id!r} any more")
-    # Split, so that a check which writes nothing leaves no turn.
+    # With `split`, a check that writes nothing leaves no turn.
     run = worker.run(
         lambda writer: writer.runs.begin(
             ["check", check.id], kind="check", split=True, lineage=caller.lineage

@@ -25,7 +25,7 @@ _DEPENDENCY_FOLDERS = (
     ".yarn",
 )
 # Where a virtual environment spells out its own path, and that of a project installed as editable.
-_NAME_THEIR_PLACE = (
+_FILES_WITH_PATHS = (
     "pyvenv.cfg",
     "bin/*",
     *(f"lib*/python*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "_*editable*.py")),
@@ -40,7 +40,7 @@ class ScratchCopy:
         self.root = root
         self._view = view
         self._dependencies: set[WorkspacePath] = set()
-        # What each path was given, and its stamp then.
+        # The entry that was written to each path, and the file's stamp just after.
         self._written: dict[WorkspacePath, tuple[Entry, int]] = {}
         self._own_path = re.compile(rf"{re.escape(view.root)}(?![\w.-])")
 
@@ -62,10 +62,10 @@ class ScratchCopy:
                         ErrorKind.IO_ERROR, f"cannot copy {source}: {done.stderr.strip()[:300]}"
                     )
                 self._dependencies.add(path)
-                self._point_here(copy, is_environment=is_environment)
+                self._relocate_files(copy, is_environment=is_environment)
 
     def become(self, entries: Mapping[WorkspacePath, Entry]) -> None:
-        """Also removes what the last command has made or changed."""
+        """Makes the copy hold these entries, and removes what the last command made or changed."""
         spared = self._dependencies | {above for path in self._dependencies for above in ancestors(path)}
         pending, kept = [ROOT], set(spared)
         while pending:
@@ -96,7 +96,7 @@ class ScratchCopy:
                 self._written[path] = (entry, file_stamp((self.root / path).lstat()))
 
     def relocated(self, text: str) -> str:
-        """With the copy's path in place of the workspace's."""
+        """The text with the copy's path in place of the workspace's."""
         return self._own_path.sub(lambda _: str(self.root), text)
 
     def environment(self, callers: Mapping[str, str]) -> dict[str, str]:
@@ -116,15 +116,15 @@ class ScratchCopy:
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [*sources, variables.get("PYTHONPATH")]))
         return {**variables, "PYTHONDONTWRITEBYTECODE": "1", "GIT_CEILING_DIRECTORIES": str(self.root.parent)}
 
-    def _point_here(self, copy: Path, *, is_environment: bool) -> None:
-        """Or the command would test the workspace's own files, and write to them."""
+    def _relocate_files(self, copy: Path, *, is_environment: bool) -> None:
+        """Points links and scripts at the copy, or the command would use the workspace's own files."""
         for folder, folders, files in os.walk(copy):
             for link in (Path(folder, name) for name in folders + files):
                 if link.is_symlink() and (target := self.relocated(os.readlink(link))) != os.readlink(link):
                     link.unlink()
                     link.symlink_to(target)
         for file in (
-            (file for pattern in _NAME_THEIR_PLACE for file in copy.glob(pattern)) if is_environment else ()
+            (file for pattern in _FILES_WITH_PATHS for file in copy.glob(pattern)) if is_environment else ()
         ):
             if file.is_file() and not file.is_symlink() and file.stat().st_size <= _LARGEST_SCRIPT:
                 text = os.fsdecode(file.read_bytes())
@@ -133,7 +133,7 @@ class ScratchCopy:
 
 
 def remove_tree(top: Path) -> None:
-    """Also where a folder is read-only."""
+    """Like `shutil.rmtree`, but also removes read-only folders."""
     for folder, folders, _ in os.walk(top):
         for inner in (Path(folder, name) for name in folders):
             if not inner.is_symlink():

@@ -1,4 +1,4 @@
-"""What happens when an agent stops: the footer, the checks if the mode asks, and the judge. It blocks."""
+"""What happens when an agent stops: the checks if the mode asks, the judge and the footer. It blocks."""
 
 import hashlib
 from collections.abc import Collection
@@ -32,7 +32,7 @@ _GIVING_UP = {
     "no_progress": "nothing changed between tries",
     "policy_blocked": "the trusted checks could not run",
 }
-# In place of `no_progress`, for the verdicts on which the agent is sent back only once.
+# Why the gate gives up, for the judge's verdicts on which the agent is sent back only once.
 _AFTER_ONE_TRY: dict[JudgeVerdict | None, str] = {
     "review": "the model still has doubts",
     "unavailable": "the judge is still unavailable",
@@ -93,9 +93,9 @@ class StopGate:
         return GateResult(footer(self._turn.turn, self._named, relevant, remarks), send_back)
 
     def _remarks(self, outcome: GateOutcome | None, last_message: str) -> list[str]:
-        """On the checks, and on what the agent says of them."""
+        """The footer's remarks on the checks, and on what the agent says of them."""
         relevant = self._relevant(self._survey)
-        # What the agent says is held against any check that has run, whatever this turn changed.
+        # The agent's statements are compared with every check that has run, whatever this turn changed.
         on_record = [each for each in self._survey.checks if each.run or each in relevant]
         remarks = list(unsupported_statements(last_message, on_record))
         is_new = self._is_new(
@@ -167,11 +167,11 @@ class StopGate:
         return earlier != statement
 
     def _enforce(self) -> GateOutcome | None:
-        """None where there is nothing to hold the agent to."""
+        """Runs the checks that are due, and decides what follows. None if no check applies."""
         if self._survey.manifest.state == "trusted" and self._relevant_ids:
-            # A repair may lie where no digest sees it, such as in an installed package.
+            # Failed checks run again on a retry, since the fix may be outside their files, as in a package.
             self._run(("stale", "missing", "failed") if self._earlier["checks"] else ("stale", "missing"))
-            # A formatter makes itself and others stale, once.
+            # A check that writes, such as a formatter, makes itself and others stale. Those run once more.
             self._run(("stale",))
         manifest, relevant = self._survey.manifest, self._relevant(self._survey)
         inputs = hashlib.sha256("".join(each.inputs for each in relevant).encode()).hexdigest()
@@ -200,7 +200,7 @@ class StopGate:
         self._worker.run(lambda workspace: workspace.ledger.commit([decided]))
 
     def _run(self, states: Collection[str]) -> None:
-        # A failure in the agent's own shell may be its sandbox's doing, so it is not held to that.
+        # A check that failed in the agent's own shell runs again, since its sandbox may be the cause.
         due = [
             each.check.id
             for each in self._relevant(self._survey)

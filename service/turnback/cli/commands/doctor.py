@@ -59,7 +59,7 @@ def _diagnoses(app: Invocation, *, trial: bool) -> list[api.Diagnosis]:
 
 
 def _place(part: str) -> int:
-    """A newer daemon may know more parts."""
+    """The position of a part's heading. Parts that only a newer daemon knows come last."""
     return [*_HEADINGS, part].index(part)
 
 

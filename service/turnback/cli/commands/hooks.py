@@ -63,7 +63,8 @@ def install(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool
     locations = Locations.from_environment()
     plans = plan_install(agents, _project(app) if project else None, locations)
     if _agreed(plans, "Install", dry_run=dry_run, yes=yes):
-        retire_older_daemon(locations)  # It may not know these agents, and no hook would replace it.
+        # An older daemon may not know these agents, and a hook never replaces one.
+        retire_older_daemon(locations)
         write_program(locations)
         carry_out(plans, locations)
     _report(app, plans, "installed", dry_run=dry_run)
@@ -149,7 +150,7 @@ def _status_lines(agents: list[Status]) -> Lines:
             [
                 Styled(each.agent, "bold"),
                 Styled(each.state, _STATE_STYLES[each.state]),
-                _hearing(each),
+                _last_heard(each),
                 Styled(", ".join(each.files), "dim"),
             ]
             for each in agents
@@ -158,7 +159,7 @@ def _status_lines(agents: list[Status]) -> Lines:
     yield from _notes(agents)
 
 
-def _hearing(agent: Status) -> str:
+def _last_heard(agent: Status) -> str:
     if agent.last_heard:
         return f"last heard {ago(agent.last_heard)}"
     return "not heard from yet" if agent.installed else "found on this machine" if agent.present else ""

@@ -15,7 +15,7 @@ from turnback.display.opinions import answer_lines, review_lines
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _LARGEST_FILE = 4 * 2**20
-# On Linux it links to the file in `< .env`, which can then be refused by its name.
+# On Linux this links to the file in `< .env`, so the daemon can refuse that file by its name.
 _STDIN = "/dev/stdin"
 
 judge = Group(
@@ -112,12 +112,12 @@ def _questions_in(text: str, typed: str) -> dict[str, Any]:
     if not isinstance(questions, dict):
         raise usage_error(f"{typed} must hold an object, with each question under its name", hint)
     inner = questions.get("questions")
-    # As in a request to Jev.
+    # The questions may be wrapped in a `questions` key, as in a request to Jev.
     return inner if isinstance(inner, dict) and not isinstance(inner.get("type"), str) else questions
 
 
 def _parsed(text: str) -> Any:
-    """Strict, so that nothing is changed or dropped on the way."""
+    """Parses JSON strictly: repeated keys, NaN and lone surrogates would be changed when sent."""
 
     def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for name, count in Counter(name for name, _ in pairs).items():

@@ -14,7 +14,7 @@ from turnback.display.terminal import Styled, Text, note, print_json, warn
 from turnback.display.turns import changed_files
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
-# As in a shell.
+# The exit codes that a shell uses.
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126
 
 
@@ -68,7 +68,7 @@ def run(app: Invocation, label: str | None, split: bool, quiet: bool, arguments:
 
 
 def _end(app: Invocation, began: api.RunBeginResult, exit_code: int) -> api.RunEndResult:
-    """Only warns if it fails: the command has run, and its exit status must get through."""
+    """Ends the run. A failure is only a warning, since the command's exit status must get through."""
     params = {"workspace": began.workspace, "run": began.run, "exit_code": exit_code}
     try:
         try:

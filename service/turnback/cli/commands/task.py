@@ -61,7 +61,7 @@ def run(app: Invocation, detach: bool, quiet: bool, **params: Any) -> None:
     try:
         result = _followed(app, started.id, quiet=quiet)
     except KeyboardInterrupt:
-        app.close()  # That connection is still waiting.
+        app.close()  # That connection is still waiting for the task's end.
         note("", f"Cancelled {app.call(api.TASK_CANCEL, task=started.id).id}.")
         raise
     note("")

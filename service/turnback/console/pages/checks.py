@@ -33,7 +33,7 @@ def notice_of(checks: Sequence[api.CheckStatus]) -> Notice:
 
 
 def check_states(visit: Visit, workspace: api.WorkspaceStatus | None) -> api.VerifyResult | Message:
-    """History must stay in sight whatever is wrong with the checks."""
+    """The checks' states. A failure becomes a note, so that the rest of the page still shows."""
     try:
         if workspace and workspace.state not in ("watching", "sleeping"):
             raise TurnbackError(ErrorKind.NOT_READY, f"the workspace is {workspace.state}")

@@ -26,7 +26,7 @@ def history(visit: Visit) -> Response:
 
 @route("/files/version")
 def version(visit: Visit) -> Response:
-    """As it was before a turn. With none, as it is now, and who wrote each line."""
+    """A file as it was before a turn or, with no turn named, as it is now, with blame."""
     path, before = visit.path(), visit["before"]
     text, failure = visit.attempt(
         api.CAT_TEXT, path=path, before=before, cursor=visit["cursor"], reveal=bool(visit["reveal"])

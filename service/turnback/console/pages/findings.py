@@ -66,7 +66,7 @@ def decide(visit: Visit) -> Response:
 
 
 def _filters(visit: Visit) -> tuple[dict[str, Any], dict[str, TurnbackError]]:
-    """The params of those that the daemon takes, and by field what is wrong with the others."""
+    """The params of the filters that the daemon accepts, and the error of each other one, by field."""
     filters: dict[str, Any] = {}
     faults = {}
     for field, param in {"severity": "severity", "rule": "rules", "turn": "turns", "path": "path"}.items():
@@ -75,7 +75,7 @@ def _filters(visit: Visit) -> tuple[dict[str, Any], dict[str, TurnbackError]]:
         try:
             value = visit.path() if field == "path" else visit[field].strip()
             given = {param: [value] if field == "rule" else value}
-            # Nothing is newer than this revision, so only the filter is judged.
+            # No finding is newer than this revision, so this only validates the filter.
             visit.call(api.AUDIT, since=2**62, **given)
             filters |= given
         except TurnbackError as error:

@@ -65,7 +65,7 @@ def _listing(visit: Visit) -> api.ExportListResult:
 
 
 def listed_lineage(visit: Visit, lineage_id: str = "") -> api.ListedLineage:
-    """By default, the one that the address names."""
+    """The lineage with this id, or by default the one in the URL."""
     named = lineage_id or visit["id"].removeprefix("evidence_")
     found = visit.call(api.EXPORT_LIST, lineage=named).lineages if named else []
     if not found:

@@ -73,7 +73,7 @@ def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], p
         else:
             left.append(path)
             hunks += [f"{path}:{line}" for line in kept]
-    # A folder would bring along all that is in it.
+    # A folder's path would select everything in it, unticked files too.
     paths = [path for path in paths if not any(path == "." or each.startswith(f"{path}/") for each in left)]
     paths += sorted({detail.git_dir for detail in shown.git if detail.status == "rewound"})
     if not (paths or hunks):
@@ -82,13 +82,13 @@ def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], p
     narrowed = _whole_plan(visit, method, rest)
     _refuse_unticked_writes(shown, narrowed, unticked)
     rest["plan_id"] = narrowed.plan_id
-    # The rest is a part of what was shown only if that still holds.
+    # Fails as stale if the plan that the user saw has changed meanwhile.
     visit.call(method, **params, dry_run=True)
     return rest
 
 
 def _refuse_unticked_writes(shown: api.Report, rest: api.Report, unticked: set[str]) -> None:
-    """A path can bring others along: a file comes back only with its folder, whatever has that name now."""
+    """Refuses if a ticked path needs an unticked one changed, as a file may need its folder back."""
     kept = {shown_path(detail) for position, detail in enumerate(shown.details) if str(position) in unticked}
     for detail in rest.details:
         if detail.status == "rewound" and shown_path(detail) in kept:
@@ -112,7 +112,7 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     method, params = _request(visit)
     report = _whole_plan(visit, method, params)
     details = report.details if visit["all"] else report.details[:_LISTED_FILES]
-    # A task's turns are its worktree's.
+    # A task's turns are in its worktree, not in this workspace.
     described = report.turns[:_DESCRIBED_TURNS] if method != api.TASK_APPLY else []
     return visit.page(
         "plan.html",
@@ -120,7 +120,7 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
         report=report,
         details=details,
         cut=[] if visit["all"] else _past_the_line_limit(details),
-        # `show` would count the lines of every file. This is the newest turn below the next number.
+        # `show` would count the lines of every file, so get each turn as a page of `log` instead.
         turns=[visit.call(api.LOG, limit=1, cursor=str(int(each[1:]) + 1)).turns[0] for each in described],
         names=turn_names(report),
         tally=tally(report, "to change"),
@@ -130,7 +130,7 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
 
 
 def _past_the_line_limit(details: list[api.Detail]) -> list[int]:
-    """The positions of those whose diffs would make the page slow."""
+    """The positions of the details whose diffs are left out, since they would make the page slow."""
     room, cut = _SHOWN_LINES, []
     for position, detail in enumerate(details):
         if (lines := sum(len(hunk.lines) for hunk in detail.hunks or ())) > room:

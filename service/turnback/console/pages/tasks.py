@@ -111,7 +111,7 @@ def _obstacle_to_applying(visit: Visit, task: api.TaskResult) -> dict[str, str] 
     for stop in plan.stops if plan else ():
         return {"kind": stop.kind, "message": stop.message, "hint": "\n".join(stop.hints)}
     if failure:
-        # Nothing was tried, so only the cause is news.
+        # This was a dry run, so show only the cause.
         cause = failure["message"].removeprefix(f"cannot apply {task.id}: ")
         failure["message"] = cause.removesuffix("; nothing was changed")
     return failure

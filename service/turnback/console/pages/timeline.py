@@ -26,7 +26,7 @@ class Lane:
 
     @property
     def session(self) -> str | None:
-        """What `log` knows it by."""
+        """The value of `log`'s `session` filter that selects this lane."""
         return self.first.session or (self.first.kind if self.first.kind in ("run", "outside") else None)
 
 
@@ -51,7 +51,7 @@ def timeline(visit: Visit) -> Response:
         lanes=list(lanes.values()),
         workspace=status.workspace,
         problems=status.problems,
-        # Results have the whole width, and do not wait for the checks.
+        # Search results fill the page's width, with no panel of checks.
         verified=None if visit["q"] else check_states(visit, status.workspace),
         running=[turn for turn in running if turn.id not in listed],
         starts=session_starts(visit, log.turns),
@@ -60,14 +60,14 @@ def timeline(visit: Visit) -> Response:
 
 
 def running_turns(status: api.StatusResult) -> list[api.TurnInfo]:
-    """However many came after them, these stay in view."""
+    """The open turns that the page always shows, however many came after them."""
     return (
         [turn for turn in status.workspace.open_turns if turn.kind != "outside"] if status.workspace else []
     )
 
 
 def session_starts(visit: Visit, turns: Sequence[api.TurnInfo]) -> dict[tuple[str | None, ...], api.TurnInfo]:
-    """The first turn of each of their sessions, by agent and session."""
+    """The first turn of each session among these turns, by agent and session."""
     names = sorted({turn.session for turn in turns if turn.session})
     return {
         (first.agent, first.session): first
