@@ -59,6 +59,12 @@ def test_each_run_has_its_own_tree_and_the_ends_and_skips_are_respected(sandbox)
     assert "fails already before T1" in sandbox.turnback("bisect", "--", "no-such-program", status=1).stderr
 
 
+def test_an_argument_may_be_empty(sandbox):
+    counting(sandbox, 2)
+    script = '[ $# = 1 ] && [ -z "$1" ] && [ "$(cat n)" -lt 2 ]'
+    assert sandbox.json("bisect", "--", "sh", "-c", script, "sh", "")["first_bad"] == "T2"
+
+
 def test_ctrl_c_ends_the_command_and_removes_the_copy(sandbox):
     counting(sandbox, 2)
     before, where = read_tree(sandbox.root), sandbox.out / "where"

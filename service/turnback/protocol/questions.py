@@ -4,8 +4,18 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from turnback.protocol.base import AbsolutePath, AnyPath, Result, TurnId, WithPath, WorkspaceParams
+from turnback.protocol.base import (
+    LONGEST_PATH,
+    AbsolutePath,
+    AnyPath,
+    Result,
+    TurnId,
+    WithPath,
+    WorkspaceParams,
+)
 from turnback.protocol.history import ChangeInfo, PointName, TurnInfo, TurnPrompt
+
+Argument = Annotated[str, Meta(max_length=4 * LONGEST_PATH, pattern=r"^[^\x00]*$")]
 
 
 class BlameParams(WorkspaceParams, kw_only=True):
@@ -32,7 +42,7 @@ class BisectParams(WorkspaceParams, kw_only=True):
     """The command runs in the copy of the folder that `workspace` names."""
 
     # A program and its arguments, or one line of shell.
-    command: Annotated[list[AnyPath], Meta(min_length=1)]
+    command: Annotated[list[Argument], Meta(min_length=1)]
     # It passed after this. Default: at the start of the history.
     good: PointName | None = None
     # It fails after this. Default: now.
