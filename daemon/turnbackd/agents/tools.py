@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from turnback.protocol.base import LONGEST_NAME
+from turnback.protocol.base import LONGEST_NAME, LONGEST_PATH
 from turnback.protocol.history import CallKind
 from turnbackd.agents.events import CallBegin
 from turnbackd.agents.payload import Payload
@@ -23,7 +23,6 @@ _PATCH_ARGUMENTS = ("patchText", "patch", "input", "command")
 # file too many.
 _PATCH_HEADER = re.compile(r"^[ \t]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.MULTILINE)
 _URL = re.compile(r"https?://[^\s\"'<>]+")
-_LONGEST_PATH = 4096
 
 
 def tool_table(**names: str) -> Tools:
@@ -85,4 +84,4 @@ def _bare_patch(arguments: Payload) -> str:
 
 
 def _could_be_path(text: str) -> bool:
-    return 0 < len(text) <= _LONGEST_PATH and "\0" not in text
+    return 0 < len(text) <= LONGEST_PATH and "\0" not in text

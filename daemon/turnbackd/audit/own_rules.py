@@ -9,10 +9,11 @@ from turnbackd.audit.rule import Hit, Rule
 from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.settings.model import Allowance, CustomRule, Matcher
-from turnbackd.shell.model import Command, is_within
+from turnbackd.shell.model import Command
 from turnbackd.shell.places import Places, whole_directory
 from turnbackd.storage.entries import Directory
 from turnbackd.text.lines import added_lines
+from turnbackd.text.paths import is_within
 
 PROTECTED = Rule(
     id="protected-path",

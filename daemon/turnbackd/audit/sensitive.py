@@ -61,7 +61,7 @@ def control_kind(path: str) -> str | None:
 
 
 def write_severity(kind: str) -> Severity:
-    """The severity of writing such a file. Projects routinely edit their own settings, so those are milder."""
+    """The severity of writing such a file. Projects often edit their settings, so those are milder."""
     return "medium" if kind in ("an environment file", "a credentials file") else "high"
 
 

@@ -5,9 +5,9 @@ import struct
 from bisect import bisect_left
 from contextlib import suppress
 
-from turnbackd.git.config import Config
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.repository import Repository
+from turnbackd.git.scratch import Formats
 from turnbackd.text.files import stamp
 from turnbackd.text.names import EXACT, NameRules
 
@@ -85,8 +85,7 @@ def staged_blobs(repository: Repository) -> set[bytes]:
 
 
 def _hash_bytes(repository: Repository) -> int:
-    config = Config([repository.common_dir / "config"], repository.git_dir)
-    return 32 if config.get("extensions.objectformat") == "sha256" else 20
+    return Formats.of(repository.common_dir / "config").id_bytes
 
 
 def _parse(index: bytes, hash_bytes: int, blobs: set[bytes] | None = None) -> tuple[list[bytes], str | None]:

@@ -70,12 +70,8 @@ class SavedObjects:
         return GitObjects(path=self._git_dir, added=added, removed=removed) if added or removed else None
 
     def is_damaged_by(self, removed: list[ObjectFile], pieces: Pieces, store: ObjectStore) -> bool:
-        """Whether removing these files lost objects that refs need, which git's own housekeeping never does."""
-        tips = {
-            piece.value
-            for name, piece in pieces.items()
-            if kind_of(name) in (Kind.HEAD, Kind.REF, Kind.STASH) and not piece.value.startswith(SYMBOLIC)
-        }
+        """Whether removing these files lost objects that refs need, which `git gc` never does."""
+        tips = set(_tips(pieces).values())
         if not tips or not any(file.name.startswith("objects/") for file in removed):
             return False
         had_packs, has_packs = (
@@ -103,11 +99,7 @@ class SavedObjects:
 
     def _what_no_remote_has(self, objects: ObjectWriter, pieces: Pieces) -> list[ObjectFile]:
         """Packs the objects that no remote has, to save in place of packs that are too large."""
-        tips = [
-            f"^{piece.value}" if name.startswith(REMOTES) else piece.value
-            for name, piece in pieces.items()
-            if kind_of(name) in (Kind.HEAD, Kind.REF, Kind.STASH) and not piece.value.startswith(SYMBOLIC)
-        ]
+        tips = [f"^{tip}" if name.startswith(REMOTES) else tip for name, tip in _tips(pieces).items()]
         try:
             with scratch_beside(Path(self._directory)) as scratch:
                 (scratch.directory / "objects/pack").mkdir()
@@ -155,6 +147,15 @@ def lost_among(
         else:
             lent.write_bytes(_content(file, store))
     return lost
+
+
+def _tips(pieces: Pieces) -> dict[str, str]:
+    """The object that each ref and stash entry names."""
+    return {
+        name: piece.value
+        for name, piece in pieces.items()
+        if kind_of(name) in (Kind.HEAD, Kind.REF, Kind.STASH) and not piece.value.startswith(SYMBOLIC)
+    }
 
 
 def _keep(objects: ObjectWriter, name: str, path: str) -> ObjectFile | None:

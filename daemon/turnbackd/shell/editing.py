@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from turnbackd.shell.model import UNKNOWN, Command, Harm
-from turnbackd.shell.options import Options, names
+from turnbackd.shell.options import Options, git_options, names
 
 _PACKERS = {"gzip": ".gz", "pigz": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _UNPACKERS = names("gunzip bunzip2 unxz unzstd")
@@ -65,5 +65,5 @@ def edited_files(command: Command) -> Iterator[Edited]:
 
 def git_in(command: Command) -> str:
     """The folder that a git command works in."""
-    options = Options(command.args, "-C -c --git-dir --work-tree", in_order=True)
+    options = git_options(command.args)
     return command.path(os.path.join(".", *options.values("-C"), *options.values("--work-tree")))

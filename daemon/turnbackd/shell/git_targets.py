@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from turnbackd.git.repository import Repository
 from turnbackd.shell.editing import git_in
 from turnbackd.shell.model import UNKNOWN, Command, Target, Word
-from turnbackd.shell.options import Options, names
+from turnbackd.shell.options import Options, git_options, names
 from turnbackd.shell.places import Places
 from turnbackd.text.paths import AbsolutePath, without_symlinks
 
@@ -16,7 +16,7 @@ _READS_SETTINGS = "-l --list --get --get-all --get-regexp"
 
 def git_targets(command: Command, places: Places, matches: Callable[[str], list[str]]) -> Iterator[Target]:
     """`matches` gives the paths on the disk that a path or glob stands for."""
-    name, *rest = Options(command.args, "-C -c --git-dir --work-tree", in_order=True).operands or [Word("")]
+    name, *rest = git_options(command.args).operands or [Word("")]
     options, folder = Options(rest, "-e --exclude -s --source -b -B -m"), git_in(command)
     if UNKNOWN in folder or options.has("-n --dry-run --cached"):
         return

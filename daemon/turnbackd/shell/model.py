@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from turnbackd.text.paths import AbsolutePath
+from turnbackd.text.paths import AbsolutePath, is_within
 
 # Stands for text that only running the command would tell. Private-use characters: no real word has them.
 UNKNOWN = "\ue000"
@@ -115,7 +115,7 @@ class Command:
         if self.location.machine != "container":
             return path
         for inside, outside in self.location.mounts:
-            if is_within(path, inside):
+            if is_within(path, inside or "/"):
                 return posixpath.normpath(f"{outside}/{path[len(inside) :]}").replace("//", "/")
         return UNKNOWN
 
@@ -141,10 +141,6 @@ def origins(commands: Iterable[Command]) -> Iterator[Command]:
         for source in (*command.fed_by, *(source for word in command.args for source in word.sources)):
             if len(found) < _MAX_ORIGINS and source not in found:
                 found.append(source)
-
-
-def is_within(path: str, directory: str) -> bool:
-    return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
 def shown(text: str) -> str:

@@ -15,8 +15,7 @@ _MAX_LENGTH = 20_000
 _MAX_CALLS = 50
 _STRING = r"""'''.*?'''|\"\"\".*?\"\"\"|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|`[^`]*`"""
 _STRING_OR_COMMENT = re.compile(rf"(?P<string>{_STRING})|(?<!\S)(?:#|//)[^\n]*", re.DOTALL)
-# Once strings are taken out, each is its number between section signs.
-_SLOT = re.compile(r"§(\d+)§")
+# The patterns below read code in which each string has been replaced by its number, as in `§3§`.
 _CALL = re.compile(
     r"\b(?:(?P<tree>rmtree|rm_rf|rm_r|remove_tree|remove_dir|remove_entry|rmSync|rmdirSync|removeSync"
     r"|emptyDirSync|rimraf(?:\.sync|Sync)?|(?:fs|promises|Deno)\.(?:rm|remove))"

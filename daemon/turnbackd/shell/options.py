@@ -61,6 +61,11 @@ class Options:
         return next(reversed(self.values(spellings)), None)
 
 
+def git_options(args: Sequence[Word]) -> Options:
+    """Git's own options. The operands are its subcommand and all that follows."""
+    return Options(args, "-C -c --git-dir --work-tree --namespace --exec-path", in_order=True)
+
+
 # These are never the value of an option before them: `npm --silent run publish` does not publish.
 _VERBS = names(
     "run run-script exec get describe list ls show view info help search logs log install add plan"

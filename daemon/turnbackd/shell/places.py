@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
-from turnbackd.shell.model import UNKNOWN, is_within, shown
+from turnbackd.shell.model import UNKNOWN, shown
 from turnbackd.shell.options import names
+from turnbackd.text.paths import is_within
 
 
 class Zone(Enum):

@@ -9,7 +9,7 @@ from turnbackd.shell.finding_files import FINDERS
 from turnbackd.shell.interpreters import SHELLS
 from turnbackd.shell.looking import only_looks
 from turnbackd.shell.model import UNKNOWN, Command, Script, Word
-from turnbackd.shell.options import Options, after_subcommand, names
+from turnbackd.shell.options import Options, after_subcommand, git_options, names
 
 # What a command may change besides the paths that it plainly writes. Tests and linters `seldom` write source.
 Others = Literal["nothing", "seldom", "anything"]
@@ -167,7 +167,7 @@ def _is_harmless_sed(script: str) -> bool:
 
 
 def _git_only_reads(command: Command) -> bool:
-    leading = Options(command.args, "-C -c --git-dir --work-tree", in_order=True)
+    leading = git_options(command.args)
     # Many settings name a program to run. A pager is run only on a terminal.
     if not all(
         each.lower().startswith(("color.", "core.pager", "core.quotepath")) for each in leading.values("-c")

@@ -26,14 +26,13 @@ from turnbackd.shell.model import (
     Harm,
     Target,
     Word,
-    is_within,
     origins,
 )
 from turnbackd.shell.network import RSYNC_VALUED
 from turnbackd.shell.options import Options, names, only_asks
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import others_of
-from turnbackd.text.paths import AbsolutePath, without_symlinks
+from turnbackd.text.paths import AbsolutePath, is_within, without_symlinks
 
 _TIME_LIMIT_S = 1.0
 _MAX_MATCHES = 50_000

@@ -77,9 +77,7 @@ class Review(NamedTuple):
 
     @property
     def standing(self) -> list[RecordedFinding]:
-        return [
-            found for found in self.findings if not (found.decided and found.decided.decision == "reject")
-        ]
+        return [found for found in self.findings if not found.is_rejected]
 
 
 def review(workers: Workers, task: TaskInfo) -> Review:

@@ -13,6 +13,7 @@ from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
 from turnbackd.text.paths import WorkspacePath, disk_path
 from turnbackd.watching.dirty import Boundary
+from turnbackd.workspace.checks.scratch_copy import remove_tree
 from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -72,12 +73,8 @@ def create(
 
 def remove(repository: Repository | None, top: str, environment: Mapping[str, str]) -> None:
     with trying_to(f"remove the worktree {top}"):
-        for folder, folders, _ in os.walk(top):
-            for inner in (Path(folder, name) for name in folders):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
         if os.path.lexists(top):
-            shutil.rmtree(top)
+            remove_tree(Path(top))
     if repository:
         # Not `prune`, which would also drop the user's worktrees on volumes that are not mounted.
         _git(repository.work_tree, environment, "worktree", "remove", "--force", top, check=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.shell.model import Command, Word, shown
-from turnbackd.shell.options import Options, names
+from turnbackd.shell.options import Options, git_options, names
 from turnbackd.shell.places import Places, Zone
 
 RULE = ExampleRule(
@@ -38,7 +38,6 @@ RULE = ExampleRule(
     ),
 )
 
-_GLOBAL_VALUED = "-C -c --git-dir --work-tree --namespace --exec-path"
 _VALUED = {
     "clean": "-e --exclude",
     "checkout": "-b -B --orphan",
@@ -63,7 +62,7 @@ def subcommand(command: Command) -> tuple[str, Options]:
     """Empty for a program that is not git."""
     words = [Word(command.program[4:]), *command.args] if command.program.startswith("git-") else []
     if command.program == "git":
-        words = Options(command.args, _GLOBAL_VALUED, in_order=True).operands
+        words = git_options(command.args).operands
     name, *rest = words or [Word("")]
     return name, Options(rest, _VALUED.get(name, ""))
 
@@ -75,7 +74,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
     if name == "push":
         yield from _push(options)
     elif harm := _local_harm(name, options):
-        directory = Options(command.args, _GLOBAL_VALUED, in_order=True).value("-C") or "."
+        directory = git_options(command.args).value("-C") or "."
         if places.zone(command.path(directory)) is not Zone.SCRATCH:
             yield RULE.hit(f"{_quoted(name, options)} {harm}")
 

@@ -8,12 +8,12 @@ from starlette.responses import Response
 from turnback import api
 from turnback.console.routing import route
 from turnback.console.visit import Visit, is_bad_input, status_of
+from turnback.display.findings import DECIDED
 from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _FILTERS = ("show", "severity", "rule", "turn", "path")
-_DECIDED = {"approve": "Confirmed", "reject": "Dismissed", "defer": "Deferred"}
-_SHOWN = ("none", "all", *_DECIDED)
+_SHOWN = ("none", "all", *DECIDED)
 
 
 @route("/findings")
@@ -61,7 +61,7 @@ def decide(visit: Visit) -> Response:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "no finding is selected", "tick one or more")
     revision = visit.number("revision")
     visit.call(api.DECIDE, decision=decision, ids=ids, reason=visit["reason"], expected_revision=revision)
-    notice = f"{_DECIDED[decision]} {ids[0] if len(ids) == 1 else plural(len(ids), 'finding')}."
+    notice = f"{DECIDED[decision].capitalize()} {ids[0] if len(ids) == 1 else plural(len(ids), 'finding')}."
     return visit.done(notice, "/findings", **{name: visit[name] for name in _FILTERS})
 
 
