@@ -79,7 +79,7 @@ def test_a_blocked_task_has_a_way_on(project, console, page):
     (listed,) = project.box.call("export.list")["lineages"]
     assert "`turnback decide dismiss F" in listed["next_action"]
     assert "WORKTREE" not in page.content()
-    press(page, "See what holds it back, and the ways on")
+    press(page, "See what holds it back, and what you can do")
     says(page, "It cannot be applied")
     assert "WORKTREE" not in page.content()
 
