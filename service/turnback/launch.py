@@ -10,7 +10,6 @@ from pathlib import Path
 
 from turnback.connection import connect
 from turnback.paths import Locations
-from turnback.protocol.environment import AGENT_VARIABLES
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 # The daemon outlives the shell that started it, so it must not carry that shell's secrets around.
@@ -101,7 +100,9 @@ def drop_telemetry_variables() -> None:
 
 
 def _telemetry_variables() -> list[str]:
-    is_users = AGENT_VARIABLES.isdisjoint(os.environ)
+    from turnback.protocol.agents import SHELL_VARIABLES  # Only a start of the daemon should pay for it.
+
+    is_users = SHELL_VARIABLES.isdisjoint(os.environ)
     return [name for name in os.environ if is_users and name.startswith("OTEL_")]
 
 

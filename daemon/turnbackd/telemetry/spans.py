@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from turnback.protocol.agents import KNOWN_AGENTS
 from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.records import Decided, Finding, FindingWithdrawn
@@ -23,7 +24,7 @@ Value = str | int | bool | list[str]
 _LONGEST_TEXT = 4000
 _LONGEST_LIST = 50
 # Hooks do not say which model answers, so this is the client's maker. Other clients go by their own name.
-_PROVIDERS = {"claude": "anthropic", "codex": "openai", "gemini": "gcp.gemini"}
+_PROVIDERS = {agent.name: agent.provider for agent in KNOWN_AGENTS if agent.provider}
 # What follows the opening line of a here-document is usually a file's content.
 _HERE_DOCUMENT = re.compile(r"(<<[^\n]*)\n.*", re.DOTALL)
 # These are random, so they are masked only if they have the shape of a known kind of key.

@@ -48,9 +48,10 @@ class Captured(NamedTuple):
 class CaptureState(Protocol):
     """What other threads may read of a `Capture`."""
 
-    has_tree: bool
-    is_offline: bool
-
+    @property
+    def has_tree(self) -> bool: ...
+    @property
+    def is_offline(self) -> bool: ...
     @property
     def tree(self) -> TreeReader: ...
     @property

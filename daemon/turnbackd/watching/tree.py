@@ -1,6 +1,6 @@
 """A workspace as last recorded, in memory, with what is needed to tell cheaply that a path is unchanged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from msgspec import Struct
@@ -20,11 +20,16 @@ class Known(Struct, gc=False, array_like=True):
 
 
 class TreeReader(Protocol):
-    root: Known | None
-    children: dict[WorkspacePath, dict[str, Known]]
-    unprotected: dict[WorkspacePath, Unprotected]
-    files: int
+    """What other threads may read of a `Tree`."""
 
+    @property
+    def root(self) -> Known | None: ...
+    @property
+    def children(self) -> Mapping[WorkspacePath, Mapping[str, Known]]: ...
+    @property
+    def unprotected(self) -> Mapping[WorkspacePath, Unprotected]: ...
+    @property
+    def files(self) -> int: ...
     def entry(self, path: WorkspacePath) -> Entry | None: ...
 
 

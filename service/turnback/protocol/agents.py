@@ -71,6 +71,10 @@ class KnownAgent:
     task_variables_if: Mapping[str, str] = field(default_factory=dict)
     # Patterns for other paths below the home directory that show that it is in use.
     traces: str = ""
+    # A variable that it sets for its model's commands. That marks them even after `nohup` or `setsid`.
+    shell_variable: str = ""
+    # Its maker, by OpenTelemetry's name for it, if that also makes its models.
+    provider: str = ""
 
     @property
     def hooks_path(self) -> str:
@@ -102,6 +106,7 @@ KNOWN_AGENTS = (
             "CLAUDE_CODE_USE_BEDROCK": "AWS_*",
             "CLAUDE_CODE_USE_VERTEX": "CLOUD_ML_REGION VERTEX_REGION_* GOOGLE_* GCLOUD_PROJECT CLOUDSDK_*",
         },
+        shell_variable="CLAUDE_CODE_CHILD_SESSION", provider="anthropic",
     ),
     KnownAgent(
         "codex",
@@ -111,6 +116,7 @@ KNOWN_AGENTS = (
         ),
         ".codex", {"CODEX_HOME": ""}, ".codex",
         "codex exec --sandbox workspace-write --skip-git-repo-check", "OPENAI_* CODEX_HOME CODEX_API_KEY",
+        shell_variable="CODEX_THREAD_ID", provider="openai",
     ),
     KnownAgent(
         "gemini",
@@ -121,6 +127,7 @@ KNOWN_AGENTS = (
         ),
         ".gemini", {"GEMINI_CLI_HOME": ".gemini"}, ".gemini",
         "gemini --approval-mode auto_edit -p", "GEMINI_* GOOGLE_*",
+        shell_variable="GEMINI_CLI", provider="gcp.gemini",
     ),
     KnownAgent(
         "cursor",
@@ -133,15 +140,15 @@ KNOWN_AGENTS = (
             stop_fields={"loop_limit": None},
         ),
         ".cursor", {}, ".cursor",
-        "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY",
+        "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY", shell_variable="CURSOR_AGENT",
     ),
     KnownAgent(
         "opencode", "plugins/turnback.js", ".config/opencode", {"XDG_CONFIG_HOME": "opencode"}, ".opencode",
-        "opencode run", f"{_PROVIDERS} OPENCODE_*",
+        "opencode run", f"{_PROVIDERS} OPENCODE_*", shell_variable="OPENCODE_PID",
     ),
     KnownAgent(
         "pi", "extensions/turnback.js", ".pi/agent", {"PI_CODING_AGENT_DIR": ""}, ".pi",
-        "pi -p", f"{_PROVIDERS} PI_*",
+        "pi -p", f"{_PROVIDERS} PI_*", shell_variable="PI_SESSION_ID",
     ),
     KnownAgent("dsh", "turnback.mjs", ".dsh", {"DSH_HOME": ""}, None),
     KnownAgent(
@@ -157,7 +164,7 @@ KNOWN_AGENTS = (
         ),
         ".copilot", {"COPILOT_HOME": ""}, ".github",
         "copilot --allow-tool write -p", "COPILOT_* GH_TOKEN GH_HOST GITHUB_TOKEN",
-        traces=".vscode*/extensions/github.copilot*",
+        traces=".vscode*/extensions/github.copilot*", shell_variable="COPILOT_AGENT_SESSION_ID",
     ),
     KnownAgent(
         "qwen",
@@ -170,7 +177,7 @@ KNOWN_AGENTS = (
             handler_fields={"name": "turnback", "type": "command"},
         ),
         ".qwen", {"QWEN_HOME": ""}, ".qwen",
-        "qwen --approval-mode auto-edit -p", f"{_PROVIDERS} QWEN_* DASHSCOPE_*",
+        "qwen --approval-mode auto-edit -p", f"{_PROVIDERS} QWEN_* DASHSCOPE_*", shell_variable="QWEN_CODE",
     ),
     KnownAgent(
         "kimi",
@@ -204,3 +211,5 @@ KNOWN_AGENTS = (
     ),
 )
 # fmt: on
+
+SHELL_VARIABLES = frozenset(agent.shell_variable for agent in KNOWN_AGENTS if agent.shell_variable)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import psutil
 
-from turnback.protocol.environment import AGENT_VARIABLES
+from turnback.protocol.agents import SHELL_VARIABLES
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.workspace.recording.processes import LAUNCHERS, environment_of
 
@@ -28,7 +28,7 @@ def doubt_about(agent: str, hook_lineage: Sequence[int], open_turns: Sequence[Op
         commands = [call.command or "" for call in (*turn.calls.values(), *turn.background_calls)]
         if turn.process and turn.process.pid == client and any(_HOOK_PROGRAM in each for each in commands):
             return "the agent is running the hook itself"
-    if marks := AGENT_VARIABLES & environment_of(client).keys():
+    if marks := SHELL_VARIABLES & environment_of(client).keys():
         return f"this client was started by an agent, as its variable {min(marks)} shows"
     return None
 

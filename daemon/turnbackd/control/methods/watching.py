@@ -35,7 +35,7 @@ async def watch(request: Request, params: WatchParams) -> WatchResult:
     await request.until_ready(worker, progress=params.progress)
     if known:
         await catch_up(worker)
-    unprotected = worker.opened.result().captured.tree.unprotected.copy().values()
+    unprotected = dict(worker.opened.result().captured.tree.unprotected).values()
     return WatchResult(
         workspace=worker.root,
         files=summary_of(worker).files,

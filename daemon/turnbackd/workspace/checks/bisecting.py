@@ -42,7 +42,7 @@ def bisect(worker: Worker, params: BisectParams, timezone: str | None, follower:
             scratch = ScratchCopy(view, top / os.path.basename(view.root))
             scratch.root.mkdir()
             follower.say("Copying the installed dependencies")
-            scratch.copy_dependencies(view.captured.tree.unprotected.copy())
+            scratch.copy_dependencies(dict(view.captured.tree.unprotected))
             while (state := next_state(len(states), verdicts)) is not None:
                 good, bad = bounds(len(states), verdicts)
                 point, left = states[state], math.ceil(math.log2(max(bad - good, 2)))

@@ -46,7 +46,7 @@ def summary_of_sleeping(registration: Registration) -> WorkspaceSummary:
 def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
     summary = summary_of(worker)
     # `.git` is not listed as unprotected: git's state is recorded separately, and has its own problems.
-    left_out = workspace.captured.tree.unprotected.copy()
+    left_out = dict(workspace.captured.tree.unprotected)
     unprotected = {path: entry for path, entry in left_out.items() if entry.reason != Reason.GIT}
     listed = heapq.nsmallest(
         _LISTED_PATHS, unprotected, key=lambda path: (_RANK[unprotected[path].reason], path)
