@@ -155,3 +155,16 @@ def test_a_deleted_workspace_that_never_had_a_snapshot_is_closed(own_sandbox):
         box.watch({"a": "", "b": ""})
     shutil.rmtree(box.root)
     wait_for(lambda: inotify_instances(box) == 0, "it to be closed")
+
+
+def test_undo_in_a_removed_worktree_restores_it_whatever_its_repository_did_since(sandbox):
+    box, worktree = sandbox, sandbox.out / "removed"
+    box.bash("git init -q; echo mine > a; git add a; git commit -qm start; git branch other")
+    box.bash(f"git worktree add -q --detach {worktree}")
+    box.call("watch", workspace=worktree)
+    box.bash(f"git worktree remove {worktree}")
+    box.call("checkpoint", workspace=worktree)
+    box.bash("git branch -qD other")
+    box.call("undo", workspace=worktree)
+    assert (worktree / "a").read_text() == "mine\n"
+    assert box.bash("git status --short", cwd=worktree).stdout == ""

@@ -106,7 +106,8 @@ class Recorder:
             return
         seen, records = self.repositories.look()
         # Notable changes come first, so that one can open an `outside` turn for the others to join.
-        for each in seen:
+        # What a removed worktree's repository goes on to do is worth no turn here.
+        for each in seen if self.capture.tree.root or self.activity.outside else ():
             if each.is_notable and not each.is_elsewhere:
                 self._credit(each.change, each.cause, is_work=True)
         for change, is_elsewhere, cause in seen:
