@@ -144,3 +144,17 @@ def test_a_new_workspace_has_its_room_straight_after_a_restart(two, tmp_path):
     turn(new, {"a": None})
     new.call("undo")
     assert (new.root / "a").read_bytes() == noise("new", 400 * KIB)
+
+
+def test_the_log_of_an_index_gives_way_to_a_small_workspaces_content(rig):
+    rig.workspace.ledger.index.database.empty_log()
+    for number in range(5):
+        rig.turn({"small": str(number)})
+    rig.store.database.empty_log()
+    log_bytes = (rig.workspace.directory / "index.db-wal").stat().st_size
+    cap = rig.maintenance.size_limit.used() - log_bytes // 4
+    rig.locations.config_file.write_text(f"[retention]\nmax_size = {cap}\n")
+
+    assert rig.maintenance.size_limit.shortage() is None
+    assert rig.turn({"small": "fits"})
+    assert rig.maintenance.fsck().ok

@@ -6,7 +6,7 @@ import sqlite3
 import threading
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from turnback.paths import Locations
@@ -119,7 +119,16 @@ class SizeLimit:
         except TurnbackError:
             with suppress(sqlite3.Error):
                 self._database.empty_log()
+            if not is_large:
+                self._empty_logs_of_indexes()
             return self._measure(written, is_large)
+
+    def _empty_logs_of_indexes(self) -> None:
+        """Each awake workspace has up to 1 MiB there, which under a small cap is all that is left."""
+        for log in self._state_dir.glob("workspaces/*/index.db-wal"):
+            uri = f"{log.with_name('index.db').as_uri()}?mode=rw"
+            with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True, timeout=0)) as index:
+                index.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _measure(self, written: int, is_large: bool) -> int:
         # What is in the write-ahead log may have yet to be copied into the database.
