@@ -168,3 +168,31 @@ def test_undo_in_a_removed_worktree_restores_it_whatever_its_repository_did_sinc
     box.call("undo", workspace=worktree)
     assert (worktree / "a").read_text() == "mine\n"
     assert box.bash("git status --short", cwd=worktree).stdout == ""
+
+
+def test_a_plain_undo_in_a_deleted_workspace_restores_it_and_not_the_prompt_before(sandbox):
+    box = sandbox.watch({"a": "mine"})
+    with box.turn():
+        box.write({"a": "the agent's"})
+    shutil.rmtree(box.root)
+    box.call("undo")
+    assert box.read("a") == "the agent's"
+    box.call("undo")
+    assert box.read("a") == "mine"
+
+
+@pytest.mark.full
+def test_a_pack_of_commits_reads_a_removed_worktree_without_waking_it(own_sandbox):
+    box, side = own_sandbox, own_sandbox.out / "side"
+    box.bash(f"git init -q -b main; git commit -q --allow-empty -m start; git worktree add -q -b work {side}")
+    box.call("watch", workspace=side)
+    box.bash("echo new > a; git add a; git commit -qm work", cwd=side)
+    box.call("checkpoint", workspace=side)
+    box.bash(f"git worktree remove {side}; git switch -q work")
+    wait_for(lambda: inotify_instances(box) == 0, "it to be closed")
+    box.watch()
+
+    (file,) = box.call("export.trace", target="main..work")["record"]["files"]
+
+    assert (file["path"], inotify_instances(box)) == ("a", 1)
+    assert [each["contributor"]["type"] for each in file["conversations"]] == ["human"]

@@ -1,10 +1,10 @@
 """From a range of commits to a `Lineage`, across sessions, agents and worktrees. It blocks."""
 
 import re
+import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from turnback.protocol.content import Tree, TreeEntry, is_pack_file
@@ -22,10 +22,12 @@ from turnbackd.evidence.lineage import CheckOutcome, Credit, Lineage, lineage_id
 from turnbackd.evidence.selection import Selection
 from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.git.commits import SUBMODULE_MODE, Commits, Difference, Range, reading_commits
-from turnbackd.git.repository import Repository
 from turnbackd.history.net import describe_paths, net_changes, worth_listing
+from turnbackd.history.queries import History
+from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.records import format_time
+from turnbackd.text.paths import AbsolutePath
 from turnbackd.workspace.threads.worker import Worker
 from turnbackd.workspace.view import WorkspaceView
 
@@ -33,9 +35,20 @@ from turnbackd.workspace.view import WorkspaceView
 _TURNS = re.compile(r"(?:[Tt]\d+|\d{1,6})\s*\.\.\s*(?:[Tt]\d+|\d{1,6})")
 
 
+class Worktrees(NamedTuple):
+    """The workspaces in which a repository's commits may have been made."""
+
+    # The first is the one that asks, and the others are its worktrees.
+    workers: Sequence[Worker]
+    # The workspaces whose folders are gone. There may be hundreds, so only their indexes are opened.
+    removed: Sequence[AbsolutePath]
+    open_index: Callable[[AbsolutePath], sqlite3.Connection | None]
+
+
 class _Site(NamedTuple):
     """One worktree's record."""
 
+    # For one whose folder is gone, the workspace that asks.
     workspace: WorkspaceView
     checkout: Checkout
     # None if its folder is gone.
@@ -46,38 +59,41 @@ def names_commits(target: str | None) -> bool:
     return ".." in (target or "") and not _TURNS.fullmatch((target or "").strip())
 
 
-def gather_commits(workers: Sequence[Worker], target: str) -> tuple[Selection, Lineage]:
-    """The first worker is the workspace's own. The others are of its worktrees, or of deleted folders."""
-    repository = workers[0].opened.result().repository
-    if repository is None:
+def gather_commits(worktrees: Worktrees, target: str) -> tuple[Selection, Lineage]:
+    own = worktrees.workers[0].opened.result()
+    if own.repository is None:
         message = f"{target[:64]!r} is no range of turns, and this workspace is in no git repository"
         raise TurnbackError(ErrorKind.INVALID_PARAMS, message, "turns are named as in `T3..T7`")
     with ExitStack() as stack:
-        commits = stack.enter_context(reading_commits(repository))
+        commits = stack.enter_context(reading_commits(own.repository))
         span = commits.range(target)
         tree = commits.tree(span.tip)
-        sites = [site for worker in workers if (site := _open(stack, worker, commits, tree))]
+        sites = [_open(stack, worker, commits, tree) for worker in worktrees.workers]
+        for root in worktrees.removed:
+            if index := worktrees.open_index(root):
+                history = History(stack.enter_context(closing(index)))
+                if _has_worked_on(history, commits):
+                    sites.append(_Site(own, Checkout(root, Timeline(history, own.store)), None))
+                else:
+                    index.close()
         lineage = _gather(sites, commits, span, tree)
     return Selection(lineage.id, (), target=span.name), lineage
 
 
-def _open(stack: ExitStack, worker: Worker, commits: Commits, tree: Tree) -> _Site | None:
-    workspace, present = worker.opened.result(), None
-    repository = Repository.discover(worker.root) if Path(worker.root).is_dir() else None
-    if repository:
-        worker.ready.result()
-        present = worker.run(lambda writer: writer.checks.input_files(tree))
-        worker.finish_scans()
-    timeline = stack.enter_context(workspace.reading())
-    if repository is None:
-        heads = {turn.began.head.commit or "" for turn in timeline.history.turns() if turn.began.head} - {""}
-        if not heads - commits.scratch.missing(heads):
-            return None  # The deleted folder was another project's.
+def _open(stack: ExitStack, worker: Worker, commits: Commits, tree: Tree) -> _Site:
+    worker.ready.result()
+    workspace, present = worker.opened.result(), worker.run(lambda writer: writer.checks.input_files(tree))
+    worker.finish_scans()
+    brought_in = commits.brought_in(workspace.repository) if workspace.repository else ()
     return _Site(
-        workspace,
-        Checkout(worker.root, timeline, commits.brought_in(repository) if repository else ()),
-        present,
+        workspace, Checkout(worker.root, stack.enter_context(workspace.reading()), brought_in), present
     )
+
+
+def _has_worked_on(history: History, commits: Commits) -> bool:
+    """Whether any turn began on one of this repository's commits. If not, it is another project's history."""
+    heads = {turn.began.head.commit or "" for turn in history.turns() if turn.began.head} - {""}
+    return bool(heads - commits.scratch.missing(heads))
 
 
 def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -> Lineage:
@@ -195,7 +211,7 @@ def _add_turns(
     history, numbers, paths = site.checkout.timeline.history, [turn.number for turn in turns], set(changed)
     nets = [net for net in worth_listing(net_changes(history.changes_of(numbers))) if net.path in paths]
     lineage.findings += Findings(history.database).of_turns(numbers)
-    if site.workspace.root == lineage.root:
+    if site.checkout.root == lineage.root:
         lineage.journal = lineage.journal._replace(first_seq=turns[0].seq)
     lineage.turns += [turn.id for turn in turns]
     lineage.updated_at = max(lineage.updated_at, *(turn.ended_at or turn.began_at for turn in turns))

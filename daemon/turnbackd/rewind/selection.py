@@ -20,7 +20,7 @@ from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import Directory
 from turnbackd.storage.records import parse_time
 from turnbackd.text.names import EXACT, NameRules
-from turnbackd.text.paths import WorkspacePath, ancestors
+from turnbackd.text.paths import ROOT, WorkspacePath, ancestors
 
 AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 _DAY_S = 24 * 60 * 60
@@ -201,7 +201,7 @@ class Selector:
         return [past for past in changes if not self._paths or is_among(past.change.path, self._paths)]
 
     def _default(self) -> Turn:
-        turn = self._latest()
+        turn = self._deletion_of_root() or self._latest()
         newer = self._history.turns(since=turn.number + 1, kinds=[*AGENT_KINDS, "outside"])
         if self._is_behind and next(newer, None):
             raise TurnbackError(
@@ -216,6 +216,14 @@ class Selector:
                 f"if you mean it, name it: `turnback undo {turn.id}`",
             )
         return turn
+
+    def _deletion_of_root(self) -> Turn | None:
+        """While the workspace's folder is gone, no earlier turn can be undone before this one."""
+        latest = None if self._own_session else self._history.latest_change_to(ROOT)
+        if latest and latest.owners and latest.change.after is None and latest.standing == Standing.LIVE:
+            turn = self._history.turn(latest.owners[-1].turn)
+            return turn if turn.kind == "outside" else None
+        return None
 
     def _latest(self) -> Turn:
         def latest_with_work(kinds: Sequence[TurnKind]) -> Turn | None:

@@ -75,6 +75,13 @@ class Database:
             else:
                 reader.close()
 
+    def own_reader(self) -> sqlite3.Connection:
+        """Like `reading`, but the view outlasts `close`. The caller closes it."""
+        reader = self._connect()
+        reader.execute("BEGIN")
+        reader.execute("PRAGMA schema_version").fetchall()  # A view begins with its first read.
+        return reader
+
     def overwrite_with(self, other: "Database") -> None:
         """Page for page, as one transaction."""
         with self.lock:

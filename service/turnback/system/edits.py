@@ -70,7 +70,7 @@ def read_text(path: Path) -> str | None:
 
 
 def left_alone(message: str) -> TurnbackError:
-    return TurnbackError(ErrorKind.BAD_CONFIG, message, "the file was left alone; mend it and try again")
+    return TurnbackError(ErrorKind.BAD_CONFIG, message, "the file was left alone; correct it and try again")
 
 
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:

@@ -6,6 +6,7 @@ Signing needs a library that is slow to load, so what uses it is imported on fir
 import asyncio
 import itertools
 import os
+import sqlite3
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,12 +27,13 @@ from turnback.protocol.evidence import (
 from turnbackd.control.pages import position_of
 from turnbackd.control.request import Request, do
 from turnbackd.control.table import METHODS, method
-from turnbackd.evidence.commit_lineage import gather_commits, names_commits
+from turnbackd.evidence.commit_lineage import Worktrees, gather_commits, names_commits
 from turnbackd.evidence.lineage import Lineage
 from turnbackd.evidence.selection import Selection
 from turnbackd.git.repository import Repository
 from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
+from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.records import Logged, format_time
 from turnbackd.text.paths import AbsolutePath
@@ -99,33 +101,35 @@ async def _gather(
         return chosen, gathering.gather(workspace, timeline, survey, chosen)
 
     if params.target and names_commits(params.target) and not params.session:
-        return await asyncio.to_thread(gather_commits, await _with_worktrees(request, worker), params.target)
+        return await asyncio.to_thread(gather_commits, await _worktrees_of(request, worker), params.target)
     return await request.read(params.workspace, gather, scan_patience_s=None)
 
 
-async def _with_worktrees(request: Request, worker: Worker) -> list[Worker]:
-    """This worker and those of its other worktrees.
+async def _worktrees_of(request: Request, worker: Worker) -> Worktrees:
+    """Workspaces whose folders are gone count too, since a worktree is often removed once it is merged."""
+    registry, workers, removed = request.registry, [worker], list[AbsolutePath]()
 
-    Workspaces whose folders are gone count too, since a worktree is often removed once it is merged.
-    """
-
-    def others(root: str) -> list[AbsolutePath]:
+    def siblings(root: str) -> list[AbsolutePath]:
         own = Repository.discover(root)
+        others = [each.root for each in registry.roots.watched() if own and each.root != root]
+        removed.extend(each for each in others if not os.path.lexists(each))
         return [
-            each.root
-            for each in request.registry.roots.watched()
-            if own
-            and each.root != root
-            and (are_siblings(own, Repository.discover(each.root)) or not os.path.lexists(each.root))
+            each for each in others if each not in removed and are_siblings(own, Repository.discover(each))
         ]
 
-    workers = [worker]
-    for root in await request.on_disk(worker.root, others):
+    def open_index(root: AbsolutePath) -> sqlite3.Connection | None:
+        directory = registry.directory_of(root)
+        if (directory / "journal").is_dir():
+            with suppress(TurnbackError), open_through(registry, directory) as stored:
+                return stored.index.database.own_reader()
+        return None
+
+    for root in await request.on_disk(worker.root, siblings):
         with suppress(TurnbackError):
             if (other := await request.find(root)) and other.root == root:
                 await asyncio.wrap_future(other.opened)
                 workers.append(other)
-    return workers
+    return Worktrees(workers, removed, open_index)
 
 
 @method("export.list")
@@ -136,7 +140,7 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
         def listed(each: Selection | Task | Logged[Exported]) -> ListedLineage | None:
             if isinstance(each, Logged):
                 try:
-                    each, lineage = gather_commits(workers, each.record.target or "")
+                    each, lineage = gather_commits(worktrees, each.record.target or "")
                 except TurnbackError:
                     return None  # The range has been merged, or its branch is gone.
             elif isinstance(each, Task):
@@ -175,9 +179,10 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
         )
 
     worker, survey = await _surveyed(request, params.workspace)
-    workers = (
-        await _with_worktrees(request, worker) if await request.read(params.workspace, has_ranges) else []
-    )
+    if await request.read(params.workspace, has_ranges):
+        worktrees = await _worktrees_of(request, worker)
+    else:
+        worktrees = Worktrees([worker], (), lambda root: None)
     return await request.read(params.workspace, look, scan_patience_s=None)
 
 
