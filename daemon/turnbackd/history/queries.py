@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnbackd.git_state.records import GitChange
@@ -78,18 +78,19 @@ class History(TurnQueries):
         listed = "seq IN (SELECT value FROM json_each(?))"
         return [(self.turn(number), self._changes(listed, str(seqs[number]))) for number in sorted(seqs)]
 
-    def changes_to(self, path: WorkspacePath, *turns: int) -> list[PastChange]:
-        """These turns' changes to exactly `path`."""
-        claimed = "SELECT 1 FROM claims WHERE change = seq AND +turn IN (SELECT value FROM json_each(?))"
-        first = "SELECT min(seq) FROM turns WHERE number IN (SELECT value FROM json_each(?))"
-        last = (
-            "SELECT max(coalesce(ended_seq, ?)) FROM turns WHERE number IN (SELECT value FROM json_each(?))"
+    def changes_to(self, paths: Collection[WorkspacePath], turns: Sequence[int]) -> list[PastChange]:
+        """These turns' changes to exactly these few paths."""
+        if not paths:
+            return []
+        listed = "SELECT value FROM json_each(?1)"
+        first = f"SELECT min(seq) FROM turns WHERE number IN ({listed})"
+        last = f"SELECT max(coalesce(ended_seq, {LARGEST_NUMBER})) FROM turns WHERE number IN ({listed})"
+        claimed = f"SELECT 1 FROM claims WHERE change = seq AND +turn IN ({listed})"
+        found = f"""SELECT seq FROM changes INDEXED BY changes_by_path
+                    WHERE seq > ({first}) AND seq < ({last}) AND path IN ({", ".join("?" * len(paths))})"""
+        return self._changes(
+            f"seq IN ({found}) AND EXISTS ({claimed})", str(list(turns)), *map(os.fsencode, paths)
         )
-        where, listed = (
-            f"path = ? AND seq > ({first}) AND seq < ({last}) AND EXISTS ({claimed})",
-            str(list(turns)),
-        )
-        return self._changes(where, os.fsencode(path), listed, LARGEST_NUMBER, listed, listed)
 
     def versions_of(self, path: WorkspacePath, before_seq: int | None) -> list[PastChange]:
         return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or LARGEST_NUMBER)

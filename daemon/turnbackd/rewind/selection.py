@@ -262,7 +262,7 @@ class Selector:
         for turn in turns:
             # One path usually settles it, and spares reading all of a large turn.
             latest = None if self._paths else self._history.latest_path_of(turn.number)
-            if latest is not None and live_work(self._history.changes_to(latest, turn.number)):
+            if latest is not None and live_work(self._history.changes_to([latest], [turn.number])):
                 return turn
             changes = self._narrowed(self._history.changes_of([turn.number]))
             if live_work(changes) or self._has_git_work(

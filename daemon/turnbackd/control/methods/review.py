@@ -69,7 +69,7 @@ async def log_file(request: Request, params: LogFileParams) -> LogFileResult:
         turns = list(itertools.islice(found, params.limit + 1))
 
         def version(turn: Turn) -> Version:
-            nets = [net for net in net_changes(history.changes_to(path, turn.number)) if net.stretches]
+            nets = [net for net in net_changes(history.changes_to([path], [turn.number])) if net.stretches]
             change = _diff(nets[0], workspace.root, timeline, params) if nets else None
             return Version(turn=timeline.turn_info(turn), change=change)
 

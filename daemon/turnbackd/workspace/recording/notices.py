@@ -23,7 +23,7 @@ def undo_notice(history: History, session: SessionKey) -> str | None:
     undos = [turn.number for turn in history.turns(since=since, kinds=["undo"])]
     # The prompt waits for this, so of a large undo only the start is looked at.
     paths = history.paths_shared_with(session, undos, _EXAMINED_FILES)
-    own = worth_listing(net_changes(past for path in paths for past in history.changes_to(path, *undos)))
+    own = worth_listing(net_changes(history.changes_to(paths, undos)))
     if not own:
         return None
     # Quoted, so that a file's name cannot pass for a line of the notice.
