@@ -113,7 +113,9 @@ def _run(locations: Locations, on_listening: Callable[[], None], *, echo_log: bo
     import asyncio
 
     from turnbackd.control.daemon import serve
+    from turnbackd.control.table import load_methods
 
+    load_methods()
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     gc.enable()

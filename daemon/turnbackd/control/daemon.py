@@ -19,7 +19,6 @@ from turnbackd.control.request import Services
 from turnbackd.control.server import Server
 from turnbackd.control.state_guard import GuardedDisk, StateGuard
 from turnbackd.control.supervisor import Supervisor
-from turnbackd.control.table import load_methods
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.storage.objects import ObjectStore
@@ -51,7 +50,6 @@ async def serve(locations: Locations, on_listening: Callable[[], None]) -> None:
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     supervisor = Supervisor(os.environ)
-    load_methods()
     guard = StateGuard(locations)
     guard.own(locations.lock_file)
     disk, home = GuardedDisk(guard), Path.home()

@@ -48,8 +48,7 @@ def apply_steps(
     ledger.flush()
     steps = [*steps, *git.steps]
     # What we are about to destroy must be safe in the store. What we write is verified as it is staged.
-    for name in set(object_names(*(step.before for step in steps))):
-        ledger.store.verify(name)
+    ledger.store.verify(*dict.fromkeys(object_names(*(step.before for step in steps))))
     began = PlanBegan(plan=plan_id, temporaries=f"{TEMPORARY_PREFIX}{secrets.token_hex(4)}-")
     began.locks = [PlanLock(path) for path in git.locked]
     locks = GitLocks(git.locked, began.temporaries, disk)

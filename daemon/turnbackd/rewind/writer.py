@@ -6,7 +6,6 @@ while nothing is changed yet, and after a crash each file holds one whole versio
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from itertools import groupby
@@ -20,11 +19,12 @@ from turnbackd.rewind.directories import (
     is_real_directory,
     require_real_directory,
 )
+from turnbackd.rewind.freeing import freeing_in_background
 from turnbackd.rewind.plan import PlanProgress, Step
 from turnbackd.rewind.renaming import Renamer
 from turnbackd.rewind.spelling import final_path, new_names
 from turnbackd.storage.disk import Disk
-from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, same_content
+from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, object_names, same_content
 from turnbackd.storage.kept_files import kept_file
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.long_paths import lexists, listdir, lstat
@@ -36,9 +36,7 @@ from turnbackd.watching.tree import Known
 
 # The planner has checked that no process is writing the files. After this long, check again.
 _LOOK_AGAIN_AFTER_S = 0.5
-_IN_PARALLEL_FROM = 1000
-_BATCH = 100
-_THREADS = 8
+_LARGE_PLAN = 200
 
 
 class Writer:
@@ -168,21 +166,26 @@ class Writer:
         self, steps: list[Step[AbsolutePath]], late_directories: set[AbsolutePath]
     ) -> dict[AbsolutePath, str]:
         staged, files, require_directory = {}, [], cache(require_real_directory)
-        for number, (path, before, after, _) in enumerate(steps):
-            self.on_progress(PlanProgress("Writing", number, len(steps)))
-            if isinstance(after, File | Kept | Symlink) and not _same_content(before, after):
-                directory = next(above for above in ancestors(path) if above not in late_directories)
-                staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
-                require_directory(directory)
-                if isinstance(after, Symlink):
-                    self._disk.symlink(temporary, after.target)
-                elif isinstance(after, Kept):
-                    self._store.kept.write_out(kept_file(after), temporary, after.mode)
-                    self._disk.set_mtime(temporary, after.mtime_ns)
-                    files.append(temporary)
-                else:
-                    self._disk.create(temporary, self._store.chunks(after.sha256), after.mode)
-                    files.append(temporary)
+        new = [
+            (path, after)
+            for path, before, after, _ in steps
+            if isinstance(after, File | Kept | Symlink) and not _same_content(before, after)
+        ]
+        contents = self._store.contents(object_names(*(after for _, after in new)))
+        for number, (path, after) in enumerate(new):
+            self.on_progress(PlanProgress("Writing", number, len(new)))
+            directory = next(above for above in ancestors(path) if above not in late_directories)
+            staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
+            require_directory(directory)
+            if isinstance(after, Symlink):
+                self._disk.symlink(temporary, after.target)
+            elif isinstance(after, Kept):
+                self._store.kept.write_out(kept_file(after), temporary, after.mode)
+                self._disk.set_mtime(temporary, after.mtime_ns)
+                files.append(temporary)
+            else:
+                self._disk.create(temporary, next(contents), after.mode)
+                files.append(temporary)
         self._disk.sync_all(files)
         return staged
 
@@ -246,13 +249,18 @@ def _in_order(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]
 
 
 def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
-    """Uses threads for a large plan, since deleting or replacing a file waits for the disk."""
-    if len(steps) < _IN_PARALLEL_FROM:
+    """`_in_order`, for steps that replace or delete files."""
+    if len(steps) < _LARGE_PLAN:
         _in_order(steps, act)
         return
-    batches = [steps[start : start + _BATCH] for start in range(0, len(steps), _BATCH)]
-    with ThreadPoolExecutor(_THREADS, "undo") as threads:
-        list(threads.map(lambda batch: _in_order(batch, act), batches))
+    with freeing_in_background() as hold:
+
+        def hold_and_act(step: Step[AbsolutePath]) -> None:
+            if step.unlinks_file:
+                hold(step.path)
+            act(step)
+
+        _in_order(steps, hold_and_act)
 
 
 def _is_directory(entry: Entry | None) -> bool:

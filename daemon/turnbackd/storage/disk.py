@@ -33,10 +33,11 @@ class Disk:
 
     def create(self, path: DiskPath, chunks: Iterable[bytes], mode: int = 0o600) -> None:
         """Writes a new file. Fails if the name is taken, by a symlink too."""
-        with open(open_path(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
-            file.writelines(chunks)
-            file.flush()  # A later write would clear set-id bits.
-            os.fchmod(file.fileno(), mode)
+        with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+            for chunk in chunks:
+                while chunk:
+                    chunk = chunk[os.write(descriptor, chunk) :]
+            os.fchmod(descriptor, mode)  # Last, since a write would clear set-id bits.
 
     def link(self, source: DiskPath, destination: DiskPath) -> None:
         with shortened(source) as (name, directory):
@@ -187,8 +188,8 @@ def _sync_past_the_drives_cache(descriptor: int) -> bool:
 
 
 @contextmanager
-def _opened(path: DiskPath) -> Iterator[int]:
-    descriptor = open_path(path, os.O_RDONLY | os.O_NONBLOCK)
+def _opened(path: DiskPath, flags: int = os.O_RDONLY | os.O_NONBLOCK) -> Iterator[int]:
+    descriptor = open_path(path, flags)
     try:
         yield descriptor
     finally:

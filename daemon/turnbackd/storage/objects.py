@@ -9,6 +9,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import zstandard
@@ -48,6 +49,8 @@ _INSERT = f"""INSERT INTO objects VALUES {{}}
     ON CONFLICT (sha256) DO UPDATE SET chunked = {WHOLE}, data = excluded.data
     WHERE chunked = {DELTA} AND excluded.chunked = {WHOLE}"""
 _ROW_QUERY = "SELECT sha256, chunked, data FROM objects WHERE sha256 = ?"
+_SMALL_ROWS_QUERY = f"""SELECT sha256, data FROM objects
+    WHERE sha256 IN ({",".join("?" * _LOOKED_UP_AT_ONCE)}) AND +chunked = {WHOLE} AND length(data) < 32768"""
 
 
 class ObjectStore:
@@ -88,6 +91,17 @@ class ObjectStore:
             raise _damaged(digest, "damaged")
         yield chunk
 
+    def contents(self, names: Sequence[Digest]) -> Iterator[Iterable[bytes]]:
+        """The `chunks` of each, in order. Of many, the small ones are fetched together."""
+        for start in range(0, len(names), _LOOKED_UP_AT_ONCE):
+            some, rows = names[start : start + _LOOKED_UP_AT_ONCE], {}
+            digests = list(map(bytes.fromhex, some))
+            if len(some) == _LOOKED_UP_AT_ONCE:
+                with trying_to("read the store"), self.database.reading_once() as database:
+                    rows = dict(database.execute(_SMALL_ROWS_QUERY, digests))
+            for name, digest in zip(some, digests, strict=True):
+                yield [_verified(digest, [rows[digest]])] if digest in rows else self.chunks(name)
+
     def chunk(self, name: Digest, number: int) -> tuple[bytes, bool]:
         """One verified chunk of the content, and whether it is the last."""
         parts = self.chunk_list(bytes.fromhex(name)).digests
@@ -114,8 +128,8 @@ class ObjectStore:
         base = next(digest for digest, each in versions if each <= packing.base_number(number))
         return DeltaHeader(base, number) if number < packing.VERSIONS_PER_WHOLE else None
 
-    def verify(self, name: Digest) -> None:
-        for _ in self.chunks(name):
+    def verify(self, *names: Digest) -> None:
+        for _ in chain.from_iterable(self.contents(names)):
             pass
 
     def has(self, digest: bytes) -> bool:

@@ -1,7 +1,6 @@
 """The two kinds of path, which mypy keeps apart, and the ways from one path to another."""
 
 import os
-import posixpath
 from collections.abc import Iterable, Iterator
 from typing import NewType, TypeVar, cast
 
@@ -15,7 +14,9 @@ ROOT = WorkspacePath("")
 
 
 def disk_path(root: AbsolutePath, path: WorkspacePath) -> AbsolutePath:
-    return AbsolutePath(posixpath.join(root, path)) if path else root
+    if not path:
+        return root
+    return AbsolutePath(path if path[0] == "/" else child_path(root, path))
 
 
 def workspace_path(root: AbsolutePath, absolute: AbsolutePath) -> WorkspacePath:

@@ -32,7 +32,9 @@ def of_agents(folder: Path, locations: Locations) -> Iterator[Diagnosis]:
             message = f"{name} is here but has no hooks, so its changes show as not by an agent"
             yield _diagnosis("agents", "warning", message, f"run `turnback hooks install {name}`")
         elif agent.state == "unreadable":
-            yield _diagnosis("agents", "problem", notes, f"correct it, then run `turnback hooks install {name}`")
+            yield _diagnosis(
+                "agents", "problem", notes, f"correct it, then run `turnback hooks install {name}`"
+            )
         elif agent.state == "outdated":
             message = f"the hooks of {name} are out of date"
             yield _diagnosis("agents", "problem" if agent.broken else "warning", message, notes)

@@ -1,0 +1,45 @@
+"""A plan of hundreds of files reads the store in batches and frees files in the background. It stays exact."""
+
+import psutil
+import pytest
+
+from tests.support.rig import Rig
+from tests.support.stores import noise, spoil
+from turnback import TurnbackError
+
+# More than one batch of rows and of descriptors, with a large file among the small ones.
+BEFORE = {f"d{number % 7}/{number}": b"old %d" % number for number in range(600)} | {
+    "d3/large": noise(1, 99_999)
+}
+AFTER = {path: content + b" edited" for path, content in BEFORE.items()}
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path / "disk").start()
+    rig.turn(BEFORE)
+    yield rig
+    rig.stop(cleanly=False)
+
+
+def files(rig):
+    return {
+        str(path.relative_to(rig.root)): path.read_bytes() for path in rig.root.rglob("*") if path.is_file()
+    }
+
+
+def test_every_file_comes_back_and_none_is_left_open(rig):
+    turn = rig.turn(AFTER | {f"new/{number}": b"new" for number in range(250)})
+    descriptors = psutil.Process().num_fds()
+    rig.undo(turn)
+    assert files(rig) == BEFORE
+    assert psutil.Process().num_fds() < descriptors + 10
+
+
+@pytest.mark.parametrize("version", [BEFORE, AFTER], ids=["to restore", "to replace"])
+def test_one_damaged_object_in_a_batch_stops_it_with_nothing_changed(rig, version):
+    turn = rig.turn(AFTER)
+    spoil(rig.locations, version["d0/7"])
+    with pytest.raises(TurnbackError, match="is damaged"):
+        rig.undo(turn)
+    assert files(rig) == AFTER
