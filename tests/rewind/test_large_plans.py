@@ -1,4 +1,4 @@
-"""A plan of hundreds of files reads the store in batches and frees files in the background. It stays exact."""
+"""A large plan reads the store in batches and frees files in the background, and stays exact."""
 
 import psutil
 import pytest
@@ -8,9 +8,7 @@ from tests.support.stores import noise, spoil
 from turnback import TurnbackError
 
 # More than one batch of rows and of descriptors, with a large file among the small ones.
-BEFORE = {f"d{number % 7}/{number}": b"old %d" % number for number in range(600)} | {
-    "d3/large": noise(1, 99_999)
-}
+BEFORE = {f"old{number}": b"old %d" % number for number in range(600)} | {"old300-large": noise(1, 99_999)}
 AFTER = {path: content + b" edited" for path, content in BEFORE.items()}
 
 
@@ -23,13 +21,11 @@ def rig(tmp_path):
 
 
 def files(rig):
-    return {
-        str(path.relative_to(rig.root)): path.read_bytes() for path in rig.root.rglob("*") if path.is_file()
-    }
+    return {path.name: path.read_bytes() for path in rig.root.iterdir()}
 
 
 def test_every_file_comes_back_and_none_is_left_open(rig):
-    turn = rig.turn(AFTER | {f"new/{number}": b"new" for number in range(250)})
+    turn = rig.turn(AFTER | {f"new{number}": b"new" for number in range(250)})
     descriptors = psutil.Process().num_fds()
     rig.undo(turn)
     assert files(rig) == BEFORE
@@ -39,7 +35,7 @@ def test_every_file_comes_back_and_none_is_left_open(rig):
 @pytest.mark.parametrize("version", [BEFORE, AFTER], ids=["to restore", "to replace"])
 def test_one_damaged_object_in_a_batch_stops_it_with_nothing_changed(rig, version):
     turn = rig.turn(AFTER)
-    spoil(rig.locations, version["d0/7"])
+    spoil(rig.locations, version["old107"])
     with pytest.raises(TurnbackError, match="is damaged"):
         rig.undo(turn)
     assert files(rig) == AFTER

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from turnback.protocol.audit import SEVERITIES
 from turnbackd.audit.records import Decided, Finding, FindingWithdrawn, GitControlsSeen, TurnScanned
@@ -11,7 +11,6 @@ from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage import codec
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
-from turnbackd.watching.records import Change
 
 _SCHEMA = """
 CREATE TABLE findings (
@@ -48,10 +47,6 @@ WHERE number = ? AND (number IN (SELECT turn FROM unscanned) OR
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
     seq, at, record = logged
     match record:
-        case Change() if record.open:
-            database.execute(
-                "INSERT OR REPLACE INTO unscanned SELECT turn, change FROM claims WHERE change = ?", (seq,)
-            )
         case TurnEnded():
             database.execute(_NOTE_END, (seq, turn_number(record.turn)))
         case TurnScanned():
@@ -88,4 +83,10 @@ def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[str]:
 
 
 # It reads history's tables, so it comes after them.
-AUDIT_TABLES = Tables(_SCHEMA, _apply, _keep)
+def _note_changes(database: sqlite3.Connection, records: Sequence[Logged[Record]]) -> None:
+    statement = """INSERT OR REPLACE INTO unscanned SELECT turn, max(change)
+                   FROM claims INDEXED BY claims_by_change WHERE change BETWEEN ? AND ? GROUP BY turn"""
+    database.execute(statement, (records[0].seq, records[-1].seq))
+
+
+AUDIT_TABLES = Tables(_SCHEMA, _apply, _keep, apply_bulk=_note_changes)

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import IntEnum
 
 from msgspec import Struct
@@ -82,6 +82,9 @@ CREATE INDEX takebacks_by_turn ON takebacks (by_turn);
 -- A cache: counting lines means reading content.
 CREATE TABLE summaries (turn INTEGER PRIMARY KEY, revision INTEGER NOT NULL, summary BLOB NOT NULL)
 """
+# Takes the `seq` of a change, and that of the call or turn that could own it.
+_CLAIM = """INSERT OR IGNORE INTO claims SELECT turn, ?1 FROM calls WHERE seq = ?2
+            UNION ALL SELECT number, ?1 FROM turns WHERE seq = ?2"""
 
 
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
@@ -89,8 +92,8 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
     if isinstance(record, TurnBegan | CallBegan) and record.crossing:
         database.execute("INSERT OR IGNORE INTO crossings VALUES (?)", (turn_number(record.turn),))
     match record:
-        case Change() | GitChange():
-            _add_change(database, seq, record)
+        case GitChange():
+            _add_changes(database, [logged])
         case TurnBegan():
             database.execute(
                 "INSERT OR REPLACE INTO turns (number, seq, kind, agent, session, began_at, began)"
@@ -137,16 +140,24 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             _take_back(database, record)
 
 
-def _add_change(database: sqlite3.Connection, seq: int, change: Change | GitChange) -> None:
-    key = f"\0{change.path}\0{change.name}" if isinstance(change, GitChange) else change.path
-    database.execute(
-        "INSERT INTO changes (seq, path, record, in_git) VALUES (?, ?, ?, ?)",
-        (seq, os.fsencode(key), codec.encode(change), isinstance(change, GitChange)),
+def _add_changes(database: sqlite3.Connection, records: Sequence[Logged[Record]]) -> None:
+    changes = [(seq, record) for seq, _, record in records if isinstance(record, Change | GitChange)]
+    database.executemany(
+        "INSERT OR IGNORE INTO changes (seq, path, record, in_git) VALUES (?, ?, ?, ?)",
+        [
+            (seq, _key_of(change), codec.encode(change), isinstance(change, GitChange))
+            for seq, change in changes
+        ],
     )
-    _claim(database, seq, change.open)
-    if change.behind:
-        query = "INSERT INTO precedences SELECT seq, ? FROM calls WHERE seq = ? AND outcome IS NULL"
-        database.executemany(query, [(seq, call) for call in change.open])
+    database.executemany(_CLAIM, [(seq, owner) for seq, change in changes for owner in change.open])
+    database.executemany(
+        "INSERT OR IGNORE INTO precedences SELECT seq, ? FROM calls WHERE seq = ? AND outcome IS NULL",
+        [(seq, call) for seq, change in changes if change.behind for call in change.open],
+    )
+
+
+def _key_of(change: Change | GitChange) -> bytes:
+    return os.fsencode(f"\0{change.path}\0{change.name}" if isinstance(change, GitChange) else change.path)
 
 
 def _settle_precedences(database: sqlite3.Connection, call: int) -> None:
@@ -158,13 +169,7 @@ def _settle_precedences(database: sqlite3.Connection, call: int) -> None:
             if may_not_have_written(
                 outcome for (outcome,) in database.execute(query, (str(change.open),)).fetchall()
             ):
-                _claim(database, seq, change.behind)
-
-
-def _claim(database: sqlite3.Connection, seq: int, owners: list[int]) -> None:
-    statement = """INSERT OR IGNORE INTO claims SELECT turn, :change FROM calls WHERE seq = :owner
-                   UNION ALL SELECT number, :change FROM turns WHERE seq = :owner"""
-    database.executemany(statement, [{"change": seq, "owner": owner} for owner in owners])
+                database.executemany(_CLAIM, [(seq, owner) for owner in change.behind])
 
 
 def _take_back(database: sqlite3.Connection, takeback: Takeback) -> None:
@@ -229,4 +234,4 @@ def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:
     return [seq for (seq,) in database.execute(query, (str(list(turns)),))]
 
 
-HISTORY_TABLES = Tables(_SCHEMA, _apply, _keep, caches=("summaries",))
+HISTORY_TABLES = Tables(_SCHEMA, _apply, _keep, caches=("summaries",), apply_bulk=_add_changes)

@@ -14,10 +14,10 @@ from contextlib import contextmanager, suppress
 from turnbackd.text.long_paths import open_path
 from turnbackd.text.paths import AbsolutePath
 
-_THREADS = 8
-_BATCH = 40
+_THREADS = 16
+_BATCH = 25
 # Limits the descriptors that are open at once.
-_BATCHES_AHEAD = 10
+_BATCHES_AHEAD = 20
 
 
 @contextmanager

@@ -27,7 +27,7 @@ class PlanBegan(Record, kw_only=True):
     locks: list[PlanLock] = []
 
 
-@record_type("plan.step")
+@record_type("plan.step", bulk=True)
 class PlanStep(Record, kw_only=True):
     path: WorkspacePath
     before: Entry | None

@@ -28,13 +28,17 @@ class Tables(NamedTuple):
     """One package's part of the index. Any change to `schema`, even to a comment, causes a rebuild."""
 
     schema: str
-    # Called with every record, in order. Earlier records may be missing: damaged, or expired.
+    # Called with each record but the bulk ones, in order. Earlier ones may be missing: damaged, or expired.
     apply: Callable[[sqlite3.Connection, Logged[Record]], None]
     # Given the turns that retention keeps, what else it must keep: each a record's `seq`, or a
     # `Record.subject`. A turn's id keeps that whole turn.
     keep: Callable[[sqlite3.Connection, Collection[int]], Iterable[int | str]] = lambda database, turns: ()
     # The tables that `apply` does not fill, and that `fsck` therefore does not compare with the journal.
     caches: tuple[str, ...] = ()
+    # Called in place of `apply` with consecutive bulk records. It may be given a record a second time.
+    apply_bulk: Callable[[sqlite3.Connection, Sequence[Logged[Record]]], None] = lambda database, records: (
+        None
+    )
 
 
 class IndexReader(Protocol):
@@ -136,13 +140,9 @@ class Index:
 
     def _apply(self, records: Iterable[Logged[Record]], position: Position) -> None:
         with self.writing() as database:
-            for logged in records:
-                try:
-                    for part in self.tables:
-                        part.apply(database, logged)
-                except (TurnbackError, ValueError, OverflowError, sqlite3.IntegrityError) as error:
-                    # One record that makes no sense must not cost the workspace all the others.
-                    self._journal.note_damage(logged.seq, f"not a valid record: {error}")
+            for is_bulk, run in itertools.groupby(records, lambda logged: logged.record.BULK):
+                for some in [list(run)] if is_bulk else ([logged] for logged in run):
+                    self._fill_tables(database, some)
             database.executemany(
                 f"INSERT OR IGNORE INTO {DAMAGE_TABLE} VALUES (?)",
                 [
@@ -153,6 +153,21 @@ class Index:
             )
             database.execute("UPDATE progress SET seq = ?, sha256 = ?", position)
         self.position = position
+
+    def _fill_tables(self, database: sqlite3.Connection, records: Sequence[Logged[Record]]) -> None:
+        """`records` are bulk ones, or just one. A record that makes no sense does not stop the others."""
+        try:
+            for part in self.tables:
+                if records[0].record.BULK:
+                    part.apply_bulk(database, records)
+                else:
+                    part.apply(database, records[0])
+        except (TurnbackError, ValueError, OverflowError, sqlite3.IntegrityError) as error:
+            if len(records) == 1:
+                self._journal.note_damage(records[0].seq, f"not a valid record: {error}")
+            else:
+                for logged in records:
+                    self._fill_tables(database, [logged])
 
     def _open(self) -> str:
         schema = f"""

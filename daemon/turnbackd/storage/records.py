@@ -16,6 +16,7 @@ class Record(Struct, kw_only=True, omit_defaults=True):
 
     TYPE: ClassVar[str]
     ANNOUNCED: ClassVar[bool]
+    BULK: ClassVar[bool]
 
     def object_names(self) -> Iterable[Digest]:
         """The objects that must be kept for as long as this record is."""
@@ -43,12 +44,15 @@ _Declared = TypeVar("_Declared", bound=Record)
 DECODERS: dict[str, Decoder[Record]] = {}
 
 
-def record_type(name: str, *, announced: bool = False) -> Callable[[type[_Declared]], type[_Declared]]:
-    """Subscribers are told of `announced` records."""
+def record_type(
+    name: str, *, announced: bool = False, bulk: bool = False
+) -> Callable[[type[_Declared]], type[_Declared]]:
+    """Subscribers are told of `announced` records. `bulk` ones come in thousands, and are indexed in runs."""
 
     def declare(declared: type[_Declared]) -> type[_Declared]:
         declared.TYPE = name
         declared.ANNOUNCED = announced
+        declared.BULK = bulk
         DECODERS[name] = Decoder(declared)
         return declared
 

@@ -20,7 +20,7 @@ class Snapshot(Record, kw_only=True):
         return [self.manifest]
 
 
-@record_type("change")
+@record_type("change", bulk=True)
 class Change(Record, kw_only=True):
     path: WorkspacePath
     # The `seq` of each call or turn that could own it. Empty for noise, such as an editor's swap file.
