@@ -34,7 +34,7 @@ def _give_parents(item: Item, items: dict[WorkspacePath, Item], present: Present
         if folder and folder.verdict in (Verdict.UNSURE, Verdict.SKIP) and not has_parent:
             item.leave(folder.verdict, f"its folder is not restored: {folder.message}")
         elif not has_parent:
-            item.meet_conflict("is in a folder that was deleted afterwards", policy)
+            item.meet_conflict("cannot come back, since its folder was deleted afterwards", policy)
         return
     missing = []
     for parent in ancestors(item.path):
@@ -49,9 +49,9 @@ def _give_parents(item: Item, items: dict[WorkspacePath, Item], present: Present
             if parent in items and items[parent].verdict in (Verdict.UNSURE, Verdict.SKIP):
                 item.leave(items[parent].verdict, f"its folder is not restored: {items[parent].message}")
             else:
-                folder_name = f"the folder {readable(parent)}" if parent else "the workspace's folder"
+                folder_name = f"its folder {readable(parent)}" if parent else "the workspace's folder"
                 how = "replaced" if is_in_the_way else "deleted"
-                item.meet_conflict(f"is in {folder_name}, which was {how} afterwards", policy)
+                item.meet_conflict(f"cannot come back, since {folder_name} was {how} afterwards", policy)
             return
     for parent in missing:
         now = present.entry(parent)
