@@ -19,8 +19,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell starts a background job with SIGINT ignored, which the programs that tests interrupt would inherit.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# A background job ignores SIGINT, and one under `nohup` SIGHUP. The programs that tests send these to would
+# inherit that. A handler that does nothing is not inherited.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 WATCHERS = {"inotify": "", "scan": 'watcher = "scan"\n'}
 
