@@ -10,7 +10,7 @@ import sys
 # A stamp that matches no file, so that the file is read again.
 UNTRUSTED = 0
 # A write in the same clock tick as the last one leaves the timestamps as they are.
-_TICK_NS = 20_000_000
+TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
 
 # A directory's path with its closing slash, the names in it joined by slashes, and their stamps.
@@ -22,7 +22,7 @@ def file_stamp(stat: os.stat_result) -> int:
 
 
 def trusted_stamp(stat: os.stat_result, read_at_ns: int) -> int:
-    tick = _TICK_NS if stat.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
+    tick = TICK_NS if stat.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
     return file_stamp(stat) if abs(read_at_ns - stat.st_ctime_ns) > tick else UNTRUSTED
 
 

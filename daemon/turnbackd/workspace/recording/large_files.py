@@ -9,6 +9,7 @@ from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.text.paths import WorkspacePath, ancestors
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.scan import Observation
+from turnbackd.watching.stamps import TICK_NS
 from turnbackd.workspace.recording.saved_paths import SavedPaths
 from turnbackd.workspace.recording.saving import Found, Listing, Saver
 
@@ -65,7 +66,8 @@ class LargeFiles:
         if not self.is_active:
             list(self.saved_paths.changes(saver, of_content=is_new_prompt))
         self._objects.flush()
-        self.is_active, self._active_since_ns = True, time.time_ns()
+        # Files get their times from a clock that may be a tick behind this one.
+        self.is_active, self._active_since_ns = True, time.time_ns() - TICK_NS
 
     def changes(self) -> Iterator[Observation]:
         if not self.is_active:
