@@ -112,6 +112,7 @@ def test_claudes_model_cannot_undo_through_a_client_a_hook_a_subagent_or_a_sched
         answers = box.out / "answers"
         (box.out / "later.sh").write_text(
             f"until [ -e {box.out}/go ]; do sleep 0.1; done; {nested.replace(session[:8], 'abcdef12')}"
+            f"; touch {box.out}/done"
         )
 
         def refusals():
@@ -130,6 +131,7 @@ def test_claudes_model_cannot_undo_through_a_client_a_hook_a_subagent_or_a_sched
         finally:
             (box.out / "go").touch()
         wait_for(lambda: refusals() == 8, "eight refusals", patience_s=120)
+        wait_for((box.out / "done").exists, "the last client to end, whose hook would start a new daemon")
         assert claude.model.has_read("only the user may type that command")
     assert box.read("edited.txt") == "two\n"
     assert "undo" not in kinds(box)

@@ -53,7 +53,9 @@ class Terminal:
 
     def _read(self):
         """Returns whether there may be more."""
-        while select.select([self._master], [], [], 0)[0]:
+        readable = select.poll()  # Unlike `select`, it takes a descriptor of any number.
+        readable.register(self._master, select.POLLIN)
+        while readable.poll(0):
             try:
                 chunk = os.read(self._master, 65536)
             except OSError:
