@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.hooked import HookedAgent
+from tests.support.stores import contents_below
 from tests.support.trees import read_tree
 
 
@@ -60,8 +61,8 @@ def test_forget_removes_what_search_has_indexed(own_sandbox):
     assert ids(box, "--grep", "needleword") == ["T1"]
     box.call("forget", all=True)
     assert ids(box, "--grep", "needleword") == []
-    stored = [path for path in box.user.locations.state_dir.rglob("*") if path.is_file()]
-    assert [path for path in stored if b"needleword" in path.read_bytes().lower()] == []
+    stored = contents_below(box.user.locations.state_dir)
+    assert [path for path, data in stored.items() if b"needleword" in data.lower()] == []
 
 
 def test_a_time_in_the_callers_zone_and_a_label_mark_points(sandbox):

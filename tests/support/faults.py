@@ -45,6 +45,7 @@ class FaultyDisk(Disk):
         self._mtimes = {}
         # An open descriptor keeps an inode's number from being used again.
         self._pins = {}
+        self._is_closed = False
 
     def arm(self, fault, number):
         self._fault, self._countdown = fault, number
@@ -79,6 +80,7 @@ class FaultyDisk(Disk):
         for descriptor in self._pins.values():
             os.close(descriptor)
         self._pins.clear()
+        self._is_closed = True
 
     def append(self, path, data):
         if self._is_due():
@@ -94,7 +96,7 @@ class FaultyDisk(Disk):
 
     def sync(self, path):
         self._step()
-        if not self._skip_sync(str(path)):
+        if not (self._is_closed or self._skip_sync(str(path))):
             self._remember(str(path))
 
     def sync_all(self, paths):

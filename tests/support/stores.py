@@ -3,7 +3,8 @@
 import hashlib
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 
 def noise(seed, size=300):
@@ -11,12 +12,22 @@ def noise(seed, size=300):
     return random.Random(seed).randbytes(size)
 
 
+def contents_below(directory):
+    """By path. A running daemon may remove a file meanwhile, such as the log of an index that it closes."""
+    found = {}
+    for path in filter(Path.is_file, directory.rglob("*")):
+        with suppress(FileNotFoundError):
+            found[path] = path.read_bytes()
+    assert found
+    return found
+
+
 def files_holding(directory, content):
     """Whether whole or in part: a row may be split across pages."""
     pieces = [
         content[start : start + 24] for start in range(0, len(content) - 24, max(24, len(content) // 8))
     ]
-    files = {path.name: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+    files = {path.name: data for path, data in contents_below(directory).items()}
     return sorted(name for name, data in files.items() if any(piece in data for piece in pieces))
 
 

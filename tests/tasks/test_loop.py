@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.support.sandbox import PROGRAMS, wait_for
+from tests.support.stores import contents_below
 from tests.support.tasks import AGENT_SETTINGS, FIX, ending
 from turnback import TurnbackError
 
@@ -120,8 +121,8 @@ def test_an_agent_gets_only_allowed_variables_and_none_is_stored(project):
     assert other not in seen
     assert task["output"].startswith("using ")
     assert key not in task["output"]
-    files = [path for path in box.user.locations.state_dir.rglob("*") if path.is_file()]
-    assert [path for path in files if key.encode() in path.read_bytes()] == []
+    files = contents_below(box.user.locations.state_dir)
+    assert [path for path, data in files.items() if key.encode() in data] == []
 
 
 @pytest.mark.full

@@ -10,6 +10,7 @@ import pytest
 from tests.support.collector import Collector
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import wait_for
+from tests.support.stores import contents_below
 from turnback.protocol.errors import TurnbackError
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(240)]
@@ -121,8 +122,8 @@ def test_turns_calls_findings_checks_and_undos_arrive_with_no_content_prompt_or_
     wait_until_sent(box)
     assert f"Telemetry goes to {collector.url}" in box.turnback("status").stdout
     assert "k3y" not in box.user.log() + json.dumps(box.call("settings.read", scope="user"))
-    kept = [file for file in box.user.locations.state_dir.rglob("*") if file.is_file()]
-    assert not [file for file in kept if HEADER.encode() in file.read_bytes()]
+    kept = contents_below(box.user.locations.state_dir)
+    assert not [file for file, data in kept.items() if HEADER.encode() in data]
 
 
 def test_prompts_and_commands_are_sent_by_choice_and_masked(box, collector):
