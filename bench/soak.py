@@ -32,7 +32,7 @@ with open(sys.argv.pop(1), "rb") as file:
     ahead, real = mmap.mmap(file.fileno(), 8, prot=mmap.PROT_READ), time.time
 time.time = lambda: real() + struct.unpack("d", ahead)[0]
 from turnbackd import __main__
-from turnbackd.control import upkeep
+from turnbackd.server import upkeep
 upkeep._CHECK_S = 1
 sys.exit(__main__.main())
 """

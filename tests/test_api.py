@@ -8,7 +8,7 @@ import pytest
 from msgspec import inspect as types
 
 from turnback import api
-from turnbackd.control.table import METHODS, load_methods
+from turnbackd.server.table import METHODS, load_methods
 
 
 def result_of(name):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.control import method_reference
+from tests.server import method_reference
 from turnback.cli import commands
 
 CHECKOUT = Path(__file__).parents[1]

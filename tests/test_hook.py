@@ -14,7 +14,7 @@ import pytest
 from turnback.install.agents import AGENTS
 from turnback.paths import Locations
 from turnback.system.hook_program import program_path, write_program
-from turnbackd.workspace.recording.hook_trail import recent_drops
+from turnbackd.recording.hook_trail import recent_drops
 
 PAYLOAD = b'{"hook_event_name": "PreToolUse", "session_id": "s"}'
 

@@ -112,8 +112,8 @@ def _run(locations: Locations, on_listening: Callable[[], None], *, echo_log: bo
     gc.disable()
     import asyncio
 
-    from turnbackd.control.daemon import serve
-    from turnbackd.control.table import load_methods
+    from turnbackd.server.daemon import serve
+    from turnbackd.server.table import load_methods
 
     load_methods()
     gc.freeze()

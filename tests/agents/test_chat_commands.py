@@ -3,7 +3,7 @@
 import pytest
 
 from turnback.protocol.errors import TurnbackError
-from turnbackd.control.chat.commands import Command, is_command, parse
+from turnbackd.server.chat.commands import Command, is_command, parse
 
 
 @pytest.mark.parametrize(

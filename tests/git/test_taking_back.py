@@ -10,7 +10,7 @@ from tests.support.faults import sweep
 from tests.support.rig import Rig
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.maintenance.expiry import drop_history
-from turnbackd.workspace.recording.sessions import Sender
+from turnbackd.recording.sessions import Sender
 
 AGENT = SessionKey("claude", "s")
 COLLECT = "git reflog expire --expire-unreachable=now HEAD refs/heads/*; git gc -q --prune=now"

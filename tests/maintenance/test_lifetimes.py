@@ -11,11 +11,11 @@ from tests.support.stores import is_stored, noise
 from turnback.paths import Locations
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import open_through
+from turnbackd.recording.shared import Shared
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.threads.registry import Registry
-from turnbackd.workspace.threads.roots import Roots
+from turnbackd.workspace.registry import Registry
+from turnbackd.workspace.roots import Roots
 
 DAY_S = 86_400
 

@@ -7,11 +7,11 @@ import pytest
 from tests.support.hooked import HookedAgent
 from tests.support.stores import noise
 from turnback import TurnbackError
-from turnbackd.control.server import MAX_CONNECTIONS
+from turnbackd.server.server import MAX_CONNECTIONS
 from turnbackd.settings.model import Settings
 from turnbackd.watching.dirty import MAX_DIRTY_PATHS, DirtyPaths
 from turnbackd.watching.reading import HashOnly
-from turnbackd.workspace.threads import registry
+from turnbackd.workspace import registry
 
 MIB = 1024**2
 

@@ -12,9 +12,9 @@ from turnback.protocol.errors import TurnbackError
 from turnback.protocol.undo import PlanParams
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter, open_unwatched
+from turnbackd.recording.shared import Shared
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.workspace.shared import Shared
 from turnbackd.workspace.writer import WorkspaceWriter
 
 

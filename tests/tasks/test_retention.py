@@ -7,10 +7,10 @@ import pytest
 from tests.support.tasks import FIX
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import open_through
+from turnbackd.recording.shared import Shared
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
-from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.registry import Registry
 
 
 def collect_a_year_from_now(user):

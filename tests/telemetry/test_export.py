@@ -326,7 +326,7 @@ def test_neither_variables_nor_the_socket_turn_it_on_and_nothing_is_imported(box
     assert box.call("status")["telemetry"] is None
     box.user.stop()
     assert collector.requests == []
-    loaded = "import sys, turnbackd.control.daemon; print([m for m in sys.modules if 'opentelemetry' in m])"
+    loaded = "import sys, turnbackd.server.daemon; print([m for m in sys.modules if 'opentelemetry' in m])"
     assert box.execute("python", "-c", loaded).stdout == "[]\n"
 
 

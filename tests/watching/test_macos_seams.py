@@ -13,11 +13,11 @@ from tests.support.faults import sweep
 from tests.support.rig import Rig
 from tests.support.sandbox import wait_for
 from tests.support.trees import read_tree
-from turnbackd.control import connection
 from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.history.open_turns import OpenCall
-from turnbackd.rewind.records import PlanStep
-from turnbackd.text.names import EXACT, LOOSEST, NameRules
+from turnbackd.paths.names import EXACT, LOOSEST, NameRules
+from turnbackd.server import connection
+from turnbackd.undo.apply.records import PlanStep
 from turnbackd.watching import capture, names, open_files
 from turnbackd.watching.names import Names, Spellings, with_known_root
 from turnbackd.watching.sources import HintSource

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support.rig import Rig
 from turnbackd.history.open_turns import SessionKey
+from turnbackd.recording.command_effects import effects_of
+from turnbackd.recording.sessions import Sender
 from turnbackd.shell.places import Places
-from turnbackd.workspace.recording.command_effects import effects_of
-from turnbackd.workspace.recording.sessions import Sender
 
 SENDER = Sender(SessionKey("agent", "session"))
 

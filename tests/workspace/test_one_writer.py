@@ -6,7 +6,7 @@ import pytest
 from mypy import api
 
 _HANDLER = """
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.worker import Worker
 
 def handler(worker: Worker) -> None:
     worker.submit(lambda writer: writer.ledger.flush())

@@ -8,7 +8,7 @@ import pytest
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import wait_for
 from turnback import TurnbackError
-from turnbackd.workspace.threads.sleep import MOST_AWAKE_FOR_AGENTS
+from turnbackd.workspace.sleep import MOST_AWAKE_FOR_AGENTS
 
 
 def states(box):

@@ -8,12 +8,12 @@ from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import usable_lines
+from turnbackd.paths import is_within
 from turnbackd.settings.model import Allowance, CustomRule, Matcher
 from turnbackd.shell.model import Command
 from turnbackd.shell.places import Places, whole_directory
 from turnbackd.storage.entries import Directory
 from turnbackd.text.lines import added_lines
-from turnbackd.text.paths import is_within
 
 PROTECTED = Rule(
     id="protected-path",

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from turnbackd.audit.rule import Hit, Rule
+from turnbackd.paths import AbsolutePath
 from turnbackd.shell.places import Places
 from turnbackd.text.amounts import readable_size
-from turnbackd.text.paths import AbsolutePath
 
 RULE = Rule(
     id="unsaved-loss",

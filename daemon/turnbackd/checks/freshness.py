@@ -14,9 +14,7 @@ from turnback.protocol.content import ENVELOPE_FILE, PACK_FILES, is_pack_file
 from turnbackd.checks.globs import Globs, can_be_input
 from turnbackd.checks.manifest import MAX_CHECKS, Check
 from turnbackd.history.net import NetChange
-from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
-from turnbackd.storage.records import Logged, Record
-from turnbackd.text.paths import (
+from turnbackd.paths import (
     AbsolutePath,
     WorkspacePath,
     ancestors,
@@ -25,6 +23,8 @@ from turnbackd.text.paths import (
     split_path,
     workspace_path,
 )
+from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
+from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.records import Change
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from turnback.protocol.content import Inputs
 from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import ignore_lines
-from turnbackd.text.paths import ancestors
+from turnbackd.paths import ancestors
 
 # No check depends on these, or adding a check would make the others stale. Trust guards them instead.
 _OWN_FILES = re.compile(r"\.turnback(?:/|$)|\.pi/jev-verification\.json$")

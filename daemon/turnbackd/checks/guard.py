@@ -7,7 +7,7 @@ from dataclasses import replace
 from turnbackd.audit.changes.special_paths import GUARD
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.checks.manifest import MANIFEST_FILES
-from turnbackd.text.paths import is_within
+from turnbackd.paths import is_within
 
 _RULE: Rule = replace(GUARD, advice="Only the user changes the checks. Tell them what you would change.")
 

@@ -15,9 +15,9 @@ from msgspec import Meta, Struct
 from turnback.protocol.checks import CheckInfo
 from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.globs import Globs
+from turnbackd.paths.small_files import read_regular
 from turnbackd.settings.document import MAX_FILE_BYTES, bad_config, in_toml_words
 from turnbackd.settings.model import Seconds, Verification
-from turnbackd.text.files import read_regular
 from turnbackd.text.secrets import redact
 
 # The first that exists is the manifest.

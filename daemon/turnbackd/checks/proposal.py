@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from turnbackd.checks.manifest import Check
-from turnbackd.text.files import read_regular
+from turnbackd.paths.small_files import read_regular
 
 _HEADER = """\
 # Commands that verify this project. They run in its root, once you have accepted them with `turnback trust`.

@@ -17,10 +17,10 @@ from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Call, Turn
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
-from turnbackd.text.paths import WorkspacePath
 
 _LARGEST_FILE = 8 * 2**20
 # Shorter runs of lines, such as a brace, are often written twice by chance.

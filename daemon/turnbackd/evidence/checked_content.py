@@ -24,11 +24,11 @@ from turnbackd.git.commits import (
 )
 from turnbackd.git.repository import repository_at
 from turnbackd.git.scratch import Formats
-from turnbackd.text.files import read_regular
-from turnbackd.text.paths import ancestors
+from turnbackd.paths import ancestors
+from turnbackd.paths.small_files import read_regular
+from turnbackd.recording.check_results import Survey
 from turnbackd.text.secrets import find_secrets
-from turnbackd.workspace.recording.check_results import Survey
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.worker import Worker
 
 _LISTED_FILES = 1000
 _LARGEST_READ = 1024 * 2**20

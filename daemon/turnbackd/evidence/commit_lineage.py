@@ -26,10 +26,10 @@ from turnbackd.history.net import describe_paths, net_changes, worth_listing
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
+from turnbackd.paths import AbsolutePath
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.records import format_time
-from turnbackd.text.paths import AbsolutePath
-from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.worker import Worker
 
 # Seven digits or more are the start of a commit's id.
 _TURNS = re.compile(r"(?:[Tt]\d+|\d{1,6})\s*\.\.\s*(?:[Tt]\d+|\d{1,6})")

@@ -23,11 +23,11 @@ from turnbackd.evidence.selection import Selection, recent, select
 from turnbackd.evidence.summary import summary_of
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import names_task
+from turnbackd.paths import is_within
+from turnbackd.recording.exports import Exported, latest_exports
 from turnbackd.storage.records import Logged, format_time
-from turnbackd.text.paths import is_within
 from turnbackd.watching.coverage import PACKS_FOLDER
-from turnbackd.workspace.recording.exports import Exported, latest_exports
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.worker import Worker
 
 
 def export(

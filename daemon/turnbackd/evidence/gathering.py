@@ -24,12 +24,12 @@ from turnbackd.history.queries import History, PastChange
 from turnbackd.history.tables import Standing
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
+from turnbackd.recording.check_results import Survey
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.storage.records import format_time
 from turnbackd.tasks.check_scripts import check_altered_by
 from turnbackd.tasks.review import scripts_before
-from turnbackd.workspace.recording.check_results import Survey
-from turnbackd.workspace.view import WorkspaceView
 
 
 def gather(

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.recording.shared import Shared
 from turnbackd.storage.disk import trying_to
-from turnbackd.workspace.shared import Shared
 
 _making = threading.Lock()
 

@@ -15,8 +15,8 @@ from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.tasks.manager import Tasks
 from turnbackd.tasks.saving import as_it_stands
-from turnbackd.workspace.checks.running import survey
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.verify.running import survey
+from turnbackd.workspace.worker import Worker
 
 _GONE = (ErrorKind.NOT_FOUND, ErrorKind.EXPIRED)
 

@@ -2,7 +2,7 @@
 
 import os
 
-from turnbackd.text.files import StrPath, read_regular
+from turnbackd.paths.small_files import StrPath, read_regular
 
 # Git's own limit on an ignore file.
 _MAX_BYTES = 100 * 1024 * 1024

@@ -15,8 +15,8 @@ from turnbackd.git.files import read_or_empty
 from turnbackd.git.layout import Layout
 from turnbackd.git.refs import TABLES, current_branch
 from turnbackd.git.wildmatch import ANY_DEPTH, expression_of, segments_of
-from turnbackd.text.files import StrPath, stamp
-from turnbackd.text.names import EXACT, NameRules
+from turnbackd.paths.names import EXACT, NameRules
+from turnbackd.paths.small_files import StrPath, stamp
 
 _SYSTEM_CONFIG = Path("/etc/gitconfig")
 

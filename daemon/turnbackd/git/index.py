@@ -8,8 +8,8 @@ from contextlib import suppress
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.repository import Repository
 from turnbackd.git.scratch import Formats
-from turnbackd.text.files import stamp
-from turnbackd.text.names import EXACT, NameRules
+from turnbackd.paths.names import EXACT, NameRules
+from turnbackd.paths.small_files import stamp
 
 _MAX_INDEX_BYTES = 1024**3
 _HEADER = struct.Struct(">4sII")

@@ -12,7 +12,7 @@ from turnbackd.git import refs
 from turnbackd.git.files import read_line, read_or_empty
 from turnbackd.git.ignore import IgnoreRules
 from turnbackd.git.layout import Layout
-from turnbackd.text.files import StrPath
+from turnbackd.paths.small_files import StrPath
 
 _COMMIT = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _MAX_SYMBOLIC_DEPTH = 5

@@ -14,10 +14,10 @@ from turnbackd.git.staging import SHARED_INDEX
 from turnbackd.git_state.folders import Stamps, list_folder
 from turnbackd.git_state.pieces import REMOTES, Kind, Pieces, kind_of
 from turnbackd.git_state.records import GitObjects, ObjectFile
+from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.storage.entries import File
 from turnbackd.storage.kept_files import KeptKind, KeptState, Way
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
-from turnbackd.text.paths import AbsolutePath, WorkspacePath
 from turnbackd.watching.reading import read_path
 
 # Files up to this size are stored as content, which is quicker than the two syncs of keeping one whole.

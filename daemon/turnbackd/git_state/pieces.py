@@ -7,8 +7,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from turnbackd.paths import WorkspacePath, child_path, parent_of
 from turnbackd.storage.entries import Entry, File, Symlink
-from turnbackd.text.paths import WorkspacePath, child_path, parent_of
 
 # The piece that says that the git directory exists. Its value is `REPOSITORY` or `WORKTREE`.
 WHOLE = "."

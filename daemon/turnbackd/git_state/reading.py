@@ -13,8 +13,8 @@ from turnbackd.git.scratch import scratch_beside
 from turnbackd.git_state import pieces as names
 from turnbackd.git_state.folders import Stamps, list_folder
 from turnbackd.git_state.pieces import WHOLE, Piece, Pieces
+from turnbackd.paths import AbsolutePath, workspace_path
 from turnbackd.storage.entries import File
-from turnbackd.text.paths import AbsolutePath, workspace_path
 from turnbackd.text.secrets import redact
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
 from turnbackd.watching.reading import ContentSink, read_path

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from turnbackd.git_state.pieces import Piece
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import Digest, File, object_names
 from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.records import Record, record_type
-from turnbackd.text.paths import WorkspacePath
 
 
 class ObjectFile(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 
 from turnbackd.git_state.folders import list_folder
+from turnbackd.paths import AbsolutePath, child_path
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
-from turnbackd.text.paths import AbsolutePath, child_path
 from turnbackd.watching.coverage import is_derived_folder
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp

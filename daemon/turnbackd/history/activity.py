@@ -8,8 +8,8 @@ from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.open_turns import OpenCall, OpenTurn, OpenWork, Run
 from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.turn_life import State
-from turnbackd.text.names import EXACT, NameRules
-from turnbackd.text.paths import WorkspacePath
+from turnbackd.paths import WorkspacePath
+from turnbackd.paths.names import EXACT, NameRules
 
 # A write call keeps its claim this long after it ends, so that a formatter's changes belong to it.
 TOUCH_UP_S = 3.0

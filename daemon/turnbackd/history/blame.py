@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.renames import find_renames
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
-from turnbackd.text.paths import WorkspacePath
 
 LARGEST_FILE = 8 * 2**20
 _FOLLOWED_RENAMES = 100

@@ -9,8 +9,8 @@ from turnbackd.git_state import pieces as names
 from turnbackd.git_state.pieces import Kind, Piece, kind_of, value_of
 from turnbackd.history.queries import PastGitChange
 from turnbackd.history.tables import Standing
+from turnbackd.paths import WorkspacePath, is_within, parent_of
 from turnbackd.text.amounts import counted
-from turnbackd.text.paths import WorkspacePath, is_within, parent_of
 
 _OPERATIONS = {
     "MERGE_HEAD": "merge",

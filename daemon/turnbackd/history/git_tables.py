@@ -7,10 +7,10 @@ from collections.abc import Collection
 from turnbackd.git_state.pieces import WORKTREE_FILE, Pieces
 from turnbackd.git_state.records import GitChange, GitObjects, GitSnapshot, NamedPiece, ObjectFile
 from turnbackd.history.records import Forgotten
+from turnbackd.paths import WorkspacePath, is_within
 from turnbackd.storage import codec
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
-from turnbackd.text.paths import WorkspacePath, is_within
 
 _SCHEMA = """
 CREATE TABLE git_pieces (dir BLOB, name BLOB, piece BLOB NOT NULL, PRIMARY KEY (dir, name)) WITHOUT ROWID;

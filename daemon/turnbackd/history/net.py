@@ -6,11 +6,11 @@ from typing import NamedTuple
 from turnback.protocol.base import readable
 from turnbackd.history.queries import PastChange
 from turnbackd.history.tables import Standing
+from turnbackd.paths import WorkspacePath, parent_of
 from turnbackd.storage.entries import Digest, Directory, Entry, File, Reason, Unprotected
 from turnbackd.text.amounts import listed
 from turnbackd.text.lines import is_text
 from turnbackd.text.merge import merge
-from turnbackd.text.paths import WorkspacePath, parent_of
 
 ReadContent = Callable[[Digest], bytes]
 

@@ -10,9 +10,9 @@ from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.path_patterns import covers, is_glob
 from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import Event, State, Unfinished
+from turnbackd.paths import WorkspacePath, ancestors, parent_of
+from turnbackd.paths.names import NameRules
 from turnbackd.shell.reach import Others
-from turnbackd.text.names import NameRules
-from turnbackd.text.paths import WorkspacePath, ancestors, parent_of
 
 # Claude Code writes `NAME.tmp.PID.RANDOM` and renames it. Another call's checkpoint may catch that file.
 _TEMPORARY_SUFFIX = re.compile(r"\.tmp\.\d+\.\w+\Z")

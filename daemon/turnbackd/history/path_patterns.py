@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from turnbackd.text.paths import ancestors, is_within
+from turnbackd.paths import ancestors, is_within
 
 _GLOB_PART = re.compile(r"(\*\*/|\*|\?|\[[^/\]]+\])")
 _CACHES_AND_REPORTS = re.compile(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from turnback.protocol.base import readable
 from turnbackd.history.queries import History, PastChange
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import Directory
-from turnbackd.text.paths import WorkspacePath
 
 
 def latest_changes(history: History, part: str) -> Iterator[PastChange]:

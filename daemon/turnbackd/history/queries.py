@@ -10,10 +10,10 @@ from turnbackd.history.attribution import Owner, may_not_have_written
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_queries import LARGEST_NUMBER, Turn, TurnQueries, path_condition
+from turnbackd.paths import WorkspacePath
+from turnbackd.paths.names import NameRules
 from turnbackd.storage import codec
 from turnbackd.storage.entries import Directory, File, Symlink
-from turnbackd.text.names import NameRules
-from turnbackd.text.paths import WorkspacePath
 from turnbackd.watching.records import Change
 
 

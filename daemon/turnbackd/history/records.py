@@ -8,11 +8,11 @@ from msgspec import UNSET, Struct, UnsetType
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallKind, CallOutcome, TurnKind
 from turnbackd.git.repository import Head
+from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.shell.reach import Others
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
-from turnbackd.text.paths import AbsolutePath, WorkspacePath
 
 LABEL_LENGTH = 200
 PROMPT_LENGTH = 4000

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import product
 
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import Digest, File
 from turnbackd.text.lines import is_text
-from turnbackd.text.paths import WorkspacePath
 
 _SIMILAR = 0.5
 _SIMILAR_WITH_SAME_NAME = 0.75

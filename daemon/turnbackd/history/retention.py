@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from turnbackd.history.queries import History
 from turnbackd.history.records import Expired, ExpiryCause, Forgotten, Pinned, Repaired
 from turnbackd.history.turn_ids import turn_number
+from turnbackd.paths import WorkspacePath, is_within
 from turnbackd.storage import codec
 from turnbackd.storage.entries import Entry, File, Kept, Reason, Unprotected
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
-from turnbackd.text.paths import WorkspacePath, is_within
 from turnbackd.watching.records import Snapshot
 
 _SCHEMA = """

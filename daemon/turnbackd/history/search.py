@@ -11,10 +11,10 @@ from turnbackd.history.records import CallBegan, Labelled, TurnBegan, TurnEnded
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.history.turn_queries import Turn
+from turnbackd.paths import is_within
 from turnbackd.storage.entries import Entry, File
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
-from turnbackd.text.paths import is_within
 from turnbackd.watching.records import Snapshot
 
 # Larger files are data, and reading each of their versions would take minutes.

@@ -12,8 +12,8 @@ from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.records import CallBegan, JobBegan, TurnBegan, TurnEnded
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number, turn_range
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage import codec
-from turnbackd.text.paths import WorkspacePath
 
 
 class Turn(NamedTuple):

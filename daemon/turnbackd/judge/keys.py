@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 from turnbackd.judge.transport import unavailable
+from turnbackd.paths.small_files import read_regular
 from turnbackd.settings.model import JudgeSettings
-from turnbackd.text.files import read_regular
 
 _JEV_VARIABLE = "TYPESAFE_API_KEY"
 _LARGEST_FILE = 16 * 1024

@@ -14,14 +14,14 @@ from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWorkspace
 from turnbackd.maintenance.usage import UsageMeter
-from turnbackd.rewind.records import unfinished_plan_seq
+from turnbackd.paths import AbsolutePath
+from turnbackd.recording.shared import Shared
 from turnbackd.storage.collection import delete_unless
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Digest
 from turnbackd.storage.records import parse_time
-from turnbackd.text.paths import AbsolutePath
-from turnbackd.workspace.shared import Shared
+from turnbackd.undo.apply.records import unfinished_plan_seq
 
 log = logging.getLogger(__name__)
 

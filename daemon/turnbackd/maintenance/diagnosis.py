@@ -14,13 +14,13 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.manifest import Check
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.size_limit import RESERVE_BYTES, TIGHT
+from turnbackd.paths import AbsolutePath
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
 from turnbackd.text.amounts import readable_size
-from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.volumes import file_system_type, is_remote
-from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
 _INOTIFY = Path("/proc/sys/fs/inotify")

@@ -18,8 +18,8 @@ from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
 from turnbackd.maintenance.references import Reference, holds_content, sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
+from turnbackd.paths import ROOT, WorkspacePath, disk_path, is_within
 from turnbackd.storage.entries import Digest, File, Reason, Unprotected
-from turnbackd.text.paths import ROOT, WorkspacePath, disk_path, is_within
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.records import Snapshot

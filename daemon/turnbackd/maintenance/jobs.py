@@ -15,8 +15,8 @@ from turnbackd.maintenance.policy import DAY_S
 from turnbackd.maintenance.repair import check_store, repair_store
 from turnbackd.maintenance.size_limit import TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWriter
+from turnbackd.recording.shared import Shared
 from turnbackd.supervision import as_failure
-from turnbackd.workspace.shared import Shared
 
 _ROUTINE_S = DAY_S / 4
 # The first collection waits, so that it does not compete with the scans at start-up.

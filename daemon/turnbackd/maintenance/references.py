@@ -7,12 +7,12 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.records import CallBegan
 from turnbackd.history.retention import forgotten_paths, known_damage
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
+from turnbackd.paths import AbsolutePath, WorkspacePath, is_within
 from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.storage.records import DECODERS, Logged, Record
-from turnbackd.text.paths import AbsolutePath, WorkspacePath, is_within
 from turnbackd.watching.manifest import read_manifest
 from turnbackd.watching.reading import ContentSink, read_path
 from turnbackd.watching.records import Snapshot

@@ -10,10 +10,10 @@ from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.integrity import Inspected, Inspection, fault
 from turnbackd.maintenance.references import holds_content
 from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
+from turnbackd.paths import ROOT, WorkspacePath, disk_path
 from turnbackd.storage.collection import discard_damaged, is_sound, salvage
 from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.objects import ObjectWriter
-from turnbackd.text.paths import ROOT, WorkspacePath, disk_path
 from turnbackd.watching.reading import HashOnly
 
 _LISTED_FAULTS = 1000

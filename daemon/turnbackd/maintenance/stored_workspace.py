@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from turnback.protocol.errors import TurnbackError
+from turnbackd.paths import AbsolutePath
+from turnbackd.recording.shared import Shared
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.index import IndexReader
@@ -13,13 +16,10 @@ from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
-from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, snapshot_of
 from turnbackd.watching.tree import Tree
-from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.threads.registry import Registry
-from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.registry import Registry
+from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import TABLES, WorkspaceWriter
 
 T = TypeVar("T")

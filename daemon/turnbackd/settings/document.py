@@ -13,8 +13,8 @@ import msgspec
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.paths.small_files import read_regular
 from turnbackd.settings.model import Agent, JudgeSettings, RuleId, Settings, Size, Table
-from turnbackd.text.files import read_regular
 
 Key = tuple[str, ...]
 Values = dict[Key, Any]

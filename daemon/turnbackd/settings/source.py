@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from turnback.protocol.errors import TurnbackError
+from turnbackd.paths.small_files import StrPath, stamp
 from turnbackd.settings.document import Values, bad_config, read_toml, settings_from, values_in
 from turnbackd.settings.last_good import LastGood
 from turnbackd.settings.model import USERS_OWN_TABLES, Settings
 from turnbackd.settings.slips import slips_in
 from turnbackd.settings.trust import EXTENDED_LISTS, applies_at_once
-from turnbackd.text.files import StrPath, stamp
 
 
 class _File:

@@ -4,11 +4,11 @@ import os
 from collections.abc import Callable, Iterator
 
 from turnbackd.git.repository import Repository
+from turnbackd.paths import AbsolutePath, without_symlinks
 from turnbackd.shell.editing import git_in
 from turnbackd.shell.model import UNKNOWN, Command, Target, Word
 from turnbackd.shell.options import Options, git_options, names
 from turnbackd.shell.places import Places
-from turnbackd.text.paths import AbsolutePath, without_symlinks
 
 _DISCARDING = names("checkout restore rm reset switch")
 _READS_SETTINGS = "-l --list --get --get-all --get-regexp"

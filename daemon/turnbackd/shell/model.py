@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from turnbackd.text.paths import AbsolutePath, is_within
+from turnbackd.paths import AbsolutePath, is_within
 
 # Stands for text that only running the command would tell. Private-use characters: no real word has them.
 UNKNOWN = "\ue000"

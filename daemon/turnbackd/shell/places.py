@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
+from turnbackd.paths import is_within
 from turnbackd.shell.model import UNKNOWN, shown
 from turnbackd.shell.options import names
-from turnbackd.text.paths import is_within
 
 
 class Zone(Enum):

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from turnbackd.paths import AbsolutePath, is_within, without_symlinks
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.archives import members_of
 from turnbackd.shell.editing import edited_files, git_in
@@ -32,7 +33,6 @@ from turnbackd.shell.network import RSYNC_VALUED
 from turnbackd.shell.options import Options, names, only_asks
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import others_of
-from turnbackd.text.paths import AbsolutePath, is_within, without_symlinks
 
 _TIME_LIMIT_S = 1.0
 _MAX_MATCHES = 50_000

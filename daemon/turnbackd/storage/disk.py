@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.text.long_paths import lstat, open_path, shortened
+from turnbackd.paths.long_paths import lstat, open_path, shortened
 
 DiskPath = str | Path
 

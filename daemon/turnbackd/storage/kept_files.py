@@ -21,10 +21,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.paths.long_paths import lstat, open_path
 from turnbackd.storage.disk import Disk, DiskPath, trying_to
 from turnbackd.storage.entries import Digest, Entry, Kept
 from turnbackd.storage.packing import CHUNK_BYTES
-from turnbackd.text.long_paths import lstat, open_path
 
 FOLDER_NAME = "kept"
 # An empty file with this ending stands for one that was dropped for room, which `fsck` does not report.

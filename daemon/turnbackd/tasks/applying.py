@@ -14,23 +14,23 @@ from turnbackd.history.queries import PastChange
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task
-from turnbackd.rewind.plan import Plan, Policy, Verdict
-from turnbackd.rewind.planner import make_plan
-from turnbackd.rewind.report import open_file_stops
+from turnbackd.paths import ancestors
+from turnbackd.recording.turns import redact_label
 from turnbackd.storage.entries import Directory, Unprotected
 from turnbackd.tasks.review import Review, Workers, relevant_checks, review, verify
 from turnbackd.tasks.saving import now, save
 from turnbackd.tasks.wording import dismiss_command
 from turnbackd.tasks.work import Work
-from turnbackd.text.paths import ancestors
+from turnbackd.undo.plan.model import Plan, Policy, Verdict
+from turnbackd.undo.plan.planner import make_plan
+from turnbackd.undo.present import WorkspacePresent
+from turnbackd.undo.proposal import Proposal, carry_out
+from turnbackd.undo.report.details import open_file_stops
+from turnbackd.undo.report.diffs import add_diffs
+from turnbackd.verify.running import Caller
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
-from turnbackd.workspace.checks.running import Caller
-from turnbackd.workspace.recording.turns import redact_label
-from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.undo.applying import Proposal, carry_out
-from turnbackd.workspace.undo.diffs import add_diffs
-from turnbackd.workspace.undo.present import WorkspacePresent
+from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
 _ACTIONS: dict[Action, Action] = {"restore": "update", "recreate": "create"}

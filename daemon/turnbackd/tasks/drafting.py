@@ -16,12 +16,12 @@ from turnbackd.checks.globs import Globs
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.history.turn_ids import turn_number
+from turnbackd.paths import AbsolutePath, is_within, without_symlinks, workspace_path
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.tasks.agents import Agent, choose
 from turnbackd.tasks.saving import now
 from turnbackd.tasks.worktree import repository_of
-from turnbackd.text.paths import AbsolutePath, is_within, without_symlinks, workspace_path
 from turnbackd.text.secrets import redact
-from turnbackd.workspace.view import WorkspaceView
 
 FINDINGS_GOAL = "Fix the confirmed findings"
 _GOAL_LENGTH = 1000

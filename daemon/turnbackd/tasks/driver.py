@@ -18,6 +18,7 @@ from turnbackd.checks.footer import repair_prompt
 from turnbackd.checks.manifest import Check
 from turnbackd.checks.status import AssessedCheck, worst_state
 from turnbackd.history.tasks import Task
+from turnbackd.recording.processes import process_of
 from turnbackd.supervision import as_failure
 from turnbackd.tasks import loop, reporting, wording
 from turnbackd.tasks.agents import Agent
@@ -25,9 +26,8 @@ from turnbackd.tasks.reporting import with_latest_round
 from turnbackd.tasks.review import Review, Workers, outcomes, review, verify
 from turnbackd.tasks.rounds import Launch, run_round
 from turnbackd.tasks.saving import save
-from turnbackd.workspace.checks.running import Caller
-from turnbackd.workspace.recording.processes import process_of
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.verify.running import Caller
+from turnbackd.workspace.worker import Worker
 
 _REMEMBERED_NOTICES = 500
 _SHOWN_CHARS = 12_000
@@ -177,7 +177,7 @@ class Driver:
         settings = workers.origin.opened.result().settings.current.judge
         if not settings.is_on:
             return outcome, ""
-        from turnbackd.workspace.checks.reviewing import Reviewer
+        from turnbackd.verify.reviewing import Reviewer
 
         reviewer, turns = Reviewer(workers.site, settings, self._caller), self.task.turns
         reviewer.keep_message(turns[-1], self._last_words)

@@ -13,6 +13,7 @@ from turnback.protocol.tasks import TaskInfo, TaskRunParams
 from turnbackd.checks.runner import end_marked
 from turnbackd.checks.trust import toolchain_variables
 from turnbackd.history.tasks import Task, TaskLog
+from turnbackd.recording.processes import is_alive
 from turnbackd.tasks import worktree
 from turnbackd.tasks.drafting import FINDINGS_GOAL, draft
 from turnbackd.tasks.driver import Driver, Order
@@ -20,9 +21,8 @@ from turnbackd.tasks.reporting import cut_short
 from turnbackd.tasks.review import Workers
 from turnbackd.tasks.rounds import prompt_file
 from turnbackd.tasks.saving import load, save
-from turnbackd.workspace.recording.processes import is_alive
-from turnbackd.workspace.threads.registry import Registry
-from turnbackd.workspace.threads.worker import Worker
+from turnbackd.workspace.registry import Registry
+from turnbackd.workspace.worker import Worker
 
 log = logging.getLogger(__name__)
 

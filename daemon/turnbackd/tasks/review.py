@@ -25,14 +25,14 @@ from turnbackd.checks.status import AssessedCheck
 from turnbackd.history.net import NetChange
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.turn_ids import turn_id, turn_number
+from turnbackd.paths import WorkspacePath
+from turnbackd.recording.check_results import Survey
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.tasks.check_scripts import scripts_of
 from turnbackd.tasks.work import Bounds, Work, allowing
-from turnbackd.text.paths import WorkspacePath
 from turnbackd.text.secrets import find_secrets
-from turnbackd.workspace.checks.running import Caller, run_checks, survey
-from turnbackd.workspace.recording.check_results import Survey
-from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.view import WorkspaceView
+from turnbackd.verify.running import Caller, run_checks, survey
+from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
 # Past this many, the rest of a task's breaches are one finding.

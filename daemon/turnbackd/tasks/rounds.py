@@ -12,11 +12,11 @@ from turnbackd.checks.runner import end_marked, run_command
 from turnbackd.history.open_turns import Run
 from turnbackd.history.queries import History
 from turnbackd.history.turn_ids import turn_number
+from turnbackd.recording.processes import process_of
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.disk import trying_to
 from turnbackd.tasks.agents import Agent, secret_values
-from turnbackd.workspace.recording.processes import process_of
-from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
 _KEPT_OUTPUT_CHARS = 4000

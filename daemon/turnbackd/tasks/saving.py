@@ -7,9 +7,9 @@ from turnbackd.history.queries import History
 from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task, TaskLog, task_id
 from turnbackd.history.turn_ids import turn_number
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.records import format_time
-from turnbackd.workspace.threads.worker import Worker
-from turnbackd.workspace.view import WorkspaceView
+from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
 _IN_THE_WORKSPACE = ("applied", "applied_unverified", "rollback_failed")

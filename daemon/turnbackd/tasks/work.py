@@ -17,9 +17,9 @@ from turnbackd.checks.manifest import MANIFEST_FILES
 from turnbackd.git.ignore import Patterns
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.queries import PastChange
+from turnbackd.paths import ancestors, is_within
 from turnbackd.storage.entries import Entry, Reason, Unprotected
 from turnbackd.tasks.check_scripts import check_altered_by
-from turnbackd.text.paths import ancestors, is_within
 
 _PATH_LENGTH = 4096
 _OWN_FILES = (*MANIFEST_FILES, ".turnback/config.toml")

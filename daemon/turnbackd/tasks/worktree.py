@@ -9,12 +9,12 @@ from pathlib import Path
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.git.repository import Repository
+from turnbackd.paths import WorkspacePath, disk_path
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Symlink, Unprotected
-from turnbackd.text.paths import WorkspacePath, disk_path
+from turnbackd.verify.scratch_copy import remove_tree
 from turnbackd.watching.dirty import Boundary
-from turnbackd.workspace.checks.scratch_copy import remove_tree
-from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
 # We hold no copy of these, yet they are part of the project.

@@ -15,6 +15,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.maintenance.stored_workspace import open_unwatched
+from turnbackd.paths import AbsolutePath
 from turnbackd.settings.model import Telemetry
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
@@ -24,8 +25,7 @@ from turnbackd.supervision import as_failure
 from turnbackd.telemetry import cursor
 from turnbackd.telemetry.destination import Destination, destination_of
 from turnbackd.telemetry.sender import Sender
-from turnbackd.text.paths import AbsolutePath
-from turnbackd.workspace.threads.registry import Registry
+from turnbackd.workspace.registry import Registry
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,7 @@ from typing import NamedTuple, Protocol
 
 from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.settings.model import Settings
-from turnbackd.text.long_paths import lexists, lstat
-from turnbackd.text.paths import (
+from turnbackd.paths import (
     ROOT,
     AbsolutePath,
     WorkspacePath,
@@ -20,6 +18,8 @@ from turnbackd.text.paths import (
     parent_of,
     split_path,
 )
+from turnbackd.paths.long_paths import lexists, lstat
+from turnbackd.settings.model import Settings
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.databases import database_of, is_database
 from turnbackd.watching.dirty import Boundary, DirtyPaths

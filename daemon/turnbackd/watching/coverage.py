@@ -10,9 +10,7 @@ from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.git.index import TrackedPaths
 from turnbackd.git.repository import Repository, is_linked_worktree
 from turnbackd.git.typed_patterns import usable_lines
-from turnbackd.settings.model import Settings
-from turnbackd.storage.entries import Reason
-from turnbackd.text.paths import (
+from turnbackd.paths import (
     AbsolutePath,
     WorkspacePath,
     ancestors,
@@ -20,6 +18,8 @@ from turnbackd.text.paths import (
     parent_of,
     without_symlinks,
 )
+from turnbackd.settings.model import Settings
+from turnbackd.storage.entries import Reason
 from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.names import Names, is_same_path, with_known_root
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import cast
 
-from turnbackd.text.paths import AbsolutePath, AnyPath
+from turnbackd.paths import AbsolutePath, AnyPath
 from turnbackd.watching.stamps import file_stamp
 
 HEADER = b"SQLite format 3\0"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from turnbackd.text.paths import ROOT, WorkspacePath
+from turnbackd.paths import ROOT, WorkspacePath
 
 # A burst of changes is captured once it has been quiet this long ...
 SETTLE_S = 0.2

@@ -8,9 +8,9 @@ from contextlib import suppress
 from stat import S_ISREG
 from typing import NamedTuple
 
+from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.storage.entries import Entry
 from turnbackd.storage.packing import CHUNK_BYTES
-from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.watching.coverage import Context
 from turnbackd.watching.reading import FILE_FLAGS, ContentSink, HashOnly, read_leaf
 from turnbackd.watching.scan import Observation, Scan, ScanState

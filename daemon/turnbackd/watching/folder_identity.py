@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 
-from turnbackd.text.paths import AbsolutePath
+from turnbackd.paths import AbsolutePath
 
 # Its inode, and when that was made, in nanoseconds.
 FolderIdentity = tuple[int, int]

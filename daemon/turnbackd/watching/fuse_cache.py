@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from turnbackd.text.long_paths import listdir, open_path, shortened
-from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
+from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
+from turnbackd.paths.long_paths import listdir, open_path, shortened
 from turnbackd.watching.names import Names, Spellings
 from turnbackd.watching.reading import FILE_FLAGS
 from turnbackd.watching.sweep import sweep_paths

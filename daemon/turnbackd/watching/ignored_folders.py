@@ -5,8 +5,8 @@ import stat as kinds
 from contextlib import suppress
 from dataclasses import dataclass
 
-from turnbackd.text.long_paths import listdir, lstat, opened_directory
-from turnbackd.text.paths import AbsolutePath, WorkspacePath, child_path, disk_path
+from turnbackd.paths import AbsolutePath, WorkspacePath, child_path, disk_path
+from turnbackd.paths.long_paths import listdir, lstat, opened_directory
 from turnbackd.watching.coverage import IGNORED_FOLDER_BYTES, IGNORED_FOLDER_FILES, Context, Coverage
 
 

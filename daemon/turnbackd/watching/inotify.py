@@ -19,8 +19,8 @@ from watchdog.observers import inotify_c
 from watchdog.observers.inotify_c import InotifyConstants as In
 
 from turnback.protocol.daemon import Problem
+from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.supervision import SupervisedThread
-from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.coverage import TEMPORARY_PREFIX
 from turnbackd.watching.sources import EventSource, MarkDirty
 from turnbackd.watching.volumes import is_remote

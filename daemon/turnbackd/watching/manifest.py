@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from turnbackd.paths import WorkspacePath
 from turnbackd.storage import codec
 from turnbackd.storage.entries import Digest, Entry
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.storage.packing import CHUNK_BYTES
-from turnbackd.text.paths import WorkspacePath
 
 
 class PathEntry(Struct, gc=False):

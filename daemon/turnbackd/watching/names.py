@@ -8,9 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from turnbackd.text.long_paths import lexists, listdir, lstat
-from turnbackd.text.names import EXACT, LOOSEST, NameRules
-from turnbackd.text.paths import (
+from turnbackd.paths import (
     ROOT,
     AbsolutePath,
     WorkspacePath,
@@ -22,6 +20,8 @@ from turnbackd.text.paths import (
     split_path,
     workspace_path,
 )
+from turnbackd.paths.long_paths import lexists, listdir, lstat
+from turnbackd.paths.names import EXACT, LOOSEST, NameRules
 from turnbackd.watching.tree import Tree
 from turnbackd.watching.volumes import file_system_type
 

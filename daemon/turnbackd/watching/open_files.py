@@ -11,9 +11,9 @@ from typing import NamedTuple
 import psutil
 
 from turnback.protocol.base import readable
-from turnbackd.text.long_paths import opened_directory
-from turnbackd.text.names import LOOSEST
-from turnbackd.text.paths import AbsolutePath
+from turnbackd.paths import AbsolutePath
+from turnbackd.paths.long_paths import opened_directory
+from turnbackd.paths.names import LOOSEST
 from turnbackd.watching.names import is_same_path
 
 _HAS_PROC = sys.platform == "linux"

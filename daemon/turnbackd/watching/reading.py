@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
+from turnbackd.paths import AbsolutePath
+from turnbackd.paths.long_paths import shortened
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
-from turnbackd.text.long_paths import shortened
-from turnbackd.text.paths import AbsolutePath
 from turnbackd.watching.databases import consistent_copy, is_database
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
-from turnbackd.text.paths import AbsolutePath, WorkspacePath
 
 
 @record_type("snapshot")

@@ -12,12 +12,12 @@ import msgspec
 import zstandard
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.entries import Symlink
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.storage.records import Logged, Record
-from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.watching.manifest import PathEntry, read_manifest, write_manifest
 from turnbackd.watching.records import Change, Snapshot
 from turnbackd.watching.tree import Known, Tree

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
-from turnbackd.text.paths import (
+from turnbackd.paths import (
     ROOT,
     AbsolutePath,
     WorkspacePath,
@@ -23,6 +22,7 @@ from turnbackd.text.paths import (
     disk_path,
     parent_of,
 )
+from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
 from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders

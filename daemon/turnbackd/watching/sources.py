@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from turnback.protocol.daemon import Problem
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath, is_within, parent_of, workspace_path
 from turnbackd.supervision import SupervisedThread
-from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, is_within, parent_of, workspace_path
 
 if TYPE_CHECKING:
     from watchdog.events import FileSystemEvent

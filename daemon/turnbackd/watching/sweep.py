@@ -5,9 +5,9 @@ import stat as kinds
 import time
 from collections.abc import Iterable
 
+from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
+from turnbackd.paths.long_paths import listdir, lstat
 from turnbackd.storage.entries import Directory
-from turnbackd.text.long_paths import listdir, lstat
-from turnbackd.text.paths import ROOT, AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.watching.reading import DIRECTORY_FLAGS
 from turnbackd.watching.stamps import Expected, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.stat_helpers import shared_mismatches

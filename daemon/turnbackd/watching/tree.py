@@ -5,8 +5,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from turnbackd.paths import ROOT, WorkspacePath, ancestors, child_path, split_path
 from turnbackd.storage.entries import Directory, Entry, Unprotected
-from turnbackd.text.paths import ROOT, WorkspacePath, ancestors, child_path, split_path
 from turnbackd.watching.stamps import UNTRUSTED
 
 

@@ -4,7 +4,7 @@ import os
 
 import psutil
 
-from turnbackd.text.paths import AbsolutePath, ancestors, is_within
+from turnbackd.paths import AbsolutePath, ancestors, is_within
 
 # Others may write to these without our kernel hearing of it.
 _REMOTE_TYPES = (

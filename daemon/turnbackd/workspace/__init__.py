@@ -1,1 +1,1 @@
-"""One worker for each workspace: an event comes in, the record is brought up to date, a verdict goes out."""
+"""The workspaces that are watched, and the worker thread of each."""

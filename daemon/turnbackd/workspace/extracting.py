@@ -8,11 +8,11 @@ from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.questions import ExtractParams, ExtractResult, LeftOut
 from turnbackd.history.points import Point
+from turnbackd.paths import WorkspacePath, ancestors, is_within
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Directory, Entry, Kept, Symlink, Unprotected
 from turnbackd.storage.kept_files import kept_file
-from turnbackd.text.paths import WorkspacePath, ancestors, is_within
-from turnbackd.workspace.view import WorkspaceView
 
 _LISTED = 1000
 

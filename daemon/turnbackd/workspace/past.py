@@ -6,9 +6,9 @@ from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.net import net_changes
 from turnbackd.history.points import Point, Points
+from turnbackd.paths import ROOT, WorkspacePath, ancestors
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, Unprotected
-from turnbackd.text.paths import ROOT, WorkspacePath, ancestors
-from turnbackd.workspace.view import WorkspaceView
 from turnbackd.workspace.writer import WorkspaceWriter
 
 

@@ -16,27 +16,27 @@ from turnbackd.history.search import SEARCH_TABLES
 from turnbackd.history.tables import HISTORY_TABLES
 from turnbackd.history.tasks import TASK_TABLES
 from turnbackd.history.turn_life import State
-from turnbackd.rewind.apply import roll_back_unfinished
-from turnbackd.rewind.records import PLAN_TABLES
+from turnbackd.paths import AbsolutePath
+from turnbackd.recording.calls import Calls
+from turnbackd.recording.check_results import CheckResults
+from turnbackd.recording.exports import EXPORT_TABLES
+from turnbackd.recording.moving import take_back_disappearance
+from turnbackd.recording.recorder import Recorder
+from turnbackd.recording.runs import Runs
+from turnbackd.recording.sessions import Sessions
+from turnbackd.recording.shared import Shared
+from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import parse_time
-from turnbackd.text.paths import AbsolutePath
+from turnbackd.undo.apply.records import PLAN_TABLES
+from turnbackd.undo.apply.transaction import roll_back_unfinished
+from turnbackd.undo.undoing import Undoing
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import Surroundings
 from turnbackd.watching.dirty import SETTLE_S, Boundary
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, save_tree, snapshot_of
 from turnbackd.watching.tree import Tree
-from turnbackd.workspace.recording.calls import Calls
-from turnbackd.workspace.recording.check_results import CheckResults
-from turnbackd.workspace.recording.exports import EXPORT_TABLES
-from turnbackd.workspace.recording.recorder import Recorder
-from turnbackd.workspace.recording.runs import Runs
-from turnbackd.workspace.recording.sessions import Sessions
-from turnbackd.workspace.shared import Shared
-from turnbackd.workspace.undo.moving import take_back_disappearance
-from turnbackd.workspace.undo.undoing import Undoing
-from turnbackd.workspace.view import WorkspaceView
 
 log = logging.getLogger(__name__)
 

@@ -21,9 +21,9 @@ from turnbackd.audit.findings import judgement_of
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.audit.sensitive import control_kind, secret_kind
+from turnbackd.paths import ancestors
 from turnbackd.shell.model import Command
 from turnbackd.shell.places import Zone
-from turnbackd.text.paths import ancestors
 
 MAX_HITS_PER_CALL = 20
 _ACTIONS: tuple[Action, ...] = ("record", "ask", "deny")

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from turnbackd.audit.edits import Edit
 from turnbackd.audit.rule import ChangeRule, Example, Hit
+from turnbackd.paths import ancestors
 from turnbackd.storage.entries import Directory, File, Symlink
 from turnbackd.text.amounts import counted, listed
-from turnbackd.text.paths import ancestors
 
 MANY_FILES = 20
 _FEW_FILES = 3

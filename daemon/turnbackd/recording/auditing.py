@@ -1,0 +1,189 @@
+"""A workspace's audit: the rules that are in force, and the scans of changes. For any thread."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from turnbackd.audit import git_controls
+from turnbackd.audit.audit_log import AuditLog
+from turnbackd.audit.changes.turn_changes import Examined
+from turnbackd.audit.edits import Edit
+from turnbackd.audit.finding_writer import FindingWriter
+from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
+from turnbackd.audit.formats import log_lines
+from turnbackd.audit.policy import Policy
+from turnbackd.audit.queries import Findings
+from turnbackd.audit.records import Finding, GitControlsSeen, TurnScanned
+from turnbackd.audit.scan import TurnScan
+from turnbackd.history.queries import History
+from turnbackd.history.records import CallEnded, TurnEnded
+from turnbackd.paths import AbsolutePath
+from turnbackd.recording.shared import Shared
+from turnbackd.settings.source import SettingsSource
+from turnbackd.shell.places import Places
+from turnbackd.storage.ledger import Ledger
+from turnbackd.storage.records import Logged, Record
+from turnbackd.watching.coverage import Coverage
+from turnbackd.watching.records import Change
+
+# Runs a job on the workspace's worker, and waits for it.
+OnWorker = Callable[[Callable[[FindingWriter], object]], object]
+
+
+_SMALL_TURN_FILES = 200
+
+
+@dataclass
+class _OpenScan:
+    """How far an open turn has been scanned, and the results for its files under this policy."""
+
+    policy: Policy
+    through: int = 0
+    # The `seq` up to which it was last scanned as a whole. Only such a scan compares files with each other,
+    # or withdraws a finding.
+    whole_through: int = 0
+    known: dict[Edit, Examined] = field(default_factory=dict)
+
+
+class Auditing:
+    def __init__(
+        self, root: AbsolutePath, ledger: Ledger, coverage: Coverage, settings: SettingsSource, shared: Shared
+    ) -> None:
+        self.log = AuditLog(shared.locations.config_file.parent, shared.home)
+        # Set when a scan may have something to do.
+        self.is_due = threading.Event()
+        self.is_due.set()
+        self._index, self._store = ledger.index, ledger.store
+        self._coverage = coverage
+        self._settings = settings
+        self.places = Places(root, os.path.realpath(shared.home))
+        self._policy = Policy(settings.current.audit, self.places)
+        self._scanning = threading.Lock()
+        self._open_scans: dict[int, _OpenScan] = {}
+        with ledger.index.reading() as database:
+            self._recorded_controls = Findings(database).git_controls()
+            self._quiet_turn = History(database).last_number()
+        self._controls = self._recorded_controls.files if self._recorded_controls else self._read_controls()
+        self._unlogged: list[RecordedFinding] = []
+        self._logging = threading.Lock()
+        ledger.listeners.append(self._on_records)
+
+    def policy(self) -> Policy:
+        self._settings.refresh()
+        policy, audit = self._policy, self._settings.current.audit
+        if policy.settings != audit:
+            policy = self._policy = Policy(audit, policy.places)
+        return policy
+
+    def scan(
+        self, on_worker: OnWorker, pause: Callable[[], None] = lambda: None, *, whole: bool = True
+    ) -> None:
+        """Applies the rules to the unscanned turns. It must not run on the worker.
+
+        `pause` may raise to stop it. If `whole` is False, only the new changes of a large open turn need be
+        looked at.
+        """
+        with self._scanning:
+            policy = self.policy()
+            with self._index.reading() as database:
+                unscanned = Findings(database).unscanned()
+            self._scan_git_controls(policy, on_worker)
+            for number, through in unscanned:
+                self._scan_turn(number, through, policy, on_worker, pause, whole=whole)
+            self.write_log()
+
+    def write_log(self, *, even_of_open_calls: bool = False) -> None:
+        """Writes findings to the audit log. Each waits for its call's end, to say whether the call failed."""
+        setting = self._policy.settings.log_path
+        with self._logging:
+            if not self._unlogged:
+                return
+            with self._index.reading() as database:
+                known = Findings(database)
+                waits = [not even_of_open_calls and known.failed(found) is None for found in self._unlogged]
+                ready = [found for found, wait in zip(self._unlogged, waits, strict=True) if not wait]
+                lines = log_lines(ready, known.failed)
+            self._unlogged = [found for found, wait in zip(self._unlogged, waits, strict=True) if wait]
+        if setting and lines:
+            self.log.append(setting, lines)
+
+    def _on_records(self, records: Sequence[Logged[Record]]) -> None:
+        if self._policy.settings.log_path:
+            with self._logging:
+                self._unlogged += [
+                    RecordedFinding(record, at)
+                    for seq, at, record in records
+                    if isinstance(record, Finding) and record.id == f"F{seq}"
+                ]
+        if any(isinstance(logged.record, Change | CallEnded | TurnEnded | Finding) for logged in records):
+            self.is_due.set()
+
+    def _scan_turn(
+        self,
+        number: int,
+        through: int,
+        policy: Policy,
+        on_worker: OnWorker,
+        pause: Callable[[], None],
+        *,
+        whole: bool,
+    ) -> None:
+        so_far = self._open_scans.get(number)
+        so_far = so_far if so_far and so_far.policy is policy else _OpenScan(policy)
+        if (so_far.whole_through if whole else so_far.through) >= through:
+            return
+        with self._index.reading() as database:
+            history = History(database)
+            turn = history.turn(number)
+            # A large open turn is scanned as a whole only each time that it doubles, to keep the cost linear.
+            has_doubled = through - turn.seq >= 2 * (so_far.whole_through - turn.seq)
+            whole = whole or bool(turn.ended) or has_doubled or len(so_far.known) < _SMALL_TURN_FILES
+            is_move = turn.ended and turn.ended.reason == "moved"
+            if not policy.settings.enabled or turn.kind == "undo" or is_move:
+                changes = []
+            elif whole:
+                changes = history.changes_of([number])
+            else:
+                paths = history.paths_changed_by(number, after=so_far.through)
+                changes = [past for path in paths for past in history.changes_to([path], [number])]
+            had_findings = any(found.finding.scanned for found in Findings(database).of_turns([number]))
+        findings = TurnScan(turn, changes, self._store, self._coverage.repository, policy, pause).findings(
+            so_far.known
+        )
+        done = [TurnScanned(turn=turn.id, through=through)] if turn.ended else []
+        if whole and (findings or (had_findings and policy.settings.enabled)):
+            on_worker(lambda writer: writer.settle_scan(number, findings, done))
+        elif findings or done:
+            on_worker(lambda writer: writer.add(findings, done))
+        so_far.through, so_far.whole_through = through, through if whole else so_far.whole_through
+        self._open_scans[number] = so_far
+        if done:
+            del self._open_scans[number]
+
+    def _scan_git_controls(self, policy: Policy, on_worker: OnWorker) -> None:
+        controls = self._read_controls()
+        with self._index.reading() as database:
+            history = History(database)
+            open_turns = [turn for turn in history.open_turns() if turn.kind != "outside"]
+            # Git's files do not say who wrote them, so this takes whoever has worked since the last scan.
+            turn = next(iter(open_turns), None) or next(history.turns(since=self._quiet_turn + 1), None)
+            quiet_turn = min((turn.number - 1 for turn in open_turns), default=history.last_number())
+        if controls != (self._recorded_controls.files if self._recorded_controls else {}):
+            subject = (
+                FindingTurn(turn.id, turn.began.agent, turn.began.session) if turn else FindingTurn(None)
+            )
+            hits = (
+                [hit for hit in git_controls.check(self._controls, controls) if policy.wants(hit)]
+                if controls
+                else []
+            )
+            findings = [make_finding(hit, digest(hit.path, hit.content, quiet_turn), subject) for hit in hits]
+            seen = GitControlsSeen(files=controls)
+            on_worker(lambda writer: writer.add(findings, [seen]))
+            self._recorded_controls, self._controls = seen, controls
+        self._quiet_turn = quiet_turn
+
+    def _read_controls(self) -> dict[str, str]:
+        repository = self._coverage.repository
+        return git_controls.read_controls(repository) if repository else {}

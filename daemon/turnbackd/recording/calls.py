@@ -1,0 +1,281 @@
+"""Agents' calls, which begin and end or go on in the background, and editors' saves."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from msgspec import UNSET
+
+from turnback.protocol.history import CallKind, CallOutcome
+from turnbackd.audit import unsaved
+from turnbackd.history.activity import TOUCH_UP_S
+from turnbackd.history.attribution import NAMING_KINDS
+from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
+from turnbackd.history.queries import History
+from turnbackd.history.records import COMMAND_LENGTH, CallBegan, Crossing, NamedPath
+from turnbackd.history.turn_life import State
+from turnbackd.history.turn_queries import Call
+from turnbackd.paths import AbsolutePath, WorkspacePath, disk_path, parent_of
+from turnbackd.recording.command_effects import CommandEffects
+from turnbackd.recording.processes import running_command
+from turnbackd.recording.recorder import Recorder
+from turnbackd.recording.sessions import Sender, Sessions
+from turnbackd.recording.targets import Saved
+from turnbackd.recording.turns import count_redactions
+from turnbackd.shell.model import Target
+from turnbackd.shell.targets import Targets
+from turnbackd.storage.entries import Reason, Unprotected
+from turnbackd.text.secrets import redact
+from turnbackd.watching.dirty import Boundary
+
+
+class Calls:
+    def __init__(self, recorder: Recorder, sessions: Sessions) -> None:
+        self._recorder = recorder
+        self._ledger = recorder.ledger
+        self._activity = recorder.activity
+        self._sessions = sessions
+
+    def begin(
+        self,
+        sender: Sender,
+        call_id: str,
+        tool: str,
+        kind: CallKind,
+        paths: Sequence[str] = (),
+        command: str | None = None,
+        deadline: float | None = None,
+        effects: CommandEffects | None = None,
+        crossing: Crossing | None = None,
+    ) -> tuple[OpenTurn, OpenCall]:
+        """`paths` are absolute, or relative to the root. After `deadline`, the agent has stopped waiting."""
+        self._sessions.take_over_from_runs(sender)
+        manual, reach, targets = effects or CommandEffects()
+        named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
+        relative = self._recorder.capture.names.relative
+        call = OpenCall(
+            0, call_id, tool, kind, frozenset(named), command, reach.others, subagent=sender.subagent
+        )
+        call.writes, call.outputs = (
+            frozenset(relative(AbsolutePath(path)) for path in reach.writes),
+            frozenset(relative(AbsolutePath(path)) for path in reach.outputs),
+        )
+        call.detaches = reach.detaches
+        # Set before the targets are saved, so that the checkpoint below looks at them too.
+        call.saved = frozenset(relative(target.path) for target in targets.paths)
+        if call.can_write:
+            self._checkpoint_for(call)
+        if call.can_write and kind != "write":
+            self._recorder.repositories.save_worktrees(f"{tool} {command or ''}")
+        if kind in NAMING_KINDS:
+            self._activity.end_saves(named)
+        turn = self._sessions.turn_for(sender)
+        turn.last_active = self._ledger.clock()
+        if earlier := turn.calls.get(call_id):
+            if (earlier.kind, earlier.paths, earlier.command) == (kind, call.paths, command):
+                return turn, earlier
+            self._recorder.turns.end_call(turn, earlier, "lost")  # Some models give every call the same id.
+        stored = self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named))
+        if kind in NAMING_KINDS:
+            targets = Targets(tuple(self._beyond_guests(stored, kind)))
+        if call.unnamed != "nothing":
+            self._recorder.targets.large.prepare()
+        saved = self._recorder.targets.save(targets, deadline)
+        call.saved = frozenset(saved.saved_paths.tops)
+        places = self._recorder.view.auditing.places
+        lost = [redact(unsaved.of_files(loss, places).message).text for loss in saved.losses]
+        self._add(turn, call, stored, [*manual, *lost], saved, crossing)
+        return turn, call
+
+    def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
+        """Returns the number of changes found. With `job`, the call goes on as a job with that id."""
+        turn = self._activity.sessions.with_call(key, call_id)
+        call = turn.calls.get(call_id) if turn else None
+        must_look = outcome != "denied" and (call is None or call.can_write)
+        try:
+            changes = self._checkpoint_for(call) if must_look else 0
+        finally:
+            if turn and call:
+                self._end(turn, call, outcome, job)
+        if call is None:
+            # The call may have become a background job when the agent stopped.
+            self._sessions.end_jobs(key, [call_id])
+        if turn:
+            self._sessions.end_if_over(turn)
+        if must_look:
+            self._ledger.flush()
+        return changes
+
+    def leave_running(self, key: SessionKey) -> None:
+        """Turns open shell calls into jobs, for an agent that stops without saying which still run."""
+        turn = self._activity.sessions.current(key)
+        calls = (
+            [call for call in turn.calls.values() if call.kind == "shell" and call.can_write] if turn else []
+        )
+        if turn and calls:
+            self._recorder.checkpoint(Boundary.CALL)
+            for call in (call for call in calls if not call.subagent):
+                # A command with no process was probably denied, so changes to its paths are `unsure`.
+                process = running_command(turn.process, call.command or "")
+                self._recorder.turns.end_call(turn, call, "ok" if process else "lost")
+                if process or call.writes:
+                    self._sessions.begin_job(turn, Job(call.id, call, process=process))
+
+    @contextmanager
+    def keeping_open(self, key: SessionKey | None) -> Iterator[None]:
+        """Moves the calls that are open to a new turn, if the agent undoes its own turn during a call."""
+        turn = self._activity.sessions.current(key) if key else None
+        calls = list(turn.calls.values()) if turn else []
+        try:
+            yield
+        finally:
+            for call in calls if turn and turn.state == State.UNDONE else ():
+                assert turn
+                label = None if turn.began.by_gap else turn.began.label
+                sender = Sender(turn.key, turn.process, label=label, subagent=call.subagent)
+                paths = sorted(call.paths)
+                stored = (
+                    self._store_first(paths, None) if call.kind in NAMING_KINDS else [*map(NamedPath, paths)]
+                )
+                self._add(
+                    self._sessions.turn_for(sender),
+                    replace(call),
+                    stored,
+                    [],
+                    self._recorder.targets.of(call.seq),
+                )
+
+    def announce_save(self, path: str) -> None:
+        """An editor is about to save: records earlier changes now, so that only the next is the user's."""
+        named = self._recorder.view.locate_on_disk([path], follow=True)
+        self._recorder.checkpoint(Boundary.CALL, named)
+        for each in named:
+            self._activity.announce_save(each, self._ledger.clock())
+        self._ledger.flush()
+
+    def resume(self, turn: OpenTurn, history: History, number: int) -> bool:
+        """Reopens a turn that was open when the daemon stopped. False if its session is over."""
+        calls = {call.seq: call for call in history.calls(number)}
+        unfinished = [call for call in calls.values() if call.outcome is None]
+        turn.calls = {call.began.call: _reopened(call) for call in unfinished}
+        for job in history.open_jobs(number):
+            call = _reopened(calls[job.call]) if job.call in calls else None
+            turn.jobs[job.job] = Job(job.job, call, job.reported, job.process)
+        if turn.began.kind != "agent" or not all(turn.key) or self._sessions.why_abandoned(turn):
+            return False
+        # Whether the agent had stopped is not recorded. If it had not, its next call says so.
+        if turn.jobs and all(call.subagent for call in turn.calls.values()):
+            turn.state = State.BACKGROUND
+        self._activity.session_turns.append(turn)
+        for seq in self._activity.calls_at_work() & calls.keys():
+            entries = {named.path: named.held or None for named in calls[seq].began.saved}
+            for past in history.changes_since(seq) if entries else ():
+                if past.change.guest and past.change.path in entries:
+                    entries[past.change.path] = past.change.after
+            self._recorder.targets.resume(seq, entries)
+        for seq, _, began, _ in unfinished:
+            for named in began.paths:
+                if named.held is not UNSET:
+                    later = [
+                        past.change for past in history.changes_since(seq, [named.path]) if past.change.guest
+                    ]
+                    self._recorder.guests.resume(named.path, later[-1].after if later else named.held)
+        return True
+
+    def _checkpoint_for(self, call: OpenCall | None) -> int:
+        """With the scan watcher, looks only at the call's own paths if it can change no others.
+
+        That is safe: a change that is found later is not credited to this call, and any call that could have
+        made it begins with a full scan.
+        """
+        capture, named = self._recorder.capture, call.paths if call else ()
+        paths = call.only_paths(capture.names.rules) if call else None
+        if (
+            paths is None
+            or not (capture.has_tree and capture.needs_polling)
+            or capture.names.is_cached_by_spelling
+        ):
+            return self._recorder.checkpoint(Boundary.CALL, named)
+        capture.mark_changed_below(paths)
+        return self._recorder.checkpoint(Boundary.CALL, named, sweep=False)
+
+    def _add(
+        self,
+        turn: OpenTurn,
+        call: OpenCall,
+        paths: list[NamedPath],
+        manual: list[str],
+        saved: Saved,
+        crossing: Crossing | None = None,
+    ) -> None:
+        line = redact(call.command or "", COMMAND_LENGTH)
+        began = CallBegan(
+            turn=turn.began.turn,
+            call=call.id,
+            tool=call.tool,
+            kind=call.kind,
+            paths=paths,
+            command=line.text or None,
+            manual=manual,
+            others=call.others,
+            writes=sorted(WorkspacePath(redact(path).text) for path in call.writes),
+            saved=saved.paths,
+            crossing=crossing,
+            subagent=call.subagent,
+            redactions=count_redactions(line),
+        )
+        call.seq = self._ledger.add(began).seq
+        turn.calls[call.id] = call
+        if call.can_write or saved.losses:
+            self._recorder.targets.hold(call.seq, saved)
+            self._ledger.flush()
+
+    def _beyond_guests(self, stored: list[NamedPath], kind: CallKind) -> Iterator[Target]:
+        """The named paths that could not be stored as guests: large files, folders and missing parents."""
+        for named in stored:
+            path = disk_path(self._recorder.capture.root, named.path)
+            if named.held in (Unprotected(Reason.TOO_LARGE), Unprotected(Reason.FOLDER)):
+                yield Target(path, "removes" if kind == "delete" else "rewrites", deep=kind == "delete")
+            elif named.held is None and not os.path.lexists(parent_of(path)):
+                yield Target(parent_of(path), "adds")
+
+    def _end(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome, job: str) -> None:
+        turn.last_active = self._ledger.clock()
+        self._recorder.turns.end_call(turn, call, outcome)
+        if call.unnamed != "nothing":
+            # As a background job, it claims only the paths that its command plainly writes.
+            call.saved = frozenset()
+        if job:
+            self._sessions.begin_job(turn, Job(job, call if call.kind == "shell" else None, is_reported=True))
+        elif call.detaches and call.can_write and outcome in ("ok", "failed"):
+            self._sessions.begin_job(turn, Job(call.id, call))
+        elif call.kind in NAMING_KINDS and outcome == "ok":
+            call.keeps_paths_until = turn.last_active + TOUCH_UP_S
+            turn.ended_calls.append(call)
+
+    def _store_first(self, paths: list[WorkspacePath], deadline: float | None) -> list[NamedPath]:
+        guests = self._recorder.guests
+        held = [guests.hold(path) for path in paths]
+        if deadline is None or self._ledger.clock() <= deadline:
+            return held
+        # The agent has stopped waiting, so what we just stored may already be the new content.
+        guests.keep_only(self._activity.claimed_paths())
+        return list(map(NamedPath, paths))
+
+
+def _reopened(call: Call) -> OpenCall:
+    began = call.began
+    paths, writes = frozenset(named.path for named in began.paths), frozenset(began.writes)
+    return OpenCall(
+        call.seq,
+        began.call,
+        began.tool,
+        began.kind,
+        paths,
+        began.command,
+        began.others,
+        writes,
+        saved=frozenset(named.path for named in began.saved),
+        subagent=began.subagent,
+    )

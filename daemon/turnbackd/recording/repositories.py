@@ -1,0 +1,298 @@
+"""Finds the git directories of a workspace, and says how each has changed since it was recorded."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from turnback.protocol.base import Problem, readable
+from turnback.protocol.errors import TurnbackError
+from turnbackd.git.config_edits import loses_settings
+from turnbackd.git.refs import SYMBOLIC
+from turnbackd.git.repository import Repository, repository_at
+from turnbackd.git_state import pieces as names
+from turnbackd.git_state.objects import SavedObjects
+from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
+from turnbackd.git_state.reading import GitDirReader
+from turnbackd.git_state.records import GitChange, GitSnapshot, NamedPiece
+from turnbackd.git_state.worktree_files import WorktreeFiles
+from turnbackd.history.git_tables import recorded_objects, recorded_pieces
+from turnbackd.history.records import Forgotten
+from turnbackd.paths import (
+    ROOT,
+    AbsolutePath,
+    WorkspacePath,
+    child_path,
+    disk_path,
+    is_within,
+    parent_of,
+    workspace_path,
+)
+from turnbackd.storage.entries import File, Reason
+from turnbackd.storage.ledger import Ledger
+from turnbackd.storage.records import Logged, Record
+from turnbackd.watching.capture import Capture
+
+log = logging.getLogger(__name__)
+
+# Any command may remove a worktree, but a large one is saved only if the command has one of these words.
+_MAY_REMOVE = re.compile(r"worktree|\b(rm|rmdir|trash|clean|rimraf|prune)\b", re.IGNORECASE)
+_SMALL_WORKTREE, _LARGE_WORKTREE = 1000, 100_000
+# The reflog is read for how each ref moved, but only if at most this many did.
+_EXPLAINED_MOVES = 20
+_OF_A_CHECKOUT = (Kind.HEAD, Kind.INDEX, Kind.OPERATION)
+
+
+class Seen(NamedTuple):
+    """A change to git that is not yet credited to anyone."""
+
+    change: GitChange
+    # The change is ordinary work in another checkout of the same repository, so nobody here made it.
+    is_elsewhere: bool = False
+    # The file whose deletion broke the repository. Whoever deleted that gets the credit.
+    cause: WorkspacePath | None = None
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether it is worth an `outside` turn: it may have cost somebody work."""
+        change, kind = self.change, kind_of(self.change.name)
+        if change.name == names.LOST_OBJECTS and change.after:
+            return True
+        if change.before is None or change.name.startswith(names.REMOTES):
+            return False
+        if change.after is None:
+            return kind in (Kind.WHOLE, Kind.REF, Kind.STASH, Kind.POINTER)
+        return kind == Kind.REF and not {"reset", "rebase", "commit (amend)"}.isdisjoint(change.how)
+
+
+class Repositories:
+    def __init__(self, ledger: Ledger, capture: Capture) -> None:
+        self._ledger = ledger
+        self._capture = capture
+        self._root = capture.root
+        # The pieces of each git directory, as last recorded.
+        self.pieces: dict[WorkspacePath, Pieces] = {}
+        self.saved_objects: dict[WorkspacePath, SavedObjects] = {}
+        # Replaced, never changed in place, so that any thread may read it.
+        self.problems: dict[WorkspacePath, Problem] = {}
+        self._readers: dict[WorkspacePath, GitDirReader] = {}
+        self._checkouts: dict[WorkspacePath, Repository] = {}
+        self._worktrees: dict[WorkspacePath, WorktreeFiles] = {}
+        self._is_loaded = False
+        # Git directories whose next reading is a snapshot, not a change: found at start-up, or forgotten.
+        self._unrecorded: set[WorkspacePath] = set()
+        ledger.listeners.append(self._on_records)
+
+    def look(self) -> tuple[list[Seen], list[Record]]:
+        """What has changed in git, and the records to journal after that. The caller must journal both."""
+        is_first = not self._is_loaded
+        if is_first:
+            self._load()
+        own = self._find_checkouts()
+        seen: list[Seen] = []
+        records: list[Record] = []
+        pending, done = [*self.pieces, *own], set()
+        pending += [self._named(each.common_dir) for each in self._checkouts.values()]
+        while pending:
+            if (git_dir := pending.pop()) in done:
+                continue
+            done.add(git_dir)
+            reader = self._reader(git_dir)
+            if is_first and git_dir not in self.pieces:
+                self._unrecorded.add(git_dir)
+            if not reader.is_current():
+                try:
+                    self._look_at(git_dir, reader, seen, records)
+                except (OSError, TurnbackError) as error:
+                    reader.forget_stamps()
+                    cause = error.message if isinstance(error, TurnbackError) else error.strerror
+                    self._note(git_dir, f"git's state in {readable(git_dir)} is not being recorded: {cause}")
+            pending += map(self._named, reader.inner)
+        seen = self._mark_elsewhere(seen, own) if seen else []
+        return [*seen, *self._lost_worktree_files()], records
+
+    def save_worktrees(self, command: str) -> None:
+        """Stores the files of linked worktrees, before a call that could remove one."""
+        limit = _LARGE_WORKTREE if _MAY_REMOVE.search(command) else _SMALL_WORKTREE
+        coverage = self._capture.coverage
+        for git_dir, pieces in self.pieces.items():
+            folder = self._checkout_of(git_dir) if value_of(pieces.get(WHOLE)) == names.WORKTREE else None
+            if folder is None or is_within(self._root, folder):
+                continue
+            if git_dir not in self._worktrees or self._worktrees[git_dir].directory != folder:
+                self._worktrees[git_dir] = WorktreeFiles(folder)
+            try:
+                self._worktrees[git_dir].save(
+                    self._ledger.store,
+                    lambda path, size: not coverage.of_guest(self._named(path), size),
+                    limit,
+                )
+            except (OSError, TurnbackError) as error:
+                log.warning("the files of the worktree %s were not stored: %s", folder, error)
+
+    def note_own_writes(self, git_dir: WorkspacePath, pieces: Pieces) -> None:
+        """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
+        self.pieces[git_dir] = {
+            name: each for name, each in pieces.items() if kind_of(name) != Kind.WORKTREE_FILE
+        }
+        self._readers.pop(git_dir, None)
+        self._worktrees.pop(git_dir, None)
+
+    def _load(self) -> None:
+        self._ledger.index.catch_up()
+        with self._ledger.index.reading() as database:
+            self.pieces = recorded_pieces(database)
+            self.saved_objects = {
+                git_dir: SavedObjects(
+                    git_dir, disk_path(self._root, git_dir), recorded_objects(database, git_dir)
+                )
+                for git_dir in self.pieces
+            }
+        self._is_loaded = True
+
+    def _on_records(self, records: Sequence[Logged[Record]]) -> None:
+        for _, _, record in records:
+            if isinstance(record, Forgotten) and record.path is not None:
+                for git_dir in [each for each in self.pieces if is_within(each, record.path)]:
+                    self._drop(git_dir)
+                    self._unrecorded.add(git_dir)
+
+    def _drop(self, git_dir: WorkspacePath) -> None:
+        self.pieces.pop(git_dir, None)
+        self.saved_objects.pop(git_dir, None)
+        self._readers.pop(git_dir, None)
+
+    def _named(self, path: Path | str) -> WorkspacePath:
+        return workspace_path(self._root, AbsolutePath(str(path)))
+
+    def _reader(self, git_dir: WorkspacePath) -> GitDirReader:
+        if git_dir not in self._readers:
+            reader = self._readers[git_dir] = GitDirReader(self._root, disk_path(self._root, git_dir))
+            recorded = (name for name in self.pieces.get(git_dir, ()) if kind_of(name) == Kind.POINTER)
+            reader.pointers = {disk_path(self._root, names.path_of(git_dir, name)) for name in recorded}
+        return self._readers[git_dir]
+
+    def _find_checkouts(self) -> set[WorkspacePath]:
+        """Finds the checkouts whose files are in the workspace, and returns their git directories."""
+        unprotected = self._capture.tree.unprotected
+        folders = [parent_of(path) for path, entry in unprotected.items() if entry.reason == Reason.GIT]
+        found = {}
+        for folder in {ROOT, *folders}:
+            known = self._checkouts.get(folder)
+            if known and (reader := self._readers.get(self._named(known.git_dir))) and reader.is_current():
+                found[folder] = known
+            elif repository := repository_at(Path(self._root, folder)) or (
+                None if folder else self._capture.coverage.repository
+            ):
+                found[folder] = repository
+                if (pointer := repository.work_tree / ".git").is_file():
+                    reader = self._reader(self._named(repository.git_dir))
+                    reader.pointers.add(AbsolutePath(str(pointer)))
+                    reader.forget_stamps()
+        self._checkouts = found
+        return {self._named(each.git_dir) for each in found.values()}
+
+    def _look_at(
+        self, git_dir: WorkspacePath, reader: GitDirReader, seen: list[Seen], records: list[Record]
+    ) -> None:
+        before = self.pieces.get(git_dir, {})
+        after = reader.read(self._ledger.objects, before)
+        if after and names.LOST_OBJECTS in before:
+            after = {**after, names.LOST_OBJECTS: before[names.LOST_OBJECTS]}
+        if git_dir in self._unrecorded:
+            changes = []
+        elif reader.was_replaced:
+            changes = [*_changes(git_dir, before, {}), *_changes(git_dir, {}, after)]
+        else:
+            changes = _changes(git_dir, before, after)
+            self._explain(changes, reader)
+        saved = self.saved_objects.get(git_dir) or SavedObjects(git_dir, reader.directory, ())
+        objects = saved.look(self._ledger.objects, after)
+        if git_dir in self._unrecorded and after:
+            records.append(GitSnapshot(path=git_dir, pieces=[NamedPiece(*each) for each in after.items()]))
+        self._unrecorded.discard(git_dir)
+        cause = None
+        if not after and os.path.isdir(reader.common_dir / "refs") and os.path.isdir(reader.directory):
+            cause = child_path(git_dir, "objects" if os.path.isfile(f"{reader.directory}/HEAD") else "HEAD")
+        seen += (Seen(change, cause=cause) for change in changes)
+        if (
+            objects
+            and not reader.was_replaced
+            and saved.is_damaged_by(objects.removed, after, self._ledger.store)
+        ):
+            earlier, after = after, {**after, names.LOST_OBJECTS: Piece(str(self._ledger.clock()))}
+            cause = child_path(git_dir, objects.removed[0].name)
+            seen += (Seen(change, cause=cause) for change in _changes(git_dir, earlier, after))
+        records += [objects] if objects else []
+        self.pieces[git_dir], self.saved_objects[git_dir] = after, saved
+        kept = "only what no remote has is kept" if saved.substitutes else "some of its objects are not kept"
+        self._note(
+            git_dir, f"{readable(git_dir)} is too large for the store, so {kept}" if saved.refused else ""
+        )
+        if not after:
+            self._drop(git_dir)
+
+    def _explain(self, changes: list[GitChange], reader: GitDirReader) -> None:
+        moved = [change for change in changes if change.after and kind_of(change.name) == Kind.REF]
+        for change in moved if len(moved) <= _EXPLAINED_MOVES else ():
+            change.how = reader.moves_of(change.name, value_of(change.before))
+        for change in changes:
+            old, new = (piece.content if piece else None for piece in (change.before, change.after))
+            if kind_of(change.name) == Kind.CONFIG and isinstance(old, File) and isinstance(new, File):
+                self._ledger.objects.flush()
+                if loses_settings(*(self._ledger.store.read(each.sha256) for each in (old, new))):
+                    change.how = ["lost settings"]
+
+    def _mark_elsewhere(self, seen: list[Seen], own: set[WorkspacePath]) -> list[Seen]:
+        """Marks what another worktree did, such as a commit, so that no call here gets the credit."""
+        came_or_went = {
+            each.change.path for each in seen if kind_of(each.change.name) in (Kind.WHOLE, Kind.POINTER)
+        }
+        others = self.pieces.keys() - own - came_or_went
+        their_branches = {
+            (names.common_dir_of(each, self.pieces[each]), head.value.removeprefix(SYMBOLIC))
+            for each in others
+            if (head := self.pieces[each].get("HEAD"))
+        }
+
+        def is_elsewhere(change: GitChange) -> bool:
+            if kind_of(change.name) in _OF_A_CHECKOUT:
+                return change.path in others
+            return change.after is not None and (change.path, change.name) in their_branches
+
+        return [each._replace(is_elsewhere=is_elsewhere(each.change)) for each in seen]
+
+    def _checkout_of(self, git_dir: WorkspacePath) -> AbsolutePath | None:
+        pointers = (name for name in self.pieces.get(git_dir, ()) if kind_of(name) == Kind.POINTER)
+        return next(
+            (parent_of(disk_path(self._root, names.path_of(git_dir, name))) for name in pointers), None
+        )
+
+    def _lost_worktree_files(self) -> Iterator[Seen]:
+        for git_dir, saved in self._worktrees.items():
+            if (
+                saved.files
+                and not os.path.lexists(f"{saved.directory}/.git")
+                and not self._checkout_of(git_dir)
+            ):
+                for path in [path for path in saved.files if not os.path.lexists(path)]:
+                    if piece := Piece.of_entry(saved.files.pop(path).entry):
+                        name = names.WORKTREE_FILE + self._named(path)
+                        yield Seen(GitChange(path=git_dir, name=name, before=piece, after=None, open=[]))
+
+    def _note(self, git_dir: WorkspacePath, message: str) -> None:
+        others = {each: problem for each, problem in self.problems.items() if each != git_dir}
+        hint = "docs/git.md says what is kept of a repository, and what that takes"
+        self.problems = others | (
+            {git_dir: Problem(kind="git", message=message, hint=hint)} if message else {}
+        )
+
+
+def _changes(git_dir: WorkspacePath, before: Pieces, after: Pieces) -> list[GitChange]:
+    changed = [name for name, piece in after.items() if before.get(name) is not piece]
+    return [
+        GitChange(path=git_dir, name=name, before=before.get(name), after=after.get(name), open=[])
+        for name in sorted([*changed, *(before.keys() - after.keys())])
+    ]

@@ -1,0 +1,107 @@
+"""What any thread may know of a workspace. Nothing here writes to its journal or its files."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from turnback.protocol.base import Problem
+from turnback.protocol.errors import TurnbackError
+from turnbackd.checks.tables import CheckLog
+from turnbackd.checks.trust import ManifestTrust
+from turnbackd.git.repository import Repository
+from turnbackd.history.blame import LatestBlame
+from turnbackd.history.open_turns import OpenWork
+from turnbackd.history.queries import History
+from turnbackd.history.timeline import Timeline, remember_summaries
+from turnbackd.paths import AbsolutePath, WorkspacePath, without_symlinks
+from turnbackd.recording.auditing import Auditing
+from turnbackd.recording.shared import Shared
+from turnbackd.settings.source import SettingsSource
+from turnbackd.storage.journal import JournalReader
+from turnbackd.storage.ledger import Ledger
+from turnbackd.watching.capture import Capture, CaptureState
+from turnbackd.watching.names import Spellings
+
+log = logging.getLogger(__name__)
+
+
+class PlanProgress(NamedTuple):
+    step: str = "Planning"
+    done: int = 0
+    total: int = 0
+
+
+class WorkspaceView:
+    def __init__(self, ledger: Ledger, capture: Capture, settings: SettingsSource, shared: Shared) -> None:
+        self.root = capture.root
+        self.names = capture.names
+        self.shared = shared
+        self.store = shared.store
+        self.settings = settings
+        self.journal: JournalReader = ledger.journal
+        self.reading_index = ledger.index.reading
+        self.captured: CaptureState = capture
+        self.auditing = Auditing(self.root, ledger, capture.coverage, settings, shared)
+        # The worker replaces this after each job, and never changes it in place.
+        self.open_work = OpenWork()
+        self.plan_progress = PlanProgress()
+        self.blame = LatestBlame()
+        # For a task's worktree, the workspace that it was made from. That one's checks and trust apply.
+        self.origin: WorkspaceView | None = None
+        # Says which parts of git's state are not being recorded.
+        self.git_problems: Callable[[], Iterable[Problem]] = tuple
+        # Set if the journal turned out to be deleted, and recording had to start over.
+        self.lost_history: TurnbackError | None = None
+        self._index, self._coverage = ledger.index, capture.coverage
+        with self._index.reading() as database:
+            self.trusted = CheckLog(database).trust()
+
+    @property
+    def repository(self) -> Repository | None:
+        return self._coverage.repository
+
+    @contextmanager
+    def reading(self) -> Iterator[Timeline]:
+        """History as of now. It neither waits for the worker nor holds it up."""
+        with self._index.reading() as database:
+            timeline = Timeline(History(database), self.store)
+            yield timeline
+        if timeline.fresh_summaries:
+            try:
+                with self._index.writing() as database:
+                    remember_summaries(database, timeline.fresh_summaries)
+            except TurnbackError as error:
+                log.warning("line counts were not kept: %s", error)
+
+    def manifest(self) -> ManifestTrust:
+        """The project's checks, and whether the user has trusted them."""
+        return self.origin.manifest() if self.origin else ManifestTrust.of(self.root, self.trusted)
+
+    def locate(self, paths: Sequence[str]) -> list[WorkspacePath]:
+        """Paths as the journal spells them, for a question about the past."""
+        return [self._as_recorded(path) for path in self._resolve(paths, follow=False)]
+
+    def locate_on_disk(self, paths: Sequence[str], *, follow: bool = False) -> list[WorkspacePath]:
+        """Paths as they are spelt now. With `follow`, a symlink also names the file that it leads to."""
+        return list(dict.fromkeys(map(Spellings(self.names).of, self._resolve(paths, follow=follow))))
+
+    def _resolve(self, paths: Sequence[str], *, follow: bool) -> list[WorkspacePath]:
+        located = []
+        for path in paths:
+            directory, name = os.path.split(os.path.join(self.root, path).rstrip("/"))
+            absolute = AbsolutePath(os.path.normpath(os.path.join(os.path.realpath(directory or "/"), name)))
+            located += [absolute, without_symlinks(absolute)] if follow else [absolute]
+        return [self.names.relative(absolute) for absolute in dict.fromkeys(located)]
+
+    def _as_recorded(self, path: WorkspacePath) -> WorkspacePath:
+        """The spelling to look up in history: the one given if it is recorded, or else the one on disk."""
+        if (rules := self.names.rules_for([path])).is_exact:
+            return path
+        with self._index.reading() as database:
+            recorded = History(database).spellings_of(path, rules)
+        on_disk = Spellings(self.names).of(path)
+        return next(
+            (each for each in (path, on_disk) if each in recorded), recorded[-1] if recorded else on_disk
+        )

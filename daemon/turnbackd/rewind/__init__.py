@@ -1,1 +1,0 @@
-"""Taking changes back: choose them, plan (pure), then apply."""

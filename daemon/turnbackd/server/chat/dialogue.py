@@ -1,0 +1,185 @@
+"""A command shows a plan, and `turnback yes` applies exactly that plan. The model hears neither."""
+
+import asyncio
+import os
+import time
+
+from msgspec.structs import replace
+
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.undo import Report, UndoParams
+from turnbackd.agents import ADAPTERS
+from turnbackd.agents.events import (
+    CallBegin,
+    Event,
+    Message,
+    Notification,
+    PossiblePrompt,
+    Prompt,
+    Reply,
+    Stop,
+    Typed,
+)
+from turnbackd.server import crossing
+from turnbackd.server.chat import wording
+from turnbackd.server.chat.commands import Command, is_command, parse
+from turnbackd.server.chat.origin import doubt_about
+from turnbackd.server.chats import ShownPlan
+from turnbackd.server.conversations import Conversation
+from turnbackd.server.request import Request
+from turnbackd.supervision import as_failure
+from turnbackd.undo.selection import Selection, Selector
+
+# The answer must reach the hook this long before it gives up.
+_ANSWER_EARLY_S = 0.6
+_PATIENCE_S = 7.0
+_NO_PLAN = "No plan is waiting for an answer. `turnback undo` shows one."
+_CANCELLED = "Turnback: the plan is cancelled; nothing was changed."
+_NOT_SCHEDULED = "Turnback: only the user may type that command. Ask them to."
+
+# A reply, and the plan that it shows if a yes may apply that.
+_Answer = tuple[Reply, ShownPlan | None]
+
+
+class Dialogue:
+    """Sees each event of a session before it is recorded, and answers those that are commands."""
+
+    def __init__(
+        self, request: Request, conversation: Conversation, message: Message, deadline: float | None
+    ) -> None:
+        self._request = request
+        self._conversation = conversation
+        self._message = message
+        self._deadline = deadline or time.time() + _PATIENCE_S
+        self._is_subagent = bool(message.subagent or conversation.parent)
+        self._chat = request.services.chats.of(conversation.key)
+        self._has_cancelled = False
+
+    async def reply_to(self, event: Event, *, is_echo: bool = False) -> Reply | None:
+        """None leaves the event to be recorded."""
+        if isinstance(event, CallBegin) and is_command(event.schedules):
+            return Reply(decision="deny", reason=_NOT_SCHEDULED)
+        if self._is_subagent:
+            return None
+        if isinstance(event, Prompt | Typed) and self._is_command(event):
+            return await self._answer(event.text, isinstance(event, Typed) and event.has_dialog, is_echo)
+        # Any other step cancels the plan, so neither the model nor a stop hook can supply the yes later.
+        if isinstance(event, Prompt | PossiblePrompt | Notification | CallBegin) or (
+            isinstance(event, Stop) and self._conversation.is_working
+        ):
+            self._has_cancelled = self._chat.shown is not None
+            self._chat.shown, self._chat.text = None, ""
+        return None
+
+    def notice(self) -> str:
+        """For an ordinary prompt: that it cancelled a plan, or how an undo ended that outlasted its hook."""
+        chat = self._chat
+        if self._has_cancelled:
+            return _CANCELLED
+        if not (chat.is_owed and chat.answer and chat.answer.done()):
+            return ""
+        chat.is_owed = False
+        return chat.answer.result()[0].instead if chat.is_applying else ""
+
+    def _is_command(self, event: Prompt | Typed) -> bool:
+        if isinstance(event, Prompt) and not ADAPTERS[self._conversation.key.agent].can_hold_prompt:
+            return False
+        return is_command(event.text) and not any(
+            each.prompt.strip() == event.text.strip() for each in self._conversation.wake_ups
+        )
+
+    async def _answer(self, text: str, has_dialog: bool, is_echo: bool) -> Reply:
+        if doubt := self._doubt():
+            return Reply(
+                instead=f"Turnback takes this only from the user, and {doubt}. Nothing was changed.\n"
+                "A user can run the command in a terminal."
+            )
+        chat = self._chat
+        # An undo that is under way, or the same command asked again, gets the answer that was begun.
+        is_owed = chat.is_owed and (chat.is_applying or chat.text == text)
+        if chat.answer is None or not (is_owed or (is_echo and chat.text == text)):
+            if chat.answer:
+                chat.answer.cancel()  # A plan that is no longer wanted.
+            shown, chat.shown, chat.is_applying, chat.text = chat.shown, None, False, text
+            chat.answer = asyncio.ensure_future(self._work_out(text, shown, has_dialog))
+        answer, chat.is_owed = chat.answer, True
+        await asyncio.wait([answer], timeout=max(self._deadline - time.time() - _ANSWER_EARLY_S, 0))
+        if answer is not chat.answer or not answer.done():
+            return Reply(instead=f"Turnback is still at work on that. Type `{text.strip()}` again to see.")
+        reply, chat.shown = answer.result()
+        chat.is_owed = False
+        return reply
+
+    def _doubt(self) -> str | None:
+        request = self._request
+        if request.is_from_own_child or request.connection.agent:
+            return "this is a task's or an agent's own connection"
+        workspaces = filter(None, (worker.workspace for worker in request.registry.workers()))
+        open_turns = [turn for each in workspaces for turn in each.open_work.turns]
+        return doubt_about(self._conversation.key.agent, request.lineage, open_turns)
+
+    async def _work_out(self, text: str, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
+        """Never fails, since the prompt would then go to the model."""
+        try:
+            return await self._obey(parse(text), shown, has_dialog)
+        except Exception as error:
+            failure = error if isinstance(error, TurnbackError) else as_failure(error, "answer a command")
+            return Reply(instead=await wording.of_error(failure)), None
+        finally:
+            self._request.finish()
+
+    async def _obey(self, command: Command, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
+        if shown and self._confirms(command, shown):
+            return await self._apply(shown, has_dialog)
+        if command.verb in ("yes", "no"):
+            return Reply(instead="Cancelled; nothing was changed." if shown else _NO_PLAN), None
+        return await self._show(command.verb, self._params(command), has_dialog)
+
+    def _confirms(self, command: Command, shown: ShownPlan) -> bool:
+        """`turnback yes` confirms. So does `--yes`, on the bare verb or on the command that made the plan."""
+        if command.verb != shown.verb or not command.yes or command.dry_run:
+            return command.verb == "yes"
+        return command == Command(shown.verb) or self._params(command) == replace(shown.params, plan_id=None)
+
+    def _params(self, command: Command) -> UndoParams:
+        folder = self._message.folder
+        return UndoParams(
+            workspace=self._conversation.root or folder or "/",
+            turns=command.turns,
+            paths=[
+                os.path.normpath(os.path.join(folder, os.path.expanduser(each))) for each in command.paths
+            ],
+            conflicts=command.conflicts,
+            unsure=command.unsure,
+            git=command.git,
+            ignore_head=command.ignore_head,
+        )
+
+    async def _show(
+        self, verb: str, params: UndoParams, has_dialog: bool, is_renewed: bool = False
+    ) -> _Answer:
+        plan = await self._run(verb, replace(params, dry_run=True, plan_id=None))
+        text = await wording.of_report(verb, plan, is_renewed=is_renewed, has_dialog=has_dialog)
+        if plan.stops or text == wording.UNAVAILABLE:
+            return Reply(instead=text), None
+        shown = ShownPlan(verb, replace(params, plan_id=plan.plan_id))
+        return Reply(instead=text, decision="ask" if has_dialog else "pass"), shown
+
+    async def _apply(self, shown: ShownPlan, has_dialog: bool) -> _Answer:
+        self._chat.is_applying = True
+        try:
+            report = await self._run(*shown)
+        except TurnbackError as error:
+            if error.kind != ErrorKind.STALE or error.data.get("partly_done"):
+                raise
+            return await self._show(*shown, has_dialog, is_renewed=True)
+        return Reply(instead=await wording.of_report(shown.verb, report)), None
+
+    async def _run(self, verb: str, params: UndoParams) -> Report:
+        def choose(selector: Selector) -> Selection:
+            if verb == "redo":
+                return selector.redo()
+            return selector.preferring(self._conversation.key).undo(params.turns)
+
+        worker = await self._request.ready_worker(params.workspace)
+        return await crossing.take_back(self._request, worker, choose, params, agent=None)

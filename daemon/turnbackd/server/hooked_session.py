@@ -1,0 +1,359 @@
+"""Carries one hook's events to the workspaces that they concern.
+
+A turn is recorded in the workspace of its prompt. Where a call names a file in another workspace, or runs in
+one, that gets a turn for the same prompt too: only there can the change be credited to the session.
+"""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from turnback.protocol.base import LONGEST_NAME, TurnId
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.history import CallOutcome
+from turnback.protocol.hooks import HookParams
+from turnbackd.agents import ADAPTERS
+from turnbackd.agents.events import (
+    Answer,
+    CallBegin,
+    CallEnd,
+    CallsOver,
+    Event,
+    JobEnd,
+    Message,
+    Notification,
+    Prompt,
+    Reply,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    TurnEnd,
+)
+from turnbackd.git.repository import is_linked_worktree, project_root
+from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
+from turnbackd.history.open_turns import OpenTurn
+from turnbackd.history.records import EndReason
+from turnbackd.paths import ancestors
+from turnbackd.recording.hook_trail import note_drop
+from turnbackd.recording.processes import agent_process, cwd_of
+from turnbackd.recording.sessions import Sender
+from turnbackd.server import agent_steps
+from turnbackd.server.conversations import Conversation, UserPrompt
+from turnbackd.server.request import Request, do
+from turnbackd.shell.targets import Targets
+from turnbackd.workspace.worker import Worker
+from turnbackd.workspace.writer import WorkspaceWriter
+
+# More of a prompt is kept than its label needs, so that redaction can find a secret at the cut.
+_REMEMBERED_PROMPT = 10_000
+_IN_HOME = (
+    "Turnback: this folder is too wide to watch. What a tool or a command names is saved first, and"
+    " `turnback -C ~ undo` brings it back. What a program changes without naming it is not protected."
+)
+
+
+class HookedSession:
+    def __init__(self, request: Request, heard: Conversation, message: Message, params: HookParams) -> None:
+        self._request = request
+        self._message = message
+        self._deadline = params.deadline
+        self._can_ask = message.attended and ADAPTERS[heard.key.agent].can_ask
+        self._conversation = request.services.conversations.topmost(heard)
+        self._key = self._conversation.key
+        self._is_subagent = self._conversation is not heard
+        self._subagent = (message.session if self._is_subagent else message.subagent)[:LONGEST_NAME]
+        self._prompt = self._conversation.prompt_of(message.prompt_id, self._subagent)
+        self._process = (
+            agent_process(request.lineage, self._conversation.lineage) if params.child_of_agent else None
+        )
+        self._conversation.lineage = request.lineage
+        self._cwd = message.folder
+
+    async def handle(self, event: Event) -> Reply:
+        if not isinstance(event, CallBegin) or event.reports_end:
+            for call in self._conversation.unreported.pop(self._subagent, ()):
+                await self._end_open_calls([call], "interrupted" if isinstance(event, TurnEnd) else "ok")
+        match event:
+            case CallBegin():
+                self._conversation.note_call(event, self._subagent, self._prompt)
+                return await self._begin_call(event)
+            case CallEnd():
+                return await self._end_call(event)
+            case CallsOver():
+                await self._end_open_calls(event.calls, "denied")
+            case JobEnd():
+                await self._end_jobs([event.job])
+            case Stop(ends_turn=True) | TurnEnd() | SessionEnd() if self._subagent:
+                await self._end_jobs([self._subagent])
+            case _ if self._subagent:
+                pass  # Its prompt and its stop are no boundaries of its parent's turn.
+            case SessionStart():
+                await self._choose_workspace()
+            case Answer():
+                self._conversation.last_answer = event.text
+            case Prompt() if job := self._conversation.scheduled(event.text):
+                await self._wake(Notification((job,)))
+            case Prompt():
+                return await self._begin_turn(event.text)
+            case Notification():
+                await self._wake(event)
+            case Stop():
+                return await self._stop(event)
+            case TurnEnd():
+                await self._end_turns("interrupted" if event.interrupted else "done")
+            case SessionEnd():
+                await self._end_turns("session-ended")
+                self._request.services.conversations.forget(self._key)
+        return Reply()
+
+    async def _begin_turn(self, prompt: str) -> Reply:
+        conversation = self._conversation
+        sent_back, conversation.sent_back = conversation.sent_back, ""
+        if sent_back and sent_back.strip() in prompt:
+            return Reply()
+        conversation.last_answer = ""
+        worker = await self._choose_workspace()
+        await self._end_turns("next-prompt", but_in=worker)
+        self._work_on(UserPrompt(prompt[:_REMEMBERED_PROMPT]))
+        if worker is None:
+            return Reply()
+        answer = await agent_steps.begin_turn(worker, self._sender(worker), prompt, self._deadline)
+        self._remember_turn(worker, answer.turn)
+        return answer.reply
+
+    async def _wake(self, event: Notification) -> None:
+        """A notification resumes the prompt that started the job, unless the agent is working on another."""
+        conversation = self._conversation
+        await self._end_jobs(event.ended if conversation.is_working else ())
+        if conversation.is_working:
+            return
+        self._prompt = next(
+            filter(None, [*map(conversation.started, event.jobs), *reversed(conversation.prompts)]), None
+        )
+        if worker := await self._own_worker():
+            sender = self._sender(worker)
+            turn = await do(worker, lambda writer: writer.sessions.wake(sender, event.jobs))
+            # After a restart of the daemon, only the journal knows the prompt.
+            if turn and not (self._prompt and self._prompt.turns.get(worker.root) == turn.began.turn):
+                self._prompt = UserPrompt(turn.began.label, turns={worker.root: turn.began.turn})
+        if self._prompt:
+            self._work_on(self._prompt)
+        await self._end_jobs(event.ended)
+
+    def _work_on(self, prompt: UserPrompt) -> None:
+        self._prompt = prompt
+        prompt.ids.update(filter(None, [self._message.prompt_id]))
+        self._conversation.work_on(prompt)
+
+    async def _end_jobs(self, jobs: Sequence[str]) -> None:
+        for worker in self._open_turns() if jobs else ():
+            await do(worker, lambda writer: writer.sessions.end_jobs(self._key, jobs))
+
+    async def _end_open_calls(self, calls: Sequence[str], outcome: CallOutcome) -> None:
+        def end(writer: WorkspaceWriter) -> None:
+            for call in open_calls:
+                writer.calls.end(self._key, call, outcome)
+
+        for call in calls:
+            self._conversation.spawning.pop(call, None)
+        for worker, turns in self._open_turns().items():
+            if open_calls := [call for turn in turns for call in turn.calls if call in calls]:
+                await do(worker, end)
+
+    async def _begin_call(self, call: CallBegin) -> Reply:
+        own = await self._own_worker()
+        cwd = self._cwd or (own.root if own else "/")
+        call = await agent_steps.resolved(self._request, own, call, cwd)
+        call = replace(call, call=self._id_of(call) or f"{_stems(call)[0]}{secrets.token_hex(3)}")
+        workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]
+        if not workers:
+            return Reply()
+        effects = await agent_steps.effects_in(self._request, workers[0], call)
+        workers += await self._written_in(effects.targets, workers)
+        senders = {worker: self._sender(worker) for worker in workers}
+        answer = await agent_steps.begin_call(
+            self._request, senders, call, effects, self._deadline, can_ask=self._can_ask
+        )
+        for worker in workers:
+            self._remember_turn(worker, answer.turns.get(worker.root))
+        return answer.reply
+
+    async def _end_call(self, end: CallEnd) -> Reply:
+        own, turns = await self._own_worker(), self._open_turns()
+        open_calls = {worker: [call for turn in turns[worker] for call in turn.calls] for worker in turns}
+        self._conversation.spawning.pop(end.call, None)
+        if self._prompt and end.job:
+            self._prompt.jobs.add(end.job)
+        # Of several alike the latest, since an earlier one may have been denied, and will never end.
+        latest_first = [call for calls in open_calls.values() for call in calls][::-1]
+        alike = (call for stem in _stems(end) for call in latest_first if call.startswith(stem))
+        end = replace(end, call=self._id_of(end) or next(alike, ""))
+        workers = [worker for worker, calls in open_calls.items() if end.call in calls]
+        first = own or next(iter(workers), None)
+        for worker in set(workers) - {first}:
+            await do(worker, lambda workspace: workspace.calls.end(self._key, end.call, end.outcome, end.job))
+        if first is None:
+            return Reply()
+        answer = await agent_steps.end_call(
+            self._request, first, self._key, end, self._deadline, is_hook=True
+        )
+        return answer.reply
+
+    async def _stop(self, event: Stop) -> Reply:
+        event = replace(event, last_message=event.last_message or self._conversation.last_answer)
+        self._conversation.wake_ups = event.wake_ups
+        workers = [
+            worker for worker in dict.fromkeys([await self._own_worker(), *self._open_turns()]) if worker
+        ]
+        if not workers:
+            self._conversation.is_working = False
+            return Reply()
+        adapter, label = ADAPTERS[self._key.agent], self._conversation.late_label or None
+        for job in (*(event.running or ()), *(each.job for each in event.wake_ups)):
+            if self._prompt and not self._conversation.started(job):
+                self._prompt.jobs.add(job)
+        for worker in workers if adapter.commands_outlast_stop else ():
+            await do(worker, lambda writer: writer.calls.leave_running(self._key))
+        reply = (
+            await agent_steps.stop(
+                self._request, workers, self._key, event, label, can_send_back=adapter.has_stop_gate
+            )
+        ).reply
+        self._conversation.sent_back = reply.send_back
+        if event.ends_turn and not reply.send_back:
+            self._conversation.is_working = False
+        return reply
+
+    async def _end_turns(self, reason: EndReason, but_in: Worker | None = None) -> None:
+        self._conversation.is_working = False
+        self._conversation.spawning.clear()
+        for worker in self._open_turns().keys() - {but_in}:
+            await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
+
+    async def _own_worker(self) -> Worker | None:
+        """The session's workspace. A call's directory may be anywhere, so only a new session goes by it."""
+        conversation = self._conversation
+        if conversation.root is None:
+            # The daemon may have been restarted in the middle of the turn.
+            turns = self._open_turns()
+            conversation.root = (
+                min(turns, key=lambda worker: turns[worker][-1].began.continued).root if turns else None
+            )
+        worker = await self._request.find(conversation.root)
+        if worker and (moved_to := await self._request.on_disk(worker.root, self._new_place)):
+            conversation.notice = (
+                f"Turnback: {worker.root} was moved to {moved_to}, and is recorded there now."
+            )
+            return await self._choose_workspace(moved_to)
+        return worker or await self._choose_workspace()
+
+    def _new_place(self, root: str) -> str | None:
+        """Where the session's folder is now, if it was moved with the agent in it."""
+        conversation = self._conversation
+        with suppress(OSError):
+            conversation.root_stat = os.stat(root)
+            return None
+        # The agent may still report the old path. The kernel knows where its hook really is.
+        for cwd in (self._cwd, cwd_of(self._request.connection.peer.pid)):
+            for folder in (cwd, *ancestors(cwd)) if conversation.root_stat else ():
+                with suppress(OSError):
+                    if conversation.root_stat and os.path.samestat(conversation.root_stat, os.stat(folder)):
+                        return folder
+        return None
+
+    async def _choose_workspace(self, directory: str | None = None) -> Worker | None:
+        """Makes the project that the agent is in the session's workspace, and watches it if need be."""
+        directory = directory or self._cwd or self._conversation.root
+        try:
+            worker = await self._request.worker_for_agent(directory) if directory else None
+        except TurnbackError as error:
+            if error.kind not in (ErrorKind.NOT_WATCHED, ErrorKind.REFUSED, ErrorKind.NOT_FOUND):
+                raise
+            if error.kind != ErrorKind.NOT_WATCHED and isinstance(self._message.events[0], Prompt):
+                note_drop(self._request.services.shared.locations, self._key.agent, "homeless", self._cwd)
+            worker = None
+        if (
+            worker
+            and worker.root != self._conversation.root
+            and self._request.registry.roots.is_too_wide(worker.root)
+        ):
+            self._conversation.notice = _IN_HOME
+        self._conversation.root = worker.root if worker else None
+        if worker:
+            await self._request.on_disk(worker.root, self._new_place)
+        return worker
+
+    async def _reached_by(self, call: CallBegin) -> list[Worker]:
+        """The watched workspaces that a call touches. A linked worktree starts to be watched here."""
+        request, reached = self._request, []
+        if call.kind in NAMING_KINDS:
+            directories = {os.path.dirname(path) for path in call.paths}
+        else:
+            directories = {call.workdir} if call.kind in WINDOW_KINDS and call.workdir else set()
+        for directory in sorted(directories):
+            with suppress(TurnbackError):
+                if worker := await request.find(directory):
+                    reached += [] if request.registry.roots.is_too_wide(worker.root) else [worker]
+                elif root := await request.on_disk(directory, _linked_worktree_of):
+                    reached.append(await request.worker_for_agent(root))
+        return reached
+
+    async def _written_in(self, targets: Targets, known: Sequence[Worker]) -> list[Worker]:
+        """The other watched workspaces that a command's text leads into."""
+        paths = {*targets.folders, *(target.path for target in targets.paths)}
+        roots = set(filter(None, map(self._request.registry.roots.watched_above, paths))) - {
+            each.root for each in known
+        }
+        found = []
+        for root in sorted(roots):
+            with suppress(TurnbackError):
+                found.append(await self._request.require(root))
+        return found
+
+    def _open_turns(self) -> dict[Worker, list[OpenTurn]]:
+        return {
+            worker: turns
+            for worker in self._request.registry.workers()
+            if (workspace := worker.workspace) and (turns := workspace.open_work.of(self._key))
+        }
+
+    def _sender(self, worker: Worker) -> Sender:
+        conversation, prompt = self._conversation, self._prompt
+        is_current = conversation.is_working and prompt is conversation.prompts[-1]
+        return Sender(
+            self._key,
+            self._process,
+            self._request.lineage,
+            label=prompt.label if prompt else None,
+            turn=prompt.turns.get(worker.root) if prompt else None,
+            subagent=self._subagent,
+            in_background=bool(self._subagent) and not is_current,
+        )
+
+    def _remember_turn(self, worker: Worker, turn: TurnId | None) -> None:
+        if turn and self._prompt:
+            self._prompt.turns[worker.root] = turn
+
+    def _id_of(self, event: CallBegin | CallEnd) -> str:
+        """The call's id, with a prefix for a subagent's session, which may use the same ids as its parent."""
+        prefix = f"{self._message.session}/" if self._is_subagent and event.call else ""
+        return (prefix + event.call)[-LONGEST_NAME:]
+
+
+def _linked_worktree_of(directory: str) -> str | None:
+    root = project_root(os.path.realpath(directory))
+    return root if is_linked_worktree(root) else None
+
+
+def _stems(event: CallBegin | CallEnd) -> tuple[str, str]:
+    """Two prefixes of the id that we make for a call without one: from tool and arguments, and from tool.
+
+    The second finds a call whose arguments another hook has rewritten.
+    """
+    parts = event.signature.partition("\0")[::2]
+    tool, arguments = (hashlib.sha256(part.encode()).hexdigest()[:6] for part in parts)
+    return f"{tool}{arguments}-", tool

@@ -1,0 +1,111 @@
+"""The event model as plain methods, for any agent or editor that has no adapter."""
+
+import os
+
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.turns import (
+    CallBeginParams,
+    CallBeginResult,
+    CallEndParams,
+    CallEndResult,
+    EditorSavingParams,
+    EditorSavingResult,
+    SessionParams,
+    TurnBeginParams,
+    TurnBeginResult,
+    TurnEndParams,
+    TurnEndResult,
+)
+from turnbackd.agents.events import CallBegin, CallEnd, Stop
+from turnbackd.history.open_turns import SessionKey
+from turnbackd.recording.processes import process_of
+from turnbackd.recording.sessions import Sender
+from turnbackd.server import agent_steps
+from turnbackd.server.request import Request, do
+from turnbackd.server.table import method
+
+
+@method("turn.begin")
+async def begin_turn(request: Request, params: TurnBeginParams) -> TurnBeginResult:
+    worker = await request.worker_for_agent(params.workspace)
+    answer = await agent_steps.begin_turn(worker, _sender(request, params), params.label or "")
+    assert answer.turn
+    return TurnBeginResult(turn=answer.turn, context=answer.reply.context or None)
+
+
+@method("turn.end")
+async def end_turn(request: Request, params: TurnEndParams) -> TurnEndResult:
+    worker, key = await request.worker_for_agent(params.workspace), _key(params)
+    if params.interrupted:
+        turn = await do(
+            worker, lambda workspace: workspace.sessions.end_turn(key, "interrupted", params.label)
+        )
+        return TurnEndResult(turn=turn)
+    stop = Stop(last_message=params.last_message)
+    answer = await agent_steps.stop(
+        request, [worker], key, stop, params.label, can_send_back=params.can_send_back
+    )
+    return TurnEndResult(
+        turn=answer.turn, footer=answer.reply.message or None, send_back=answer.reply.send_back or None
+    )
+
+
+@method("call.begin")
+async def begin_call(request: Request, params: CallBeginParams) -> CallBeginResult:
+    worker = await request.worker_for_agent(params.workspace)
+    call = CallBegin(
+        call=params.call,
+        tool=params.tool,
+        kind=params.kind,
+        paths=tuple(params.paths),
+        command=params.command,
+    )
+    call = await agent_steps.resolved(request, worker, call, params.workspace)
+    effects = await agent_steps.effects_in(request, worker, call)
+    answer = await agent_steps.begin_call(
+        request, {worker: _sender(request, params)}, call, effects, can_ask=params.can_ask
+    )
+    assert answer.turn
+    return CallBeginResult(
+        turn=answer.turn,
+        decision=answer.reply.decision,
+        reason=answer.reply.reason or None,
+        findings=list(answer.findings),
+    )
+
+
+@method("call.end")
+async def end_call(request: Request, params: CallEndParams) -> CallEndResult:
+    worker = await request.worker_for_agent(params.workspace)
+    end = CallEnd(
+        call=params.call,
+        outcome="ok" if params.ok else "failed",
+        output=params.output,
+        exit_code=params.exit_code,
+    )
+    answer = await agent_steps.end_call(request, worker, _key(params), end)
+    return CallEndResult(
+        changes=answer.changes,
+        findings=list(answer.findings),
+        advice=answer.advice,
+        context=answer.reply.context or None,
+    )
+
+
+@method("editor.saving")
+async def editor_saving(request: Request, params: EditorSavingParams) -> EditorSavingResult:
+    path = os.path.join(params.workspace or "", params.path)
+    if not os.path.isabs(path):
+        raise TurnbackError(ErrorKind.INVALID_PARAMS, "a relative `path` needs a `workspace`")
+    worker = await request.find(path)
+    if worker:
+        await do(worker, lambda workspace: workspace.calls.announce_save(path))
+    return EditorSavingResult(watched=worker is not None)
+
+
+def _key(params: SessionParams) -> SessionKey:
+    return SessionKey(params.agent, params.session)
+
+
+def _sender(request: Request, params: SessionParams) -> Sender:
+    return Sender(_key(params), process_of(params.pid), request.lineage)

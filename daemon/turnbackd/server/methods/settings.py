@@ -1,0 +1,125 @@
+"""`settings.read`, `settings.save`, `checks.read` and `checks.save`."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, get_args
+
+import msgspec
+
+from turnback.protocol.base import WorkspaceParams, readable
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.settings import (
+    ChecksResult,
+    ChecksSaveParams,
+    RuleInfo,
+    SettingsReadParams,
+    SettingsResult,
+    SettingsSaveParams,
+    SettingsScope,
+)
+from turnbackd.audit.catalogue import RULES
+from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
+from turnbackd.server.editable_file import EditableFile
+from turnbackd.server.request import Request, do
+from turnbackd.server.table import method
+from turnbackd.settings.document import Key, bad_config, read_toml, values_in
+from turnbackd.settings.model import USERS_OWN_TABLES, RuleId
+from turnbackd.settings.slips import slips_in
+from turnbackd.workspace.health import as_problem
+from turnbackd.workspace.writer import WorkspaceWriter
+
+
+@method("settings.read")
+async def read_settings(request: Request, params: SettingsReadParams) -> SettingsResult:
+    worker = await request.ready_worker(params.workspace)
+    return await do(worker, lambda workspace: _settings(workspace, params.scope))
+
+
+@method("settings.save", user_only="change settings")
+async def save_settings(request: Request, params: SettingsSaveParams) -> SettingsResult:
+    def save(workspace: WorkspaceWriter) -> SettingsResult:
+        def check(document: dict[str, Any]) -> None:
+            values = values_in(document, file.path)
+            for slip in slips_in({key: values[key] for key in values if _is_among(key, params.values)}):
+                raise bad_config(file.path, slip)
+
+        file = _settings_file(workspace, params.scope)
+        file.save(params.revision, params.values, check)
+        return _settings(workspace, params.scope)
+
+    for table in USERS_OWN_TABLES:
+        # These tables take effect at once, with no `trust` step that would show them first.
+        if any(key.partition(".")[0] == table for key in params.values):
+            message = f"`{table}` cannot be saved from here"
+            raise TurnbackError(ErrorKind.REFUSED, message, "edit your config.toml")
+    return await do(await request.ready_worker(params.workspace), save)
+
+
+@method("checks.read", user_only="read the checks unredacted")
+async def read_checks(request: Request, params: WorkspaceParams) -> ChecksResult:
+    return await do(await request.ready_worker(params.workspace), _checks)
+
+
+@method("checks.save", user_only="write the checks that verify its own work")
+async def save_checks(request: Request, params: ChecksSaveParams) -> ChecksResult:
+    def save(workspace: WorkspaceWriter) -> ChecksResult:
+        def check(document: dict[str, Any]) -> None:
+            try:
+                checks_in(document, is_foreign=False)
+            except ValueError as error:
+                raise bad_config(file.path.relative_to(workspace.root), str(error)) from error
+
+        file = EditableFile(workspace, MANIFEST_FILES[0])
+        checks = [{key: value for key, value in each.items() if value is not None} for each in params.checks]
+        values: dict[str, Any] = {"checks": checks or None}
+        if not checks and os.path.lexists(os.path.join(workspace.root, MANIFEST_FILES[1])):
+            # With nothing to write there would be no file, and the other tool's checks would stay.
+            values["version"] = 1
+        file.save(params.revision, values, check)
+        return _checks(workspace)
+
+    return await do(await request.ready_worker(params.workspace), save)
+
+
+def _is_among(key: Key, dotted: Iterable[str]) -> bool:
+    return any(f"{'.'.join(key)}.".startswith(f"{name}.") for name in dotted)
+
+
+def _settings_file(workspace: WorkspaceWriter, scope: SettingsScope) -> EditableFile:
+    return EditableFile(workspace, ".turnback/config.toml" if scope == "project" else None)
+
+
+def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResult:
+    workspace.catch_up()
+    # The revision is taken first, so an edit in between makes it stale rather than wrong.
+    file = _settings_file(workspace, scope)
+    result = SettingsResult(
+        path=readable(str(file.path)),
+        revision=file.revision,
+        values={},
+        withheld=workspace.settings.withheld,
+        rules=[RuleInfo(id=name, titles=[side.title for side in RULES[name]]) for name in get_args(RuleId)],
+    )
+    try:
+        document = read_toml(file.path)
+        result.slips = list(slips_in(values_in(document, file.path)))
+        result.values = {key: value for key, value in document.items() if key not in USERS_OWN_TABLES}
+    except TurnbackError as error:
+        result.problems.append(as_problem(error))
+    return result
+
+
+def _checks(workspace: WorkspaceWriter) -> ChecksResult:
+    file, manifest = EditableFile(workspace, MANIFEST_FILES[0]), workspace.manifest()
+    if manifest.path == MANIFEST_FILES[0] and manifest.state != "invalid":
+        checks = read_toml(file.path).get("checks", [])
+    else:
+        checks = msgspec.to_builtins(manifest.checks)
+    return ChecksResult(
+        path=readable(str(file.path)),
+        revision=file.revision,
+        manifest_state=manifest.state,
+        checks=list(checks),
+        read_from=manifest.path if manifest.path != MANIFEST_FILES[0] else None,
+        problems=[as_problem(manifest.refusal)] if manifest.refusal and manifest.state == "invalid" else [],
+    )

@@ -1,0 +1,1 @@
+"""Writes a plan to the disk, wholly or not at all."""

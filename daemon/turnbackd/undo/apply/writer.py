@@ -1,0 +1,304 @@
+"""Carries steps out on disk. Rolling back is the same procedure, on the inverse of the steps that were done.
+
+All new content is staged and synced before the first existing path is touched. So a full disk stops us
+while nothing is changed yet, and after a crash each file holds one whole version or the other.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+
+from turnback.protocol.base import readable
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.paths import AbsolutePath, WorkspacePath, ancestors, child_path, disk_path, parent_of
+from turnbackd.paths.long_paths import lexists, listdir, lstat
+from turnbackd.recording.view import PlanProgress
+from turnbackd.storage.disk import Disk
+from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, object_names, same_content
+from turnbackd.storage.kept_files import kept_file
+from turnbackd.storage.objects import ObjectStore
+from turnbackd.undo.apply.directories import (
+    OWNER_ACCESS,
+    changed_meanwhile,
+    is_real_directory,
+    require_real_directory,
+)
+from turnbackd.undo.apply.freeing import freeing_in_background
+from turnbackd.undo.apply.respelling import Renamer
+from turnbackd.undo.plan.model import Step
+from turnbackd.undo.plan.spelling import final_path, new_names
+from turnbackd.watching.databases import SIDE_FILES, close_cleanly, is_database, is_stored_with_its_database
+from turnbackd.watching.open_files import OpenFiles
+from turnbackd.watching.reading import HashOnly, read_path
+from turnbackd.watching.tree import Known
+
+# The planner has checked that no process is writing the files. After this long, check again.
+_LOOK_AGAIN_AFTER_S = 0.5
+_LARGE_PLAN = 200
+
+
+class Writer:
+    def __init__(self, root: AbsolutePath, disk: Disk, store: ObjectStore, temporaries: str) -> None:
+        self._root = root
+        self._disk = disk
+        self._store = store
+        self._temporaries = temporaries
+        self._renamer = Renamer(disk, temporaries)
+        self._made_at = time.monotonic()
+        self.on_progress: Callable[[PlanProgress], None] = lambda progress: None
+
+    def steps_to_unlock(self, steps: Sequence[Step[WorkspacePath]]) -> list[Step[WorkspacePath]]:
+        """A step that changes nothing for each read-only parent, so that a rollback knows its mode."""
+        parents = {parent_of(step.path) for step in steps if step.path} - {step.path for step in steps}
+        entries = {parent: self._entry(disk_path(self._root, parent)) for parent in parents}
+        return [Step(parent, entry, entry) for parent, entry in entries.items() if _is_locked(entry)]
+
+    def write(self, steps: Sequence[Step[WorkspacePath]]) -> dict[WorkspacePath, Known | None]:
+        """Returns what each path holds afterwards. If it raises, call `roll_back`."""
+        located, renamed = self._located(steps), new_names(steps)
+        self._carry_out(located, spare_open_files=True)
+        self._renamer.rename(located)
+        self.on_progress(PlanProgress("Verifying and recording"))
+        found, is_directory = {}, cache(is_real_directory)
+        for step in steps:
+            path = disk_path(self._root, final_path(step.path, renamed))
+            known = found[step.path] = _read(path, step.after) if is_directory(parent_of(path)) else None
+            if not _same_content(known.entry if known else None, step.after):
+                raise changed_meanwhile(disk_path(self._root, step.path))
+        return found
+
+    def roll_back(self, steps: Sequence[Step[WorkspacePath]]) -> None:
+        """Takes back whatever part of `steps` was done, except at paths that someone has changed since."""
+        located = self._located(steps)
+        self._renamer.roll_back(located)
+        self._remove_temporaries(located)
+        inverse: dict[AbsolutePath, Step[AbsolutePath]] = {}
+        for step in located:
+            now = self._entry(step.path, step.before, step.after)
+            parent = parent_of(step.path)
+            has_parent = _is_directory(inverse[parent].after if parent in inverse else self._entry(parent))
+            if _may_be_our_doing(now, step) and (has_parent or step.before is None):
+                inverse[step.path] = Step(step.path, now, step.before)
+        for path, now, before, _ in reversed(list(inverse.values())):
+            if _is_directory(now) and not _is_directory(before):
+                children = (child_path(path, name) for name in listdir(path))
+                if not all(child in inverse and inverse[child].after is None for child in children):
+                    del inverse[path]
+        try:
+            self._carry_out([step for step in inverse.values() if step.before or step.after])
+        finally:
+            self._remove_temporaries(located)
+
+    def _carry_out(self, steps: list[Step[AbsolutePath]], *, spare_open_files: bool = False) -> None:
+        """`steps` come parents first."""
+        late_directories = self._prepare_directories(steps)
+        staged = self._stage(steps, late_directories)
+        if spare_open_files and time.monotonic() - self._made_at >= _LOOK_AGAIN_AFTER_S:
+            _require_no_writer(steps)
+
+        for step in steps:
+            if is_database(step.path) and (
+                step.unlinks_file or (step.before is None and step.path in staged)
+            ):
+                self._clear_side_files(step)
+
+        def remove(step: Step[AbsolutePath]) -> None:
+            _confirm(step.path, step.before)
+            (self._disk.remove_dir if _is_directory(step.before) else self._disk.remove)(step.path)
+
+        def put_in_place(step: Step[AbsolutePath]) -> None:
+            path, before, after, _ = step
+            if path in staged:
+                # An edit in the instant between these two lines is the one race that remains.
+                _confirm(path, None if _is_directory(before) else before)
+                self._disk.rename(staged[path], path)
+            elif isinstance(after, File | Kept):
+                _confirm(path, before)
+                self._disk.chmod(path, after.mode)
+
+        in_the_way = [
+            step
+            for step in reversed(steps)
+            if step.before and (step.after is None or _is_directory(step.before) != _is_directory(step.after))
+        ]
+        _for_each([step for step in in_the_way if not _is_directory(step.before)], remove)
+        _in_order([step for step in in_the_way if _is_directory(step.before)], remove)
+        for path in sorted(late_directories):
+            _confirm_with_parent(path, None)
+            self._disk.make_dir(path)
+        self.on_progress(PlanProgress("Putting the files in place"))
+        leaves = [step for step in steps if step.path in staged or _changes_only_its_mode(step)]
+        _for_each(leaves, put_in_place)
+        for path, _, after, _ in reversed(steps):
+            if isinstance(after, Directory):
+                require_real_directory(path)
+                self._disk.chmod(path, after.mode)
+
+        in_place = {
+            path
+            for path, _, after, _ in steps
+            if isinstance(after, File | Kept | Directory) and path not in staged
+        }
+        parents = {parent_of(step.path) for step in steps}
+        self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})
+
+    def _prepare_directories(self, steps: list[Step[AbsolutePath]]) -> set[AbsolutePath]:
+        """Makes directories writable, and makes new ones. Returns those that must wait for a file to go."""
+        late: set[AbsolutePath] = set()
+        for path, before, after, _ in steps:
+            if isinstance(before, Directory):
+                if _is_locked(before):
+                    require_real_directory(path)
+                    self._disk.chmod(path, before.mode | OWNER_ACCESS)
+            elif _is_directory(after):
+                if path == self._root:
+                    self._disk.make_dir_durably(Path(path).parent)
+                if parent_of(path) in late or lexists(path):
+                    late.add(path)
+                else:
+                    _confirm_with_parent(path, None)
+                    self._disk.make_dir(path)
+        return late
+
+    def _stage(
+        self, steps: list[Step[AbsolutePath]], late_directories: set[AbsolutePath]
+    ) -> dict[AbsolutePath, str]:
+        staged, files, require_directory = {}, [], cache(require_real_directory)
+        new = [
+            (path, after)
+            for path, before, after, _ in steps
+            if isinstance(after, File | Kept | Symlink) and not _same_content(before, after)
+        ]
+        contents = self._store.contents(object_names(*(after for _, after in new)))
+        for number, (path, after) in enumerate(new):
+            self.on_progress(PlanProgress("Writing", number, len(new)))
+            directory = next(above for above in ancestors(path) if above not in late_directories)
+            staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
+            require_directory(directory)
+            if isinstance(after, Symlink):
+                self._disk.symlink(temporary, after.target)
+            elif isinstance(after, Kept):
+                self._store.kept.write_out(kept_file(after), temporary, after.mode)
+                self._disk.set_mtime(temporary, after.mtime_ns)
+                files.append(temporary)
+            else:
+                self._disk.create(temporary, next(contents), after.mode)
+                files.append(temporary)
+        self._disk.sync_all(files)
+        return staged
+
+    def _clear_side_files(self, step: Step[AbsolutePath]) -> None:
+        """Removes a database's log, which SQLite would otherwise apply to the restored database."""
+        if isinstance(step.before, Kept) or isinstance(step.after, Kept):
+            return  # A large database's log has a step of its own.
+        sides = filter(lexists, (AbsolutePath(step.path + side) for side in SIDE_FILES))
+        if left := list(filter(is_stored_with_its_database, sides)):
+            _confirm_with_parent(step.path, step.before)
+            close_cleanly(step.path)
+            for path in filter(lexists, left):
+                self._disk.remove(path)
+
+    def _remove_temporaries(self, steps: list[Step[AbsolutePath]]) -> None:
+        for directory in filter(is_real_directory, {parent_of(step.path) for step in steps}):
+            if left := [name for name in listdir(directory) if name.startswith(self._temporaries)]:
+                for name in left:
+                    self._disk.remove(f"{directory}/{name}")
+                self._disk.sync(directory)
+
+    def _located(self, steps: Sequence[Step[WorkspacePath]]) -> list[Step[AbsolutePath]]:
+        located = (Step(disk_path(self._root, step.path), *step[1:]) for step in steps)
+        return sorted(located, key=lambda step: step.path)
+
+    def _entry(self, path: AbsolutePath, *expected: Entry | None) -> Entry | None:
+        known = self._known(path, *expected)
+        return known.entry if known else None
+
+    def _known(self, path: AbsolutePath, *expected: Entry | None) -> Known | None:
+        """What the path holds. None if it is reached through a symlink."""
+        return _read(path, *expected) if is_real_directory(parent_of(path)) else None
+
+
+def _read(path: AbsolutePath, *expected: Entry | None) -> Known | None:
+    """What the path holds. A file that is kept whole is recognised by its size and mtime, and not read."""
+    for entry in expected:
+        with suppress(OSError):
+            if isinstance(entry, Kept) and entry.describes(stat := lstat(path)):
+                return Known(entry.with_mode(stat))
+    return read_path(path, HashOnly())
+
+
+def _confirm(path: AbsolutePath, expected: Entry | None) -> None:
+    known = _read(path, expected)
+    now = known.entry if known else None
+    if now != expected and not (_is_directory(now) and _is_directory(expected)):
+        raise changed_meanwhile(path)
+
+
+def _confirm_with_parent(path: AbsolutePath, expected: Entry | None) -> None:
+    require_real_directory(parent_of(path))
+    _confirm(path, expected)
+
+
+def _in_order(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
+    for parent, siblings in groupby(steps, lambda step: parent_of(step.path)):
+        require_real_directory(parent)
+        for step in siblings:
+            act(step)
+
+
+def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
+    """`_in_order`, for steps that replace or delete files."""
+    if len(steps) < _LARGE_PLAN:
+        _in_order(steps, act)
+        return
+    with freeing_in_background() as hold:
+
+        def hold_and_act(step: Step[AbsolutePath]) -> None:
+            if step.unlinks_file:
+                hold(step.path)
+            act(step)
+
+        _in_order(steps, hold_and_act)
+
+
+def _is_directory(entry: Entry | None) -> bool:
+    return isinstance(entry, Directory)
+
+
+def _changes_only_its_mode(step: Step[AbsolutePath]) -> bool:
+    return isinstance(step.after, File | Kept) and step.before != step.after
+
+
+def _is_locked(entry: Entry | None) -> bool:
+    return isinstance(entry, Directory) and entry.mode & OWNER_ACCESS != OWNER_ACCESS
+
+
+def _same_content(one: Entry | None, other: Entry | None) -> bool:
+    """Ignores permission bits, since some file systems have none."""
+    return same_content(one, other) or one == other or (_is_directory(one) and _is_directory(other))
+
+
+def _may_be_our_doing(now: Entry | None, step: Step[AbsolutePath]) -> bool:
+    """Whether carrying out `step`, wholly or in part, could have left `now`."""
+    if now in (step.before, step.after):
+        return True
+    if isinstance(now, File | Kept) and not _same_content(step.before, step.after):
+        # Its mode may differ from the planned one, on a volume that has no permission bits.
+        return _same_content(now, step.after)
+    if now is None:
+        return _is_directory(step.before) != _is_directory(step.after)
+    if isinstance(now, Directory) and isinstance(step.before, Directory):
+        planned = [entry.mode for entry in (step.before, step.after) if isinstance(entry, Directory)]
+        return now.mode in (OWNER_ACCESS, *(mode | OWNER_ACCESS for mode in planned))
+    return _is_directory(now) and _is_directory(step.after)
+
+
+def _require_no_writer(steps: list[Step[AbsolutePath]]) -> None:
+    open_files = OpenFiles()
+    for step in steps:
+        if step.unlinks_file and (writers := open_files.writers(step.path)):
+            message = f"{readable(step.path)} was opened for writing in {writers[0]} meanwhile"
+            raise TurnbackError(ErrorKind.CONFLICT, message, "end that process, then try again")

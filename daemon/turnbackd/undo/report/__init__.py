@@ -1,0 +1,1 @@
+"""What the user is told of a plan: its details, stops and notes."""

@@ -1,0 +1,223 @@
+"""`undo`, `rewind`, `redo` and `restore`: checkpoint, select the changes, and propose their reversal."""
+
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from itertools import filterfalse
+
+from turnback.protocol.base import TurnId
+from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.undo import PlanParams, Report, Stop, UndoParams
+from turnbackd.history.blame import Blame
+from turnbackd.history.net import net_changes
+from turnbackd.history.open_turns import SessionKey
+from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
+from turnbackd.history.timeline import prompt_of
+from turnbackd.paths import WorkspacePath
+from turnbackd.recording.calls import Calls
+from turnbackd.recording.command_effects import manual_effects
+from turnbackd.recording.hook_trail import drops_in
+from turnbackd.recording.recorder import Recorder
+from turnbackd.recording.turns import redact_label
+from turnbackd.recording.view import PlanProgress, WorkspaceView
+from turnbackd.shell.places import Places
+from turnbackd.undo.git.part import GitPart
+from turnbackd.undo.plan.model import Plan, Policy, Verdict
+from turnbackd.undo.plan.narrowing import narrow_to_hunks
+from turnbackd.undo.plan.planner import make_plan
+from turnbackd.undo.present import WorkspacePresent
+from turnbackd.undo.proposal import Proposal, carry_out
+from turnbackd.undo.report.damage_guard import DAMAGE_HINTS, describe_damage
+from turnbackd.undo.report.details import plan_stops
+from turnbackd.undo.report.diffs import add_diffs
+from turnbackd.undo.report.git import git_notes, git_stops
+from turnbackd.undo.report.head_guard import head_notes, head_stops
+from turnbackd.undo.report.later_edits import name_later_edits
+from turnbackd.undo.report.missed import as_stop, missed_work
+from turnbackd.undo.report.remarks import install_notes, passed_over, stops_for_passing, what_stays
+from turnbackd.undo.selection import Selection, Selector
+from turnbackd.watching.dirty import Boundary
+from turnbackd.watching.scan import Unstored
+
+Choose = Callable[[Selector], Selection]
+
+_DESCRIBED_TURNS = 5
+
+
+class Undoing:
+    def __init__(self, recorder: Recorder, calls: Calls) -> None:
+        self._recorder = recorder
+        self._view = recorder.view
+        self._calls = calls
+
+    def run(
+        self,
+        choose: Choose,
+        params: PlanParams,
+        agent: SessionKey | None = None,
+        elsewhere: Collection[TurnId] = (),
+        crossing: Crossing | None = None,
+    ) -> Report:
+        """Plans the undo, applies it unless it is a dry run or has `stops`, and returns the report.
+
+        `elsewhere` are the turns that have changes left to take back in other workspaces.
+        """
+        self._view.plan_progress = PlanProgress()
+        selection, unstored = self._select(choose, params, agent, elsewhere)
+        refusal = _refusal(selection, params, agent) if agent else None
+        if refusal and not params.dry_run:
+            raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
+        with ExitStack() as cleanup:
+            proposal = self._propose(selection, unstored, params, agent, cleanup)
+            proposal.began.crossing = crossing
+            proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
+            with self._calls.keeping_open(agent):
+                report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
+            if params.diffs:
+                add_diffs(report.details, proposal.plan, self._view, reveal=params.reveal and not agent)
+            report.notes += (
+                install_notes(report.details, self._view.root) if report.turn or report.dry_run else ()
+            )
+        report.prompts = [prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
+        return report
+
+    def _select(
+        self, choose: Choose, params: PlanParams, agent: SessionKey | None, elsewhere: Collection[TurnId]
+    ) -> tuple[Selection, Unstored]:
+        paths, ledger = self._view.locate(params.paths), self._recorder.ledger
+
+        rules = self._recorder.capture.names.rules_for(paths)
+
+        def select() -> Selection:
+            ledger.flush()
+            ledger.index.catch_up()
+            with self._view.reading() as timeline:
+                is_behind = bool(unstored.paths)
+                return choose(
+                    Selector(
+                        timeline.history,
+                        paths,
+                        agent,
+                        ledger.clock(),
+                        is_behind=is_behind,
+                        name_rules=rules,
+                        with_git=params.git,
+                        elsewhere=elsewhere,
+                    )
+                )
+
+        _, unstored = self._recorder.record_what_fits(Boundary.TURN)
+        self._recorder.capture.require_online()
+        try:
+            selection = select()
+        except TurnbackError as error:
+            if lost := self._view.lost_history:
+                error.hints = (lost.message, *error.hints)
+            raise
+        # Look at the selected paths themselves: a write through a hard link from outside gives no event.
+        touched = {past.change.path for past in selection.changes}
+        changed, unstored = self._recorder.record_what_fits(Boundary.TURN, touched, sweep=False)
+        return select() if changed else selection, unstored
+
+    def _propose(
+        self,
+        selection: Selection,
+        unstored: Unstored,
+        params: PlanParams,
+        agent: SessionKey | None,
+        cleanup: ExitStack,
+    ) -> Proposal:
+        view, turns = self._view, selection.turns
+        policy = Policy(selection.merges, params.conflicts, params.unsure, {turn.number for turn in turns})
+        git = GitPart(self._recorder, selection, policy, cleanup)
+        covered = list(filter(git.covers, selection.changes))
+        changes = list(filterfalse(git.covers, selection.changes))
+        present = WorkspacePresent(self._recorder, [past.change for past in changes])
+        present.going = git.going()
+        plan = make_plan(changes, present, policy)
+        if lines := _hunk_lines(params, view):
+            if len(turns) > 1:
+                raise TurnbackError(ErrorKind.INVALID_PARAMS, "hunks are taken back from one turn at a time")
+            with view.reading() as timeline:
+                renamed_from = Blame(timeline.history, present.read).source_of
+                narrow_to_hunks(plan, net_changes(changes), lines, present.read, renamed_from)
+        stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
+        stops += git_stops(git.plan)
+        notes = [*filter(None, [selection.note]), *head_notes(selection, view.repository, git.plan)]
+        notes += [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
+        with view.reading() as timeline:
+            history, places = timeline.history, Places(view.root, str(view.shared.home))
+            # `restore` takes back files, not turns, so their other effects are not listed.
+            manual = manual_effects(history, () if selection.command == "restore" else turns, places)
+            damage = describe_damage(selection, history)
+            if damage and params.conflicts == "stop":
+                stops.append(Stop(kind="damaged", message=damage, hints=DAMAGE_HINTS))
+            elif damage:
+                notes.append(damage)
+            if selection.merges:
+                later, at_work = passed_over(history, selection), self._recorder.activity.sessions
+                stops += stops_for_passing(history, () if params.paths else later, turns[0], at_work, places)
+                notes += what_stays(history, turns, later, at_work)
+            for missed in missed_work(history, drops_in(view.root, view.shared.locations)):
+                if missed.turn.number > turns[0].number and selection.is_default:
+                    stops.append(as_stop(missed, turns[0]))
+                elif missed.turn not in turns and missed.turn.number >= turns[-1].number - 1:
+                    notes.append(f"{missed.message}; {missed.hint}")
+            name_later_edits(plan, changes, history, present.read)
+            stops += plan_stops(plan, turns[-1])
+        began = TurnBegan(
+            turn="",
+            kind="undo",
+            via=selection.command,
+            label=redact_label(f"undo part of {turns[0].id}" if lines else selection.label).text,
+            part_of=turns[0].id if lines else None,
+            agent=agent and agent.agent,
+            session=agent and agent.session,
+        )
+        ids = [turn.id for turn in turns]
+        return Proposal(
+            plan,
+            present,
+            unstored,
+            began,
+            lambda turn: _takeback(plan, git.dealt_with(covered), turn, ids),
+            stops,
+            notes,
+            ids,
+            manual,
+            git,
+        )
+
+
+def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[WorkspacePath, set[int]]:
+    lines: dict[WorkspacePath, set[int]] = {}
+    for hunk in params.hunks if isinstance(params, UndoParams) else ():
+        path, _, line = hunk.rpartition(":")
+        lines.setdefault(view.locate_on_disk([path])[0], set()).add(int(line))
+    return lines
+
+
+def _with_git(selection: Selection) -> str | None:
+    """The command that takes back what this one leaves in git."""
+    ids = " ".join(turn.id for turn in reversed(selection.turns))
+    if selection.command == "undo":
+        return f"turnback undo {ids} --git"
+    return "--git" if selection.command == "rewind" else None
+
+
+def _takeback(
+    plan: Plan, in_git: tuple[list[int], list[int]], undo_turn: TurnId | None, turns: list[TurnId]
+) -> list[Takeback]:
+    undone, passed = (
+        as_ranges([*more, *(seq for item in plan.with_verdict(*verdicts) for seq in item.changes)])
+        for verdicts, more in zip(((Verdict.WRITE, Verdict.DONE), (Verdict.PASS,)), in_git, strict=True)
+    )
+    takeback = Takeback(turn=undo_turn, turns=turns, undone=undone, passed=passed)
+    return [takeback] if undo_turn or undone or passed else []
+
+
+def _refusal(selection: Selection, params: PlanParams, agent: SessionKey) -> str | None:
+    if not selection.merges or params.conflicts == "overwrite" or params.unsure == "include":
+        return "an agent may not overwrite what someone else may have written"
+    if others := [turn.id for turn in selection.turns if turn.session_key != agent]:
+        return f"an agent may take back only its own session's turns, and {others[0]} is not one"
+    return None

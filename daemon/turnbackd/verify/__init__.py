@@ -1,0 +1,1 @@
+"""Running checks beside the worker: on request, when an agent stops, and to bisect."""

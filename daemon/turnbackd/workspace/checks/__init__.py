@@ -1,1 +1,0 @@
-"""Running checks beside the worker, on request and when an agent stops."""

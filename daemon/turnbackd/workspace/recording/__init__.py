@@ -1,1 +1,0 @@
-"""What the worker writes into the journal: changes, turns, calls and results."""

@@ -1,1 +1,0 @@
-"""The threads of each workspace, and which workspaces there are."""
