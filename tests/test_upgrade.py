@@ -31,11 +31,11 @@ def version_after_a_command(box):
 
 def test_an_older_daemon_makes_way_once_it_is_idle_and_loses_nothing(own_sandbox):
     box = own_sandbox
-    start_as(box, "0.0.9")
+    start_as(box, "0.1.0")
     box.watch({"a": "1"})
     with box.turn():
         box.write({"a": "2"})
-        assert version_after_a_command(box) == "0.0.9"
+        assert version_after_a_command(box) == "0.1.0"
 
     assert version_after_a_command(box) == __version__
     box.call("undo")

@@ -3,6 +3,6 @@
 The protocol only grows. Add fields with defaults; never remove or rename one.
 """
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 PROTOCOL = 1
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024

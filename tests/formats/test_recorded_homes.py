@@ -1,0 +1,47 @@
+"""What a release stored of git, large files, outside paths and a second workspace still comes back."""
+
+import json
+import os
+import tarfile
+
+import pytest
+
+from tests.formats.record_home import BASE, PROMPTS, fixed_home
+from tests.formats.record_release import RELEASES, answer
+from tests.formats.test_formats import cut_to
+
+HOMES = sorted(RELEASES.glob("*/home.tar.xz"))
+pytestmark = pytest.mark.skipif(BASE.resolve() != BASE, reason="the recorded paths lead elsewhere here")
+
+
+@pytest.fixture(params=HOMES, ids=lambda path: path.parent.name)
+def box(request):
+    with fixed_home() as box, tarfile.open(request.param) as archive:
+        archive.extractall(BASE, filter="fully_trusted")
+        for file, mtime_ns in json.loads((box.out / "times.json").read_text()).items():
+            os.utime(file, ns=(mtime_ns, mtime_ns))
+        yield box
+
+
+@pytest.mark.parametrize("index", ["kept", pytest.param("rebuilt", marks=pytest.mark.full)])
+def test_it_gives_the_same_answers_and_every_prompt_is_undone(box, index):
+    if index == "rebuilt":
+        for file in box.user.locations.workspaces_dir.glob("*/index.db*"):
+            file.unlink()
+
+    assert box.call("fsck")["problems"] == []
+    for method, params, released in json.loads((box.out / "answers.json").read_text()):
+        assert cut_to(released, answer(box, method, params)) == released, (method, params)
+
+    box.call("gc")
+    for prompt, (_, is_back) in reversed(PROMPTS.items()):
+        assert box.bash(is_back, status=None).returncode != 0, prompt
+        box.turnback("undo", "--yes")
+        box.bash(is_back)
+    box.turnback("verify", "all")  # The checks are still trusted.
+    box.call("gc")
+    assert box.call("fsck")["problems"] == []
+
+
+def test_its_evidence_pack_verifies(box):
+    box.turnback("verify-pack", box.out / "pack", "--require", "accepted")
