@@ -11,7 +11,7 @@ from turnbackd.history.tables import Standing
 from turnbackd.paths import child_path, parent_of
 from turnbackd.paths.names import EXACT, LOOSEST, NameRules
 from turnbackd.storage.entries import Directory, File, Reason, Symlink, Unprotected
-from turnbackd.undo.plan.model import Policy, Step
+from turnbackd.undo.plan.model import Choices, Step
 from turnbackd.undo.plan.planner import make_plan
 from turnbackd.undo.plan.spelling import moves_of
 from turnbackd.watching.records import Change
@@ -67,7 +67,7 @@ class Workspace:
     def writers(self, path):
         return ["server (pid 7)"] if path in self.open_files else []
 
-    def plan(self, *changes, owners=IN_A_RUN, ignored=False, **policy):
+    def plan(self, *changes, owners=IN_A_RUN, ignored=False, **choices):
         past = [
             PastChange(
                 seq,
@@ -77,35 +77,35 @@ class Workspace:
             )
             for seq, (path, before, after) in enumerate(changes)
         ]
-        return make_plan(past, self, Policy(turns={1}, **policy))
+        return make_plan(past, self, Choices(turns={1}, **choices))
 
 
-def verdicts(plan):
-    return {item.path: item.verdict.name for item in plan.items}
+def outcomes(plan):
+    return {item.path: item.outcome.name for item in plan.items}
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "now", "verdict", "target"),
+    ("before", "after", "now", "outcome", "target"),
     [
-        (OLD, NEW, NEW, "WRITE", OLD),
-        (OLD, None, None, "WRITE", OLD),
-        (None, NEW, NEW, "WRITE", None),
-        (Symlink("x"), NEW, NEW, "WRITE", Symlink("x")),
-        (OLD, NEW, OLD, "DONE", OLD),
-        (OLD, NEW, file("new\n", 0o755), "WRITE", file("old\n", 0o755)),
-        (OLD, file("old\n", 0o755), file("mine\n", 0o755), "WRITE", MINE),
+        (OLD, NEW, NEW, "TAKEN_BACK", OLD),
+        (OLD, None, None, "TAKEN_BACK", OLD),
+        (None, NEW, NEW, "TAKEN_BACK", None),
+        (Symlink("x"), NEW, NEW, "TAKEN_BACK", Symlink("x")),
+        (OLD, NEW, OLD, "ALREADY", OLD),
+        (OLD, NEW, file("new\n", 0o755), "TAKEN_BACK", file("old\n", 0o755)),
+        (OLD, file("old\n", 0o755), file("mine\n", 0o755), "TAKEN_BACK", MINE),
         (OLD, NEW, MINE, "CONFLICT", MINE),
         (OLD, NEW, None, "CONFLICT", None),
         (OLD, None, MINE, "CONFLICT", MINE),
         (None, NEW, MINE, "CONFLICT", MINE),
-        (OLD, NEW, TOO_LARGE, "PASS", TOO_LARGE),
-        (TOO_LARGE, NEW, NEW, "PASS", NEW),
-        (OLD, TOO_LARGE, None, "WRITE", OLD),
+        (OLD, NEW, TOO_LARGE, "NOT_BACK", TOO_LARGE),
+        (TOO_LARGE, NEW, NEW, "NOT_BACK", NEW),
+        (OLD, TOO_LARGE, None, "TAKEN_BACK", OLD),
     ],
 )
-def test_one_change_against_what_is_there_now(before, after, now, verdict, target):
+def test_one_change_against_what_is_there_now(before, after, now, outcome, target):
     (item,) = Workspace({"f": now} if now else {}).plan(("f", before, after)).items
-    assert (item.verdict.name, item.target) == (verdict, target)
+    assert (item.outcome.name, item.target) == (outcome, target)
 
 
 def test_a_later_edit_elsewhere_in_the_file_is_merged():
@@ -116,24 +116,26 @@ def test_a_later_edit_elsewhere_in_the_file_is_merged():
 
 
 @pytest.mark.parametrize(
-    ("options", "verdict", "target"),
+    ("options", "outcome", "target"),
     [
-        ({"conflicts": "skip"}, "SKIP", MINE),
-        ({"conflicts": "overwrite"}, "WRITE", OLD),
-        ({"merges": False}, "WRITE", OLD),
-        ({"ignored": True}, "PASS", MINE),
+        ({"conflicts": "skip"}, "LEFT", MINE),
+        ({"conflicts": "overwrite"}, "TAKEN_BACK", OLD),
+        ({"merges": False}, "TAKEN_BACK", OLD),
+        ({"ignored": True}, "NOT_BACK", MINE),
     ],
 )
-def test_the_ways_past_a_conflict(options, verdict, target):
+def test_the_ways_past_a_conflict(options, outcome, target):
     (item,) = Workspace({"f": MINE}).plan(("f", OLD, NEW), **options).items
-    assert (item.verdict.name, item.target) == (verdict, target)
+    assert (item.outcome.name, item.target) == (outcome, target)
 
 
-@pytest.mark.parametrize(("unsure", "verdict"), [("stop", "UNSURE"), ("skip", "SKIP"), ("include", "WRITE")])
+@pytest.mark.parametrize(
+    ("unsure", "outcome"), [("stop", "UNSURE"), ("skip", "LEFT"), ("include", "TAKEN_BACK")]
+)
 @pytest.mark.parametrize("changes", [[("f", OLD, NEW)], [("F", NEW, None), ("f", None, NEW)]])
-def test_a_change_that_another_turn_may_have_made(changes, unsure, verdict):
+def test_a_change_that_another_turn_may_have_made(changes, unsure, outcome):
     plan = Workspace({"f": NEW}, LOOSEST).plan(*changes, owners=WITH_ANOTHER_TURN, unsure=unsure)
-    assert verdicts(plan) == {"f": verdict}
+    assert outcomes(plan) == {"f": outcome}
 
 
 def test_a_new_folder_stays_while_it_holds_someone_elses_file():
@@ -142,7 +144,7 @@ def test_a_new_folder_stays_while_it_holds_someone_elses_file():
 
 
 def test_a_file_whose_folder_was_deleted_afterwards_comes_back_only_when_asked():
-    assert verdicts(Workspace({}).plan(("d/f", OLD, None))) == {"d/f": "CONFLICT"}
+    assert outcomes(Workspace({}).plan(("d/f", OLD, None))) == {"d/f": "CONFLICT"}
     plan = Workspace({}).plan(("d/f", OLD, None), conflicts="overwrite")
     assert plan.steps == [Step("d", None, FOLDER), Step("d/f", None, OLD)]
 
@@ -177,7 +179,7 @@ def test_spellings_that_the_volume_keeps_apart_are_two_files(rules, old, new):
 
 @pytest.mark.parametrize(("rules", "old", "new"), SAME_NAMES)
 def test_a_deleted_file_does_not_come_back_over_another_spelling(rules, old, new):
-    assert verdicts(Workspace({new: MINE}, rules).plan((old, OLD, None))) == {new: "CONFLICT"}
+    assert outcomes(Workspace({new: MINE}, rules).plan((old, OLD, None))) == {new: "CONFLICT"}
 
 
 @pytest.mark.parametrize(("rules", "old", "new"), SAME_NAMES)
@@ -197,24 +199,24 @@ def test_someone_elses_rename_outlives_an_undo_but_not_a_restore():
 
 @pytest.mark.parametrize("before", [OLD, None, FOLDER, Symlink("x")])
 @pytest.mark.parametrize(
-    ("options", "verdict"),
+    ("options", "outcome"),
     [
         ({}, "OPEN"),
         ({"conflicts": "overwrite"}, "OPEN"),
         ({"merges": False, "ignored": True}, "OPEN"),
-        ({"conflicts": "skip"}, "SKIP"),
-        ({"ignored": True}, "PASS"),
+        ({"conflicts": "skip"}, "LEFT"),
+        ({"ignored": True}, "NOT_BACK"),
     ],
 )
-def test_a_file_that_is_open_for_writing_is_neither_replaced_nor_deleted(before, options, verdict):
+def test_a_file_that_is_open_for_writing_is_neither_replaced_nor_deleted(before, options, outcome):
     plan = Workspace({"f": NEW}, open_files=["f"]).plan(("f", before, NEW), **options)
-    assert (verdicts(plan), plan.steps) == ({"f": verdict}, [])
+    assert (outcomes(plan), plan.steps) == ({"f": outcome}, [])
     assert "server (pid 7)" in plan.items[0].message
 
 
 def test_an_open_file_is_not_cleared_out_of_the_way():
     present = Workspace({"d": FOLDER, "d/log": MINE}, open_files=["d/log"])
-    assert verdicts(present.plan(("d", OLD, FOLDER), conflicts="overwrite"))["d/log"] == "OPEN"
+    assert outcomes(present.plan(("d", OLD, FOLDER), conflicts="overwrite"))["d/log"] == "OPEN"
 
 
 def test_an_open_file_may_get_another_mode_and_spelling():

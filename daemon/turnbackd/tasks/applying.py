@@ -21,7 +21,7 @@ from turnbackd.tasks.review import Review, Workers, relevant_checks, review, ver
 from turnbackd.tasks.saving import now, save
 from turnbackd.tasks.wording import dismiss_command
 from turnbackd.tasks.work import Work
-from turnbackd.undo.plan.model import Plan, Policy, Verdict
+from turnbackd.undo.plan.model import Choices, Outcome, Plan
 from turnbackd.undo.plan.planner import make_plan
 from turnbackd.undo.present import WorkspacePresent
 from turnbackd.undo.proposal import Proposal, carry_out
@@ -122,7 +122,7 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         PastChange(seq, Change(path=net.path, open=[], before=net.after, after=net.before), Standing.LIVE, ())
         for seq, net in enumerate(nets)
     ]
-    plan = make_plan(inverse, present, Policy())
+    plan = make_plan(inverse, present, Choices())
     unprotected = {
         present.spelling(net.path) for net in nets if Unprotected in (type(net.before), type(net.after))
     }
@@ -133,14 +133,14 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         )
         # An undo may skip a file, but a task is applied whole, since only the whole was verified.
         if item.path in unprotected:
-            item.leave(Verdict.CONFLICT, "is not protected, so it cannot be carried over")
-        elif item.verdict == Verdict.PASS and not isinstance(item.now, Directory):
-            item.verdict = Verdict.CONFLICT
+            item.leave(Outcome.CONFLICT, "is not protected, so it cannot be carried over")
+        elif item.outcome == Outcome.NOT_BACK and not isinstance(item.now, Directory):
+            item.outcome = Outcome.CONFLICT
     return plan
 
 
 def _stops(plan: Plan, root: str) -> list[Stop]:
-    if not (conflicts := plan.with_verdict(Verdict.CONFLICT)):
+    if not (conflicts := plan.with_outcome(Outcome.CONFLICT)):
         return []
     more = f", and {len(conflicts) - 1} more" if len(conflicts) > 1 else ""
     hint = f"make the two agree, here or in {root}, or run the task again"

@@ -21,7 +21,7 @@ from turnbackd.recording.turns import redact_label
 from turnbackd.recording.view import PlanProgress, WorkspaceView
 from turnbackd.shell.places import Places
 from turnbackd.undo.git.part import GitPart
-from turnbackd.undo.plan.model import Plan, Policy, Verdict
+from turnbackd.undo.plan.model import Choices, Outcome, Plan
 from turnbackd.undo.plan.narrowing import narrow_to_hunks
 from turnbackd.undo.plan.planner import make_plan
 from turnbackd.undo.present import WorkspacePresent
@@ -127,13 +127,13 @@ class Undoing:
         cleanup: ExitStack,
     ) -> Proposal:
         view, turns = self._view, selection.turns
-        policy = Policy(selection.merges, params.conflicts, params.unsure, {turn.number for turn in turns})
-        git = GitPart(self._recorder, selection, policy, cleanup)
+        choices = Choices(selection.merges, params.conflicts, params.unsure, {turn.number for turn in turns})
+        git = GitPart(self._recorder, selection, choices, cleanup)
         covered = list(filter(git.covers, selection.changes))
         changes = list(filterfalse(git.covers, selection.changes))
         present = WorkspacePresent(self._recorder, [past.change for past in changes])
         present.going = git.going()
-        plan = make_plan(changes, present, policy)
+        plan = make_plan(changes, present, choices)
         if lines := _hunk_lines(params, view):
             if len(turns) > 1:
                 raise TurnbackError(ErrorKind.INVALID_PARAMS, "hunks are taken back from one turn at a time")
@@ -208,8 +208,10 @@ def _takeback(
     plan: Plan, in_git: tuple[list[int], list[int]], undo_turn: TurnId | None, turns: list[TurnId]
 ) -> list[Takeback]:
     undone, passed = (
-        as_ranges([*more, *(seq for item in plan.with_verdict(*verdicts) for seq in item.changes)])
-        for verdicts, more in zip(((Verdict.WRITE, Verdict.DONE), (Verdict.PASS,)), in_git, strict=True)
+        as_ranges([*more, *(seq for item in plan.with_outcome(*outcomes) for seq in item.changes)])
+        for outcomes, more in zip(
+            ((Outcome.TAKEN_BACK, Outcome.ALREADY), (Outcome.NOT_BACK,)), in_git, strict=True
+        )
     )
     takeback = Takeback(turn=undo_turn, turns=turns, undone=undone, passed=passed)
     return [takeback] if undo_turn or undone or passed else []

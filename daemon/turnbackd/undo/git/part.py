@@ -27,7 +27,7 @@ from turnbackd.undo.apply.directories import changed_meanwhile
 from turnbackd.undo.apply.transaction import GitWrites
 from turnbackd.undo.git.planner import plan_git
 from turnbackd.undo.git.steps import GitSteps
-from turnbackd.undo.plan.model import Policy, Step, Verdict
+from turnbackd.undo.plan.model import Choices, Outcome, Step
 from turnbackd.undo.plan.reversal import Contents
 from turnbackd.undo.selection import Selection
 from turnbackd.watching.reading import HashOnly, read_path
@@ -38,7 +38,9 @@ _NOT_COMPARED = (Kind.INDEX, Kind.POINTER, Kind.WORKTREE_FILE)
 class GitPart:
     """It makes scratch repositories, which `cleanup` removes once the plan is written."""
 
-    def __init__(self, recorder: Recorder, selection: Selection, policy: Policy, cleanup: ExitStack) -> None:
+    def __init__(
+        self, recorder: Recorder, selection: Selection, choices: Choices, cleanup: ExitStack
+    ) -> None:
         self._recorder = recorder
         self._root, self._store = recorder.capture.root, recorder.ledger.store
         self._since = selection.turns[-1].seq
@@ -49,7 +51,7 @@ class GitPart:
         self._paths = paths_of_git(self._nets)
         self._large = _large_files(selection.changes, self._nets)
         contents = Contents(self._store.read)
-        self.plan = plan_git(self._nets, self, contents, policy, everything=selection.with_git)
+        self.plan = plan_git(self._nets, self, contents, choices, everything=selection.with_git)
 
     @property
     def pieces(self) -> Mapping[WorkspacePath, Pieces]:
@@ -58,7 +60,7 @@ class GitPart:
     @property
     def id(self) -> str:
         items = [
-            (*item.net[:2], value_of(item.now), value_of(item.target), item.verdict)
+            (*item.net[:2], value_of(item.now), value_of(item.target), item.outcome)
             for item in self.plan.items
         ]
         return ascii(items) if items else ""
@@ -99,9 +101,11 @@ class GitPart:
         undone: list[int] = []
         passed: list[int] = []
         for item in self.plan.items:
-            if item.verdict in (Verdict.WRITE, Verdict.DONE, Verdict.PASS):
+            if item.outcome in (Outcome.TAKEN_BACK, Outcome.ALREADY, Outcome.NOT_BACK, Outcome.DERIVED):
                 is_whole = value_of(item.target) == value_of(item.net.before) or not item.is_partial
-                seqs = undone if item.verdict != Verdict.PASS and is_whole else passed
+                seqs = (
+                    undone if item.outcome in (Outcome.TAKEN_BACK, Outcome.ALREADY) and is_whole else passed
+                )
                 seqs += [past.seq for past in item.net.changes]
         (passed if self.plan.left else undone).extend(past.seq for past in covered)
         return undone, passed

@@ -8,7 +8,7 @@ from turnback.protocol.history import Attribution
 from turnbackd.git_state.pieces import Piece, Pieces, value_of
 from turnbackd.history.git_net import GitNet
 from turnbackd.paths import WorkspacePath
-from turnbackd.undo.plan.model import Verdict
+from turnbackd.undo.plan.model import Outcome
 from turnbackd.undo.plan.reversal import Contents
 
 
@@ -40,7 +40,7 @@ class GitItem:
     target: Piece | None
     attribution: Attribution
     credit: str
-    verdict: Verdict = Verdict.WRITE
+    outcome: Outcome = Outcome.TAKEN_BACK
     message: str = ""
     # Only lost settings are put back. Those that the turn added stay, unless `--git` is given.
     is_partial: bool = False
@@ -49,8 +49,8 @@ class GitItem:
     def writes(self) -> bool:
         return value_of(self.now) != value_of(self.target)
 
-    def leave(self, verdict: Verdict, message: str) -> None:
-        self.target, self.verdict, self.message = self.now, verdict, message
+    def leave(self, outcome: Outcome, message: str) -> None:
+        self.target, self.outcome, self.message = self.now, outcome, message
 
 
 @dataclass

@@ -13,16 +13,16 @@ from turnbackd.history.net import Stretch
 from turnbackd.paths import WorkspacePath, ancestors, is_within
 from turnbackd.storage.entries import File
 from turnbackd.undo.git.plan import GitItem, GitPlan, GitPresent
-from turnbackd.undo.plan.model import Policy, Verdict
+from turnbackd.undo.plan.model import Choices, Outcome
 from turnbackd.undo.plan.reversal import Conflict, Contents, Impossible, reverse
 
-_STOPPING = (Verdict.CONFLICT, Verdict.UNSURE, Verdict.SKIP)
+_STOPPING = (Outcome.CONFLICT, Outcome.UNSURE, Outcome.LEFT)
 # The pieces of a checkout. Restoring only some of them would leave it matching no commit.
 _CHECKOUT = (Kind.HEAD, Kind.INDEX, Kind.OPERATION)
 
 
 def plan_git(
-    nets: Sequence[GitNet], present: GitPresent, contents: Contents, policy: Policy, *, everything: bool
+    nets: Sequence[GitNet], present: GitPresent, contents: Contents, choices: Choices, *, everything: bool
 ) -> GitPlan:
     """Without `everything`, only what was destroyed is put back."""
     plan = GitPlan(contents)
@@ -37,7 +37,7 @@ def plan_git(
             plan.left.append(net)
             continue
         now = present.piece(net.git_dir, net.name)
-        attribution, words = credit((past.owners for past in net.changes), policy.turns)
+        attribution, words = credit((past.owners for past in net.changes), choices.turns)
         plan.items.append(item := GitItem(net, now, now, attribution, words))
         item.is_partial = net.kind == Kind.CONFIG and not is_whole
         if (
@@ -45,14 +45,14 @@ def plan_git(
             and "update by push" in net.how
             and net.git_dir not in returning
         ):
-            item.leave(Verdict.PASS, "the remote is never touched")
+            item.leave(Outcome.DERIVED, "the remote is never touched")
         else:
-            _take_back(item, present, contents, policy)
+            _take_back(item, present, contents, choices)
     git_dirs = sorted({item.net.git_dir for item in plan.items}, reverse=True)
     for check in (_check_whole, _check_refs, _hold_together):
         for git_dir in git_dirs:
             check(
-                git_dir, [item for item in plan.items if item.net.git_dir == git_dir], plan, present, policy
+                git_dir, [item for item in plan.items if item.net.git_dir == git_dir], plan, present, choices
             )
     return plan
 
@@ -61,25 +61,28 @@ def _calls(net: GitNet) -> set[int]:
     return {owner for past in net.changes for owner in past.change.open}
 
 
-def _take_back(item: GitItem, present: GitPresent, contents: Contents, policy: Policy) -> None:
+def _take_back(item: GitItem, present: GitPresent, contents: Contents, choices: Choices) -> None:
     net, target = item.net, item.now
     for before, after in reversed(net.stretches):
-        result = _reverse(item, before, after, target, present, contents) if policy.merges else before
+        result = _reverse(item, before, after, target, present, contents) if choices.merges else before
         if isinstance(result, Conflict):
-            if net.name.startswith(names.REMOTES) or net.name == "description":
-                item.leave(Verdict.PASS, result.why)
+            if net.name.startswith(names.REMOTES):
+                item.leave(Outcome.DERIVED, result.why)
                 return
-            if policy.conflicts != "overwrite":
-                _meet_conflict(item, result.why, policy)
+            if net.name == "description":
+                item.leave(Outcome.NOT_BACK, result.why)
+                return
+            if choices.conflicts != "overwrite":
+                _meet_conflict(item, result.why, choices)
                 return
             item.message, result = f"{result.why}; that is overwritten", before
         target = result
     item.target = target
     if not item.writes:
-        item.leave(Verdict.DONE, "")
-    elif policy.merges and item.attribution == "unsure" and policy.unsure != "include":
+        item.leave(Outcome.ALREADY, "")
+    elif choices.merges and item.attribution == "unsure" and choices.unsure != "include":
         item.leave(
-            Verdict.SKIP if policy.unsure == "skip" else Verdict.UNSURE, "it is not sure who changed it"
+            Outcome.LEFT if choices.unsure == "skip" else Outcome.UNSURE, "it is not sure who changed it"
         )
 
 
@@ -113,12 +116,12 @@ def _reverse(
     return Conflict("has moved since" if kind in (Kind.HEAD, Kind.REF) else "was changed afterwards")
 
 
-def _meet_conflict(item: GitItem, why: str, policy: Policy) -> None:
-    item.leave(Verdict.CONFLICT if policy.conflicts == "stop" else Verdict.SKIP, why)
+def _meet_conflict(item: GitItem, why: str, choices: Choices) -> None:
+    item.leave(Outcome.CONFLICT if choices.conflicts == "stop" else Outcome.LEFT, why)
 
 
 def _check_whole(
-    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, choices: Choices
 ) -> None:
     """Holds back a piece whose git directory is gone, and the removal of one that still has pieces."""
     final = plan.final(git_dir, present)
@@ -128,26 +131,30 @@ def _check_whole(
         inner = [each for each in present.pieces if each != git_dir and is_within(each, git_dir)]
         if is_linked and not is_by_undo(whole.net):
             _leave_all(
-                items, Verdict.PASS, "stays, since its files are its own; `git worktree remove` removes it"
+                items,
+                Outcome.NOT_BACK,
+                "stays, since its files are its own; `git worktree remove` removes it",
             )
         elif final or any(plan.final(each, present) for each in inner):
-            _meet_conflict(whole, "has later work in it", policy)
+            _meet_conflict(whole, "has later work in it", choices)
     elif WHOLE not in final or WHOLE not in plan.final(common_dir_of(git_dir, final), present):
-        if not (whole and whole.verdict in _STOPPING):
-            _leave_all(items, Verdict.PASS, "its repository is gone")
-    elif whole and whole.now and not whole.net.after and any(item.verdict in _STOPPING for item in items):
-        _meet_conflict(whole, "was created again afterwards", policy)
-    if whole and whole.verdict in _STOPPING:
-        _leave_all([item for item in items if item is not whole], Verdict.SKIP, "")
+        if not (whole and whole.outcome in _STOPPING):
+            _leave_all(items, Outcome.NOT_BACK, "its repository is gone")
+    elif whole and whole.now and not whole.net.after and any(item.outcome in _STOPPING for item in items):
+        _meet_conflict(whole, "was created again afterwards", choices)
+    if whole and whole.outcome in _STOPPING:
+        _leave_all([item for item in items if item is not whole], Outcome.LEFT, "")
     if (
         value_of(final.get(WHOLE)) == names.WORKTREE
         and sum(name.startswith(names.POINTER) for name in final) > 1
     ):
-        _leave_all([item for item in items if item.net.kind == Kind.POINTER], Verdict.PASS, "it was moved")
+        _leave_all(
+            [item for item in items if item.net.kind == Kind.POINTER], Outcome.NOT_BACK, "it was moved"
+        )
 
 
 def _check_refs(
-    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, choices: Choices
 ) -> None:
     """Holds back the changes to refs that git itself would refuse."""
     final = plan.final(git_dir, present)
@@ -169,15 +176,15 @@ def _check_refs(
         name, target = item.net.name, value_of(item.target)
         users = [each for each, head in heads.items() if head == SYMBOLIC + name]
         if target in missing:
-            item.leave(Verdict.PASS, "its commits were not kept")
+            item.leave(Outcome.NOT_BACK, "its commits were not kept")
         elif target and not item.now and (name in folders or not final.keys().isdisjoint(ancestors(name))):
-            _meet_conflict(item, "has a name that a later ref is in the way of", policy)
+            _meet_conflict(item, "has a name that a later ref is in the way of", choices)
         elif item.now and any(each != git_dir for each in users):
-            item.leave(Verdict.PASS, "it is checked out in another worktree")
+            item.leave(Outcome.NOT_BACK, "it is checked out in another worktree")
         elif users and target is None and not _was_unborn(item, items):
-            _meet_conflict(item, "is checked out now", policy)
+            _meet_conflict(item, "is checked out now", choices)
         elif name == "HEAD" and item.now and (branch := _deleted_branch(item, shared)):
-            _meet_conflict(item, f"cannot go back to {readable(branch)}, which is gone", policy)
+            _meet_conflict(item, f"cannot go back to {readable(branch)}, which is gone", choices)
 
 
 def _was_unborn(item: GitItem, items: list[GitItem]) -> bool:
@@ -196,18 +203,18 @@ def _deleted_branch(head: GitItem, shared: Pieces) -> str | None:
 
 
 def _hold_together(
-    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, policy: Policy
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, choices: Choices
 ) -> None:
     """If one piece of a checkout cannot be taken back, the others are left as they are too."""
     heads = [present.piece(git_dir, "HEAD"), plan.final(git_dir, present).get("HEAD")]
     branches = {head.value.removeprefix(SYMBOLIC) for head in heads if head}
     checkout = [item for item in items if item.net.kind in _CHECKOUT or item.net.name in branches]
-    if present.piece(git_dir, WHOLE) and any(item.verdict in _STOPPING for item in checkout):
+    if present.piece(git_dir, WHOLE) and any(item.outcome in _STOPPING for item in checkout):
         moving = [item for item in checkout if item.writes and (item.now or item.net.kind != Kind.REF)]
-        _leave_all(moving, Verdict.SKIP, "it goes together with what cannot be taken back")
+        _leave_all(moving, Outcome.LEFT, "it goes together with what cannot be taken back")
 
 
-def _leave_all(items: list[GitItem], verdict: Verdict, message: str) -> None:
+def _leave_all(items: list[GitItem], outcome: Outcome, message: str) -> None:
     for item in items:
-        if item.verdict != Verdict.DONE:
-            item.leave(verdict, message)
+        if item.outcome != Outcome.ALREADY:
+            item.leave(outcome, message)

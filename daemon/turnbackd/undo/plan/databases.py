@@ -6,7 +6,7 @@ from turnbackd.history.attribution import attribute
 from turnbackd.history.net import NetChange
 from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import File, Unprotected
-from turnbackd.undo.plan.model import Policy, Present
+from turnbackd.undo.plan.model import Choices, Present
 from turnbackd.watching.databases import HEADER, SIDE_FILES, SUFFIXES, database_of
 
 _SUFFIXES = (*SUFFIXES, ".duckdb", ".mdb", ".rdb")
@@ -23,7 +23,7 @@ def is_side_file(net: NetChange) -> bool:
     )
 
 
-def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Policy) -> set[WorkspacePath]:
+def live_database_paths(nets: Sequence[NetChange], present: Present, choices: Choices) -> set[WorkspacePath]:
     """The files that an undo leaves alone: those of ignored databases that a server may have written to.
 
     A database that a call named, deleted or replaced is not among them.
@@ -33,16 +33,18 @@ def live_database_paths(nets: Sequence[NetChange], present: Present, policy: Pol
         if net.stretches and not net.is_directory:
             main = next((net.path.removesuffix(end) for end in _SIDECARS if net.path.endswith(end)), net.path)
             units.setdefault(WorkspacePath(main), []).append(net)
-    return {net.path for main, unit in units.items() if _is_live(main, unit, present, policy) for net in unit}
+    return {
+        net.path for main, unit in units.items() if _is_live(main, unit, present, choices) for net in unit
+    }
 
 
-def _is_live(main: WorkspacePath, unit: list[NetChange], present: Present, policy: Policy) -> bool:
+def _is_live(main: WorkspacePath, unit: list[NetChange], present: Present, choices: Choices) -> bool:
     own = next((net for net in unit if net.path == main), None)
     if not (own.ignored if own else present.is_ignored(main)):
         return False
     now = present.entry(main)
     was_deleted = own and own.before and any(past.change.after is None for past in own.changes)
-    attributions = {attribute(past.owners, policy.turns) for net in unit for past in net.changes}
+    attributions = {attribute(past.owners, choices.turns) for net in unit for past in net.changes}
     if now is None or was_deleted or attributions.isdisjoint(("window", "unsure")):
         return False
     if own and (any(past.change.targeted for past in own.changes) or _was_made_anew(own, present)):

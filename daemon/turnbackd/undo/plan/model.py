@@ -50,7 +50,9 @@ def all_below(directory: WorkspacePath, present: Present) -> Iterator[WorkspaceP
         yield from all_below(child, present)
 
 
-class Policy(NamedTuple):
+class Choices(NamedTuple):
+    """What the user asked for."""
+
     # If False, each path is set to what it held before the first change, and later work on it is dropped.
     merges: bool = True
     conflicts: OnConflict = "stop"
@@ -59,18 +61,25 @@ class Policy(NamedTuple):
     turns: Collection[int] = ()
 
 
-class Verdict(Enum):
-    WRITE = auto()
-    # It is already as it was.
-    DONE = auto()
-    # Skipped for good: no flag would help, so a later plain `undo` does not try it again.
-    PASS = auto()
-    # Skipped as asked; a later undo may try again.
-    SKIP = auto()
+class Outcome(Enum):
+    """What becomes of a change. Each has exactly one, and the report is derived from these alone."""
+
+    # These three stop the whole plan, until the user chooses a way on.
     CONFLICT = auto()
     UNSURE = auto()
     # A process holds it open for writing.
     OPEN = auto()
+
+    # It was asked for and cannot be done, so the undo is incomplete. The item's message says why.
+    NOT_BACK = auto()
+    # Left as it is at the user's request.
+    LEFT = auto()
+    # It follows from something else: a cache from its sources, a folder from the files in it, or a
+    # remote-tracking ref from the remote.
+    DERIVED = auto()
+    # It is already as it was.
+    ALREADY = auto()
+    TAKEN_BACK = auto()
 
 
 @dataclass(slots=True)
@@ -80,7 +89,7 @@ class Item:
     path: WorkspacePath
     now: Entry | None
     target: Entry | None
-    verdict: Verdict = Verdict.WRITE
+    outcome: Outcome = Outcome.TAKEN_BACK
     message: str = ""
     attribution: Attribution | None = None
     credit: str = ""
@@ -100,15 +109,15 @@ class Item:
     def step(self) -> "Step[WorkspacePath]":
         return Step(self.path, self.now, self.target, self.new_name)
 
-    def leave(self, verdict: Verdict, message: str) -> None:
-        self.target, self.new_name, self.verdict, self.message = self.now, None, verdict, message
+    def leave(self, outcome: Outcome, message: str) -> None:
+        self.target, self.new_name, self.outcome, self.message = self.now, None, outcome, message
 
-    def meet_conflict(self, why: str, policy: Policy) -> None:
-        """Leaves the path as it is, and stops or skips as the policy says."""
+    def meet_conflict(self, why: str, choices: Choices) -> None:
+        """Leaves the path as it is, and stops or skips as the choices says."""
         if self.ignored:
-            self.leave(Verdict.PASS, f"git-ignored, and {why}")
+            self.leave(Outcome.NOT_BACK, f"git-ignored, and {why}")
         else:
-            self.leave(Verdict.CONFLICT if policy.conflicts == "stop" else Verdict.SKIP, why)
+            self.leave(Outcome.CONFLICT if choices.conflicts == "stop" else Outcome.LEFT, why)
 
 
 class Step(NamedTuple, Generic[AnyPath]):
@@ -136,8 +145,8 @@ class Plan(NamedTuple):
     def id(self) -> str:
         digest = hashlib.sha256()
         for item in self.items:
-            digest.update(ascii((*item.step, item.verdict.name, item.changes)).encode())
+            digest.update(ascii((*item.step, item.outcome.name, item.changes)).encode())
         return digest.hexdigest()[:16]
 
-    def with_verdict(self, *verdicts: Verdict) -> list[Item]:
-        return [item for item in self.items if item.verdict in verdicts]
+    def with_outcome(self, *outcomes: Outcome) -> list[Item]:
+        return [item for item in self.items if item.outcome in outcomes]

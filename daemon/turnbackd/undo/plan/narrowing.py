@@ -13,7 +13,7 @@ from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.undo.plan.hunks import CONTEXT_LINES, hunk_at, line_of, reversed_where_possible, with_hunks
-from turnbackd.undo.plan.model import Item, Plan, Verdict
+from turnbackd.undo.plan.model import Item, Outcome, Plan
 
 LARGEST_FILE = 4 * 2**20
 _LONGEST_LINE = 1000
@@ -45,10 +45,10 @@ def narrow_to_hunks(
         if now is not None and (last := max(lines[net.path])) > len(split_lines(now)) + CONTEXT_LINES:
             raise _no_hunk(item, last)
         # A file that was added, deleted or is binary counts as one hunk. An unsure one is not narrowed.
-        if now is None or not isinstance(item.now, File) or None in texts or item.verdict == Verdict.UNSURE:
+        if now is None or not isinstance(item.now, File) or None in texts or item.outcome == Outcome.UNSURE:
             continue
         known = [text for text in texts if text is not None]
-        whole = text_of(item.target, plan, read) if item.verdict == Verdict.WRITE else None
+        whole = text_of(item.target, plan, read) if item.outcome == Outcome.TAKEN_BACK else None
         target = (
             whole
             if whole is not None
@@ -62,9 +62,9 @@ def narrow_to_hunks(
         if whole is None or len(chosen) < len(found):
             content = with_hunks(now, target, chosen)
             plan.merged[name := Digest(hashlib.sha256(content).hexdigest())] = content
-            item.target, item.verdict, item.changes = (
+            item.target, item.outcome, item.changes = (
                 File(name, len(content), item.now.mode),
-                Verdict.WRITE,
+                Outcome.TAKEN_BACK,
                 [],
             )
             item.merged, item.message = True, f"{len(chosen)} of its {len(found)} hunks"
@@ -117,6 +117,6 @@ def _has_no_hunks(path: str, why: str) -> TurnbackError:
 
 
 def _no_hunk(item: Item, line: int) -> TurnbackError:
-    since = ", or it has been edited since" if item.verdict != Verdict.WRITE else ""
+    since = ", or it has been edited since" if item.outcome != Outcome.TAKEN_BACK else ""
     message = f"nothing to undo at {readable(item.path)}:{line}: the turn did not change that line{since}"
     return TurnbackError(ErrorKind.NOTHING_TO_DO, message, "`turnback undo -p` offers each hunk")

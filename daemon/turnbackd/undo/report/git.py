@@ -6,7 +6,7 @@ from turnbackd.git_state.pieces import POINTER, WHOLE, WORKTREE, Kind, value_of
 from turnbackd.history.git_net import in_repository, position, worth_telling
 from turnbackd.history.net import describe_paths
 from turnbackd.undo.git.plan import GitItem, GitPlan
-from turnbackd.undo.plan.model import Verdict
+from turnbackd.undo.plan.model import Outcome
 from turnbackd.undo.report.details import STATUS
 
 _LISTED = 1000
@@ -17,18 +17,18 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
     wholes = {
         item.net.git_dir
         for item in plan.items
-        if item.net.kind == Kind.WHOLE and (item.verdict != Verdict.DONE or item.net.is_replacement)
+        if item.net.kind == Kind.WHOLE and (item.outcome != Outcome.ALREADY or item.net.is_replacement)
     }
     written = {item.net.git_dir for item in plan.writes}
 
     def is_listed(item: GitItem) -> bool:
-        if item.verdict in (Verdict.CONFLICT, Verdict.UNSURE):
+        if item.outcome in (Outcome.CONFLICT, Outcome.UNSURE):
             return True
         if item.net.git_dir in wholes:
             return item.net.kind == Kind.WHOLE and (
-                item.verdict != Verdict.DONE or item.net.git_dir in written
+                item.outcome != Outcome.ALREADY or item.net.git_dir in written
             )
-        return item.verdict != Verdict.DONE and bool(item.net.subject)
+        return item.outcome != Outcome.ALREADY and bool(item.net.subject)
 
     order = list(STATUS)
     return [
@@ -37,12 +37,12 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
             name=readable(item.net.name),
             subject=_subject(item),
             action=_action(item),
-            status="rewound" if item.verdict == Verdict.DONE else STATUS[item.verdict],
+            status="rewound" if item.outcome == Outcome.ALREADY else STATUS[item.outcome],
             message=item.message or _destination(item),
             attribution=item.attribution,
             credit=item.credit,
         )
-        for item in sorted(filter(is_listed, plan.items), key=lambda item: order.index(item.verdict))[
+        for item in sorted(filter(is_listed, plan.items), key=lambda item: order.index(item.outcome))[
             :_LISTED
         ]
     ]
@@ -50,7 +50,7 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
 
 def git_stops(plan: GitPlan) -> list[Stop]:
     stops = []
-    if conflicts := [item for item in plan.items if item.verdict == Verdict.CONFLICT]:
+    if conflicts := [item for item in plan.items if item.outcome == Outcome.CONFLICT]:
         more = f", and {len(conflicts) - 1} more in git" if conflicts[1:] else ""
         hint = (
             "`--conflicts skip` leaves that as it is; `--conflicts overwrite` sets it back all the same"
@@ -58,7 +58,7 @@ def git_stops(plan: GitPlan) -> list[Stop]:
         )
         message = f"{_subject(conflicts[0])} {conflicts[0].message}{more}"
         stops.append(Stop(kind="conflict", message=message, hints=[hint]))
-    if unsure := [item for item in plan.items if item.verdict == Verdict.UNSURE]:
+    if unsure := [item for item in plan.items if item.outcome == Outcome.UNSURE]:
         hint = "`--unsure skip` leaves that as it is; `--unsure include` takes it back too"
         stops.append(
             Stop(kind="unsure", message=f"it is unsure who changed {_subject(unsure[0])}", hints=[hint])
@@ -101,7 +101,7 @@ def _subject(item: GitItem) -> str:
 
 def _action(item: GitItem) -> Action:
     if not item.writes:
-        return "restore" if item.verdict == Verdict.DONE else "none"
+        return "restore" if item.outcome == Outcome.ALREADY else "none"
     return "delete" if item.target is None else "restore" if item.now else "recreate"
 
 

@@ -11,7 +11,7 @@ from turnbackd.text.amounts import listed
 from turnbackd.text.diff import Hunk
 from turnbackd.text.lines import split_lines
 from turnbackd.undo.plan.clashes import clashing_change, clashing_lines
-from turnbackd.undo.plan.model import Item, Plan, Verdict
+from turnbackd.undo.plan.model import Item, Outcome, Plan
 from turnbackd.undo.plan.reversal import Contents
 
 # Finding the edit that clashes takes merges, so it is done for this many files.
@@ -29,7 +29,7 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
         since = history.changes_since(min(item.changes, default=0), [item.path])
         return [past for past in since if past.seq not in by_seq and past.owners]
 
-    for item in plan.with_verdict(Verdict.CONFLICT)[:_EXPLAINED_FILES]:
+    for item in plan.with_outcome(Outcome.CONFLICT)[:_EXPLAINED_FILES]:
         own, contents = [by_seq[seq] for seq in item.changes], Contents(read)
         later = later_than(item)
         same_path = [past for past in later if past.change.path == item.path]
