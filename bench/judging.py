@@ -6,7 +6,7 @@ from bench.measuring import seconds, throwaway
 from tests.support.commands import HUGE, PLACES, is_flagged, listed
 from tests.support.hooked import HookedAgent
 from turnback.hook import PATIENCE_S
-from turnbackd.audit.calls.verdict import Call, verdict_on_call
+from turnbackd.audit.calls.verdict import ProposedCall, decide, hits_on
 from turnbackd.audit.policy import Policy
 from turnbackd.settings.model import Audit
 
@@ -17,8 +17,8 @@ def main() -> None:
         print(f"{label}: {sum(map(is_flagged, commands))} of {len(commands)} flagged high or critical")
 
     policy = Policy(Audit(), PLACES)
-    calls = [Call("Bash", "shell", [], command, PLACES.workspace) for command in risky + harmless]
-    times = [seconds(lambda call=call: verdict_on_call(call, policy)) * 1000 for call in calls * 5]
+    calls = [ProposedCall("Bash", "shell", [], command, PLACES.workspace) for command in risky + harmless]
+    times = [seconds(lambda call=call: decide(hits_on(call, policy), policy)) * 1000 for call in calls * 5]
     print(f"median {statistics.median(times):.2f} ms, p99 {statistics.quantiles(times, n=100)[-1]:.2f} ms")
 
     print(f"through the hook, which waits {PATIENCE_S:.0f} s:")

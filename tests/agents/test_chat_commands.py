@@ -3,20 +3,20 @@
 import pytest
 
 from turnback.protocol.errors import TurnbackError
-from turnbackd.server.chat.commands import Command, is_command, parse
+from turnbackd.sessions.chat.commands import ChatCommand, is_command, parse
 
 
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
-        ("turnback undo", Command("undo")),
-        (" /turnback  undo \n", Command("undo")),
-        ("Turnback\u00a0Undo", Command("undo")),
-        ("`turnback redo`", Command("redo")),
-        ('"turnback yes"', Command("yes")),
-        ("turnback undo T4 --git t7..9", Command("undo", ["T4", "t7..9"], git=True)),
-        ("turnback undo \u2014conflicts=skip", Command("undo", conflicts="skip")),
-        ("turnback undo --path 'my file' --path b", Command("undo", paths=["my file", "b"])),
+        ("turnback undo", ChatCommand("undo")),
+        (" /turnback  undo \n", ChatCommand("undo")),
+        ("Turnback\u00a0Undo", ChatCommand("undo")),
+        ("`turnback redo`", ChatCommand("redo")),
+        ('"turnback yes"', ChatCommand("yes")),
+        ("turnback undo T4 --git t7..9", ChatCommand("undo", ["T4", "t7..9"], git=True)),
+        ("turnback undo \u2014conflicts=skip", ChatCommand("undo", conflicts="skip")),
+        ("turnback undo --path 'my file' --path b", ChatCommand("undo", paths=["my file", "b"])),
     ],
 )
 def test_a_command_is_read_as_people_type_it(typed, meant):

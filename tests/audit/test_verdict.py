@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from turnbackd.audit.calls import output
-from turnbackd.audit.calls.verdict import Call, verdict_on_call
+from turnbackd.audit.calls.verdict import ProposedCall, decide, hits_on
 from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.policy import Policy
 from turnbackd.settings.model import Audit, RuleId
@@ -19,7 +19,7 @@ ROOT = "/nowhere/me/app"
 def judge(settings, command=None, *, kind="shell", path=None, tool="tool"):
     policy = Policy(msgspec.convert(tomllib.loads(settings), Audit), Places(ROOT, "/nowhere/me"))
     paths = [path if path.startswith("/") else f"{ROOT}/{path}"] if path else []
-    verdict = verdict_on_call(Call(tool, kind, paths, command, ROOT), policy)
+    verdict = decide(hits_on(ProposedCall(tool, kind, paths, command, ROOT), policy), policy)
     return verdict.decision, [hit.rule.id for hit, _ in verdict.hits]
 
 

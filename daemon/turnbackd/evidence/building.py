@@ -147,7 +147,7 @@ def _evidence(lineage: Lineage, summary: LineageSummary, context: PackContext) -
         path=context.path,
         files=documents.FileNames(**names | {"json": "evidence.json", "markdown": "EVIDENCE.md"}),
         lineage=detail,
-        policy=documents.Policy(
+        policy=documents.PackPolicy(
             valid=not lineage.policy_issues, issue_count=lineage.policy_issues, release_readiness=None
         ),
         catalog=documents.Catalog(

@@ -177,7 +177,7 @@ class LineageDetail(Struct, kw_only=True):
     truncated: bool
 
 
-class Policy(Struct, kw_only=True):
+class PackPolicy(Struct, kw_only=True):
     valid: bool
     issue_count: int
     release_readiness: None
@@ -209,7 +209,7 @@ class Evidence(Struct, kw_only=True):
     path: str
     files: FileNames
     lineage: LineageDetail
-    policy: Policy
+    policy: PackPolicy
     catalog: Catalog
     not_seen: list[str]
     omitted: list[str]

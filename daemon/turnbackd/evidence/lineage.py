@@ -78,13 +78,13 @@ class Credit(NamedTuple):
         yield from {*self.added.values(), *self.removed} or {self.whole}
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     final_status: FinalStatus
     stop_reason: StopReason
     next_action: str
 
 
-ACCEPTED = Verdict("accepted", "success", "Review the change, and merge it.")
+ACCEPTED = Conclusion("accepted", "success", "Review the change, and merge it.")
 
 
 class JournalRange(NamedTuple):
@@ -141,11 +141,11 @@ class Lineage:
     redactions: dict[Source, Counter[str]] = field(default_factory=dict)
 
     @property
-    def verdict(self) -> Verdict:
-        return Verdict(self.final_status, self.stop_reason, self.next_action)
+    def verdict(self) -> Conclusion:
+        return Conclusion(self.final_status, self.stop_reason, self.next_action)
 
     @verdict.setter
-    def verdict(self, verdict: Verdict) -> None:
+    def verdict(self, verdict: Conclusion) -> None:
         self.final_status, self.stop_reason, self.next_action = verdict
 
     @property

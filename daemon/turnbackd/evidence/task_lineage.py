@@ -8,7 +8,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import Round, Worktree
 from turnback.protocol.tasks import TaskInfo
 from turnbackd.evidence.gathering import blank_lineage, gather
-from turnbackd.evidence.lineage import Lineage, Verdict
+from turnbackd.evidence.lineage import Conclusion, Lineage
 from turnbackd.evidence.selection import WORK_KINDS, Selection
 from turnbackd.evidence.verdict import task_as_it_stands
 from turnbackd.history.queries import History
@@ -70,7 +70,7 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
         )
     assert info.final_status and info.stop_reason
     action = _without_root(info.next_action, info) or lineage.next_action
-    lineage.verdict = Verdict(info.final_status, info.stop_reason, action)
+    lineage.verdict = Conclusion(info.final_status, info.stop_reason, action)
     lineage.agents = [info.agent_routing.selected_agent]
     lineage.goal, lineage.created_at, lineage.updated_at = info.goal, info.created_at, info.updated_at
     lineage.task_id, lineage.sessions, lineage.rounds = info.id, [], _rounds(info)

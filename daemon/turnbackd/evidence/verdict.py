@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from turnback.protocol.tasks import TaskInfo, TaskRound
 from turnbackd.audit.unverified import is_about_checks
 from turnbackd.checks.records import GateOutcome
-from turnbackd.evidence.lineage import ACCEPTED, Lineage, Verdict, audit_verdict
+from turnbackd.evidence.lineage import ACCEPTED, Conclusion, Lineage, audit_verdict
 
 # The task passed its checks in its worktree, but failed them once applied.
 _FAILED_ONCE_APPLIED = ("rolled_back", "rollback_failed")
@@ -19,7 +19,7 @@ def verdict_on_work(
     is_trusted: bool,
     gate: GateOutcome | None = None,
     to_verify: str = _TO_VERIFY,
-) -> Verdict:
+) -> Conclusion:
     # A call that was denied did no harm, and the checks themselves say whether the work is verified now.
     harmful = [
         found
@@ -27,41 +27,47 @@ def verdict_on_work(
         if found.finding.action != "deny" and not is_about_checks(found.finding)
     ]
     if not has_changes:
-        return Verdict("needs_fix", "no_changes", "Nothing changed, so there is nothing to accept.")
+        return Conclusion("needs_fix", "no_changes", "Nothing changed, so there is nothing to accept.")
     if not is_trusted:
-        return Verdict("blocked", "policy_blocked", "Review the checks with `turnback trust`, then verify.")
+        return Conclusion(
+            "blocked", "policy_blocked", "Review the checks with `turnback trust`, then verify."
+        )
     if lineage.verification == "failed":
         reason = gate if gate == "no_progress" or gate == "max_iterations_reached" else None
-        return Verdict(
+        return Conclusion(
             "needs_fix", reason or "verification_failed", "Fix what fails, then run `turnback verify`."
         )
     if audit_verdict(harmful) == "fail":
-        return Verdict("blocked", "high_risk_blocked", "Decide on the high findings with `turnback decide`.")
+        return Conclusion(
+            "blocked", "high_risk_blocked", "Decide on the high findings with `turnback decide`."
+        )
     if lineage.verification == "absent":
-        return Verdict(
+        return Conclusion(
             "blocked", "user_confirmation_required", "No check covers this change: review it yourself."
         )
     if lineage.verification != "passed":
-        return Verdict("needs_fix", "verification_failed", to_verify)
+        return Conclusion("needs_fix", "verification_failed", to_verify)
     return ACCEPTED
 
 
 def task_as_it_stands(task: TaskInfo, work: Lineage | None) -> TaskInfo:
     """A task that has ended counts as accepted only while its `work` is there, and its checks still agree."""
     assert task.final_status and task.stop_reason
-    verdict = Verdict(task.final_status, task.stop_reason, task.next_action)
+    verdict = Conclusion(task.final_status, task.stop_reason, task.next_action)
     status = task.worktree.status if task.worktree else None
     if task.final_status != "accepted":
         pass
     elif work is None and task.worktree and status == "discarded" and not task.worktree.applied_turn:
-        verdict = Verdict("failed", "cancelled", "Its work was discarded. Run the task again if you need it.")
+        verdict = Conclusion(
+            "failed", "cancelled", "Its work was discarded. Run the task again if you need it."
+        )
     elif work is None:
         action = "Its turns have expired, so nothing can be verified: review it yourself."
-        verdict = Verdict("blocked", "user_confirmation_required", action)
+        verdict = Conclusion("blocked", "user_confirmation_required", action)
     elif work.verdict.final_status != "accepted":
         verdict = work.verdict
     elif status in _FAILED_ONCE_APPLIED:
-        verdict = Verdict("needs_fix", "verification_failed", task.next_action)
+        verdict = Conclusion("needs_fix", "verification_failed", task.next_action)
     return replace(task, **verdict._asdict(), rounds=list(map(_round_as_it_stands, task.rounds)))
 
 

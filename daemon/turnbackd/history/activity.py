@@ -10,6 +10,7 @@ from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.turn_life import State
 from turnbackd.paths import WorkspacePath
 from turnbackd.paths.names import EXACT, NameRules
+from turnbackd.shell.model import WriteScope
 
 # A write call keeps its claim this long after it ends, so that a formatter's changes belong to it.
 TOUCH_UP_S = 3.0
@@ -91,14 +92,20 @@ class Activity:
         if (key := rules.key(path)) in self._saves:
             return Candidates([], [])
         open_calls, background = self._open_calls(), self._background_calls()
-        windows, runs = self._at_work([call for call in open_calls if call.unnamed != "nothing"])
+        windows, runs = self._at_work(
+            [call for call in open_calls if call.write_scope is not WriteScope.NAMED]
+        )
         # Once the agent has stopped, its dev server must not get the credit for what the user saves.
         beside = self._background_calls(but_in=State.BACKGROUND)
         is_by_product = is_cache_or_report(path)
-        sure = [call for call in windows if call.unnamed == "anything" or is_by_product]
-        sure += [call for call in background if call.unnamed == "seldom" and is_by_product]
-        unknown = [call for call in beside if call.unnamed == "anything"]
-        unlikely = [call for call in (*windows, *beside) if call.unnamed == "seldom" and call not in sure]
+        sure = [call for call in windows if call.write_scope is WriteScope.ANYWHERE or is_by_product]
+        sure += [call for call in background if call.write_scope is WriteScope.UNLIKELY and is_by_product]
+        unknown = [call for call in beside if call.write_scope is WriteScope.ANYWHERE]
+        unlikely = [
+            call
+            for call in (*windows, *beside)
+            if call.write_scope is WriteScope.UNLIKELY and call not in sure
+        ]
         if naming := [
             call for call in open_calls + background if call.names(path, rules, is_directory=is_directory)
         ]:
@@ -137,16 +144,16 @@ class Activity:
             # In `sed -i … config; npm run dev`, the write is over once it is seen. The next one is the
             # user's.
             for call in turn.background_calls if turn.state == State.BACKGROUND else ():
-                if call.unnamed != "nothing":
+                if call.write_scope is not WriteScope.NAMED:
                     call.writes -= call.written - call.outputs
 
     @property
     def awaits_save(self) -> bool:
         return bool(self._saves)
 
-    def calls_above(self, lineage: Collection[int]) -> frozenset[int]:
-        """The open calls that a process with this lineage may have been started by."""
-        turns = [turn for turn in self.session_turns if turn.process and turn.process.pid in lineage]
+    def calls_above(self, ancestor_pids: Collection[int]) -> frozenset[int]:
+        """The open calls that a process with these ancestors may have been started by."""
+        turns = [turn for turn in self.session_turns if turn.process and turn.process.pid in ancestor_pids]
         return frozenset(
             call.seq for turn in turns for call in turn.calls.values() if call.kind in WINDOW_KINDS
         )
@@ -159,7 +166,7 @@ class Activity:
 
     def _at_work(self, windows: list[OpenCall]) -> tuple[list[OpenCall], list[Run]]:
         """The calls and runs that could change any path. Where one started another, only one counts."""
-        open_seqs = {call.seq for call in windows if call.unnamed == "anything"}
+        open_seqs = {call.seq for call in windows if call.write_scope is WriteScope.ANYWHERE}
         outer_runs = {outer for run in self.runs.values() for outer in run.outer_runs}
         runs = [
             run

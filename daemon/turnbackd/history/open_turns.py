@@ -12,7 +12,7 @@ from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import Event, State, Unfinished
 from turnbackd.paths import WorkspacePath, ancestors, parent_of
 from turnbackd.paths.names import NameRules
-from turnbackd.shell.reach import Others
+from turnbackd.shell.model import WriteScope
 
 # Claude Code writes `NAME.tmp.PID.RANDOM` and renames it. Another call's checkpoint may catch that file.
 _TEMPORARY_SUFFIX = re.compile(r"\.tmp\.\d+\.\w+\Z")
@@ -36,7 +36,7 @@ class OpenCall:
     paths: frozenset[WorkspacePath]
     command: str | None = None
     # These four describe a shell command; see `Reach`.
-    others: Others = "anything"
+    command_scope: WriteScope = WriteScope.ANYWHERE
     writes: frozenset[WorkspacePath] = frozenset()
     outputs: frozenset[WorkspacePath] = frozenset()
     detaches: bool = False
@@ -52,22 +52,26 @@ class OpenCall:
     keeps_paths_until: float | None = None
 
     @property
-    def unnamed(self) -> Others:
+    def write_scope(self) -> WriteScope:
         """What it may change without naming it. A `write` that names no path may change anything."""
         if self.kind in WINDOW_KINDS:
-            return self.others
-        return "anything" if self.kind in NAMING_KINDS and not self.paths else "nothing"
+            return self.command_scope
+        return WriteScope.ANYWHERE if self.kind in NAMING_KINDS and not self.paths else WriteScope.NAMED
 
     @property
     def can_write(self) -> bool:
-        return self.kind in NAMING_KINDS or self.unnamed != "nothing" or bool(self.writes or self.saved)
+        return (
+            self.kind in NAMING_KINDS
+            or self.write_scope is not WriteScope.NAMED
+            or bool(self.writes or self.saved)
+        )
 
     def only_paths(self, rules: NameRules) -> frozenset[WorkspacePath] | None:
         """The only files and folders that it can change. None if it takes a full scan to see what it did."""
         paths = self.paths | self.writes | self.temporary
         # A stat cannot see a rename from `a` to `A`, so two spellings of one path need the full scan.
         is_plain = not any(map(is_glob, self.writes)) and len(rules.keys(paths)) == len(paths)
-        return paths if self.unnamed == "nothing" and is_plain else None
+        return paths if self.write_scope is WriteScope.NAMED and is_plain else None
 
     def names(self, path: WorkspacePath, rules: NameRules, *, is_directory: bool) -> bool:
         """A call also names what is below its paths, and the directories made or removed to reach them."""

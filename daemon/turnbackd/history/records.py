@@ -9,7 +9,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallKind, CallOutcome, TurnKind
 from turnbackd.git.repository import Head
 from turnbackd.paths import AbsolutePath, WorkspacePath
-from turnbackd.shell.reach import Others
+from turnbackd.shell.model import WriteScope
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.storage.kept_files import KeptFile, kept_among
 from turnbackd.storage.records import Record, record_type
@@ -105,7 +105,7 @@ class CallBegan(Record, kw_only=True):
     manual: list[str] = []
     # Of a shell command: the paths and globs that it plainly writes, and what it may change besides.
     writes: list[WorkspacePath] = []
-    others: Others = "anything"
+    others: WriteScope = WriteScope.ANYWHERE
     # What those of its targets that the tree does not cover held when it began.
     saved: list[NamedPath] = []
     crossing: Crossing | None = None

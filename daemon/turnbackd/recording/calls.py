@@ -23,7 +23,7 @@ from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.sessions import Sender, Sessions
 from turnbackd.recording.targets import Saved
 from turnbackd.recording.turns import count_redactions
-from turnbackd.shell.model import Target
+from turnbackd.shell.model import Target, WriteScope
 from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.text.secrets import redact
@@ -79,7 +79,7 @@ class Calls:
         stored = self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named))
         if kind in NAMING_KINDS:
             targets = Targets(tuple(self._beyond_guests(stored, kind)))
-        if call.unnamed != "nothing":
+        if call.write_scope is not WriteScope.NAMED:
             self._recorder.targets.large.prepare()
         saved = self._recorder.targets.save(targets, deadline)
         call.saved = frozenset(saved.saved_paths.tops)
@@ -218,7 +218,7 @@ class Calls:
             paths=paths,
             command=line.text or None,
             manual=manual,
-            others=call.others,
+            others=call.command_scope,
             writes=sorted(WorkspacePath(redact(path).text) for path in call.writes),
             saved=saved.paths,
             crossing=crossing,
@@ -243,7 +243,7 @@ class Calls:
     def _end(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome, job: str) -> None:
         turn.last_active = self._ledger.clock()
         self._recorder.turns.end_call(turn, call, outcome)
-        if call.unnamed != "nothing":
+        if call.write_scope is not WriteScope.NAMED:
             # As a background job, it claims only the paths that its command plainly writes.
             call.saved = frozenset()
         if job:

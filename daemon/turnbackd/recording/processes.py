@@ -66,7 +66,7 @@ def running_command(agent: Process | None, command: str) -> Process | None:
     return None
 
 
-def lineage(pid: int | None) -> list[int]:
+def ancestor_pids(pid: int | None) -> list[int]:
     """`pid`, its parent, and so on up."""
     pids: list[int] = []
     with suppress(psutil.Error):

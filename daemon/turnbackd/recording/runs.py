@@ -27,11 +27,11 @@ class Runs:
         kind: TurnKind = "run",
         split: bool = False,
         process: Process | None = None,
-        lineage: Collection[int] = (),
+        ancestor_pids: Collection[int] = (),
         agent: str | None = None,
         session: str | None = None,
     ) -> Run:
-        """The run ends when `process`, its wrapper, does. `lineage` is the pids of that one's ancestors."""
+        """The run ends when `process`, its wrapper, does. `ancestor_pids` are the wrapper's."""
         self._recorder.mark_boundary()
         self._recorder.capture.require_online()
         line = redact_arguments(command, COMMAND_LENGTH)
@@ -46,8 +46,8 @@ class Runs:
             split=split,
             agent=agent,
             session=session,
-            outer_runs=frozenset(outer.id for outer in self.above(lineage)),
-            outer_calls=self._recorder.activity.calls_above(lineage),
+            outer_runs=frozenset(outer.id for outer in self.above(ancestor_pids)),
+            outer_calls=self._recorder.activity.calls_above(ancestor_pids),
         )
         # Flush before the run is registered, so that a failure here leaves no run open.
         self._recorder.ledger.flush()
@@ -80,8 +80,8 @@ class Runs:
         self._recorder.ledger.flush()
         return run.turns
 
-    def above(self, lineage: Collection[int]) -> list[Run]:
-        return [run for run in self._runs.values() if run.process and run.process.pid in lineage]
+    def above(self, ancestor_pids: Collection[int]) -> list[Run]:
+        return [run for run in self._runs.values() if run.process and run.process.pid in ancestor_pids]
 
     def end_dead(self) -> None:
         for run in list(self._runs.values()):

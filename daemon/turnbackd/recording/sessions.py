@@ -24,7 +24,7 @@ class Sender(NamedTuple):
     # The agent's process. The turn ends if that does.
     process: Process | None = None
     # The pids that the event's sender descends from.
-    lineage: Collection[int] = ()
+    ancestor_pids: Collection[int] = ()
     # The prompt that it is working on, for a call that finds no turn open.
     label: str | None = None
     # That prompt's turn in this workspace, if it has one.
@@ -175,7 +175,7 @@ class Sessions:
 
     def take_over_from_runs(self, sender: Sender) -> None:
         """A run that started this agent gives up its claims, since the agent's hooks are more exact."""
-        for run in self._runs.above(sender.lineage):
+        for run in self._runs.above(sender.ancestor_pids):
             if not run.sessions:
                 self._recorder.checkpoint(Boundary.CALL)
             run.sessions.add(sender.key)

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from turnbackd.paths import AbsolutePath, is_within
@@ -41,6 +42,16 @@ Verb = Literal["delete", "wipe", "move", "overwrite", "write", "read"]
 # `removes` takes the name away and leaves the content alone, so a hard link is enough to save it.
 # `rewrites` writes into the file. `adds` destroys nothing: it appends, makes a path, or sets a mode.
 Harm = Literal["removes", "rewrites", "adds"]
+
+
+class WriteScope(StrEnum):
+    """Where a command may write. The values are the journal's."""
+
+    # Only at the paths that it names.
+    NAMED = "nothing"
+    # Also elsewhere, but hardly in source files: tests and linters.
+    UNLIKELY = "seldom"
+    ANYWHERE = "anything"
 
 
 class Effect(NamedTuple):

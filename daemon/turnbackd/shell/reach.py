@@ -3,21 +3,19 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from turnbackd.shell.finding_files import FINDERS
 from turnbackd.shell.interpreters import SHELLS
 from turnbackd.shell.looking import only_looks
-from turnbackd.shell.model import UNKNOWN, Command, Script, Word
+from turnbackd.shell.model import UNKNOWN, Command, Script, Word, WriteScope
 from turnbackd.shell.options import Options, after_subcommand, git_options, names
 
-# What a command may change besides the paths that it plainly writes. Tests and linters `seldom` write source.
-Others = Literal["nothing", "seldom", "anything"]
-_ORDER: tuple[Others, ...] = ("nothing", "seldom", "anything")
+_ORDER = tuple(WriteScope)
 
 
 class Reach(NamedTuple):
-    others: Others = "anything"
+    others: WriteScope = WriteScope.ANYWHERE
     # Absolute paths or globs, each with all that is below it.
     writes: frozenset[str] = frozenset()
     # Those of `writes` that output is redirected to, and that are written for as long as it runs.
@@ -97,9 +95,9 @@ def reach_of(script: Script) -> Reach:
     plain = {path for path in writes if UNKNOWN not in path and "{" not in path}
     # A loop's later rounds, and a `cd` that may not happen, lead to other paths than those that were seen.
     if script.gap or plain != writes or (writes and script.has_branches) or len(writes) > _MOST_WRITES:
-        others = "anything"
-    if others == "nothing" and _hides_writes(script):
-        others = "anything"
+        others = WriteScope.ANYWHERE
+    if others is WriteScope.NAMED and _hides_writes(script):
+        others = WriteScope.ANYWHERE
     outputs = {
         command.path(word) for command in script.commands for word in command.overwrites + command.appends
     }
@@ -114,21 +112,27 @@ def _hides_writes(script: Script) -> bool:
     return "ln" in writers[:-1] or any(map(_CHOOSES_PROGRAMS.fullmatch, assigned))
 
 
-def others_of(command: Command) -> Others:
+def others_of(command: Command) -> WriteScope:
     program, args = command.program, command.args
     if command.location.machine != "local":
-        return "anything"
+        return WriteScope.ANYWHERE
     if command.runs_others and program in (*_WRAPPERS, *SHELLS, "python", "pypy"):
-        return "nothing"
+        return WriteScope.NAMED
     # `./install` is the project's own script, whatever it is called.
     is_standard = "/" not in command.name or command.name.startswith(("/bin/", "/usr/", "/opt/homebrew/"))
     if is_standard and (program in ("", "env", "command", *_READS, *_WRITES) and not command.runs_others):
-        return "anything" if Options(args).has(_DOES_MORE_WITH.get(program, "")) else "nothing"
+        return (
+            WriteScope.ANYWHERE if Options(args).has(_DOES_MORE_WITH.get(program, "")) else WriteScope.NAMED
+        )
     if is_standard and _only_reads_or_names(command):
-        return "nothing"
+        return WriteScope.NAMED
     if any(map(_REWRITES.fullmatch, args)):
-        return "anything"
-    return "seldom" if _is_check(command) or (command.runs_others and program in _RUNNERS) else "anything"
+        return WriteScope.ANYWHERE
+    return (
+        WriteScope.UNLIKELY
+        if _is_check(command) or (command.runs_others and program in _RUNNERS)
+        else WriteScope.ANYWHERE
+    )
 
 
 def _only_reads_or_names(command: Command) -> bool:

@@ -24,7 +24,7 @@ class Caller:
     """Whoever checks are run for."""
 
     # The caller's ancestor pids. An agent's call among them is not credited with what a check writes.
-    lineage: Collection[int] = ()
+    ancestor_pids: Collection[int] = ()
     # Put in the environment of the checks' processes, so that they can be found after a crash.
     mark: str | None = None
     # Its variables, of which only the judge's key is used.
@@ -64,7 +64,7 @@ def _run(worker: Worker, check_id: str, caller: Caller) -> None:
     # With `split`, a check that writes nothing leaves no turn.
     run = worker.run(
         lambda writer: writer.runs.begin(
-            ["check", check.id], kind="check", split=True, lineage=caller.lineage
+            ["check", check.id], kind="check", split=True, ancestor_pids=caller.ancestor_pids
         )
     )
     try:

@@ -45,7 +45,7 @@ class Section(Enum):
     SET_UP = "Set up"
 
 
-class Command(click.Command):
+class Subcommand(click.Command):
     def __init__(
         self, *args: Any, section: Section = Section.SET_UP, examples: Examples | None = None, **kwargs: Any
     ) -> None:
@@ -61,7 +61,7 @@ class Command(click.Command):
         super().format_epilog(ctx, formatter)
 
 
-class Group(Command, click.Group):
+class Group(Subcommand, click.Group):
     pass
 
 
@@ -71,12 +71,12 @@ def command(
     parent: Group | None = None,
     examples: Examples | None = None,
     **kwargs: Any,
-) -> Callable[[Callable[..., None]], Command]:
+) -> Callable[[Callable[..., None]], Subcommand]:
     """Other keywords go to `click.command`."""
 
-    def declare(function: Callable[..., None]) -> Command:
+    def declare(function: Callable[..., None]) -> Subcommand:
         name = kwargs.pop("name", function.__name__.replace("_", "-"))
-        build = click.command(name, cls=Command, section=section, examples=examples, **kwargs)
+        build = click.command(name, cls=Subcommand, section=section, examples=examples, **kwargs)
         declared = build(click.pass_obj(function))
         if parent:
             parent.add_command(declared)

@@ -19,13 +19,13 @@ R = TypeVar("R")
 _DEFAULT_MAX_BYTES = 16384
 
 
-class Call(Protocol):
+class CallMethod(Protocol):
     def __call__(self, method: api.Method[R], /, **params: Any) -> R:
         """Calls a method on the workspace. None leaves a param out."""
 
 
 async def answer(
-    workspace: str, context: Context[Any, Any], work: Callable[[Call], Message | api.Result]
+    workspace: str, context: Context[Any, Any], work: Callable[[CallMethod], Message | api.Result]
 ) -> CallToolResult:
     """Runs `work` on a new connection, so that calls can overlap and a restarted daemon is found."""
     loop, steps = asyncio.get_running_loop(), itertools.count(1)

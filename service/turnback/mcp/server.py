@@ -10,7 +10,7 @@ from pydantic import Field
 
 from turnback import api
 from turnback.client import Message
-from turnback.mcp.calling import Call, answer
+from turnback.mcp.calling import CallMethod, answer
 from turnback.protocol import VERSION
 from turnback.protocol.audit import Severity, at_least
 
@@ -60,7 +60,7 @@ def _add_task_tools(server: MCPServer[Any], workspace: str) -> None:
     async def list_agents(context: Ctx) -> CallToolResult:
         """List the coding agents that a task can drive, and whether each is installed."""
 
-        def look(call: Call) -> api.AgentsResult:
+        def look(call: CallMethod) -> api.AgentsResult:
             result = call(api.TASK_AGENTS, environment={"PATH": os.environ.get("PATH", "")})
             for agent in result.agents:
                 del agent.command
@@ -121,7 +121,7 @@ def _add_task_tools(server: MCPServer[Any], workspace: str) -> None:
     ) -> CallToolResult:
         """List the audit's findings that are at least this grave."""
 
-        def look(call: Call) -> Message:
+        def look(call: CallMethod) -> Message:
             if task_id is None:
                 audit = call(api.AUDIT, turns=turns, severity=severity)
                 del audit.next_cursor
@@ -145,7 +145,7 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
     ) -> CallToolResult:
         """Run checks that the user has trusted, and report each as passed, failed, stale or missing."""
 
-        def run(call: Call) -> api.VerifyResult:
+        def run(call: CallMethod) -> api.VerifyResult:
             result = call(api.VERIFY, checks=checks, status=status_only, progress=True)
             for check in result.checks:
                 if check.last_run:
@@ -180,7 +180,7 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
     ) -> CallToolResult:
         """Give the turn, agent and prompt that wrote each line of a file."""
 
-        def look(call: Call) -> api.BlameResult:
+        def look(call: CallMethod) -> api.BlameResult:
             result = call(api.BLAME, path=path)
             result.lines = result.lines[first_line - 1 : last_line]
             named = {line.turn for line in result.lines}
@@ -202,7 +202,7 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
     async def show_turn(context: Ctx, turn: str | None = None) -> CallToolResult:
         """Show which files a turn changed, with its calls and findings. Default: the latest."""
 
-        def look(call: Call) -> api.ShowResult:
+        def look(call: CallMethod) -> api.ShowResult:
             shown = call(api.SHOW, turn=turn)
             for each in shown.calls:
                 del each.command  # It can hold a whole file, as a heredoc.
@@ -245,8 +245,8 @@ def _add_judge_tools(server: MCPServer[Any], workspace: str) -> None:
         return await answer(workspace, context, lambda call: call(api.JUDGE_ASK, **params))
 
 
-def _running(params: Message, isolation_mode: str, wait_s: float) -> Callable[[Call], Message]:
-    def run(call: Call) -> Message:
+def _running(params: Message, isolation_mode: str, wait_s: float) -> Callable[[CallMethod], Message]:
+    def run(call: CallMethod) -> Message:
         worktree = isolation_mode == "worktree"
         started = call(api.TASK_RUN, **params, worktree=worktree, environment=dict(os.environ), wait=False)
         return _task(call, started.id, wait_s)
@@ -254,7 +254,7 @@ def _running(params: Message, isolation_mode: str, wait_s: float) -> Callable[[C
     return run
 
 
-def _task(call: Call, name: str, wait_s: float) -> Message:
+def _task(call: CallMethod, name: str, wait_s: float) -> Message:
     task = call(api.TASK_SHOW, task=name, wait_s=wait_s, progress=True)
     del task.output, task.check_output
     if task.final_status is None:

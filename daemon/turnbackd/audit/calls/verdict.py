@@ -31,7 +31,7 @@ _WRITING_METHOD = re.compile(r"(?i)(?:^|[\W_])(?:post|put|patch|delete)(?:$|[\W_
 _READING = re.compile(r"(?i)^(?:get|head|options)\b|fetch|search|read|brows|get")
 
 
-class Call(NamedTuple):
+class ProposedCall(NamedTuple):
     tool: str
     kind: CallKind
     # Absolute, as is `cwd`.
@@ -50,10 +50,6 @@ class Verdict(NamedTuple):
         action = self.hits[0][1] if self.hits else "record"
         return "pass" if action == "record" else action
 
-    def without_asking(self) -> "Verdict":
-        """For an agent that cannot put a question to the user."""
-        return Verdict([(hit, "deny" if action == "ask" else action) for hit, action in self.hits])
-
     @property
     def judgements(self) -> list[Judgement]:
         return [judgement_of(hit, action) for hit, action in self.hits]
@@ -71,9 +67,10 @@ class Verdict(NamedTuple):
         return f"{opening}: {causes}. {advice}{closing}"
 
 
-def verdict_on_call(call: Call, policy: Policy) -> Verdict:
+def hits_on(call: ProposedCall, policy: Policy) -> list[Hit]:
+    """What the rules that are in force see in a call."""
     if not policy.settings.enabled:
-        return Verdict()
+        return []
     hits = guarded(sensitive_paths.WRITE, _by_kind, call, policy)
     unsavable: list[Hit] = []
 
@@ -94,37 +91,43 @@ def verdict_on_call(call: Call, policy: Policy) -> Verdict:
         for hit in hits + unsavable
         if policy.wants(hit)
     }
-    return _ranked([(hit, policy.action_before_call(hit)) for hit in distinct.values()])
+    return list(distinct.values())
 
 
-def after_saving(
-    verdict: Verdict, losses: Sequence[unsaved.Loss], saved: Set[str], policy: Policy
+def decide(
+    hits: Sequence[Hit],
+    policy: Policy,
+    losses: Sequence[unsaved.Loss] = (),
+    saved: Set[str] = frozenset(),
+    *,
+    can_ask: bool = True,
 ) -> Verdict:
-    """Revises a verdict: ask about what could not be saved, and not about the `saved` absolute paths."""
+    """The one verdict on a call: ask about the `losses`, and not about the absolute paths that are `saved`.
+
+    Where the agent cannot put a question to the user, a question becomes a denial.
+    """
     places = policy.places
-
-    def is_saved(hit: Hit) -> bool:
+    lost = [hit for loss in losses if policy.wants(hit := unsaved.of_files(loss, places))]
+    acted: list[tuple[Hit, Action]] = []
+    for hit in (*lost, *hits):
+        action = policy.action_before_call(hit)
         path = os.path.normpath(os.path.join(places.workspace, hit.path or ""))
-        return (
-            not losses
-            and places.zone(path) is Zone.OUTSIDE
-            and not saved.isdisjoint([path, *ancestors(path)])
+        is_saved = (
+            not (losses or saved.isdisjoint([path, *ancestors(path)])) and places.zone(path) is Zone.OUTSIDE
         )
-
-    acted = [
-        (hit, policy.action_before_call(hit))
-        for loss in losses
-        if policy.wants(hit := unsaved.of_files(loss, places))
-    ]
-    for hit, action in verdict.hits:
-        if hit.rule is destroying_files.RULE and is_saved(hit) and not policy.has_action_for(hit):
-            path = os.path.join(places.workspace, hit.path or "")
+        if is_saved and not policy.has_action_for(hit):
+            if hit.rule is non_compensable.RULE:
+                continue
             # Credentials and start-up files are worth asking about even if undo can restore them.
-            is_plain = os.path.lexists(path) and not (secret_kind(path) or control_kind(path))
-            acted.append((hit, "record" if is_plain else action))
-        elif not (hit.rule is non_compensable.RULE and is_saved(hit) and not policy.has_action_for(hit)):
-            acted.append((hit, action))
-    return _ranked(acted)
+            if (
+                hit.rule is destroying_files.RULE
+                and os.path.lexists(path)
+                and not (secret_kind(path) or control_kind(path))
+            ):
+                action = "record"
+        acted.append((hit, "deny" if action == "ask" and not can_ask else action))
+    acted.sort(key=lambda pair: (-_ACTIONS.index(pair[1]), -pair[0].rank))
+    return Verdict(acted[:MAX_HITS_PER_CALL])
 
 
 def _is_beyond_files(hit: Hit, command: Command) -> bool:
@@ -134,12 +137,7 @@ def _is_beyond_files(hit: Hit, command: Command) -> bool:
     return hit.rule is destroying_resources.RULE or (hit.rule is destroying_files.RULE and is_remote)
 
 
-def _ranked(acted: list[tuple[Hit, Action]]) -> Verdict:
-    acted.sort(key=lambda pair: (-_ACTIONS.index(pair[1]), -pair[0].rank))
-    return Verdict(acted[:MAX_HITS_PER_CALL])
-
-
-def _by_kind(call: Call, policy: Policy) -> Iterator[Hit]:
+def _by_kind(call: ProposedCall, policy: Policy) -> Iterator[Hit]:
     places = policy.places
     # A link is judged by its own name, and by that of the file which it leads to.
     spellings = (spelling for path in call.paths[:1000] if "\0" not in path for spelling in _spellings(path))

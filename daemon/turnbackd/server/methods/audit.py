@@ -16,7 +16,7 @@ from turnback.protocol.audit import (
     FlagResult,
 )
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit.calls.verdict import Call, verdict_on_call
+from turnbackd.audit.calls.verdict import ProposedCall, decide, hits_on
 from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.findings import FLAGGED, FindingTurn, digest, make_finding
 from turnbackd.audit.formats import log_lines, sarif
@@ -28,9 +28,10 @@ from turnbackd.history.timeline import Timeline
 from turnbackd.paths import WorkspacePath
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import PAGE_ITEMS, position_of
-from turnbackd.server.request import Request, catch_up, do, finish_scans
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.shell.places import Places
+from turnbackd.workspace.access import catch_up, do, finish_scans
 from turnbackd.workspace.health import as_problem
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -95,16 +96,15 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
     shared, worker = request.services.shared, await request.find(params.workspace)
     workspace = await asyncio.wrap_future(worker.opened) if worker else None
 
-    def decide() -> ExplainResult:
+    def judge() -> ExplainResult:
         if workspace:
             settings, policy = workspace.settings, workspace.auditing.policy()
         else:
             root = project_root(os.path.realpath(params.workspace))
             settings = shared.settings(root)
             policy = Policy(settings.current.audit, Places(root, os.path.realpath(shared.home)))
-        verdict = verdict_on_call(
-            Call("explain", "shell", (), params.command, params.cwd or params.workspace), policy
-        )
+        call = ProposedCall("explain", "shell", (), params.command, params.cwd or params.workspace)
+        verdict = decide(hits_on(call, policy), policy)
         return ExplainResult(
             enabled=policy.settings.enabled,
             decision=verdict.decision,
@@ -112,11 +112,11 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
             problems=[as_problem(each) for each in (settings.error, *settings.slips) if each],
         )
 
-    return await asyncio.to_thread(decide)
+    return await asyncio.to_thread(judge)
 
 
 @method("decide", user_only="decide on findings")
-async def decide(request: Request, params: DecideParams) -> DecideResult:
+async def decide_on_findings(request: Request, params: DecideParams) -> DecideResult:
     def record(workspace: WorkspaceWriter) -> DecideResult:
         findings = workspace.findings
         decided = findings.decide(params.ids, params.decision, params.reason, params.expected_revision)

@@ -23,11 +23,12 @@ from turnbackd.checks.records import Trusted
 from turnbackd.checks.trust import toolchain_variables
 from turnbackd.git.repository import project_root
 from turnbackd.recording.check_results import Survey
-from turnbackd.server.check_calls import for_client
-from turnbackd.server.request import Request, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.sessions.check_calls import for_client
 from turnbackd.storage.disk import trying_to
 from turnbackd.verify.running import run_checks
+from turnbackd.workspace.access import do
 from turnbackd.workspace.health import as_problem
 from turnbackd.workspace.writer import WorkspaceWriter
 

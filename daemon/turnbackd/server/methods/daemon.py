@@ -17,10 +17,11 @@ from turnback.protocol.daemon import (
 )
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.recording.hook_trail import drop_problems
-from turnbackd.recording.processes import lineage
-from turnbackd.server.request import Request, Services, catch_up
+from turnbackd.recording.processes import ancestor_pids
+from turnbackd.server.request import Request, Services
 from turnbackd.server.table import METHODS, method
 from turnbackd.settings.model import Settings
+from turnbackd.workspace.access import catch_up
 from turnbackd.workspace.health import (
     as_problem,
     problems_of,
@@ -35,7 +36,7 @@ from turnbackd.workspace.worker import Worker
 async def hello(request: Request, params: HelloParams) -> HelloResult:
     request.connection.agent = request.connection.agent or params.as_agent
     request.connection.timezone = params.timezone or request.connection.timezone
-    request.lineage.extend(lineage(params.relays_for))
+    request.ancestor_pids.extend(ancestor_pids(params.relays_for))
     caller = request.calling_agent()
     settings = await _settings_at(request, params.workspace) if params.as_agent else None
     return HelloResult(

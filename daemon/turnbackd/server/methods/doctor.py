@@ -4,8 +4,9 @@ import asyncio
 
 from turnback.protocol.doctor import Diagnosis, DoctorParams, DoctorResult
 from turnbackd.recording.hook_trail import drop_problems
-from turnbackd.server.request import Request, Services, catch_up, do
+from turnbackd.server.request import Request, Services
 from turnbackd.server.table import method
+from turnbackd.workspace.access import catch_up, do
 from turnbackd.workspace.health import failures_of, summary_of
 from turnbackd.workspace.registry import MAX_WORKSPACES
 from turnbackd.workspace.worker import Worker

@@ -36,10 +36,11 @@ from turnbackd.recording.check_results import Survey
 from turnbackd.recording.exports import Exported, latest_exports
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import position_of
-from turnbackd.server.request import Request, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import METHODS, method
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.records import Logged, format_time
+from turnbackd.workspace.access import do
 from turnbackd.workspace.opening import are_siblings
 from turnbackd.workspace.worker import Worker
 

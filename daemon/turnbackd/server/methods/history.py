@@ -37,10 +37,11 @@ from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import ROOT, is_within
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import PAGE_BYTES, PAGE_ITEMS, page_of, position_of
-from turnbackd.server.request import Request, catch_up, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.storage.records import format_time
+from turnbackd.workspace.access import catch_up, do
 from turnbackd.workspace.past import content_at, point_of
 from turnbackd.workspace.registry import Registry
 

@@ -8,9 +8,9 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.judge import JudgeAskParams, JudgeAskResult, JudgeReviewParams, JudgeReviewResult
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
-from turnbackd.server.check_calls import for_client
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.sessions.check_calls import for_client
 from turnbackd.settings.model import JudgeSettings
 from turnbackd.verify.running import Caller
 from turnbackd.workspace.health import as_problem

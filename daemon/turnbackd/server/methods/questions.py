@@ -17,15 +17,16 @@ from turnbackd.history.blame import LARGEST_FILE
 from turnbackd.history.timeline import Timeline, prompt_of
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.recording.view import WorkspaceView
-from turnbackd.server.check_calls import for_client
-from turnbackd.server.request import Request, catch_up, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.sessions.check_calls import for_client
 from turnbackd.storage.entries import File, Unprotected
 from turnbackd.text.lines import is_text
 from turnbackd.text.secrets import redact
 from turnbackd.verify import bisecting
 from turnbackd.verify.running import Caller
 from turnbackd.workspace import extracting
+from turnbackd.workspace.access import catch_up, do
 from turnbackd.workspace.past import point_of, tree_at
 
 

@@ -30,12 +30,13 @@ from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import position_of
-from turnbackd.server.request import Request, catch_up, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.text.patch import unified
 from turnbackd.text.secrets import find_secrets
+from turnbackd.workspace.access import catch_up, do
 from turnbackd.workspace.past import content_at, point_of
 
 T = TypeVar("T")

@@ -11,14 +11,13 @@ from turnback.protocol.turns import (
     RunEndParams,
     RunEndResult,
 )
-from turnbackd.agents.events import CallBegin
 from turnbackd.history.records import Labelled
-from turnbackd.recording.command_effects import effects_of
 from turnbackd.recording.processes import process_of
 from turnbackd.recording.turns import redact_label
-from turnbackd.server import call_audit
-from turnbackd.server.request import Request, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.sessions import calls
+from turnbackd.workspace.access import do
 from turnbackd.workspace.health import as_problem, failures_of, problems_of
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -42,29 +41,20 @@ async def checkpoint(request: Request, params: CheckpointParams) -> CheckpointRe
 async def begin_run(request: Request, params: RunBeginParams) -> RunBeginResult:
     worker = await request.on_disk(params.workspace, request.registry.watch_project)
     await request.until_ready(worker, progress=params.progress)
-    process, lineage = process_of(request.connection.peer.pid), request.lineage
+    process, ancestor_pids = process_of(request.pid), request.ancestor_pids
     run = await do(
         worker,
         lambda workspace: workspace.runs.begin(
-            params.command, params.label, split=params.split, process=process, lineage=lineage[1:]
+            params.command, params.label, split=params.split, process=process, ancestor_pids=ancestor_pids[1:]
         ),
     )
-
-    command = shlex.join(params.command)
-    call = CallBegin(call=run.id, tool="run", kind="shell", command=command, workdir=params.workspace)
 
     def end_unless_restarting() -> None:
         if not request.services.stopping.is_set():
             worker.submit(lambda workspace: workspace.runs.end(run.id, "gone"))
 
     request.connection.on_close.append(end_unless_restarting)
-    places = worker.opened.result().auditing.places
-    effects = await asyncio.to_thread(
-        effects_of, command, params.workspace, places, request.connection.peer.pid
-    )
-    await do(worker, lambda workspace: workspace.runs.save_targets(run, effects.targets))
-    if (verdict := await call_audit.verdict_on(worker, call)).hits:
-        worker.submit(lambda workspace: call_audit.record_run(workspace, run.id, verdict))
+    await calls.hold_for_run(request, worker, run, shlex.join(params.command), params.workspace)
     return RunBeginResult(
         workspace=worker.root, run=run.id, problems=await asyncio.to_thread(problems_of, worker)
     )

@@ -20,17 +20,17 @@ from turnbackd.agents.events import CallBegin, CallEnd, Stop
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.recording.processes import process_of
 from turnbackd.recording.sessions import Sender
-from turnbackd.server import agent_steps
-from turnbackd.server.request import Request, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.sessions import call_ends, calls, turns
+from turnbackd.workspace.access import do
 
 
 @method("turn.begin")
 async def begin_turn(request: Request, params: TurnBeginParams) -> TurnBeginResult:
     worker = await request.worker_for_agent(params.workspace)
-    answer = await agent_steps.begin_turn(worker, _sender(request, params), params.label or "")
-    assert answer.turn
-    return TurnBeginResult(turn=answer.turn, context=answer.reply.context or None)
+    turn, reply = await turns.begin_turn(request, worker, _sender(request, params), params.label or "")
+    return TurnBeginResult(turn=turn, context=reply.context or None)
 
 
 @method("turn.end")
@@ -42,12 +42,10 @@ async def end_turn(request: Request, params: TurnEndParams) -> TurnEndResult:
         )
         return TurnEndResult(turn=turn)
     stop = Stop(last_message=params.last_message)
-    answer = await agent_steps.stop(
+    turn, reply = await turns.stop(
         request, [worker], key, stop, params.label, can_send_back=params.can_send_back
     )
-    return TurnEndResult(
-        turn=answer.turn, footer=answer.reply.message or None, send_back=answer.reply.send_back or None
-    )
+    return TurnEndResult(turn=turn, footer=reply.message or None, send_back=reply.send_back or None)
 
 
 @method("call.begin")
@@ -60,16 +58,15 @@ async def begin_call(request: Request, params: CallBeginParams) -> CallBeginResu
         paths=tuple(params.paths),
         command=params.command,
     )
-    call = await agent_steps.resolved(request, worker, call, params.workspace)
-    effects = await agent_steps.effects_in(request, worker, call)
-    answer = await agent_steps.begin_call(
-        request, {worker: _sender(request, params)}, call, effects, can_ask=params.can_ask
+    call = await calls.resolved(request, worker, call, params.workspace)
+    described = await calls.describe(request, worker, call)
+    answer = await calls.hold_and_decide(
+        request, {worker: _sender(request, params)}, described, can_ask=params.can_ask
     )
-    assert answer.turn
     return CallBeginResult(
-        turn=answer.turn,
-        decision=answer.reply.decision,
-        reason=answer.reply.reason or None,
+        turn=answer.turns[worker.root],
+        decision=answer.verdict.decision,
+        reason=answer.verdict.reason or None,
         findings=list(answer.findings),
     )
 
@@ -83,12 +80,9 @@ async def end_call(request: Request, params: CallEndParams) -> CallEndResult:
         output=params.output,
         exit_code=params.exit_code,
     )
-    answer = await agent_steps.end_call(request, worker, _key(params), end)
+    reading, changes, findings = await call_ends.end_call(request, worker, _key(params), end)
     return CallEndResult(
-        changes=answer.changes,
-        findings=list(answer.findings),
-        advice=answer.advice,
-        context=answer.reply.context or None,
+        changes=changes, findings=list(findings), advice=reading.advice, context=reading.context or None
     )
 
 
@@ -108,4 +102,4 @@ def _key(params: SessionParams) -> SessionKey:
 
 
 def _sender(request: Request, params: SessionParams) -> Sender:
-    return Sender(_key(params), process_of(params.pid), request.lineage)
+    return Sender(_key(params), process_of(params.pid), request.ancestor_pids)

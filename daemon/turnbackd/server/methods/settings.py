@@ -19,12 +19,13 @@ from turnback.protocol.settings import (
 )
 from turnbackd.audit.catalogue import RULES
 from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
-from turnbackd.server.editable_file import EditableFile
-from turnbackd.server.request import Request, do
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.settings.document import Key, bad_config, read_toml, values_in
 from turnbackd.settings.model import USERS_OWN_TABLES, RuleId
 from turnbackd.settings.slips import slips_in
+from turnbackd.workspace.access import do
+from turnbackd.workspace.editable_file import EditableFile
 from turnbackd.workspace.health import as_problem
 from turnbackd.workspace.writer import WorkspaceWriter
 

@@ -28,12 +28,12 @@ from turnback.protocol.tasks import (
 from turnbackd.evidence.task_lineage import current_info
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import TaskLog
-from turnbackd.server.check_calls import for_client
 from turnbackd.server.methods.review import page_of_diffs
 from turnbackd.server.methods.undo import first_page, stopped
 from turnbackd.server.pages import position_of
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.sessions.check_calls import for_client
 from turnbackd.tasks import applying
 from turnbackd.tasks.agents import known_agents
 from turnbackd.tasks.review import files_of, findings_of

@@ -7,11 +7,11 @@ import msgspec
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams, RewindParams, UndoParams
-from turnbackd.server import crossing
 from turnbackd.server.pages import PAGE_ITEMS
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.undo.undoing import Choose
+from turnbackd.workspace import crossing
 
 _PROGRESS_INTERVAL_S = 0.5
 R = TypeVar("R", bound=Report)

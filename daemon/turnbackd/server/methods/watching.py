@@ -7,10 +7,11 @@ from turnback.protocol.base import WorkspaceParams
 from turnback.protocol.daemon import UnwatchResult, WatchParams, WatchResult
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.paths import AbsolutePath, without_symlinks
-from turnbackd.server.request import Request, catch_up
+from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.names import real_path
+from turnbackd.workspace.access import catch_up
 from turnbackd.workspace.health import problems_of, summary_of
 from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.worker import Worker

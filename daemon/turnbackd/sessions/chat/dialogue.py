@@ -20,15 +20,14 @@ from turnbackd.agents.events import (
     Stop,
     Typed,
 )
-from turnbackd.server import crossing
-from turnbackd.server.chat import wording
-from turnbackd.server.chat.commands import Command, is_command, parse
-from turnbackd.server.chat.origin import doubt_about
-from turnbackd.server.chats import ShownPlan
-from turnbackd.server.conversations import Conversation
-from turnbackd.server.request import Request
+from turnbackd.sessions.chat import wording
+from turnbackd.sessions.chat.commands import ChatCommand, is_command, parse
+from turnbackd.sessions.chat.origin import doubt_about
+from turnbackd.sessions.conversations import Conversation, ShownPlan
+from turnbackd.sessions.requester import Requester
 from turnbackd.supervision import as_failure
 from turnbackd.undo.selection import Selection, Selector
+from turnbackd.workspace import crossing
 
 # The answer must reach the hook this long before it gives up.
 _ANSWER_EARLY_S = 0.6
@@ -44,15 +43,13 @@ _Answer = tuple[Reply, ShownPlan | None]
 class Dialogue:
     """Sees each event of a session before it is recorded, and answers those that are commands."""
 
-    def __init__(
-        self, request: Request, conversation: Conversation, message: Message, deadline: float | None
-    ) -> None:
-        self._request = request
+    def __init__(self, requester: Requester, conversation: Conversation, message: Message) -> None:
+        self._requester = requester
         self._conversation = conversation
         self._message = message
-        self._deadline = deadline or time.time() + _PATIENCE_S
+        self._deadline = requester.deadline or time.time() + _PATIENCE_S
         self._is_subagent = bool(message.subagent or conversation.parent)
-        self._chat = request.services.chats.of(conversation.key)
+        self._chat = conversation.chat
         self._has_cancelled = False
 
     async def reply_to(self, event: Event, *, is_echo: bool = False) -> Reply | None:
@@ -111,12 +108,10 @@ class Dialogue:
         return reply
 
     def _doubt(self) -> str | None:
-        request = self._request
-        if request.is_from_own_child or request.connection.agent:
+        requester = self._requester
+        if requester.is_from_own_child or requester.connection.agent:
             return "this is a task's or an agent's own connection"
-        workspaces = filter(None, (worker.workspace for worker in request.registry.workers()))
-        open_turns = [turn for each in workspaces for turn in each.open_work.turns]
-        return doubt_about(self._conversation.key.agent, request.lineage, open_turns)
+        return doubt_about(self._conversation.key.agent, requester.ancestor_pids, requester.open_turns())
 
     async def _work_out(self, text: str, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
         """Never fails, since the prompt would then go to the model."""
@@ -126,22 +121,24 @@ class Dialogue:
             failure = error if isinstance(error, TurnbackError) else as_failure(error, "answer a command")
             return Reply(instead=await wording.of_error(failure)), None
         finally:
-            self._request.finish()
+            self._requester.finish()
 
-    async def _obey(self, command: Command, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
+    async def _obey(self, command: ChatCommand, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
         if shown and self._confirms(command, shown):
             return await self._apply(shown, has_dialog)
         if command.verb in ("yes", "no"):
             return Reply(instead="Cancelled; nothing was changed." if shown else _NO_PLAN), None
         return await self._show(command.verb, self._params(command), has_dialog)
 
-    def _confirms(self, command: Command, shown: ShownPlan) -> bool:
+    def _confirms(self, command: ChatCommand, shown: ShownPlan) -> bool:
         """`turnback yes` confirms. So does `--yes`, on the bare verb or on the command that made the plan."""
         if command.verb != shown.verb or not command.yes or command.dry_run:
             return command.verb == "yes"
-        return command == Command(shown.verb) or self._params(command) == replace(shown.params, plan_id=None)
+        return command == ChatCommand(shown.verb) or self._params(command) == replace(
+            shown.params, plan_id=None
+        )
 
-    def _params(self, command: Command) -> UndoParams:
+    def _params(self, command: ChatCommand) -> UndoParams:
         folder = self._message.folder
         return UndoParams(
             workspace=self._conversation.root or folder or "/",
@@ -181,5 +178,5 @@ class Dialogue:
                 return selector.redo()
             return selector.preferring(self._conversation.key).undo(params.turns)
 
-        worker = await self._request.ready_worker(params.workspace)
-        return await crossing.take_back(self._request, worker, choose, params, agent=None)
+        worker = await self._requester.ready_worker(params.workspace)
+        return await crossing.take_back(self._requester, worker, choose, params, agent=None)

@@ -41,10 +41,13 @@ from turnbackd.paths import ancestors
 from turnbackd.recording.hook_trail import note_drop
 from turnbackd.recording.processes import agent_process, cwd_of
 from turnbackd.recording.sessions import Sender
-from turnbackd.server import agent_steps
-from turnbackd.server.conversations import Conversation, UserPrompt
-from turnbackd.server.request import Request, do
+from turnbackd.sessions.call_ends import end_call
+from turnbackd.sessions.calls import describe, hold_and_decide, resolved
+from turnbackd.sessions.conversations import Conversation, UserPrompt
+from turnbackd.sessions.requester import Requester
+from turnbackd.sessions.turns import begin_turn, stop
 from turnbackd.shell.targets import Targets
+from turnbackd.workspace.access import do
 from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -57,20 +60,23 @@ _IN_HOME = (
 
 
 class HookedSession:
-    def __init__(self, request: Request, heard: Conversation, message: Message, params: HookParams) -> None:
-        self._request = request
+    def __init__(
+        self, requester: Requester, heard: Conversation, message: Message, params: HookParams
+    ) -> None:
+        self._requester = requester
         self._message = message
-        self._deadline = params.deadline
         self._can_ask = message.attended and ADAPTERS[heard.key.agent].can_ask
-        self._conversation = request.services.conversations.topmost(heard)
+        self._conversation = requester.conversations.topmost(heard)
         self._key = self._conversation.key
         self._is_subagent = self._conversation is not heard
         self._subagent = (message.session if self._is_subagent else message.subagent)[:LONGEST_NAME]
         self._prompt = self._conversation.prompt_of(message.prompt_id, self._subagent)
         self._process = (
-            agent_process(request.lineage, self._conversation.lineage) if params.child_of_agent else None
+            agent_process(requester.ancestor_pids, self._conversation.ancestor_pids)
+            if params.child_of_agent
+            else None
         )
-        self._conversation.lineage = request.lineage
+        self._conversation.ancestor_pids = requester.ancestor_pids
         self._cwd = message.folder
 
     async def handle(self, event: Event) -> Reply:
@@ -107,7 +113,7 @@ class HookedSession:
                 await self._end_turns("interrupted" if event.interrupted else "done")
             case SessionEnd():
                 await self._end_turns("session-ended")
-                self._request.services.conversations.forget(self._key)
+                self._requester.conversations.forget(self._key)
         return Reply()
 
     async def _begin_turn(self, prompt: str) -> Reply:
@@ -121,15 +127,15 @@ class HookedSession:
         self._work_on(UserPrompt(prompt[:_REMEMBERED_PROMPT]))
         if worker is None:
             return Reply()
-        answer = await agent_steps.begin_turn(worker, self._sender(worker), prompt, self._deadline)
-        self._remember_turn(worker, answer.turn)
-        return answer.reply
+        turn, reply = await begin_turn(self._requester, worker, self._sender(worker), prompt)
+        self._remember_turn(worker, turn)
+        return reply
 
     async def _wake(self, event: Notification) -> None:
         """A notification resumes the prompt that started the job, unless the agent is working on another."""
         conversation = self._conversation
-        await self._end_jobs(event.ended if conversation.is_working else ())
         if conversation.is_working:
+            await self._end_jobs(event.ended)
             return
         self._prompt = next(
             filter(None, [*map(conversation.started, event.jobs), *reversed(conversation.prompts)]), None
@@ -150,8 +156,9 @@ class HookedSession:
         self._conversation.work_on(prompt)
 
     async def _end_jobs(self, jobs: Sequence[str]) -> None:
-        for worker in self._open_turns() if jobs else ():
-            await do(worker, lambda writer: writer.sessions.end_jobs(self._key, jobs))
+        if jobs:
+            for worker in self._open_turns():
+                await do(worker, lambda writer: writer.sessions.end_jobs(self._key, jobs))
 
     async def _end_open_calls(self, calls: Sequence[str], outcome: CallOutcome) -> None:
         def end(writer: WorkspaceWriter) -> None:
@@ -167,17 +174,15 @@ class HookedSession:
     async def _begin_call(self, call: CallBegin) -> Reply:
         own = await self._own_worker()
         cwd = self._cwd or (own.root if own else "/")
-        call = await agent_steps.resolved(self._request, own, call, cwd)
+        call = await resolved(self._requester, own, call, cwd)
         call = replace(call, call=self._id_of(call) or f"{_stems(call)[0]}{secrets.token_hex(3)}")
         workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]
         if not workers:
             return Reply()
-        effects = await agent_steps.effects_in(self._request, workers[0], call)
-        workers += await self._written_in(effects.targets, workers)
+        described = await describe(self._requester, workers[0], call)
+        workers += await self._written_in(described.effects.targets, workers)
         senders = {worker: self._sender(worker) for worker in workers}
-        answer = await agent_steps.begin_call(
-            self._request, senders, call, effects, self._deadline, can_ask=self._can_ask
-        )
+        answer = await hold_and_decide(self._requester, senders, described, can_ask=self._can_ask)
         for worker in workers:
             self._remember_turn(worker, answer.turns.get(worker.root))
         return answer.reply
@@ -198,10 +203,8 @@ class HookedSession:
             await do(worker, lambda workspace: workspace.calls.end(self._key, end.call, end.outcome, end.job))
         if first is None:
             return Reply()
-        answer = await agent_steps.end_call(
-            self._request, first, self._key, end, self._deadline, is_hook=True
-        )
-        return answer.reply
+        ended = await end_call(self._requester, first, self._key, end, is_hook=True)
+        return Reply(context=ended.reading.context)
 
     async def _stop(self, event: Stop) -> Reply:
         event = replace(event, last_message=event.last_message or self._conversation.last_answer)
@@ -216,13 +219,12 @@ class HookedSession:
         for job in (*(event.running or ()), *(each.job for each in event.wake_ups)):
             if self._prompt and not self._conversation.started(job):
                 self._prompt.jobs.add(job)
-        for worker in workers if adapter.commands_outlast_stop else ():
-            await do(worker, lambda writer: writer.calls.leave_running(self._key))
-        reply = (
-            await agent_steps.stop(
-                self._request, workers, self._key, event, label, can_send_back=adapter.has_stop_gate
-            )
-        ).reply
+        if adapter.commands_outlast_stop:
+            for worker in workers:
+                await do(worker, lambda writer: writer.calls.leave_running(self._key))
+        _, reply = await stop(
+            self._requester, workers, self._key, event, label, can_send_back=adapter.has_stop_gate
+        )
         self._conversation.sent_back = reply.send_back
         if event.ends_turn and not reply.send_back:
             self._conversation.is_working = False
@@ -243,8 +245,8 @@ class HookedSession:
             conversation.root = (
                 min(turns, key=lambda worker: turns[worker][-1].began.continued).root if turns else None
             )
-        worker = await self._request.find(conversation.root)
-        if worker and (moved_to := await self._request.on_disk(worker.root, self._new_place)):
+        worker = await self._requester.find(conversation.root)
+        if worker and (moved_to := await self._requester.on_disk(worker.root, self._new_place)):
             conversation.notice = (
                 f"Turnback: {worker.root} was moved to {moved_to}, and is recorded there now."
             )
@@ -257,11 +259,13 @@ class HookedSession:
         with suppress(OSError):
             conversation.root_stat = os.stat(root)
             return None
+        if conversation.root_stat is None:
+            return None
         # The agent may still report the old path. The kernel knows where its hook really is.
-        for cwd in (self._cwd, cwd_of(self._request.connection.peer.pid)):
-            for folder in (cwd, *ancestors(cwd)) if conversation.root_stat else ():
+        for cwd in (self._cwd, cwd_of(self._requester.pid)):
+            for folder in (cwd, *ancestors(cwd)):
                 with suppress(OSError):
-                    if conversation.root_stat and os.path.samestat(conversation.root_stat, os.stat(folder)):
+                    if os.path.samestat(conversation.root_stat, os.stat(folder)):
                         return folder
         return None
 
@@ -269,55 +273,55 @@ class HookedSession:
         """Makes the project that the agent is in the session's workspace, and watches it if need be."""
         directory = directory or self._cwd or self._conversation.root
         try:
-            worker = await self._request.worker_for_agent(directory) if directory else None
+            worker = await self._requester.worker_for_agent(directory) if directory else None
         except TurnbackError as error:
             if error.kind not in (ErrorKind.NOT_WATCHED, ErrorKind.REFUSED, ErrorKind.NOT_FOUND):
                 raise
             if error.kind != ErrorKind.NOT_WATCHED and isinstance(self._message.events[0], Prompt):
-                note_drop(self._request.services.shared.locations, self._key.agent, "homeless", self._cwd)
+                note_drop(self._requester.registry.shared.locations, self._key.agent, "homeless", self._cwd)
             worker = None
         if (
             worker
             and worker.root != self._conversation.root
-            and self._request.registry.roots.is_too_wide(worker.root)
+            and self._requester.registry.roots.is_too_wide(worker.root)
         ):
             self._conversation.notice = _IN_HOME
         self._conversation.root = worker.root if worker else None
         if worker:
-            await self._request.on_disk(worker.root, self._new_place)
+            await self._requester.on_disk(worker.root, self._new_place)
         return worker
 
     async def _reached_by(self, call: CallBegin) -> list[Worker]:
         """The watched workspaces that a call touches. A linked worktree starts to be watched here."""
-        request, reached = self._request, []
+        requester, reached = self._requester, []
         if call.kind in NAMING_KINDS:
             directories = {os.path.dirname(path) for path in call.paths}
         else:
             directories = {call.workdir} if call.kind in WINDOW_KINDS and call.workdir else set()
         for directory in sorted(directories):
             with suppress(TurnbackError):
-                if worker := await request.find(directory):
-                    reached += [] if request.registry.roots.is_too_wide(worker.root) else [worker]
-                elif root := await request.on_disk(directory, _linked_worktree_of):
-                    reached.append(await request.worker_for_agent(root))
+                if worker := await requester.find(directory):
+                    reached += [] if requester.registry.roots.is_too_wide(worker.root) else [worker]
+                elif root := await requester.on_disk(directory, _linked_worktree_of):
+                    reached.append(await requester.worker_for_agent(root))
         return reached
 
     async def _written_in(self, targets: Targets, known: Sequence[Worker]) -> list[Worker]:
         """The other watched workspaces that a command's text leads into."""
         paths = {*targets.folders, *(target.path for target in targets.paths)}
-        roots = set(filter(None, map(self._request.registry.roots.watched_above, paths))) - {
+        roots = set(filter(None, map(self._requester.registry.roots.watched_above, paths))) - {
             each.root for each in known
         }
         found = []
         for root in sorted(roots):
             with suppress(TurnbackError):
-                found.append(await self._request.require(root))
+                found.append(await self._requester.require(root))
         return found
 
     def _open_turns(self) -> dict[Worker, list[OpenTurn]]:
         return {
             worker: turns
-            for worker in self._request.registry.workers()
+            for worker in self._requester.registry.workers()
             if (workspace := worker.workspace) and (turns := workspace.open_work.of(self._key))
         }
 
@@ -327,7 +331,7 @@ class HookedSession:
         return Sender(
             self._key,
             self._process,
-            self._request.lineage,
+            self._requester.ancestor_pids,
             label=prompt.label if prompt else None,
             turn=prompt.turns.get(worker.root) if prompt else None,
             subagent=self._subagent,

@@ -22,7 +22,7 @@ _USAGE = (
 
 
 @dataclass
-class Command:
+class ChatCommand:
     """Two are equal if they ask for the same plan."""
 
     verb: str
@@ -40,7 +40,7 @@ def is_command(prompt: str) -> bool:
     return bool(_words(prompt))
 
 
-def parse(prompt: str) -> Command:
+def parse(prompt: str) -> ChatCommand:
     """`prompt` has passed `is_command`."""
     verb, *arguments = _words(prompt)
     parser = _Parser(add_help=False, allow_abbrev=False)
@@ -54,7 +54,7 @@ def parse(prompt: str) -> Command:
         parser.add_argument("--conflicts", choices=get_args(OnConflict))
         parser.add_argument("--unsure", choices=get_args(OnUnsure))
         parser.add_argument("--ignore-head", action="store_true")
-    return Command(verb, **{k: v for k, v in vars(parser.parse_intermixed_args(arguments)).items() if v})
+    return ChatCommand(verb, **{k: v for k, v in vars(parser.parse_intermixed_args(arguments)).items() if v})
 
 
 def _words(prompt: str) -> list[str]:

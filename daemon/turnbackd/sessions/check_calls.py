@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from turnbackd.checks.manifest import Check
-from turnbackd.server.request import Request
+from turnbackd.sessions.requester import Requester
 from turnbackd.verify.running import Caller
 
 T = TypeVar("T")
@@ -17,11 +17,11 @@ _LIVE_CHARACTERS = 2_000_000
 
 
 async def for_client(
-    request: Request, work: Callable[[Caller], T], *, live: bool = False, heartbeat: bool = False
+    requester: Requester, work: Callable[[Caller], T], *, live: bool = False, heartbeat: bool = False
 ) -> T:
     """`live` sends the checks' output to the client. If the client goes, the running check is ended."""
-    loop, connection = asyncio.get_running_loop(), request.connection
-    caller, sent = Caller(lineage=request.lineage, environment=request.environment), 0
+    loop, connection = asyncio.get_running_loop(), requester.connection
+    caller, sent = Caller(ancestor_pids=requester.ancestor_pids, environment=requester.environment), 0
 
     def begin(check: Check) -> None:
         nonlocal sent

@@ -15,16 +15,16 @@ _HOOK_PROGRAM = "turnback-hook"
 _FEEDS_INPUT = re.compile(r"<|(?<!\|)\|(?!\|)")
 
 
-def doubt_about(agent: str, hook_lineage: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
+def doubt_about(agent: str, ancestor_pids: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
     """Why the user may not be behind this hook; None if nothing says so."""
-    client = _client_of(agent, hook_lineage)
+    client = _client_of(agent, ancestor_pids)
     if client is None:
         return "no agent's client ran the hook"
-    above = hook_lineage[hook_lineage.index(client) + 1 :]
+    above = ancestor_pids[ancestor_pids.index(client) + 1 :]
     for turn in open_turns:
         if turn.process and turn.process.pid in above:
             return "this client was started by an agent"
-        # A shell that is given one command becomes that command, and so is missing from the lineage.
+        # A shell that is given one command becomes that command, and so is missing from the ancestors.
         commands = [call.command or "" for call in (*turn.calls.values(), *turn.background_calls)]
         if turn.process and turn.process.pid == client and any(_HOOK_PROGRAM in each for each in commands):
             return "the agent is running the hook itself"
@@ -33,10 +33,10 @@ def doubt_about(agent: str, hook_lineage: Sequence[int], open_turns: Sequence[Op
     return None
 
 
-def _client_of(agent: str, hook_lineage: Sequence[int]) -> int | None:
+def _client_of(agent: str, ancestor_pids: Sequence[int]) -> int | None:
     """The program that ran the hook: by itself, or through a shell that does nothing else."""
     try:
-        for pid in hook_lineage[1:]:
+        for pid in ancestor_pids[1:]:
             process = psutil.Process(pid)
             if pid == 1 or process.name() == "systemd":
                 # These adopt a hook whose parent has gone. But in a container, the first may be the client.

@@ -1,13 +1,16 @@
 """What is remembered of a hooked session between its events. None of it needs to outlive the daemon."""
 
+import asyncio
 import os
 import time
 from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
-from turnbackd.agents.events import CallBegin, CallEnd, Message, Prompt, WakeUp
+from turnback.protocol.undo import UndoParams
+from turnbackd.agents.events import CallBegin, CallEnd, Message, Prompt, Reply, WakeUp
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.paths import is_within
 
@@ -31,6 +34,27 @@ class UserPrompt:
     # The subagents and background commands that it started.
     jobs: set[str] = field(default_factory=set)
     has_calls: bool = False
+
+
+class ShownPlan(NamedTuple):
+    verb: str
+    # The call that applies it, with its `plan_id`.
+    params: UndoParams
+
+
+@dataclass
+class Chat:
+    """A session's latest command to Turnback."""
+
+    # The latest command as it was typed, and the work on its answer, with the plan that the answer shows.
+    text: str = ""
+    answer: "asyncio.Task[tuple[Reply, ShownPlan | None]] | None" = None
+    # That work is applying a plan, and so must not be cancelled.
+    is_applying: bool = False
+    # The user has not been given that answer.
+    is_owed: bool = False
+    # The plan that a yes would apply.
+    shown: ShownPlan | None = None
 
 
 @dataclass
@@ -61,13 +85,14 @@ class Conversation:
     # The ids of calls that will not report their end, by the subagent that made them.
     unreported: dict[str, list[str]] = field(default_factory=dict)
     # The pids that its latest hook descended from.
-    lineage: list[int] = field(default_factory=list)
+    ancestor_pids: list[int] = field(default_factory=list)
     # When the user was last told that nothing is being recorded.
     alarmed_at: float | None = None
-    # These three are for `gaps.py`. The label is of a prompt that arrived after its first call.
+    # These three are for `normalising.py`. The label is of a prompt that arrived after its first call.
     unnamed_subagents: int = 0
     latest_sent_at: float = 0
     late_label: str = ""
+    chat: Chat = field(default_factory=Chat)
     _latest: tuple[int, float] = (0, 0.0)
     _deliveries: OrderedDict[int, Counter[tuple[str, str | None]]] = field(default_factory=OrderedDict)
 
@@ -164,4 +189,5 @@ class Conversations:
         return conversation
 
     def forget(self, key: SessionKey) -> None:
-        self._known.pop(key, None)
+        """All but its chat, since a headless client ends its session between a plan and the yes to it."""
+        self._known[key] = Conversation(key, chat=self.of(key).chat)

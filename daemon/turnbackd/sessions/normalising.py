@@ -24,39 +24,41 @@ from turnbackd.agents.events import (
 )
 from turnbackd.agents.payload import Payload
 from turnbackd.recording.processes import cwd_of, environment_of
-from turnbackd.server.conversations import Conversation
-from turnbackd.server.request import Request
+from turnbackd.sessions.conversations import Conversation
+from turnbackd.sessions.requester import Requester
 
 _LATE_EVENT_PATIENCE_S = 2.0
 _POLL_S = 0.02
 _LARGEST_SESSION_RECORD = 16 << 20
 
 
-def with_folder(request: Request, conversation: Conversation, message: Message) -> Message:
+def with_folder(requester: Requester, conversation: Conversation, message: Message) -> Message:
     """For an agent that runs hooks where it works, and names only the project's root or nothing at all."""
-    cwd = cwd_of(request.connection.peer.pid)
+    cwd = cwd_of(requester.pid)
     is_better = cwd.startswith(f"{message.cwd}/") if message.cwd else conversation.root is None
     return replace(message, cwd=cwd) if is_better else message
 
 
-class Gaps:
+class Normaliser:
     def __init__(
-        self, request: Request, adapter: Adapter, conversation: Conversation, message: Message
+        self, requester: Requester, adapter: Adapter, conversation: Conversation, message: Message
     ) -> None:
-        self._request = request
+        self._requester = requester
         self._adapter = adapter
         self._conversation = conversation
         self._message = message
 
-    async def filled(self) -> tuple[Event, ...]:
+    async def events(self) -> tuple[Event, ...]:
         """The events to record for this message."""
         conversation, sent_at = self._conversation, self._message.sent_at
         is_late = 0 < sent_at < conversation.latest_sent_at <= time.time() + _LATE_EVENT_PATIENCE_S
         if not self._message.subagent:
             conversation.latest_sent_at = conversation.latest_sent_at if is_late else sent_at
-        return tuple([each for event in self._message.events for each in await self._fill(event, is_late)])
+        return tuple(
+            [each for event in self._message.events for each in await self._normalised(event, is_late)]
+        )
 
-    async def _fill(self, event: Event, is_late: bool) -> list[Event]:
+    async def _normalised(self, event: Event, is_late: bool) -> list[Event]:
         conversation = self._conversation
         current = conversation.prompts[-1] if conversation.is_working else None
         # Its first call began the turn, and the agent's record of the session did not have the prompt.
@@ -71,7 +73,7 @@ class Gaps:
                 return []
             case RunStart():
                 is_for_current = current and not current.has_calls
-                return [] if is_for_current else await self._fill(TurnEnd(), is_late)
+                return [] if is_for_current else await self._normalised(TurnEnd(), is_late)
             case PossiblePrompt():
                 return await self._prompt_if_new(event.text)
             case TurnEnd(interrupted=False) if self._adapter.call_ends_come_late:
@@ -107,9 +109,9 @@ class Gaps:
                 return ""
             return record.latest_prompt(Payload.parse(Path(path).read_bytes()))
 
-        environment = environment_of(self._request.connection.peer.pid or os.getpid())
+        environment = environment_of(self._requester.pid or os.getpid())
         with suppress(TurnbackError, OSError, ValueError):
-            return await self._request.on_disk(record.path(self._message.session, environment), read)
+            return await self._requester.on_disk(record.path(self._message.session, environment), read)
         return ""
 
     async def _after_late_ends(self, stop: Stop | TurnEnd) -> list[Event]:
@@ -122,10 +124,10 @@ class Gaps:
             return []  # The stop is a subagent's, or the agent will be woken to stop again.
         if list(conversation.prompts) != prompts:
             return []  # The next prompt has ended the turn meanwhile.
-        return [*(CallEnd(call=call) for call in self._open_calls() or ()), stop]
+        return [*(CallEnd(call=call) for call in self._open_calls() or []), stop]
 
     def _open_calls(self) -> list[str] | None:
         """Of the turn that the agent is at work on; None if there is no such turn."""
-        workspaces = filter(None, (worker.workspace for worker in self._request.registry.workers()))
+        workspaces = filter(None, (worker.workspace for worker in self._requester.registry.workers()))
         turns = [turn for each in workspaces if (turn := each.open_work.current(self._conversation.key))]
         return list(dict.fromkeys(call for turn in turns for call in turn.calls)) if turns else None

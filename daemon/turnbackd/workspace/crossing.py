@@ -22,9 +22,9 @@ from turnbackd.history.queries import History
 from turnbackd.history.records import Crossing
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import disk_path
-from turnbackd.server.request import Request, do
 from turnbackd.undo.selection import Selector
 from turnbackd.undo.undoing import Choose
+from turnbackd.workspace.access import Access, do
 from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -42,9 +42,9 @@ class _OtherTurn(NamedTuple):
 
 
 async def take_back(
-    request: Request, worker: Worker, choose: Choose, params: PlanParams, agent: SessionKey | None
+    access: Access, worker: Worker, choose: Choose, params: PlanParams, agent: SessionKey | None
 ) -> Report:
-    other_turns = [] if params.paths else await _other_turns(request, worker, with_git=params.git)
+    other_turns = [] if params.paths else await _other_turns(access, worker, with_git=params.git)
     unfinished = {each.of for each in other_turns}
 
     def run(
@@ -121,7 +121,7 @@ def _together(own: Report, others: dict[Worker, Report]) -> Report:
     return own
 
 
-async def _other_turns(request: Request, worker: Worker, *, with_git: bool) -> list[_OtherTurn]:
+async def _other_turns(access: Access, worker: Worker, *, with_git: bool) -> list[_OtherTurn]:
     def own_crossings(workspace: WorkspaceWriter) -> dict[Crossing, TurnId]:
         with workspace.reading() as timeline:
             return {crossing: turn.id for crossing, turn in _crossings(timeline.history)}
@@ -131,7 +131,7 @@ async def _other_turns(request: Request, worker: Worker, *, with_git: bool) -> l
     with_work = partial(_with_work, crossings=list(crossings), shared=git_dirs, with_git=with_git)
     for root in sorted({root for crossing in crossings for root in crossing.roots} - {worker.root}):
         with suppress(TurnbackError):  # It may not be watched any more.
-            other = await request.ready_worker(root)
+            other = await access.ready_worker(root)
             found = await do(other, with_work) if other.root == root else []
             other_turns += [_OtherTurn(other, turn, crossings[crossing]) for crossing, turn in found]
     return other_turns

@@ -1,0 +1,1 @@
+"""Agents' sessions: their hooks, turns, calls and chat. It knows nothing of the socket."""

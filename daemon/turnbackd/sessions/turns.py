@@ -1,0 +1,75 @@
+"""A turn begins, and the agent stops. Hooks and the plain methods both come through here."""
+
+from collections.abc import Sequence
+
+from turnback.protocol.base import TurnId
+from turnback.protocol.errors import TurnbackError
+from turnbackd.agents.events import Reply, Stop
+from turnbackd.history.open_turns import SessionKey
+from turnbackd.recording.sessions import Sender
+from turnbackd.sessions.check_calls import for_client
+from turnbackd.sessions.requester import Requester
+from turnbackd.verify.running import Caller
+from turnbackd.verify.stop_gate import GateResult, StopGate
+from turnbackd.workspace.access import do
+from turnbackd.workspace.worker import Worker
+
+
+async def begin_turn(
+    requester: Requester, worker: Worker, sender: Sender, label: str
+) -> tuple[TurnId, Reply]:
+    await requester.wait_for_snapshot(worker)
+    turn, notice = await do(worker, lambda workspace: workspace.sessions.begin_turn(sender, label))
+    return turn, Reply(context=notice or "")
+
+
+async def stop(
+    requester: Requester,
+    workers: Sequence[Worker],
+    key: SessionKey,
+    event: Stop,
+    label: str | None = None,
+    *,
+    can_send_back: bool,
+) -> tuple[TurnId | None, Reply]:
+    """The agent says that it is done: runs the stop gate, and ends the turn unless that sends it back.
+
+    The first worker is the agent's own workspace. The hook keeps waiting as long as it gets notifications.
+    """
+    results = [
+        await _run_gate(requester, worker, key, event, can_send_back, is_own=worker is workers[0])
+        for worker in workers
+    ]
+    reply = Reply(
+        message="\n".join(each.footer for each in results if each.footer),
+        send_back="\n\n".join(each.send_back for each in results if each.send_back),
+    )
+    if reply.send_back or not event.ends_turn:
+        return None, reply
+    turns = [
+        await do(worker, lambda writer: writer.sessions.end_turn(key, "done", label, event.running))
+        for worker in workers
+    ]
+    return turns[0], reply
+
+
+async def _run_gate(
+    requester: Requester, worker: Worker, key: SessionKey, event: Stop, can_send_back: bool, *, is_own: bool
+) -> GateResult:
+    workspace = worker.workspace
+    turn = workspace.open_work.current(key) if workspace else None
+    # A task's agent is not gated: the task runs the checks itself, after reviewing the changes.
+    if not (workspace and turn and worker.ready.done()) or requester.is_from_own_child:
+        return GateResult()
+    settings = await do(worker, lambda workspace: workspace.recorder.settings())
+    if settings.verification.mode == "off" and not settings.judge.is_on:
+        return GateResult()
+
+    def run(caller: Caller) -> GateResult:
+        gate = StopGate(worker, turn.began, caller, can_send_back=can_send_back, is_own=is_own)
+        return gate.run(event.last_message)
+
+    try:
+        return await for_client(requester, run, heartbeat=True)
+    except TurnbackError as error:
+        return GateResult(f"Turnback: {turn.began.turn} could not be verified: {error.message}")
