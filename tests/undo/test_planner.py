@@ -54,7 +54,7 @@ class Workspace:
     def read(self, name):
         return CONTENTS[name]
 
-    def guest_has_parent(self, path):
+    def held_has_parent(self, path):
         return None
 
     def name_rules(self, directory):

@@ -1,4 +1,4 @@
-"""Calls, guests, coverage, the workspace's key and crashes, on a real disk that ignores case."""
+"""Calls, held paths, coverage, the workspace's key and crashes, on a real disk that ignores case."""
 
 import os
 import shutil
@@ -56,7 +56,7 @@ def test_a_call_that_replaces_the_file_in_its_own_spelling_owns_both_names(box):
 
 
 @pytest.mark.parametrize("folder", ["node_modules", "../Outside"])
-def test_a_guest_comes_back_as_it_was_spelt(box, folder):
+def test_a_held_path_comes_back_as_it_was_spelt(box, folder):
     box.watch({f"{folder}/Guest": "old\n"})
     before = read_tree(box.root.parent)
     with HookedAgent(box) as agent:

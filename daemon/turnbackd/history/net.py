@@ -99,12 +99,12 @@ def own_content(net: NetChange, read: ReadContent) -> bytes:
 
 def _stretches(changes: list[PastChange]) -> list[Stretch]:
     records = [past.change for past in changes]
-    # The tree records an uncovered file only as unprotected. A guest's record of it says more.
-    if any(change.guest for change in records):
+    # The tree records an uncovered file only as unprotected. Its record as a held path says more.
+    if any(change.held for change in records):
         records = [
             change
             for change in records
-            if change.guest
+            if change.held
             or not (isinstance(change.before, Unprotected) or isinstance(change.after, Unprotected))
         ]
     stretches: list[Stretch] = []

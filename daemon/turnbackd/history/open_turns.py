@@ -41,7 +41,7 @@ class OpenCall:
     outputs: frozenset[WorkspacePath] = frozenset()
     detaches: bool = False
     # The paths beyond the tree that were saved for it, each with all that is below it.
-    saved: frozenset[WorkspacePath] = frozenset()
+    saved: set[WorkspacePath] = field(default_factory=set)
     # The id of the subagent that made it.
     subagent: str = ""
     # Those of `writes` that it has been seen to write.

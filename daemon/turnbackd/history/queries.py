@@ -119,7 +119,7 @@ class History(TurnQueries):
             while (found := self._changes("seq = ?", seq)) and found[0].change.after is None:
                 row += found
                 seq += step
-        return sorted(past for past in row if not past.change.guest)
+        return sorted(past for past in row if not past.change.held)
 
     def paths_changed_by(self, turn: int, after: int) -> set[WorkspacePath]:
         query = "SELECT path FROM claims CROSS JOIN changes ON seq = change WHERE turn = ? AND change > ?"
@@ -137,14 +137,14 @@ class History(TurnQueries):
         return [found[seq] for seq in sorted(found)]
 
     def files_changed_since(self, seq: int) -> Iterator[WorkspacePath]:
-        """The changed files, the latest first. Leaves out folders, guests and git-ignored files."""
+        """The changed files, the latest first. Leaves out folders, held paths and git-ignored files."""
         seen = set()
         query = "SELECT path, record FROM changes WHERE seq > ? AND NOT in_git ORDER BY seq DESC"
         for path, record in self.database.execute(query, (seq,)):
             if path not in seen:
                 change = _decode_change(record)
                 is_file = any(isinstance(entry, File | Symlink) for entry in (change.before, change.after))
-                if is_file and not (change.ignored or change.guest):
+                if is_file and not (change.ignored or change.held):
                     seen.add(path)
                     yield change.path
 
@@ -157,10 +157,10 @@ class History(TurnQueries):
         return [each for each in changed if rules.key(each) == key]
 
     def first_change_since(self, seq: int, path: WorkspacePath) -> list[PastChange]:
-        """The first change to exactly `path`, and its first change as a guest if that is another."""
+        """The first change to exactly `path`, and its first change as a held path if that is another."""
         first = "SELECT min(seq) FROM changes WHERE path = ? AND seq > ?"
-        guest = f"{first} AND json_extract(CAST(record AS TEXT), '$.guest')"
-        return self._changes(f"seq IN (({first}), ({guest}))", *(os.fsencode(path), seq) * 2)
+        held = f"{first} AND json_extract(CAST(record AS TEXT), '$.guest')"
+        return self._changes(f"seq IN (({first}), ({held}))", *(os.fsencode(path), seq) * 2)
 
     def was_taken_back(self, turn: int) -> bool:
         """Whether an undo has dealt with any change of this turn, even if that was itself undone."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, field
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import CallKind, CallOutcome, TurnKind
@@ -88,8 +88,8 @@ class TurnResumed(Record, kw_only=True):
 
 class NamedPath(Struct, omit_defaults=True):
     path: WorkspacePath
-    # For a guest, what it held when the call began.
-    held: Entry | UnsetType | None = UNSET
+    # For a held path, what was there when the call began.
+    entry: Entry | UnsetType | None = field(default=UNSET, name="held")
 
 
 @record_type("call.begin")
@@ -113,10 +113,26 @@ class CallBegan(Record, kw_only=True):
     redactions: dict[str, int] = {}
 
     def object_names(self) -> Iterable[Digest]:
-        return [named.held.sha256 for named in self.paths + self.saved if isinstance(named.held, File)]
+        return [named.entry.sha256 for named in self.paths + self.saved if isinstance(named.entry, File)]
 
     def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
-        return [each for named in self.saved for each in kept_among(named.path, named.held)]
+        return [each for named in self.saved for each in kept_among(named.path, named.entry)]
+
+
+@record_type("call.hold")
+class CallHeld(Record, kw_only=True):
+    """More paths were held for a call that had begun, each just before it changed."""
+
+    turn: TurnId
+    # The `seq` of the call's `call.begin`.
+    begin: int
+    saved: list[NamedPath]
+
+    def object_names(self) -> Iterable[Digest]:
+        return [named.entry.sha256 for named in self.saved if isinstance(named.entry, File)]
+
+    def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
+        return [each for named in self.saved for each in kept_among(named.path, named.entry)]
 
 
 @record_type("call.end")

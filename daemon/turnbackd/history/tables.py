@@ -12,6 +12,7 @@ from turnbackd.history.attribution import may_not_have_written
 from turnbackd.history.records import (
     CallBegan,
     CallEnded,
+    CallHeld,
     JobBegan,
     JobEnded,
     Takeback,
@@ -57,6 +58,7 @@ CREATE TABLE calls (
     began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT
 );
 CREATE INDEX calls_by_turn ON calls (turn);
+CREATE TABLE holds (call INTEGER, seq INTEGER, record BLOB NOT NULL, PRIMARY KEY (call, seq)) WITHOUT ROWID;
 -- The turns that are also recorded in other workspaces.
 CREATE TABLE crossings (turn INTEGER PRIMARY KEY);
 CREATE TABLE open_jobs (turn INTEGER, job TEXT, began BLOB NOT NULL, PRIMARY KEY (turn, job)) WITHOUT ROWID;
@@ -126,6 +128,8 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
                 "INSERT INTO calls VALUES (?, ?, ?, ?, ?, NULL)",
                 (seq, turn_number(record.turn), record.kind, at, codec.encode(record)),
             )
+        case CallHeld():
+            database.execute("INSERT INTO holds VALUES (?, ?, ?)", (record.begin, seq, codec.encode(record)))
         case CallEnded():
             database.execute("UPDATE calls SET outcome = ? WHERE seq = ?", (record.outcome, record.begin))
             _settle_precedences(database, record.begin)

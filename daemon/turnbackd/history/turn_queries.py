@@ -9,7 +9,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import CallOutcome, TurnKind
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.records import CallBegan, JobBegan, TurnBegan, TurnEnded
+from turnbackd.history.records import CallBegan, CallHeld, JobBegan, TurnBegan, TurnEnded
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number, turn_range
 from turnbackd.paths import WorkspacePath
@@ -53,6 +53,7 @@ class Call(NamedTuple):
 _decode_began: codec.Decoder[TurnBegan] = codec.Decoder(TurnBegan)
 _decode_ended: codec.Decoder[TurnEnded] = codec.Decoder(TurnEnded)
 _decode_call: codec.Decoder[CallBegan] = codec.Decoder(CallBegan)
+_decode_held: codec.Decoder[CallHeld] = codec.Decoder(CallHeld)
 _decode_job: codec.Decoder[JobBegan] = codec.Decoder(JobBegan)
 
 LARGEST_NUMBER = 2**63 - 1
@@ -211,6 +212,11 @@ class TurnQueries:
             "SELECT seq, began_at, began, outcome FROM calls WHERE turn = ? ORDER BY seq", (turn,)
         )
         return [Call(seq, at, _decode_call(began), outcome) for seq, at, began, outcome in rows]
+
+    def held_during(self, call: int) -> dict[int, CallHeld]:
+        """By `seq`."""
+        rows = self.database.execute("SELECT seq, record FROM holds WHERE call = ?", (call,))
+        return {seq: _decode_held(record) for seq, record in rows}
 
     def open_jobs(self, turn: int) -> list[JobBegan]:
         rows = self.database.execute("SELECT began FROM open_jobs WHERE turn = ?", (turn,))

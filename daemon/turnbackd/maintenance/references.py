@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.history.records import CallBegan
+from turnbackd.history.records import CallBegan, CallHeld
 from turnbackd.history.retention import forgotten_paths, known_damage
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.paths import AbsolutePath, WorkspacePath, is_within
@@ -93,12 +93,9 @@ def _records(journal: JournalReader, unknown_types: set[str]) -> Iterator[Logged
 
 
 def _held_by(record: Record) -> list[tuple[Digest, str | None]]:
-    if isinstance(record, CallBegan):
-        return [
-            (named.held.sha256, named.path)
-            for named in record.paths + record.saved
-            if isinstance(named.held, File)
-        ]
+    if isinstance(record, CallBegan | CallHeld):
+        paths = record.saved + (record.paths if isinstance(record, CallBegan) else [])
+        return [(named.entry.sha256, named.path) for named in paths if isinstance(named.entry, File)]
     return [(name, getattr(record, "path", None)) for name in record.object_names()]
 
 

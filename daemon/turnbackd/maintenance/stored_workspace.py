@@ -42,7 +42,7 @@ class StoredWriter(NamedTuple):
             self.workspace.catch_up()
         if end_turns:
             recorder.end_turns("done")
-            recorder.guests.keep_only(())
+            recorder.holds.keep_only(())
         self.ledger.flush()
         self.ledger.index.catch_up()
 

@@ -1,11 +1,8 @@
 """Agents' calls, which begin and end or go on in the background, and editors' saves."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-
-from msgspec import UNSET
 
 from turnback.protocol.history import CallKind, CallOutcome
 from turnbackd.audit import unsaved
@@ -13,21 +10,21 @@ from turnbackd.history.activity import TOUCH_UP_S
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
 from turnbackd.history.queries import History
-from turnbackd.history.records import COMMAND_LENGTH, CallBegan, Crossing, NamedPath
+from turnbackd.history.records import COMMAND_LENGTH, CallBegan, CallHeld, Crossing, NamedPath
 from turnbackd.history.turn_life import State
 from turnbackd.history.turn_queries import Call
-from turnbackd.paths import AbsolutePath, WorkspacePath, disk_path, parent_of
+from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.recording.command_effects import CommandEffects
+from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.processes import running_command
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.sessions import Sender, Sessions
-from turnbackd.recording.targets import Saved
 from turnbackd.recording.turns import count_redactions
 from turnbackd.shell.model import Target, WriteScope
 from turnbackd.shell.targets import Targets
-from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
+from turnbackd.watching.records import Change
 
 
 class Calls:
@@ -63,7 +60,7 @@ class Calls:
         )
         call.detaches = reach.detaches
         # Set before the targets are saved, so that the checkpoint below looks at them too.
-        call.saved = frozenset(relative(target.path) for target in targets.paths)
+        call.saved = {relative(target.path) for target in targets.paths}
         if call.can_write:
             self._checkpoint_for(call)
         if call.can_write and kind != "write":
@@ -76,17 +73,31 @@ class Calls:
             if (earlier.kind, earlier.paths, earlier.command) == (kind, call.paths, command):
                 return turn, earlier
             self._recorder.turns.end_call(turn, earlier, "lost")  # Some models give every call the same id.
-        stored = self._store_first(named, deadline) if kind in NAMING_KINDS else list(map(NamedPath, named))
-        if kind in NAMING_KINDS:
-            targets = Targets(tuple(self._beyond_guests(stored, kind)))
+        holds, hold = self._recorder.holds, Hold()
+        stored = self._hold_named(hold, call, named, deadline)
         if call.write_scope is not WriteScope.NAMED:
-            self._recorder.targets.large.prepare()
-        saved = self._recorder.targets.save(targets, deadline)
-        call.saved = frozenset(saved.saved_paths.tops)
+            holds.large.prepare()
+        if kind not in NAMING_KINDS:
+            holds.add_targets(hold, targets, deadline)
+        call.saved = set(hold.tops)
         places = self._recorder.view.auditing.places
-        lost = [redact(unsaved.of_files(loss, places).message).text for loss in saved.losses]
-        self._add(turn, call, stored, [*manual, *lost], saved, crossing)
+        lost = [redact(unsaved.of_files(loss, places).message).text for loss in hold.losses]
+        self._add(turn, call, stored, [*manual, *lost], hold, crossing)
         return turn, call
+
+    def hold_before_change(
+        self, turn: OpenTurn, call: OpenCall, target: Target, deadline: float | None = None
+    ) -> list[unsaved.Loss]:
+        """Holds one more path for a call that is under way, durably. Returns what could not be saved."""
+        holds = self._recorder.holds
+        hold = holds.of(call.seq)
+        earlier = len(hold.losses)
+        if added := holds.add_targets(hold, Targets((target,)), deadline):
+            holds.keep(call.seq, hold)
+            call.saved.update(each.path for each in added)
+            self._ledger.add(CallHeld(turn=turn.began.turn, begin=call.seq, saved=added))
+            self._ledger.flush()
+        return hold.losses[earlier:]
 
     def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
         """Returns the number of changes found. With `job`, the call goes on as a job with that id."""
@@ -130,21 +141,13 @@ class Calls:
         try:
             yield
         finally:
-            for call in calls if turn and turn.state == State.UNDONE else ():
-                assert turn
+            if turn and turn.state == State.UNDONE:
                 label = None if turn.began.by_gap else turn.began.label
-                sender = Sender(turn.key, turn.process, label=label, subagent=call.subagent)
-                paths = sorted(call.paths)
-                stored = (
-                    self._store_first(paths, None) if call.kind in NAMING_KINDS else [*map(NamedPath, paths)]
-                )
-                self._add(
-                    self._sessions.turn_for(sender),
-                    replace(call),
-                    stored,
-                    [],
-                    self._recorder.targets.of(call.seq),
-                )
+                for call in calls:
+                    sender = Sender(turn.key, turn.process, label=label, subagent=call.subagent)
+                    hold = self._recorder.holds.of(call.seq)
+                    stored = self._hold_named(hold, call, sorted(call.paths), None)
+                    self._add(self._sessions.turn_for(sender), replace(call), stored, [], hold)
 
     def announce_save(self, path: str) -> None:
         """An editor is about to save: records earlier changes now, so that only the next is the user's."""
@@ -168,19 +171,12 @@ class Calls:
         if turn.jobs and all(call.subagent for call in turn.calls.values()):
             turn.state = State.BACKGROUND
         self._activity.session_turns.append(turn)
-        for seq in self._activity.calls_at_work() & calls.keys():
-            entries = {named.path: named.held or None for named in calls[seq].began.saved}
-            for past in history.changes_since(seq) if entries else ():
-                if past.change.guest and past.change.path in entries:
-                    entries[past.change.path] = past.change.after
-            self._recorder.targets.resume(seq, entries)
-        for seq, _, began, _ in unfinished:
-            for named in began.paths:
-                if named.held is not UNSET:
-                    later = [
-                        past.change for past in history.changes_since(seq, [named.path]) if past.change.guest
-                    ]
-                    self._recorder.guests.resume(named.path, later[-1].after if later else named.held)
+        for call in (*turn.calls.values(), *turn.background_calls):
+            began, since = calls[call.seq].began, dict[int, CallHeld | Change](history.held_during(call.seq))
+            if began.paths or began.saved or since:
+                since |= {past.seq: past.change for past in history.changes_since(call.seq)}
+            hold = self._recorder.holds.resume(call.seq, began, map(since.__getitem__, sorted(since)))
+            call.saved = set(hold.tops)
         return True
 
     def _checkpoint_for(self, call: OpenCall | None) -> int:
@@ -206,7 +202,7 @@ class Calls:
         call: OpenCall,
         paths: list[NamedPath],
         manual: list[str],
-        saved: Saved,
+        hold: Hold,
         crossing: Crossing | None = None,
     ) -> None:
         line = redact(call.command or "", COMMAND_LENGTH)
@@ -220,32 +216,23 @@ class Calls:
             manual=manual,
             others=call.command_scope,
             writes=sorted(WorkspacePath(redact(path).text) for path in call.writes),
-            saved=saved.paths,
+            saved=hold.saved,
             crossing=crossing,
             subagent=call.subagent,
             redactions=count_redactions(line),
         )
         call.seq = self._ledger.add(began).seq
         turn.calls[call.id] = call
-        if call.can_write or saved.losses:
-            self._recorder.targets.hold(call.seq, saved)
+        if call.can_write or hold.losses:
+            self._recorder.holds.keep(call.seq, hold)
             self._ledger.flush()
-
-    def _beyond_guests(self, stored: list[NamedPath], kind: CallKind) -> Iterator[Target]:
-        """The named paths that could not be stored as guests: large files, folders and missing parents."""
-        for named in stored:
-            path = disk_path(self._recorder.capture.root, named.path)
-            if named.held in (Unprotected(Reason.TOO_LARGE), Unprotected(Reason.FOLDER)):
-                yield Target(path, "removes" if kind == "delete" else "rewrites", deep=kind == "delete")
-            elif named.held is None and not os.path.lexists(parent_of(path)):
-                yield Target(parent_of(path), "adds")
 
     def _end(self, turn: OpenTurn, call: OpenCall, outcome: CallOutcome, job: str) -> None:
         turn.last_active = self._ledger.clock()
         self._recorder.turns.end_call(turn, call, outcome)
         if call.write_scope is not WriteScope.NAMED:
             # As a background job, it claims only the paths that its command plainly writes.
-            call.saved = frozenset()
+            call.saved = set()
         if job:
             self._sessions.begin_job(turn, Job(job, call if call.kind == "shell" else None, is_reported=True))
         elif call.detaches and call.can_write and outcome in ("ok", "failed"):
@@ -254,14 +241,12 @@ class Calls:
             call.keeps_paths_until = turn.last_active + TOUCH_UP_S
             turn.ended_calls.append(call)
 
-    def _store_first(self, paths: list[WorkspacePath], deadline: float | None) -> list[NamedPath]:
-        guests = self._recorder.guests
-        held = [guests.hold(path) for path in paths]
-        if deadline is None or self._ledger.clock() <= deadline:
-            return held
-        # The agent has stopped waiting, so what we just stored may already be the new content.
-        guests.keep_only(self._activity.claimed_paths())
-        return list(map(NamedPath, paths))
+    def _hold_named(
+        self, hold: Hold, call: OpenCall, paths: list[WorkspacePath], deadline: float | None
+    ) -> list[NamedPath]:
+        if call.kind not in NAMING_KINDS:
+            return list(map(NamedPath, paths))
+        return self._recorder.holds.add_named(hold, paths, deadline, deletes=call.kind == "delete")
 
 
 def _reopened(call: Call) -> OpenCall:
@@ -276,6 +261,5 @@ def _reopened(call: Call) -> OpenCall:
         began.command,
         began.others,
         writes,
-        saved=frozenset(named.path for named in began.saved),
         subagent=began.subagent,
     )

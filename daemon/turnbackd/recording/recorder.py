@@ -11,9 +11,8 @@ from turnbackd.history.activity import Activity
 from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import EndReason
 from turnbackd.paths import WorkspacePath, parent_of
-from turnbackd.recording.guests import Guests
+from turnbackd.recording.holding.holds import Holds
 from turnbackd.recording.repositories import Repositories
-from turnbackd.recording.targets import SavedTargets
 from turnbackd.recording.turns import Turns
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.settings.model import Settings
@@ -40,9 +39,8 @@ class Recorder:
         self.capture = capture
         self.activity = Activity(lambda: capture.names.rules)
         self.turns = Turns(ledger, view, self.activity)
-        self.guests = Guests(capture, ledger.objects)
-        self.targets = SavedTargets(capture, ledger, view.auditing.places)
-        self.repositories = Repositories(ledger, capture)
+        self.holds = Holds(capture, ledger, view.auditing.places)
+        self.repositories = Repositories(ledger, capture, self.holds)
         self._changed_since_mark: set[WorkspacePath] = set()
         self._count_since_mark = 0
 
@@ -82,24 +80,20 @@ class Recorder:
             # Claimed paths are captured even if they are still being written, since the claim may end now.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
-        self.targets.keep_only(self.activity.calls_at_work())
-        count = self._record(captured.changes, captured.continuous, guests=False)
-        self.targets.notice(captured.changes)
-        # Thousands of files may be held for a call, so they are looked at only at its boundaries.
-        saved = {} if boundary == Boundary.NONE else self.targets.changes()
-        for observation in self.guests.changes():
-            if observation.path not in saved or not isinstance(observation.before, Unprotected):
-                saved.pop(observation.path, None)
-                count += self._record([observation], set(), guests=True)
-        count += self._record(list(saved.values()), set(), guests=True)
-        for observation in saved.values():
-            self.guests.note_early(observation)
+        self.release_holds()
+        count = self._record(captured.changes, captured.continuous, held=False)
+        held = self.holds.changes(captured.changes, at_boundary=boundary != Boundary.NONE)
+        count += self._record(held, set(), held=True)
         self.record_git()
         self.activity.expire_claims(now)
-        self.guests.keep_only(self.activity.claimed_paths())
+        self.release_holds()
         if gap_s == 0 and boundary != Boundary.TURN:
             self.end_quiet_turns()
         return count, captured.unstored
+
+    def release_holds(self) -> None:
+        ended = {call.seq for turn in self.activity.session_turns for call in turn.ended_calls}
+        self.holds.keep_only(self.activity.calls_at_work(), ended)
 
     def record_git(self) -> None:
         if not self.capture.has_tree or self.capture.is_offline:
@@ -175,9 +169,7 @@ class Recorder:
             run.turns.append(run.turn.began.turn)
         return run.turn
 
-    def _record(
-        self, observations: list[Observation], continuous: set[WorkspacePath], *, guests: bool
-    ) -> int:
+    def _record(self, observations: list[Observation], continuous: set[WorkspacePath], *, held: bool) -> int:
         now, rules = self.ledger.clock(), self.capture.names.rules
         # A write through one of a file's hard links changes all its names alike.
         written_as = {
@@ -200,8 +192,9 @@ class Recorder:
                 turns = [self.activity.outside]
             if is_work:
                 self._changed_since_mark.add(path)
-                for turn in turns if path not in continuous else ():
-                    turn.last_active = now
+                if path not in continuous:
+                    for turn in turns:
+                        turn.last_active = now
             owners = [*(call.seq for call in calls), *(turn.seq for turn in turns)]
             ignored = self.capture.has_tree and self.capture.coverage.is_ignored(path, is_directory)
             self.ledger.add(
@@ -213,7 +206,7 @@ class Recorder:
                     before=before,
                     after=after,
                     ignored=ignored,
-                    guest=guests,
+                    held=held,
                     targeted=is_database(path)
                     and any(call.names(path, rules, is_directory=False) for call in calls),
                 )

@@ -17,7 +17,6 @@ from turnbackd.git_state.objects import SavedObjects
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
 from turnbackd.git_state.reading import GitDirReader
 from turnbackd.git_state.records import GitChange, GitSnapshot, NamedPiece
-from turnbackd.git_state.worktree_files import WorktreeFiles
 from turnbackd.history.git_tables import recorded_objects, recorded_pieces
 from turnbackd.history.records import Forgotten
 from turnbackd.paths import (
@@ -30,6 +29,7 @@ from turnbackd.paths import (
     parent_of,
     workspace_path,
 )
+from turnbackd.recording.holding.holds import Holds
 from turnbackd.storage.entries import File, Reason
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
@@ -68,7 +68,8 @@ class Seen(NamedTuple):
 
 
 class Repositories:
-    def __init__(self, ledger: Ledger, capture: Capture) -> None:
+    def __init__(self, ledger: Ledger, capture: Capture, holds: Holds) -> None:
+        self._holds = holds
         self._ledger = ledger
         self._capture = capture
         self._root = capture.root
@@ -79,7 +80,8 @@ class Repositories:
         self.problems: dict[WorkspacePath, Problem] = {}
         self._readers: dict[WorkspacePath, GitDirReader] = {}
         self._checkouts: dict[WorkspacePath, Repository] = {}
-        self._worktrees: dict[WorkspacePath, WorktreeFiles] = {}
+        # The folder of each linked worktree whose files are held, by its git directory.
+        self._worktrees: dict[WorkspacePath, AbsolutePath] = {}
         self._is_loaded = False
         # Git directories whose next reading is a snapshot, not a change: found at start-up, or forgotten.
         self._unrecorded: set[WorkspacePath] = set()
@@ -116,19 +118,15 @@ class Repositories:
     def save_worktrees(self, command: str) -> None:
         """Stores the files of linked worktrees, before a call that could remove one."""
         limit = _LARGE_WORKTREE if _MAY_REMOVE.search(command) else _SMALL_WORKTREE
-        coverage = self._capture.coverage
         for git_dir, pieces in self.pieces.items():
             folder = self._checkout_of(git_dir) if value_of(pieces.get(WHOLE)) == names.WORKTREE else None
             if folder is None or is_within(self._root, folder):
                 continue
-            if git_dir not in self._worktrees or self._worktrees[git_dir].directory != folder:
-                self._worktrees[git_dir] = WorktreeFiles(folder)
+            if self._worktrees.get(git_dir) != folder:
+                self._release_worktree(git_dir)
+                self._worktrees[git_dir] = folder
             try:
-                self._worktrees[git_dir].save(
-                    self._ledger.store,
-                    lambda path, size: not coverage.of_guest(self._named(path), size),
-                    limit,
-                )
+                self._holds.add_worktree(self._named(folder), limit)
             except (OSError, TurnbackError) as error:
                 log.warning("the files of the worktree %s were not stored: %s", folder, error)
 
@@ -138,7 +136,7 @@ class Repositories:
             name: each for name, each in pieces.items() if kind_of(name) != Kind.WORKTREE_FILE
         }
         self._readers.pop(git_dir, None)
-        self._worktrees.pop(git_dir, None)
+        self._release_worktree(git_dir)
 
     def _load(self) -> None:
         self._ledger.index.catch_up()
@@ -270,16 +268,16 @@ class Repositories:
             (parent_of(disk_path(self._root, names.path_of(git_dir, name))) for name in pointers), None
         )
 
+    def _release_worktree(self, git_dir: WorkspacePath) -> None:
+        if folder := self._worktrees.pop(git_dir, None):
+            self._holds.release_worktree(self._named(folder))
+
     def _lost_worktree_files(self) -> Iterator[Seen]:
-        for git_dir, saved in self._worktrees.items():
-            if (
-                saved.files
-                and not os.path.lexists(f"{saved.directory}/.git")
-                and not self._checkout_of(git_dir)
-            ):
-                for path in [path for path in saved.files if not os.path.lexists(path)]:
-                    if piece := Piece.of_entry(saved.files.pop(path).entry):
-                        name = names.WORKTREE_FILE + self._named(path)
+        for git_dir, folder in self._worktrees.items():
+            if not (os.path.lexists(f"{folder}/.git") or self._checkout_of(git_dir)):
+                for path, entry in self._holds.gone_from_worktree(self._named(folder)):
+                    if piece := Piece.of_entry(entry):
+                        name = names.WORKTREE_FILE + path
                         yield Seen(GitChange(path=git_dir, name=name, before=piece, after=None, open=[]))
 
     def _note(self, git_dir: WorkspacePath, message: str) -> None:

@@ -7,6 +7,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.history import TurnKind
 from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import COMMAND_LENGTH, EndReason, Process
+from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.processes import is_alive
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.turns import count_redactions, redact_label
@@ -64,9 +65,10 @@ class Runs:
     def save_targets(self, run: Run, targets: Targets) -> None:
         """Saves the command's targets, as for an agent's call. Call it straight after `begin`."""
         if run.turn and not run.split:
-            saved = self._recorder.targets
-            saved.large.prepare()
-            saved.hold(run.turn.seq, saved.save(targets, None))
+            holds, hold = self._recorder.holds, Hold()
+            holds.large.prepare()
+            holds.add_targets(hold, targets, None)
+            holds.keep(run.turn.seq, hold)
 
     def end(self, run_id: str, reason: EndReason = "done", exit_code: int | None = None) -> list[TurnId]:
         """Returns the run's turns, or none if it has ended already."""
@@ -105,4 +107,4 @@ class Runs:
         if run.turn:
             self._recorder.turns.handle(run.turn, reason, exit_code=exit_code)
         if not self._recorder.activity.open_turns():
-            self._recorder.targets.large.release()
+            self._recorder.holds.large.release()

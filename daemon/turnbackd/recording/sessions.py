@@ -183,7 +183,7 @@ class Sessions:
     def _release_links(self) -> None:
         if not self._activity.session_turns:
             self._ledger.flush()
-            self._recorder.targets.large.release()
+            self._recorder.holds.large.release()
 
     def _keep_listed_jobs(self, turn: OpenTurn, running: Collection[str]) -> None:
         for job in list(turn.jobs.values()):

@@ -33,8 +33,8 @@ from turnbackd.history.open_turns import OpenTurn, Run, SessionKey
 from turnbackd.history.records import COMMAND_LENGTH, Crossing
 from turnbackd.paths import AbsolutePath, disk_path, is_within
 from turnbackd.recording.command_effects import CommandEffects, effects_of
+from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.sessions import Sender
-from turnbackd.recording.targets import Saved
 from turnbackd.sessions.requester import SNAPSHOT_PATIENCE_S, Requester
 from turnbackd.shell.model import Target
 from turnbackd.shell.places import Zone
@@ -164,7 +164,7 @@ async def _hold(
             worker, senders[worker], call, share, requester.deadline, crossing
         )
         losses += its.losses
-        saved |= {disk_path(worker.root, top) for top in its.saved_paths.tops}
+        saved |= {disk_path(worker.root, top) for top in its.tops}
     return turns, losses, saved
 
 
@@ -187,17 +187,17 @@ async def _open(
     effects: CommandEffects,
     deadline: float | None,
     crossing: Crossing | None,
-) -> tuple[TurnId, Saved]:
+) -> tuple[TurnId, Hold]:
     kind, subject = call.kind or "other", call.command or (call.url if call.kind == "http" else None)
 
-    def begin(workspace: WorkspaceWriter) -> tuple[TurnId, Saved]:
+    def begin(workspace: WorkspaceWriter) -> tuple[TurnId, Hold]:
         turn, opened = workspace.calls.begin(
             sender, call.call, call.tool, kind, call.paths, subject, deadline, effects, crossing
         )
         # Past the deadline the command is under way, and may have read other files than these.
         if call.kind == "shell" and call.command and (deadline is None or time.time() < deadline):
             workspace.checks.call_began(sender.key, call.call, call.command, call.workdir or worker.root)
-        return turn.began.turn, workspace.recorder.targets.of(opened.seq)
+        return turn.began.turn, workspace.recorder.holds.of(opened.seq)
 
     return await do(worker, begin)
 

@@ -36,6 +36,7 @@ from turnbackd.shell.reach import others_of
 
 _TIME_LIMIT_S = 1.0
 _MAX_MATCHES = 50_000
+_MAX_PATTERNS = 8
 _MAX_TEXT_BYTES = 64 * 1024
 _MAX_SCRIPT_DEPTH = 2
 _WILDCARD = re.compile(r"[*?\[]")
@@ -146,8 +147,8 @@ class _Resolver:
         """The paths that `path` may mean. It may have been quoted, so it counts as a name and as a glob."""
         if path.startswith(UNKNOWN) or "\0" in path:
             return []
-        pattern, found = _UNKNOWN_PART.sub("*", path), list[str]()
-        if _WILDCARD.search(pattern):
+        found: list[str] = []
+        for pattern in filter(_WILDCARD.search, _patterns_of(path)):
             for match in glob.iglob(pattern.replace("[^", "[!"), include_hidden=UNKNOWN in path):
                 if len(found) >= _MAX_MATCHES or time.monotonic() > self._deadline:
                     self.is_partial = True
@@ -270,3 +271,14 @@ def _text_of(path: str) -> str:
             with open(path, errors="surrogateescape") as file:
                 return file.read()
     return ""
+
+
+def _patterns_of(path: str) -> list[str]:
+    """A folder whose whole name is unknown may be an empty variable, and so no folder at all."""
+    *folders, name = path.split("/")
+    starts = [""]
+    for folder in folders:
+        may_be_empty = _UNKNOWN_PART.fullmatch(folder) and len(starts) < _MAX_PATTERNS
+        longer = [f"{start}{_UNKNOWN_PART.sub('*', folder)}/" for start in starts]
+        starts = list(dict.fromkeys(longer + starts)) if may_be_empty else longer
+    return [start + _UNKNOWN_PART.sub("*", name) for start in starts]

@@ -89,7 +89,7 @@ def carry_out(recorder: Recorder, proposal: Proposal, agreed_id: str | None, *, 
 
 
 def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | None:
-    plan, guests, ledger, capture = proposal.plan, proposal.present.guests, recorder.ledger, recorder.capture
+    plan, held, ledger, capture = proposal.plan, proposal.present.held, recorder.ledger, recorder.capture
     recorder.end_outside("done")
     recorder.end_turns("undone", proposal.takes_back)
     git = proposal.git if proposal.git and proposal.git.plan.writes else None
@@ -119,7 +119,7 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
                 before=before,
                 after=known.entry if known else None,
                 ignored=planned in ignored,
-                guest=planned in guests,
+                held=planned in held,
             )
             for planned, path, before, known in _written(moves, found, capture.tree)
         ]
@@ -140,23 +140,22 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
         )
     finally:
         # New directories need watches, and a restored ignore file has to be read.
-        capture.mark(path for step, final in moves if step.path not in guests for path in {step.path, final})
+        capture.mark(path for step, final in moves if step.path not in held for path in {step.path, final})
     merges.release()
     if git:
         git.note_written()
     recorder.turns.last_number += 1
     written = _written(moves, found, capture.tree)
     for each in written:
-        if each.planned not in guests:
+        if each.planned not in held:
             capture.tree.put(each.path, each.known)
     if len(written) >= _LARGE_PLAN:
         # Spares the next prompt's hook from reading all these files once more.
         files = (each for each in written if each.known is None or isinstance(each.known.entry, File))
         capture.unmark_unchanged(
-            [each.path for each in files if each.planned not in guests and each.planned not in ignored]
+            [each.path for each in files if each.planned not in held and each.planned not in ignored]
         )
-    for saved in (recorder.guests, recorder.targets):
-        saved.note_own_writes({each.path: each.known for each in written})
+    recorder.holds.note_own_writes({each.path: each.known for each in written})
     if len(written) >= _LARGE_PLAN:
         with suppress(TurnbackError):
             recorder.checkpoint(Boundary.CALL, sweep=False)

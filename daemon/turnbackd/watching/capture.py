@@ -20,6 +20,7 @@ from turnbackd.paths import (
 )
 from turnbackd.paths.long_paths import lexists, lstat
 from turnbackd.settings.model import Settings
+from turnbackd.storage.entries import Unprotected
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.databases import database_of, is_database
 from turnbackd.watching.dirty import Boundary, DirtyPaths
@@ -166,6 +167,12 @@ class Capture:
     def adopt(self, tree: Tree, *, is_current: bool) -> None:
         """`is_current` means that all changes since `tree` was made are marked dirty, so none is missed."""
         self.tree, self.has_tree, self._rescan_all = tree, True, not is_current
+
+    def is_in_tree(self, path: WorkspacePath) -> bool:
+        """Whether the tree knows what is at `path`, even if that is nothing."""
+        return (
+            self.has_tree and not os.path.isabs(path) and not isinstance(self.tree.entry(path), Unprotected)
+        )
 
     def would_cover(self, path: WorkspacePath) -> bool:
         """Whether a small file there would be protected."""

@@ -97,7 +97,7 @@ class Coverage:
         self._root = names.root
         self._surroundings = surroundings
         self.state_dir = AbsolutePath(str(surroundings.state_dir))
-        # False for the home folder, which has turns and guests but is too wide to watch.
+        # False for the home folder, which has turns and held paths but is too wide to watch.
         self.covers_a_tree = not is_same_path(self._root, without_symlinks(surroundings.home))
         self.configure(settings)
         self._use(Repository.discover(self._root))
@@ -189,7 +189,7 @@ class Coverage:
             return self._leave_out(path, context, Reason.IGNORED_FOLDER_TOO_LARGE)
         return context._replace(ignored_over_limit=True)
 
-    def of_guest(self, path: WorkspacePath, size: int) -> Reason | None:
+    def of_held(self, path: WorkspacePath, size: int) -> Reason | None:
         """Why a file that a call names is not stored. Its path may be absolute."""
         absolute = disk_path(self._root, path)
         if ".git" in self._names.rules_for([path]).key(absolute).split("/"):

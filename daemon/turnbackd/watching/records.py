@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec import field
+
 from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.storage.entries import Digest, Entry, object_names
 from turnbackd.storage.kept_files import KeptFile, kept_among
@@ -32,8 +34,8 @@ class Change(Record, kw_only=True):
     # The calls, of `open` and `behind`, that could have made it but are not likely to have.
     guessed: list[int] = []
     ignored: bool = False
-    # The path is not part of the tree. It was stored only because a call named it.
-    guest: bool = False
+    # It is a held path, which is no part of the tree.
+    held: bool = field(default=False, name="guest")
     # Only for a database: the call plainly wrote to it, so the change is not a server's.
     targeted: bool = False
 

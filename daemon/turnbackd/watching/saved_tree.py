@@ -76,7 +76,7 @@ def replay(tree: Tree | None, records: Iterable[Logged[Record]], store: ObjectSt
     for _, _, record in records:
         if isinstance(record, Snapshot):
             tree = _from_snapshot(record, store) or tree
-        elif isinstance(record, Change) and tree and not record.guest:
+        elif isinstance(record, Change) and tree and not record.held:
             tree.put(record.path, Known(record.after) if record.after else None)
     return tree
 

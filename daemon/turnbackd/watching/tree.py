@@ -121,3 +121,7 @@ class Tree:
             self.files += step
             if known.has_hard_links:
                 (self.hard_linked.add if step > 0 else self.hard_linked.discard)(path)
+
+
+def entry_of(known: Known | None) -> Entry | None:
+    return known.entry if known else None

@@ -111,7 +111,7 @@ class WorkspaceWriter(WorkspaceView):
         """The content of `tree` must be durable already."""
         self.capture.adopt(tree, is_current=True)
         try:
-            self.recorder.guests.correct_first_snapshot()
+            self.recorder.holds.correct_first_snapshot()
             self.ledger.commit([snapshot_of(self.root, tree, self.ledger.objects)])
         except BaseException:
             self.capture.has_tree = False

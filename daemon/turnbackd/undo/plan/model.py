@@ -30,8 +30,8 @@ class Present(Protocol):
     def why_gone(self, entry: Kept) -> str | None:
         """Why the kept copy is no longer usable. None if it is intact."""
 
-    def guest_has_parent(self, path: WorkspacePath) -> bool | None:
-        """For a guest, whether its parent directory exists. None for a path of the tree."""
+    def held_has_parent(self, path: WorkspacePath) -> bool | None:
+        """For a held path, whether its parent directory exists. None for a path of the tree."""
 
     def name_rules(self, directory: WorkspacePath) -> NameRules: ...
 

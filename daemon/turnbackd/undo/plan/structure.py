@@ -27,7 +27,7 @@ def _final(path: WorkspacePath, items: dict[WorkspacePath, Item], present: Prese
 
 
 def _give_parents(item: Item, items: dict[WorkspacePath, Item], present: Present, choices: Choices) -> None:
-    if (has_parent := present.guest_has_parent(item.path)) is not None:
+    if (has_parent := present.held_has_parent(item.path)) is not None:
         folder = items.get(parent_of(item.path))
         if folder and isinstance(folder.target, Directory):
             return

@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Iterator
 
 from turnbackd.paths import WorkspacePath, ancestors
-from turnbackd.recording.saved_paths import SavedPaths
-from turnbackd.recording.saving import Found, Listing, Saver
+from turnbackd.recording.holding.hold import Hold
+from turnbackd.recording.holding.saver import Found, Listing, Saver
 from turnbackd.storage.entries import LARGE, Kept
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.stamps import TICK_NS
+from turnbackd.watching.tree import entry_of
 
 # A command is held up this long at most. What was not reached by then is linked before the next one.
 _PATIENCE_S = 4.0
@@ -21,7 +22,7 @@ _UNLINKED_FROM_BYTES = 1024 * 1024
 
 class LargeFiles:
     def __init__(self, capture: Capture, store: ObjectStore) -> None:
-        self.saved_paths = SavedPaths()
+        self.hold = Hold()
         # Whether a command is running. Changes to large files at other times are not recorded.
         self.is_active = False
         self._capture = capture
@@ -38,33 +39,33 @@ class LargeFiles:
     def prepare(self) -> None:
         """Links the large files, so that a command cannot delete them. Call it just after a checkpoint."""
         tops = {path for path, entry in self._capture.tree.unprotected.items() if entry.reason in LARGE}
-        if not (tops or self.saved_paths.tops):
+        if not (tops or self.hold.tops):
             return
         is_new_prompt, self._is_reserved = not self._is_reserved, True
         if is_new_prompt:
-            entries = (known.entry for known in self.saved_paths.known.values() if known)
+            entries = (known.entry for known in self.hold.known.values() if known)
             self._objects.reserve(entry.name for entry in entries if isinstance(entry, Kept))
         if self._removals != self._kept.removals:
-            self.saved_paths, self._removals = SavedPaths(), self._kept.removals
+            self.hold, self._removals = Hold(), self._kept.removals
             self._waiting.clear()
-        if gone := self.saved_paths.tops - tops:
-            self.saved_paths.drop(gone)
+        if gone := self.hold.tops - tops:
+            self.hold.drop(gone)
             self._waiting = deque(
                 each for each in self._waiting if gone.isdisjoint([each[0], *ancestors(each[0])])
             )
         saver = Saver(self._capture, self._objects, only_links=True)
         deadline = time.monotonic() + _PATIENCE_S
-        for top in sorted(tops - self.saved_paths.tops):
-            self.saved_paths.tops.add(top)
+        for top in sorted(tops - self.hold.tops):
+            self.hold.tops.add(top)
             found = list(Saver(self._capture, self._objects, deadline).walk(top))
             if self._objects.has_room_for(sum(each.stat.st_blocks * 512 for each in found)):
                 self._waiting += [(each.path, each.listing) for each in found]
         while self._waiting and time.monotonic() < deadline:
             path, listing = self._waiting.popleft()
             if stat := saver.stat(path):
-                self.saved_paths.add(saver, Found(path, stat, listing))
+                self.hold.add(saver, Found(path, stat, listing))
         if not self.is_active:
-            list(self.saved_paths.changes(saver, of_content=is_new_prompt))
+            list(self.hold.changes(saver, of_content=is_new_prompt))
         self._objects.flush()
         # Files get their times from a clock that may be a tick behind this one.
         self.is_active, self._active_since_ns = True, time.time_ns() - TICK_NS
@@ -73,7 +74,7 @@ class LargeFiles:
         if not self.is_active:
             return
         saver = Saver(self._capture, self._objects, only_links=True)
-        for change in self.saved_paths.changes(saver, of_content=False):
+        for change in self.hold.changes(saver, of_content=False):
             if isinstance(change.before, Kept):
                 # A write in place also changes the link. If that happened before the command began, the
                 # linked content is what the command found.
@@ -88,8 +89,10 @@ class LargeFiles:
 
     def release(self) -> None:
         """Removes the larger links once no turn is open, so that deleting such a file frees its space."""
-        for path, known in self.saved_paths.known.items() if self._is_reserved else ():
-            entry = known.entry if known else None
+        if not self._is_reserved:
+            return
+        for path, known in self.hold.known.items():
+            entry = entry_of(known)
             if (
                 isinstance(entry, Kept)
                 and entry.size >= _UNLINKED_FROM_BYTES

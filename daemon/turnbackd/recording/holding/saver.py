@@ -12,12 +12,13 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.unsaved import Cause, Loss
 from turnbackd.paths import AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.paths.long_paths import listdir, lstat
-from turnbackd.storage.entries import LARGE, Kept, Reason, Unprotected
+from turnbackd.storage.entries import LARGE, Directory, Kept, Reason, Unprotected
 from turnbackd.storage.kept_files import Way
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_derived_folder
 from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
+from turnbackd.watching.fuse_cache import refresh_content, refresh_stats
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
@@ -43,14 +44,14 @@ class Found(NamedTuple):
 
 
 class Saver:
-    """Saves the paths of one call. `deadline` is on the monotonic clock."""
+    """Saves the paths of one owner. `deadline` is on the monotonic clock."""
 
     def __init__(
         self, capture: Capture, objects: ObjectWriter, deadline: float = math.inf, *, only_links: bool = False
     ) -> None:
         self.losses: dict[Cause, Loss] = {}
         self.deadline = deadline
-        self._capture = capture
+        self.capture = capture
         self._objects = objects
         self._only_links = only_links
         self._reads_until = time.monotonic() + _READING_S
@@ -66,14 +67,22 @@ class Saver:
 
     def stat(self, path: WorkspacePath) -> os.stat_result | None:
         try:
-            return lstat(disk_path(self._capture.root, path))
+            return lstat(disk_path(self.capture.root, path))
         except OSError:
             return None
+
+    def is_gone(self, path: WorkspacePath) -> bool:
+        """False for a path that only cannot be reached, since that is no deletion."""
+        try:
+            lstat(disk_path(self.capture.root, path))
+        except OSError as error:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+        return False
 
     def listing(self, path: WorkspacePath, stat: os.stat_result) -> Listing | None:
         stamp = trusted_stamp(stat, time.time_ns())
         try:
-            return Listing(stamp, frozenset(listdir(disk_path(self._capture.root, path))))
+            return Listing(stamp, frozenset(listdir(disk_path(self.capture.root, path))))
         except OSError:
             return None
 
@@ -82,7 +91,7 @@ class Saver:
         pending = [(top, only is None)]
         while pending:
             if self.is_late:
-                self.lose("time", top, is_partial=True)
+                self.record_unsaved("time", top, is_partial=True)
                 return
             path, is_wanted = pending.pop()
             name = path.rpartition("/")[2]
@@ -90,9 +99,10 @@ class Saver:
                 continue
             is_wanted = is_wanted or fnmatchcase(f"/{path.lower()}", f"*/{only}".lower())
             if not kinds.S_ISDIR(stat.st_mode):
-                yield from [Found(path, stat)] if is_wanted else ()
+                if is_wanted:
+                    yield Found(path, stat)
             elif (listing := self.listing(path, stat)) is None:
-                self.lose("unreadable", path)
+                self.record_unsaved("unreadable", path)
             elif not (is_derived_folder(name, listing.names, ignored=False) or self._is_left_out(path)):
                 yield Found(path, stat, listing if is_wanted else None)
                 pending += [(child_path(path, each), is_wanted) for each in listing.names]
@@ -104,7 +114,7 @@ class Saver:
 
     def save(self, path: WorkspacePath, stat: os.stat_result, *, in_place: bool = False) -> Known | None:
         """None if there is nothing to store. `in_place` means that a write would change a link as well."""
-        coverage, absolute = self._capture.coverage, disk_path(self._capture.root, path)
+        coverage, absolute = self.capture.coverage, disk_path(self.capture.root, path)
         is_file = kinds.S_ISREG(stat.st_mode)
         if coverage.is_excluded(path, is_dir=kinds.S_ISDIR(stat.st_mode)):
             return self._unsaved("excluded", path, stat) if is_file else None
@@ -124,6 +134,22 @@ class Saver:
             return self._unsaved("room" if self._is_full or not self._links_fit else "time", path, stat)
         return self._unsaved("unreadable", path, stat) if isinstance(known.entry, Unprotected) else known
 
+    def read(self, path: WorkspacePath, last: Known | None = None) -> Known | None:
+        """Stores a file's content, as far as the settings allow. Unlike `save`, it never links."""
+        absolute, is_cached = disk_path(self.capture.root, path), self.capture.names.is_cached_by_spelling
+        if is_cached:
+            refresh_stats([absolute])
+        if (stat := self.stat(path)) is None:
+            return None if self.is_gone(path) else Known(Unprotected(Reason.UNREADABLE))
+        if last and last.stamp == file_stamp(stat):
+            return last
+        if reason := self.capture.coverage.of_held(path, stat.st_size):
+            return Known(Unprotected(reason))
+        if is_cached and kinds.S_ISREG(stat.st_mode):
+            refresh_content(absolute)
+        known = read_path(absolute, self._objects)
+        return Known(Unprotected(Reason.FOLDER)) if known and isinstance(known.entry, Directory) else known
+
     def keep_whole(self, absolute: AbsolutePath, stat: os.stat_result, *ways: Way) -> Known:
         kept = self._objects.keep_large(absolute, stat, ways, self.deadline, is_provisional=self._only_links)
         # Stat again, since making a link changes the file's ctime.
@@ -132,21 +158,21 @@ class Saver:
             file_stamp(now) if (now := self.stat(WorkspacePath(absolute))) and kept.describes(now) else 0,
         )
 
-    def lose(
+    def record_unsaved(
         self, cause: Cause, path: WorkspacePath | AbsolutePath, size: int = 0, *, is_partial: bool = False
     ) -> None:
-        loss = self.losses.setdefault(cause, Loss(cause, disk_path(self._capture.root, WorkspacePath(path))))
+        loss = self.losses.setdefault(cause, Loss(cause, disk_path(self.capture.root, WorkspacePath(path))))
         loss.files += not is_partial
         loss.size += size
         loss.is_partial |= is_partial
 
     def _save_file(self, path: WorkspacePath, stat: os.stat_result, in_place: bool) -> Known | None:
         """Reads, links or copies the file. A large one is always kept whole, so that its records compare."""
-        size, now, absolute = stat.st_size, time.monotonic(), disk_path(self._capture.root, path)
-        is_readable = size <= self._capture.coverage.max_file_size and not self._is_full
+        size, now, absolute = stat.st_size, time.monotonic(), disk_path(self.capture.root, path)
+        is_readable = size <= self.capture.coverage.max_file_size and not self._is_full
         is_readable = is_readable and now + size / _SLOW_READ < self.deadline
         is_quick = size <= IGNORED_FILE_BYTES and self._read_bytes < _READ_BYTES and now < self._reads_until
-        in_tree = self._capture.tree.entry(path) if not os.path.isabs(path) else None
+        in_tree = self.capture.tree.entry(path) if not os.path.isabs(path) else None
         is_large = self._only_links or (isinstance(in_tree, Unprotected) and in_tree.reason in LARGE)
         may_copy = (
             math.isfinite(self.deadline) and now + size / _SLOW_COPY < self.deadline and not self._is_full
@@ -174,17 +200,17 @@ class Saver:
 
     def _is_small_enough(self, database: WorkspacePath) -> bool:
         stat = self.stat(database)
-        return stat is None or stat.st_size <= self._capture.coverage.max_file_size
+        return stat is None or stat.st_size <= self.capture.coverage.max_file_size
 
     def _is_left_out(self, path: WorkspacePath) -> bool:
         """True for Turnback's own store, and for the workspace's root, whose files the tree has."""
-        absolute = disk_path(self._capture.root, path)
-        return absolute == self._capture.coverage.state_dir or (
-            path != "" and absolute == self._capture.root and self._capture.coverage.covers_a_tree
+        absolute = disk_path(self.capture.root, path)
+        return absolute == self.capture.coverage.state_dir or (
+            path != "" and absolute == self.capture.root and self.capture.coverage.covers_a_tree
         )
 
     def _unsaved(self, cause: Cause, path: WorkspacePath, stat: os.stat_result) -> Known:
-        self.lose(cause, path, stat.st_size)
+        self.record_unsaved(cause, path, stat.st_size)
         reasons = {"excluded": Reason.EXCLUDED, "unreadable": Reason.UNREADABLE}
         return Known(Unprotected(reasons.get(cause, Reason.UNSAVED)), file_stamp(stat))
 
