@@ -148,7 +148,8 @@ class _Resolver:
         if path.startswith(UNKNOWN) or "\0" in path:
             return []
         found: list[str] = []
-        for pattern in filter(_WILDCARD.search, _patterns_of(path)):
+        patterns = [each for each in _patterns_of(path) if each != path or _WILDCARD.search(each)]
+        for pattern in patterns:
             for match in glob.iglob(pattern.replace("[^", "[!"), include_hidden=UNKNOWN in path):
                 if len(found) >= _MAX_MATCHES or time.monotonic() > self._deadline:
                     self.is_partial = True
