@@ -1,9 +1,11 @@
-"""Long-lived threads that start again when they fail, and failures in the form in which users are told."""
+"""Watching over work: threads that start again when they fail, heartbeats, and failures as users are told."""
 
+import asyncio
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -53,6 +55,19 @@ class SupervisedThread:
                 self._latest = time.monotonic(), as_failure(error, f"keep the {self._name} running")
             if self._ending.wait(min(_FIRST_REST_S * self._failures**2, _LONGEST_REST_S)):
                 return
+
+
+async def ends_within(work: asyncio.Future[Any], seconds: float) -> bool:
+    """Unlike `asyncio.wait_for`, it leaves the work running."""
+    done, _ = await asyncio.wait([work], timeout=seconds)
+    return bool(done)
+
+
+async def heartbeats(work: asyncio.Future[Any], interval_s: float) -> AsyncIterator[float]:
+    """Yields the seconds waited so far, at each interval, until the work has ended."""
+    began = time.monotonic()
+    while not await ends_within(work, interval_s):
+        yield time.monotonic() - began
 
 
 def as_failure(error: BaseException, doing: str) -> TurnbackError:

@@ -116,6 +116,10 @@ class FaultyDisk(Disk):
         self._step(in_sqlite=True)
         return super().fetch(database, query, arguments)
 
+    def fetch_all(self, database, query, arguments):
+        self._step(in_sqlite=True)
+        return super().fetch_all(database, query, arguments)
+
     def remove(self, path):
         self._step()
         super().remove(path)

@@ -1,9 +1,9 @@
-"""The finding that the stop gate raises when it gives up."""
+"""The finding that the stop gate raises when it gives up, and which findings block work."""
 
 from dataclasses import replace
 
-from turnbackd.audit.findings import digest
-from turnbackd.audit.records import Finding
+from turnback.protocol.audit import Severity, at_least
+from turnbackd.audit.findings import RecordedFinding, digest
 from turnbackd.audit.rule import Rule
 
 UNVERIFIED = Rule(
@@ -24,6 +24,12 @@ def judge_key(turn: str | None) -> str:
     return digest(UNVERIFIED.id, turn, "judge")
 
 
-def is_about_checks(finding: Finding) -> bool:
-    """Whether the stop gate raised it over the checks. If so, it is out of date once they run again."""
-    return finding.rule == UNVERIFIED.id and finding.key != judge_key(finding.turn)
+def blocks(found: RecordedFinding, severity: Severity = "high") -> bool:
+    """Whether a finding stands against accepting the work, where those of this severity or more do.
+
+    A denied call did no harm. What the stop gate said of the checks is outdated by the checks themselves.
+    """
+    finding = found.finding
+    is_about_checks = finding.rule == UNVERIFIED.id and finding.key != judge_key(finding.turn)
+    is_harmless = found.is_rejected or finding.action == "deny" or is_about_checks
+    return at_least(finding.severity, severity) and not is_harmless

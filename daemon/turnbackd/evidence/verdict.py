@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from turnback.protocol.tasks import TaskInfo, TaskRound
-from turnbackd.audit.unverified import is_about_checks
+from turnbackd.audit.unverified import blocks
 from turnbackd.checks.records import GateOutcome
-from turnbackd.evidence.lineage import ACCEPTED, Conclusion, Lineage, audit_verdict
+from turnbackd.evidence.lineage import ACCEPTED, Conclusion, Lineage
 
 # The task passed its checks in its worktree, but failed them once applied.
 _FAILED_ONCE_APPLIED = ("rolled_back", "rollback_failed")
@@ -20,12 +20,6 @@ def verdict_on_work(
     gate: GateOutcome | None = None,
     to_verify: str = _TO_VERIFY,
 ) -> Conclusion:
-    # A call that was denied did no harm, and the checks themselves say whether the work is verified now.
-    harmful = [
-        found
-        for found in lineage.findings
-        if found.finding.action != "deny" and not is_about_checks(found.finding)
-    ]
     if not has_changes:
         return Conclusion("needs_fix", "no_changes", "Nothing changed, so there is nothing to accept.")
     if not is_trusted:
@@ -37,7 +31,7 @@ def verdict_on_work(
         return Conclusion(
             "needs_fix", reason or "verification_failed", "Fix what fails, then run `turnback verify`."
         )
-    if audit_verdict(harmful) == "fail":
+    if any(map(blocks, lineage.findings)):
         return Conclusion(
             "blocked", "high_risk_blocked", "Decide on the high findings with `turnback decide`."
         )

@@ -16,6 +16,9 @@ from turnbackd.storage import codec
 from turnbackd.storage.entries import Directory, File, Symlink
 from turnbackd.watching.records import Change
 
+# SQLite limits the number of variables in a query.
+_PATHS_AT_ONCE = 500
+
 
 class PastChange(NamedTuple):
     seq: int
@@ -79,18 +82,18 @@ class History(TurnQueries):
         return [(self.turn(number), self._changes(listed, str(seqs[number]))) for number in sorted(seqs)]
 
     def changes_to(self, paths: Collection[WorkspacePath], turns: Sequence[int]) -> list[PastChange]:
-        """These turns' changes to exactly these few paths."""
-        if not paths:
-            return []
+        """These turns' changes to exactly these paths, oldest first."""
         listed = "SELECT value FROM json_each(?1)"
         first = f"SELECT min(seq) FROM turns WHERE number IN ({listed})"
         last = f"SELECT max(coalesce(ended_seq, {LARGEST_NUMBER})) FROM turns WHERE number IN ({listed})"
         claimed = f"SELECT 1 FROM claims WHERE change = seq AND +turn IN ({listed})"
-        found = f"""SELECT seq FROM changes INDEXED BY changes_by_path
-                    WHERE seq > ({first}) AND seq < ({last}) AND path IN ({", ".join("?" * len(paths))})"""
-        return self._changes(
-            f"seq IN ({found}) AND EXISTS ({claimed})", str(list(turns)), *map(os.fsencode, paths)
-        )
+        keys, changes = list(map(os.fsencode, set(paths))), list[PastChange]()
+        for start in range(0, len(keys), _PATHS_AT_ONCE):
+            some = keys[start : start + _PATHS_AT_ONCE]
+            found = f"""SELECT seq FROM changes INDEXED BY changes_by_path
+                        WHERE seq > ({first}) AND seq < ({last}) AND path IN ({", ".join("?" * len(some))})"""
+            changes += self._changes(f"seq IN ({found}) AND EXISTS ({claimed})", str(list(turns)), *some)
+        return sorted(changes, key=lambda past: past.seq)
 
     def versions_of(self, path: WorkspacePath, before_seq: int | None) -> list[PastChange]:
         return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or LARGEST_NUMBER)

@@ -21,6 +21,7 @@ import msgspec
 from turnback.protocol import VERSION
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.judge import JudgeRequest
+from turnbackd.supervision import heartbeats
 
 _LARGEST_REPLY = 2**20
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 5.0
@@ -58,7 +59,7 @@ def post_all(
     async def supervise() -> list[bytes]:
         deadline = time.monotonic() + limits.total_s
         posting = asyncio.ensure_future(_post_all(requests, key, limits, deadline))
-        while not (await asyncio.wait([posting], timeout=_CANCEL_CHECK_S))[0]:
+        async for _ in heartbeats(posting, _CANCEL_CHECK_S):
             if is_cancelled():
                 raise TurnbackError(ErrorKind.REFUSED, "the question to the judge was cancelled")
         return posting.result()

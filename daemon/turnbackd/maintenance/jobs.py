@@ -27,7 +27,7 @@ _AFTER_FUTILE_S = 60 * 60
 
 class Maintenance:
     def __init__(self, shared: Shared, opener: Opener, remove_if_gone: RemoveIfGone) -> None:
-        self.size_limit = SizeLimit(shared.locations, shared.store.database, shared.settings())
+        self.size_limit = SizeLimit(shared.locations, shared.disk, shared.store.database, shared.settings())
         # Why retention last failed, until it works again.
         self.failure: TurnbackError | None = None
         self._clock = shared.clock

@@ -15,6 +15,7 @@ from turnbackd.settings.model import MIB
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage import kept_files
 from turnbackd.storage.database import Database
+from turnbackd.storage.disk import Disk
 from turnbackd.text.amounts import readable_size
 
 # This much of the disk, or a tenth of a small one, is left to others, and to `gc`.
@@ -50,7 +51,10 @@ def _blocks_of(path: str | Path) -> int:
 class SizeLimit:
     """For any thread. The store is shared, so only the user's own settings set its cap."""
 
-    def __init__(self, locations: Locations, database: Database, settings: SettingsSource) -> None:
+    def __init__(
+        self, locations: Locations, disk: Disk, database: Database, settings: SettingsSource
+    ) -> None:
+        self._disk = disk
         self._database = database
         self.settings = settings
         self._locations = locations
@@ -128,7 +132,7 @@ class SizeLimit:
         for log in self._state_dir.glob("workspaces/*/index.db-wal"):
             uri = f"{log.with_name('index.db').as_uri()}?mode=rw"
             with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True, timeout=0)) as index:
-                index.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._disk.empty_log(index)
 
     def _measure(self, written: int, is_large: bool) -> int:
         # What is in the write-ahead log may have yet to be copied into the database.

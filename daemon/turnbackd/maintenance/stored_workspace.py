@@ -140,3 +140,16 @@ def open_through(registry: Registry, directory: Path) -> Iterator[StoredWorkspac
         else:
             writer = worker.run(lambda each: StoredWriter(each.root, each.ledger, each.shared, each))
             yield StoredWorkspace(root, writer, worker)
+
+
+@contextmanager
+def open_to_read(registry: Registry, directory: Path) -> Iterator[tuple[JournalReader, IndexReader] | None]:
+    """It wakes no workspace, and gives no worker a job. None if the workspace has been removed."""
+    with registry.reserved(directory) as (root, worker):
+        if worker and (view := worker.workspace):
+            yield view.journal, view.index
+        elif root and (directory / "journal").is_dir():
+            with open_unwatched(root, directory, registry.shared) as stored:
+                yield stored.journal, stored.index
+        else:
+            yield None

@@ -146,7 +146,7 @@ class Auditing:
                 changes = history.changes_of([number])
             else:
                 paths = history.paths_changed_by(number, after=so_far.through)
-                changes = [past for path in paths for past in history.changes_to([path], [number])]
+                changes = history.changes_to(paths, [number])
             had_findings = any(found.finding.scanned for found in Findings(database).of_turns([number]))
         findings = TurnScan(turn, changes, self._store, self._coverage.repository, policy, pause).findings(
             so_far.known

@@ -34,6 +34,9 @@ class Survey(NamedTuple):
     # The `seq` of the journal's last record when the survey was made.
     seq: int
 
+    def relevant_to(self, paths: Collection[str]) -> list[AssessedCheck]:
+        return [each for each in self.checks if any(map(each.check.globs.match, paths))]
+
 
 class Start(NamedTuple):
     """A check's input digest, and the journal's position, just before it runs."""

@@ -19,6 +19,7 @@ from turnbackd.paths import AbsolutePath, WorkspacePath, without_symlinks
 from turnbackd.recording.auditing import Auditing
 from turnbackd.recording.shared import Shared
 from turnbackd.settings.source import SettingsSource
+from turnbackd.storage.index import IndexReader
 from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture, CaptureState
@@ -41,6 +42,7 @@ class WorkspaceView:
         self.store = shared.store
         self.settings = settings
         self.journal: JournalReader = ledger.journal
+        self.index: IndexReader = ledger.index
         self.reading_index = ledger.index.reading
         self.captured: CaptureState = capture
         self.auditing = Auditing(self.root, ledger, capture.coverage, settings, shared)

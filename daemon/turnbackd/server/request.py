@@ -10,7 +10,7 @@ from turnbackd.server.events import Events
 from turnbackd.server.pages import HeldPages
 from turnbackd.sessions.conversations import Conversations
 from turnbackd.sessions.requester import Requester
-from turnbackd.supervision import SupervisedThread
+from turnbackd.supervision import SupervisedThread, heartbeats
 from turnbackd.tasks.manager import Tasks
 from turnbackd.telemetry.export import Export
 from turnbackd.workspace.access import Lookups
@@ -53,6 +53,7 @@ class Request(Requester):
             worker.ready.result()
             return
         ready = asyncio.wrap_future(worker.ready)
-        while progress and not (await asyncio.wait([ready], timeout=_PROGRESS_INTERVAL_S))[0]:
-            self.connection.notify("progress", worker.progress)
+        if progress:
+            async for _ in heartbeats(ready, _PROGRESS_INTERVAL_S):
+                self.connection.notify("progress", worker.progress)
         await ready

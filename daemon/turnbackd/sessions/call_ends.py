@@ -14,6 +14,7 @@ from turnbackd.audit.rule import Hit, guarded
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.sessions.calls import record_hits
 from turnbackd.sessions.requester import Requester
+from turnbackd.supervision import ends_within
 from turnbackd.workspace.access import do
 from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -68,7 +69,7 @@ async def end_call(
     wait_until = time.monotonic() + _RECORDING_PATIENCE_S
     advised = await _with_judges_advice(requester, worker, end, reading, requester.patience(_JUDGE_S))
     # A slow recording need not hold up the agent: its next hook queues behind this job.
-    if is_hook and not (await asyncio.wait([recording], timeout=wait_until - time.monotonic()))[0]:
+    if is_hook and not await ends_within(recording, wait_until - time.monotonic()):
         recording.add_done_callback(lambda done: done.exception())  # The worker's next tick reports it.
         return EndedCall(advised)
     return (await recording)._replace(reading=advised)

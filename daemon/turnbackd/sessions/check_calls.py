@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from turnbackd.checks.manifest import Check
 from turnbackd.sessions.requester import Requester
+from turnbackd.supervision import heartbeats
 from turnbackd.verify.running import Caller
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ async def for_client(
         caller.on_begin, caller.on_output = begin, pass_on
     working = asyncio.ensure_future(asyncio.to_thread(work, caller))
     try:
-        while not (await asyncio.wait([working], timeout=_HEARTBEAT_S))[0]:
+        async for _ in heartbeats(working, _HEARTBEAT_S):
             # A client that has stopped sending may still be reading. Only a write shows whether it is.
             if heartbeat or connection.hung_up.is_set():
                 connection.notify("progress", {})

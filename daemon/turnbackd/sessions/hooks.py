@@ -16,7 +16,7 @@ from turnbackd.sessions.conversations import Conversation
 from turnbackd.sessions.hooked_session import HookedSession
 from turnbackd.sessions.normalising import Normaliser, with_folder
 from turnbackd.sessions.requester import Requester
-from turnbackd.supervision import as_failure
+from turnbackd.supervision import as_failure, heartbeats
 from turnbackd.workspace.health import failures_of, is_out_of_space
 
 _ALARM_INTERVAL_S = 120
@@ -67,8 +67,8 @@ async def _handled(requester: Requester, session: HookedSession, event: Event) -
     if not isinstance(event, Stop):
         return await session.handle(event)
     handling = asyncio.ensure_future(session.handle(event))
-    for _ in range(_LONGER_FOR_A_STOP_S):
-        if (await asyncio.wait([handling], timeout=1))[0]:
+    async for waited_s in heartbeats(handling, 1):
+        if waited_s > _LONGER_FOR_A_STOP_S:
             break
         requester.connection.notify("progress", {})
     return await handling

@@ -126,6 +126,9 @@ class Disk:
     def fetch(self, database: sqlite3.Connection, query: str, arguments: Sequence[object]) -> Any:
         return database.execute(query, arguments).fetchone()
 
+    def fetch_all(self, database: sqlite3.Connection, query: str, arguments: Sequence[object]) -> list[Any]:
+        return database.execute(query, arguments).fetchall()
+
     def copy_database(self, source: sqlite3.Connection, destination: sqlite3.Connection) -> None:
         source.backup(destination)
 

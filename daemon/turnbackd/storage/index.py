@@ -23,6 +23,9 @@ DAMAGE_TABLE = "damage"
 
 log = logging.getLogger(__name__)
 
+# What a record that makes no sense raises. It does not stop the others from being indexed.
+_SENSELESS = (TurnbackError, ValueError, OverflowError, sqlite3.IntegrityError)
+
 
 class Tables(NamedTuple):
     """One package's part of the index. Any change to `schema`, even to a comment, causes a rebuild."""
@@ -141,8 +144,10 @@ class Index:
     def _apply(self, records: Iterable[Logged[Record]], position: Position) -> None:
         with self.writing() as database:
             for is_bulk, run in itertools.groupby(records, lambda logged: logged.record.BULK):
-                for some in [list(run)] if is_bulk else ([logged] for logged in run):
-                    self._fill_tables(database, some)
+                if is_bulk:
+                    self._fill_in_bulk(database, list(run))
+                else:
+                    self._fill_one_by_one(database, run)
             database.executemany(
                 f"INSERT OR IGNORE INTO {DAMAGE_TABLE} VALUES (?)",
                 [
@@ -154,20 +159,24 @@ class Index:
             database.execute("UPDATE progress SET seq = ?, sha256 = ?", position)
         self.position = position
 
-    def _fill_tables(self, database: sqlite3.Connection, records: Sequence[Logged[Record]]) -> None:
-        """`records` are bulk ones, or just one. A record that makes no sense does not stop the others."""
+    def _fill_one_by_one(self, database: sqlite3.Connection, records: Iterable[Logged[Record]]) -> None:
+        for logged in records:
+            try:
+                for part in self.tables:
+                    part.apply(database, logged)
+            except _SENSELESS as error:
+                self._journal.note_damage(logged.seq, f"not a valid record: {error}")
+
+    def _fill_in_bulk(self, database: sqlite3.Connection, records: Sequence[Logged[Record]]) -> None:
         try:
             for part in self.tables:
-                if records[0].record.BULK:
-                    part.apply_bulk(database, records)
-                else:
-                    part.apply(database, records[0])
-        except (TurnbackError, ValueError, OverflowError, sqlite3.IntegrityError) as error:
+                part.apply_bulk(database, records)
+        except _SENSELESS as error:
             if len(records) == 1:
                 self._journal.note_damage(records[0].seq, f"not a valid record: {error}")
             else:
                 for logged in records:
-                    self._fill_tables(database, [logged])
+                    self._fill_in_bulk(database, [logged])
 
     def _open(self) -> str:
         schema = f"""

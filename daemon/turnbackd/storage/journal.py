@@ -129,7 +129,7 @@ class Journal:
         head, lines = self.head, []
         for seq, at, record in records:
             header = Header(FORMAT, seq, at, record.TYPE, head.sha256, atomic and seq != records[-1].seq)
-            fields = codec.encode(record)[1:]
+            fields = encode_record(record)[1:]
             lines.append(codec.encode(header)[:-1] + (fields if fields == b"}" else b"," + fields))
             head = Position(seq, hashlib.sha256(lines[-1]).hexdigest())
         data = b"\n".join(lines) + b"\n"
@@ -318,3 +318,11 @@ def _parse(segment: Path, text: bytes) -> Line | None:
     if version > FORMAT:
         raise newer_format(segment, version, FORMAT)
     return Line(Position(header.seq, hashlib.sha256(text).hexdigest()), header, text) if header else None
+
+
+def encode_record(record: Record) -> bytes:
+    try:
+        return codec.encode(record)
+    except (ValueError, TypeError, OverflowError) as error:
+        message = f"a `{record.TYPE}` record cannot be written as JSON, and was not recorded: {error}"
+        raise TurnbackError(ErrorKind.FAILED, message) from error

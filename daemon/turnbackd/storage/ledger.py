@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.storage import codec
+from turnback.protocol.errors import TurnbackError
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.index import Index, Tables
-from turnbackd.storage.journal import Journal
+from turnbackd.storage.journal import Journal, encode_record
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.storage.records import Logged, Record, format_time
 
@@ -50,7 +49,8 @@ class Ledger:
 
     def add(self, record: R) -> Logged[R]:
         """Notes something that has happened. It stays pending through failures until a `flush` succeeds."""
-        _require_encodable(record)
+        # Once pending, a record that cannot be encoded would make every later flush fail.
+        encode_record(record)
         logged = Logged(self.next_seq, format_time(self.clock()), record)
         self._pending.append(logged)
         return logged
@@ -65,8 +65,6 @@ class Ledger:
     def commit(self, records: Sequence[Record]) -> None:
         """Makes all of `records` durable, from `next_seq` on. If it raises, none of them ever happened."""
         self.flush()
-        for record in records:
-            _require_encodable(record)
         at = format_time(self.clock())
         logged = [Logged(seq, at, record) for seq, record in enumerate(records, start=self.next_seq)]
         self.journal.append(logged, atomic=True)
@@ -92,12 +90,3 @@ class Ledger:
                 listener(records)
             except Exception:
                 log.exception("a listener failed")
-
-
-def _require_encodable(record: Record) -> None:
-    """Refuses a record that cannot be encoded. Once pending, it would make every later flush fail."""
-    try:
-        codec.encode(record)
-    except (ValueError, TypeError, OverflowError) as error:
-        message = f"a `{record.TYPE}` record cannot be written as JSON, and was not recorded: {error}"
-        raise TurnbackError(ErrorKind.FAILED, message) from error

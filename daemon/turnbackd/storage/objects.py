@@ -98,7 +98,7 @@ class ObjectStore:
             digests = list(map(bytes.fromhex, some))
             if len(some) == _LOOKED_UP_AT_ONCE:
                 with trying_to("read the store"), self.database.reading_once() as database:
-                    rows = dict(database.execute(_SMALL_ROWS_QUERY, digests))
+                    rows = dict(self._disk.fetch_all(database, _SMALL_ROWS_QUERY, digests))
             for name, digest in zip(some, digests, strict=True):
                 yield [_verified(digest, [rows[digest]])] if digest in rows else self.chunks(name)
 

@@ -26,6 +26,7 @@ from turnbackd.tasks.reporting import with_latest_round
 from turnbackd.tasks.review import Review, Workers, outcomes, review, verify
 from turnbackd.tasks.rounds import Launch, run_round
 from turnbackd.tasks.saving import save
+from turnbackd.verify.judging import ask_judge
 from turnbackd.verify.running import Caller
 from turnbackd.workspace.worker import Worker
 
@@ -175,16 +176,13 @@ class Driver:
     def _ask_judge(self, workers: Workers, outcome: loop.Outcome) -> tuple[loop.Outcome, str]:
         """The outcome with the judge's verdict, and the objection to send the agent back with, if any."""
         settings = workers.origin.opened.result().settings.current.judge
-        if not settings.is_on:
-            return outcome, ""
-        from turnbackd.verify.reviewing import Reviewer
-
-        reviewer, turns = Reviewer(workers.site, settings, self._caller), self.task.turns
-        reviewer.keep_message(turns[-1], self._last_words)
-        if not (settings.reviews_work and loop.needs_judge(outcome)):
-            return outcome, ""
-        self._say("Asking the judge")
-        reviewed = reviewer.review(turns, prompt=self._order.goal)
+        is_due = loop.needs_judge(outcome)
+        if is_due and settings.is_on and settings.reviews_work:
+            self._say("Asking the judge")
+        turns, goal = self.task.turns, self._order.goal
+        reviewed = ask_judge(
+            workers.site, settings, self._caller, turns, self._last_words, goal, is_due=is_due
+        )
         if reviewed is None:
             return outcome, ""
         self._save(with_latest_round(self.task.info, opinion=reviewed.opinion))

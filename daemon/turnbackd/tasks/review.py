@@ -18,7 +18,7 @@ from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.rule import Hit
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.audit.task_rules import FORBIDDEN, OUT_OF_SCOPE
-from turnbackd.audit.unverified import UNVERIFIED
+from turnbackd.audit.unverified import blocks
 from turnbackd.checks.globs import Globs
 from turnbackd.checks.manifest import Check
 from turnbackd.checks.status import AssessedCheck
@@ -26,12 +26,11 @@ from turnbackd.history.net import NetChange
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.paths import WorkspacePath
-from turnbackd.recording.check_results import Survey
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.tasks.check_scripts import scripts_of
 from turnbackd.tasks.work import Bounds, Work, allowing
 from turnbackd.text.secrets import find_secrets
-from turnbackd.verify.running import Caller, run_checks, survey
+from turnbackd.verify.running import Caller, run_until_fresh, survey
 from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
 
@@ -66,14 +65,7 @@ class Review(NamedTuple):
 
     @property
     def blockers(self) -> list[RecordedFinding]:
-        """The high findings, except denied calls and the stop gate's, since the task runs the checks anew."""
-        return [
-            found
-            for found in self.standing
-            if found.finding.severity in ("high", "critical")
-            and found.finding.action != "deny"
-            and found.finding.rule != UNVERIFIED.id
-        ]
+        return list(filter(blocks, self.findings))
 
     @property
     def standing(self) -> list[RecordedFinding]:
@@ -152,18 +144,13 @@ def findings_of(task: TaskInfo, site: WorkspaceView) -> list[RecordedFinding]:
 
 
 def relevant_checks(worker: Worker, work: Work) -> list[AssessedCheck]:
-    return _relevant(survey(worker), work)
+    return survey(worker).relevant_to([net.path for net in work.files])
 
 
 def verify(worker: Worker, work: Work, caller: Caller) -> list[AssessedCheck]:
-    """Runs the relevant checks, and once more any that what one wrote has made stale.
-
-    Fresh ones run too: the agent may have had them pass with a script that it has since put back.
-    """
-    after = run_checks(worker, [each.check.id for each in relevant_checks(worker, work)], caller)
-    if stale := [each.check.id for each in _relevant(after, work) if not each.is_fresh]:
-        after = run_checks(worker, stale, caller)
-    return _relevant(after, work)
+    """Fresh checks run too: the agent may have had them pass with a script that it has since put back."""
+    relevant = [each.check.id for each in relevant_checks(worker, work)]
+    return run_until_fresh(worker, relevant, relevant, caller).relevant_to([net.path for net in work.files])
 
 
 def outcomes(task: TaskInfo, seen: Review, site: WorkspaceView) -> list[ApprovedFinding]:
@@ -186,11 +173,6 @@ def outcomes(task: TaskInfo, seen: Review, site: WorkspaceView) -> list[Approved
         else:
             outcomes.append(replace(approved, outcome="fixed", reason="changed, and the checks passed"))
     return outcomes
-
-
-def _relevant(found: Survey, work: Work) -> list[AssessedCheck]:
-    paths = [net.path for net in work.files]
-    return [each for each in found.checks if any(map(each.check.globs.match, paths))]
 
 
 def _turn_numbers(task: TaskInfo) -> list[int]:

@@ -14,7 +14,7 @@ from turnback.protocol.daemon import TelemetryStatus
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
-from turnbackd.maintenance.stored_workspace import open_unwatched
+from turnbackd.maintenance.stored_workspace import open_to_read
 from turnbackd.paths import AbsolutePath
 from turnbackd.settings.model import Telemetry
 from turnbackd.storage import codec
@@ -210,20 +210,13 @@ class Export:
 
     @contextmanager
     def _reading(self, directory: Path) -> Iterator[tuple[JournalReader, Timeline] | None]:
-        """It wakes no workspace, and gives no worker a job. None if the workspace has been removed."""
-        shared = self._shared
-        with self._registry.reserved(directory) as (root, worker):
-            if worker and (view := worker.workspace):
-                with view.reading() as timeline:
-                    yield view.journal, timeline
-            elif root and (directory / "journal").is_dir():
-                with (
-                    open_unwatched(root, directory, shared) as stored,
-                    stored.index.reading() as database,
-                ):
-                    yield stored.journal, Timeline(History(database), shared.store)
-            else:
+        with open_to_read(self._registry, directory) as opened:
+            if opened is None:
                 yield None
+            else:
+                journal, index = opened
+                with index.reading() as database:
+                    yield journal, Timeline(History(database), self._shared.store)
 
     def _sender_for(self, settings: Telemetry, destination: Destination | None) -> Sender | None:
         """None once the settings have changed, so that turning it off takes effect within a long backlog."""

@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from turnback.protocol.audit import at_least
 from turnback.protocol.base import readable
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.judge import Omission
 from turnbackd.audit.findings import RecordedFinding
 from turnbackd.audit.queries import Findings
 from turnbackd.audit.sensitive import secret_kind
-from turnbackd.audit.unverified import UNVERIFIED
+from turnbackd.audit.unverified import UNVERIFIED, blocks
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.opinions import OpinionLog
 from turnbackd.checks.status import AssessedCheck
@@ -70,10 +69,8 @@ def _made_call(call: Call) -> MadeCall:
 
 
 def _outweighs_a_pass(found: RecordedFinding) -> bool:
-    """Whether a finding outweighs the model's pass. A denied call's does not, nor the stop gate's own."""
-    finding = found.finding
-    is_harmless = found.is_rejected or finding.action == "deny" or finding.rule == UNVERIFIED.id
-    return at_least(finding.severity, "medium") and not is_harmless
+    """The judge's own earlier objection does not count against its new opinion."""
+    return blocks(found, "medium") and found.finding.rule != UNVERIFIED.id
 
 
 def _last_message(timeline: Timeline, turn: Turn) -> str:

@@ -1,4 +1,4 @@
-"""Runs checks beside a workspace's worker. Everything here blocks, so it is for a thread of its own."""
+"""Runs checks beside a workspace's worker. It blocks, so it is for a thread of its own."""
 
 import os
 import threading
@@ -51,6 +51,13 @@ def run_checks(worker: Worker, ids: Sequence[str], caller: Caller) -> Survey:
         finally:
             lock.release()
     return survey(worker)
+
+
+def run_until_fresh(worker: Worker, due: Sequence[str], relevant: Collection[str], caller: Caller) -> Survey:
+    """A check that writes, such as a formatter, makes itself and others stale. Those run once more."""
+    after = run_checks(worker, due, caller)
+    stale = [each.check.id for each in after.checks if each.check.id in relevant and not each.is_fresh]
+    return run_checks(worker, stale, caller) if stale else after
 
 
 def _run(worker: Worker, check_id: str, caller: Caller) -> None:

@@ -1,7 +1,6 @@
 """What happens when an agent stops: the checks if the mode asks, the judge and the footer. It blocks."""
 
 import hashlib
-from collections.abc import Collection
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -23,7 +22,8 @@ from turnbackd.history.turn_ids import turn_number
 from turnbackd.recording.check_results import Survey
 from turnbackd.settings.model import JudgeSettings
 from turnbackd.storage.entries import File, Symlink
-from turnbackd.verify.running import Caller, run_checks, survey
+from turnbackd.verify.judging import ask_judge
+from turnbackd.verify.running import Caller, run_until_fresh, survey
 from turnbackd.workspace.worker import Worker
 
 _STORED = (File, Symlink)
@@ -73,9 +73,7 @@ class StopGate:
         )
         self._named = list(dict.fromkeys([*self._files, *stored]))
         self._changed_manifest = any(net.path in MANIFEST_FILES for net in nets)
-        self._relevant_ids = {
-            each.check.id for each in self._survey.checks if any(map(each.check.globs.match, self._files))
-        }
+        self._relevant_ids = {each.check.id for each in self._survey.relevant_to(self._files)}
 
     def run(self, last_message: str) -> GateResult:
         outcome = self._enforce() if self._settings.mode in ("repair", "hold") and self._files else None
@@ -131,14 +129,9 @@ class StopGate:
 
     def _ask_judge(self, last_message: str, *, may_hold: bool) -> tuple[list[str], str]:
         """Remarks for the footer, and what to send the agent back with, if anything."""
-        if not (settings := self._judge_settings).is_on:
-            return [], ""
-        from turnbackd.verify.reviewing import Reviewer
-
-        reviewer, turn = Reviewer(self._worker, settings, self._caller), self._turn.turn
-        reviewer.keep_message(turn, last_message)
+        settings, turn = self._judge_settings, self._turn.turn
         has_acted = bool(self._named or last_message.strip())
-        reviewed = reviewer.review([turn]) if settings.reviews_work and has_acted else None
+        reviewed = ask_judge(self._worker, settings, self._caller, [turn], last_message, is_due=has_acted)
         if reviewed is None:
             return [], ""
         opinion = reviewed.opinion
@@ -169,10 +162,7 @@ class StopGate:
     def _enforce(self) -> GateOutcome | None:
         """Runs the checks that are due, and decides what follows. None if no check applies."""
         if self._survey.manifest.state == "trusted" and self._relevant_ids:
-            # Failed checks run again on a retry, since the fix may be outside their files, as in a package.
-            self._run(("stale", "missing", "failed") if self._earlier["checks"] else ("stale", "missing"))
-            # A check that writes, such as a formatter, makes itself and others stale. Those run once more.
-            self._run(("stale",))
+            self._run_due_checks()
         manifest, relevant = self._survey.manifest, self._relevant(self._survey)
         inputs = hashlib.sha256("".join(each.inputs for each in relevant).encode()).hexdigest()
         outcome: GateOutcome
@@ -199,15 +189,17 @@ class StopGate:
         # Durable before the agent hears of it: a try that was not counted could be repeated for ever.
         self._worker.run(lambda workspace: workspace.ledger.commit([decided]))
 
-    def _run(self, states: Collection[str]) -> None:
-        # A check that failed in the agent's own shell runs again, since its sandbox may be the cause.
+    def _run_due_checks(self) -> None:
+        # A failed check runs again on a retry, since the fix may be outside its files, as in a package. So
+        # does one that failed in the agent's own shell, since its sandbox may be the cause.
         due = [
             each.check.id
             for each in self._relevant(self._survey)
-            if each.state in states or (each.state == "failed" and each.run_by)
+            if not each.is_fresh or (each.state == "failed" and (self._earlier["checks"] or each.run_by))
         ]
         try:
-            self._survey = run_checks(self._worker, due, self._caller) if due else self._survey
+            if due:
+                self._survey = run_until_fresh(self._worker, due, self._relevant_ids, self._caller)
         except TurnbackError as error:
             # The manifest changed meanwhile.
             if error.kind not in (ErrorKind.UNTRUSTED, ErrorKind.BAD_CONFIG, ErrorKind.NOT_FOUND):

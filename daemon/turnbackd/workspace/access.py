@@ -10,6 +10,7 @@ from turnback.protocol.base import LONGEST_PATH, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.timeline import Timeline
 from turnbackd.recording.view import WorkspaceView
+from turnbackd.supervision import ends_within
 from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -39,7 +40,7 @@ class Lookups:
         if path not in self._hanging:
             looking = self._threads.submit(look, path)
             waiting = asyncio.wrap_future(looking)
-            if (await asyncio.wait([waiting], timeout=_DISK_PATIENCE_S))[0] or looking.done():
+            if await ends_within(waiting, _DISK_PATIENCE_S) or looking.done():
                 return await waiting
             waiting.cancel()
             self._hanging[path] = looking

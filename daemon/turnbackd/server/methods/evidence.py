@@ -30,7 +30,7 @@ from turnbackd.evidence.selection import Selection
 from turnbackd.git.repository import Repository
 from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
-from turnbackd.maintenance.stored_workspace import open_through
+from turnbackd.maintenance.stored_workspace import open_to_read
 from turnbackd.paths import AbsolutePath
 from turnbackd.recording.check_results import Survey
 from turnbackd.recording.exports import Exported, latest_exports
@@ -119,10 +119,8 @@ async def _worktrees_of(request: Request, worker: Worker) -> Worktrees:
         ]
 
     def open_index(root: AbsolutePath) -> sqlite3.Connection | None:
-        directory = registry.directory_of(root)
-        if (directory / "journal").is_dir():
-            with suppress(TurnbackError), open_through(registry, directory) as stored:
-                return stored.index.database.own_reader()
+        with suppress(TurnbackError), open_to_read(registry, registry.directory_of(root)) as opened:
+            return opened[1].database.own_reader() if opened else None
         return None
 
     for root in await request.on_disk(worker.root, siblings):

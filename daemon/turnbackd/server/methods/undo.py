@@ -10,6 +10,7 @@ from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams
 from turnbackd.server.pages import PAGE_ITEMS
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.supervision import heartbeats
 from turnbackd.undo.undoing import Choose
 from turnbackd.workspace import crossing
 
@@ -56,8 +57,9 @@ async def _take_back(request: Request, params: PlanParams, verb: str, choose: Ch
         return first_page(request, request.services.pages.take(params.cursor, Report))
     worker, agent = await request.ready_worker(params.workspace), request.calling_agent()
     working = asyncio.ensure_future(crossing.take_back(request, worker, choose, params, agent))
-    while params.progress and not (await asyncio.wait([working], timeout=_PROGRESS_INTERVAL_S))[0]:
-        request.connection.notify("progress", worker.opened.result().plan_progress._asdict())
+    if params.progress:
+        async for _ in heartbeats(working, _PROGRESS_INTERVAL_S):
+            request.connection.notify("progress", worker.opened.result().plan_progress._asdict())
     report = first_page(request, await working)
     if report.stops and not params.dry_run:
         raise stopped(f"{verb} {report.turns[0]}" if len(report.turns) == 1 else verb, report)
