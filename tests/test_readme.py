@@ -6,7 +6,11 @@ README = (Path(__file__).parents[1] / "README.md").read_text()
 
 def test_the_tour_runs_as_written_and_does_what_it_says(sandbox):
     tour = README.partition("## A two-minute tour")[2].partition("\n## ")[0]
-    shown = sandbox.bash("".join(re.findall(r"```sh\n(.*?)```", tour, re.DOTALL))).stdout
+    check_tour(sandbox, re.findall(r"```sh\n(.*?)```", tour, re.DOTALL))
+
+
+def check_tour(sandbox, scripts):
+    shown = sandbox.bash("".join(scripts)).stdout
 
     assert sandbox.read("tour/notes/ideas.txt") == "my only copy\n"
     assert "cents / 100\n" in sandbox.read("tour/shop.py")

@@ -24,10 +24,14 @@ ANSWERS = {
 @pytest.mark.full
 def test_each_recipe_runs_as_written_and_answers_its_question(sandbox):
     recipes = re.findall(r"^##? (.*?)\n.*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE)
-    answers = sandbox.bash("printf '\\0'\n".join(script for _, script in recipes)).stdout.split("\0")
+    assert all(word in question for (question, _), word in zip(recipes, ANSWERS, strict=True))
+    check_recipes(sandbox, [script for _, script in recipes])
 
-    for (question, _), answer, (word, pattern) in zip(recipes, answers, ANSWERS.items(), strict=True):
-        assert word in question
-        assert re.fullmatch(pattern, answer, re.DOTALL), f"{question}\n{answer}"
+
+def check_recipes(sandbox, scripts):
+    answers = sandbox.bash("printf '\\0'\n".join(scripts)).stdout.split("\0")
+
+    for answer, (word, pattern) in zip(answers, ANSWERS.items(), strict=True):
+        assert re.fullmatch(pattern, answer, re.DOTALL), f"{word}\n{answer}"
     assert sandbox.read("morning/shop.py").startswith("RETRIES = 3")
     assert sandbox.read("copy/shop.py") == sandbox.read("morning/shop.py").replace("3", "5")

@@ -48,16 +48,14 @@ def test_a_newer_daemon_is_left_alone(own_sandbox):
 
 
 @pytest.mark.full
-def test_a_service_that_still_runs_the_older_one_is_restarted_only_once(own_sandbox):
+def test_doctor_names_a_service_that_still_runs_the_older_one(own_sandbox):
     box = own_sandbox
     service_manager.install(box)
     unit = box.user.home / ".config/systemd/user/turnback.service"
     box.turnback("service", "install", "--no-start", "--yes")
     unit.write_text(f"{unit.read_text()}ExecStart={shlex.join(command_as(box, '0.0.9'))}\n")
 
-    pids = [box.json("status")["daemon"]["pid"] for _ in range(3)]
-
-    assert pids[0] != pids[1] == pids[2]
+    assert version_after_a_command(box) == "0.0.9"
     assert "the daemon is version 0.0.9" in box.turnback("doctor").stdout
 
 

@@ -21,24 +21,18 @@ def is_older(version: str, than: str = VERSION) -> bool:
 def retire_older_daemon(locations: Locations) -> None:
     """Replaces a running daemon of an older version. It stops with a last checkpoint.
 
-    If it is busy, or an agent asks, it goes on serving. That is safe, since the protocol only grows.
+    If it is busy, or an agent asks, it goes on serving.
     """
-    futile_file = locations.state_dir / "upgrade.futile"
     with suppress(TurnbackError, OSError):
         if (connected := connect(locations, _PATIENCE_S)) is None:
             return
         with Connection(locations, connected) as client:
-            running = api.ask(client, api.HELLO).version
-            attempt = f"{running} {VERSION}"
-            if not is_older(running) or (futile_file.exists() and futile_file.read_text() == attempt):
+            if not is_older(api.ask(client, api.HELLO).version):
                 return
             pid = api.ask(client, api.STOP, if_idle=True).pid
         wait_until_gone(pid)
         refresh_program(locations)
         start_daemon(locations).close()
-        # A service may still point at the older installation. `doctor` says so; we do not try again.
-        if is_older(locations.version_file.read_text()):
-            futile_file.write_text(attempt)
 
 
 def _numbers(version: str) -> tuple[list[int], bool, list[int]]:

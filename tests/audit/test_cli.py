@@ -23,14 +23,16 @@ def test_the_commands_know_every_severity():
     assert get_args(Severity) == SEVERITIES
 
 
-@pytest.mark.parametrize("word", ["dismiss", "reject"])
-def test_the_gate_fails_until_the_finding_is_dismissed(leaky, word):
+def test_the_gate_fails_until_the_finding_is_dismissed(leaky):
     assert "src/a b.py:2: adds 1 secret" in leaky.turnback("audit", "--fail-on", "high", status=4).stdout
     [finding] = leaky.json("audit", "--fail-on", "high", "--path", "src", status=4)["findings"]
     leaky.turnback("decide", "defer", finding["id"])
     leaky.turnback("audit", "--fail-on", "high", status=4)
-    leaky.turnback("decide", word, finding["id"], "--reason", "a test key")
-    assert [each["decision"] for each in leaky.json("audit", "--decision", word)["findings"]] == ["reject"]
+    assert "dismiss" in leaky.turnback("decide", "reject", finding["id"], status=2).stderr
+    leaky.turnback("decide", "dismiss", finding["id"], "--reason", "a test key")
+    assert [each["decision"] for each in leaky.json("audit", "--decision", "dismiss")["findings"]] == [
+        "reject"
+    ]
     assert "dismissed: a test key" in leaky.turnback("audit", "-v", "--fail-on", "high").stdout
     assert "(1 finding, low)" in leaky.turnback("log").stdout
     assert "adds flask" in leaky.turnback("show").stdout

@@ -1,4 +1,4 @@
-"""Records what this version promises, in `releases/VERSION/`: its interface, and a store that it wrote.
+"""Records what this version promises, in `releases/VERSION/`: its docs' examples, and a store that it wrote.
 
 Run `.venv/bin/python -m tests.formats.record_release` once, on the commit that is released. Never change
 what it recorded.
@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from tests.formats.interface import as_text, interface
+from tests.formats.examples import record_examples
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import Sandbox, User
 from tests.support.trees import read_tree
@@ -122,5 +122,5 @@ def write_store(path):
 if __name__ == "__main__":
     folder = RELEASES / __version__
     folder.mkdir(parents=True)
-    (folder / "interface.tsv").write_text(as_text(interface()))
+    record_examples(Path(__file__).parents[2], folder / "examples.json")
     write_store(folder / "store.tar.xz")

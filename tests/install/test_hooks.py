@@ -252,7 +252,7 @@ def test_status_tells_what_keeps_an_agent_from_calling(home, locations):
     assert status("codex", locations).notes == []
 
 
-def test_hooks_from_an_older_release_are_noticed_and_are_no_problem(own_sandbox):
+def test_hooks_that_lack_an_event_are_outdated(own_sandbox):
     box = own_sandbox
     box.turnback("hooks", "install", "claude", "--yes")
     file = box.user.home / ".claude/settings.json"
@@ -260,8 +260,8 @@ def test_hooks_from_an_older_release_are_noticed_and_are_no_problem(own_sandbox)
     del settings["hooks"]["SubagentStop"]
     file.write_text(json.dumps(settings))
     [status] = box.json("hooks", "status", "claude", status=None)["agents"]
-    assert (status["state"], status["broken"]) == ("outdated", False)
-    assert "older release keep working" in status["notes"][-1]
+    assert status["state"] == "outdated"
+    assert "run `turnback hooks install claude` again" in status["notes"][-1]
 
 
 def test_cursor_is_told_to_leave_the_counting_of_stops_to_us(home, locations):

@@ -101,7 +101,7 @@ def test_without_receipts_hooks_are_found_in_watched_projects_and_the_history_st
     assert box.user.daemon_pid is None
     assert mentions(box.root) == []
     assert (box.root / ".claude/settings.local.json").read_bytes() == FROM_WINDOWS.encode()
-    assert not (box.root / ".cursor/hooks.json").exists()
+    assert json.loads(box.read(".cursor/hooks.json")) == {"version": 1}
     assert "kept" in [turn["label"] for turn in box.turns()]
 
 

@@ -127,7 +127,7 @@ def test_an_agent_gets_only_allowed_variables_and_none_is_stored(project):
 
 @pytest.mark.full
 def test_an_agent_has_none_of_the_users_rights(project):
-    attempts = ("trust --yes", "stop", "task run --agent script more", "decide reject F1")
+    attempts = ("trust --yes", "stop", "task run --agent script more", "decide dismiss F1")
     task = project.run("".join(f"{PROGRAMS}/turnback {attempt}\n" for attempt in attempts) + FIX)
     assert task["output"].count(" may not ") == len(attempts)
 

@@ -12,13 +12,7 @@ SEVERITIES = tuple(SEVERITY_STYLES)
 DECIDED = {"approve": "confirmed", "reject": "dismissed", "defer": "deferred"}
 # The command's words for the protocol's. People would take `approve` to mean the change, where it means the
 # finding.
-DECISIONS = {
-    "confirm": "approve",
-    "dismiss": "reject",
-    "defer": "defer",
-    "approve": "approve",
-    "reject": "reject",
-}
+DECISIONS = {"confirm": "approve", "dismiss": "reject", "defer": "defer"}
 _STOPPED = {"ask": "asked", "deny": "denied"}
 
 

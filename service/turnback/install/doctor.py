@@ -37,7 +37,7 @@ def of_agents(folder: Path, locations: Locations) -> Iterator[Diagnosis]:
             )
         elif agent.state == "outdated":
             message = f"the hooks of {name} are out of date"
-            yield _diagnosis("agents", "problem" if agent.broken else "warning", message, notes)
+            yield _diagnosis("agents", "problem", message, notes)
         elif notes:
             yield _diagnosis("agents", "warning", f"{name} has hooks, but may not call them", notes)
         elif agent.last_heard is None:

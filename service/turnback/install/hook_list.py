@@ -14,7 +14,7 @@ from turnback.install.hook_settings import TIMEOUT_S
 from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookList
 from turnback.system.edits import Edit, left_alone, read_text
-from turnback.system.hook_program import hook_command, is_hook_command, runs_program
+from turnback.system.hook_program import hook_command, is_hook_command
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _FIELD = rf"""["']?(?:event|command|matcher|timeout)["']?[ \t]*=[ \t]*(?:{_STRING}|[\d_]+)"""
@@ -48,10 +48,6 @@ class ListedHooks(HookList):
         rest = _without_ours(path, before or "")
         after = _with_entries(rest, ours, "\r\n" if "\r\n" in (before or "") else "\n")
         return [Edit(path, before, _checked(path, after, rest, ours))]
-
-    def calls(self, path: Path, program: Path) -> bool:
-        entries = _our_entries(path, read_text(path) or "")
-        return all(runs_program(entry["command"], program) for entry in entries)
 
     def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         before = read_text(path)

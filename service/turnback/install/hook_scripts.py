@@ -10,7 +10,7 @@ from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookFolder
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.edits import Edit, read_text
-from turnback.system.hook_program import hook_command, is_hook_command, runs_program
+from turnback.system.hook_program import hook_command, is_hook_command
 
 _SIGNATURE = "# Written by `turnback hooks install`, and removed by `turnback hooks uninstall`."
 _ONLY_SHEBANG = re.compile(r"\ufeff?(#!.*)?\s*")
@@ -41,10 +41,6 @@ class HookScripts(HookFolder):
                 # The extension turns a hook off by its mode, so an update leaves that as it is.
                 edits.append(Edit(file, before, script, is_program=before is None))
         return edits
-
-    def calls(self, path: Path, program: Path) -> bool:
-        lines = "".join(self._ours(path).values()).split("\n")
-        return all(runs_program(line, program) for line in lines if is_hook_command(line))
 
     def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         return [Edit(file, text, _users_part(text)) for file, text in self._ours(path).items()]

@@ -10,7 +10,7 @@ from turnback.install.json_text import Address, JsonText
 from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookFile
 from turnback.system.edits import Edit, left_alone, read_text
-from turnback.system.hook_program import hook_command, is_hook_command, runs_program
+from turnback.system.hook_program import hook_command, is_hook_command
 
 # The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
 TIMEOUT_S = 20
@@ -58,12 +58,6 @@ class HookSettings(HookFile):
             edits.insert(0, Edit(manifest, None, _MANIFEST))
         return edits
 
-    def calls(self, path: Path, program: Path) -> bool:
-        """Whether all our hooks in this file run that program, whichever release wrote them."""
-        document = self.parse(path, read_text(path))
-        handlers = map(document.at, self.our_handlers(document))
-        return all(runs_program(handler[self.command_field], program) for handler in handlers)
-
     def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         """What the install added around our entries goes too, unless the user has put it to use since."""
         before = read_text(path)
@@ -75,13 +69,11 @@ class HookSettings(HookFile):
             self._take_out(document, address, keep_event=address[1] in (had.get("hooks") or {}))
         if ours and "hooks" not in had:
             document.remove_if_empty(["hooks"])
-        # Without a receipt, a setting such as `"version"` is known to be ours only if nothing else is left.
-        if "hooks" not in document.value and (has_receipt or document.value == self.required_settings):
+        # Only a receipt shows that we added a setting such as `"version"`, or made the file.
+        if has_receipt and "hooks" not in document.value:
             for key in (self.required_settings.keys() - had.keys()) & document.value.keys():
                 document.remove([key])
-        # A file that we made may have been saved in another style since. Without a receipt, only our own
-        # style shows that we made it.
-        is_empty = document.text.strip("\ufeff \t\r\n") == "{}" if has_receipt else document.text == "{}\n"
+        is_empty = has_receipt and document.text.strip("\ufeff \t\r\n") == "{}"
         edits = [Edit(path, before, None if is_empty and original is None else document.text)] if ours else []
         manifest = self._manifest_of(path)
         if manifest and "hooks" not in document.value and _SIGNATURE in (text := read_text(manifest) or ""):

@@ -53,8 +53,6 @@ class Status:
     files: list[str]
     last_heard: str | None
     notes: list[str]
-    # Some of the hooks call a program that is gone, or another state folder's.
-    broken: bool = False
 
 
 def plan_install(names: Sequence[str], project: Path | None, locations: Locations) -> list[Plan]:
@@ -85,7 +83,7 @@ def plan_uninstall(names: Sequence[str], project: Path | None, locations: Locati
 
 
 def plan_uninstall_everywhere(projects: Sequence[Path], locations: Locations) -> list[Plan]:
-    """Wherever a receipt says that hooks went. Older releases kept none, so `projects` are searched too."""
+    """Wherever a receipt says that hooks went. `projects` are searched too, since one may have moved."""
     places = [(AGENTS[name], file) for name, file in Receipts(locations).places() if name in AGENTS]
     for project in (None, *projects):
         with suppress(OSError):
@@ -176,10 +174,6 @@ def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -
             ):
                 status.state = "outdated"
                 status.notes.append(f"run `turnback hooks install {agent.name}` again to update {file}")
-                if is_program_usable(locations) and agent.connection.calls(file, program):
-                    status.notes.append("hooks from an older release keep working, but hear fewer events")
-                else:
-                    status.broken = True
             elif status.state == "not installed":
                 status.state = "installed"
             if obstacle := agent.obstacle(file):

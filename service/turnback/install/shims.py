@@ -39,9 +39,6 @@ class Shim:
         source = "\n".join(parts).replace('"@HOOK_PROGRAM@"', json.dumps(str(program)))
         return [Edit(path, before, source)] if source != before else []
 
-    def calls(self, path: Path, program: Path) -> bool:
-        return json.dumps(str(program)) in (read_text(path) or "")
-
     def uninstall(self, path: Path, originals: Originals) -> list[Edit]:
         before = read_text(path)
         return [Edit(path, before, None)] if before and _SIGNATURE in before else []

@@ -1,7 +1,4 @@
-"""What crosses the socket: typed messages, and errors. One module for each group of methods.
-
-The protocol only grows. Add fields with defaults; never remove or rename one.
-"""
+"""What crosses the socket: typed messages, and errors. One module for each group of methods."""
 
 VERSION = "0.2.0"
 PROTOCOL = 1

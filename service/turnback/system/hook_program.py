@@ -48,10 +48,6 @@ def is_hook_command(text: object) -> bool:
     return isinstance(text, str) and bool(_HOOK_COMMAND.fullmatch(text.strip()))
 
 
-def runs_program(command: str, program: Path) -> bool:
-    return command.startswith(f"{shlex.quote(str(program))} ")
-
-
 def write_program(locations: Locations) -> None:
     """Writes the hook's program, pointed at this installation of Turnback."""
     first_lines = f"#!{sys.executable} -IS\n"

@@ -25,8 +25,7 @@ def decide(
     """Record your decision on findings.
 
     confirm: this is a real problem, fix it. dismiss: this is fine. defer: decide later.
-    A decision lapses if what was found changes. In JSON, confirm is `approve` and dismiss is `reject`;
-    those words work here too.
+    A decision lapses if what was found changes. In JSON, confirm is `approve` and dismiss is `reject`.
     """
     result = app.call(
         api.DECIDE, decision=DECISIONS[decision], ids=ids, reason=reason, expected_revision=expected_revision

@@ -56,7 +56,7 @@ def _lines(result: api.StatusResult, directory: str, everything: bool) -> Lines:
     if daemon.large_file_bytes:
         held = byte_size(daemon.large_file_bytes)
         yield Styled(f"Saved large files hold {held} of that, and go first when room is short.", "dim")
-    if telemetry := api.plain(result).get("telemetry") and result.telemetry:  # An older daemon has none.
+    if telemetry := result.telemetry:
         where = f"goes to {telemetry.endpoint}" if telemetry.endpoint else "is on"
         sent = f", last sent {ago(telemetry.last_sent_at)}" if telemetry.last_sent_at else ""
         yield Styled(f"Telemetry {where}{sent}. Backlog: {plural(telemetry.backlog, 'record')}.", "dim")
