@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import tomllib
 
 import pytest
 
@@ -10,6 +11,9 @@ from tests.formats.record_release import RELEASES
 from tests.support.tasks import AGENT_SETTINGS, FIX, Project
 from tests.test_readme import check_tour
 from tests.test_recipes import check_recipes
+from turnbackd.checks.manifest import checks_in
+from turnbackd.settings.document import values_in
+from turnbackd.settings.slips import slips_in
 
 pytestmark = pytest.mark.full
 
@@ -49,7 +53,9 @@ def test_a_task_is_run_applied_and_exported(own_sandbox, examples):
     box = own_sandbox
     box.user.configure(f'{AGENT_SETTINGS}[[tasks.routes]]\nagent = "script"\nkeywords = ["login"]\n')
     Project(box).script(FIX)
-    box.bash("".join(examples["sh"]["docs/tasks.md"]))
+    # The example is for a terminal, where two of its commands ask before they go ahead.
+    [script] = examples["sh"]["docs/tasks.md"]
+    box.bash(script.replace("task apply", "task apply --yes").replace("task discard", "task discard --yes"))
     [task] = box.call("task.list")["tasks"]
     assert task["worktree"]["applied_turn"]
     box.turnback("verify")
@@ -76,7 +82,14 @@ def test_an_agent_of_ones_own_is_recorded_and_undone_from_python(sandbox, exampl
 
 def test_the_settings_and_checks_are_understood(tmp_path, examples):
 
-    raise NotImplementedError
+    for page, texts in examples["toml"].items():
+        for document in map(tomllib.loads, texts):
+            if page == "docs/checks.md":
+                assert [check.command for check in checks_in(document, is_foreign=False)] == ["pytest -q"]
+            else:
+                values = values_in(document, tmp_path / page)
+                assert values, page
+                assert list(slips_in(values)) == [], page
 
 
 def test_each_command_still_takes_its_options(sandbox, examples):
