@@ -1,4 +1,4 @@
-"""Git's files come and go while it works, so one that cannot be read counts as empty."""
+"""Git's files come and go while it works, so one that is not there counts as empty."""
 
 import os
 
@@ -6,6 +6,14 @@ from turnbackd.paths.small_files import StrPath, read_regular
 
 # Git's own limit on an ignore file.
 _MAX_BYTES = 100 * 1024 * 1024
+
+
+def read_if_there(path: StrPath, *, limit: int = _MAX_BYTES) -> bytes:
+    """For what is recorded: a file that cannot be read raises, or it would be taken for deleted."""
+    try:
+        return read_regular(path, limit=limit)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
 
 
 def read_or_empty(path: StrPath, *, limit: int = _MAX_BYTES, follow_symlinks: bool = True) -> bytes:

@@ -25,7 +25,8 @@ class RefEdits(NamedTuple):
     stash: Sequence[LogEntry] | None
 
 
-def edit_ref_files(git_dir: Path, edits: RefEdits, now: float) -> Contents:
+def edit_ref_files(git_dir: Path, edits: RefEdits, reflogs: Mapping[str, bytes], now: float) -> Contents:
+    """`reflogs` take the place of those on the disk."""
     values = dict(edits.values)
     contents: Contents = {}
     if edits.stash is not None:
@@ -36,7 +37,7 @@ def edit_ref_files(git_dir: Path, edits: RefEdits, now: float) -> Contents:
         if value is None:
             contents[f"logs/{name}"] = None
     for name, (old, new) in edits.moves.items():
-        if log := read_or_empty(git_dir / "logs" / name):
+        if log := reflogs.get(name) or read_or_empty(git_dir / "logs" / name):
             line = f"{old} {new} Turnback <turnback@localhost> {int(now)} +0000\t{_MESSAGE}\n"
             contents[f"logs/{name}"] = log + line.encode()
     deleted = {os.fsencode(name) for name, value in values.items() if value is None}

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnback.protocol.errors import TurnbackError
-from turnbackd.git.files import read_line, read_or_empty
+from turnbackd.git.files import read_if_there, read_or_empty
 from turnbackd.git.layout import Layout
 from turnbackd.git.scratch import scratch_beside
 
@@ -33,14 +33,14 @@ def has_reftable(git_dir: Path) -> bool:
     return os.path.isfile(git_dir / TABLES)
 
 
-def loose_ref(path: Path | str) -> str | None:
-    value = read_line(path).strip()
+def loose_ref(content: bytes) -> str | None:
+    value = os.fsdecode(content.partition(b"\n")[0]).strip()
     return value if _VALUE.fullmatch(value) else None
 
 
 def packed_refs(git_dir: Path) -> dict[str, str]:
     return {
-        name: value for value, name in _PACKED.findall(os.fsdecode(read_or_empty(git_dir / "packed-refs")))
+        name: value for value, name in _PACKED.findall(os.fsdecode(read_if_there(git_dir / "packed-refs")))
     }
 
 
@@ -50,7 +50,7 @@ def reftable_refs(git_dir: Path, common_dir: Path) -> dict[str, str]:
 
 
 def current_branch(layout: Layout) -> str | None:
-    head = visible_refs(layout).get("HEAD") or loose_ref(layout.git_dir / "HEAD") or ""
+    head = visible_refs(layout).get("HEAD") or loose_ref(read_or_empty(layout.git_dir / "HEAD")) or ""
     branch = head.removeprefix(SYMBOLIC).removeprefix("refs/heads/")
     # HEAD's file names `.invalid` in a reftable repository. We get here if git could not read the table.
     return branch if head.startswith(SYMBOLIC) and branch != ".invalid" else None

@@ -22,6 +22,8 @@ _TIMEOUT_S = 120
 class Formats(NamedTuple):
     objects: str = "sha1"
     has_reftable: bool = False
+    # The value of `extensions.refStorage` if we cannot read such refs, as with `reftable://PATH`.
+    other_ref_storage: str = ""
 
     @classmethod
     def of(cls, config_file: Path) -> "Formats":
@@ -30,9 +32,11 @@ class Formats(NamedTuple):
     @classmethod
     def in_config(cls, content: bytes) -> "Formats":
         config = {f"{section}.{name}": value for section, _, name, value in statements(content)}
+        storage = config.get("extensions.refstorage", "files")
         return cls(
             "sha256" if config.get("extensions.objectformat") == "sha256" else "sha1",
-            config.get("extensions.refstorage") == "reftable",
+            storage == "reftable",
+            "" if storage in ("files", "reftable") else storage,
         )
 
     @property

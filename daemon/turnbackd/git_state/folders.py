@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import islice
 
 from turnbackd.watching.stamps import UNTRUSTED, file_stamp, trusted_stamp
 
@@ -14,8 +15,10 @@ class Stamps:
     def __init__(self) -> None:
         self._stamps: dict[str, int] = {}
 
-    def are_current(self) -> bool:
-        return bool(self._stamps) and all(_stamp(path) == stamp for path, stamp in self._stamps.items())
+    def are_current(self, first: int | None = None) -> bool:
+        """With `first`, only that many of the paths are looked at."""
+        stamps = islice(self._stamps.items(), first)
+        return bool(self._stamps) and all(_stamp(path) == stamp for path, stamp in stamps)
 
     def note(self, path: str, earlier: "Stamps | None" = None) -> bool:
         """Call it before reading `path`. Returns whether that is as `earlier` noted it."""

@@ -1,185 +1,214 @@
-"""Keeps the files that hold a repository's objects. They never change, so each is looked at once."""
+"""Keeps a repository's object files and reflogs, and notices when one goes or is damaged."""
 
+import filecmp
 import os
 import re
-import struct
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.git.refs import SYMBOLIC
-from turnbackd.git.scratch import Formats, Scratch, scratch_beside
-from turnbackd.git.staging import SHARED_INDEX
+from turnbackd.git.object_files import LOOSE, OF_A_TOOL, PACKED, is_sound
+from turnbackd.git.scratch import scratch_beside
 from turnbackd.git_state.folders import Stamps, list_folder
-from turnbackd.git_state.pieces import REMOTES, Kind, Pieces, kind_of
+from turnbackd.git_state.pieces import OWN_FOLDERS, REMOTES, Pieces, tips_of
 from turnbackd.git_state.records import GitObjects, ObjectFile
 from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.storage.entries import File
 from turnbackd.storage.kept_files import KeptKind, KeptState, Way
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
-from turnbackd.watching.reading import read_path
+from turnbackd.watching.reading import HashOnly, read_leaf, read_path
+from turnbackd.watching.tree import Known
 
 # Files up to this size are stored as content, which is quicker than the two syncs of keeping one whole.
 _STORED_UP_TO = 256 * 1024
+# A write in place damages a link too, so this much is copied in one look. The rest is linked.
+_COPIED_BYTES = 64 * 1024 * 1024
+# Copies may take only a small part of the room that is left.
+_ROOM_FOR_A_COPY = 8
+# A repository with more files than this has only its packs and git's own folders looked at after each call.
+_FEW_FILES = 1000
 _NAME = re.compile(
-    r"objects/[0-9a-f]{2}/[0-9a-f]{38,62}|objects/pack/[a-z]+-[0-9a-f]+\.(pack|idx|promisor|mtimes)"
-    r"|lfs/objects/../../[0-9a-f]{64}|sharedindex\.[0-9a-f]+"
+    rf"{LOOSE.pattern}|{PACKED.pattern}|sharedindex\.[0-9a-f]+|(?!.*\.(lock|lck|tmp)$)"
+    rf"({OF_A_TOOL.pattern}|logs/(HEAD|refs/heads/.+))"
 )
-# A link takes no room while the original is there, and a clone counts in full.
-_WAYS = (Way.LINK, Way.CLONE, Way.COPY)
 _SUBSTITUTE = "objects/pack/unpushed"
-_IDS_START = 8 + 256 * 4
+
+# A file's size and mtime.
+_Version = tuple[int, int]
 
 
 class SavedObjects:
     """The object files of one git directory, as the store has them."""
 
     def __init__(
-        self, git_dir: WorkspacePath, directory: AbsolutePath, recorded: Iterable[ObjectFile]
+        self,
+        git_dir: WorkspacePath,
+        directory: AbsolutePath,
+        store: ObjectStore,
+        recorded: Iterable[ObjectFile] = (),
+        once_removed: Collection[str] = (),
     ) -> None:
         self._git_dir = git_dir
         self._directory = directory
+        self._store = store
         self.files = {file.name: file for file in recorded}
-        # The names of the files that the store had no room for.
-        self.refused: set[str] = set()
-        self._stamps = Stamps()
+        # A damaged file counts as removed. So one with such a name is checked before it is saved again.
+        self._once_removed = set(once_removed)
+        # Each file as it was last examined, whether or not it was sound. What had no room is tried again.
+        self._versions: dict[str, _Version] = {
+            name: (file.size, file.mtime_ns) for name, file in self.files.items() if file.is_saved
+        }
+        self._folders = Stamps()
         self._listings: dict[str, tuple[list[str], list[str]]] = {}
+        self._has_looked = False
+        self._copied_bytes = 0
 
-    def look(self, objects: ObjectWriter, pieces: Pieces) -> GitObjects | None:
-        """Saves new object files. Call it after reading `pieces`: git writes an object before its ref."""
-        earlier, self._stamps = self._stamps, Stamps()
-        tops = ("", "objects", "lfs/objects") if pieces else ()
-        present = {name for top in tops for name in self._names_in(top, earlier)}
-        added, refused = list[ObjectFile](), self.refused & present
-        for name in sorted(present - self.files.keys() - refused):
-            try:
-                added += filter(None, [_keep(objects, name, f"{self._directory}/{name}")])
-            except TurnbackError as error:
-                if error.kind in (ErrorKind.LIMIT, ErrorKind.DISK_FULL):
-                    refused.add(name)
-                elif os.path.exists(f"{self._directory}/{name}"):
-                    raise
-        has_new_gap = any(name.endswith(".pack") for name in refused - self.refused)
-        substitutes = {file.name for file in self.substitutes if refused}
-        if has_new_gap:
-            added += self._what_no_remote_has(objects, pieces)
-        removed = [self.files.pop(name) for name in self.files.keys() - present - substitutes]
-        self.files |= {file.name: file for file in added}
-        self.refused = refused
-        return GitObjects(path=self._git_dir, added=added, removed=removed) if added or removed else None
-
-    def is_damaged_by(self, removed: list[ObjectFile], pieces: Pieces, store: ObjectStore) -> bool:
-        """Whether removing these files lost objects that refs need, which `git gc` never does."""
-        tips = set(_tips(pieces).values())
-        if not tips or not any(file.name.startswith("objects/") for file in removed):
-            return False
-        had_packs, has_packs = (
-            any(name.endswith(".pack") for name in names)
-            for names in ([file.name for file in removed], [*self.files, *self.refused])
-        )
-        formats = Formats.of(Path(self._directory, "config"))
-        with suppress(TurnbackError), scratch_beside(Path(self._directory), formats) as scratch:
-            missing = scratch.missing(tips)
-            if missing or (had_packs and not has_packs):
-                lost = lost_among(removed, self._directory, store, scratch, formats)
-                return scratch.missing(tips) != missing if missing else bool(lost)
-        return False
-
-    def _names_in(self, folder: str, earlier: Stamps) -> Iterator[str]:
-        path = f"{self._directory}/{folder}"
-        if not (self._stamps.note(path, earlier) and folder in self._listings):
-            files, folders = list_folder(path)
-            names = (f"{folder}/{file.name}".lstrip("/") for file in files)
-            self._listings[folder] = (list(filter(_NAME.fullmatch, names)), folders if folder else [])
-        found, folders = self._listings[folder]
-        yield from found
-        for each in folders:
-            yield from self._names_in(f"{folder}/{each}", earlier)
-
-    def _what_no_remote_has(self, objects: ObjectWriter, pieces: Pieces) -> list[ObjectFile]:
-        """Packs the objects that no remote has, to save in place of packs that are too large."""
-        tips = [f"^{tip}" if name.startswith(REMOTES) else tip for name, tip in _tips(pieces).items()]
-        try:
-            with scratch_beside(Path(self._directory)) as scratch:
-                (scratch.directory / "objects/pack").mkdir()
-                (pack,) = scratch.lines("pack-objects", "--revs", "--quiet", _SUBSTITUTE, feed=tips)
-                names = [f"{_SUBSTITUTE}-{pack}.{ending}" for ending in ("pack", "idx")]
-                kept = [_keep(objects, name, f"{scratch.directory}/{name}") for name in names]
-        except TurnbackError:
-            return []
-        return [file for file in kept if file]
+    @property
+    def unsaved(self) -> list[ObjectFile]:
+        """The files that the store had no room for."""
+        return [file for file in self.files.values() if not file.is_saved]
 
     @property
     def substitutes(self) -> list[ObjectFile]:
         """Our own packs, which the repository never had."""
         return [file for name, file in self.files.items() if name.startswith(_SUBSTITUTE)]
 
+    def is_current(self, *, thorough: bool) -> bool:
+        if not (self._has_looked and self._folders.are_current(None if thorough else _FEW_FILES)):
+            return False
+        names: Collection[str] = self._versions
+        if not thorough and len(names) > _FEW_FILES:
+            names = self._listings["objects/pack"][0]
+        try:
+            return all(self._version(name) == self._versions.get(name) for name in names)
+        except OSError:
+            return False
 
-def lost_among(
-    removed: list[ObjectFile], directory: AbsolutePath, store: ObjectStore, scratch: Scratch, formats: Formats
-) -> list[ObjectFile]:
-    """The removed files that hold objects which the repository now lacks. `scratch` gets a copy of each."""
-    files = {
-        file.name: file
-        for file in removed
-        if not os.path.lexists(f"{directory}/{file.name}")
-        and (file.kept is None or store.kept.state(file.kept) == KeptState.INTACT)
-    }
-    held: dict[str, list[str]] = {}
-    for name, file in files.items():
-        if name.endswith(".idx") and f"{name.removesuffix('.idx')}.pack" in files:
-            held[name.removesuffix(".idx")] = _ids_in(_content(file, store), formats.id_bytes)
-        elif re.match("objects/../", name):
-            held[name] = [name.removeprefix("objects/").replace("/", "")]
-    missing = scratch.missing({each for ids in held.values() for each in ids})
-    needed = {name for name, ids in held.items() if not missing.isdisjoint(ids)}
-    lost = [
-        file
-        for name, file in files.items()
-        if name.partition(".")[0] in needed or name.startswith(("lfs/", SHARED_INDEX))
-    ]
-    for file in lost:
-        (lent := scratch.directory / file.name).parent.mkdir(parents=True, exist_ok=True)
-        lent.unlink(missing_ok=True)
-        if file.kept and not file.name.startswith(SHARED_INDEX):
-            lent.symlink_to(store.kept.path(file.kept))
-        else:
-            lent.write_bytes(_content(file, store))
-    return lost
+    def look(self, objects: ObjectWriter, pieces: Pieces, *, thorough: bool) -> GitObjects | None:
+        """Saves new object files. Call it after reading `pieces`: git writes an object before its ref."""
+        self._has_looked, self._copied_bytes = False, 0
+        present = self._present(thorough=thorough) if pieces else {}
+        gone = self.files.keys() - present.keys()
+        added = []
+        for name in sorted(present, key=present.__getitem__):
+            known = self.files.get(name)
+            if present[name] == self._versions.get(name) or (known and self._is_as_saved(known)):
+                continue
+            if known and known.is_saved:
+                gone.add(name)
+            is_suspect = name in gone or name in self._once_removed
+            try:
+                if not is_suspect or is_sound(name, self._path(name)) is not False:
+                    added.append(self._keep(objects, name, self._path(name)))
+            except (FileNotFoundError, TurnbackError):
+                if os.path.lexists(self._path(name)):
+                    raise
+        added = [file for file in added if file != self.files.get(file.name) or file.name in gone]
+        if any(file.name.endswith(".pack") and not file.is_saved for file in added):
+            added += self._what_no_remote_has(objects, pieces)
+        elif any(file.name not in gone for file in self.unsaved):
+            gone -= {file.name for file in self.substitutes}
+        removed = [self.files.pop(name) for name in sorted(gone)]
+        self.files |= {file.name: file for file in added}
+        self._once_removed |= gone
+        self._versions, self._has_looked = present, True
+        return GitObjects(path=self._git_dir, added=added, removed=removed) if added or removed else None
 
+    def _path(self, name: str) -> AbsolutePath:
+        return AbsolutePath(f"{self._directory}/{name}")
 
-def _tips(pieces: Pieces) -> dict[str, str]:
-    """The object that each ref and stash entry names."""
-    return {
-        name: piece.value
-        for name, piece in pieces.items()
-        if kind_of(name) in (Kind.HEAD, Kind.REF, Kind.STASH) and not piece.value.startswith(SYMBOLIC)
-    }
+    def _version(self, name: str) -> _Version | None:
+        try:
+            stat = os.lstat(self._path(name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return stat.st_size, stat.st_mtime_ns
 
+    def _present(self, *, thorough: bool) -> dict[str, _Version]:
+        earlier, self._folders = self._folders, Stamps()
+        self._listings.setdefault("objects/pack", ([], []))
+        top_folders = self._listing("", earlier)[1]
+        tops = ["objects", "logs", *(f"{name}/objects" for name in top_folders if name not in OWN_FOLDERS)]
+        present = {}
+        thorough = thorough or len(self._versions) <= _FEW_FILES
+        for name, is_listed_anew in self._names_in(["", *tops], earlier):
+            must_look = thorough or is_listed_anew or name.startswith(("objects/pack/", "logs/"))
+            if version := (None if must_look else self._versions.get(name)) or self._version(name):
+                present[name] = version
+        return present
 
-def _keep(objects: ObjectWriter, name: str, path: str) -> ObjectFile | None:
-    try:
-        size = os.lstat(path).st_size
-    except FileNotFoundError:
-        return None
-    if size > _STORED_UP_TO:
-        return ObjectFile(
-            name, kept=objects.keep_file(path, KeptKind.IMMUTABLE, key=f"{name} {size}", ways=_WAYS)
-        )
-    known = read_path(AbsolutePath(path), objects)
-    return ObjectFile(name, stored=known.entry) if known and isinstance(known.entry, File) else None
+    def _names_in(self, folders: list[str], earlier: Stamps) -> Iterator[tuple[str, bool]]:
+        """Folders come level by level, so that a partial check of their stamps covers the upper ones."""
+        for folder in folders:
+            before = self._listings.get(folder)
+            listing = names, inner = self._listing(folder, earlier)
+            yield from ((name, listing is not before) for name in names)
+            if folder and folder != "logs/refs/remotes":
+                folders += [f"{folder}/{each}" for each in inner]
 
+    def _listing(self, folder: str, earlier: Stamps) -> tuple[list[str], list[str]]:
+        if not (self._folders.note(self._path(folder), earlier) and folder in self._listings):
+            files, folders = list_folder(self._path(folder))
+            names = (f"{folder}/{file.name}".lstrip("/") for file in files if not file.is_symlink())
+            self._listings[folder] = (list(filter(_NAME.fullmatch, names)), folders)
+        return self._listings[folder]
 
-def _content(file: ObjectFile, store: ObjectStore) -> bytes:
-    if file.kept:
-        return store.kept.path(file.kept).read_bytes()
-    return store.read(file.stored.sha256) if file.stored else b""
+    def _is_as_saved(self, file: ObjectFile) -> bool:
+        """A new time alone says little: git touches a file whenever it would write its object again."""
+        path = self._path(file.name)
+        try:
+            if file.kept and self._store.kept.state(file.kept) == KeptState.INTACT:
+                copy = self._store.kept.path(file.kept)
+                if not os.path.samefile(copy, path):
+                    return filecmp.cmp(copy, path, shallow=False)
+                # Hashing a large pack at each touch would hold up the agent, so that is left to `fsck`.
+                return file.size > _COPIED_BYTES or is_sound(file.name, path) is not False
+        except FileNotFoundError:
+            return False
+        known = read_path(path, HashOnly()) if file.stored else None
+        if not (known and file.stored):
+            return False
+        # That a file cannot be read says nothing about its content.
+        return not isinstance(known.entry, File) or known.entry.sha256 == file.stored.sha256
 
+    def _keep(self, objects: ObjectWriter, name: str, path: AbsolutePath) -> ObjectFile:
+        stat = os.lstat(path)
+        stored = kept = None
+        try:
+            if stat.st_size <= _STORED_UP_TO or name.startswith("logs/"):
+                earlier = self.files[name].stored if name in self.files else None
+                known = read_leaf(path, None, stat, objects, Known(earlier) if earlier else None)
+                if known is None:
+                    raise FileNotFoundError(path)
+                stored = known.entry if isinstance(known.entry, File) else None
+            else:
+                # Only git's and LFS's names are known to stand for one content.
+                is_named_by_content = name.startswith(("objects/", "lfs/", "sharedindex"))
+                key = f"{name} {stat.st_size}" + ("" if is_named_by_content else f" {stat.st_mtime_ns}")
+                ways = self._ways(objects, stat.st_size)
+                kept = objects.keep_file(path, KeptKind.IMMUTABLE, key=key, ways=ways)
+        except TurnbackError as error:
+            if error.kind not in (ErrorKind.LIMIT, ErrorKind.DISK_FULL):
+                raise
+        return ObjectFile(name, stored, kept, stat.st_mtime_ns, 0 if stored or kept else stat.st_size)
 
-def _ids_in(pack_index: bytes, id_bytes: int) -> list[str]:
-    """The object ids in a pack's index. Version 2 has a header, 256 running counts, and then the ids."""
-    if len(pack_index) < _IDS_START:
-        return []
-    (count,) = struct.unpack_from(">I", pack_index, _IDS_START - 4)
-    return pack_index[_IDS_START : _IDS_START + count * id_bytes].hex(" ", id_bytes).split()
+    def _ways(self, objects: ObjectWriter, size: int) -> tuple[Way, ...]:
+        if self._copied_bytes + size > _COPIED_BYTES or not objects.has_room_for(size * _ROOM_FOR_A_COPY):
+            return Way.LINK, Way.CLONE, Way.COPY
+        self._copied_bytes += size
+        return Way.CLONE, Way.COPY
+
+    def _what_no_remote_has(self, objects: ObjectWriter, pieces: Pieces) -> list[ObjectFile]:
+        """Packs the objects that no remote has, to save in place of packs that are too large."""
+        tips = [f"^{tip}" if name.startswith(REMOTES) else tip for name, tip in tips_of(pieces).items()]
+        try:
+            with scratch_beside(Path(self._directory)) as scratch:
+                (scratch.directory / "objects/pack").mkdir()
+                (pack,) = scratch.lines("pack-objects", "--revs", "--quiet", _SUBSTITUTE, feed=tips)
+                names = [f"{_SUBSTITUTE}-{pack}.{ending}" for ending in ("pack", "idx")]
+                kept = [
+                    self._keep(objects, name, AbsolutePath(f"{scratch.directory}/{name}")) for name in names
+                ]
+        except TurnbackError:
+            return []  # The packs that they would stand in for are reported as unsaved in any case.
+        return kept if all(file.is_saved for file in kept) else []

@@ -7,16 +7,21 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from turnbackd.git.refs import SYMBOLIC
 from turnbackd.paths import WorkspacePath, child_path, parent_of
-from turnbackd.storage.entries import Entry, File, Symlink
+from turnbackd.storage.entries import Entry, File, Reason, Symlink, Unprotected
 
 # The piece that says that the git directory exists. Its value is `REPOSITORY` or `WORKTREE`.
 WHOLE = "."
 REPOSITORY, WORKTREE = "repository", "worktree"
 # Prefixes of names. A commit's id, a `.git` file's path, or the path of a removed worktree's file follows.
 STASH_ENTRY, POINTER, WORKTREE_FILE = "stash:", "pointer:", "file:"
-# Objects that a ref needs were deleted. It is no file, and its value is new each time that happens.
+# These two are no files. Each marks an event, which its label names, and has a new value each time.
+# Objects or reflog entries were deleted or damaged.
 LOST_OBJECTS = "lost-objects"
+# A part of the git directory cannot be read, and may have changed.
+UNRECORDED = "unrecorded"
+MARKS = (LOST_OBJECTS, UNRECORDED)
 BRANCHES, TAGS, REMOTES = "refs/heads/", "refs/tags/", "refs/remotes/"
 
 OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
@@ -28,6 +33,17 @@ OPERATION_FILES = (
 CONFIG_FILES = ("config", "config.worktree")
 SETUP_FOLDERS = ("hooks", "info")
 LAYOUT_FILES = ("commondir", "gitdir", "locked", "shallow", "description", "objects/info/alternates")
+# The folders that are read in a way of their own. Any other belongs to some tool.
+OWN_FOLDERS = (
+    "objects",
+    "refs",
+    "logs",
+    "reftable",
+    "worktrees",
+    "modules",
+    *SETUP_FOLDERS,
+    *OPERATION_FOLDERS,
+)
 
 
 class Kind(Enum):
@@ -45,6 +61,8 @@ class Kind(Enum):
     LAYOUT = auto()
     POINTER = auto()
     WORKTREE_FILE = auto()
+    # A file that is not known by name, such as a key of git-crypt's.
+    OTHER = auto()
 
 
 class Piece(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -61,6 +79,15 @@ class Piece(Struct, frozen=True, omit_defaults=True, gc=False):
             return cls(f"{entry.sha256[:32]} {entry.mode:o}", entry)
         return cls(f"link {entry.target}", entry) if isinstance(entry, Symlink) else None
 
+    @classmethod
+    def unsaved(cls, reason: Reason, value: str = "", label: str = "") -> "Piece":
+        """Stands for something of which there is no copy."""
+        return cls(f"{reason} {value}", Unprotected(reason), label=label)
+
+    @property
+    def is_unsaved(self) -> bool:
+        return isinstance(self.content, Unprotected)
+
 
 Pieces = dict[str, Piece]
 
@@ -72,16 +99,26 @@ _BY_NAME = {
     **dict.fromkeys((*OPERATION_FILES, *OPERATION_FOLDERS), Kind.OPERATION),
     **dict.fromkeys(CONFIG_FILES, Kind.CONFIG),
     **dict.fromkeys(SETUP_FOLDERS, Kind.SETUP),
+    **dict.fromkeys((*LAYOUT_FILES, *MARKS, "objects"), Kind.LAYOUT),
 }
 _BY_PREFIX = {STASH_ENTRY: Kind.STASH, POINTER: Kind.POINTER, WORKTREE_FILE: Kind.WORKTREE_FILE}
 
 
 def kind_of(name: str) -> Kind:
-    return _BY_NAME.get(name.partition("/")[0]) or _BY_PREFIX.get(name[: name.find(":") + 1], Kind.LAYOUT)
+    return _BY_NAME.get(name.partition("/")[0]) or _BY_PREFIX.get(name[: name.find(":") + 1], Kind.OTHER)
 
 
 def value_of(piece: Piece | None) -> str | None:
     return piece.value if piece else None
+
+
+def tips_of(pieces: Pieces) -> dict[str, str]:
+    """The object that each ref and stash entry names."""
+    return {
+        name: piece.value
+        for name, piece in pieces.items()
+        if kind_of(name) in (Kind.HEAD, Kind.REF, Kind.STASH) and not piece.value.startswith(SYMBOLIC)
+    }
 
 
 def path_of(git_dir: WorkspacePath, name: str) -> WorkspacePath:

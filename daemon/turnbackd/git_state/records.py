@@ -12,12 +12,24 @@ from turnbackd.storage.records import Record, record_type
 
 
 class ObjectFile(Struct, frozen=True, omit_defaults=True, gc=False):
-    """A file that git never changes: a pack, a loose object, an LFS object or a shared index."""
+    """A pack, a loose object, a shared index, an object of a tool such as LFS, or a version of a reflog."""
 
     name: str
     # A small one is stored like any file, and a large one is kept whole.
     stored: File | None = None
     kept: KeptFile | None = None
+    mtime_ns: int = 0
+    # Set in place of both, if it could not be saved.
+    unsaved_bytes: int = 0
+
+    @property
+    def is_saved(self) -> bool:
+        return bool(self.stored or self.kept)
+
+    @property
+    def size(self) -> int:
+        copy = self.stored or self.kept
+        return copy.size if copy else self.unsaved_bytes
 
 
 class NamedPiece(Struct, frozen=True, gc=False):

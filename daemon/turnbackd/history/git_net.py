@@ -59,7 +59,13 @@ class GitNet(NamedTuple):
         """Such as "branch feat". Empty for a piece that is not worth a line of its own."""
         piece, name = self.before or self.after, self.name
         if name == names.LOST_OBJECTS:
-            return "the objects that its refs need"
+            return (
+                (self.after and self.after.label)
+                or (piece and piece.label)
+                or "the objects that its refs need"
+            )
+        if name == names.UNRECORDED:
+            return "the state of git"
         match self.kind:
             case Kind.WHOLE:
                 is_linked = value_of(piece) == names.WORKTREE
@@ -75,7 +81,7 @@ class GitNet(NamedTuple):
                 return f"the checkout at {parent_of(name.removeprefix(names.POINTER)) or '.'}"
             case Kind.INDEX:
                 return "what is staged"
-            case Kind.HEAD | Kind.CONFIG | Kind.SETUP:
+            case Kind.HEAD | Kind.CONFIG | Kind.SETUP | Kind.OTHER:
                 return name
         return ""
 
@@ -90,7 +96,9 @@ class GitNet(NamedTuple):
         if self.kind == Kind.INDEX:
             return "changed what is staged"
         if self.name == names.LOST_OBJECTS:
-            return f"{'deleted' if self.after else 'put back'} {self.subject}"
+            return f"{'put back' if is_by_undo(self) else 'lost'} {self.subject}"
+        if self.name == names.UNRECORDED:
+            return f"changed {self.subject} in a way that is not recorded"
         if self.is_replacement:
             return f"replaced {self.subject}"
         if self.after is None:
@@ -149,6 +157,7 @@ def worth_telling(nets: Sequence[GitNet]) -> list[GitNet]:
         for net in nets
         if (net.kind == Kind.WHOLE if net.git_dir in wholes else net.stretches and net.subject)
         and not (net.kind == Kind.INDEX and moved)
+        and not (net.kind == Kind.OTHER and net.before is None)
     ]
 
 
@@ -156,6 +165,8 @@ def is_loss(net: GitNet) -> bool:
     """Whether the change destroyed something, rather than made or moved it."""
     if net.is_replacement or (net.name == names.LOST_OBJECTS and net.stretches):
         return True
+    if net.name == names.UNRECORDED:
+        return bool(net.stretches and net.after)
     if not (net.stretches and net.before) or net.kind in (Kind.OPERATION, Kind.LAYOUT):
         return False
     if net.kind == Kind.CONFIG:

@@ -40,9 +40,16 @@ def recorded_objects(database: sqlite3.Connection, git_dir: WorkspacePath) -> li
 
 
 def removed_objects(database: sqlite3.Connection, git_dir: WorkspacePath, since: int) -> list[ObjectFile]:
-    query = "SELECT files FROM git_removals WHERE seq > ? AND dir = ?"
-    rows = database.execute(query, (since, os.fsencode(git_dir)))
-    return list({file.name: file for (files,) in rows for file in _decode_files(files)}.values())
+    """Of a file that went several times, the first version that was saved."""
+    query = "SELECT files FROM git_removals WHERE seq > ? AND dir = ? ORDER BY seq"
+    first: dict[str, ObjectFile] = {}
+    for (files,) in database.execute(query, (since, os.fsencode(git_dir))):
+        first |= {
+            file.name: file
+            for file in _decode_files(files)
+            if file.name not in first or not first[file.name].is_saved
+        }
+    return list(first.values())
 
 
 def git_snapshots(database: sqlite3.Connection, *, keep: bool) -> list[Record]:

@@ -4,17 +4,21 @@ import hashlib
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import Fault, FaultKind
+from turnbackd.git import object_files
+from turnbackd.git_state.records import GitObjects
+from turnbackd.history.git_tables import recorded_objects, recorded_pieces, removed_objects
 from turnbackd.history.records import Expired, TurnBegan, TurnEnded, TurnResumed
 from turnbackd.history.retention import forgotten_paths
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.maintenance.references import Reference, references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
+from turnbackd.paths import child_path, disk_path
 from turnbackd.storage.collection import is_sound
 from turnbackd.storage.entries import Digest
 from turnbackd.storage.index import DAMAGE_TABLE, Index, IndexReader
@@ -27,6 +31,7 @@ _HINTS: dict[FaultKind, str] = {
     "object": "`turnback fsck --repair` stores it again if a file still holds it; other turns still undo",
     "index": "`turnback fsck --repair` builds it anew, and nothing is lost",
     "store": "`turnback fsck --repair` saves all of it that can be read",
+    "git": "`turnback log` shows the turn that damaged it, and `turnback undo` of that turn brings it back",
 }
 _LISTED_PATHS = 3
 
@@ -69,6 +74,7 @@ class Inspection:
             self._check_index(fresh)
             with fresh.reading() as database:
                 self._check_objects(database)
+                self._check_repositories(database)
         return self._found
 
     def _report(
@@ -115,11 +121,7 @@ class Inspection:
         try:
             for each in references(self._checked_records(), store, forgotten_paths(database)):
                 if each.name not in self._verdicts:
-                    self._verdicts[each.name] = (
-                        store.kept.state(each.kept) != KeptState.DAMAGED
-                        if each.kept
-                        else is_sound(store, each.name)
-                    )
+                    self._verdicts[each.name] = self._is_sound(each)
                 if not self._verdicts[each.name]:
                     damaged[each.name].append(each)
         except TurnbackError as error:
@@ -134,6 +136,27 @@ class Inspection:
             self._report(
                 "object", f"stored content {name[:12]} of {what} is missing or damaged", turns, paths
             )
+
+    def _is_sound(self, reference: Reference) -> bool:
+        store, kept, record = self._stored.shared.store, reference.kept, reference.by.record
+        if kept is None:
+            return is_sound(store, reference.name)
+        state = store.kept.state(kept)
+        if state == KeptState.INTACT and isinstance(record, GitObjects):
+            name = next(file.name for file in (*record.added, *record.removed) if file.kept == kept)
+            return object_files.is_sound(name, store.kept.path(kept)) is not False
+        return state != KeptState.DAMAGED
+
+    def _check_repositories(self, database: sqlite3.Connection) -> None:
+        """Checks the object files that the repositories themselves have now."""
+        for git_dir in recorded_pieces(database):
+            files = [*recorded_objects(database, git_dir), *removed_objects(database, git_dir, 0)]
+            for name in sorted({file.name for file in files}):
+                path = child_path(git_dir, name)
+                # A file that has gone, or cannot be read, is not known to be damaged.
+                with suppress(OSError):
+                    if object_files.is_sound(name, disk_path(self._stored.name, path)) is False:
+                        self._report("git", f"git's file {readable(path)} is damaged", paths=[path])
 
     def _checked_records(self) -> Iterator[Logged[Record]]:
         """Yields all records. On the way, it checks the chain, and notes the turns open at each break."""

@@ -79,6 +79,7 @@ class Calls:
             holds.large.prepare()
         if kind not in NAMING_KINDS:
             holds.add_targets(hold, targets, deadline)
+            hold.losses += self._recorder.repositories.unsaved_among(targets.paths)
         call.saved = set(hold.tops)
         places = self._recorder.view.auditing.places
         lost = [redact(unsaved.of_files(loss, places).message).text for loss in hold.losses]

@@ -84,7 +84,7 @@ class Recorder:
         count = self._record(captured.changes, captured.continuous, held=False)
         held = self.holds.changes(captured.changes, at_boundary=boundary != Boundary.NONE)
         count += self._record(held, set(), held=True)
-        self.record_git()
+        self.record_git(thorough=boundary == Boundary.TURN)
         self.activity.expire_claims(now)
         self.release_holds()
         if gap_s == 0 and boundary != Boundary.TURN:
@@ -95,14 +95,15 @@ class Recorder:
         ended = {call.seq for turn in self.activity.session_turns for call in turn.ended_calls}
         self.holds.keep_only(self.activity.calls_at_work(), ended)
 
-    def record_git(self) -> None:
+    def record_git(self, *, thorough: bool = False) -> None:
         if not self.capture.has_tree or self.capture.is_offline:
             return
-        seen, records = self.repositories.look()
+        seen, records = self.repositories.look(thorough=thorough)
         # Notable changes come first, so that one can open an `outside` turn for the others to join.
         # What a removed worktree's repository goes on to do is worth no turn here.
-        for each in seen if self.capture.tree.root or self.activity.outside else ():
-            if each.is_notable and not each.is_elsewhere:
+        may_open_turn = self.capture.tree.root or self.activity.outside
+        for each in seen:
+            if may_open_turn and each.is_notable and not each.is_elsewhere:
                 self._credit(each.change, each.cause, is_work=True)
         for change, is_elsewhere, cause in seen:
             if not is_elsewhere:

@@ -3,26 +3,30 @@
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from turnback.protocol.base import Problem, readable
 from turnback.protocol.errors import TurnbackError
+from turnbackd.audit.unsaved import Cause, Loss
 from turnbackd.git.config_edits import loses_settings
 from turnbackd.git.refs import SYMBOLIC
 from turnbackd.git.repository import Repository, repository_at
 from turnbackd.git_state import pieces as names
+from turnbackd.git_state.losses import what_was_lost
 from turnbackd.git_state.objects import SavedObjects
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
 from turnbackd.git_state.reading import GitDirReader
 from turnbackd.git_state.records import GitChange, GitSnapshot, NamedPiece
-from turnbackd.history.git_tables import recorded_objects, recorded_pieces
+from turnbackd.history.git_tables import recorded_objects, recorded_pieces, removed_objects
 from turnbackd.history.records import Forgotten
 from turnbackd.paths import (
     ROOT,
     AbsolutePath,
     WorkspacePath,
+    ancestors,
     child_path,
     disk_path,
     is_within,
@@ -30,7 +34,8 @@ from turnbackd.paths import (
     workspace_path,
 )
 from turnbackd.recording.holding.holds import Holds
-from turnbackd.storage.entries import File, Reason
+from turnbackd.shell.model import Target
+from turnbackd.storage.entries import File, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.capture import Capture
@@ -87,8 +92,11 @@ class Repositories:
         self._unrecorded: set[WorkspacePath] = set()
         ledger.listeners.append(self._on_records)
 
-    def look(self) -> tuple[list[Seen], list[Record]]:
-        """What has changed in git, and the records to journal after that. The caller must journal both."""
+    def look(self, *, thorough: bool) -> tuple[list[Seen], list[Record]]:
+        """What has changed in git, and the records to journal after that. The caller must journal both.
+
+        Unless it is `thorough`, a write in place to one of very many object files is left for later.
+        """
         is_first = not self._is_loaded
         if is_first:
             self._load()
@@ -104,16 +112,53 @@ class Repositories:
             reader = self._reader(git_dir)
             if is_first and git_dir not in self.pieces:
                 self._unrecorded.add(git_dir)
-            if not reader.is_current():
+            saved = self.saved_objects.get(git_dir)
+            if not (reader.is_current() and saved and saved.is_current(thorough=thorough)):
                 try:
-                    self._look_at(git_dir, reader, seen, records)
+                    self._look_at(git_dir, reader, seen, records, thorough=thorough)
                 except (OSError, TurnbackError) as error:
                     reader.forget_stamps()
-                    cause = error.message if isinstance(error, TurnbackError) else error.strerror
-                    self._note(git_dir, f"git's state in {readable(git_dir)} is not being recorded: {cause}")
+                    seen += self._mark_unrecorded(git_dir, error)
             pending += map(self._named, reader.inner)
         seen = self._mark_elsewhere(seen, own) if seen else []
+        if is_first:
+            # An earlier release did not record these files, so nobody is known to have made them.
+            seen = [
+                each._replace(is_elsewhere=True) if _is_other_file(each.change) else each for each in seen
+            ]
         return [*seen, *self._lost_worktree_files()], records
+
+    @property
+    def own(self) -> set[WorkspacePath]:
+        """The git directories of the checkouts whose files are in the workspace."""
+        return {self._named(each.git_dir) for each in self._checkouts.values()}
+
+    def unsaved_among(self, targets: Iterable[Target]) -> list[Loss]:
+        """What a call would destroy in git directories, of which there is no copy."""
+        # Git's own commands spare the repository that they run in.
+        harmful = [each for each in targets if each.harm != "adds" and each.spares != "untracked"]
+        losses: dict[Cause, Loss] = {}
+        for git_dir, saved in self.saved_objects.items():
+            directory = disk_path(self._root, git_dir)
+            reaching = [
+                each
+                for each in harmful
+                if (is_within(directory, each.path) or is_within(each.path, directory))
+                and not (each.spares and git_dir == self._named(f"{each.path}/.git"))
+            ]
+            if not reaching:
+                continue
+            unsaved: list[tuple[Cause, str, int]] = [("room", file.name, file.size) for file in saved.unsaved]
+            for name, piece in self.pieces.get(git_dir, {}).items():
+                if piece.is_unsaved:
+                    is_unread = piece.content == Unprotected(Reason.UNREADABLE)
+                    unsaved.append(("unreadable" if is_unread else "room", name, 0))
+            for cause, name, size in unsaved:
+                path = child_path(directory, "refs" if name == names.UNRECORDED else name)
+                if any(_destroys(each, path) for each in reaching):
+                    loss = losses.setdefault(cause, Loss(cause, path))
+                    loss.files, loss.size = loss.files + 1, loss.size + size
+        return list(losses.values())
 
     def save_worktrees(self, command: str) -> None:
         """Stores the files of linked worktrees, before a call that could remove one."""
@@ -144,7 +189,11 @@ class Repositories:
             self.pieces = recorded_pieces(database)
             self.saved_objects = {
                 git_dir: SavedObjects(
-                    git_dir, disk_path(self._root, git_dir), recorded_objects(database, git_dir)
+                    git_dir,
+                    disk_path(self._root, git_dir),
+                    self._ledger.store,
+                    recorded_objects(database, git_dir),
+                    {file.name for file in removed_objects(database, git_dir, 0)},
                 )
                 for git_dir in self.pieces
             }
@@ -190,10 +239,16 @@ class Repositories:
                     reader.pointers.add(AbsolutePath(str(pointer)))
                     reader.forget_stamps()
         self._checkouts = found
-        return {self._named(each.git_dir) for each in found.values()}
+        return self.own
 
     def _look_at(
-        self, git_dir: WorkspacePath, reader: GitDirReader, seen: list[Seen], records: list[Record]
+        self,
+        git_dir: WorkspacePath,
+        reader: GitDirReader,
+        seen: list[Seen],
+        records: list[Record],
+        *,
+        thorough: bool,
     ) -> None:
         before = self.pieces.get(git_dir, {})
         after = reader.read(self._ledger.objects, before)
@@ -206,8 +261,8 @@ class Repositories:
         else:
             changes = _changes(git_dir, before, after)
             self._explain(changes, reader)
-        saved = self.saved_objects.get(git_dir) or SavedObjects(git_dir, reader.directory, ())
-        objects = saved.look(self._ledger.objects, after)
+        saved = self.saved_objects.get(git_dir) or SavedObjects(git_dir, reader.directory, self._ledger.store)
+        objects = saved.look(self._ledger.objects, after, thorough=thorough)
         if git_dir in self._unrecorded and after:
             records.append(GitSnapshot(path=git_dir, pieces=[NamedPiece(*each) for each in after.items()]))
         self._unrecorded.discard(git_dir)
@@ -215,27 +270,45 @@ class Repositories:
         if not after and os.path.isdir(reader.common_dir / "refs") and os.path.isdir(reader.directory):
             cause = child_path(git_dir, "objects" if os.path.isfile(f"{reader.directory}/HEAD") else "HEAD")
         seen += (Seen(change, cause=cause) for change in changes)
-        if (
-            objects
-            and not reader.was_replaced
-            and saved.is_damaged_by(objects.removed, after, self._ledger.store)
-        ):
-            earlier, after = after, {**after, names.LOST_OBJECTS: Piece(str(self._ledger.clock()))}
-            cause = child_path(git_dir, objects.removed[0].name)
-            seen += (Seen(change, cause=cause) for change in _changes(git_dir, earlier, after))
         records += [objects] if objects else []
         self.pieces[git_dir], self.saved_objects[git_dir] = after, saved
-        kept = "only what no remote has is kept" if saved.substitutes else "some of its objects are not kept"
-        self._note(
-            git_dir, f"{readable(git_dir)} is too large for the store, so {kept}" if saved.refused else ""
-        )
+        if objects and objects.removed and after:
+            self._ledger.objects.flush()
+            now = self._ledger.clock()
+            if lost := what_was_lost(objects, reader.directory, after, self._ledger.store, now):
+                words, name = lost
+                self.pieces[git_dir] = {**after, names.LOST_OBJECTS: Piece(str(now), label=words)}
+                marked = _changes(git_dir, after, self.pieces[git_dir])
+                seen += (Seen(change, cause=child_path(git_dir, name)) for change in marked)
+        if mark := after.get(names.UNRECORDED):
+            self._note(git_dir, f"git's state in {readable(git_dir)} is not being recorded: {mark.label}")
+        elif saved.unsaved or any(piece.is_unsaved for piece in after.values()):
+            kept = (
+                "only what no remote has is kept" if saved.substitutes else "some of its files are not kept"
+            )
+            self._note(git_dir, f"{readable(git_dir)} is too large for the store, so {kept}")
+        else:
+            self._note(git_dir, "")
         if not after:
             self._drop(git_dir)
 
+    def _mark_unrecorded(self, git_dir: WorkspacePath, error: OSError | TurnbackError) -> list[Seen]:
+        """What cannot be read stays as it was recorded. The mark tells an undo that it cannot be whole."""
+        cause = error.message if isinstance(error, TurnbackError) else error.strerror
+        self._note(git_dir, f"git's state in {readable(git_dir)} is not being recorded: {cause}")
+        before = self.pieces.get(git_dir, {})
+        # If a folder above it is what cannot be entered, undo restores that along with the other files.
+        if not before or names.UNRECORDED in before or not os.path.lexists(disk_path(self._root, git_dir)):
+            return []
+        mark = Piece.unsaved(Reason.UNREADABLE, label=f"{readable(git_dir)} cannot be read: {cause}")
+        self.pieces[git_dir] = {**before, names.UNRECORDED: mark}
+        return [Seen(change, cause=git_dir) for change in _changes(git_dir, before, self.pieces[git_dir])]
+
     def _explain(self, changes: list[GitChange], reader: GitDirReader) -> None:
         moved = [change for change in changes if change.after and kind_of(change.name) == Kind.REF]
-        for change in moved if len(moved) <= _EXPLAINED_MOVES else ():
-            change.how = reader.moves_of(change.name, value_of(change.before))
+        if len(moved) <= _EXPLAINED_MOVES:
+            for change in moved:
+                change.how = reader.moves_of(change.name, value_of(change.before))
         for change in changes:
             old, new = (piece.content if piece else None for piece in (change.before, change.after))
             if kind_of(change.name) == Kind.CONFIG and isinstance(old, File) and isinstance(new, File):
@@ -286,6 +359,16 @@ class Repositories:
         self.problems = others | (
             {git_dir: Problem(kind="git", message=message, hint=hint)} if message else {}
         )
+
+
+def _is_other_file(change: GitChange) -> bool:
+    return change.before is None and (kind_of(change.name) == Kind.OTHER or change.name == names.UNRECORDED)
+
+
+def _destroys(target: Target, path: AbsolutePath) -> bool:
+    if not (path == target.path or (target.deep and is_within(path, target.path))):
+        return False
+    return not target.only or any(fnmatchcase(each, f"*/{target.only}") for each in (path, *ancestors(path)))
 
 
 def _changes(git_dir: WorkspacePath, before: Pieces, after: Pieces) -> list[GitChange]:

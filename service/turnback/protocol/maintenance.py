@@ -13,7 +13,7 @@ from turnback.protocol.base import (
     WorkspaceParams,
 )
 
-FaultKind = Literal["journal", "object", "index", "store"]
+FaultKind = Literal["journal", "object", "index", "store", "git"]
 
 
 class GcParams(Params, kw_only=True):

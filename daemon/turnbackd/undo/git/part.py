@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from turnback.protocol.base import readable
@@ -11,7 +11,7 @@ from turnbackd.git import staging
 from turnbackd.git.refs import SYMBOLIC
 from turnbackd.git.scratch import Formats, Scratch, scratch_beside
 from turnbackd.git_state import pieces as names
-from turnbackd.git_state.objects import lost_among
+from turnbackd.git_state.losses import Lost, lost_among, reflogs_to_restore
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
 from turnbackd.git_state.reading import GitDirReader
 from turnbackd.git_state.records import GitChange, ObjectFile
@@ -28,11 +28,11 @@ from turnbackd.undo.apply.transaction import GitWrites
 from turnbackd.undo.git.planner import plan_git
 from turnbackd.undo.git.steps import GitSteps
 from turnbackd.undo.plan.model import Choices, Outcome, Step
-from turnbackd.undo.plan.reversal import Contents
+from turnbackd.undo.plan.reversal import Conflict, Contents
 from turnbackd.undo.selection import Selection
 from turnbackd.watching.reading import HashOnly, read_path
 
-_NOT_COMPARED = (Kind.INDEX, Kind.POINTER, Kind.WORKTREE_FILE)
+_NOT_COMPARED = (Kind.INDEX, Kind.POINTER, Kind.WORKTREE_FILE, Kind.OTHER)
 
 
 class GitPart:
@@ -46,7 +46,8 @@ class GitPart:
         self._since = selection.turns[-1].seq
         self._cleanup = cleanup
         self._scratches: dict[WorkspacePath, tuple[Scratch, Formats]] = {}
-        self._lost: dict[WorkspacePath, list[ObjectFile]] = {}
+        self._lost: dict[WorkspacePath, Lost] = {}
+        self._reflogs: dict[WorkspacePath, dict[str, bytes]] = {}
         self._nets = git_nets(selection.git_changes)
         self._paths = paths_of_git(self._nets)
         self._large = _large_files(selection.changes, self._nets)
@@ -65,6 +66,14 @@ class GitPart:
         ]
         return ascii(items) if items else ""
 
+    @property
+    def own(self) -> set[WorkspacePath]:
+        return self._recorder.repositories.own
+
+    def lost_for_good(self, git_dir: WorkspacePath) -> list[ObjectFile]:
+        self._scratch(git_dir)
+        return self._lost[git_dir].for_good
+
     def piece(self, git_dir: WorkspacePath, name: str) -> Piece | None:
         if kind_of(name) != Kind.WORKTREE_FILE:
             return self.pieces.get(git_dir, {}).get(name)
@@ -81,11 +90,11 @@ class GitPart:
         after: Piece | None,
         now: Piece | None,
         contents: Contents,
-    ) -> Piece | None:
+    ) -> Piece | Conflict:
         scratch, formats = self._scratch(git_dir)
         entries = (piece.content if piece else None for piece in (before, after, now))
         indexes = [contents.read(entry.sha256) if isinstance(entry, File) else b"" for entry in entries]
-        with suppress(TurnbackError):
+        try:
             staging.borrow_shared_indexes(scratch, Path(self._root, git_dir))
             old, new, held = (staging.staged_in(index, scratch) for index in indexes)
             changed = [path for path in old | new if old.get(path) != new.get(path)]
@@ -94,7 +103,9 @@ class GitPart:
                 index = staging.restaged(indexes[2], paths, scratch, formats.id_bytes)
                 value = hashlib.sha256(staging.listing_of(index, scratch)).hexdigest()
                 return Piece(value, File(contents.add(index), len(index), 0o644))
-        return None
+        except TurnbackError as error:
+            return Conflict(f"was changed afterwards, and cannot be merged: {error.message}")
+        return Conflict("was changed afterwards, for the same files")
 
     def dealt_with(self, covered: Sequence[PastChange]) -> tuple[list[int], list[int]]:
         """The `seq` of the changes that it undoes, and of those that a later plain `undo` should skip."""
@@ -130,20 +141,24 @@ class GitPart:
             }
             earlier = value_of(item.target or final.get(_branch_of(final)))
             undone = [item.now.value, *([f"^{earlier}"] if earlier else [])]
-            with suppress(TurnbackError):
-                scratch = self._scratch(git_dir)[0]
-                commits = scratch.lines("rev-list", "--stdin", feed=undone) if remotes else []
+            if not remotes:
+                continue
+            branch, scratch = readable(name.removeprefix(names.BRANCHES)), self._scratch(git_dir)[0]
+            try:
+                commits = scratch.lines("rev-list", "--stdin", feed=undone)
                 unpushed = scratch.lines(
                     "rev-list", "--stdin", feed=[*undone, *(f"^{tip}" for tip in remotes.values())]
                 )
-                if pushed := set(commits).difference(unpushed):
-                    where = [remote for remote, tip in remotes.items() if tip in pushed] or ["a remote"]
-                    yield (
-                        f"{len(pushed):,} of the commits taken off"
-                        f" {readable(name.removeprefix(names.BRANCHES))}"
-                        f" {'was' if len(pushed) == 1 else 'were'} already pushed to {describe_paths(where)},"
-                        " which is left as it is"
-                    )
+            except TurnbackError as error:
+                yield f"cannot tell whether the commits taken off {branch} were pushed: {error.message}"
+                continue
+            if pushed := set(commits).difference(unpushed):
+                where = [remote for remote, tip in remotes.items() if tip in pushed] or ["a remote"]
+                yield (
+                    f"{len(pushed):,} of the commits taken off {branch}"
+                    f" {'was' if len(pushed) == 1 else 'were'} already pushed to {describe_paths(where)},"
+                    " which is left as it is"
+                )
 
     def writes(self, others: Sequence[Step[WorkspacePath]], objects: ObjectWriter) -> GitWrites:
         """`others` are the steps on the workspace's files."""
@@ -160,11 +175,13 @@ class GitPart:
             scratch, formats = self._scratch(git_dir)
             common_dir = names.common_dir_of(git_dir, final)
             for each in {git_dir, common_dir}:
-                steps.restore_objects(each, self._lost.get(each, []))
+                steps.restore_objects(each, self._lost[each].restorable)
             now = {**_refs_of(self.pieces.get(common_dir, {})), **self.pieces.get(git_dir, {})}
-            steps.edit(
-                git_dir, items, now, _refs_of(self.plan.final(common_dir, self)) | final, scratch, formats
-            )
+            final = _refs_of(self.plan.final(common_dir, self)) | final
+            # Git takes an entry whose commit is gone for damage.
+            logs = {} if self._lost[common_dir].for_good else self._reflogs[git_dir]
+            logs = {name: log for name, log in logs.items() if name in final and not formats.has_reftable}
+            steps.edit(git_dir, items, now, final, logs, scratch, formats)
         return GitWrites(*steps.steps(others), self._confirm)
 
     def records(self, owner: list[int]) -> list[GitChange]:
@@ -187,8 +204,10 @@ class GitPart:
         for git_dir in self._written_dirs():
             recorded, directory = self.pieces.get(git_dir, {}), disk_path(self._root, git_dir)
             found = GitDirReader(self._root, directory).read(HashOnly(), recorded)
-            planned = {item.net.name for item in self.plan.writes if item.net.kind == Kind.INDEX}
-            for name in (recorded.keys() | found.keys()) - {names.LOST_OBJECTS}:
+            planned = {
+                item.net.name for item in self.plan.writes if item.net.kind in (Kind.INDEX, Kind.OTHER)
+            }
+            for name in (recorded.keys() | found.keys()) - set(names.MARKS):
                 is_compared = name in planned or kind_of(name) not in _NOT_COMPARED
                 if is_compared and value_of(recorded.get(name)) != value_of(found.get(name)):
                     raise changed_meanwhile(disk_path(self._root, names.path_of(git_dir, name)))
@@ -213,14 +232,15 @@ class GitPart:
                     if saved := self._recorder.repositories.saved_objects.get(each):
                         removed += saved.substitutes
                     self._lost[each] = lost_among(removed, directory, self._store, scratch, formats)
+                    self._reflogs[each] = reflogs_to_restore(removed, directory, self._store)
             self._scratches[git_dir] = scratch, formats
         return self._scratches[git_dir]
 
     def _formats(self, common_dir: WorkspacePath) -> Formats:
         """The repository's hash and ref formats. For a deleted one, they come from its stored config."""
-        for net in () if self.pieces.get(common_dir) else self._nets:
-            if net[:2] == (common_dir, "config") and net.before and isinstance(net.before.content, File):
-                return Formats.in_config(self._store.read(net.before.content.sha256))
+        config = next((net.before for net in self._nets if net[:2] == (common_dir, "config")), None)
+        if config and isinstance(config.content, File) and not self.pieces.get(common_dir):
+            return Formats.in_config(self._store.read(config.content.sha256))
         return Formats.of(Path(self._root, common_dir, "config"))
 
 

@@ -1,21 +1,29 @@
 """What a plan for git is made of, and what its planner may ask of the present."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from turnback.protocol.history import Attribution
 from turnbackd.git_state.pieces import Piece, Pieces, value_of
+from turnbackd.git_state.records import ObjectFile
 from turnbackd.history.git_net import GitNet
 from turnbackd.paths import WorkspacePath
 from turnbackd.undo.plan.model import Outcome
-from turnbackd.undo.plan.reversal import Contents
+from turnbackd.undo.plan.reversal import Conflict, Contents
 
 
 class GitPresent(Protocol):
     @property
     def pieces(self) -> Mapping[WorkspacePath, Pieces]:
         """By git directory."""
+
+    @property
+    def own(self) -> Collection[WorkspacePath]:
+        """The git directories of the checkouts whose files are in the workspace."""
+
+    def lost_for_good(self, git_dir: WorkspacePath) -> Sequence[ObjectFile]:
+        """The object files that the repository needs, and of which the store has no sound copy."""
 
     def piece(self, git_dir: WorkspacePath, name: str) -> Piece | None: ...
 
@@ -29,8 +37,8 @@ class GitPresent(Protocol):
         after: Piece | None,
         now: Piece | None,
         contents: Contents,
-    ) -> Piece | None:
-        """The index with that change taken out. None if one of its paths has been staged again."""
+    ) -> Piece | Conflict:
+        """The index with that change taken out."""
 
 
 @dataclass

@@ -12,6 +12,7 @@ from turnbackd.history.git_net import GitNet, is_by_undo, is_loss
 from turnbackd.history.net import Stretch
 from turnbackd.paths import WorkspacePath, ancestors, is_within
 from turnbackd.storage.entries import File
+from turnbackd.text.amounts import counted, readable_size
 from turnbackd.undo.git.plan import GitItem, GitPlan, GitPresent
 from turnbackd.undo.plan.model import Choices, Outcome
 from turnbackd.undo.plan.reversal import Conflict, Contents, Impossible, reverse
@@ -49,7 +50,7 @@ def plan_git(
         else:
             _take_back(item, present, contents, choices)
     git_dirs = sorted({item.net.git_dir for item in plan.items}, reverse=True)
-    for check in (_check_whole, _check_refs, _hold_together):
+    for check in (_check_whole, _check_refs, _hold_together, _check_complete):
         for git_dir in git_dirs:
             check(
                 git_dir, [item for item in plan.items if item.net.git_dir == git_dir], plan, present, choices
@@ -69,7 +70,7 @@ def _take_back(item: GitItem, present: GitPresent, contents: Contents, choices: 
             if net.name.startswith(names.REMOTES):
                 item.leave(Outcome.DERIVED, result.why)
                 return
-            if net.name == "description":
+            if net.name == "description" or (net.kind == Kind.OTHER and choices.conflicts == "stop"):
                 item.leave(Outcome.NOT_BACK, result.why)
                 return
             if choices.conflicts != "overwrite":
@@ -80,6 +81,11 @@ def _take_back(item: GitItem, present: GitPresent, contents: Contents, choices: 
     item.target = target
     if not item.writes:
         item.leave(Outcome.ALREADY, "")
+    elif net.name == names.UNRECORDED:
+        mark = item.now or target
+        item.leave(Outcome.NOT_BACK, mark.label if mark else "")
+    elif target and target.is_unsaved:
+        item.leave(Outcome.NOT_BACK, "it was too large to save, or could not be read")
     elif choices.merges and item.attribution == "unsure" and choices.unsure != "include":
         item.leave(
             Outcome.LEFT if choices.unsure == "skip" else Outcome.UNSURE, "it is not sure who changed it"
@@ -101,11 +107,10 @@ def _reverse(
         if (merged := reverse_config(*versions, keep_added=item.is_partial)) is None:
             return Conflict("had the same settings changed afterwards")
         return Piece.of_entry(File(contents.add(merged), len(merged), held.mode))
-    if value_of(now) in (value_of(after), value_of(before)):
+    if value_of(now) in (value_of(after), value_of(before)) or item.net.name in names.MARKS:
         return before
     if kind == Kind.INDEX:
-        index = present.reverse_staging(item.net.git_dir, before, after, now, contents)
-        return index or Conflict("was changed afterwards, for the same files")
+        return present.reverse_staging(item.net.git_dir, before, after, now, contents)
     if kind == Kind.SETUP:
         result = reverse(Stretch(old, new), held, contents)
         return Conflict(result.why) if isinstance(result, Conflict | Impossible) else Piece.of_entry(result)
@@ -164,14 +169,16 @@ def _check_refs(
     common_dir = common_dir_of(git_dir, final)
     shared = plan.final(common_dir, present)
     ids = {item.target.value for item in refs if item.target and not item.target.value.startswith(SYMBOLIC)}
-    # A deleted repository is restored with whatever was kept of it, so its objects are not checked.
-    missing = present.missing(git_dir, ids) if WHOLE in present.pieces.get(common_dir, {}) else set()
+    # A deleted repository that was kept whole returns as it was, even if it lacked objects then.
+    is_checked = WHOLE in present.pieces.get(common_dir, {}) or present.lost_for_good(common_dir)
+    missing = present.missing(git_dir, ids) if is_checked else set()
     folders = {above for name in final if name.startswith("refs/") for above in ancestors(name)}
     heads = {
         each: value_of(plan.final(each, present).get("HEAD"))
         for each, pieces in present.pieces.items()
         if common_dir_of(each, pieces) == git_dir
     }
+    here = heads.keys() & present.own or {git_dir}
     for item in refs:
         name, target = item.net.name, value_of(item.target)
         users = [each for each, head in heads.items() if head == SYMBOLIC + name]
@@ -179,7 +186,7 @@ def _check_refs(
             item.leave(Outcome.NOT_BACK, "its commits were not kept")
         elif target and not item.now and (name in folders or not final.keys().isdisjoint(ancestors(name))):
             _meet_conflict(item, "has a name that a later ref is in the way of", choices)
-        elif item.now and any(each != git_dir for each in users):
+        elif item.now and not here.issuperset(users):
             item.leave(Outcome.NOT_BACK, "it is checked out in another worktree")
         elif users and target is None and not _was_unborn(item, items):
             _meet_conflict(item, "is checked out now", choices)
@@ -208,10 +215,35 @@ def _hold_together(
     """If one piece of a checkout cannot be taken back, the others are left as they are too."""
     heads = [present.piece(git_dir, "HEAD"), plan.final(git_dir, present).get("HEAD")]
     branches = {head.value.removeprefix(SYMBOLIC) for head in heads if head}
-    checkout = [item for item in items if item.net.kind in _CHECKOUT or item.net.name in branches]
+    common_dir = common_dir_of(git_dir, plan.final(git_dir, present))
+    checkout = [item for item in items if item.net.kind in _CHECKOUT]
+    checkout += [item for item in plan.items if item.net.git_dir == common_dir and item.net.name in branches]
     if present.piece(git_dir, WHOLE) and any(item.outcome in _STOPPING for item in checkout):
         moving = [item for item in checkout if item.writes and (item.now or item.net.kind != Kind.REF)]
         _leave_all(moving, Outcome.LEFT, "it goes together with what cannot be taken back")
+
+
+def _check_complete(
+    git_dir: WorkspacePath, items: list[GitItem], plan: GitPlan, present: GitPresent, choices: Choices
+) -> None:
+    """What returns only in part is still written, but does not count as back."""
+    kinds = {item.net.kind for item in items if item.writes}
+    for item in items:
+        is_whole = item.net.kind == Kind.WHOLE and item.target and (item.writes or item.net.is_replacement)
+        if not (is_whole or (item.net.name == names.LOST_OBJECTS and item.writes)):
+            continue
+        if value_of(item.target) == names.WORKTREE:
+            has_files = any(each.net.kind == Kind.WORKTREE_FILE for each in items)
+            if {Kind.POINTER, Kind.INDEX} <= kinds and not (has_files or git_dir.startswith("/")):
+                item.outcome = Outcome.NOT_BACK
+                item.message = "its files were not stored; `git restore .` in it brings back the staged ones"
+        elif item.outcome not in _STOPPING and (lost := present.lost_for_good(git_dir)):
+            size = readable_size(sum(file.size for file in lost))
+            item.outcome = Outcome.NOT_BACK
+            item.message = (
+                f"the store has no sound copy of {counted(len(lost), 'object file')} ({size}), such as"
+                f" {readable(lost[0].name)}; `git fetch --refetch` brings back what a remote has"
+            )
 
 
 def _leave_all(items: list[GitItem], outcome: Outcome, message: str) -> None:

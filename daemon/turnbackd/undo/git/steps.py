@@ -1,7 +1,7 @@
 """Turns a plan for git into steps on files, which are written and rolled back along with the workspace's."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from turnbackd.git.ref_edits import RefEdits, edit_ref_files, edit_reftable
@@ -71,10 +71,11 @@ class GitSteps:
         items: list[GitItem],
         now: Pieces,
         final: Pieces,
+        reflogs: Mapping[str, bytes],
         scratch: Scratch,
         formats: Formats,
     ) -> None:
-        """`now` and `final` include the refs that a linked worktree shares."""
+        """`now` and `final` include the refs that a linked worktree shares. `reflogs` are to be restored."""
         directory = disk_path(self._root, git_dir)
         own = {item.net.name: item.target for item in items if item.net.kind not in _OUTSIDE}
         refs = {name: piece for name, piece in own.items() if kind_of(name) in (Kind.HEAD, Kind.REF)}
@@ -85,10 +86,12 @@ class GitSteps:
             skeleton = _SKELETON[: 2 if formats.has_reftable else None]
             self._targets |= {child_path(directory, name): _FOLDER for name in skeleton}
         for name, piece in own.items():
-            if name not in refs and kind_of(name) not in (Kind.WHOLE, Kind.STASH):
+            if name not in refs and kind_of(name) not in (Kind.WHOLE, Kind.STASH) and name not in names.MARKS:
                 self._put(directory, name, piece.content if piece else None)
         self._emptied |= {child_path(directory, name) for name in names.OPERATION_FOLDERS}
         self._put_checkout(items)
+        for name, log in reflogs.items():
+            self._put(directory, f"logs/{name}", File(self._objects.put(log), len(log), 0o644))
         if not (refs or has_stash):
             return
         ends = {name: (_commit_of(name, now), _commit_of(name, final)) for name in ("HEAD", *refs)}
@@ -104,7 +107,7 @@ class GitSteps:
         if formats.has_reftable:
             contents = edit_reftable(Path(directory), edits, scratch)
         else:
-            contents = edit_ref_files(Path(directory), edits, self._now)
+            contents = edit_ref_files(Path(directory), edits, reflogs, self._now)
             self._locked |= {child_path(directory, name) for name in ("packed-refs", "HEAD")}
         for name, content in contents.items():
             mode = _mode_of(f"{directory}/HEAD") or 0o644

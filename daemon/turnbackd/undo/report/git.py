@@ -2,7 +2,7 @@
 
 from turnback.protocol.base import readable
 from turnback.protocol.undo import Action, GitDetail, Stop
-from turnbackd.git_state.pieces import POINTER, WHOLE, WORKTREE, Kind, value_of
+from turnbackd.git_state.pieces import Kind
 from turnbackd.history.git_net import in_repository, position, worth_telling
 from turnbackd.history.net import describe_paths
 from turnbackd.undo.git.plan import GitItem, GitPlan
@@ -72,26 +72,9 @@ def left_in_git(plan: GitPlan) -> list[str]:
 
 def git_notes(plan: GitPlan, command: str | None) -> list[str]:
     """`command` is the one that takes back the rest."""
-    notes = []
     if command and (left := left_in_git(plan)):
-        notes.append(f"left as it is in git: {describe_paths(left)}; `{command}` takes that back too")
-    with_files = {item.net.git_dir for item in plan.items if item.net.kind == Kind.WORKTREE_FILE}
-    for item in plan.writes:
-        if (
-            item.net.name == WHOLE
-            and value_of(item.target) == WORKTREE
-            and not item.net.git_dir.startswith("/")
-        ):
-            has_returned = any(
-                each.net.git_dir == item.net.git_dir and each.net.name.startswith(POINTER)
-                for each in plan.writes
-            )
-            if has_returned and item.net.git_dir not in with_files:
-                notes.append(
-                    f"the files of {_subject(item)} were not stored;"
-                    " `git restore .` in it brings back the staged ones"
-                )
-    return notes
+        return [f"left as it is in git: {describe_paths(left)}; `{command}` takes that back too"]
+    return []
 
 
 def _subject(item: GitItem) -> str:
@@ -100,6 +83,8 @@ def _subject(item: GitItem) -> str:
 
 
 def _action(item: GitItem) -> Action:
+    if item.outcome == Outcome.NOT_BACK:
+        return "none"
     if not item.writes:
         return "restore" if item.outcome == Outcome.ALREADY else "none"
     return "delete" if item.target is None else "restore" if item.now else "recreate"
