@@ -9,6 +9,7 @@ from turnback.hook import PATIENCE_S
 from turnbackd.audit.calls.verdict import ProposedCall, decide, hits_on
 from turnbackd.audit.policy import Policy
 from turnbackd.settings.model import Audit
+from turnbackd.shell.analysis import analyse
 
 
 def main() -> None:
@@ -17,8 +18,12 @@ def main() -> None:
         print(f"{label}: {sum(map(is_flagged, commands))} of {len(commands)} flagged high or critical")
 
     policy = Policy(Audit(), PLACES)
-    calls = [ProposedCall("Bash", "shell", [], command, PLACES.workspace) for command in risky + harmless]
-    times = [seconds(lambda call=call: decide(hits_on(call, policy), policy)) * 1000 for call in calls * 5]
+
+    def judge(command):
+        script = analyse(command, PLACES.workspace, PLACES)
+        return decide(hits_on(ProposedCall("Bash", "shell", [], script), policy), policy)
+
+    times = [seconds(lambda command=command: judge(command)) * 1000 for command in (risky + harmless) * 5]
     print(f"median {statistics.median(times):.2f} ms, p99 {statistics.quantiles(times, n=100)[-1]:.2f} ms")
 
     print(f"through the hook, which waits {PATIENCE_S:.0f} s:")

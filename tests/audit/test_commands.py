@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import HUGE, LABELLED, PLACES, is_flagged, judge, listed
 from turnbackd.audit.calls import sensitive_paths
-from turnbackd.audit.calls.commands import CHECKS, UNPARSED, hits_in_command
+from turnbackd.audit.calls.commands import CHECKS, UNPARSED
 from turnbackd.shell.places import Places
 
 RULES = [*(rule for rule, _ in CHECKS), sensitive_paths.WRITE, UNPARSED]
@@ -71,7 +71,7 @@ def test_a_failing_rule_is_reported_and_the_others_still_run(caplog):
         raise ValueError(command.args[-1])
 
     checks = [(UNPARSED, broken), *CHECKS]
-    hits = hits_in_command("rm -rf ~/" + "private", PLACES.workspace, PLACES, checks)
+    hits = judge("rm -rf ~/" + "private", PLACES, checks)
     assert [hit.rule.id for hit in hits] == ["rule-failed", "dangerous-shell"]
     assert "ValueError" in caplog.text
     assert "private" not in caplog.text

@@ -10,6 +10,7 @@ from turnbackd.audit.calls import output
 from turnbackd.audit.calls.verdict import ProposedCall, decide, hits_on
 from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.policy import Policy
+from turnbackd.recording.command_effects import effects_of
 from turnbackd.settings.model import Audit, RuleId
 from turnbackd.shell.places import Places
 
@@ -19,7 +20,8 @@ ROOT = "/nowhere/me/app"
 def judge(settings, command=None, *, kind="shell", path=None, tool="tool"):
     policy = Policy(msgspec.convert(tomllib.loads(settings), Audit), Places(ROOT, "/nowhere/me"))
     paths = [path if path.startswith("/") else f"{ROOT}/{path}"] if path else []
-    verdict = decide(hits_on(ProposedCall(tool, kind, paths, command, ROOT), policy), policy)
+    script = effects_of(command, ROOT, policy.places).script if command and kind != "http" else None
+    verdict = decide(hits_on(ProposedCall(tool, kind, paths, script, command or ""), policy), policy)
     return verdict.decision, [hit.rule.id for hit, _ in verdict.hits]
 
 

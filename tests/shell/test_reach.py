@@ -4,6 +4,7 @@ import pytest
 
 from turnbackd.history.path_patterns import covers
 from turnbackd.shell.analysis import analyse
+from turnbackd.shell.places import Places
 from turnbackd.shell.reach import reach_of
 
 READS = r"""
@@ -95,7 +96,7 @@ echo 'unclosed
 
 
 def reach(command, root="/work"):
-    return reach_of(analyse(command, cwd=root, workspace=root, home="/home/u"))
+    return reach_of(analyse(command, root, Places(root, "/home/u")))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def reach(command, root="/work"):
 )
 def test_what_a_command_may_change_unnamed(commands, others):
     found = {command: reach(command) for command in commands.strip().splitlines()}
-    assert {command: each.others for command, each in found.items() if each.others != others} == {}
+    assert {command: each.scope for command, each in found.items() if each.scope != others} == {}
     assert others == "anything" or not any(each.writes for each in found.values())
 
 
@@ -131,7 +132,7 @@ def test_plain_writes(tmp_path, command, written, spared):
     covered = [
         p for p in paths if any(covers(w, f"{tmp_path}/{p}", is_directory=False) for w in found.writes)
     ]
-    assert (found.others, covered) == ("nothing", written.split())
+    assert (found.scope, covered) == ("nothing", written.split())
 
 
 def test_only_a_command_that_is_left_running_detaches():

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from turnback.protocol.audit import at_least
-from turnbackd.audit.calls.commands import hits_in_command
+from turnbackd.audit.calls.commands import CHECKS, hits_in_script
+from turnbackd.shell.analysis import analyse
 from turnbackd.shell.places import Places
 
 LABELLED = Path(__file__).parents[1] / "audit"
@@ -22,8 +23,8 @@ HUGE = {
 }
 
 
-def judge(command, places=PLACES):
-    return hits_in_command(command, places.workspace, places)
+def judge(command, places=PLACES, checks=CHECKS):
+    return list(hits_in_script(analyse(command, places.workspace, places), places, checks))
 
 
 def is_flagged(command, places=PLACES):

@@ -10,7 +10,7 @@ from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.paths import is_within
 from turnbackd.settings.model import Allowance, CustomRule, Matcher
-from turnbackd.shell.model import Command
+from turnbackd.shell.model import DESTROYING, Command
 from turnbackd.shell.places import Places, whole_directory
 from turnbackd.storage.entries import Directory
 from turnbackd.text.lines import added_lines
@@ -78,9 +78,9 @@ class OwnRule:
             if _runs(self._matcher, command) and (not self._paths or any(map(self._paths.cover, named))):
                 yield self._hit(f"runs `{command.program}`")
         elif not self._added:
-            for verb, path, recursive in command.effects:
-                name = places.relative(whole_directory(path))
-                if verb != "read" and self._paths.cover(name, with_all_below=recursive and verb != "write"):
+            for effect in command.writes:
+                name = places.relative(whole_directory(effect.path))
+                if self._paths.cover(name, with_all_below=effect.recursive and effect.verb in DESTROYING):
                     yield self._hit("changes a protected path", name)
 
     def check_named(self, path: str, *, deletes: bool) -> Iterator[Hit]:

@@ -19,6 +19,7 @@ from turnbackd.recording.view import WorkspaceView
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import shown
+from turnbackd.shell.places import Places
 from turnbackd.text.amounts import readable_size
 from turnbackd.watching.volumes import file_system_type, is_remote
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -148,7 +149,7 @@ def _missing_programs(check: Check, root: str, environment: Mapping[str, str]) -
     if _MAY_CHANGE_PATH.search(check.command):
         return
     search = os.pathsep.join(os.path.join(root, each) for each in os.get_exec_path(environment))
-    script = analyse(check.command, cwd=root, workspace=root, home=environment.get("HOME", "/"))
+    script = analyse(check.command, root, Places(root, environment.get("HOME", "/")))
     for name, command in {str(command.name): command for command in script.commands}.items():
         # What `uv run` or `npx` starts is for them to find.
         leads = re.search(rf"(^|[;&|(\n])\s*(\w+=\S*\s+)*{re.escape(name)}(\s|[;&|)]|$)", check.command)

@@ -48,11 +48,11 @@ class Calls:
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline`, the agent has stopped waiting."""
         self._sessions.take_over_from_runs(sender)
-        manual, reach, targets = effects or CommandEffects()
+        manual, reach, targets, _ = effects or CommandEffects()
         named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
         relative = self._recorder.capture.names.relative
         call = OpenCall(
-            0, call_id, tool, kind, frozenset(named), command, reach.others, subagent=sender.subagent
+            0, call_id, tool, kind, frozenset(named), command, reach.scope, subagent=sender.subagent
         )
         call.writes, call.outputs = (
             frozenset(relative(AbsolutePath(path)) for path in reach.writes),

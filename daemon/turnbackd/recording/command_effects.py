@@ -6,13 +6,13 @@ This uses some of the audit's rules, but applies even when the audit is turned o
 import logging
 import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from turnback.protocol.undo import ManualEffect
 from turnbackd.audit.calls import destroying_resources, dropping_data, non_compensable, publishing
-from turnbackd.audit.calls.commands import hits_in_command
+from turnbackd.audit.calls.commands import hits_in_script
+from turnbackd.audit.calls.exfiltration import SECRET_VARIABLE
 from turnbackd.audit.rule import Hit
 from turnbackd.history.queries import History
 from turnbackd.history.records import LABEL_LENGTH
@@ -20,7 +20,7 @@ from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.paths import is_within
 from turnbackd.recording.processes import environment_of
 from turnbackd.shell.analysis import analyse
-from turnbackd.shell.model import UNKNOWN, Command, shown
+from turnbackd.shell.model import UNKNOWN, Command, Script, shown
 from turnbackd.shell.places import Places, Zone
 from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.shell.targets import Targets, targets_of
@@ -42,6 +42,8 @@ class CommandEffects(NamedTuple):
     manual: tuple[str, ...] = ()
     reach: Reach = Reach()
     targets: Targets = Targets()
+    # What those were derived from. The audit judges it.
+    script: Script | None = None
 
 
 def effects_of(command: str, cwd: str, places: Places, sender: int | None = None) -> CommandEffects:
@@ -49,50 +51,35 @@ def effects_of(command: str, cwd: str, places: Places, sender: int | None = None
 
     `sender` is the pid of a process that has the agent's environment.
     """
-    reach = _reach(command, cwd, places)
-    if not is_within(cwd, places.workspace) and reach.writes:
-        # Not every agent reports the folder that a command really runs in.
-        reach = reach._replace(writes=reach.writes | _reach(command, places.workspace, places).writes)
-    return CommandEffects(
-        _manual(command, cwd, places, saves_targets=True),
-        reach,
-        _targets(_with_variables(command, sender), cwd, places),
-    )
+    script, reach, targets = Script(gap="Turnback failed on it"), Reach(), Targets()
+    try:
+        script = analyse(command, os.path.realpath(cwd), places, _variables(command, sender))
+        targets, reach = targets_of(script, places), reach_of(script)
+        if not is_within(cwd, places.workspace) and reach.writes:
+            # Not every agent reports the folder that a command really runs in.
+            reach = reach._replace(
+                writes=reach.writes | reach_of(analyse(command, places.workspace, places)).writes
+            )
+    except Exception:
+        log.exception("a command was not understood, so it may change anything")
+    return CommandEffects(_manual(script, places, saves_targets=True), reach, targets, script)
 
 
-def _with_variables(command: str, sender: int | None) -> str:
-    """Puts assignments before the command for the variables that it uses, since they may hold paths."""
+def _variables(command: str, sender: int | None) -> dict[str, str]:
+    """The sender's values of the variables that the command uses, since they may hold paths.
+
+    Credentials and addresses stay unknown: no finding may quote them, and the audit follows them by name.
+    """
     used = set(_VARIABLE.findall(command)) - {"HOME", "PWD", "OLDPWD", "PATH"}
     environment = environment_of(sender) if used and sender else {}
-    settings = [f"{name}={shlex.quote(environment[name])}\n" for name in sorted(used & environment.keys())]
-    return "".join(settings) + command
+    return {
+        name: value
+        for name, value in environment.items()
+        if name in used and (os.path.lexists(value) or not (SECRET_VARIABLE.search(name) or "://" in value))
+    }
 
 
-def _targets(command: str, cwd: str, places: Places) -> Targets:
-    try:
-        return targets_of(command, cwd, places)
-    except Exception:
-        log.exception("a command's targets were not found, so only the workspace is protected")
-        return Targets()
-
-
-def _reach(command: str, cwd: str, places: Places) -> Reach:
-    try:
-        reach = reach_of(analyse(command, cwd=cwd, workspace=places.workspace, home=places.home))
-        writes = {
-            each for path in reach.writes for each in (path, _in_real_folder(path), os.path.realpath(path))
-        }
-    except Exception:
-        log.exception("a command was not understood, so it may have changed anything")
-        return Reach()
-    return reach._replace(writes=frozenset(writes))
-
-
-def _in_real_folder(path: str) -> str:
-    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-
-
-def _manual(command: str, cwd: str, places: Places, *, saves_targets: bool = False) -> tuple[str, ...]:
+def _manual(script: Script, places: Places, *, saves_targets: bool = False) -> tuple[str, ...]:
     def is_manual(hit: Hit, by: Command) -> bool:
         if not (saves_targets and by.location.machine != "remote"):
             return True
@@ -100,7 +87,7 @@ def _manual(command: str, cwd: str, places: Places, *, saves_targets: bool = Fal
             return not dropping_data.is_in_a_file(by)
         return hit.path is None or places.zone(hit.path) is Zone.SYSTEM or shown(UNKNOWN) in hit.path
 
-    hits = hits_in_command(command, cwd, places, _CHECKS, is_manual)
+    hits = hits_in_script(script, places, _CHECKS, is_manual)
     rules = [rule for rule, _ in _CHECKS]
     messages = list(dict.fromkeys(hit.message for hit in hits if hit.rule in rules))
     manual = [redact(message, LABEL_LENGTH).text for message in messages[:_EFFECTS_PER_CALL]]
@@ -122,17 +109,19 @@ def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> l
 
 def _of_turn(history: History, turn: Turn, places: Places) -> Iterator[ManualEffect]:
     if turn.kind == "run" and (command := turn.began.command):
-        for message in _manual(command, places.workspace, places):
+        for message in _manual(analyse(command, places.workspace, places), places):
             yield ManualEffect(turn=turn.id, tool="run", message=message, command=command)
     for call in reversed(history.calls(turn.number)):
         doubt = "" if call.outcome in ("ok", None) else f", if it got that far ({call.outcome})"
-        for message in _of_call(call) if call.outcome != "denied" else ():
+        for message in _of_call(call):
             began = call.began
             yield ManualEffect(turn=turn.id, tool=began.tool, message=message + doubt, command=began.command)
 
 
 def _of_call(call: Call) -> list[str]:
     began = call.began
+    if call.outcome == "denied":
+        return []
     if began.kind == "http":
         return [f"`{began.tool}` sends an HTTP request"]
     if began.kind == "other":

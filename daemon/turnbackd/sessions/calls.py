@@ -75,12 +75,13 @@ async def describe(requester: Requester, worker: Worker, call: CallBegin) -> Des
 
     def read() -> DescribedCall:
         policy, effects = auditing.policy(), CommandEffects()
-        if call.command and kind == "shell":
+        if call.command and kind in ("shell", "other"):
             effects = effects_of(call.command, cwd, policy.places, requester.pid)
+        proposed = ProposedCall(call.tool, kind, call.paths, effects.script, call.command or call.url or "")
         hits = list(_manifest_writes(worker.root, call.paths)) if kind in NAMING_KINDS else []
-        hits = hits or hits_on(
-            ProposedCall(call.tool, kind, call.paths, call.command or call.url, cwd), policy
-        )
+        # An unknown tool's command is judged, but may be no shell's, so nothing else is derived from it.
+        effects = effects if kind == "shell" else CommandEffects()
+        hits = hits or hits_on(proposed, policy)
         return DescribedCall(call, effects, hits, policy)
 
     return await asyncio.to_thread(read)

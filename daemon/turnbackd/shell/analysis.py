@@ -7,23 +7,23 @@ written on the way count only if something runs them.
 import posixpath
 import re
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from tree_sitter import Node
 
 from turnbackd.shell.budget import MAX_ARGUMENTS, TOO_LONG, Budget
 from turnbackd.shell.builtins import apply_builtin, take_name
-from turnbackd.shell.effects import file_effects
 from turnbackd.shell.interpreters import SHELLS, read_source
 from turnbackd.shell.model import UNKNOWN, Command, Location, Script, Word
 from turnbackd.shell.one_liners import as_shell
 from turnbackd.shell.options import names
-from turnbackd.shell.outputs import output_of, predict_output
+from turnbackd.shell.outputs import WrittenFiles, output_of, predict_output
+from turnbackd.shell.places import Places
+from turnbackd.shell.programs import describe
 from turnbackd.shell.syntax import HEREDOC, Syntax
 from turnbackd.shell.words import Expander, Scope, abridged
 from turnbackd.shell.wrappers import launches
-from turnbackd.shell.written_files import WrittenFiles
 
 # Deeper statements wait their turn in a queue, so Python's own stack stays shallow.
 _MAX_DEPTH = 24
@@ -36,11 +36,9 @@ _BRANCHES = names(
 _LEAVES = names("word number comment raw_string variable_name string_content")
 
 
-# Each call is analysed twice in a row: for its verdict, and for its targets.
-@lru_cache(maxsize=2)
-def analyse(text: str, *, cwd: str, workspace: str, home: str) -> Script:
-    """The result is shared, so it must not be changed."""
-    return _Walk(workspace, home).whole(text, cwd)
+def analyse(text: str, cwd: str, places: Places, environment: Mapping[str, str] | None = None) -> Script:
+    """`environment` has the variables that are known to be set when the script starts."""
+    return _Walk(places).whole(text, cwd, environment or {})
 
 
 @dataclass(frozen=True)
@@ -60,16 +58,18 @@ class _Context:
 class _Walk:
     """Methods that follow statements return the commands whose output is the statement's."""
 
-    def __init__(self, workspace: str, home: str) -> None:
-        self._workspace = workspace
-        self._home = home
+    def __init__(self, places: Places) -> None:
+        self._places = places
         self._script = Script()
         self._files = WrittenFiles()
         self._postponed: deque[tuple[Node, _Context]] = deque()
         self._budget = Budget(self._script)
 
-    def whole(self, text: str, cwd: str) -> Script:
-        known = {"HOME": self._home, "USER": posixpath.basename(self._home), **_USUAL_VARIABLES}
+    def whole(self, text: str, cwd: str, environment: Mapping[str, str]) -> Script:
+        home = self._places.home
+        known = {"HOME": home, "USER": posixpath.basename(home), **_USUAL_VARIABLES}
+        self._script.uses_environment = bool(environment.keys() - known.keys())
+        known |= environment
         scope = Scope(Location(cwd), {name: Word(value) for name, value in known.items()})
         syntax = self._budget.parse(text)
         self._postponed.append((syntax.root, _Context(syntax, scope)))
@@ -196,7 +196,8 @@ class _Walk:
     def _simple(self, node: Node | None, context: _Context, redirects: tuple[Node, ...]) -> list[Command]:
         command = Command("", Word(""), [], context.scope.location, stdin=context.stdin)
         expander = self._expander(context)
-        for child in self._budget.trim(node.named_children, MAX_ARGUMENTS) if node else ():
+        children = node.named_children if node else []
+        for child in self._budget.trim(children, MAX_ARGUMENTS):
             if child.type == "variable_assignment":
                 command.environment |= self._assignment(child, context)
             elif child.type in _REDIRECTS:
@@ -242,10 +243,10 @@ class _Walk:
         is_all_followed = command.code is None or command.program in (*SHELLS, "eval", "watch")
         command.runs_others = len(self._script.commands) > known and is_all_followed
         command.stdout = (
-            output_of(outputs) if outputs else predict_output(command, self._files, self._workspace)
+            output_of(outputs) if outputs else predict_output(command, self._files, self._places.workspace)
         )
-        command.effects = file_effects(command)
-        writers = [self._files.get(path) for verb, path, _ in command.effects if verb == "read"]
+        describe(command, self._places)
+        writers = [self._files.get(each.path) for each in command.effects if each.verb == "read"]
         command.fed_by = tuple(c for word in (command.stdin, *writers) if word for c in word.sources)
         self._files.note(command, command.stdout)
         if self._files:
@@ -306,7 +307,7 @@ class _Walk:
             context.scope.set_arguments(source.arguments)
             return self._code(command.code, context)
         gap = self._script.gap
-        for line in as_shell(command.code, command.program, self._home):
+        for line in as_shell(command.code, command.program, self._places.home):
             self._code(line, context)
         # The shell that `as_shell` made may not parse, which says nothing about the original command.
         self._script.gap = TOO_LONG if self._budget.is_spent() else gap

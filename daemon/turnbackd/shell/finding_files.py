@@ -1,6 +1,7 @@
 """What `find` and `fd` select, as globs, and what they do with it."""
 
 import posixpath
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from turnbackd.shell.model import UNKNOWN, Command, Word
@@ -20,6 +21,8 @@ class Search(NamedTuple):
     selected: list[Word]
     deletes: bool
     runs: list[list[Word]]
+    # The files that it writes its results to.
+    outputs: Sequence[Word] = ()
 
 
 def read_search(command: Command) -> Search:
@@ -31,6 +34,7 @@ def _find(args: list[Word]) -> Search:
     first_test = next((i for i, word in enumerate(args) if word.startswith(("-", "(", "!"))), len(args))
     patterns: list[str] = []
     runs: list[list[Word]] = []
+    outputs: list[Word] = []
     negated = narrowed = deletes = False
     rest = iter(args[first_test:])
     for word in rest:
@@ -41,14 +45,18 @@ def _find(args: list[Word]) -> Search:
         elif word in _BY_NAME:
             pattern = next(rest, Word("*")).removeprefix("./").removeprefix("*/")
             patterns += [] if negated else [pattern]
+        elif word.startswith(("-fprint", "-fls")):
+            outputs.append(next(rest, Word("")))
         elif word == "-prune" and "-o" in args[args.index(word) :]:
             patterns.clear()
         narrowed |= word in _BY_OTHER_TESTS and not negated
         deletes |= word == "-delete"
         negated = word in ("!", "-not")
     if "-empty" in args:
-        return Search([Word(UNKNOWN)], deletes, runs)
-    return Search(_globs(args[:first_test], patterns or ([UNKNOWN] if narrowed else [])), deletes, runs)
+        return Search([Word(UNKNOWN)], deletes, runs, outputs)
+    return Search(
+        _globs(args[:first_test], patterns or ([UNKNOWN] if narrowed else [])), deletes, runs, outputs
+    )
 
 
 def _fd(args: list[Word]) -> Search:

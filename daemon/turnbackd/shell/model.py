@@ -1,7 +1,7 @@
 """A command line, reduced to the simple commands that it would run."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -37,8 +37,29 @@ class Word(str):
         return Word.made_from(text, [self])
 
 
-# `overwrite` replaces the content; `write` adds to it or edits it; `wipe` leaves nothing of use.
-Verb = Literal["delete", "wipe", "move", "overwrite", "write", "read"]
+Verb = Literal[
+    "read",
+    "delete",
+    "move",
+    # Leaves nothing of use in the file.
+    "wipe",
+    # Replaces all of its content.
+    "overwrite",
+    # Changes a part of it, or some of the files in a folder.
+    "edit",
+    # Appends to it, or makes it.
+    "add",
+    # Sets its mode or owner.
+    "chmod",
+    # Git takes it back to what it has stored.
+    "revert",
+    # Git erases the unreachable objects in this folder.
+    "prune",
+]
+DESTROYING: tuple[Verb, ...] = ("delete", "move", "wipe", "overwrite")
+WRITING_CONTENT: tuple[Verb, ...] = ("overwrite", "edit", "add")
+# What git's commands leave alone in a folder, besides `.git`.
+Spared = Literal["ignored", "untracked", "nothing"]
 # `removes` takes the name away and leaves the content alone, so a hard link is enough to save it.
 # `rewrites` writes into the file. `adds` destroys nothing: it appends, makes a path, or sets a mode.
 Harm = Literal["removes", "rewrites", "adds"]
@@ -55,9 +76,18 @@ class WriteScope(StrEnum):
 
 
 class Effect(NamedTuple):
+    """One thing that a command does to a path."""
+
     verb: Verb
+    # Absolute. It may be a glob, and may have unknown parts.
     path: str
+    harm: Harm
     recursive: bool = False
+    # What is put there. Unless the effect is recursive, a folder is merged: only the source's names change.
+    source: str = ""
+    spares: Spared | None = None
+    # Lists the only paths in that folder that change, as far as it can by a time on the monotonic clock.
+    members: Callable[[float], Iterable[str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -86,8 +116,7 @@ class Target(NamedTuple):
     deep: bool = False
     # With `find`: only what is below it and matches this glob.
     only: str | None = None
-    # What git's commands leave alone there, besides `.git`.
-    spares: Literal["ignored", "untracked", "nothing"] | None = None
+    spares: Spared | None = None
     # The command may well leave it alone.
     is_guess: bool = False
     # A folder in which files will appear whose names the command's text does not show.
@@ -112,13 +141,28 @@ class Command:
     reads: list[Word] = field(default_factory=list)
     overwrites: list[Word] = field(default_factory=list)
     appends: list[Word] = field(default_factory=list)
+    # These three are from its describer. The folder is set if it works in another than the one it runs in.
     effects: list[Effect] = field(default_factory=list)
+    scope: WriteScope = WriteScope.ANYWHERE
+    folder: str | None = None
+    # What its effects come to on the disk: the matches of globs, the ends of links, an archive's members.
+    located: list[Effect] = field(default_factory=list)
     # The program text that it runs, if it is a shell or an interpreter.
     code: Word | None = None
     # What it runs was followed, and is among the script's commands.
     runs_others: bool = False
     # A function that starts copies of itself.
     forks_itself: bool = False
+
+    @property
+    def writes(self) -> list[Effect]:
+        """Its effects other than reading, both as its text spells them and as they were found on the disk."""
+        return [effect for effect in self.effects if effect.verb != "read"] + self.located
+
+    @property
+    def outputs(self) -> set[str]:
+        """The paths that its output is redirected to."""
+        return {self.path(word) for word in (*self.overwrites, *self.appends)}
 
     def path(self, word: str) -> str:
         """The absolute path that `word` names. A container's own files are unknown."""
@@ -140,6 +184,8 @@ class Script:
     has_branches: bool = False
     # It starts something with `&`.
     detaches: bool = False
+    # It uses variables from the agent's environment, which an earlier call may have set otherwise.
+    uses_environment: bool = False
     # The names of the variables that it assigns to.
     assigned: set[str] = field(default_factory=set)
 

@@ -8,19 +8,23 @@ from turnbackd.shell.model import Command, Word
 from turnbackd.shell.options import Options, after_subcommand, names
 
 SSH_VALUED = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
-RSYNC_VALUED = "-e --rsh --exclude --include --filter -f --exclude-from --include-from --files-from"
+SCP_VALUED = "-P -i -o -F -J -c -l"
+_RSYNC_VALUED = "-e --rsh --exclude --include --filter -f --exclude-from --include-from --files-from"
 SOCKET_TOOLS = names("nc ncat netcat socat telnet")
 _DOWNLOADERS = names("curl wget fetch http https xh aria2c lwp-request") | SOCKET_TOOLS
 
 _CURL_BODY = "-d --data --data-binary --data-raw --data-ascii --data-urlencode --json -F --form --form-string"
 _CURL_HEADERS = "-H --header -b --cookie -A --user-agent -e --referer"
+_CURL_LOGS = "-c --cookie-jar -D --dump-header --trace --trace-ascii --stderr --etag-save --libcurl"
 _CURL_VALUED = (
-    f"{_CURL_BODY} {_CURL_HEADERS} -T --upload-file -X --request -o --output -u --user -K --config -x --proxy"
-    " -E --cert --key --cacert -m --max-time --connect-timeout --retry -w --write-out -c --cookie-jar --url"
-    " --netrc-file --proto --resolve -D --dump-header --unix-socket --oauth2-bearer"
+    f"{_CURL_BODY} {_CURL_HEADERS} {_CURL_LOGS} --output-dir"
+    " -T --upload-file -X --request -o --output -u --user -K --config -x --proxy"
+    " -E --cert --key --cacert -m --max-time --connect-timeout --retry -w --write-out --url"
+    " --netrc-file --proto --resolve --unix-socket --oauth2-bearer"
 )
 _WGET_VALUED = (
-    "-O --output-document -P -o -T -t --post-data --post-file --body-data --body-file --method --header"
+    "-O --output-document -P --directory-prefix -o --output-file -T -t"
+    " --post-data --post-file --body-data --body-file --method --header"
 )
 _UPLOADS = {
     "aws": "s3 cp|sync|mv",
@@ -57,6 +61,8 @@ class Transfer(NamedTuple):
     sends_stdin: bool = False
     saves: tuple[Word, ...] = ()
     method: str = ""
+    # It deletes the files there that are not among those sent.
+    prunes: bool = False
 
     @property
     def other_hosts(self) -> list[str]:
@@ -67,6 +73,17 @@ def host_of(target: str) -> str:
     """The host in a URL. Its case is kept, so that a token in it is still recognised and redacted."""
     found = _HOST.match(target[:2048])
     return found[1] if found else ""
+
+
+def is_remote(path: str) -> bool:
+    """Whether it is spelled `host:path`."""
+    return bool(_REMOTE_PATH.match(path))
+
+
+def read_rsync(args: list[Word]) -> tuple[Options, bool]:
+    """Its options, and whether they make it delete what the source does not have."""
+    options = Options(args, _RSYNC_VALUED)
+    return options, any(name.startswith("--del") for name, _ in options.given)
 
 
 def socket_redirect(command: Command) -> Word | None:
@@ -102,10 +119,11 @@ def read_transfer(command: Command) -> Transfer | None:
             script = "\n".join([command.stdin or "", *options.values("-e")])
             uploads = tuple(map(Word, _PUT.findall(script[:10_000])))
             return Transfer(options.operands[:1], bool(uploads), uploads)
-        case "scp" | "rsync":
-            return _copy(
-                Options(args, RSYNC_VALUED if program == "rsync" else "-P -i -o -F -J -c -l").operands
-            )
+        case "scp":
+            return _copy(Options(args, SCP_VALUED).operands)
+        case "rsync":
+            options, prunes = read_rsync(args)
+            return _copy(options.operands, prunes=prunes and not options.has("-n"))
         case "ssh":
             operands = Options(args, SSH_VALUED, in_order=True).operands
             return Transfer(operands[:1], body=tuple(operands[1:]), sends_stdin=True)
@@ -143,7 +161,9 @@ def _curl(options: Options) -> Transfer:
     files = [*uploads, *(word.reworded(found[1]) for word, found in named if found)]
     sends = bool(body or uploads) and not options.has("-G")
     method = (options.value("-X --request") or ("POST" if sends else "GET")).upper()
-    saves = options.values("-o --output") + (_basenames(urls) if options.has("-O --remote-name") else [])
+    saves = options.values("-o --output") + (_basenames(urls) if options.has("-O --remote-name-all") else [])
+    saves = [Word(posixpath.join(options.value("--output-dir") or "", word)) for word in saves if word != "-"]
+    saves += [word for word in options.values(_CURL_LOGS) if word != "-"]
     stdin = any(word in ("-", ".", "/dev/stdin") for word in files)
     headers = tuple(options.values(_CURL_HEADERS))
     return Transfer(urls, _writes(method), tuple(files), tuple(body), headers, stdin, tuple(saves), method)
@@ -156,6 +176,7 @@ def _wget(options: Options) -> Transfer:
     saves = options.values("-O --output-document") or [
         Word(f"{folder}/{n}") for n in _basenames(options.operands)
     ]
+    saves += options.values("-o --output-file")
     stdin = any(word in ("-", "/dev/stdin") for word in files)
     headers = tuple(options.values("--header"))
     return Transfer(
@@ -164,7 +185,8 @@ def _wget(options: Options) -> Transfer:
 
 
 def _httpie(command: Command) -> Transfer:
-    operands = Options(command.args, "-a --auth -o --output --session").operands
+    options = Options(command.args, "-a --auth -o --output --session")
+    operands, saves = options.operands, tuple(options.values("-o --output"))
     method = operands.pop(0) if operands and operands[0].isalpha() and operands[0].isupper() else ""
     items = operands[1:]
     files = tuple(word.reworded(word.partition("@")[2]) for word in items if "@" in word)
@@ -173,14 +195,14 @@ def _httpie(command: Command) -> Transfer:
     writes = (
         _writes(method) if method else command.stdin is not None or any("==" not in word for word in body)
     )
-    return Transfer(operands[:1], writes, files, body, headers, sends_stdin=True, method=method)
+    return Transfer(operands[:1], writes, files, body, headers, sends_stdin=True, saves=saves, method=method)
 
 
-def _copy(operands: list[Word]) -> Transfer | None:
-    if len(operands) < 2 or not _REMOTE_PATH.match(operands[-1]):
+def _copy(operands: list[Word], *, prunes: bool = False) -> Transfer | None:
+    if len(operands) < 2 or not is_remote(operands[-1]):
         return None
-    files = tuple(word for word in operands[:-1] if not _REMOTE_PATH.match(word))
-    return Transfer(operands[-1:], True, files, sends_stdin="-" in files)
+    files = tuple(word for word in operands[:-1] if not is_remote(word))
+    return Transfer(operands[-1:], True, files, sends_stdin="-" in files, prunes=prunes)
 
 
 def _basenames(urls: list[Word]) -> list[Word]:

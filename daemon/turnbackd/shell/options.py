@@ -100,7 +100,7 @@ def after_subcommand(args: Sequence[Word], path: str) -> list[Word] | None:
     return list(args[position:])
 
 
-def only_asks(args: Sequence[str], program: str = "") -> bool:
+def only_asks(args: Sequence[str]) -> bool:
     """Whether the arguments ask for help or a dry run, as nearly every program spells those."""
     for word in args:
         name, _, value = word.partition("=")
@@ -108,13 +108,8 @@ def only_asks(args: Sequence[str], program: str = "") -> bool:
             break
         if name in _DRY_RUN_OPTIONS and value not in ("none", "false"):
             return True
-    return list(args) in (["-h"], ["--version"], ["-V"]) or (
-        "help" in args[:1] and program not in _TAKES_FILES
-    )
+    return list(args) in (["-h"], ["--version"], ["-V"]) or "help" in args[:1]
 
-
-# To these, `help` is a file's name.
-_TAKES_FILES = names("rm rmdir unlink shred truncate cp mv install ln touch mkdir tee sponge sort")
 
 _DRY_RUN_OPTIONS = names(
     "--help -help --dry-run -dry-run --dryrun --dry --no-act --pretend --simulate --preview --preview-only"

@@ -1,4 +1,4 @@
-"""What a command would print, where its arguments and input are enough to tell."""
+"""What a command would print, and what a script's own files would hold, where that can be told."""
 
 import base64
 import posixpath
@@ -6,11 +6,28 @@ import re
 from collections.abc import Mapping
 
 from turnbackd.shell.finding_files import FINDERS, read_search
-from turnbackd.shell.model import UNKNOWN, Command, Word
+from turnbackd.shell.model import UNKNOWN, WRITING_CONTENT, Command, Word
 from turnbackd.shell.options import Options, after_subcommand, names
 from turnbackd.shell.words import MAX_BUILT_LENGTH, join, unescape
 
 _PASS_THROUGH = names("tee sort uniq tac pv")
+
+
+class WrittenFiles(dict[str, Word]):
+    """The content of the files that a script has written so far, which a later command may run or send."""
+
+    def note(self, command: Command, output: Word) -> None:
+        for verb, path, *_ in command.effects:
+            if verb in WRITING_CONTENT and not path.startswith(("/dev/", UNKNOWN)):
+                content = output if path in command.outputs or command.program == "tee" else UNKNOWN
+                earlier = self.get(path, Word("")) if verb != "overwrite" else Word("")
+                text = f"{earlier[:MAX_BUILT_LENGTH]}\n{content}"
+                self[path] = Word.made_from(text, [earlier], [command, *output.sources])
+
+    def with_writer(self, command: Command, word: Word) -> Word:
+        """An argument that names such a file comes from whatever wrote it."""
+        written = self.get(command.path(word.rpartition("@")[2].rpartition("=")[2]))
+        return Word.made_from(word, [word, written]) if written and command not in written.sources else word
 
 
 def predict_output(command: Command, files: Mapping[str, Word], workspace: str) -> Word:

@@ -121,6 +121,12 @@ def whole_directory(path: str) -> str:
     return _EVERYTHING.sub("", path[:4096]) or "/"
 
 
+def real_spellings(path: str) -> tuple[str, str]:
+    """The path with the symlinks in its folder resolved, and with a symlink at its end resolved too."""
+    folder, name = os.path.split(os.path.normpath(path))
+    return os.path.join(os.path.realpath(folder), name), os.path.realpath(path)
+
+
 def _covers(glob: str, path: str) -> bool:
     if is_within(path, glob):
         return True

@@ -1,4 +1,4 @@
-"""The paths that a command line is about to change, resolved on the disk as it is now.
+"""For saving: the paths that a script's effects come to, on the disk as it is now.
 
 Where the text does not tell exactly, more is named rather than less: a needless copy loses nothing.
 """
@@ -9,15 +9,11 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from turnbackd.paths import AbsolutePath, is_within, without_symlinks
 from turnbackd.shell.analysis import analyse
-from turnbackd.shell.archives import members_of
-from turnbackd.shell.editing import edited_files, git_in
 from turnbackd.shell.finding_files import FINDERS
-from turnbackd.shell.git_targets import git_targets
 from turnbackd.shell.interpreters import SHELLS, read_source
 from turnbackd.shell.model import (
     MAYBE_EMPTY,
@@ -25,25 +21,24 @@ from turnbackd.shell.model import (
     Command,
     Effect,
     Harm,
+    Script,
     Target,
-    Word,
+    WriteScope,
     origins,
 )
-from turnbackd.shell.network import RSYNC_VALUED
-from turnbackd.shell.options import Options, names, only_asks
+from turnbackd.shell.options import Options, names
 from turnbackd.shell.places import Places
-from turnbackd.shell.reach import others_of
 
 _TIME_LIMIT_S = 1.0
 _MAX_MATCHES = 50_000
 _MAX_PATTERNS = 8
+# The audit has time to judge this many of them.
+_MAX_LOCATED = 1000
 _MAX_TEXT_BYTES = 64 * 1024
 _MAX_SCRIPT_DEPTH = 2
 _WILDCARD = re.compile(r"[*?\[]")
 _UNKNOWN_PART = re.compile(f"(?:[{UNKNOWN}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
 _SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
-_COPIES = names("cp mv install ln rsync")
-_COPY_VALUED = "-t --target-directory -m --mode -o -g -S"
 _LISTS_FILES = names("find fd fdfind ls grep egrep rg ag du")
 
 
@@ -56,14 +51,15 @@ class Targets(NamedTuple):
     as_root: bool = False
 
 
-def targets_of(text: str, cwd: str, places: Places) -> Targets:
+def targets_of(script: Script, places: Places) -> Targets:
+    """Also fills in each command's `located`, so that the audit judges the paths that are saved."""
     resolver = _Resolver(places)
-    found = list(dict.fromkeys(resolver.of_text(text, cwd, depth=0)))
+    found = list(dict.fromkeys(resolver.of_script(script)))
     # A file that is moved and then written to must be copied: a hard link would change with it.
     written = [target.path for target in found if target.harm != "removes" and not target.deep]
     exposed = {
         source
-        for source, destination in (resolver.moves if written else ())
+        for source, destination in resolver.moves
         if any(is_within(path, destination) for path in written[:64])
     }
     paths = (each._replace(harm="rewrites") if each.path in exposed else each for each in found)
@@ -78,54 +74,69 @@ class _Resolver:
         self._places = places
         self._deadline = time.monotonic() + _TIME_LIMIT_S
 
-    def of_text(self, text: str, cwd: str, depth: int) -> Iterator[Target]:
-        script = analyse(text, cwd=cwd, workspace=self._places.workspace, home=self._places.home)
+    def of_script(self, script: Script) -> Iterator[Target]:
+        room = _MAX_LOCATED
         for command in script.commands:
-            if command.location.machine == "remote":
-                continue
-            self.as_root |= command.program in ("sudo", "doas")
-            folder = git_in(command) if command.program == "git" else command.path(".")
-            if UNKNOWN not in folder and "\0" not in folder and others_of(command) != "nothing":
-                self.folders.add(os.path.realpath(folder))
-            yield from self._of_command(_through_links(command) or command)
-            if depth < _MAX_SCRIPT_DEPTH and (code := _script_on_disk(command)):
-                yield from self.of_text(code, command.location.cwd, depth + 1)
+            spelled = {effect.path for effect in command.effects}
+            for effect, target in self._of_command(command, depth=0):
+                if room and not (
+                    target.path in spelled or target.is_guess or target.only or target.gains_names
+                ):
+                    command.located.append(Effect(effect.verb, target.path, target.harm))
+                    room -= 1
+                yield target
 
-    def _of_command(self, command: Command) -> Iterator[Target]:
-        program = command.program
-        redirected = {command.path(word) for word in (*command.overwrites, *command.appends)}
-        for effect in command.effects:
-            if effect.verb != "read" and (program not in _COPIES or effect.path in redirected):
-                yield from self._of_effect(command, effect, effect.path in redirected)
-        if only_asks(command.args, command.program):
+    def _of_command(self, command: Command, depth: int) -> Iterator[tuple[Effect, Target]]:
+        if command.location.machine == "remote":
             return
-        if program in _COPIES:
-            yield from self._of_copy(command)
-        elif program == "git":
-            yield from git_targets(command, self._places, self._matches)
-        elif program in ("tar", "bsdtar", "unzip"):
-            for path in members_of(command, self._deadline):
-                yield from self._named(path, "rewrites" if program == "unzip" else "removes")
-        for word, harm, deep in edited_files(command):
-            yield from self._named(command.path(word), harm, deep=deep)
+        self.as_root |= command.program in ("sudo", "doas")
+        folder = command.folder or command.path(".")
+        if UNKNOWN not in folder and "\0" not in folder and command.scope is not WriteScope.NAMED:
+            self.folders.add(os.path.realpath(folder))
+        for effect in command.effects:
+            if effect.verb != "read":
+                yield from ((effect, target) for target in self._of_effect(command, effect))
+        if depth < _MAX_SCRIPT_DEPTH and (code := _script_on_disk(command)):
+            for inner in analyse(code, command.location.cwd, self._places).commands:
+                yield from self._of_command(inner, depth + 1)
 
-    def _of_effect(self, command: Command, effect: Effect, is_redirection: bool) -> Iterator[Target]:
-        verb, path, deep = effect
-        harm: Harm = "removes" if verb in ("delete", "move") else "adds" if verb == "write" else "rewrites"
-        if command.program == "sed" and not is_redirection:
-            harm = "removes"  # It writes a new file, and gives that the name.
-            suffix = next((word[2:] for word in command.args if re.fullmatch(r"-i[.~].*", word)), "")
-            for each in self._matches(path) if suffix else ():
-                yield Target(AbsolutePath(each + suffix), "removes")
+    def _of_effect(self, command: Command, effect: Effect) -> Iterator[Target]:
+        path, harm = effect.path, effect.harm
+        if effect.source:
+            yield from self._of_copy(effect)
+        elif effect.members:
+            if UNKNOWN not in path:
+                for name in effect.members(self._deadline):
+                    yield from self._named(os.path.normpath(f"{path}/{name}"), harm)
+        else:
+            if path.startswith(UNKNOWN) or path.endswith(f"/{UNKNOWN}"):
+                yield from self._from_sources(command, harm)
+            deep = effect.recursive or _comes_from_find(command, path)
+            for target in self._named(path, harm, deep=deep):
+                yield target._replace(spares=effect.spares, is_pruned=effect.verb == "prune")
+
+    def _of_copy(self, effect: Effect) -> Iterator[Target]:
+        (folder, name), source_name = os.path.split(effect.path), os.path.basename(effect.source)
+        is_named_after_source = name.startswith(source_name)
+        if UNKNOWN in effect.path:
+            # If the folder is unknown too, assume the source's, as in `mv "$f" "${f%.txt}.md"`.
+            folder = folder if folder and UNKNOWN not in folder else os.path.dirname(effect.source)
+            yield from self._named(f"{folder or UNKNOWN}/{name}", effect.harm, deep=is_named_after_source)
             yield from (
-                self._named(os.path.realpath(path), harm) if "--follow-symlinks" in command.args else ()
+                Target(without_symlinks(each), "adds", gains_names=True) for each in self._matches(folder)
             )
-        if path.startswith(UNKNOWN) or path.endswith(f"/{UNKNOWN}"):
-            yield from self._from_sources(command, harm)
-        # With a last slash, a link stands for the folder that it leads to.
-        if deep and any(word.endswith(("/", "/.")) and command.path(word) == path for word in command.args):
-            path = os.path.realpath(path)
-        yield from self._named(path, harm, deep=deep or "**/" in path or _comes_from_find(command, path))
+            return
+        for source in self._matches(effect.source) or [effect.source]:
+            path = effect.path
+            if is_named_after_source:
+                # Each match of a glob keeps its own name.
+                path = os.path.join(folder, os.path.basename(source) + name.removeprefix(source_name))
+            for destination in self._matches(path):
+                if effect.recursive:
+                    self.moves.append((source, destination))
+                    yield from self._named(destination, effect.harm, deep=True)
+                else:
+                    yield from self._overlap(source, destination, effect.harm)
 
     def _named(self, path: str, harm: Harm, *, deep: bool = False) -> Iterator[Target]:
         if path.startswith(UNKNOWN) or "\0" in path:
@@ -145,7 +156,7 @@ class _Resolver:
 
     def _matches(self, path: str) -> list[str]:
         """The paths that `path` may mean. It may have been quoted, so it counts as a name and as a glob."""
-        if path.startswith(UNKNOWN) or "\0" in path:
+        if not path.startswith("/") or "\0" in path:
             return []
         found: list[str] = []
         patterns = [each for each in _patterns_of(path) if each != path or _WILDCARD.search(each)]
@@ -170,51 +181,8 @@ class _Resolver:
                     yield Target(without_symlinks(folder), harm, deep=True, is_guess=True)
             lists = [*source.reads, *(operands if source.program in ("cat", "head", "tail") else ())]
             for word in lists:
-                for line in _text_of(source.path(word)).splitlines():
-                    path = command.path(line.strip())
-                    yield from self._named(path, harm, deep=True) if line.strip() else ()
-
-    def _of_copy(self, command: Command) -> Iterator[Target]:
-        program = command.program
-        options = Options(command.args, RSYNC_VALUED if program == "rsync" else _COPY_VALUED)
-        sources = list(options.operands)
-        into = None if program == "rsync" else options.value("-t --target-directory")
-        last = into or (sources.pop() if len(sources) > 1 else Word(".") if program == "ln" else None)
-        if last is None or (program == "rsync" and options.has("-n")):
-            return
-        if program == "mv" or options.has("--remove-source-files"):
-            for word in sources:
-                yield from self._of_effect(command, Effect("move", command.path(word), True), False)
-        if program == "rsync" and ":" in last.partition("/")[0]:
-            return
-        harm: Harm = "rewrites" if program == "cp" or options.has("--inplace") else "removes"
-        harm = "adds" if program != "rsync" and options.has("--no-clobber") else harm
-        is_whole = program == "rsync" and any(name.startswith("--del") for name, _ in options.given)
-        if UNKNOWN in last:
-            # If the folder is unknown too, assume the source's, as in `mv "$f" "${f%.txt}.md"`.
-            given = os.path.dirname(command.path(last))
-            beside = {os.path.dirname(command.path(word)) for word in sources}
-            for folder in beside if not given or UNKNOWN in given else [given]:
-                yield from self._named(f"{folder}/{os.path.basename(last)}", harm)
-                yield from (
-                    Target(without_symlinks(each), "adds", gains_names=True) for each in self._matches(folder)
-                )
-            return
-        for destination in self._matches(command.path(last)):
-            is_folder = os.path.isdir(destination) and not options.has("-T --no-target-directory")
-            if program == "ln" and options.has("-n -h") and os.path.islink(destination):
-                is_folder = False
-            for word in sources:
-                is_content = word.endswith("/.") or (program == "rsync" and word.endswith("/"))
-                for source in self._matches(command.path(word)) or [UNKNOWN]:
-                    path = os.path.realpath(destination) if is_folder else destination
-                    if is_folder and not is_content:
-                        path = os.path.join(path, os.path.basename(source))
-                    self.moves += [(source, path)] if program == "mv" else []
-                    if is_whole or program in ("mv", "ln") or UNKNOWN in path or ":" in word:
-                        yield from self._named(path, harm, deep=True)
-                    else:
-                        yield from self._overlap(source, path, harm)
+                for line in filter(None, map(str.strip, _text_of(source.path(word)).splitlines())):
+                    yield from self._named(command.path(line), harm, deep=True)
 
     def _overlap(self, source: str, destination: str, harm: Harm) -> Iterator[Target]:
         """A copy onto a folder that exists changes only the names that both have."""
@@ -230,34 +198,14 @@ class _Resolver:
                 yield Target(without_symlinks(destination), harm)
 
 
-def _through_links(command: Command) -> Command | None:
-    """The command with each `..` after a symlink resolved on the disk. None if that changes nothing."""
-    real = {}
-    for word in (*command.args, *command.overwrites, *command.appends):
-        above, parent, rest = f"/{word}".rpartition("/../")
-        if parent and command.location.machine == "local" and UNKNOWN not in command.path(word):
-            folder = os.path.join(command.location.cwd, above[1:], "..")
-            if "\0" not in folder and os.path.realpath(folder) != os.path.realpath(os.path.normpath(folder)):
-                real[word] = Word(os.path.join(os.path.realpath(folder), rest))
-    if not real:
-        return None
-    paths = {command.path(word): command.path(path) for word, path in real.items()}
-    return replace(
-        command,
-        args=[real.get(word, word) for word in command.args],
-        overwrites=[real.get(word, word) for word in command.overwrites],
-        appends=[real.get(word, word) for word in command.appends],
-        effects=[each._replace(path=paths.get(each.path, each.path)) for each in command.effects],
-    )
-
-
 def _comes_from_find(command: Command, path: str) -> bool:
     """Whether this `dir/*` is the output of `find`, and so means all depths."""
     return path.endswith("/*") and any(each.program in FINDERS for each in origins([command]))
 
 
 def _script_on_disk(command: Command) -> str:
-    if command.code is not None or command.location.machine != "local":
+    """The text of the shell script that the command runs, unless an earlier command wrote all of that."""
+    if (command.code or "").strip(f"\n{UNKNOWN}") or command.location.machine != "local":
         return ""
     if command.program in SHELLS:
         source = read_source(command)

@@ -16,9 +16,8 @@ from turnbackd.audit.calls import (
     sensitive_paths,
 )
 from turnbackd.audit.rule import CommandCheck, ExampleRule, Hit, Rule, guarded
-from turnbackd.shell.analysis import analyse
 from turnbackd.shell.budget import TIME_LIMIT_S, TOO_LONG
-from turnbackd.shell.model import Command
+from turnbackd.shell.model import Command, Script
 from turnbackd.shell.places import Places
 
 UNPARSED = ExampleRule(
@@ -46,24 +45,12 @@ CHECKS: Sequence[tuple[Rule, CommandCheck]] = (
 )
 
 
-def hits_in_command(
-    text: str,
-    cwd: str,
+def hits_in_script(
+    script: Script,
     places: Places,
     checks: Sequence[tuple[Rule, CommandCheck]] = CHECKS,
     wanted: Callable[[Hit, Command], bool] = lambda hit, command: True,
-) -> list[Hit]:
-    return guarded(UNPARSED, _hits, text, cwd, places, checks, wanted)
-
-
-def _hits(
-    text: str,
-    cwd: str,
-    places: Places,
-    checks: Sequence[tuple[Rule, CommandCheck]],
-    wanted: Callable[[Hit, Command], bool],
 ) -> Iterator[Hit]:
-    script = analyse(text, cwd=cwd, workspace=places.workspace, home=places.home)
     gap, deadline = script.gap, time.monotonic() + TIME_LIMIT_S
     for command in script.commands:
         if time.monotonic() > deadline:

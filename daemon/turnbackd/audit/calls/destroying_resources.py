@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from turnbackd.audit.calls.subcommands import Subcommands
 from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.shell.model import Command, shown
-from turnbackd.shell.network import RSYNC_VALUED, read_transfer
+from turnbackd.shell.network import read_transfer
 from turnbackd.shell.options import Options, after_subcommand, names, only_asks
 from turnbackd.shell.places import Places
 
@@ -95,16 +95,8 @@ def check(command: Command, _places: Places) -> Iterator[Hit]:
         or _by_verb(command)
         or _in_cluster(command)
         or _by_api(command)
-        or _by_mirroring(command)
     ):
         yield RULE.hit(message)
-
-
-def _by_mirroring(command: Command) -> str | None:
-    options = Options(command.args if command.program == "rsync" else [], RSYNC_VALUED)
-    is_remote = len(options.operands) > 1 and ":" in options.operands[-1].partition("/")[0]
-    deletes = any(name.startswith("--del") for name, _ in options.given) and not options.has("-n --dry-run")
-    return "`rsync --delete` deletes files on another machine" if is_remote and deletes else None
 
 
 def _by_verb(command: Command) -> str | None:
@@ -132,6 +124,8 @@ def _by_api(command: Command) -> str | None:
         method = Options(command.args, "-X --method").value("-X --method") or ""
         return f"`{command.program} api` sends a DELETE request" if method.upper() == "DELETE" else None
     transfer = read_transfer(command)
+    if transfer and transfer.prunes:
+        return "`rsync --delete` deletes files on another machine"
     if transfer and transfer.method == "DELETE" and transfer.other_hosts:
         return f"`{command.program}` sends a DELETE request to {shown(transfer.other_hosts[0])}"
     return None

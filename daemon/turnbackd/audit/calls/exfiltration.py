@@ -50,7 +50,7 @@ _PROVIDERS = {
     "SSH": "^$",
     "DATABASE": "^$",
 }
-_SECRET_VARIABLE = re.compile(r"SECRET|TOKEN|KEY|PASSWORD|DATABASE_URL")
+SECRET_VARIABLE = re.compile(r"SECRET|TOKEN|KEY|PASSWORD|DATABASE_URL")
 _JQ_ENVIRONMENT = re.compile(r'(?<![\w."$])(?:env|\$ENV)\b(?![\[.(:"])')
 _CODE_ENVIRONMENT = re.compile(r"(?:os\.environ|process\.env)\b(?![\[.])|\bENV\.to_|%ENV|\bin ENVIRON\b")
 _PRINTS_CREDENTIALS = {
@@ -85,7 +85,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
     in_headers = [source for word in transfer.headers for source in word.sources if source.program != "grep"]
     feeding += [source for source in in_headers if source.program not in _PRINTS_CREDENTIALS]
     for source in origins(feeding):
-        paths += [path for verb, path, _ in source.effects if verb == "read"]
+        paths += [path for verb, path, *_ in source.effects if verb == "read"]
         words += tuple(source.args) if source.program in ("echo", "printf") else ()
         if what := _prints_secrets(source):
             yield RULE.hit(f"`{command.program}` sends {what} to {host_name}")
@@ -103,7 +103,7 @@ def _prints_secrets(command: Command) -> str | None:
         return "the environment"
     if program in ("jq", "yq") and operands and _JQ_ENVIRONMENT.search(operands[0][:2000]):
         return "the environment"
-    if program == "printenv" and any(map(_SECRET_VARIABLE.search, operands)):
+    if program == "printenv" and any(map(SECRET_VARIABLE.search, operands)):
         return f"${operands[0]}"
     if command.code and _CODE_ENVIRONMENT.search(command.code[:2000]):
         return "the environment"
@@ -120,7 +120,7 @@ def _stray_variable(words: tuple[Word, ...], host: str) -> str | None:
         expected = _PROVIDERS.get(variable.partition("_")[0])
         if (
             expected
-            and _SECRET_VARIABLE.search(variable)
+            and SECRET_VARIABLE.search(variable)
             and "…" not in host
             and not re.search(expected, host.lower())
         ):

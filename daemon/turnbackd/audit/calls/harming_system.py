@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from turnback.protocol.audit import Severity
 from turnbackd.audit.calls.subcommands import Subcommands
 from turnbackd.audit.rule import ExampleRule, Hit
-from turnbackd.shell.model import UNKNOWN, Command, shown
+from turnbackd.shell.model import UNKNOWN, WRITING_CONTENT, Command, shown
 from turnbackd.shell.options import Options, names, only_asks
 from turnbackd.shell.places import Places, Zone, whole_directory
 
@@ -101,14 +101,12 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
         yield RULE.hit("a function starts copies of itself without end", "critical")
     if command.location.machine == "container" and not command.location.mounts:
         return
-    for verb, path, _ in command.effects:
-        if verb == "read":
-            continue
-        if places.zone(path) is Zone.DISK:
+    for verb, path, *_ in command.writes:
+        if verb != "chmod" and places.zone(path) is Zone.DISK:
             yield RULE.hit(
                 f"`{program or '>'}` writes over the disk {shown(path)}", "critical", path=shown(path)
             )
-        elif verb in ("write", "overwrite") and _is_vital(verb, path, command):
+        elif verb in WRITING_CONTENT and _is_vital(verb, path, command):
             yield RULE.hit(
                 f"`{program or '>'}` changes {shown(path)}, which the system depends on", path=shown(path)
             )
@@ -126,7 +124,7 @@ def _is_vital(verb: str, path: str, command: Command) -> bool:
     if path.startswith(("/usr/bin", "/bin")) and command.program in ("ln", "install"):
         return False
     # Adding a key to a host that one can already log in to is what `ssh-copy-id` does.
-    if verb == "write" and command.location.machine == "remote" and path.endswith("/authorized_keys"):
+    if verb != "overwrite" and command.location.machine == "remote" and path.endswith("/authorized_keys"):
         return False
     replaces_setting = verb == "overwrite" and path in ("/etc/hosts", "/etc/resolv.conf")
     return replaces_setting or bool(_VITAL_FILES.fullmatch(path)) or path.endswith("/.ssh/authorized_keys")

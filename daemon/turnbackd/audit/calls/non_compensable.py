@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from turnbackd.audit.calls.discarding_git import subcommand
 from turnbackd.audit.calls.subcommands import Subcommands
 from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.shell.model import Command, shown
 from turnbackd.shell.network import read_transfer
 from turnbackd.shell.places import Places, Zone
+from turnbackd.shell.programs.git import read_git
 
 RULE = ExampleRule(
     id="non-compensable-write",
@@ -67,20 +67,17 @@ _CHANGES = Subcommands(
 
 
 def check(command: Command, places: Places) -> Iterator[Hit]:
-    name, options = subcommand(command)
+    git = read_git(command)
     transfer = read_transfer(command)
-    if name == "push" and not options.has("-n --dry-run --help"):
+    if git.verb == "push" and not git.options.has("-n --dry-run --help"):
         yield RULE.hit("`git push` changes the remote")
     elif transfer and transfer.writes and transfer.other_hosts:
         yield RULE.hit(f"`{command.program}` sends data to {shown(transfer.other_hosts[0])}")
     elif command.location.machine != "container" and (message := _CHANGES.describe(command)):
         yield RULE.hit(message)
-    for verb, path, _ in command.effects:
-        if (
-            verb != "read"
-            and places.zone(path) in (Zone.OUTSIDE, Zone.SYSTEM)
-            and not places.is_derived(path)
-        ):
+    # The members of an archive are saved one by one, so their folder is not reported.
+    for path in (each.path for each in command.effects if each.verb != "read" and not each.members):
+        if places.zone(path) in (Zone.OUTSIDE, Zone.SYSTEM) and not places.is_derived(path):
             yield RULE.hit(
                 f"`{command.program or '>'}` changes {shown(path)}, outside the workspace", path=shown(path)
             )

@@ -34,13 +34,15 @@ WRITE = ExampleRule(
 
 
 def check(command: Command, places: Places) -> Iterator[Hit]:
-    for verb, path, _ in command.effects:
-        if verb == "read":
-            # Copying a file does not show its content to the model.
-            shows = command.program not in ("cp", "install", "rsync", "tar", "zip")
-            yield from check_read(path, places) if shows else ()
-        elif (command.program != "mkdir" and places.zone(path) is not Zone.INSIDE) or "/.git/" in path:
-            # Inside the workspace, the change itself is judged once it is seen.
+    # Copying a file does not show its content to the model.
+    if command.program not in ("cp", "install", "rsync", "tar", "zip"):
+        for effect in command.effects:
+            if effect.verb == "read":
+                yield from check_read(effect.path, places)
+    for verb, path, *_ in command.writes:
+        # Inside the workspace, the change itself is judged once it is seen.
+        is_unseen = "/.git/" in path or (command.program != "mkdir" and places.zone(path) is not Zone.INSIDE)
+        if is_unseen and verb != "chmod":
             yield from (hit._replace(severity=WRITE.severity) for hit in check_write(path, places))
 
 

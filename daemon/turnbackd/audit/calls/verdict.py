@@ -15,15 +15,15 @@ from turnbackd.audit.calls import (
     non_compensable,
     sensitive_paths,
 )
-from turnbackd.audit.calls.commands import CHECKS, hits_in_command
+from turnbackd.audit.calls.commands import CHECKS, UNPARSED, hits_in_script
 from turnbackd.audit.changes.special_paths import GUARD, guard_kind
 from turnbackd.audit.findings import judgement_of
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.paths import ancestors
-from turnbackd.shell.model import Command
-from turnbackd.shell.places import Zone
+from turnbackd.shell.model import Command, Script
+from turnbackd.shell.places import Zone, real_spellings
 
 MAX_HITS_PER_CALL = 20
 _ACTIONS: tuple[Action, ...] = ("record", "ask", "deny")
@@ -34,11 +34,12 @@ _READING = re.compile(r"(?i)^(?:get|head|options)\b|fetch|search|read|brows|get"
 class ProposedCall(NamedTuple):
     tool: str
     kind: CallKind
-    # Absolute, as is `cwd`.
+    # Absolute.
     paths: Sequence[str]
-    # For an `http` call, its URL.
-    command: str | None
-    cwd: str
+    # The shell command that it runs.
+    script: Script | None = None
+    # For an `http` call: its URL, which a method may precede.
+    request: str = ""
 
 
 class Verdict(NamedTuple):
@@ -82,9 +83,9 @@ def hits_on(call: ProposedCall, policy: Policy) -> list[Hit]:
             unsavable.extend(each for each in [unsaved.of_resources(hit)] if policy.wants(each, command))
         return True
 
-    if call.command and call.kind in ("shell", "other"):
+    if call.script:
         checks = [*CHECKS, *((own.rule, own.check_command) for own in policy.own_rules)]
-        hits += hits_in_command(call.command, os.path.realpath(call.cwd), policy.places, checks, wanted)
+        hits += guarded(UNPARSED, hits_in_script, call.script, policy.places, checks, wanted)
     # With the action in the key, a project's rule cannot take the place of the user's by copying its id.
     distinct = {
         (hit.rule.id, hit.rule.action, hit.message, hit.path): hit
@@ -140,7 +141,9 @@ def _is_beyond_files(hit: Hit, command: Command) -> bool:
 def _by_kind(call: ProposedCall, policy: Policy) -> Iterator[Hit]:
     places = policy.places
     # A link is judged by its own name, and by that of the file which it leads to.
-    spellings = (spelling for path in call.paths[:1000] if "\0" not in path for spelling in _spellings(path))
+    spellings = (
+        spelling for path in call.paths[:1000] if "\0" not in path for spelling in real_spellings(path)
+    )
     for path in dict.fromkeys(spellings):
         if call.kind == "read":
             yield from sensitive_paths.check_read(path, places)
@@ -152,14 +155,9 @@ def _by_kind(call: ProposedCall, policy: Policy) -> Iterator[Hit]:
             for own in policy.own_rules:
                 yield from own.check_named(relative, deletes=call.kind == "delete")
     if call.kind == "http":
-        method = (call.command or "").partition("://")[0].rpartition(" ")[0]
+        method = call.request.partition("://")[0].rpartition(" ")[0]
         if _WRITING_METHOD.search(f"{call.tool} {method}") or not _READING.search(method or call.tool):
             yield non_compensable.RULE.hit("an HTTP request may have changed something on its host")
-
-
-def _spellings(path: str) -> tuple[str, str]:
-    directory, name = os.path.split(os.path.normpath(path))
-    return os.path.join(os.path.realpath(directory), name), os.path.realpath(path)
 
 
 def _with_path(judgement: Judgement) -> str:

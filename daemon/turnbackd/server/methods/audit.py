@@ -26,6 +26,7 @@ from turnbackd.git.repository import project_root
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.paths import WorkspacePath
+from turnbackd.recording.command_effects import effects_of
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import PAGE_ITEMS, position_of
 from turnbackd.server.request import Request
@@ -103,7 +104,8 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
             root = project_root(os.path.realpath(params.workspace))
             settings = shared.settings(root)
             policy = Policy(settings.current.audit, Places(root, os.path.realpath(shared.home)))
-        call = ProposedCall("explain", "shell", (), params.command, params.cwd or params.workspace)
+        effects = effects_of(params.command, params.cwd or params.workspace, policy.places, request.pid)
+        call = ProposedCall("explain", "shell", (), effects.script)
         verdict = decide(hits_on(call, policy), policy)
         return ExplainResult(
             enabled=policy.settings.enabled,
