@@ -7,12 +7,13 @@ from turnbackd.history.attribution import Owner, attribute
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.turn_life import State
+from turnbackd.shell.model import WriteScope
 
 CALLS = {
     "edit": {"kind": "write", "paths": frozenset({"src/a.py"})},
-    "grep": {"others": "nothing"},
-    "sed": {"others": "nothing", "writes": frozenset({"src/*.py"})},
-    "pytest": {"others": "seldom"},
+    "grep": {"command_scope": WriteScope.NAMED},
+    "sed": {"command_scope": WriteScope.NAMED, "writes": frozenset({"src/*.py"})},
+    "pytest": {"command_scope": WriteScope.UNLIKELY},
     "script": {},
 }
 
