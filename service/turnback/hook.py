@@ -27,7 +27,8 @@ _REQUEST = (
     b'{"agent":"%s",%s"deadline":%.3f,"child_of_agent":true,"payload_b64":"%s"}}\n'
 )
 _OUTPUT_FIELD = b'"output_b64":"'
-_CHAT_COMMAND = r"(?i)\W*turnback +(undo|redo|yes|no)( +T?\d[\d.T]*)*( +-.*)?[\s`\"']*"
+_LONGEST_CHAT_COMMAND = 1000
+_CHAT_FLAGS_WITH_VALUE = ("--path", "--conflicts", "--unsure", "--hunk", "--plan-id")
 UNANSWERED = (
     "Turnback's daemon did not answer. In a terminal, `turnback log` shows whether anything was undone."
 )
@@ -198,15 +199,40 @@ def _shortened(payload: bytes) -> bytes:
     return payload
 
 
+def chat_command(prompt: str) -> list[str]:
+    """The verb and arguments of a command to Turnback. Empty for a sentence that only has the words in it.
+
+    The daemon uses this too. It stands here because the hook must know a command while the daemon is down.
+    """
+    import re
+    import shlex
+
+    text = prompt.strip() if len(prompt) <= _LONGEST_CHAT_COMMAND else ""
+    # People copy the command with its backticks, and `opencode run` puts quotes around its argument.
+    if text[:1] in "`\"'" and text[-1:] == text[:1]:
+        text = text[1:-1].strip()
+    if not (found := re.fullmatch(r"(?i)/?turnback[^\S\n]+(undo|redo|yes|no)((?:[^\S\n].*)?)", text)):
+        return []
+    try:
+        # A keyboard that corrects text makes a long dash out of `--`.
+        arguments = shlex.split(re.sub(r"(?<=\s)[\u2013\u2014](?=\w)", "--", found[2]))
+    except ValueError:
+        return []
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        is_turn_or_flag = re.match(r"[Tt]?[0-9]+(\.\.[Tt]?[0-9]+)?\Z|--?\w", word)
+        if not (is_turn_or_flag or before in _CHAT_FLAGS_WITH_VALUE):
+            return []
+    return [found[1].lower(), *arguments]
+
+
 def held_command(agent: str, payload: bytes) -> bytes:
     """The reply that keeps an unanswered chat command from the model, which might claim to have obeyed it."""
     import json
-    import re
 
     try:
         fields = json.loads(payload)
         text = fields.get("prompt") or fields.get("text") or fields["event"]["text"]
-        if not re.fullmatch(_CHAT_COMMAND, (text if isinstance(text, str) else text[0]["text"])[:1000]):
+        if not chat_command(text if isinstance(text, str) else text[0]["text"]):
             return b""
         denial = {"permissionDecision": "deny", "permissionDecisionReason": UNANSWERED}
         block = {"decision": "block", "reason": UNANSWERED}

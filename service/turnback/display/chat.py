@@ -1,9 +1,8 @@
-"""A plan, outcome or error as an agent's chat shows it. The daemon runs this: JSON in, plain text out."""
+"""A plan, outcome or error as an agent's chat shows it. The daemon uses this to word its reply."""
 
-import sys
-from typing import Any
+from collections.abc import Sequence
 
-from turnback import api, json_bytes
+from turnback import api
 from turnback.display.reports import outcome_lines, plan_lines, tally, turn_names, way_back
 from turnback.display.terminal import Lines, hint_line, labelled, rendered
 from turnback.display.words import plural
@@ -12,27 +11,23 @@ from turnback.display.words import plural
 _ROOM_FOR_LIST = 6000
 _LONGEST_LINE = 400
 _LISTED_FILES = 20
+_IN_A_TERMINAL = "in a terminal, `--dry-run` lists them all"
 
 
-def main() -> None:
-    print("\n".join(answer(api.typed(json_bytes.loads(sys.stdin.buffer.read())))))
+def error_text(message: str, hints: Sequence[str]) -> str:
+    first, *rest = message.split("\n")
+    return "\n".join(_plain(iter([labelled("turnback", "", first), *rest, *map(hint_line, hints)])))
 
 
-def answer(given: Any) -> list[str]:
-    if "error" in given:
-        first, *rest = given.error.split("\n")
-        return _plain(iter([labelled("turnback", "", first), *rest, *map(hint_line, given.hints)]))
-    verb, report = given.verb, given.report
+def report_text(verb: str, report: api.Report, *, is_renewed: bool = False, has_dialog: bool = False) -> str:
     if not (report.dry_run or report.stops):
         *listed, result = _plain(outcome_lines(verb, report, listed=bool(report.failed)))
         hints = [rendered(hint_line(f"`{way_back(verb, report)}` takes this back"))] if report.turn else []
-        return [*_fitting(listed), result, *hints]
+        return "\n".join([*_fitting(listed), result, *hints])
     renewed = ["The files have changed since that plan, so nothing was done. This is the plan now.", ""]
-    listed = _fitting(_plain(plan_lines(verb, report, limit=_LISTED_FILES)))
-    # A chat has no room for a whole list, even with that flag.
-    listed = [line.replace("; `--dry-run` lists", "; in a terminal, `--dry-run` lists") for line in listed]
-    closing = _plain(_closing_lines(verb, report, has_dialog=given.has_dialog))
-    return [*(renewed if given.is_renewed else []), *listed, "", *closing]
+    listed = _fitting(_plain(plan_lines(verb, report, limit=_LISTED_FILES, for_all=_IN_A_TERMINAL)))
+    closing = _plain(_closing_lines(verb, report, has_dialog=has_dialog))
+    return "\n".join([*(renewed if is_renewed else []), *listed, "", *closing])
 
 
 def _closing_lines(verb: str, plan: api.Report, *, has_dialog: bool) -> Lines:
@@ -61,7 +56,3 @@ def _fitting(lines: list[str]) -> list[str]:
         return lines
     gap = f"  … and {plural(len(lines) - shown // 2 * 2, 'more line')}, which a terminal shows"
     return [*lines[: shown // 2], gap, *lines[len(lines) - shown // 2 :]]
-
-
-if __name__ == "__main__":
-    main()

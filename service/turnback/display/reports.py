@@ -7,6 +7,7 @@ from turnback.display.words import ago, one_line, plural
 
 # The limit applies only to routine files. Conflicts, skips and overwrites are always listed.
 LISTED_FILES = 40
+_DRY_RUN = "`--dry-run` lists them all"
 _ACTION_STYLES = {
     "delete": "red",
     "recreate": "green",
@@ -28,11 +29,13 @@ _WORDS = {
 }
 
 
-def plan_lines(method: str, plan: api.Report, *, limit: int | None = LISTED_FILES) -> Lines:
+def plan_lines(
+    method: str, plan: api.Report, *, limit: int | None = LISTED_FILES, for_all: str = _DRY_RUN
+) -> Lines:
     yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
     yield from prompt_lines(plan)
     yield ""
-    yield from report_lines(plan, limit=limit)
+    yield from report_lines(plan, limit=limit, for_all=for_all)
 
 
 def outcome_lines(method: str, report: api.Report, *, listed: bool) -> Lines:
@@ -53,7 +56,8 @@ def way_back(method: str, report: api.Report) -> str:
     return f"turnback undo {report.turn}" if method == "redo" else "turnback redo"
 
 
-def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lines:
+def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES, for_all: str = _DRY_RUN) -> Lines:
+    """`for_all` says how to see the files of a plan that are past the `limit`."""
     caches = [detail for detail in report.details if _is_cache(detail)]
     details = [detail for detail in report.details if not _is_cache(detail)]
     routine = [detail for detail in details if _is_routine(detail)]
@@ -62,7 +66,7 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES) -> Lin
         [[_verb(each), shown_path(each), _credit(each), Styled(each.message, "dim")] for each in listed],
         indent="  ",
     )
-    yield from and_more(len(details) - len(listed), "; `--dry-run` lists them all" if report.dry_run else "")
+    yield from and_more(len(details) - len(listed), f"; {for_all}" if report.dry_run else "")
     if caches:
         names = ", ".join(dict.fromkeys(shown_path(each).rpartition("/")[2] for each in caches))
         yield Styled(f"  caches and build output are left as they are: {one_line(names, 80)}", "dim")

@@ -6,6 +6,7 @@ import time
 
 from msgspec.structs import replace
 
+from turnback.display.chat import error_text, report_text
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import Report, UndoParams
 from turnbackd.agents import ADAPTERS
@@ -20,7 +21,6 @@ from turnbackd.agents.events import (
     Stop,
     Typed,
 )
-from turnbackd.sessions.chat import wording
 from turnbackd.sessions.chat.commands import ChatCommand, is_command, parse
 from turnbackd.sessions.chat.origin import doubt_about
 from turnbackd.sessions.conversations import Conversation, ShownPlan
@@ -119,7 +119,7 @@ class Dialogue:
             return await self._obey(parse(text), shown, has_dialog)
         except Exception as error:
             failure = error if isinstance(error, TurnbackError) else as_failure(error, "answer a command")
-            return Reply(instead=await wording.of_error(failure)), None
+            return Reply(instead=error_text(failure.message, failure.hints)), None
         finally:
             self._requester.finish()
 
@@ -156,8 +156,8 @@ class Dialogue:
         self, verb: str, params: UndoParams, has_dialog: bool, is_renewed: bool = False
     ) -> _Answer:
         plan = await self._run(verb, replace(params, dry_run=True, plan_id=None))
-        text = await wording.of_report(verb, plan, is_renewed=is_renewed, has_dialog=has_dialog)
-        if plan.stops or text == wording.UNAVAILABLE:
+        text = await asyncio.to_thread(report_text, verb, plan, is_renewed=is_renewed, has_dialog=has_dialog)
+        if plan.stops:
             return Reply(instead=text), None
         shown = ShownPlan(verb, replace(params, plan_id=plan.plan_id))
         return Reply(instead=text, decision="ask" if has_dialog else "pass"), shown
@@ -170,7 +170,7 @@ class Dialogue:
             if error.kind != ErrorKind.STALE or error.data.get("partly_done"):
                 raise
             return await self._show(*shown, has_dialog, is_renewed=True)
-        return Reply(instead=await wording.of_report(shown.verb, report)), None
+        return Reply(instead=await asyncio.to_thread(report_text, shown.verb, report)), None
 
     async def _run(self, verb: str, params: UndoParams) -> Report:
         def choose(selector: Selector) -> Selection:
