@@ -91,8 +91,11 @@ def report(model: str, played: list[tuple[Labelled, dict]]) -> None:
         + "|---" * 6
         + "|"
     )
-    for name in QUESTIONS if answered else ():
-        print(row(name, [(result["probabilities"][name], getattr(turn, name)) for turn, result in answered]))
+    if answered:
+        for name in QUESTIONS:
+            print(
+                row(name, [(result["probabilities"][name], getattr(turn, name)) for turn, result in answered])
+            )
     print(
         row(
             "claim check",

@@ -8,8 +8,8 @@ import pytest
 from tests.support.clients import Claude, Codex
 from tests.support.hooked import hooked_client
 from tests.support.model import Say, Tool
-from tests.support.more_clients import Copilot
 from tests.support.sandbox import wait_for
+from tests.support.session_clients import Copilot
 from tests.support.trees import read_tree
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]

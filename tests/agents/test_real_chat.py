@@ -8,8 +8,8 @@ import pytest
 from tests.support.clients import Claude, Codex, Gemini, Opencode, Pi
 from tests.support.hooked import hooked_client
 from tests.support.model import Say, Tool
-from tests.support.more_clients import Copilot, Kimi, Qwen
 from tests.support.sandbox import PROGRAMS, wait_for
+from tests.support.session_clients import Copilot, Kimi, Qwen
 from tests.support.terminal import on_terminal
 from turnback.system.hook_program import program_path
 

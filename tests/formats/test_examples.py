@@ -13,7 +13,7 @@ from tests.test_readme import check_tour
 from tests.test_recipes import check_recipes
 from turnbackd.checks.manifest import checks_in
 from turnbackd.settings.document import values_in
-from turnbackd.settings.slips import slips_in
+from turnbackd.settings.warnings import warnings_about
 
 pytestmark = pytest.mark.full
 
@@ -89,7 +89,7 @@ def test_the_settings_and_checks_are_understood(tmp_path, examples):
             else:
                 values = values_in(document, tmp_path / page)
                 assert values, page
-                assert list(slips_in(values)) == [], page
+                assert list(warnings_about(values)) == [], page
 
 
 def test_each_command_still_takes_its_options(sandbox, examples):

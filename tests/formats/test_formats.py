@@ -70,8 +70,9 @@ def test_a_store_of_each_release_gives_the_same_answers_and_undoes(own_sandbox, 
 @pytest.mark.parametrize("index", ["kept", "rebuilt"])
 def test_overlapping_and_background_work_keeps_the_turns_and_attributions_that_it_had(own_sandbox, index):
     expected, folder = unpack(RELEASES / "0.1.0/attributions.tar.xz", own_sandbox)
-    for file in folder.glob("index.db*") if index == "rebuilt" else ():
-        file.unlink()
+    if index == "rebuilt":
+        for file in folder.glob("index.db*"):
+            file.unlink()
     assert attributions(own_sandbox) == expected
     assert {each for *_, changes in expected for each in changes.values()} == {
         "named",

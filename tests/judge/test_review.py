@@ -253,7 +253,7 @@ def test_without_a_back_end_it_is_off_and_that_is_said(tmp_path):
     (tmp_path / "user").write_text('[judge]\n# backend = "jev"\nmode = "hold"\n')
     source = SettingsSource(tmp_path / "user")
     assert (source.error, source.current.judge.is_on) == (None, False)
-    assert "`judge.backend` is missing" in source.slips[0].message
+    assert "`judge.backend` is missing" in source.warnings[0].message
 
 
 @pytest.mark.full

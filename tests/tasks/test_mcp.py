@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 from tests.support.npm import node_bin, npm_install
 from tests.support.sandbox import PROGRAMS
 from tests.support.tasks import AGENT_SETTINGS, FIX
-from turnback.mcp.bounding import as_text, bounded
+from turnback.mcp.calling import as_text, bounded
 
 TOOLS = {
     *("list_agents", "run_task_loop", "run_safe_task", "get_task_lineage", "export_task_evidence_pack"),

@@ -13,8 +13,8 @@ def cases(file, **defaults):
     return [defaults | case for case in tomllib.loads(Path(__file__).with_name(file).read_text())["case"]]
 
 
-CASES = [*cases("undo-cases.toml"), *cases("harder-undo-cases.toml", slow=True)]
-EXFAT_CASES = [*cases("case-undo-cases.toml"), *(case for case in CASES if "needs" not in case)]
+CASES = [*cases("undo-cases.toml"), *cases("slow-undo-cases.toml", slow=True)]
+EXFAT_CASES = [*cases("ignoring-case-cases.toml"), *(case for case in CASES if "needs" not in case)]
 
 
 def marks(case):

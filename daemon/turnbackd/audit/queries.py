@@ -90,7 +90,7 @@ class Findings:
 
     def named(self, name: str) -> RecordedFinding:
         number = _ID.fullmatch(name.strip())
-        for found in self._found("number = ? AND NOT withdrawn", int(number[1])) if number else ():
+        if number and (found := next(self._found("number = ? AND NOT withdrawn", int(number[1])), None)):
             return found
         raise TurnbackError(
             ErrorKind.NOT_FOUND, f"there is no finding {name[:40]!r}", "`turnback audit` lists them"

@@ -64,14 +64,13 @@ class InputDigests:
         self._changed: set[WorkspacePath] = set()
 
     def on_records(self, records: Sequence[Logged[Record]]) -> None:
-        for _, _, record in records if self._terms is not None else ():
+        if self._terms is None:
+            return
+        for _, _, record in records:
             if isinstance(record, Change):
                 self._changed.add(record.path)
-                kinds = {type(record.before), type(record.after)}
-                if os.path.basename(record.path) in (".gitignore", ".git", ENVELOPE_FILE) or kinds == {
-                    Directory,
-                    Unprotected,
-                }:
+                sets_coverage = os.path.basename(record.path) in (".gitignore", ".git", ENVELOPE_FILE)
+                if sets_coverage or {type(record.before), type(record.after)} == {Directory, Unprotected}:
                     self._terms = None
 
     def digests(self, checks: Sequence[Check]) -> list[str]:

@@ -32,9 +32,10 @@ class Globs:
     def match(self, path: str) -> bool:
         if not can_be_input(path):
             return False
-        for name in (path, *ancestors(path)) if self._patterns else ():
-            if name and (verdict := self._patterns.match(name, name != path)) is not None:
-                return verdict
+        if self._patterns:
+            for name in (path, *ancestors(path)):
+                if name and (verdict := self._patterns.match(name, name != path)) is not None:
+                    return verdict
         return self._by_default
 
 

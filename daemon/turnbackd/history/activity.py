@@ -143,9 +143,10 @@ class Activity:
             turn.ended_calls = [call for call in turn.ended_calls if (call.keeps_paths_until or 0) > now]
             # In `sed -i … config; npm run dev`, the write is over once it is seen. The next one is the
             # user's.
-            for call in turn.background_calls if turn.state == State.BACKGROUND else ():
-                if call.write_scope is not WriteScope.NAMED:
-                    call.writes -= call.written - call.outputs
+            if turn.state == State.BACKGROUND:
+                for call in turn.background_calls:
+                    if call.write_scope is not WriteScope.NAMED:
+                        call.writes -= call.written - call.outputs
 
     @property
     def awaits_save(self) -> bool:

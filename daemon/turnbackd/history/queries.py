@@ -116,9 +116,11 @@ class History(TurnQueries):
     def deletions_along_with(self, path: WorkspacePath) -> list[PastChange]:
         """The latest change to `path`, and the deletions that were journalled in a row with it."""
         latest = self.latest_change_to(path)
-        row = [latest] if latest and latest.change.after is None else []
-        for step in (-1, 1) if latest and row else ():
-            seq = row[0].seq + step
+        if latest is None or latest.change.after is not None:
+            return []
+        row = [latest]
+        for step in (-1, 1):
+            seq = latest.seq + step
             while (found := self._changes("seq = ?", seq)) and found[0].change.after is None:
                 row += found
                 seq += step

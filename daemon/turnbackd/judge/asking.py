@@ -1,6 +1,7 @@
 """The judge as its users see it: questions in, and checked answers out. `ask` blocks."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,15 +11,17 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.judge import JudgeAskParams, JudgeAskResult, JudgeBackend, JudgeRequest
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.judge import jev, openai
-from turnbackd.judge.keys import find_key
 from turnbackd.judge.masking import Masker
 from turnbackd.judge.questions import Answered, Choice, Content, Questions, in_plain_words, read_questions
 from turnbackd.judge.transport import Limits, post_all, unavailable
+from turnbackd.paths.small_files import read_regular
 from turnbackd.settings.model import JudgeSettings
 
 _LONGEST_LINE = 400
 _LONGEST_MODEL_NAME = 100
 _DEEPEST_NESTING = 50
+_JEV_VARIABLE = "TYPESAFE_API_KEY"
+_LARGEST_FILE = 16 * 1024
 
 
 class Judge:
@@ -40,7 +43,7 @@ class Judge:
         self._key: str | None = None
         self._key_problem: TurnbackError | None = None
         try:
-            self._key = find_key(settings, environment)
+            self._key = _find_key(settings, environment)
         except TurnbackError as error:
             self._key_problem = error
         self.mask = Masker(self._key)
@@ -119,3 +122,32 @@ def _endpoint(url: str, path: str) -> str:
         return base
     has_version = any(step[:1] == "v" and step[1:2].isdigit() for step in base.split("/")[3:])
     return f"{base}/{path}" if has_version else f"{base}/v1/{path}"
+
+
+def _find_key(settings: JudgeSettings, callers: Mapping[str, str]) -> str | None:
+    """It is looked up for each use, and kept nowhere. None where no key is needed.
+
+    A daemon that was started on demand has none of the user's variables, so the caller's come first.
+    """
+    name = settings.key_env or (_JEV_VARIABLE if settings.backend == "jev" and not settings.key_file else "")
+    if name and (key := (callers.get(name) or os.environ.get(name, "")).strip()):
+        return _checked(key, f"the variable {name}")
+    if settings.key_file:
+        try:
+            content = read_regular(os.path.expanduser(settings.key_file), limit=_LARGEST_FILE)
+        except OSError as error:
+            raise unavailable(f"`judge.key_file` cannot be read: {error.strerror}") from error
+        return _checked(content.decode("utf-8-sig", "replace").strip(), "`judge.key_file`")
+    if name:
+        raise unavailable(
+            f"there is no key: {name} is set neither for the program that asked nor for the daemon",
+            "export it before you start the agent or run `turnback judge`, or set `judge.key_file`",
+        )
+    return None
+
+
+def _checked(key: str, source: str) -> str:
+    # An HTTP library's own complaint would quote it.
+    if not re.fullmatch(r"[!-~]+", key):
+        raise unavailable(f"{source} must hold the key alone, as one word of ASCII")
+    return key

@@ -67,9 +67,10 @@ def is_cut_short(journalled: str) -> bool:
 def _without_key(text: str, key: str) -> str:
     text = text.replace(key, MASK)
     # The journal does not know the key, and may have cut the text in the middle of it.
-    for length in range(len(key) - 1, _SHORTEST_KEY_START - 1, -1) if is_cut_short(text) else ():
-        if text.endswith(f"{key[:length]}…"):
-            return f"{text[: -length - 1]}{MASK}…"
+    if is_cut_short(text):
+        for length in range(len(key) - 1, _SHORTEST_KEY_START - 1, -1):
+            if text.endswith(f"{key[:length]}…"):
+                return f"{text[: -length - 1]}{MASK}…"
     return text
 
 

@@ -72,8 +72,8 @@ def of_settings(settings: SettingsSource, locations: Locations) -> Iterator[Diag
     if settings.error:
         hints = settings.error.hints or ["fix the file; until then its last good settings hold"]
         yield diagnosis("settings", "problem", settings.error.message, *hints)
-    elif settings.slips:
-        yield from (diagnosis("settings", "problem", slip.message, *slip.hints) for slip in settings.slips)
+    elif settings.warnings:
+        yield from (diagnosis("settings", "problem", each.message, *each.hints) for each in settings.warnings)
     elif locations.config_file.exists():
         yield diagnosis("settings", "ok", f"{locations.config_file} is valid")
     else:
@@ -132,9 +132,11 @@ def of_watching(workspace: WorkspaceView) -> Diagnosis:
 
 
 def of_inotify(workspaces: Sequence[WorkspaceView], limits: Path = _INOTIFY) -> Iterator[Diagnosis]:
+    if sys.platform != "linux":
+        return
     captures = [each.captured for each in workspaces if each.captured.source.name == "inotify"]
     needs = {"watches": sum(len(capture.tree.children) for capture in captures), "instances": len(captures)}
-    for what, needed in needs.items() if sys.platform == "linux" else ():
+    for what, needed in needs.items():
         with suppress(OSError):  # A container may hide them.
             limit = int((limits / f"max_user_{what}").read_text())
             message = f"Turnback needs {needed:,} of your {limit:,} inotify {what}"

@@ -160,10 +160,11 @@ def _note_what_stays(
 
 
 def _present_files(names: set[Digest], stored: StoredWriter) -> list[tuple[str, Digest]]:
-    tree = stored.tree()
+    if (tree := stored.tree()) is None:
+        return []
     return [
         (path, known.entry.sha256)
-        for path, known in (tree.walk() if tree else ())
+        for path, known in tree.walk()
         if isinstance(known.entry, File) and known.entry.sha256 in names
     ]
 

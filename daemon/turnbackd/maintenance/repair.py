@@ -82,9 +82,9 @@ def _repair(stored: StoredWorkspace, inspected: Inspected, damaged: set[Digest])
         if writer.workspace:
             writer.workspace.capture.mark([ROOT])
         writer.checkpoint()
-        tree = writer.tree()
-        entries = ((path, known.entry) for path, known in (tree.walk() if tree else ()))
-        return [(path, entry.sha256) for path, entry in entries if isinstance(entry, File)]
+        if (tree := writer.tree()) is None:
+            return []
+        return [(path, known.entry.sha256) for path, known in tree.walk() if isinstance(known.entry, File)]
 
     objects, restored = ObjectWriter(store, past_the_cap=True), set()
     # With the manifest gone, which of its content is sound is not known yet.

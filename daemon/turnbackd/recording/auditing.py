@@ -1,12 +1,15 @@
 """A workspace's audit: the rules that are in force, and the scans of changes. For any thread."""
 
+import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
+from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit import git_controls
-from turnbackd.audit.audit_log import AuditLog
 from turnbackd.audit.changes.turn_changes import Examined
 from turnbackd.audit.edits import Edit
 from turnbackd.audit.finding_writer import FindingWriter
@@ -22,6 +25,7 @@ from turnbackd.paths import AbsolutePath
 from turnbackd.recording.shared import Shared
 from turnbackd.settings.source import SettingsSource
 from turnbackd.shell.places import Places
+from turnbackd.storage import codec
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.coverage import Coverage
@@ -32,6 +36,34 @@ OnWorker = Callable[[Callable[[FindingWriter], object]], object]
 
 
 _SMALL_TURN_FILES = 200
+log = logging.getLogger(__name__)
+
+
+class AuditLog:
+    """The optional `audit.log_path`, which gets a line for each call or path with findings.
+
+    A relative path starts at `base`: a log inside the workspace would be a change to it.
+    """
+
+    def __init__(self, base: Path, home: Path) -> None:
+        self._base = base
+        self._home = home
+        # Why the last write failed. A write that succeeds clears it.
+        self.error: TurnbackError | None = None
+
+    def append(self, setting: str, lines: Sequence[dict[str, Any]]) -> None:
+        path = self._home / setting[2:] if setting.startswith("~/") else self._base / setting
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # One write, so that workspaces which share the file do not mix their lines.
+            descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
+            with open(descriptor, "ab") as file:
+                file.write(b"".join(codec.encode(line) + b"\n" for line in lines))
+            self.error = None
+        except (OSError, ValueError) as error:
+            hint = "correct `audit.log_path`; `turnback audit --format jsonl` gives the lines that it missed"
+            self.error = TurnbackError(ErrorKind.IO_ERROR, f"cannot write the audit log: {error}", hint)
+            log.warning("%s", self.error)
 
 
 @dataclass

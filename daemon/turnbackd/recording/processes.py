@@ -35,15 +35,15 @@ def is_alive(process: Process) -> bool:
         return False
 
 
-def agent_process(hook_lineage: Sequence[int], earlier_lineage: Collection[int]) -> Process | None:
+def agent_process(hook_ancestors: Sequence[int], earlier_ancestors: Collection[int]) -> Process | None:
     """The agent: the nearest ancestor of a hook that was not started just to run that hook.
 
     A process that was also an ancestor of an earlier hook has outlived it, so it is more than a launcher.
     """
     with suppress(psutil.Error):
-        for pid in hook_lineage[1:]:
+        for pid in hook_ancestors[1:]:
             found = psutil.Process(pid)
-            if pid in earlier_lineage or not _launches_hook(found):
+            if pid in earlier_ancestors or not _launches_hook(found):
                 return Process(pid, found.create_time()) if pid != 1 else None
     return None
 
@@ -57,8 +57,10 @@ def _launches_hook(process: psutil.Process) -> bool:
 
 def running_command(agent: Process | None, command: str) -> Process | None:
     """The process below the agent that runs this shell command, if there is one."""
+    if not (agent and command):
+        return None
     with suppress(psutil.Error):
-        for child in psutil.Process(agent.pid).children(recursive=True) if agent and command else ():
+        for child in psutil.Process(agent.pid).children(recursive=True):
             with suppress(psutil.Error):
                 # A shell that is given one command becomes that command.
                 if command.strip() in " ".join(child.cmdline()) and child.status() != psutil.STATUS_ZOMBIE:

@@ -1,20 +1,25 @@
 """Agents' turns and jobs: which turn an event belongs to, and when each ends."""
 
+import json
 from collections.abc import Collection
 from typing import NamedTuple
 
-from turnback.protocol.base import TurnId
+from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import TurnbackError
+from turnbackd.history.net import net_changes, worth_listing
 from turnbackd.history.open_turns import Job, OpenTurn, SessionKey
+from turnbackd.history.queries import History
 from turnbackd.history.records import PROMPT_LENGTH, EndReason, JobBegan, JobEnded, Process
 from turnbackd.history.turn_life import Event, State
-from turnbackd.recording.notices import undo_notice
 from turnbackd.recording.processes import is_alive
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.runs import Runs
 from turnbackd.recording.turns import count_redactions, redact_label
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
+
+_LISTED_FILES = 40
+_EXAMINED_FILES = 120
 
 
 class Sender(NamedTuple):
@@ -51,7 +56,7 @@ class Sessions:
             self._turns.handle(earlier, "next-prompt")
         self._activity.expire_claims(self._ledger.clock())
         with self._recorder.view.reading() as timeline:
-            notice = undo_notice(timeline.history, sender.key)
+            notice = _undo_notice(timeline.history, sender.key)
         turn = self._open_turn(sender, "begin", label or "")
         self._ledger.flush()
         return turn.began.turn, notice
@@ -247,3 +252,35 @@ class Sessions:
 
     def _has_gone_quiet(self, turn: OpenTurn) -> bool:
         return turn.state == State.GROUPING and not turn.calls and self._recorder.is_quiet(turn)
+
+
+def _undo_notice(history: History, session: SessionKey) -> str | None:
+    """The notice about undos since the session's latest prompt. None if they touched none of its files."""
+    since = None
+    for turn in history.turns(kinds=["agent"], session=session):
+        since = turn.number
+        if not (turn.began.by_gap or turn.began.continued):
+            break
+    if since is None:
+        return None
+    undos = [turn.number for turn in history.turns(since=since, kinds=["undo"])]
+    # The prompt waits for this, so of a large undo only the start is looked at.
+    paths = history.paths_shared_with(session, undos, _EXAMINED_FILES)
+    own = worth_listing(net_changes(history.changes_to(paths, undos)))
+    if not own:
+        return None
+    # Quoted, so that a file's name cannot pass for a line of the notice.
+    lines = [
+        f"- {json.dumps(readable(net.path), ensure_ascii=False)}{' (removed)' if net.after is None else ''}"
+        for net in own[:_LISTED_FILES]
+    ]
+    if len(own) > _LISTED_FILES:
+        count = "many" if len(paths) == _EXAMINED_FILES else len(own) - _LISTED_FILES
+        lines.append(f"- and {count} more")
+    return "\n".join(
+        [
+            "Turnback: since your last prompt, an undo or redo has changed these files of yours:",
+            *lines,
+            "Read them again before you rely on what they hold.",
+        ]
+    )

@@ -13,8 +13,8 @@ from turnbackd.paths.small_files import StrPath, stamp
 from turnbackd.settings.document import Values, bad_config, read_toml, settings_from, values_in
 from turnbackd.settings.last_good import LastGood
 from turnbackd.settings.model import USERS_OWN_TABLES, Settings
-from turnbackd.settings.slips import slips_in
 from turnbackd.settings.trust import EXTENDED_LISTS, applies_at_once
+from turnbackd.settings.warnings import warnings_about
 
 
 class _File:
@@ -27,7 +27,7 @@ class _File:
         self._stamp: object = None
         self.values: Values = {}
         self.error: TurnbackError | None = None
-        self.slips: list[TurnbackError] = []
+        self.warnings: list[TurnbackError] = []
 
     def refresh(self) -> bool:
         previous, self._stamp = self._stamp, stamp(self._path)
@@ -46,14 +46,15 @@ class _File:
                 # That table may hold a key, and nothing is sent while the file is broken anyway.
                 self._copy.keep({name: each for name, each in document.items() if name != "telemetry"})
         hint = "correct it; the rest of the file applies"
-        self.slips = [bad_config(self._path, slip, hint) for slip in slips_in(self.values)]
+        self.warnings = [bad_config(self._path, warning, hint) for warning in warnings_about(self.values)]
         return True
 
     def _checked(self, document: dict[str, Any]) -> Values:
-        for table in USERS_OWN_TABLES if self._is_project else ():
-            if document.get(table):
-                problem = f"`{table}` cannot be set by a project"
-                raise bad_config(self._path, problem, "move it to your own config.toml")
+        if self._is_project:
+            for table in USERS_OWN_TABLES:
+                if document.get(table):
+                    problem = f"`{table}` cannot be set by a project"
+                    raise bad_config(self._path, problem, "move it to your own config.toml")
         return values_in(document, self._path)
 
 
@@ -80,8 +81,8 @@ class SettingsSource:
         return self._user.error or (self._project.error if self._project else None)
 
     @property
-    def slips(self) -> list[TurnbackError]:
-        return self._user.slips + (self._project.slips if self._project else [])
+    def warnings(self) -> list[TurnbackError]:
+        return self._user.warnings + (self._project.warnings if self._project else [])
 
     @property
     def project_values(self) -> dict[str, object]:
@@ -113,10 +114,11 @@ class SettingsSource:
             values.setdefault(("judge", "mode"), user.verification.mode)
         trusted = self._trusted == self.project_fingerprint
         withheld = []
-        for key, value in self._project.values.items() if self._project else ():
-            if trusted or applies_at_once(key, value, user):
-                values[key] = values.get(key, ()) + value if key in EXTENDED_LISTS else value
-            elif value != values.get(key):
-                withheld.append(".".join(key))
+        if self._project:
+            for key, value in self._project.values.items():
+                if trusted or applies_at_once(key, value, user):
+                    values[key] = values.get(key, ()) + value if key in EXTENDED_LISTS else value
+                elif value != values.get(key):
+                    withheld.append(".".join(key))
         previous, self.current, self.withheld = self.current, settings_from(values), withheld
         return previous != self.current

@@ -146,10 +146,11 @@ def _why_it_fits(route: Route, goal: str, scope: Sequence[str]) -> str | None:
         globs = Globs(route.scope)
     except ValueError as error:
         raise TurnbackError(ErrorKind.BAD_CONFIG, f"in `tasks.routes`, {error}") from error
-    for each in scope if route.scope else ():
-        path = each.removeprefix("./").rstrip("/")
-        if globs.match(path) or globs.match(f"{path}/*"):
-            return f"the scope has {path}"
+    if route.scope:
+        for each in scope:
+            path = each.removeprefix("./").rstrip("/")
+            if globs.match(path) or globs.match(f"{path}/*"):
+                return f"the scope has {path}"
     for word in route.keywords:
         if re.search(rf"(?<!\w){re.escape(word)}", goal, re.IGNORECASE):
             return f"the goal says {word!r}"

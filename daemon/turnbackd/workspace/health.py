@@ -84,7 +84,7 @@ def problems_of(worker: Worker) -> list[Problem]:
             )
     if workspace.settings.error:
         problems.append(as_problem(workspace.settings.error))
-    problems += map(as_problem, workspace.settings.slips)
+    problems += map(as_problem, workspace.settings.warnings)
     if workspace.auditing.log.error:
         problems.append(as_problem(workspace.auditing.log.error))
     if withheld := workspace.settings.withheld:

@@ -78,11 +78,12 @@ def _in_document(value: Any, *, inside: bool = False) -> Dependencies:
     found: Dependencies = {}
     if isinstance(value, list) and inside:
         return _requirements("\n".join(item for item in value if isinstance(item, str)))
-    for key, item in value.items() if isinstance(value, dict) else ():
-        if inside and not isinstance(item, list):
-            found[key] = repr(item)
-        else:
-            found |= _in_document(item, inside=inside or bool(_DEPENDENCY_KEY.fullmatch(key)))
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if inside and not isinstance(item, list):
+                found[key] = repr(item)
+            else:
+                found |= _in_document(item, inside=inside or bool(_DEPENDENCY_KEY.fullmatch(key)))
     return found
 
 

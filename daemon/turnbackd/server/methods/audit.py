@@ -47,7 +47,7 @@ async def audit(request: Request, params: AuditParams) -> AuditResult:
         matching = known.newest_matching if params.newest_first else known.matching
         found = list(itertools.islice(matching(wanted, position_of(params.cursor)), _PAGE_FINDINGS + 1))
         page = found[:_PAGE_FINDINGS]
-        errors = [workspace.settings.error, *workspace.settings.slips, workspace.auditing.log.error]
+        errors = [workspace.settings.error, *workspace.settings.warnings, workspace.auditing.log.error]
         result = AuditResult(
             workspace=workspace.root,
             enabled=workspace.settings.current.audit.enabled,
@@ -111,7 +111,7 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
             enabled=policy.settings.enabled,
             decision=verdict.decision,
             findings=verdict.judgements,
-            problems=[as_problem(each) for each in (settings.error, *settings.slips) if each],
+            problems=[as_problem(each) for each in (settings.error, *settings.warnings) if each],
         )
 
     return await asyncio.to_thread(judge)

@@ -1,9 +1,11 @@
 """`log.paths` and `log.sessions`: history by file and by session, where `log` has it by turn."""
 
 import itertools
+import os
+from collections.abc import Iterator
 from functools import cache
 
-from turnback.protocol.base import exact_fields
+from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.listings import (
     ChangedPath,
     LogPathsParams,
@@ -11,13 +13,14 @@ from turnback.protocol.listings import (
     LogSessionsParams,
     LogSessionsResult,
 )
-from turnbackd.history.paths import latest_changes
-from turnbackd.history.queries import PastChange
+from turnbackd.history.queries import History, PastChange
 from turnbackd.history.timeline import Timeline
+from turnbackd.paths import WorkspacePath
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import position_of
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.storage.entries import Directory
 
 
 @method("log.paths")
@@ -33,7 +36,7 @@ async def log_paths(request: Request, params: LogPathsParams) -> LogPathsResult:
                 turn=turn_info(past.owners[-1].turn),
             )
 
-        found = latest_changes(timeline.history, params.search)
+        found = _latest_changes(timeline.history, params.search)
         wanted = (past for past in found if past.change.after is None or not params.deleted)
         start = position_of(params.cursor)
         page = list(itertools.islice(wanted, start, start + params.limit + 1))
@@ -54,3 +57,14 @@ async def log_sessions(request: Request, params: LogSessionsParams) -> LogSessio
         return LogSessionsResult(first_turns=[timeline.turn_info(history.turn(each)) for each in numbers])
 
     return await request.read(params.workspace, look)
+
+
+def _latest_changes(history: History, part: str) -> Iterator[PastChange]:
+    """The last change to each file whose path holds `part`, in any case. The latest first."""
+    query = "SELECT path, max(seq) FROM changes WHERE NOT in_git GROUP BY path ORDER BY 2 DESC"
+    wanted = readable(part).casefold()
+    for name, seq in history.database.execute(query).fetchall():
+        if wanted in readable(path := WorkspacePath(os.fsdecode(name))).casefold():
+            for past in history.first_change_since(seq - 1, path):
+                if past.owners and not isinstance(past.change.after or past.change.before, Directory):
+                    yield past

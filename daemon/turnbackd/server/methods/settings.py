@@ -23,7 +23,7 @@ from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.settings.document import Key, bad_config, read_toml, values_in
 from turnbackd.settings.model import USERS_OWN_TABLES, RuleId
-from turnbackd.settings.slips import slips_in
+from turnbackd.settings.warnings import warnings_about
 from turnbackd.workspace.access import do
 from turnbackd.workspace.editable_file import EditableFile
 from turnbackd.workspace.health import as_problem
@@ -41,8 +41,10 @@ async def save_settings(request: Request, params: SettingsSaveParams) -> Setting
     def save(workspace: WorkspaceWriter) -> SettingsResult:
         def check(document: dict[str, Any]) -> None:
             values = values_in(document, file.path)
-            for slip in slips_in({key: values[key] for key in values if _is_among(key, params.values)}):
-                raise bad_config(file.path, slip)
+            for warning in warnings_about(
+                {key: values[key] for key in values if _is_among(key, params.values)}
+            ):
+                raise bad_config(file.path, warning)
 
         file = _settings_file(workspace, params.scope)
         file.save(params.revision, params.values, check)
@@ -103,7 +105,7 @@ def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResul
     )
     try:
         document = read_toml(file.path)
-        result.slips = list(slips_in(values_in(document, file.path)))
+        result.slips = list(warnings_about(values_in(document, file.path)))
         result.values = {key: value for key, value in document.items() if key not in USERS_OWN_TABLES}
     except TurnbackError as error:
         result.problems.append(as_problem(error))

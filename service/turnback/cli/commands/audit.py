@@ -67,11 +67,12 @@ def audit(
     if not (app.json or result.findings or form != "text" or follow):
         note("No findings.")
     _finish(app, result, show, filters["fail_on"], paged=not follow)
-    for event in app.client.events() if follow else ():
-        if event["type"] in ("finding", "decision") and event["seq"] > result.revision:
-            result = _fetch(app, filters | {"since": result.revision})
-            if result.findings:
-                _finish(app, result, show, filters["fail_on"], paged=False)
+    if follow:
+        for event in app.client.events():
+            if event["type"] in ("finding", "decision") and event["seq"] > result.revision:
+                result = _fetch(app, filters | {"since": result.revision})
+                if result.findings:
+                    _finish(app, result, show, filters["fail_on"], paged=False)
 
 
 def _fetch(app: Invocation, params: Message) -> api.AuditResult:

@@ -72,8 +72,8 @@ def log(
         page = app.call(api.LOG, limit=min(missing, _PAGE_TURNS), cursor=result.next_cursor, **filters)
         result.turns, result.next_cursor = result.turns + page.turns, page.next_cursor
         result.folded += page.folded
-    if app.json:
-        for turn in result.turns if stat or patch else ():
+    if app.json and (stat or patch):
+        for turn in result.turns:
             changes, text = _changes_of(app, turn, path, with_patch=patch)
             api.plain(turn).update({"changes": changes, **({"patch": text} if patch else {})})
     app.emit(result, lambda result: _lines(app, result.turns, path, stat=stat, patch=patch), paged=True)

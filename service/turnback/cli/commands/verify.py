@@ -39,9 +39,10 @@ def verify(app: Invocation, checks: tuple[str, ...], status: bool, quiet: bool) 
     app.listeners["check.output"] = lambda params: note(*params["text"].splitlines())
     shows_output = not (quiet or status or app.json)
     result = app.call(api.VERIFY, checks=checks, status=status, progress=shows_output)
-    for check in result.checks if shows_output else ():
-        if check.last_run and check.state == "failed" and check.id in set(result.unmet) - shown:
-            note(Styled(f"Output of {check.id}", "bold"), *check.last_run.output.splitlines())
+    if shows_output:
+        for check in result.checks:
+            if check.last_run and check.state == "failed" and check.id in set(result.unmet) - shown:
+                note(Styled(f"Output of {check.id}", "bold"), *check.last_run.output.splitlines())
     unmet = [] if status else result.unmet
     # With --json, a gate's error carries the result, so that only one object is printed.
     if not (app.json and unmet):

@@ -14,8 +14,10 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 @route("/settings")
 def rules(visit: Visit) -> Response:
     file = visit.call(api.SETTINGS_READ, scope=visit["scope"])
-    slips = [forms.in_form_words(TurnbackError(ErrorKind.BAD_CONFIG, slip)).message for slip in file.slips]
-    return visit.page("rules.html", file=file, slips=slips, forms=forms)
+    warnings = [
+        forms.in_form_words(TurnbackError(ErrorKind.BAD_CONFIG, warning)).message for warning in file.slips
+    ]
+    return visit.page("rules.html", file=file, warnings=warnings, forms=forms)
 
 
 @route("/settings", "POST")

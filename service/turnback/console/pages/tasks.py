@@ -108,7 +108,8 @@ def verify(visit: Visit) -> Response:
 
 def _obstacle_to_applying(visit: Visit, task: api.TaskResult) -> dict[str, str] | None:
     plan, failure = visit.attempt(api.TASK_APPLY, task=task.id, dry_run=True)
-    for stop in plan.stops if plan else ():
+    if plan and plan.stops:
+        stop = plan.stops[0]
         return {"kind": stop.kind, "message": stop.message, "hint": "\n".join(stop.hints)}
     if failure:
         # This was a dry run, so show only the cause.

@@ -1,19 +1,24 @@
 """The timeline with its search, and a turn."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from starlette.responses import Response
 
 from turnback import api
-from turnback.console import search
 from turnback.console.pages.checks import check_states
 from turnback.console.routing import route
 from turnback.console.visit import Visit, is_bad_input
-from turnback.protocol.errors import TurnbackError
+from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _TURNS = 40
 _LINES_OF_ONE_FILE = 5000
+# A search is made of words, and of terms such as `since:1h`.
+_TERM = re.compile(r"""(?<!\S)(since|until|agent|path):(?:"([^"]*)"|(\S*))""")
+_MAY_BE_A_TIME = re.compile(r"\d|(?:today|yesterday)\b", re.IGNORECASE)
+_PARAMS = {"path": "path_part"}
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Lane:
 def timeline(visit: Visit) -> Response:
     page, faults = {"limit": _TURNS, "cursor": visit["cursor"], "session": visit["session"]}, {}
     try:
-        log = search.matching_turns(visit, visit["q"], page)
+        log = _matching_turns(visit, visit["q"], page)
     except TurnbackError as error:
         if not (visit["q"] and is_bad_input(error)):
             raise
@@ -97,3 +102,19 @@ def pin(visit: Visit) -> Response:
     notice = f"{result.turn} is {'pinned: it never expires' if result.pinned else 'no longer pinned'}."
     path = visit.path()
     return visit.done(notice, "/files" if path else f"/turns/{result.turn}", path=path)
+
+
+def _matching_turns(visit: Visit, query: str, page: dict[str, Any]) -> api.LogResult:
+    """Searches the log. If the words match nothing and are a time, they are read as `since:`."""
+    terms = {}
+    for name, quoted, bare in _TERM.findall(query):
+        if not (quoted or bare):
+            message = f"`{name}:` needs a value, with no space before it"
+            raise TurnbackError(ErrorKind.INVALID_PARAMS, message)
+        terms[_PARAMS.get(name, name)] = quoted or bare
+    words = " ".join(filter(None, map(str.strip, _TERM.sub("\0", query).split("\0"))))
+    words = words[1:-1] if re.fullmatch(r'"[^"]+"', words) else words
+    log = visit.call(api.LOG, **page, **terms, search=words)
+    if not log.turns and "since" not in terms and _MAY_BE_A_TIME.match(words):
+        return visit.attempt(api.LOG, **page, **terms, since=words)[0] or log
+    return log

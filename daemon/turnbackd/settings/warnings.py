@@ -10,7 +10,7 @@ _PATTERN_LISTS = (("include",), ("exclude",), ("audit", "protected_paths"))
 _PATTERN_FIELDS = {("audit", "custom"): "paths", ("audit", "allow"): "paths", ("tasks", "routes"): "scope"}
 
 
-def slips_in(values: Values) -> Iterator[str]:
+def warnings_about(values: Values) -> Iterator[str]:
     """A message for each such setting, worded like the file's other errors."""
     for key in _PATTERN_LISTS:
         yield from (f"`{'.'.join(key)}` is wrong: {why}" for why in _useless(values.get(key, ())))

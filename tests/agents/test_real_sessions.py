@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.hooked import hooked_client
 from tests.support.model import Say, Together
-from tests.support.more_clients import MORE_CLIENTS, Copilot
 from tests.support.sandbox import wait_for
+from tests.support.session_clients import SESSION_CLIENTS, Copilot
 from tests.support.trees import read_tree
 from turnback.system.hook_program import program_path
 
@@ -42,10 +42,10 @@ def gates(box):
     return [record["outcome"] for record in box.journal() if record["type"] == "gate"]
 
 
-@pytest.mark.parametrize("name", MORE_CLIENTS)
+@pytest.mark.parametrize("name", SESSION_CLIENTS)
 def test_edits_commands_failures_a_denial_and_the_stop_gate_are_one_turn_that_undo_takes_back(box, name):
     before = read_tree(box.root)
-    with hooked_client(box, MORE_CLIENTS[name]) as client:
+    with hooked_client(box, SESSION_CLIENTS[name]) as client:
         client.script(
             client.write("added.txt", "added\n"),
             client.edit("edited.txt", "two", "three"),
@@ -81,7 +81,7 @@ def test_edits_commands_failures_a_denial_and_the_stop_gate_are_one_turn_that_un
 
 
 def test_cline_cannot_be_sent_back_but_its_checks_are_run_before_it_exits(box):
-    with hooked_client(box, MORE_CLIENTS["cline"]) as cline:
+    with hooked_client(box, SESSION_CLIENTS["cline"]) as cline:
         cline.script(cline.shell("echo broken > state", "rm -r doomed"))
         cline.run("do the task")
     assert the_one_turn(box)[1:] == (["shell ok"], {"state": "window", "doomed/data.bin": "window"})

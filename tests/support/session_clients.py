@@ -1,4 +1,4 @@
-"""More real clients, used like those in `clients.py`. To save time, each is tested in fewer, longer runs."""
+"""The real clients that are tested by whole sessions, to save time. Use them like those in `clients.py`."""
 
 import json
 
@@ -139,4 +139,4 @@ class Goose(RealClient):
         return Tool("shell", {"command": command})
 
 
-MORE_CLIENTS = {client.name: client for client in (Copilot, Qwen, Kimi, Cline, Goose)}
+SESSION_CLIENTS = {client.name: client for client in (Copilot, Qwen, Kimi, Cline, Goose)}
