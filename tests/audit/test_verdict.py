@@ -10,8 +10,8 @@ from turnbackd.audit.calls import output
 from turnbackd.audit.calls.verdict import ProposedCall, decide, hits_on
 from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.policy import Policy
-from turnbackd.recording.command_effects import effects_of
 from turnbackd.settings.model import Audit, RuleId
+from turnbackd.shell.effects import effects_of
 from turnbackd.shell.places import Places
 
 ROOT = "/nowhere/me/app"

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.rig import Rig
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.recording.command_effects import effects_of
 from turnbackd.recording.sessions import Sender
+from turnbackd.shell.effects import effects_of
 from turnbackd.shell.places import Places
 
 SENDER = Sender(SessionKey("agent", "session"))

@@ -8,8 +8,8 @@ from tests.support.faults import QUICK_AND_FULL, sweep
 from tests.support.rig import Rig
 from tests.support.trees import read_tree
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.recording.command_effects import effects_of
 from turnbackd.recording.sessions import Sender
+from turnbackd.shell.effects import effects_of
 from turnbackd.shell.model import Target
 
 SENDER = Sender(SessionKey("test", "s"))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from turnback.protocol.history import CallKind, CallOutcome
 from turnbackd.audit import unsaved
+from turnbackd.audit.calls.manual import beyond_undo
 from turnbackd.history.activity import TOUCH_UP_S
 from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import Job, OpenCall, OpenTurn, SessionKey
@@ -14,12 +15,12 @@ from turnbackd.history.records import COMMAND_LENGTH, CallBegan, CallHeld, Cross
 from turnbackd.history.turn_life import State
 from turnbackd.history.turn_queries import Call
 from turnbackd.paths import AbsolutePath, WorkspacePath
-from turnbackd.recording.command_effects import CommandEffects
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.processes import running_command
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.sessions import Sender, Sessions
 from turnbackd.recording.turns import count_redactions
+from turnbackd.shell.effects import CommandEffects
 from turnbackd.shell.model import Target, WriteScope
 from turnbackd.shell.targets import Targets
 from turnbackd.text.secrets import redact
@@ -48,7 +49,7 @@ class Calls:
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline`, the agent has stopped waiting."""
         self._sessions.take_over_from_runs(sender)
-        manual, reach, targets, _ = effects or CommandEffects()
+        script, reach, targets = effects or CommandEffects()
         named = self._recorder.view.locate_on_disk(paths, follow=kind != "delete")
         relative = self._recorder.capture.names.relative
         call = OpenCall(
@@ -82,6 +83,7 @@ class Calls:
             hold.losses += self._recorder.repositories.unsaved_among(targets.paths)
         call.saved = set(hold.tops)
         places = self._recorder.view.auditing.places
+        manual = beyond_undo(script, places, saves_targets=True) if script else []
         lost = [redact(unsaved.of_files(loss, places).message).text for loss in hold.losses]
         self._add(turn, call, stored, [*manual, *lost], hold, crossing)
         return turn, call

@@ -32,10 +32,10 @@ from turnbackd.history.attribution import NAMING_KINDS
 from turnbackd.history.open_turns import OpenTurn, Run, SessionKey
 from turnbackd.history.records import COMMAND_LENGTH, Crossing
 from turnbackd.paths import AbsolutePath, disk_path, is_within
-from turnbackd.recording.command_effects import CommandEffects, effects_of
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.sessions import Sender
 from turnbackd.sessions.requester import SNAPSHOT_PATIENCE_S, Requester
+from turnbackd.shell.effects import CommandEffects, effects_of
 from turnbackd.shell.model import Target
 from turnbackd.shell.places import Zone
 from turnbackd.shell.targets import Targets
@@ -76,7 +76,7 @@ async def describe(requester: Requester, worker: Worker, call: CallBegin) -> Des
     def read() -> DescribedCall:
         policy, effects = auditing.policy(), CommandEffects()
         if call.command and kind in ("shell", "other"):
-            effects = effects_of(call.command, cwd, policy.places, requester.pid)
+            effects = effects_of(call.command, cwd, policy.places, requester.environment)
         proposed = ProposedCall(call.tool, kind, call.paths, effects.script, call.command or call.url or "")
         hits = list(_manifest_writes(worker.root, call.paths)) if kind in NAMING_KINDS else []
         # An unknown tool's command is judged, but may be no shell's, so nothing else is derived from it.
@@ -175,9 +175,8 @@ def _shared_out(requester: Requester, targets: Targets, workers: Sequence[Worker
         return {workers[0]: targets}
     shares: dict[str | None, list[Target]] = {worker.root: [] for worker in workers}
     for target in targets.paths:
-        shares.get(requester.registry.roots.watched_above(target.path), shares[workers[0].root]).append(
-            target
-        )
+        root = requester.registry.roots.watched_above(target.path)
+        shares.get(root, shares[workers[0].root]).append(target)
     return {worker: targets._replace(paths=tuple(shares[worker.root])) for worker in workers}
 
 

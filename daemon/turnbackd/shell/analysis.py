@@ -4,6 +4,7 @@ Every branch is taken, and a loop's body once for each value. Functions, quoted 
 written on the way count only if something runs them.
 """
 
+import logging
 import posixpath
 import re
 from collections import deque
@@ -24,6 +25,8 @@ from turnbackd.shell.programs import describe
 from turnbackd.shell.syntax import HEREDOC, Syntax
 from turnbackd.shell.words import Expander, Scope, abridged
 from turnbackd.shell.wrappers import launches
+
+log = logging.getLogger(__name__)
 
 # Deeper statements wait their turn in a queue, so Python's own stack stays shallow.
 _MAX_DEPTH = 24
@@ -245,7 +248,11 @@ class _Walk:
         command.stdout = (
             output_of(outputs) if outputs else predict_output(command, self._files, self._places.workspace)
         )
-        describe(command, self._places)
+        try:
+            describe(command, self._places)
+        except Exception:
+            log.exception("a describer failed, so its command may change anything")
+            self._script.gap = "Turnback failed on it"
         writers = [self._files.get(each.path) for each in command.effects if each.verb == "read"]
         command.fed_by = tuple(c for word in (command.stdin, *writers) if word for c in word.sources)
         self._files.note(command, command.stdout)

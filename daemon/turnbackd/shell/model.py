@@ -1,6 +1,7 @@
 """A command line, reduced to the simple commands that it would run."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -15,6 +16,7 @@ MAYBE_EMPTY = "\ue001"
 
 Machine = Literal["local", "remote", "container"]
 _MAX_ORIGINS = 64
+SECRET_VARIABLE = re.compile(r"SECRET|TOKEN|KEY|PASSWORD|DATABASE_URL")
 
 
 class Word(str):

@@ -9,7 +9,7 @@ from turnbackd.shell.finding_files import FINDERS, read_search
 from turnbackd.shell.interpreters import SHELLS
 from turnbackd.shell.model import UNKNOWN, Command, Location, Word
 from turnbackd.shell.network import SSH_VALUED
-from turnbackd.shell.options import Options, after_subcommand, names
+from turnbackd.shell.options import Options, after_subcommand, git_options, names
 from turnbackd.shell.words import abridged, join
 
 
@@ -147,7 +147,7 @@ def _after_prefix(command: Command, prefix: _Prefix) -> Iterator[Launch]:
 
 def _git_alias(args: list[Word]) -> Word | None:
     """The code behind an alias that is defined and used in one command."""
-    options = Options(args, "-C -c", in_order=True)
+    options = git_options(args)
     for setting in options.values("-c"):
         key, _, code = setting.partition("=")
         if options.operands and key == f"alias.{options.operands[0]}":

@@ -14,7 +14,6 @@ from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
 from turnbackd.history.timeline import prompt_of
 from turnbackd.paths import WorkspacePath
 from turnbackd.recording.calls import Calls
-from turnbackd.recording.command_effects import manual_effects
 from turnbackd.recording.hook_trail import drops_in
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.turns import redact_label
@@ -32,6 +31,7 @@ from turnbackd.undo.report.diffs import add_diffs
 from turnbackd.undo.report.git import git_notes, git_stops
 from turnbackd.undo.report.head_guard import head_notes, head_stops
 from turnbackd.undo.report.later_edits import name_later_edits
+from turnbackd.undo.report.manual import manual_effects
 from turnbackd.undo.report.missed import as_stop, missed_work
 from turnbackd.undo.report.remarks import install_notes, passed_over, stops_for_passing, what_stays
 from turnbackd.undo.selection import Selection, Selector

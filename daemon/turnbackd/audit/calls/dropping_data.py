@@ -108,10 +108,9 @@ def _stated_loss(command: Command, places: Places) -> str | None:
         return _keywords(_MONGO_LOSS, texts)
     if program not in _SQL_CLIENTS:
         return None
-    if program in ("sqlite3", "duckdb"):
-        file = next(iter(Options(command.args).operands), ":memory:")
-        if file == ":memory:" or places.zone(command.path(file)) is Zone.SCRATCH:
-            return None
+    edited = [each.path for each in command.effects if each.verb == "edit"]
+    if program in ("sqlite3", "duckdb") and all(places.zone(path) is Zone.SCRATCH for path in edited):
+        return None
     statements = [_without_temporaries(_SQL_NOISE.sub("''", text[:100_000])) for text in texts]
     return _keywords(_SQL_LOSS, [text for text in statements if not re.search(r"(?i)\brollback;?\s*$", text)])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.audit.sensitive import secret_kind
-from turnbackd.shell.model import Command, Word, origins, shown
+from turnbackd.shell.model import SECRET_VARIABLE, Command, Word, origins, shown
 from turnbackd.shell.network import Transfer, read_transfer, socket_redirect
 from turnbackd.shell.options import Options, after_subcommand
 from turnbackd.shell.places import Places, Zone
@@ -50,7 +50,6 @@ _PROVIDERS = {
     "SSH": "^$",
     "DATABASE": "^$",
 }
-SECRET_VARIABLE = re.compile(r"SECRET|TOKEN|KEY|PASSWORD|DATABASE_URL")
 _JQ_ENVIRONMENT = re.compile(r'(?<![\w."$])(?:env|\$ENV)\b(?![\[.(:"])')
 _CODE_ENVIRONMENT = re.compile(r"(?:os\.environ|process\.env)\b(?![\[.])|\bENV\.to_|%ENV|\bin ENVIRON\b")
 _PRINTS_CREDENTIALS = {

@@ -26,11 +26,11 @@ from turnbackd.git.repository import project_root
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline
 from turnbackd.paths import WorkspacePath
-from turnbackd.recording.command_effects import effects_of
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import PAGE_ITEMS, position_of
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
+from turnbackd.shell.effects import effects_of
 from turnbackd.shell.places import Places
 from turnbackd.workspace.access import catch_up, do, finish_scans
 from turnbackd.workspace.health import as_problem
@@ -104,7 +104,9 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
             root = project_root(os.path.realpath(params.workspace))
             settings = shared.settings(root)
             policy = Policy(settings.current.audit, Places(root, os.path.realpath(shared.home)))
-        effects = effects_of(params.command, params.cwd or params.workspace, policy.places, request.pid)
+        effects = effects_of(
+            params.command, params.cwd or params.workspace, policy.places, request.environment
+        )
         call = ProposedCall("explain", "shell", (), effects.script)
         verdict = decide(hits_on(call, policy), policy)
         return ExplainResult(

@@ -54,9 +54,9 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
         found.append(diagnosis.diagnosis("environment", "problem", message, hint))
     for each in workers:
         # That some other worktree has just been removed is no fault.
-        for error in failures_of(each)[:1] if each is worker or summary_of(each).state != "deleted" else ():
-            found.append(diagnosis.failure("environment", error))
-            found[-1].message = f"{each.root} is not being recorded: {error}"
+        if (each is worker or summary_of(each).state != "deleted") and (errors := failures_of(each)):
+            found.append(diagnosis.failure("environment", errors[0]))
+            found[-1].message = f"{each.root} is not being recorded: {errors[0]}"
         if each.workspace and each.workspace.journal.damage:
             message = f"the journal of {each.root} is damaged"
             found.append(diagnosis.diagnosis("environment", "problem", message, "run `turnback fsck --all`"))

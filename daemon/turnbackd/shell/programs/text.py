@@ -19,7 +19,7 @@ _PERL_IN_PLACE = re.compile(r"(-[\dalnpsw]*)i(.*)")
 _AWK_DOES_MORE = re.compile(r"(?s)print.*[>|]|\|&? *getline|system *\(|^-[if]")
 _AWK_OUTPUT = re.compile(r'(>>?)\s*"([^"]+)"')
 _CHANGES_ROWS = re.compile(r"(?i)\b(?:alter|insert|create|vacuum)\b|\.imp")
-_LOSES_ROWS = re.compile(rf"(?i)\b(?:drop|delete|update|replace)\b|\.re[as]|{UNKNOWN}")
+_LOSES_ROWS = re.compile(rf"(?i)\b(?:drop|delete|update|replace|truncate)\b|\.re[as]|{UNKNOWN}")
 
 add_rows(
     {
@@ -131,8 +131,9 @@ def _openssl(it: Description) -> WriteScope:
 
 @describes("sqlite3 duckdb")
 def _database(it: Description) -> WriteScope:
-    file, *statements = Options(it.args, "-separator -newline -nullvalue -init").operands or [Word("")]
-    text = " ".join([*statements, it.command.stdin or ""])
+    options = Options(it.args, "-cmd -c -separator -newline -nullvalue -init")
+    file, *statements = options.operands or [Word("")]
+    text = " ".join([*statements, *options.values("-cmd -c"), it.command.stdin or ""])
     if file != ":memory:" and ((loses := _LOSES_ROWS.search(text)) or _CHANGES_ROWS.search(text)):
         it.does("edit" if loses else "add", file)
     return ANYWHERE

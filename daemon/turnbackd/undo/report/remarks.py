@@ -11,8 +11,8 @@ from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import AbsolutePath
-from turnbackd.recording.command_effects import manual_effects
 from turnbackd.shell.places import Places
+from turnbackd.undo.report.manual import manual_effects
 from turnbackd.undo.selection import AGENT_KINDS, Selection
 
 # The ecosystem and install command of each lock file and manifest. Lock files come first, and so win.
