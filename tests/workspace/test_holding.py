@@ -1,6 +1,7 @@
 """Holding paths outside the tree and bringing them back, also with each I/O operation failing in turn."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +160,13 @@ def test_a_single_path_that_was_said_to_be_held_comes_back(rig, fault):
         return struck
 
     assert sweep(trial) > 2
+
+
+def test_a_large_file_that_the_user_makes_just_after_an_edit_is_not_held(rig):
+    workspace = rig.start().workspace
+    workspace.calls.begin(SENDER, "c", "Write", "write", ["a"])
+    workspace.calls.end(SENDER.key, "c", "ok")
+    large = Path(workspace.root, "large")
+    large.write_text("large\n" * 500)
+    workspace.recorder.mark_boundary()
+    assert large.stat().st_nlink == 1

@@ -25,6 +25,7 @@ class Hold:
         # The files that a tool names, and whether the tree covers each. A write may take one out of the tree.
         self.named: dict[WorkspacePath, bool] = {}
         self.losses: list[Loss] = []
+        self.has_ended = False
         # Folders' full listings. A file counts as new only if its folder was listed without it.
         self._listings: dict[WorkspacePath, Listing] = {}
         # The folders above the held paths. Only their removal is recorded, so that undo can make them again.
@@ -47,7 +48,7 @@ class Hold:
     def add_named(self, saver: Saver, path: WorkspacePath) -> None:
         """Unlike `add`, it always reads the file, since a tool's edits are small and have to merge."""
         is_in_tree = saver.capture.is_in_tree(path)
-        last = None if self.named.get(path) else self.known.get(path)
+        last = self.known[path] if path in self.named and not self.named[path] else None
         self.known[path] = saver.capture.tree.get(path) if is_in_tree else saver.read(path, last)
         self.named[path] = is_in_tree
 
@@ -86,10 +87,10 @@ class Hold:
             del self.known[path]
             self._listings.pop(path, None)
 
-    def only_named(self) -> "Hold":
-        hold = Hold()
-        hold.named, hold.known = self.named, {path: self.known[path] for path in self.named}
-        return hold
+    def end(self) -> None:
+        """Lets go of all but the named files, which a formatter may still touch up."""
+        self.known = {path: self.known[path] for path in self.named}
+        self.has_ended = True
 
     def note_own_writes(self, found: Mapping[WorkspacePath, Known | None], spellings: Spellings) -> None:
         """Takes note of what an undo wrote, which is journalled already and must not show as a change."""

@@ -58,13 +58,12 @@ class Holds:
         self._by_owner[owner] = hold
 
     def keep_only(self, at_work: Collection[int], just_ended: Collection[int] = ()) -> None:
-        """A call that has just ended still holds the files that it named, which a formatter may touch up."""
         self._by_owner = {
-            owner: hold if owner in at_work else hold.only_named()
-            for owner, hold in self._by_owner.items()
-            if owner in at_work or owner in just_ended
+            owner: hold for owner, hold in self._by_owner.items() if owner in at_work or owner in just_ended
         }
-        self.large.is_active &= any(owner in at_work for owner in self._by_owner)
+        for owner in self._by_owner.keys() - at_work:
+            self._by_owner[owner].end()
+        self.large.is_active &= bool(self._at_work)
 
     def add_named(
         self, hold: Hold, paths: Sequence[WorkspacePath], deadline: float | None, *, deletes: bool
@@ -172,10 +171,10 @@ class Holds:
         spellings = Spellings(self._capture.names)
         for hold in (self.large.hold, *self._by_owner.values()):
             hold.note_own_writes(found, spellings)
-        if self._by_owner:
+        if at_work := self._at_work:
             # A restored large file would otherwise be taken for a new one.
             kept = {path: known for path, known in found.items() if isinstance(entry_of(known), Kept)}
-            self._by_owner[max(self._by_owner)].known |= kept
+            at_work[-1].known |= kept
 
     def correct_first_snapshot(self) -> None:
         """Gives the new tree the latest entries of the paths that were held while it was read.
@@ -193,6 +192,13 @@ class Holds:
         capture.mark(path for path in self._early if not os.path.isabs(path))
         self._early.clear()
 
+    @property
+    def _at_work(self) -> list[Hold]:
+        """The holds of the owners that have not ended, oldest first."""
+        return [
+            self._by_owner[owner] for owner in sorted(self._by_owner) if not self._by_owner[owner].has_ended
+        ]
+
     def _saver(self) -> Saver:
         return Saver(self._capture, self._ledger.objects)
 
@@ -202,6 +208,8 @@ class Holds:
 
     def _follow_new_large_files(self, in_tree: Sequence[Observation]) -> None:
         """The tree records only that they exist."""
+        if not (at_work := self._at_work):
+            return
         holds = [*self._by_owner.values(), *([self.large.hold] if self.large.is_active else [])]
         for path, before, now, _ in in_tree:
             after = entry_of(now)
@@ -213,11 +221,11 @@ class Holds:
             if after == Unprotected(Reason.IGNORED_FOLDER_TOO_LARGE):
                 self._new_folders.add(path)
             else:
-                self._by_owner[max(self._by_owner)].known[path] = Known(before) if before else None
+                at_work[-1].known[path] = Known(before) if before else None
 
     def _changes_at_boundary(self, saver: Saver) -> dict[WorkspacePath, Observation]:
         changes = {each.path: each for each in self.large.changes()}
-        for hold in self._by_owner.values():
+        for hold in self._at_work:
             changes |= {each.path: each for each in hold.changes(saver)}
         if any(isinstance(each.before, Kept) and not each.now for each in changes.values()):
             moved = Hold()
