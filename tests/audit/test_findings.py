@@ -180,6 +180,35 @@ def test_gits_hooks_and_configuration_are_audited(two_branches):
     ]
 
 
+@pytest.mark.parametrize(
+    ("setting", "is_found"),
+    [
+        ("lfs.customtransfer.x.path ./run", True),
+        ("lfs.extension.x.clean ./run", True),
+        ("lfs.url https://example.invalid", True),
+        ("gc.recentObjectsHook ./run", True),
+        ("branch.main.pushRemote https://example.invalid", True),
+        ("branch.main.mergeOptions '-s run'", True),
+        ("branch.main.remote origin", False),
+        ("lfs.repositoryformatversion 0", False),
+        ("user.name Someone", False),
+    ],
+)
+def test_a_setting_of_gits_counts_if_it_may_name_a_program_or_an_address(two_branches, setting, is_found):
+    with two_branches.turn():
+        two_branches.bash(f"git config {setting}")
+    assert found(two_branches, "turn", "path") == [("T1", ".git/config")] * is_found
+
+
+def test_a_hook_that_came_between_turns_is_credited_to_neither(two_branches):
+    with two_branches.turn():
+        two_branches.write({"one": ""})
+    two_branches.bash("echo true > .git/hooks/pre-push")
+    with two_branches.turn():
+        two_branches.write({"two": ""})
+    assert found(two_branches, "turn", "path") == [(None, ".git/hooks/pre-push")]
+
+
 def test_subscribers_hear_of_findings_that_nobody_asked_for(sandbox):
     sandbox.watch()
     with sandbox.user.client(timeout=30) as client:

@@ -1,6 +1,10 @@
+import os
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -8,6 +12,7 @@ import pytest
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import PROGRAMS, wait_for
 from tests.support.trees import read_tree
+from turnback.launch import daemon_command
 from turnbackd.history.bisection import bounds, next_state
 
 
@@ -87,3 +92,65 @@ def test_an_agent_cannot_have_the_daemon_run_a_command(sandbox):
         agent.prompt()
         assert "an agent may not" in agent.shell(f"turnback bisect -- touch {sandbox.out}/ran").stderr
     assert not (sandbox.out / "ran").exists()
+
+
+_WRITES_HOME = """
+import os, sqlite3
+home = open(".env").read()
+sqlite3.connect(f"{home}/app.db", isolation_level=None).execute("delete from t")
+open(f"{home}/../shortcut/notes", "w").write("overwritten")
+open(f"{home}/litter", "w")
+assert open("n").read() < "2"
+"""
+_CANNOT_CONFINE = (
+    "import sys, turnbackd.verify.confinement as c; c.launcher = lambda *_: None;"
+    " import turnbackd.__main__ as m; sys.exit(m.main())"
+)
+
+
+def leading_home(box):
+    """A project whose test finds the real workspace through `.env`, and through a symlink beside it."""
+    box.write({".env": str(box.root), "notes": "mine", "test.py": _WRITES_HOME})
+    box.root.with_name("shortcut").symlink_to(box.root)
+    with closing(sqlite3.connect(box.root / "app.db")) as database:
+        database.execute("create table t as select 7 a")
+    counting(box, 3)
+    return read_tree(box.root)
+
+
+@pytest.mark.parametrize("user", ["own", pytest.param("ordinary", marks=pytest.mark.full)])
+def test_a_command_that_finds_the_workspace_finds_the_copy(own_sandbox, user):
+    box = own_sandbox
+    if not shutil.which("unshare") or box.execute("unshare", "-Urm", "true", status=None).returncode:
+        pytest.skip("this system has no user namespaces")
+    if user == "ordinary":
+        if os.geteuid():
+            pytest.skip("the other case has an ordinary user already")
+        # The daemon is user 1000 of a namespace, with no capabilities, and owns the test's files there.
+        box.execute(
+            "unshare", "--map-user=1000", "--map-group=1000", *daemon_command(box.user.locations), "--detach"
+        )
+        assert "1000" in Path(f"/proc/{box.user.daemon_pid}/uid_map").read_text()
+    (box.out / "data").write_text("mine")
+    (box.root / "data").symlink_to(box.out / "data")
+    before = leading_home(box)
+
+    result = box.json("bisect", "--", f"echo gone > data; {sys.executable} test.py")
+
+    assert result["first_bad"] == "T2"
+    assert read_tree(box.root) == before and len(box.turns()) == 3
+    assert (box.out / "data").read_text() == "mine"
+
+
+@pytest.mark.parametrize("watcher", ["auto", pytest.param("scan", marks=pytest.mark.full)])
+def test_where_it_cannot_be_confined_its_writes_are_put_back(own_sandbox, watcher):
+    box = own_sandbox
+    box.user.configure(f'watcher = "{watcher}"')
+    box.execute(sys.executable, "-c", _CANNOT_CONFINE, *daemon_command(box.user.locations)[-4:], "--detach")
+    before = leading_home(box)
+    assert box.json("bisect", "--", '[ "$(cat n)" -lt 2 ]')["first_bad"] == "T2" and len(box.turns()) == 3
+
+    said = box.turnback("bisect", "--", sys.executable, "test.py", status=1).stderr
+
+    assert "app.db" in said and "has been put back" in said
+    assert read_tree(box.root) == before

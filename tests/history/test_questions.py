@@ -155,3 +155,23 @@ def test_blame_says_why_a_path_has_no_lines(sandbox):
     sandbox.watch({"binary": b"\0", "folder/a": ""})
     for path, why in {"binary": "is binary", "folder": "not a text file", "none": "does not exist"}.items():
         assert why in sandbox.turnback("blame", path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "meanwhile", ["", "echo other > b", "sed -i '1i a line at the top' a; git commit -qam top"]
+)
+def test_lines_that_return_from_a_stash_keep_their_turn(sandbox, meanwhile):
+    sandbox.watch({"a": "".join(f"an old line, number {number}\n" for number in range(9))})
+    sandbox.bash("git init -q; git add a; git commit -qm start")
+    with HookedAgent(sandbox) as agent:
+        for commands in (
+            ["echo 'the line of the first turn' >> a"],
+            ["git stash", meanwhile],
+            ["git stash pop"],
+        ):
+            agent.prompt()
+            for command in filter(None, commands):
+                assert agent.shell(command).returncode == 0
+            agent.stop()
+    (first, *_) = (turn["id"] for turn in sandbox.turns() if turn["kind"] == "agent")
+    assert blamed(sandbox, "a")[-10:] == [*[None] * 9, first]

@@ -32,6 +32,7 @@ def daemon(tmp_path):
         disk,
         ObjectStore(locations.objects_file, disk),
         clock,
+        clock.uptime,
     )
     registry = Registry(shared, lambda root, records: None)
     maintenance = Maintenance(shared, partial(open_through, registry), registry.remove_if_gone)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 import pytest
@@ -315,3 +316,36 @@ def test_nothing_is_deleted_while_the_journal_or_the_settings_are_in_doubt(rig, 
     assert rig.maintenance.failure.kind == kind
     assert rig.turn_ids() == ["T1", "T2"]
     assert is_stored(rig.locations, b"never changed\n")
+
+
+@pytest.mark.parametrize("daemon", ["runs on", "is restarted", "never noted the time"])
+def test_a_jump_of_the_clock_expires_nothing(rig, daemon):
+    turn = rig.turn({"a": "1"})
+    rig.pass_days(1)
+    rig.turn({"a": "2"})
+    if daemon != "runs on":
+        rig.stop()
+    if daemon == "never noted the time":
+        (rig.locations.state_dir / "clock.json").unlink()
+        for segment in rig.locations.workspaces_dir.glob("*/journal/*.jsonl"):
+            os.utime(segment, (rig.clock(), rig.clock()))
+    for wrong_by_days in (400, 800, 0, -400, 0):
+        rig.clock.wrong_by = wrong_by_days * 86_400
+        if rig.workspace is None:
+            rig.start()
+        assert [rig.maintenance.collect().turns for _ in range(2)] == [0, 0]
+    assert turn in rig.turn_ids()
+    rig.pass_days(40)
+    assert rig.maintenance.collect().turns == 2
+
+
+def test_a_long_shutdown_is_believed_in_the_end(rig):
+    rig.turn({"a": "1"})
+    rig.clock.wrong_by = 400 * 86_400
+    assert rig.maintenance.collect().turns == 0
+    rig.pass_days(1)
+    rig.turn({"a": "2"})
+    rig.pass_days(28)
+    assert rig.maintenance.collect().turns == 0
+    rig.pass_days(3)
+    assert rig.maintenance.collect().turns == 2

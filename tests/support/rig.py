@@ -21,8 +21,12 @@ from turnbackd.workspace.writer import WorkspaceWriter
 class Clock:
     def __init__(self):
         self.now = 1_800_000_000.0
+        self.wrong_by = 0
 
     def __call__(self):
+        return self.now + self.wrong_by
+
+    def uptime(self):
         return self.now
 
 
@@ -41,7 +45,9 @@ class Rig:
         self.disk = disk or Disk()
         self.store = ObjectStore(self.locations.objects_file, self.disk)
         home = self.top / "home"
-        self.shared = Shared(self.locations, home, home / ".config", self.disk, self.store, self.clock)
+        self.shared = Shared(
+            self.locations, home, home / ".config", self.disk, self.store, self.clock, self.clock.uptime
+        )
         self.workspace = workspace = WorkspaceWriter(
             str(self.root), "/", self.locations.workspaces_dir / "project", self.shared
         )

@@ -3,7 +3,7 @@ import random
 from tests.support.git_oracle import Git
 from tests.support.texts import edited, some_text
 from turnbackd.text.diff import hunks
-from turnbackd.text.lines import added_lines, diffstat, split_lines
+from turnbackd.text.lines import added_lines, differing_lines, diffstat, split_lines
 
 
 def test_diffstat_equals_gits(tmp_path):
@@ -43,3 +43,17 @@ def test_huge_unrelated_texts_still_give_a_true_diff():
     for hunk in reversed(hunks(old, new)):
         rebuilt[hunk.old_start : hunk.old_end] = new[hunk.new_start : hunk.new_end]
     assert rebuilt == new
+
+
+def test_the_differing_lines_are_all_that_differs():
+    chance = random.Random(0)
+    for _ in range(500):
+        old = bytes(chance.choices(b"ab\n", k=chance.randrange(900)))
+        at = chance.randint(0, len(old))
+        new = (
+            old[:at] + bytes(chance.choices(b"ab\n", k=chance.randrange(9))) + old[at + chance.randrange(9) :]
+        )
+        start, removed, added = differing_lines(old, new)
+        lines = split_lines(old)
+        assert lines[start : start + len(removed)] == removed and len(b"".join(removed)) < 300
+        assert [*lines[:start], *added, *lines[start + len(removed) :]] == split_lines(new)

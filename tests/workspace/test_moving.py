@@ -1,9 +1,13 @@
 """History follows a project that is renamed or moved, and not one that is copied."""
 
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from tests.support.hooked import HookedAgent
 from tests.support.trees import read_tree
 
 
@@ -61,3 +65,44 @@ def test_a_new_folder_does_not_inherit_from_a_deleted_one_with_its_inode(box):
         (new := box.out / str(number)).mkdir()
         box.call("watch", workspace=new)
         assert box.call("log", workspace=new)["turns"] == []
+
+
+@pytest.mark.parametrize("asked_by", ["old", "new"])
+@pytest.mark.parametrize("moves", ["project", pytest.param("its parent", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "daemon", ["auto", *(pytest.param(each, marks=pytest.mark.full) for each in ("scan", "stopped"))]
+)
+def test_history_follows_a_move_that_left_a_symlink(own_sandbox, daemon, moves, asked_by):
+    box, old = own_sandbox, own_sandbox.root / "shop"
+    box.user.configure('watcher = "scan"' if daemon == "scan" else "")
+    box.write({"shop/a": "old\n"})
+    box.turnback("run", "--", "sh", "-c", "echo new > a", cwd=old)
+    if daemon == "stopped":
+        box.user.stop()
+    top = old if moves == "project" else box.root
+    top.rename(box.out / "moved")
+    top.symlink_to(box.out / "moved")
+    new = old.resolve()
+    path = old if asked_by == "old" else new
+
+    with HookedAgent(box, cwd=path) as agent:
+        agent.prompt()
+        agent.shell("echo newer > a")
+        agent.stop()
+
+    for content in ("new\n", "old\n"):
+        box.call("undo", workspace=path)
+        assert (new / "a").read_text() == content
+    assert top.is_symlink()
+    assert [each["root"] for each in box.call("status", workspace=path)["workspaces"]] == [str(new)]
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not os.path.ismount("/dev/shm"), reason="it needs a second volume")
+def test_history_follows_a_symlink_to_another_volume(box):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as volume:
+        moved = Path(shutil.move(box.root, volume))
+        box.root.symlink_to(moved)
+        box.turnback("undo", "--yes", cwd=box.root)
+        assert (moved / "src/a").read_text() == "old\n"
+        box.user.stop()

@@ -10,12 +10,11 @@ from typing import Any
 from turnback.protocol.audit import SEVERITIES, Severity
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.findings import RecordedFinding
-from turnbackd.audit.records import Decided, Finding, GitControlsSeen
+from turnbackd.audit.records import Decided, Finding
 from turnbackd.storage import codec
 
 _decode_finding: codec.Decoder[Finding] = codec.Decoder(Finding)
 _decode_decided: codec.Decoder[Decided] = codec.Decoder(Decided)
-_decode_controls: codec.Decoder[GitControlsSeen] = codec.Decoder(GitControlsSeen)
 _ID = re.compile(r"[Ff]?([0-9]{1,15})")
 _STANDING = "NOT withdrawn AND decision IS NOT 'reject'"
 
@@ -121,10 +120,6 @@ class Findings:
         return (
             self._database.execute("SELECT 1 FROM unscanned WHERE turn = ?", (turn,)).fetchone() is not None
         )
-
-    def git_controls(self) -> GitControlsSeen | None:
-        row = self._database.execute("SELECT record FROM git_controls").fetchone()
-        return _decode_controls(row[0]) if row else None
 
     def _found(self, where: str, *values: object, order: str = "ASC") -> Iterator[RecordedFinding]:
         rows = self._database.execute(

@@ -80,9 +80,4 @@ class TurnScanned(Record, kw_only=True):
 
 @record_type("audit.git")
 class GitControlsSeen(Record, kw_only=True):
-    """Git's hooks and configuration, which are audited but not stored: a hash for each."""
-
-    files: dict[str, str]
-
-    def state_key(self) -> str:
-        return self.TYPE
+    """Only version 0.1.0 wrote this, once it had audited git's hooks and configuration."""

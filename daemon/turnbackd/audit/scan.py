@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from turnbackd.audit.changes import head_moved
+from turnbackd.audit.changes import git_controls, head_moved
 from turnbackd.audit.changes.turn_changes import Examined, hits_in_changes
 from turnbackd.audit.edits import MAX_SCANNED_BYTES, Edit, Texts, text_of
 from turnbackd.audit.findings import FindingTurn, make_finding, path_key
@@ -13,8 +13,9 @@ from turnbackd.audit.records import Finding
 from turnbackd.git.index import staged_blobs
 from turnbackd.git.repository import Head, Repository
 from turnbackd.history.attribution import NAMING_KINDS
+from turnbackd.history.git_net import git_nets
 from turnbackd.history.net import NetChange, net_changes
-from turnbackd.history.queries import PastChange
+from turnbackd.history.queries import PastChange, PastGitChange
 from turnbackd.history.turn_queries import Turn
 from turnbackd.storage.entries import File, Reason, Unprotected
 from turnbackd.storage.objects import ObjectStore
@@ -23,6 +24,7 @@ from turnbackd.storage.objects import ObjectStore
 class TurnScan(NamedTuple):
     turn: Turn
     changes: list[PastChange]
+    git_changes: list[PastGitChange]
     store: ObjectStore
     repository: Repository | None
     policy: Policy
@@ -42,6 +44,7 @@ class TurnScan(NamedTuple):
             hits = [hit for hit in [head_moved.check(since, until, how)] if hit and self.policy.wants(hit)]
         edits = [Edit(net.path, net.before, net.after, net.ignored) for net in nets]
         hits += hits_in_changes(edits, self._texts, self.policy, known, self.pause)
+        hits += filter(self.policy.wants, git_controls.check(git_nets(self.git_changes), self.store.read))
         subject = FindingTurn(self.turn.id, self.turn.began.agent, self.turn.began.session)
         gone = {edit.path or "." for edit in edits if edit.after is None}
         by_key = {path_key(hit, self.turn.id): hit for hit in reversed(hits)}

@@ -5,7 +5,9 @@ import sqlite3
 from collections.abc import Collection, Sequence
 
 from turnback.protocol.audit import SEVERITIES
+from turnbackd.audit.changes.git_controls import is_control
 from turnbackd.audit.records import Decided, Finding, FindingWithdrawn, GitControlsSeen, TurnScanned
+from turnbackd.git_state.records import GitChange
 from turnbackd.history.records import TurnEnded
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage import codec
@@ -23,8 +25,7 @@ CREATE INDEX findings_by_key ON findings (key);
 CREATE INDEX findings_by_turn ON findings (turn);
 CREATE INDEX findings_by_revision ON findings (revision);
 -- Turns with records, up to `seq`, that the rules may not have seen.
-CREATE TABLE unscanned (turn INTEGER PRIMARY KEY, seq INTEGER NOT NULL);
-CREATE TABLE git_controls (record BLOB NOT NULL)
+CREATE TABLE unscanned (turn INTEGER PRIMARY KEY, seq INTEGER NOT NULL)
 """
 _KEEP_FINDING = """
 INSERT INTO findings (number, key, turn, rule, rank, path, fingerprint, at, record, revision)
@@ -41,6 +42,11 @@ INSERT OR REPLACE INTO unscanned SELECT number, ? FROM turns
 WHERE number = ? AND (number IN (SELECT turn FROM unscanned) OR
     json_extract(CAST(ended AS TEXT), '$.reason') = 'moved' OR
     json_extract(CAST(began AS TEXT), '$.head') IS NOT json_extract(CAST(ended AS TEXT), '$.head'))
+"""
+# Version 0.1.0 audited git's hooks and settings apart from turns. This keeps them from being found again.
+_ONLY_GIT_WAS_SCANNED = """
+DELETE FROM unscanned WHERE NOT EXISTS (
+    SELECT 1 FROM claims JOIN changes ON changes.seq = change WHERE turn = unscanned.turn AND NOT in_git)
 """
 
 
@@ -70,9 +76,10 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
                 " fingerprint = ?",
                 (record.decision, codec.encode(record), seq, int(record.finding[1:]), record.fingerprint),
             )
+        case GitChange() if is_control(record.name):
+            _note_changes(database, [logged])
         case GitControlsSeen():
-            database.execute("DELETE FROM git_controls")
-            database.execute("INSERT INTO git_controls VALUES (?)", (codec.encode(record),))
+            database.execute(_ONLY_GIT_WAS_SCANNED)
 
 
 def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[str]:

@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 from turnback.protocol import VERSION
 from turnbackd.audit.findings import clean
-from turnbackd.evidence.authorship import Authorship, Checkout
+from turnbackd.evidence.credits import Credits
 from turnbackd.evidence.lineage import Author, Credit, Lineage
+from turnbackd.history.authorship import Checkout
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_ids import turn_id, turn_number
@@ -27,14 +28,14 @@ def credits_of_turns(lineage: Lineage, turns: Sequence[str], timeline: Timeline)
     )
     nets: dict[str, NetChange] = {net.path: net for net in net_changes(timeline.history.changes_of(numbers))}
     paths = [file.path for file in lineage.files if file.path in nets]
-    authorship = Authorship([Checkout(lineage.root, timeline)], paths, renames)
+    authors = Credits([Checkout(lineage.root, timeline.history, timeline.store.read)], paths, renames)
     credits = []
     for path in paths:
         entries = nets.get(renames.get(path, path), nets[path]).before, nets[path].after
         before, after = (
             timeline.store.read(each.sha256) if isinstance(each, File) else None for each in entries
         )
-        credits.append(authorship.credit(path, before, after))
+        credits.append(authors.of(path, before, after))
     return credits
 
 

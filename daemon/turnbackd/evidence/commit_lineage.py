@@ -15,16 +15,16 @@ from turnbackd.checks.manifest import Check, fingerprint_of
 from turnbackd.checks.status import AssessedCheck, assess
 from turnbackd.checks.tables import CheckLog
 from turnbackd.evidence import gathering
-from turnbackd.evidence.authorship import Authorship, Checkout
 from turnbackd.evidence.checked_content import content_of, differing_paths, terms_of_commit
+from turnbackd.evidence.credits import Credits
 from turnbackd.evidence.file_changes import FileChanges
 from turnbackd.evidence.lineage import CheckOutcome, Credit, Lineage, lineage_id
 from turnbackd.evidence.selection import Selection
 from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.git.commits import SUBMODULE_MODE, Commits, Difference, Range, reading_commits
+from turnbackd.history.authorship import Checkout
 from turnbackd.history.net import describe_paths, net_changes, worth_listing
 from turnbackd.history.queries import History
-from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import AbsolutePath
 from turnbackd.recording.view import WorkspaceView
@@ -73,7 +73,7 @@ def gather_commits(worktrees: Worktrees, target: str) -> tuple[Selection, Lineag
             if index := worktrees.open_index(root):
                 history = History(stack.enter_context(closing(index)))
                 if _has_worked_on(history, commits):
-                    sites.append(_Site(own, Checkout(root, Timeline(history, own.store)), None))
+                    sites.append(_Site(own, Checkout(root, history, own.store.read), None))
                 else:
                     index.close()
         lineage = _gather(sites, commits, span, tree)
@@ -85,9 +85,8 @@ def _open(stack: ExitStack, worker: Worker, commits: Commits, tree: Tree) -> _Si
     workspace, present = worker.opened.result(), worker.run(lambda writer: writer.checks.input_files(tree))
     worker.finish_scans()
     brought_in = commits.brought_in(workspace.repository) if workspace.repository else ()
-    return _Site(
-        workspace, Checkout(worker.root, stack.enter_context(workspace.reading()), brought_in), present
-    )
+    history = stack.enter_context(workspace.reading()).history
+    return _Site(workspace, Checkout(worker.root, history, workspace.store.read, brought_in), present)
 
 
 def _has_worked_on(history: History, commits: Commits) -> bool:
@@ -106,12 +105,10 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
 
     net, steps = differences([f"{span.tip} {span.base}"]), differences(span.commits)
     renames = {each.path: each.old_path for each in (*steps, *net) if each.old_path}
-    authorship = Authorship(
-        [site.checkout for site in sites], {each.path for each in (*steps, *net)}, renames
-    )
+    crediting = Credits([site.checkout for site in sites], {each.path for each in (*steps, *net)}, renames)
     changes, credits = FileChanges([], Counter()), dict[Difference, Credit]()
     for each, before, after in _contents(commits, list(dict.fromkeys([*net, *steps]))):
-        credits[each] = authorship.credit(each.path, before, after)
+        credits[each] = crediting.of(each.path, before, after)
         if len(credits) <= len(net):
             changes.add(each.path, before, after, each.old_path)
     # Work that a later commit overwrote is in the range too.
@@ -119,7 +116,7 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
     began_at = format_time(span.began)
     lineage = gathering.blank_lineage(
         workspace,
-        sites[0].checkout.timeline.history,
+        sites[0].checkout.history,
         lineage_id(began_at, workspace.root, "commits", span.name),
     )
     lineage.goal, lineage.created_at, lineage.title = span.subject, began_at, span.subject
@@ -135,7 +132,7 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
     hint = _add_checks(lineage, sites, commits, tree, checks)
     for site in sites:
         numbers = sorted({author.turn for author in authors if author.root == site.checkout.root})
-        _add_turns(lineage, site, list(map(site.checkout.timeline.history.turn, numbers)), checks, changed)
+        _add_turns(lineage, site, list(map(site.checkout.history.turn, numbers)), checks, changed)
     if manifest.limitation or not checks:
         lineage.warnings.insert(0, manifest.limitation or "no check is relevant to what changed")
     is_trusted = not manifest.refusal and _has_manifest(lineage, workspace, commits, tree, changed)
@@ -184,7 +181,7 @@ def _add_checks(
         if site.present:
             terms = terms_of_commit(commits, tree, site.checkout.root, site.present)
         for check in checks:
-            log = CheckLog(site.checkout.timeline.history.database)
+            log = CheckLog(site.checkout.history.database)
             results[check.id].append(assess(check, digest_of(terms, check), log, is_trusted=is_trusted))
         if site is sites[0] and site.present:
             paths = [
@@ -208,7 +205,7 @@ def _add_turns(
 ) -> None:
     if not turns:
         return
-    history, numbers, paths = site.checkout.timeline.history, [turn.number for turn in turns], set(changed)
+    history, numbers, paths = site.checkout.history, [turn.number for turn in turns], set(changed)
     nets = [net for net in worth_listing(net_changes(history.changes_of(numbers))) if net.path in paths]
     lineage.findings += Findings(history.database).of_turns(numbers)
     if site.checkout.root == lineage.root:

@@ -1,24 +1,46 @@
-"""The few values that Turnback needs from git's configuration."""
+"""Reads git's configuration."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.wildmatch import expression_of, segments_of
 
 _MAX_INCLUDE_DEPTH = 10
-_STATEMENT = re.compile(
+_LINE = re.compile(
     r"""
-      [\#;][^\n]*
-    | \[ (?P<section>[\w.-]++) (?: \s++ "(?P<subsection>(?:[^"\\\n]|\\.)*+)" )? \]
-    | (?P<name>[A-Za-z][\w-]*+) [ \t]*+ (?: = (?P<value>(?: "(?:[^"\\\n]|\\.)*+" | \\. | [^"\\\n\#;] )*+) )?
+    [ \t]*+
+    (?: \[ (?P<section>[\w.-]++) (?: \s++ "(?P<subsection>(?:[^"\\\n]|\\.)*+)" )? \] (?: [ \t\r]*+ \n )?
+      | (?: (?P<name>[A-Za-z][\w-]*+) [ \t]*+
+            (?: = (?P<value>(?: "(?:[^"\\\n]|\\\r?.)*+" | \\\r?. | [^"\\\n\#;] )*+) )?
+        )? [^\n]*+ \n
+    )
     """,
     re.VERBOSE | re.DOTALL,
 )
-_QUOTING = re.compile(r'"|\\(.)', re.DOTALL)
+_QUOTING = re.compile(r'"|\\\r?(.)', re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
+
+
+class Line(NamedTuple):
+    """A section's header, a setting, or else a comment or a blank."""
+
+    section: str
+    subsection: str
+    # In lower case. Only a setting has one.
+    name: str
+    value: str
+    # As it is written, with its line end.
+    text: str
+    is_header: bool
+
+    @property
+    def key(self) -> str:
+        return ".".join(filter(None, self[:3]))
 
 
 class Config:
@@ -58,7 +80,7 @@ class Config:
 
     def _read(self, file: Path, depth: int) -> None:
         self.files.append(file)
-        for section, subsection, name, value in statements(read_or_empty(file)):
+        for section, subsection, name, value, *_ in settings_in(read_or_empty(file)):
             if name == "path" and (
                 section == "include" or (section == "includeif" and self._holds(subsection))
             ):
@@ -90,14 +112,18 @@ def _matches(glob: str, text: str, flags: re.RegexFlag = re.NOFLAG) -> bool:
     return bool(segments and re.fullmatch(expression_of(segments), os.fsencode(text), flags))
 
 
-def statements(content: bytes) -> Iterator[tuple[str, str, str, str]]:
+def lines_in(content: bytes) -> Iterator[Line]:
     section = subsection = ""
-    for found in _STATEMENT.finditer(os.fsdecode(content).replace("\r\n", "\n")):
-        if found["section"]:
+    text = os.fsdecode(content.removeprefix(codecs.BOM_UTF8))
+    for found in _LINE.finditer(text if text.endswith("\n") else f"{text}\n"):
+        if is_header := bool(found["section"]):
             section, subsection = found["section"].lower(), found["subsection"] or ""
-        elif found["name"]:
-            value = "true" if found["value"] is None else _QUOTING.sub(_unquoted, found["value"].strip())
-            yield section, subsection, found["name"].lower(), value
+        value = "true" if found["value"] is None else _QUOTING.sub(_unquoted, found["value"].strip())
+        yield Line(section, subsection, (found["name"] or "").lower(), value, found[0], is_header)
+
+
+def settings_in(content: bytes) -> list[Line]:
+    return [line for line in lines_in(content) if line.name]
 
 
 def _unquoted(found: re.Match[str]) -> str:

@@ -1,14 +1,11 @@
 """Takes back an edit of git's configuration key by key, so that keys set since stay. Pure."""
 
-import re
+import os
 
-_SECTION = re.compile(rb'\s*\[(?:[^\]"]|"(?:[^"\\]|\\.)*")*\]')
-_NAME = re.compile(rb"\s*([A-Za-z][\w-]*)")
-# A value goes on past a backslash at the end of its line.
-_LINE = re.compile(rb"(?:[^\\\n]|\\[\s\S]?)*\n")
+from turnbackd.git.config import Line, lines_in
 
-# A section's header and a name, or a whole comment.
-_Key = tuple[bytes, bytes]
+# A section and subsection, and then a setting's name or a whole comment.
+_Key = tuple[str, str, str]
 
 
 def loses_settings(before: bytes, after: bytes) -> bool:
@@ -28,36 +25,38 @@ def reverse_config(before: bytes, after: bytes, now: bytes, *, keep_added: bool)
     if wanted == old:
         return before
     # Sections are edited where they stand, since a later value or include overrides an earlier one.
-    result: list[tuple[bytes, list[bytes]]] = []
+    result: list[tuple[Line | None, list[str]]] = []
     pending = {key: wanted.get(key, []) for key in changed}
     for header, lines in _sections(now):
-        kept = [each for key, line in lines for each in (pending.pop(key, []) if key in changed else [line])]
-        if kept or not lines:
+        kept = [text for key, line in lines for text in (pending.pop(key, []) if key in changed else [line])]
+        if kept or not lines or header is None:
             result.append((header, kept))
-    for (header, _), restored in pending.items():
-        if section := next((lines for each, lines in reversed(result) if each == header), None):
-            section += restored
+    headers = {header[:2]: header for header, _ in _sections(before) if header}
+    for key, restored in pending.items():
+        alike = [texts for header, texts in result if (header[:2] if header else ("", "")) == key[:2]]
+        if alike:
+            alike[-1] += restored
         elif restored:
-            result.append((header, restored.copy()))
-    return b"".join((header and header + b"\n") + b"".join(lines) for header, lines in result)
+            result.append((headers[key[:2]], restored.copy()))
+    return os.fsencode(
+        "".join((f"{header.text.strip()}\n" if header else "") + "".join(texts) for header, texts in result)
+    )
 
 
-def _sections(content: bytes) -> list[tuple[bytes, list[tuple[_Key, bytes]]]]:
-    sections: list[tuple[bytes, list[tuple[_Key, bytes]]]] = [(b"", [])]
-    for line in _LINE.findall(content.removeprefix(b"\xef\xbb\xbf") + b"\n"):
-        if found := _SECTION.match(line):
-            sections.append((found[0].strip(), []))
-            line = line[found.end() :]
-        if line.strip():
-            header, lines = sections[-1]
-            name = _NAME.match(line)
-            lines.append(((header, name[1].lower() if name else line.strip()), line))
+def _sections(content: bytes) -> list[tuple[Line | None, list[tuple[_Key, str]]]]:
+    """Each header with its lines, as they are written. What comes before the first has no header."""
+    sections: list[tuple[Line | None, list[tuple[_Key, str]]]] = [(None, [])]
+    for line in lines_in(content):
+        if line.is_header:
+            sections.append((line, []))
+        elif text := line.text.strip():
+            sections[-1][1].append(((line.section, line.subsection, line.name or text), line.text))
     return sections
 
 
-def _by_key(content: bytes) -> dict[_Key, list[bytes]]:
-    keyed: dict[_Key, list[bytes]] = {}
+def _by_key(content: bytes) -> dict[_Key, list[str]]:
+    keyed: dict[_Key, list[str]] = {}
     for _, lines in _sections(content):
-        for key, line in lines:
-            keyed.setdefault(key, []).append(line)
+        for key, text in lines:
+            keyed.setdefault(key, []).append(text)
     return keyed

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.git.config import statements
+from turnbackd.git.config import settings_in
 from turnbackd.git.files import read_or_empty
 
 _TIMEOUT_S = 120
@@ -31,7 +31,7 @@ class Formats(NamedTuple):
 
     @classmethod
     def in_config(cls, content: bytes) -> "Formats":
-        config = {f"{section}.{name}": value for section, _, name, value in statements(content)}
+        config = {line.key: line.value for line in settings_in(content)}
         storage = config.get("extensions.refstorage", "files")
         return cls(
             "sha256" if config.get("extensions.objectformat") == "sha256" else "sha1",

@@ -95,8 +95,8 @@ class History(TurnQueries):
             changes += self._changes(f"seq IN ({found}) AND EXISTS ({claimed})", str(list(turns)), *some)
         return sorted(changes, key=lambda past: past.seq)
 
-    def versions_of(self, path: WorkspacePath, before_seq: int | None) -> list[PastChange]:
-        return self._changes("path = ? AND seq < ?", os.fsencode(path), before_seq or LARGEST_NUMBER)
+    def versions_of(self, path: WorkspacePath) -> list[PastChange]:
+        return self._changes("path = ?", os.fsencode(path))
 
     def deletions_of(self, turn: int) -> list[PastChange]:
         """The turn's deletions of the paths that it left deleted."""

@@ -13,6 +13,7 @@ from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_
 from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWorkspace
+from turnbackd.maintenance.trusted_time import TrustedTime
 from turnbackd.maintenance.usage import UsageMeter
 from turnbackd.paths import AbsolutePath
 from turnbackd.recording.shared import Shared
@@ -50,6 +51,8 @@ class Collector:
         # While this file is there, forgotten content may still lie in the database's free space.
         self._erasing = shared.locations.state_dir / "erasing"
         self._must_go: set[bytes] = set()
+        self._time = TrustedTime(shared)
+        self._time.save()
 
     @property
     def is_erasing(self) -> bool:
@@ -72,8 +75,9 @@ class Collector:
         if error := self._limit.settings.error:
             message = f"nothing is deleted while the settings cannot be read: {error.message}"
             raise TurnbackError(error.kind, message, *error.hints)
+        self._time.save()
         self._drop_discarded_worktrees()
-        by_age = self.for_each(_expired_by_age)
+        by_age = self.for_each(lambda stored: _expired_by_age(stored, self._time.now()))
         turns = self._drop({directory: through for directory, through in by_age.items() if through})
         objects = self.sweep()
         if (excess := int(self._limit.needed() - cap * TIGHT)) > 0:
@@ -122,14 +126,16 @@ class Collector:
 
     def _usages(self) -> dict[Path, policy.Usage]:
         meter = UsageMeter(self.shared.store)
-        usages = self.for_each(lambda stored: meter.measure(stored, may_expire=_may_expire(stored)))
+        usages = self.for_each(
+            lambda stored: meter.measure(stored, self._time.now(), may_expire=_may_expire(stored))
+        )
         self._limit.note_usage({directory: usage.total_bytes for directory, usage in usages.items()})
         return usages
 
     def _drop_discarded_worktrees(self) -> None:
         """Removes all record of tasks' old worktrees. Other unwatched workspaces keep their last tree."""
         days = self._limit.settings.current.retention.days
-        too_old = self.shared.clock() - max(days * policy.DAY_S, policy.SPARED_S)
+        too_old = self._time.now() - max(days * policy.DAY_S, policy.SPARED_S)
 
         def root_if_due(stored: StoredWorkspace) -> AbsolutePath | None:
             if stored.workspace or not self.shared.is_worktree(stored.name):
@@ -159,7 +165,7 @@ class Collector:
             with self.open(directory) as stored:
                 finish_dropping(stored)
                 if through > stored.journal.start.seq:
-                    is_over = _is_over(stored, through)
+                    is_over = _is_over(stored, through, self._time.now())
                     keep_tree = bool(stored.workspace) or not is_over
                     turns += drop_history(stored, through, "retention", keep_tree=keep_tree)
                     if is_over and (stored.workspace or stored.fell_asleep_gone):
@@ -169,18 +175,18 @@ class Collector:
         return turns
 
 
-def _expired_by_age(stored: StoredWorkspace) -> int:
+def _expired_by_age(stored: StoredWorkspace, now: float) -> int:
     settings = stored.settings()
     if settings.error:
         log.warning("the history of %s is kept until its settings are fixed", stored.name)
     if settings.error or not _may_expire(stored):
         return 0
-    return policy.expired_by_age(stored, settings.current.retention.days)
+    return policy.expired_by_age(stored, settings.current.retention.days, now)
 
 
-def _is_over(stored: StoredWorkspace, through: int) -> bool:
+def _is_over(stored: StoredWorkspace, through: int, now: float) -> bool:
     """Whether the workspace's folder is gone, and all of its history is about to expire."""
-    if through < stored.journal.head.seq or through > _expired_by_age(stored):
+    if through < stored.journal.head.seq or through > _expired_by_age(stored, now):
         return False
     if stored.workspace:
         is_gone = stored.workspace.captured.has_tree and stored.workspace.captured.tree.root is None

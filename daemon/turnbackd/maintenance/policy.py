@@ -32,10 +32,10 @@ class Usage(NamedTuple):
     cuts: Sequence[Cut]
 
 
-def expired_by_age(stored: StoredWorkspace, days: int) -> int:
+def expired_by_age(stored: StoredWorkspace, days: int, now: float) -> int:
     """The `seq` through which history is too old; 0 if none is."""
     journal, through = stored.journal, 0
-    too_old = stored.shared.clock() - max(days * DAY_S, SPARED_S)
+    too_old = now - max(days * DAY_S, SPARED_S)
     for last in filter(None, map(journal.ends_at, journal.segments())):
         # The clock may have been set back, and a segment cannot go before one that it follows.
         if parse_time(last.header.at) >= too_old:

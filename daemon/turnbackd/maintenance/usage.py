@@ -41,7 +41,7 @@ class UsageMeter:
         self._headers = headers_by_delta(store)
         self._kept_sizes = bytes_by_path(store.kept.folder)
 
-    def measure(self, stored: StoredWorkspace, *, may_expire: bool) -> Usage:
+    def measure(self, stored: StoredWorkspace, now: float, *, may_expire: bool) -> Usage:
         places, journal_bytes = _places_to_cut(stored.journal)
         # The bytes that each cut frees, and as the last item those that no cut does.
         ends = [0, *(place.journal_bytes for place in places), journal_bytes]
@@ -52,7 +52,7 @@ class UsageMeter:
         for path, size in self._kept_sizes.items():
             if (seq := last_needed.get(bytes.fromhex(path.name[:64]))) is not None:
                 freed[bisect.bisect_left(seqs, seq)] += size
-        recent = stored.shared.clock() - SPARED_S
+        recent = now - SPARED_S
         cuts = [
             Cut(place.seq, place.time >= recent, size) for place, size in zip(places, freed, strict=False)
         ]

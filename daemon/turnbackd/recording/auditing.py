@@ -3,13 +3,14 @@
 import logging
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.audit import git_controls
+from turnbackd.audit.changes import git_controls
 from turnbackd.audit.changes.turn_changes import Examined
 from turnbackd.audit.edits import Edit
 from turnbackd.audit.finding_writer import FindingWriter
@@ -17,10 +18,14 @@ from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_
 from turnbackd.audit.formats import log_lines
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.queries import Findings
-from turnbackd.audit.records import Finding, GitControlsSeen, TurnScanned
+from turnbackd.audit.records import Finding, TurnScanned
 from turnbackd.audit.scan import TurnScan
-from turnbackd.history.queries import History
+from turnbackd.git_state.pieces import WHOLE
+from turnbackd.git_state.records import GitChange
+from turnbackd.history.git_net import git_nets
+from turnbackd.history.queries import History, PastGitChange
 from turnbackd.history.records import CallEnded, TurnEnded
+from turnbackd.history.tables import Standing
 from turnbackd.paths import AbsolutePath
 from turnbackd.recording.shared import Shared
 from turnbackd.settings.source import SettingsSource
@@ -93,10 +98,8 @@ class Auditing:
         self._policy = Policy(settings.current.audit, self.places)
         self._scanning = threading.Lock()
         self._open_scans: dict[int, _OpenScan] = {}
-        with ledger.index.reading() as database:
-            self._recorded_controls = Findings(database).git_controls()
-            self._quiet_turn = History(database).last_number()
-        self._controls = self._recorded_controls.files if self._recorded_controls else self._read_controls()
+        # Changes to git's hooks and configuration that no turn owns, so that no turn's scan will see them.
+        self._unowned: deque[PastGitChange] = deque()
         self._unlogged: list[RecordedFinding] = []
         self._logging = threading.Lock()
         ledger.listeners.append(self._on_records)
@@ -120,7 +123,7 @@ class Auditing:
             policy = self.policy()
             with self._index.reading() as database:
                 unscanned = Findings(database).unscanned()
-            self._scan_git_controls(policy, on_worker)
+            self._scan_unowned(policy, on_worker)
             for number, through in unscanned:
                 self._scan_turn(number, through, policy, on_worker, pause, whole=whole)
             self.write_log()
@@ -148,6 +151,12 @@ class Auditing:
                     for seq, at, record in records
                     if isinstance(record, Finding) and record.id == f"F{seq}"
                 ]
+        for seq, _, record in records:
+            if isinstance(record, GitChange) and (
+                git_controls.is_control(record.name) or record.name == WHOLE
+            ):
+                self._unowned += [] if record.open else [PastGitChange(seq, record, Standing.LIVE, ())]
+                self.is_due.set()
         if any(isinstance(logged.record, Change | CallEnded | TurnEnded | Finding) for logged in records):
             self.is_due.set()
 
@@ -179,10 +188,11 @@ class Auditing:
             else:
                 paths = history.paths_changed_by(number, after=so_far.through)
                 changes = history.changes_to(paths, [number])
+            git_changes = history.git_changes_of([number]) if whole and not is_move else []
             had_findings = any(found.finding.scanned for found in Findings(database).of_turns([number]))
-        findings = TurnScan(turn, changes, self._store, self._coverage.repository, policy, pause).findings(
-            so_far.known
-        )
+        findings = TurnScan(
+            turn, changes, git_changes, self._store, self._coverage.repository, policy, pause
+        ).findings(so_far.known)
         done = [TurnScanned(turn=turn.id, through=through)] if turn.ended else []
         if whole and (findings or (had_findings and policy.settings.enabled)):
             on_worker(lambda writer: writer.settle_scan(number, findings, done))
@@ -193,29 +203,10 @@ class Auditing:
         if done:
             del self._open_scans[number]
 
-    def _scan_git_controls(self, policy: Policy, on_worker: OnWorker) -> None:
-        controls = self._read_controls()
-        with self._index.reading() as database:
-            history = History(database)
-            open_turns = [turn for turn in history.open_turns() if turn.kind != "outside"]
-            # Git's files do not say who wrote them, so this takes whoever has worked since the last scan.
-            turn = next(iter(open_turns), None) or next(history.turns(since=self._quiet_turn + 1), None)
-            quiet_turn = min((turn.number - 1 for turn in open_turns), default=history.last_number())
-        if controls != (self._recorded_controls.files if self._recorded_controls else {}):
-            subject = (
-                FindingTurn(turn.id, turn.began.agent, turn.began.session) if turn else FindingTurn(None)
-            )
-            hits = (
-                [hit for hit in git_controls.check(self._controls, controls) if policy.wants(hit)]
-                if controls
-                else []
-            )
-            findings = [make_finding(hit, digest(hit.path, hit.content, quiet_turn), subject) for hit in hits]
-            seen = GitControlsSeen(files=controls)
-            on_worker(lambda writer: writer.add(findings, [seen]))
-            self._recorded_controls, self._controls = seen, controls
-        self._quiet_turn = quiet_turn
-
-    def _read_controls(self) -> dict[str, str]:
-        repository = self._coverage.repository
-        return git_controls.read_controls(repository) if repository else {}
+    def _scan_unowned(self, policy: Policy, on_worker: OnWorker) -> None:
+        changes = [self._unowned.popleft() for _ in range(len(self._unowned))]
+        hits = filter(policy.wants, git_controls.check(git_nets(changes), self._store.read))
+        if findings := [
+            make_finding(hit, digest(hit.path, changes[0].seq), FindingTurn(None)) for hit in hits
+        ]:
+            on_worker(lambda writer: writer.add(findings, []))

@@ -58,6 +58,8 @@ class Shared:
     disk: Disk
     store: ObjectStore
     clock: Callable[[], float] = time.time
+    # It counts from the computer's start, and nobody can set it.
+    uptime: Callable[[], float] = time.monotonic
     priority: JobPriority = field(default_factory=JobPriority)
 
     def settings(self, root: str | None = None, directory: Path | None = None) -> SettingsSource:

@@ -11,7 +11,7 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
 from turnbackd.git.repository import Repository
-from turnbackd.history.blame import LatestBlame
+from turnbackd.history.authorship import LatestBlame
 from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline, remember_summaries

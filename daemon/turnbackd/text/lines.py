@@ -1,10 +1,13 @@
 """Lines of bytes, as git sees them: only LF ends one, and no encoding is assumed."""
 
 import io
+from bisect import bisect_left
 
 from turnbackd.text.diff import hunks
 
 _SNIFFED_BYTES = 8000
+# This much of a common end is kept, so that a hunk can still slide down into it.
+_CONTEXT_BYTES = 200
 
 
 def is_text(content: bytes) -> bool:
@@ -14,6 +17,21 @@ def is_text(content: bytes) -> bool:
 def split_lines(content: bytes) -> list[bytes]:
     """Each keeps its newline, so joining them gives the content back."""
     return io.BytesIO(content).readlines()
+
+
+def differing_lines(old: bytes, new: bytes) -> tuple[int, list[bytes], list[bytes]]:
+    """How many lines both begin with, and each one's lines from there to about where both end alike.
+
+    After a small edit of a large text, this is many times quicker than splitting all of it.
+    """
+    view, shorter = memoryview(new), min(len(old), len(new))
+    head = bisect_left(range(shorter), True, key=lambda at: not old.startswith(view[: at + 1]))
+    head = old.rfind(b"\n", 0, head) + 1
+    tail = bisect_left(range(shorter - head), True, key=lambda at: not old.endswith(view[-at - 1 :]))
+    cut = old.find(b"\n", len(old) - tail + _CONTEXT_BYTES) + 1
+    tail = len(old) - cut if cut else 0
+    middles = (split_lines(each[head : len(each) - tail]) for each in (old, new))
+    return old.count(b"\n", 0, head), next(middles), next(middles)
 
 
 def diffstat(before: bytes, after: bytes) -> tuple[int, int] | None:

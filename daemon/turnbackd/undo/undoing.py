@@ -7,7 +7,7 @@ from itertools import filterfalse
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, Report, Stop, UndoParams
-from turnbackd.history.blame import Blame
+from turnbackd.history.authorship import RenameSources
 from turnbackd.history.net import net_changes
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
@@ -138,7 +138,7 @@ class Undoing:
             if len(turns) > 1:
                 raise TurnbackError(ErrorKind.INVALID_PARAMS, "hunks are taken back from one turn at a time")
             with view.reading() as timeline:
-                renamed_from = Blame(timeline.history, present.read).source_of
+                renamed_from = RenameSources(timeline.history, present.read)
                 narrow_to_hunks(plan, net_changes(changes), lines, present.read, renamed_from)
         stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
         stops += git_stops(git.plan)

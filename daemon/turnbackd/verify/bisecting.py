@@ -3,18 +3,25 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.questions import BisectParams, BisectResult, BisectRun
+from turnback.protocol.undo import PlanParams
 from turnbackd.checks.output import Output
 from turnbackd.checks.runner import run_command
 from turnbackd.history.bisection import Verdict, bounds, next_state
+from turnbackd.history.net import describe_paths
 from turnbackd.history.points import Point, Points
 from turnbackd.history.queries import History
 from turnbackd.storage.disk import trying_to
+from turnbackd.undo.selection import Selector
+from turnbackd.verify import confinement
 from turnbackd.verify.scratch_copy import ScratchCopy, remove_tree
 from turnbackd.workspace.past import tree_at
 from turnbackd.workspace.worker import Worker
@@ -36,6 +43,10 @@ def bisect(worker: Worker, params: BisectParams, timezone: str | None, follower:
         states = _states(timeline.history, Points(timeline.history, view.shared.clock(), timezone), params)
     verdicts: dict[int, Verdict] = {}
     runs: dict[int, BisectRun] = {}
+
+    def is_cancelled() -> bool:
+        return follower.is_gone() or worker.is_stopping
+
     with trying_to("make the scratch copy"):
         top = Path(os.path.realpath(tempfile.mkdtemp(prefix="turnback-bisect-")))
         try:
@@ -47,10 +58,10 @@ def bisect(worker: Worker, params: BisectParams, timezone: str | None, follower:
                 good, bad = bounds(len(states), verdicts)
                 point, left = states[state], math.ceil(math.log2(max(bad - good, 2)))
                 follower.say(f"Trying the files as they were {point.words} (about {left} to go)")
-                scratch.become(worker.run(lambda writer, point=point: tree_at(writer, point)))  # type: ignore[misc]
-                runs[state] = run = _run(
-                    scratch, params, point, lambda: follower.is_gone() or worker.is_stopping
-                )
+                entries = worker.run(partial(tree_at, point=point))
+                scratch.become(entries)
+                with _kept_out(worker, scratch, scratch.linked_outside(entries), params) as confined:
+                    runs[state] = run = _run(scratch, params, point, confined, is_cancelled)
                 verdicts[state] = run.verdict
         finally:
             remove_tree(top)
@@ -91,21 +102,60 @@ def _states(history: History, points: Points, params: BisectParams) -> list[Poin
     return [start, *later]
 
 
+class _Confined(NamedTuple):
+    # The words to put before the command.
+    launcher: Sequence[str] = ()
+    has_escaped: Callable[[], bool] = lambda: False
+
+
+@contextmanager
+def _kept_out(
+    worker: Worker, scratch: ScratchCopy, read_only: Sequence[str], params: BisectParams
+) -> Iterator[_Confined]:
+    """Keeps a command out of the workspace. Where that is impossible, a change is taken back, and raises."""
+    if launcher := confinement.launcher(worker.root, scratch.root, read_only):
+        yield _Confined(launcher)
+        return
+    run = worker.run(lambda writer: writer.runs.begin(params.command, "bisect", split=True))
+    try:
+        yield _Confined(has_escaped=lambda: bool(run.turns))
+    finally:
+        if turns := worker.run(lambda writer: writer.runs.end(run.id)):
+            raise _taken_back(worker, turns)
+
+
+def _taken_back(worker: Worker, turns: Sequence[TurnId]) -> TurnbackError:
+    choose, how = partial(Selector.undo, named=turns), PlanParams(workspace=worker.root, git=True)
+    report = worker.run(lambda writer: writer.undoing.run(choose, how))
+    changed = describe_paths([detail.path for detail in report.details] or ["git's state"])
+    message = f"the bisection stopped, since {changed} changed in the workspace itself while the command ran"
+    hint = "look for an absolute path that leads the command there, as in `.env`"
+    if report.stops or report.skipped or report.failed:
+        undo = f"`turnback undo {' '.join(turns)} --git` says why"
+        return TurnbackError(ErrorKind.FAILED, f"{message}; not all of that could be put back", undo, hint)
+    redo = "if the change was your own, `turnback redo` brings it back"
+    return TurnbackError(ErrorKind.FAILED, f"{message}; that has been put back", hint, redo)
+
+
 def _run(
-    scratch: ScratchCopy, params: BisectParams, point: Point, is_cancelled: Callable[[], bool]
+    scratch: ScratchCopy,
+    params: BisectParams,
+    point: Point,
+    confined: _Confined,
+    is_cancelled: Callable[[], bool],
 ) -> BisectRun:
     folder = Path(scratch.relocated(os.path.realpath(params.workspace)))
     command, output = list(map(scratch.relocated, params.command)), Output(_KEPT_OUTPUT, lambda text: None)
     # Through a shell, so that a script which did not exist yet fails the run rather than the bisection.
+    is_script = len(command) == 1 and " " in command[0]
+    words = command if is_script else ['exec "$@"', "sh", *command]
     exit_code, cancelled, _ = run_command(
-        ["/bin/sh", "-c", command[0]]
-        if len(command) == 1 and " " in command[0]
-        else ["/bin/sh", "-c", 'exec "$@"', "sh", *command],
+        [*confined.launcher, "/bin/sh", "-c", *words],
         cwd=str(folder if folder.is_dir() and folder.is_relative_to(scratch.root) else scratch.root),
         environment=scratch.environment(params.environment or os.environ),
         timeout_s=params.timeout_s,
         on_output=output.feed,
-        is_cancelled=is_cancelled,
+        is_cancelled=lambda: is_cancelled() or confined.has_escaped(),
     )
     if cancelled:
         raise TurnbackError(ErrorKind.REFUSED, "the bisection was cancelled")

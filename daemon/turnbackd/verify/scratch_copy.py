@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.paths import ROOT, WorkspacePath, ancestors, child_path
+from turnbackd.paths import ROOT, WorkspacePath, ancestors, child_path, is_within
 from turnbackd.recording.view import WorkspaceView
-from turnbackd.storage.entries import Directory, Entry, Reason, Unprotected
+from turnbackd.storage.entries import Directory, Entry, Reason, Symlink, Unprotected
 from turnbackd.watching.stamps import file_stamp
 from turnbackd.workspace.extracting import write_tree
 
@@ -95,6 +95,18 @@ class ScratchCopy:
             if os.path.lexists(self.root / path):
                 self._written[path] = (entry, file_stamp((self.root / path).lstat()))
 
+    def linked_outside(self, entries: Mapping[WorkspacePath, Entry]) -> list[str]:
+        """The user's files and folders outside the copy that these entries' symlinks lead to."""
+        links = (path for path, entry in entries.items() if isinstance(entry, Symlink))
+        ends = {os.path.realpath(self.root / path) for path in links}
+        return sorted(
+            end
+            for end in ends
+            if (os.path.isfile(end) or os.path.isdir(end))
+            and not (is_within(end, str(self.root.parent)) or is_within(end, self._view.root))
+            and not self.root.is_relative_to(end)
+        )
+
     def relocated(self, text: str) -> str:
         """The text with the copy's path in place of the workspace's."""
         return self._own_path.sub(lambda _: str(self.root), text)
@@ -123,9 +135,9 @@ class ScratchCopy:
                 if link.is_symlink() and (target := self.relocated(os.readlink(link))) != os.readlink(link):
                     link.unlink()
                     link.symlink_to(target)
-        for file in (
-            (file for pattern in _FILES_WITH_PATHS for file in copy.glob(pattern)) if is_environment else ()
-        ):
+        if not is_environment:
+            return
+        for file in (file for pattern in _FILES_WITH_PATHS for file in copy.glob(pattern)):
             if file.is_file() and not file.is_symlink() and file.stat().st_size <= _LARGEST_SCRIPT:
                 text = os.fsdecode(file.read_bytes())
                 if "\0" not in text and self.relocated(text) != text:

@@ -83,6 +83,8 @@ class Registry:
                 return self.move_history(old_root, directory)
             if is_linked_worktree(directory):
                 break
+        if moved := self.roots.moved_to_another_volume(path):
+            return self.move_history(*moved)
         return None
 
     def awake_at(self, path: str) -> Worker | None:
@@ -91,12 +93,10 @@ class Registry:
         if root not in self._workers or not self._lock.acquire(blocking=False):
             return None
         try:
-            worker = self._workers.get(root)
-            return (
-                self._awake(root)
-                if worker and worker.workspace and not worker.workspace.journal.is_missing()
-                else None
-            )
+            workspace = worker.workspace if (worker := self._workers.get(root)) else None
+            # Between turns the path is resolved anew: it may be a symlink now, to where the project went.
+            is_busy = workspace and workspace.open_work.turns and workspace.captured.tree.root
+            return self._awake(root) if is_busy and workspace and not workspace.journal.is_missing() else None
         finally:
             self._lock.release()
 

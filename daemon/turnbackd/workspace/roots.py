@@ -8,6 +8,7 @@ from turnbackd.paths.names import LOOSEST
 from turnbackd.recording.shared import Shared
 from turnbackd.watching.folder_identity import identity_of
 from turnbackd.watching.names import is_same_path, with_known_root
+from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace import registrations
 from turnbackd.workspace.registrations import Registration
 
@@ -77,11 +78,25 @@ class Roots:
         return next((found.root for found in known if found and not found.watched), None)
 
     def moved_from(self, directory: AbsolutePath) -> AbsolutePath | None:
-        """The watched root that this folder was moved from, if nothing has taken its place there."""
+        """The watched root that this folder was moved from, if no other folder has taken its place there."""
         if directory in self.registrations or (identity := identity_of(directory)) is None:
             return None
         same = (each.root for each in self.watched() if each.identity == identity)
-        return next((root for root in same if not os.path.lexists(root)), None)
+        return next(
+            (root for root in same if without_symlinks(root) == directory or not os.path.lexists(root)), None
+        )
+
+    def moved_to_another_volume(self, path: str) -> tuple[AbsolutePath, AbsolutePath] | None:
+        """The old and the new root for `path`. Only a symlink at the old one tells of such a move."""
+        folders = set(self.possible_for(path)) - self.registrations.keys()
+        names = {os.path.basename(folder) for folder in folders}
+        for each in self.watched():
+            # Other roots are not looked at, since their volumes may hang.
+            if is_within(path, each.root) or os.path.basename(each.root) in names:
+                real = without_symlinks(each.root)
+                if real in folders and os.path.isdir(real) and mount_point(real) != each.mount_point:
+                    return each.root, real
+        return None
 
     def is_too_wide(self, root: AbsolutePath) -> bool:
         return root == "/" or is_same_path(root, self.home)

@@ -13,7 +13,7 @@ from turnback.protocol.questions import (
     ExtractParams,
     ExtractResult,
 )
-from turnbackd.history.blame import LARGEST_FILE
+from turnbackd.history.authorship import LARGEST_FILE
 from turnbackd.history.timeline import Timeline, prompt_of
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.recording.view import WorkspaceView

@@ -15,7 +15,7 @@ _SHOWN_PROMPT = 32
 def blame(app: Invocation, path: str) -> None:
     """Show the turn, agent and prompt of each line.
 
-    It follows renames. A line that an undo brought back keeps the turn that wrote it.
+    It follows renames. A line that an undo or git brought back keeps the turn that wrote it.
     """
     app.emit(app.call(api.BLAME, path=app.path(path), text=True), _lines, paged=True)
 
