@@ -14,11 +14,10 @@ from dataclasses import dataclass, replace
 from tree_sitter import Node
 
 from turnbackd.shell.budget import MAX_ARGUMENTS, TOO_LONG, Budget
-from turnbackd.shell.builtins import apply_builtin, take_name
 from turnbackd.shell.interpreters import SHELLS, read_source
 from turnbackd.shell.model import UNKNOWN, Command, Location, Script, Word
 from turnbackd.shell.one_liners import as_shell
-from turnbackd.shell.options import names
+from turnbackd.shell.options import Options, names
 from turnbackd.shell.outputs import WrittenFiles, output_of, predict_output
 from turnbackd.shell.places import Places
 from turnbackd.shell.programs import describe
@@ -37,6 +36,10 @@ _BRANCHES = names(
     "for_statement c_style_for_statement while_statement if_statement case_statement function_definition"
 )
 _LEAVES = names("word number comment raw_string variable_name string_content")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_VERSIONED = re.compile(
+    r"(python|pypy|pip|perl|ruby|php|lua)[\d.]+|g(rm|find|sed|tar|xargs|timeout)|(.+)@[\w.^~]+"
+)
 
 
 def analyse(text: str, cwd: str, places: Places, environment: Mapping[str, str] | None = None) -> Script:
@@ -237,7 +240,7 @@ class _Walk:
         if context.depth > _MAX_DEPTH * 3 or self._budget.is_spent():
             self._script.gap = TOO_LONG
             return []
-        take_name(command)
+        _take_name(command)
         self._script.commands.append(command)
         inner = replace(context, stdin=command.stdin, depth=context.depth + 1)
         known = len(self._script.commands)
@@ -271,7 +274,7 @@ class _Walk:
             return self._statement(
                 body, replace(context, syntax=syntax, calling=context.calling | {name}, forked=False)
             )
-        apply_builtin(command, scope)
+        _apply_builtin(command, scope)
         outputs = self._interpret(command, context)
         for what, location, keeps_stdin in launches(command):
             inner = (
@@ -319,3 +322,26 @@ class _Walk:
         # The shell that `as_shell` made may not parse, which says nothing about the original command.
         self._script.gap = TOO_LONG if self._budget.is_spent() else gap
         return []
+
+
+def _take_name(command: Command) -> None:
+    """Moves the program's name out of `args`, with any assignments before it, as after `env` or `sudo`."""
+    while command.args and (found := _ASSIGNMENT.fullmatch(command.args[0])):
+        command.environment[found[1]] = command.args.pop(0).reworded(found[2])
+    if command.args:
+        command.name = command.args.pop(0)
+        # A Mac's disk ignores case, so `RM` runs there.
+        program = command.name.rpartition("/")[2][:256].lower()
+        found = _VERSIONED.fullmatch(program)
+        command.program = found[found.lastindex or 0] if found else program
+
+
+def _apply_builtin(command: Command, scope: Scope) -> None:
+    if command.program in ("cd", "pushd", "popd"):
+        target = next(iter(Options(command.args).operands), scope.lookup("HOME") or UNKNOWN)
+        goes_back = command.program == "popd" or target == "-"
+        scope.change_directory((scope.lookup("OLDPWD") or UNKNOWN) if goes_back else target)
+    elif command.program == "read":
+        line = command.stdin or Word(UNKNOWN)
+        for name in Options(command.args, "-d -p -n -t -u").operands[-1:]:
+            scope.variables[name] = line.reworded(line.strip().partition("\n")[0])
