@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from bench.django_replay import RELEASES
 from bench.measuring import interleaved, seconds, throwaway
 from bench.scale import TURNS, append_turns, generate_tree
 from tests.support.sandbox import Sandbox
+from turnbackd.history.authorship import KEPT_REPLAYS
 
 VERSIONS = 1000
 _COMMIT_LINE = re.compile(r"^([0-9a-f]{40}) \d+ \d+", re.MULTILINE)
@@ -50,31 +52,42 @@ def search() -> None:
 def blame_speed() -> None:
     chance = random.Random(0)
     lines = [f"line {chance.getrandbits(64)}\n" for _ in range(1000)]
+    others = [f"other{number}" for number in range(KEPT_REPLAYS)]
     with throwaway() as box:
-        box.watch({"file": "".join(lines), "other": ""})
+        box.watch({"file": "".join(lines), **dict.fromkeys(others, "")})
         _git(box, "init", "-q")
         _commit(box)
-        for _ in range(VERSIONS):
+
+        def edit() -> None:
             at = chance.randrange(len(lines))
             new = [f"line {chance.getrandbits(64)}\n" for _ in range(chance.randint(1, 4))]
             lines[at : at + chance.randint(0, 4)] = new
             with box.turn():
                 box.write({"file": "".join(lines)})
             _commit(box)
+
+        for _ in range(VERSIONS):
+            edit()
         _git(box, "gc", "-q")
 
-        def blame_after(earlier: str) -> float:
-            box.call("blame", path=earlier)
+        def blame(earlier: Sequence[str], *, edited: bool = False) -> float:
+            """Asking about the others makes the daemon forget its replay of the file."""
+            for path in earlier:
+                box.call("blame", path=path)
+            if edited:
+                edit()
             return seconds(lambda: box.turnback("blame", "file"))
 
         commands = {
-            "first": lambda: blame_after("other"),
-            "again": lambda: blame_after("file"),
+            "first": lambda: blame(others),
+            "edited": lambda: blame(["file"], edited=True),
+            "again": lambda: blame(["file"]),
             "git": lambda: seconds(lambda: _git(box, "blame", "file")),
         }
-        first, again, theirs = interleaved(11, commands).values()
+        first, edited, again, theirs = interleaved(11, commands).values()
         measure = f"`blame` of {VERSIONS:,} versions"
         figures.ratio(measure, first, "`git blame`", theirs, "ms", 1)
+        figures.ratio(f"{measure}, asked again after an edit", edited, "`git blame`", theirs, "ms", 1)
         figures.ratio(f"{measure}, asked again", again, "`git blame`", theirs, "ms")
 
 

@@ -12,16 +12,17 @@ from tests.support.terminal import on_terminal
 CASES = cases_in(Path(__file__).with_name("git-cases.toml"), quick=["a dropped stash", "amended"])
 # Git's state is read alike under both watchers, so the commonest losses are enough for the other pairings.
 COMMONEST = CASES[:10]
+DAMAGE = cases_in(Path(__file__).with_name("damage-cases.toml"))
 NEWEST_GIT = "git=2.56.0"
 
 
-@pytest.mark.parametrize("steps", CASES)
+@pytest.mark.parametrize("steps", [*CASES, *DAMAGE])
 def test_case(own_sandbox, steps):
     run_case(own_sandbox, steps)
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("steps", COMMONEST)
+@pytest.mark.parametrize("steps", [*COMMONEST, *DAMAGE])
 def test_case_when_scanning(own_sandbox, steps):
     own_sandbox.user.configure('watcher = "scan"')
     run_case(own_sandbox, steps)
@@ -32,7 +33,7 @@ def test_case_when_scanning(own_sandbox, steps):
     ("refs", "watcher", "steps"),
     [
         pytest.param(refs, watcher, *case.values, id=f"{case.id}-{refs}")
-        for refs, watcher, cases in [("files", "scan", COMMONEST), ("reftable", "auto", CASES)]
+        for refs, watcher, cases in [("files", "scan", COMMONEST), ("reftable", "auto", [*CASES, *DAMAGE])]
         for case in cases
     ],
 )

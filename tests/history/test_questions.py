@@ -175,3 +175,13 @@ def test_lines_that_return_from_a_stash_keep_their_turn(sandbox, meanwhile):
             agent.stop()
     (first, *_) = (turn["id"] for turn in sandbox.turns() if turn["kind"] == "agent")
     assert blamed(sandbox, "a")[-10:] == [*[None] * 9, first]
+
+
+def test_blame_goes_on_from_its_last_answer_and_starts_over_once_history_is_gone(sandbox):
+    sandbox.watch({"a": "old\n"})
+    edit(sandbox, {"a": "old\none\n"})
+    assert blamed(sandbox, "a") == [None, "T1"]
+    edit(sandbox, {"a": "two\nold\none\n"})
+    assert blamed(sandbox, "a") == ["T2", None, "T1"]
+    sandbox.call("forget", before="T2")
+    assert blamed(sandbox, "a") == ["T2", None, None]

@@ -13,7 +13,8 @@ class Credits:
     def __init__(
         self, checkouts: Sequence[Checkout], paths: Collection[str], renames: Mapping[str, str]
     ) -> None:
-        self._authorship = Authorship(checkouts, paths, renames)
+        self._authorship = Authorship(renames)
+        self._authorship.catch_up(checkouts, paths)
         self._histories = {checkout.root: checkout.history for checkout in checkouts}
         self._author = cache(self._look_up)
 

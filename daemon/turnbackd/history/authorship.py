@@ -6,6 +6,7 @@ write files too, but author nothing: a version or a line that returns keeps the 
 
 import itertools
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -22,6 +23,8 @@ from turnbackd.text.diff import hunks
 from turnbackd.text.lines import differing_lines, is_text
 
 LARGEST_FILE = 8 * 2**20
+# This many files' replays stay in memory, if their versions have at most this many lines together.
+KEPT_REPLAYS, _KEPT_LINES = 4, 2_000_000
 # Shorter runs of lines, such as a brace, are often written twice by chance.
 _SHORTEST_KNOWN_RUN = 12
 _RUNS_GIT = re.compile(r"\b(?:git|gh|jj)\b")
@@ -114,18 +117,23 @@ class _File:
 
 
 class Authorship:
-    def __init__(
-        self, checkouts: Sequence[Checkout], paths: Collection[str], renames: Mapping[str, str] = {}
-    ) -> None:
+    def __init__(self, renames: Mapping[str, str] = {}) -> None:
         """`renames` gives the old path of new ones. Those that a turn made are found in any case."""
         self._renames = dict(renames)
         self._files: dict[str, _File] = defaultdict(_File)
-        wanted = {*paths, *renames.values()}
+        self.replayed: list[tuple[int, object]] = []
+
+    def catch_up(self, checkouts: Sequence[Checkout], paths: Collection[str]) -> None:
+        """Replays the changes that are new. It starts over if an earlier one has gone or has new owners."""
+        wanted = {*paths, *self._renames.values()}
         edits = [(checkout, *edit) for checkout in checkouts for edit in self._changes(checkout, wanted)]
         if len(checkouts) > 1:
             times = [time for checkout in checkouts for time in _times(checkout, edits)]
             edits = [edit for _, edit in sorted(zip(times, edits, strict=True), key=lambda pair: pair[0])]
-        for edit in edits:
+        done, self.replayed = self.replayed, [(past.seq, (past.owners, source)) for _, past, source in edits]
+        if self.replayed[: len(done)] != done:
+            self._files, done = defaultdict(_File), []
+        for edit in edits[len(done) :]:
             self._replay(*edit)
 
     def version(self, path: str, content: bytes | None) -> Version:
@@ -194,21 +202,25 @@ class RenameSources:
         return next((gone[path] for path in sources), None)
 
 
-class LatestBlame:
-    """Caches the latest answer until anything is recorded, since an editor asks again at each hover."""
+class RecentBlames:
+    """Keeps the replays of the files last asked about, since an editor asks at each hover and each edit."""
 
     def __init__(self) -> None:
-        self._kept: tuple[object, list[int | None]] = (None, [])
+        # By path, oldest first: the replay, and how the history stood then.
+        self._kept: dict[WorkspacePath, tuple[Authorship, object]] = {}
+        self._lock = threading.Lock()
 
     def of(self, history: History, read: ReadContent, path: WorkspacePath, entry: File) -> list[int | None]:
-        question, (asked, turns) = (history.last_seq(), history.whole_after(), path, entry), self._kept
-        if asked != question:
+        with self._lock:
+            authorship, as_of = self._kept.pop(path, (Authorship(), None))
+        if as_of != (now := (history.last_seq(), history.whole_after())):
             # Each version is read as one change's result, and again as what the next one found.
-            authorship = Authorship([Checkout("", history, lru_cache(maxsize=2)(read))], [path])
-            origins = authorship.version(path, read(entry.sha256)).origins
-            turns = [origin.turn if origin else None for origin in origins]
-            self._kept = (question, turns)
-        return turns
+            authorship.catch_up([Checkout("", history, lru_cache(maxsize=2)(read))], [path])
+        origins = authorship.version(path, read(entry.sha256)).origins
+        if len(authorship.replayed) * len(origins) <= _KEPT_LINES:
+            with self._lock:
+                self._kept = dict([*self._kept.items(), (path, (authorship, now))][-KEPT_REPLAYS:])
+        return [origin.turn if origin else None for origin in origins]
 
 
 def lines_of(content: bytes | None) -> bytes:

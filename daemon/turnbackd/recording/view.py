@@ -11,7 +11,7 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
 from turnbackd.git.repository import Repository
-from turnbackd.history.authorship import LatestBlame
+from turnbackd.history.authorship import RecentBlames
 from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.timeline import Timeline, remember_summaries
@@ -49,7 +49,7 @@ class WorkspaceView:
         # The worker replaces this after each job, and never changes it in place.
         self.open_work = OpenWork()
         self.plan_progress = PlanProgress()
-        self.blame = LatestBlame()
+        self.blame = RecentBlames()
         # For a task's worktree, the workspace that it was made from. That one's checks and trust apply.
         self.origin: WorkspaceView | None = None
         # Says which parts of git's state are not being recorded.
