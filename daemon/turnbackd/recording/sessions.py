@@ -186,7 +186,7 @@ class Sessions:
             run.sessions.add(sender.key)
 
     def _release_links(self) -> None:
-        if not self._activity.session_turns:
+        if not (self._activity.session_turns or self._activity.calls_at_work()):
             self._ledger.flush()
             self._recorder.holds.large.release()
 

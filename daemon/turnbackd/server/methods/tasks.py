@@ -182,8 +182,8 @@ async def _result(
     while driver and running and time.monotonic() < give_up_at and not connection.is_closed:
         await asyncio.sleep(_FOLLOW_INTERVAL_S)
         running = request.services.tasks.driver_of(info)
-        for notice in driver.notices.copy() if progress else ():
-            if notice.number > sent:
+        for notice in driver.notices.copy():
+            if progress and notice.number > sent:
                 sent = notice.number
                 connection.notify(notice.method, notice.params)
         # A client that has stopped sending may still be reading. Only a write shows whether it is.
