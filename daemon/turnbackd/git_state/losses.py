@@ -19,6 +19,8 @@ from turnbackd.storage.objects import ObjectStore
 # By default, `git gc` drops no reflog entry that is younger than this.
 _ROUTINE_EXPIRY_S = 30 * 24 * 60 * 60
 _ENTRY_TIME = re.compile(rb"> (\d+) [-+]\d+")
+# After a repack of more than about 500,000 objects, looking each one up would hold the agent up too long.
+_SEARCHED_INDEX_BYTES = 14 * 1024 * 1024
 _HEADS_LOG = "logs/HEAD"
 
 
@@ -63,6 +65,9 @@ def _lost_objects(gone: list[ObjectFile], directory: AbsolutePath, pieces: Piece
     formats, tips = Formats.of(Path(directory, "config")), set(tips_of(pieces).values())
     with scratch_beside(Path(directory), formats) as scratch:
         missing_tips = scratch.missing(tips)
+        is_huge = sum(file.size for file in gone if file.name.endswith(".idx")) > _SEARCHED_INDEX_BYTES
+        if is_huge and not missing_tips and any(Path(directory, "objects/pack").glob("*.pack")):
+            return ""
         lost = lost_among(gone, directory, store, scratch, formats)
         if lost.for_good or missing_tips & lost.ids:
             return "the objects that its refs need"
