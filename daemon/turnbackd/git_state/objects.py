@@ -27,6 +27,8 @@ _COPIED_BYTES = 64 * 1024 * 1024
 _ROOM_FOR_A_COPY = 8
 # A repository with more files than this has only its packs and git's own folders looked at after each call.
 _FEW_FILES = 1000
+# Thousands of branches are a tool's, and their reflogs would slow down every look.
+_REFLOGS_IN_A_FOLDER = 500
 _NAME = re.compile(
     rf"{LOOSE.pattern}|{PACKED.pattern}|sharedindex\.[0-9a-f]+|(?!.*\.(lock|lck|tmp)$)"
     rf"({OF_A_TOOL.pattern}|logs/(HEAD|refs/heads/.+))"
@@ -149,6 +151,8 @@ class SavedObjects:
     def _listing(self, folder: str, earlier: Stamps) -> tuple[list[str], list[str]]:
         if not (self._folders.note(self._path(folder), earlier) and folder in self._listings):
             files, folders = list_folder(self._path(folder))
+            if folder.startswith("logs/") and len(files) > _REFLOGS_IN_A_FOLDER:
+                files = []
             names = (f"{folder}/{file.name}".lstrip("/") for file in files if not file.is_symlink())
             self._listings[folder] = (list(filter(_NAME.fullmatch, names)), folders)
         return self._listings[folder]
