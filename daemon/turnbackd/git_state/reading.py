@@ -142,8 +142,10 @@ class GitDirReader:
 
     def _refs(self) -> Pieces:
         git_dir = Path(self.directory)
-        if refs.has_reftable(git_dir):
+        head = refs.loose_ref(read_if_there(git_dir / "HEAD"))
+        if _mode(git_dir / refs.TABLES):
             self._is_unchanged(refs.TABLES)
+            read_if_there(git_dir / refs.TABLES)  # An unreadable list must not pass for an empty one.
             return {
                 name: Piece(value)
                 for name, value in refs.reftable_refs(git_dir, self.common_dir).items()
@@ -169,7 +171,6 @@ class GitDirReader:
             pending += [f"{folder}/{each}" for each in subfolders]
         if not self._is_unchanged("packed-refs"):
             self._packed = {name: Piece(value) for name, value in refs.packed_refs(git_dir).items()}
-        head = refs.loose_ref(read_if_there(git_dir / "HEAD"))
         return self._packed | loose | ({"HEAD": Piece(head)} if head else {})
 
     def _stash(self, recorded: Pieces) -> Pieces:

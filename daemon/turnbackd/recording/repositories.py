@@ -302,7 +302,8 @@ class Repositories:
             return []
         mark = Piece.unsaved(Reason.UNREADABLE, label=f"{readable(git_dir)} cannot be read: {cause}")
         self.pieces[git_dir] = {**before, names.UNRECORDED: mark}
-        return [Seen(change, cause=git_dir) for change in _changes(git_dir, before, self.pieces[git_dir])]
+        file = self._named(error.filename) if isinstance(error, OSError) and error.filename else git_dir
+        return [Seen(change, cause=file) for change in _changes(git_dir, before, self.pieces[git_dir])]
 
     def _explain(self, changes: list[GitChange], reader: GitDirReader) -> None:
         moved = [change for change in changes if change.after and kind_of(change.name) == Kind.REF]
