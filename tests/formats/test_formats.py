@@ -52,6 +52,11 @@ def test_a_store_of_each_release_gives_the_same_answers_and_undoes(own_sandbox, 
 
     assert box.call("fsck")["problems"] == []
     for method, params, released in expected["answers"]:
+        if "skipped" in released:
+            # It no longer counts what is already as it was.
+            released["skipped"] -= sum(each["message"] == "already as it was" for each in released["details"])
+            for detail in released["details"]:
+                detail.pop("other_half", None)  # A rename is one detail now, as the changelog says.
         assert as_released(released, answer(box, method, params)) == released, (method, params)
     assert as_released(expected["events"], events(box)[: len(expected["events"])]) == expected["events"]
 

@@ -94,6 +94,13 @@ class FaultyDisk(Disk):
             self._strike()
         super().create(path, chunks, mode)
 
+    def overwrite(self, path, source):
+        if self._is_due():
+            Path(path).write_bytes(b"torn")
+            self._remember(str(path))
+            self._strike()
+        super().overwrite(path, source)
+
     def sync(self, path):
         self._step()
         if not (self._is_closed or self._skip_sync(str(path))):
@@ -201,6 +208,8 @@ def _counted(name):
 
 for _name in (
     "truncate",
+    "set_owner",
+    "copy_attributes",
     "symlink",
     "link",
     "clone",

@@ -1,11 +1,12 @@
 """Ways of losing work to an agent, each as a few lines of shell in the words of `lost_work.sh`."""
 
+import shlex
 import tomllib
 from pathlib import Path
 
 import pytest
 
-_STEPS = Path(__file__).with_suffix(".sh").read_text()
+_WORDS = Path(__file__).with_suffix(".sh")
 
 
 def cases_in(file, quick=()):
@@ -20,9 +21,9 @@ def cases_in(file, quick=()):
     ]
 
 
-def run_case(box, steps, env=None):
+def run_case(box, steps, env=None, prefix=()):
     """`box` is an `own_sandbox`. The steps start in an empty folder in its home, and each must succeed."""
     project = box.user.home / "project"
     project.mkdir()
-    script = f"{_STEPS}\ntrap 'echo \"failed: $BASH_COMMAND\"' ERR\n{steps}"
-    box.execute("bash", "-c", script, cwd=project, env={"SCRATCH": str(box.out), **(env or {})})
+    script = f". {shlex.quote(str(_WORDS))}\ntrap 'echo \"failed: $BASH_COMMAND\"' ERR\n{steps}"
+    box.execute(*prefix, "bash", "-c", script, cwd=project, env={"SCRATCH": str(box.out), **(env or {})})

@@ -15,6 +15,8 @@ from turnback.launch import daemon_command, is_running, wait_until_gone
 from turnback.paths import Locations
 
 PROGRAMS = Path(sys.executable).parent
+# Under root, this prefix gives a program another user id and no privileges. It still owns the test's files.
+AS_AN_ORDINARY_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.getuid() == 0 else []
 
 
 def wait_for(condition, what="the condition", patience_s=30):

@@ -48,7 +48,13 @@ class Workspace:
     def children(self, directory):
         return [path for path in self.entries if path and parent_of(path) == directory]
 
-    def is_ignored(self, path):
+    def names_in(self, directory):
+        return [path.rpartition("/")[2] for path in self.children(directory)]
+
+    def holds(self, path, entry):
+        return False
+
+    def is_untracked(self, directory):
         return False
 
     def read(self, name):

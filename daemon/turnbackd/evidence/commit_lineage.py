@@ -19,7 +19,7 @@ from turnbackd.evidence.checked_content import content_of, differing_paths, term
 from turnbackd.evidence.credits import Credits
 from turnbackd.evidence.file_changes import FileChanges
 from turnbackd.evidence.lineage import CheckOutcome, Credit, Lineage, lineage_id
-from turnbackd.evidence.selection import Selection
+from turnbackd.evidence.selection import PackSubject
 from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.git.commits import SUBMODULE_MODE, Commits, Difference, Range, reading_commits
 from turnbackd.history.authorship import Checkout
@@ -59,7 +59,7 @@ def names_commits(target: str | None) -> bool:
     return ".." in (target or "") and not _TURNS.fullmatch((target or "").strip())
 
 
-def gather_commits(worktrees: Worktrees, target: str) -> tuple[Selection, Lineage]:
+def gather_commits(worktrees: Worktrees, target: str) -> tuple[PackSubject, Lineage]:
     own = worktrees.workers[0].opened.result()
     if own.repository is None:
         message = f"{target[:64]!r} is no range of turns, and this workspace is in no git repository"
@@ -77,7 +77,7 @@ def gather_commits(worktrees: Worktrees, target: str) -> tuple[Selection, Lineag
                 else:
                     index.close()
         lineage = _gather(sites, commits, span, tree)
-    return Selection(lineage.id, (), target=span.name), lineage
+    return PackSubject(lineage.id, (), target=span.name), lineage
 
 
 def _open(stack: ExitStack, worker: Worker, commits: Commits, tree: Tree) -> _Site:

@@ -19,7 +19,7 @@ from turnbackd.evidence.keys import signing_key
 from turnbackd.evidence.lineage import Lineage
 from turnbackd.evidence.pack_folder import prepare_packs_folder, write_pack
 from turnbackd.evidence.scrubbing import scrubbed
-from turnbackd.evidence.selection import Selection, recent, select
+from turnbackd.evidence.selection import PackSubject, recent, select
 from turnbackd.evidence.summary import summary_of
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import names_task
@@ -31,7 +31,7 @@ from turnbackd.workspace.worker import Worker
 
 
 def export(
-    worker: Worker, selection: Selection, lineage: Lineage, params: ExportParams, tools: Sequence[str]
+    worker: Worker, selection: PackSubject, lineage: Lineage, params: ExportParams, tools: Sequence[str]
 ) -> ExportResult:
     workspace, root = worker.opened.result(), worker.root
     shared = workspace.shared
@@ -69,7 +69,7 @@ def export(
     )
 
 
-def listable(history: History, root: str, count: int) -> list[Selection]:
+def listable(history: History, root: str, count: int) -> list[PackSubject]:
     """The latest sessions, wrapped commands and exported ranges. Tasks are listed apart."""
     found = {
         each.id: each
@@ -79,7 +79,7 @@ def listable(history: History, root: str, count: int) -> list[Selection]:
     return sorted(direct, key=lambda each: (-each.turns[-1].number, each.id))[:count]
 
 
-def find(history: History, root: str, lineage_id: str) -> Selection | None:
+def find(history: History, root: str, lineage_id: str) -> PackSubject | None:
     """One of those that `listable` gives, by its id."""
     every = itertools.chain(_exported(history, root), recent(history, root))
     return next(
@@ -87,7 +87,7 @@ def find(history: History, root: str, lineage_id: str) -> Selection | None:
     )
 
 
-def as_listed(selection: Selection, raw: Lineage, exported: Logged[Exported] | None) -> ListedLineage:
+def as_listed(selection: PackSubject, raw: Lineage, exported: Logged[Exported] | None) -> ListedLineage:
     raw.title = (exported and exported.record.title) or raw.title
     lineage, was_cut = scrubbed(raw)
     folder, (first, last) = exported.record.path if exported else None, _ends(lineage)
@@ -148,7 +148,7 @@ def _ends(lineage: Lineage) -> tuple[str, str]:
     return (lineage.turns[0], lineage.turns[-1]) if lineage.turns else ("", "")
 
 
-def _exported(history: History, root: str) -> Iterator[Selection]:
+def _exported(history: History, root: str) -> Iterator[PackSubject]:
     for _, _, record in latest_exports(history.database).values():
         # Its turns may have expired.
         with suppress(TurnbackError):

@@ -16,7 +16,7 @@ from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
 from turnbackd.evidence.file_changes import file_changes
 from turnbackd.evidence.lineage import CheckOutcome, JournalRange, Lineage, audit_verdict
-from turnbackd.evidence.selection import Selection
+from turnbackd.evidence.selection import PackSubject
 from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.history.attribution import attribute
 from turnbackd.history.net import NetChange, net_changes, worth_listing
@@ -36,7 +36,7 @@ def gather(
     workspace: WorkspaceView,
     timeline: Timeline,
     survey: Survey,
-    selection: Selection,
+    selection: PackSubject,
     *,
     with_files: bool = True,
 ) -> Lineage:

@@ -12,7 +12,7 @@ from turnbackd.history.turn_queries import Turn
 WORK_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 
 
-class Selection(NamedTuple):
+class PackSubject(NamedTuple):
     id: str
     # Oldest first.
     turns: Sequence[Turn]
@@ -21,7 +21,7 @@ class Selection(NamedTuple):
     session: str | None = None
 
 
-def select(history: History, root: str, target: str | None, session: str | None) -> Selection:
+def select(history: History, root: str, target: str | None, session: str | None) -> PackSubject:
     if target and session:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "name either turns or a session")
     if target:
@@ -35,7 +35,7 @@ def select(history: History, root: str, target: str | None, session: str | None)
     raise TurnbackError(ErrorKind.NOTHING_TO_DO, "there is nothing to export: no turn has been recorded yet")
 
 
-def recent(history: History, root: str) -> Iterator[Selection]:
+def recent(history: History, root: str) -> Iterator[PackSubject]:
     """Each session and each wrapped command, by its last turn, the latest first."""
     seen = set()
     for turn in history.turns(kinds=WORK_KINDS):
@@ -46,15 +46,15 @@ def recent(history: History, root: str) -> Iterator[Selection]:
             yield _of_session(history, root, key.session)
 
 
-def of_range(root: str, turns: Sequence[Turn]) -> Selection:
+def of_range(root: str, turns: Sequence[Turn]) -> PackSubject:
     target = "..".join(dict.fromkeys([turns[0].id, turns[-1].id]))
-    return Selection(lineage_id(turns[0].began_at, root, target), turns, target=target)
+    return PackSubject(lineage_id(turns[0].began_at, root, target), turns, target=target)
 
 
-def _of_session(history: History, root: str, name: str) -> Selection:
+def _of_session(history: History, root: str, name: str) -> PackSubject:
     turns = list(history.turns(session_name=name))[::-1]
     if not turns:
         raise TurnbackError(ErrorKind.NOT_FOUND, f"there is no session {name[:64]!r}", "see `turnback log`")
     names = {turn.began.session or name for turn in turns}
     full = names.pop() if len(names) == 1 else name
-    return Selection(lineage_id(turns[0].began_at, root, "session", full), turns, session=full)
+    return PackSubject(lineage_id(turns[0].began_at, root, "session", full), turns, session=full)

@@ -9,7 +9,7 @@ from turnback.protocol.evidence import Round, Worktree
 from turnback.protocol.tasks import TaskInfo
 from turnbackd.evidence.gathering import blank_lineage, gather
 from turnbackd.evidence.lineage import Conclusion, Lineage
-from turnbackd.evidence.selection import WORK_KINDS, Selection
+from turnbackd.evidence.selection import WORK_KINDS, PackSubject
 from turnbackd.evidence.verdict import task_as_it_stands
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
@@ -21,9 +21,9 @@ from turnbackd.workspace.worker import Worker
 _GONE = (ErrorKind.NOT_FOUND, ErrorKind.EXPIRED)
 
 
-def selection_of(task: TaskInfo) -> Selection:
+def selection_of(task: TaskInfo) -> PackSubject:
     """A task's selection, with no turns: they may be in another workspace."""
-    return Selection(task.lineage_id, (), target=task.id)
+    return PackSubject(task.lineage_id, (), target=task.id)
 
 
 def latest_work(history: History) -> Task | None:

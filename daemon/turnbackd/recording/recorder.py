@@ -19,7 +19,6 @@ from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Directory, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture, Captured
-from turnbackd.watching.databases import is_database
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Unstored
@@ -171,7 +170,7 @@ class Recorder:
         return run.turn
 
     def _record(self, observations: list[Observation], continuous: set[WorkspacePath], *, held: bool) -> int:
-        now, rules = self.ledger.clock(), self.capture.names.rules
+        now = self.ledger.clock()
         # A write through one of a file's hard links changes all its names alike.
         written_as = {
             (seen.now.inode, seen.before): seen.path
@@ -208,8 +207,7 @@ class Recorder:
                     after=after,
                     ignored=ignored,
                     held=held,
-                    targeted=is_database(path)
-                    and any(call.names(path, rules, is_directory=False) for call in calls),
+                    shared_inode=observation.shared_inode,
                 )
             )
         if len(self._changed_since_mark) > _COUNTED_EXACTLY:

@@ -8,6 +8,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import shutil
 import sqlite3
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -24,6 +25,8 @@ DiskPath = str | Path
 _SYNC_EACH_UP_TO = 32
 # From Linux's <linux/fs.h> and macOS's <fcntl.h>. Python 3.11 has neither.
 _FICLONE, _AT_FDCWD = 0x40049409, -2
+# From macOS's <copyfile.h>.
+_COPYFILE_ACL, _COPYFILE_XATTR = 1, 4
 
 
 class Disk:
@@ -38,6 +41,31 @@ class Disk:
                 while chunk:
                     chunk = chunk[os.write(descriptor, chunk) :]
             os.fchmod(descriptor, mode)  # Last, since a write would clear set-id bits.
+
+    def overwrite(self, path: DiskPath, source: DiskPath) -> None:
+        """Gives a file the content of `source`, in place. A crash can leave it with a mix of both."""
+        reading, writing = os.O_RDONLY | os.O_NOFOLLOW, os.O_WRONLY | os.O_NOFOLLOW
+        with open(open_path(source, reading), "rb") as content, open(open_path(path, writing), "wb") as file:
+            shutil.copyfileobj(content, file)
+            file.truncate()
+
+    def set_owner(self, path: DiskPath, user: int, group: int) -> None:
+        with shortened(path) as (name, directory):
+            os.chown(name, user, group, dir_fd=directory, follow_symlinks=False)
+
+    def copy_attributes(self, source: DiskPath, destination: DiskPath) -> None:
+        """Copies a file's extended attributes and ACL, as far as this user may and the volume has them."""
+        with _opened(source) as original, _opened(destination) as copy:
+            if sys.platform == "darwin":
+                ctypes.CDLL(None).fcopyfile(original, copy, None, _COPYFILE_ACL | _COPYFILE_XATTR)
+            else:
+                # Capabilities were granted to the content that goes, and a write would clear them too.
+                for name in set(os.listxattr(original)) - {"security.capability"}:
+                    try:
+                        os.setxattr(copy, name, os.getxattr(original, name))
+                    except OSError as error:
+                        if error.errno not in (errno.EPERM, errno.EACCES, errno.ENOTSUP, errno.ENODATA):
+                            raise
 
     def link(self, source: DiskPath, destination: DiskPath) -> None:
         with shortened(source) as (name, directory):

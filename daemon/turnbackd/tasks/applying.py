@@ -16,7 +16,7 @@ from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task
 from turnbackd.paths import ancestors
 from turnbackd.recording.turns import redact_label
-from turnbackd.storage.entries import Directory, Unprotected
+from turnbackd.storage.entries import Unprotected
 from turnbackd.tasks.review import Review, Workers, relevant_checks, review, verify
 from turnbackd.tasks.saving import now, save
 from turnbackd.tasks.wording import dismiss_command
@@ -134,7 +134,7 @@ def _plan(nets: Sequence[NetChange], present: WorkspacePresent) -> Plan:
         # An undo may skip a file, but a task is applied whole, since only the whole was verified.
         if item.path in unprotected:
             item.leave(Outcome.CONFLICT, "is not protected, so it cannot be carried over")
-        elif item.outcome == Outcome.NOT_BACK and not isinstance(item.now, Directory):
+        elif item.outcome == Outcome.NOT_BACK:
             item.outcome = Outcome.CONFLICT
     return plan
 

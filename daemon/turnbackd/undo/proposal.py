@@ -1,7 +1,6 @@
 """The one way to change a workspace: a plan is checked, reported, written, and journalled as one turn."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,22 +15,23 @@ from turnbackd.paths import WorkspacePath, ancestors
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.view import PlanProgress
 from turnbackd.storage.disk import trying_to
-from turnbackd.storage.entries import Directory, Entry, File
+from turnbackd.storage.entries import Directory, Entry, File, Symlink
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.storage.records import Record
 from turnbackd.undo.apply.transaction import Found, GitWrites, apply_steps
 from turnbackd.undo.git.part import GitPart
-from turnbackd.undo.plan.model import Plan
+from turnbackd.undo.plan.model import LARGE_PLAN, Item, Outcome, Plan, Remedy
 from turnbackd.undo.plan.spelling import Move, moves_of
 from turnbackd.undo.present import WorkspacePresent
-from turnbackd.undo.report.details import details_of
+from turnbackd.undo.report.account import with_totals
+from turnbackd.undo.report.details import details_of, not_back
 from turnbackd.undo.report.git import git_details, left_in_git
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Unstored
 from turnbackd.watching.tree import Known, Tree
 
-_LARGE_PLAN = 200
+_NO_ROOM = "it has changed, and the store has no room to record how"
 
 
 class Proposal(NamedTuple):
@@ -50,6 +50,8 @@ class Proposal(NamedTuple):
     takes_back: Sequence[TurnId] = ()
     manual: Sequence[ManualEffect] = ()
     git: GitPart | None = None
+    # Gives the commands to go on with, for the items that are not back.
+    ways_on: Callable[[list[Item]], list[str]] = lambda not_back: []
 
     def compute_id(self) -> str:
         of_files, in_git = self.plan.id, self.git and self.git.id
@@ -58,34 +60,36 @@ class Proposal(NamedTuple):
 
 def carry_out(recorder: Recorder, proposal: Proposal, agreed_id: str | None, *, dry_run: bool) -> Report:
     """Writes the plan, unless it is a dry run or has `stops`, and returns its report."""
-    plan, unstored, notes = proposal.plan, proposal.unstored, list(proposal.notes)
+    plan, unstored = proposal.plan, proposal.unstored
     _require_stored(plan, unstored)
     plan_id = proposal.compute_id()
     if agreed_id not in (None, plan_id):
         message = "the workspace has changed since that plan was made; nothing was changed"
         raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
-    if unstored.paths:
-        notes.append(
-            f"left as it is, since the store has no room for its changes: {_some_of(unstored.paths)}"
-        )
-    details = details_of(plan)
-    counts = Counter(detail.status for detail in details)
-    return Report(
+    turn = None if dry_run or proposal.stops else _write(recorder, proposal, plan_id)
+    if turn:
+        _check_what_was_hidden(plan, proposal.present)
+    unrecorded = [not_back(path, _NO_ROOM) for path in sorted(unstored.paths)]
+    report = Report(
         plan_id=plan_id,
         dry_run=dry_run,
-        turn=None if dry_run or proposal.stops else _write(recorder, proposal, plan_id),
+        turn=turn,
         turns=list(proposal.takes_back),
-        rewound=0 if proposal.stops and not dry_run else counts["rewound"],
-        skipped=counts["skipped"],
-        failed=counts["failed"],
-        conflicts=counts["conflict"],
-        details=details,
+        details=[*details_of(plan), *unrecorded],
         manual=list(proposal.manual),
         stops=proposal.stops,
-        notes=notes,
+        notes=proposal.notes,
+        hints=proposal.ways_on(plan.with_outcome(Outcome.NOT_BACK)),
         git=git_details(proposal.git.plan) if proposal.git else [],
         git_left=left_in_git(proposal.git.plan) if proposal.git else [],
     )
+    return with_totals(report)
+
+
+def _check_what_was_hidden(plan: Plan, present: WorkspacePresent) -> None:
+    for item in plan.with_outcome(Outcome.ALREADY):
+        if isinstance(was := item.unreadable_was, File | Symlink) and not present.holds(item.path, was):
+            item.leave(Outcome.NOT_BACK, "was changed, too, while it could not be read", Remedy.SET_BACK)
 
 
 def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | None:
@@ -107,6 +111,8 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
         git_writes = git.writes(plan.steps, merges) if git else GitWrites()
     moves, ignored = moves_of(plan, proposal.present), {item.path for item in plan.items if item.ignored}
 
+    inodes = {item.path: item.shared_inode for item in plan.items if item.shared_inode}
+
     def show(progress: PlanProgress) -> None:
         recorder.view.plan_progress = progress
 
@@ -120,6 +126,7 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
                 after=known.entry if known else None,
                 ignored=planned in ignored,
                 held=planned in held,
+                shared_inode=inodes.get(planned) if known and known.has_hard_links else None,
             )
             for planned, path, before, known in _written(moves, found, capture.tree)
         ]
@@ -149,14 +156,14 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
     for each in written:
         if each.planned not in held:
             capture.tree.put(each.path, each.known)
-    if len(written) >= _LARGE_PLAN:
+    if len(written) >= LARGE_PLAN:
         # Spares the next prompt's hook from reading all these files once more.
         files = (each for each in written if each.known is None or isinstance(each.known.entry, File))
         capture.unmark_unchanged(
             [each.path for each in files if each.planned not in held and each.planned not in ignored]
         )
     recorder.holds.note_own_writes({each.path: each.known for each in written})
-    if len(written) >= _LARGE_PLAN:
+    if len(written) >= LARGE_PLAN:
         with suppress(TurnbackError):
             recorder.checkpoint(Boundary.CALL, sweep=False)
     return began.turn
@@ -173,7 +180,7 @@ class _Written(NamedTuple):
 def _written(moves: list[Move], found: Found, tree: Tree) -> list[_Written]:
     """The writes as a scan would record them: a path with a new spelling is removed, and then created."""
     gone, rest = [], []
-    for (path, before, _, _), final in moves:
+    for (path, before, *_), final in moves:
         known = found[path] if path in found else tree.get(path)
         if final == path:
             rest.append(_Written(path, path, before, known))

@@ -1,15 +1,13 @@
 """Which changes each of `undo`, `rewind`, `redo` and `restore` means."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnback.protocol.undo import Scope
 from turnbackd.history.git_net import is_among, live_git_work
-from turnbackd.history.net import describe_paths, live_work, net_changes
+from turnbackd.history.net import ReadContent, describe_paths, live_work, net_changes
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.points import Point, Points
 from turnbackd.history.queries import History, PastChange, PastGitChange
@@ -19,8 +17,9 @@ from turnbackd.history.turn_ids import describe_turns
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import ROOT, WorkspacePath, ancestors
 from turnbackd.paths.names import EXACT, NameRules
-from turnbackd.storage.entries import Directory
 from turnbackd.storage.records import parse_time
+from turnbackd.undo.chosen_paths import at_or_below, last_deletions, with_emptied_folders
+from turnbackd.undo.plan.renames import Rename, other_halves, renames_among
 
 AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 _DAY_S = 24 * 60 * 60
@@ -42,6 +41,17 @@ class Selection(NamedTuple):
     note: str = ""
     # The session whose turns were considered for that guess; None if everyone's were.
     among: SessionKey | None = None
+    renames: Sequence[Rename] = ()
+    # The paths that it is narrowed to, if any.
+    paths: Collection[WorkspacePath] = ()
+    # The moment to go back to, if that is not the beginning of the oldest turn.
+    point_seq: int | None = None
+    # A `restore` of deleted paths, with no point named.
+    is_last_content: bool = False
+
+    @property
+    def since_seq(self) -> int:
+        return self.turns[-1].seq if self.point_seq is None else self.point_seq
 
 
 class Selector:
@@ -49,11 +59,13 @@ class Selector:
 
     `is_behind`: the store had no room for some changes, so a turn may have done more than it shows.
     `elsewhere`: the turns that have changes left to take back in other workspaces.
+    `by_hunks`: those of `paths` of which only some lines are wanted.
     """
 
     def __init__(
         self,
         history: History,
+        read: ReadContent,
         paths: Sequence[WorkspacePath],
         own_session: SessionKey | None,
         now: float,
@@ -62,7 +74,10 @@ class Selector:
         name_rules: NameRules = EXACT,
         with_git: bool = False,
         elsewhere: Collection[str] = (),
+        by_hunks: Collection[WorkspacePath] = (),
     ) -> None:
+        self._read = read
+        self._by_hunks = by_hunks
         self._elsewhere = elsewhere
         self._name_rules = name_rules
         self._with_git = with_git
@@ -105,6 +120,7 @@ class Selector:
             changes=[past for past in selection.changes if past.seq > point.seq],
             git_changes=[past for past in selection.git_changes if past.seq > point.seq],
             note=point.note,
+            point_seq=point.seq,
         )
 
     def _point(self, named: str, timezone: str | None) -> tuple[Point, Turn]:
@@ -129,37 +145,90 @@ class Selector:
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing to rewind: no such turn has been recorded")
         if scope != "everyone":
             return self._merging("rewind", turns)
-        changes = self._narrowed(self._history.changes_since(turns[-1].seq))
+        changes, renames = self._with_whole_renames(self._history.changes_since(turns[-1].seq))
         label = f"rewind everyone to before {turns[-1].id}"
-        selection = Selection("rewind", turns, changes, label, merges=False)
+        selection = Selection("rewind", turns, changes, label, merges=False, renames=renames)
         return self._with(selection, self._history.git_changes_since(turns[-1].seq))
 
-    def restore(self, named: str, timezone: str | None = None) -> Selection:
+    def restore(self, named: str | None, timezone: str | None = None) -> Selection:
+        """With no point named, the paths must be deleted ones, and come back as they last were."""
+        if named is None:
+            return self._restore_deleted()
         point, turn = self._point(named, timezone)
         self._history.require_past_of(turn, self._paths)
-        # The index finds a path only by its exact spelling.
-        changes = self._history.changes_since(
-            point.seq, sorted(self._paths) if self._name_rules.is_exact else ()
-        )
-        for parent in {parent for path in self._paths for parent in ancestors(path)}:
-            changes += self._history.first_change_since(point.seq, parent)
-        changes = self._narrowed(sorted({past.seq: past for past in changes}.values()))
+        changes = self._changes_since(point.seq, self._paths)
+        # A file that goes because it was not there yet may have come from another name, which then returns.
+        making = {owner.turn for past in changes if not past.change.before for owner in past.owners}
+        by_makers = [past for past in self._history.changes_of(making) if past.seq > point.seq]
+        renames = renames_among(by_makers, self._read)
+        old_names = other_halves(self._paths, renames) & {rename.old for rename in renames}
+        if old_names := {path for path in old_names if self._is_deleted(path)}:
+            changes = self._changes_since(point.seq, self._paths | old_names)
         label = f"restore {', '.join(path or '.' for path in sorted(self._paths))} to before {turn.id}"
-        selection = Selection("restore", [turn], changes, label, merges=False, note=point.note)
+        selection = Selection(
+            "restore",
+            [turn],
+            changes,
+            label,
+            merges=False,
+            note=point.note,
+            renames=renames,
+            point_seq=point.seq,
+        )
         return self._with(selection, self._history.git_changes_since(point.seq))
+
+    def _changes_since(self, seq: int, paths: Set[WorkspacePath]) -> list[PastChange]:
+        # The index finds a path only by its exact spelling.
+        changes = self._history.changes_since(seq, sorted(paths) if self._name_rules.is_exact else ())
+        for parent in {parent for path in paths for parent in ancestors(path)}:
+            changes += self._history.first_change_since(seq, parent)
+        return at_or_below(paths, sorted({past.seq: past for past in changes}.values()), self._name_rules)
+
+    def _is_deleted(self, path: WorkspacePath) -> bool:
+        latest = self._history.latest_change_to(path)
+        return latest is not None and latest.change.after is None
+
+    def _restore_deleted(self) -> Selection:
+        changes: dict[int, PastChange] = {}
+        for path in sorted(self._paths):
+            if not (deletions := last_deletions(path, self._history.changes_since(0, [path]))):
+                raise TurnbackError(
+                    ErrorKind.INVALID_PARAMS,
+                    f"{describe_paths([path])} is not recorded as deleted, so say which version you want",
+                    "`turnback log --path PATH` lists its versions, and `--before` names one",
+                )
+            for parent in filter(self._is_deleted, ancestors(path)):
+                deletions += filter(None, [self._history.latest_change_to(parent)])
+            changes |= {past.seq: past for past in deletions}
+        numbers = sorted({owner.turn for past in changes.values() for owner in past.owners}, reverse=True)
+        if not numbers:
+            raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing to restore: no copy of that was kept")
+        label = f"restore the deleted {describe_paths(sorted(self._paths))}"
+        turns, since = [*map(self._history.turn, numbers)], min(changes) - 1
+        selection = Selection(
+            "restore",
+            turns,
+            sorted(changes.values()),
+            label,
+            merges=False,
+            point_seq=since,
+            is_last_content=True,
+        )
+        return self._with(selection, self._history.git_changes_since(turns[-1].seq))
 
     def _merging(self, command: UndoCommand, turns: list[Turn]) -> Selection:
         numbers = [turn.number for turn in turns]
         whole = self._history.changes_of(numbers)
-        changes = _with_emptied_folders(self._narrowed(whole), whole) if self._paths else whole
+        changes, renames = self._with_whole_renames(whole)
+        changes = with_emptied_folders(changes, whole) if self._paths else changes
         remaining = [past for past in changes if past.standing != Standing.UNDONE]
         names = describe_turns(numbers)
         in_git = self._narrowed_git(self._history.git_changes_of(numbers))
         git_remaining = [past for past in in_git if past.standing != Standing.UNDONE]
-        if self._paths and not (changes or in_git):
+        is_finished = not any(turn.id in self._elsewhere for turn in turns)
+        if is_finished and self._paths and not (changes or in_git):
             message = f"nothing to {command}: {names} did not change {', '.join(sorted(self._paths))}"
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, f"see `turnback show {turns[0].id}`")
-        is_finished = not any(turn.id in self._elsewhere for turn in turns)
         if (
             is_finished
             and len(remaining) + len(git_remaining) < len(changes) + len(in_git)
@@ -173,7 +242,14 @@ class Selector:
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)
         remaining = self._with_undone_hunks(remaining, numbers)
         part = f"{describe_paths(sorted(self._paths))} in " if self._paths - {""} else ""
-        return self._with(Selection(command, turns, remaining, f"{command} {part}{names}"), git_remaining)
+        selection = Selection(command, turns, remaining, f"{command} {part}{names}", renames=renames)
+        return self._with(selection, git_remaining)
+
+    def _with_whole_renames(self, whole: list[PastChange]) -> tuple[list[PastChange], list[Rename]]:
+        """The changes to the chosen paths, and all renames. To choose one name is to choose both."""
+        renames = renames_among([past for past in whole if past.standing != Standing.UNDONE], self._read)
+        others = other_halves(self._paths.difference(self._by_hunks), renames) if self._paths else set()
+        return at_or_below(self._paths | others, whole, self._name_rules), renames
 
     def _with_undone_hunks(self, remaining: list[PastChange], numbers: list[int]) -> list[PastChange]:
         """Adds the undos of single hunks, so that the changes add up to only what is left of the turns."""
@@ -189,7 +265,9 @@ class Selector:
         return sorted([*remaining, *hunks])
 
     def _with(self, selection: Selection, changes: list[PastGitChange]) -> Selection:
-        return selection._replace(git_changes=self._narrowed_git(changes), with_git=self._with_git)
+        return selection._replace(
+            git_changes=self._narrowed_git(changes), with_git=self._with_git, paths=self._paths
+        )
 
     def _has_git_work(self, changes: list[PastGitChange], *, passed_too: bool = False) -> bool:
         if passed_too and self._with_git:
@@ -272,36 +350,4 @@ class Selector:
         return None
 
     def _narrowed(self, changes: list[PastChange]) -> list[PastChange]:
-        if not self._paths:
-            return changes
-        key, named = self._name_rules.key, self._name_rules.keys(self._paths)
-        paths = {key(past.change.path) for past in changes}
-        wanted = {path for path in paths if not named.isdisjoint((path, *ancestors(path)))}
-        # A file can come back only with the folders that went along with it.
-        parents = {parent for path in wanted for parent in ancestors(path)} - wanted
-        for net in net_changes(
-            past._replace(change=replace(past.change, path=path))
-            for past in changes
-            if (path := key(past.change.path)) in parents
-        ):
-            if isinstance(net.before, Directory) and not isinstance(net.after, Directory):
-                wanted.add(net.path)
-        return [past for past in changes if key(past.change.path) in wanted]
-
-
-def _with_emptied_folders(chosen: list[PastChange], whole: list[PastChange]) -> list[PastChange]:
-    """Adds the folders that the turns made, where the chosen changes are the last things left in them."""
-    live = [
-        net for net in net_changes(past for past in whole if past.standing != Standing.UNDONE) if net.after
-    ]
-    paths = {past.change.path for past in chosen}
-    above = {parent for path in paths for parent in ancestors(path)}
-    made = {net.path for net in live if net.path in above and net.before is None and net.is_directory}
-    needed = {
-        parent
-        for net in live
-        if net.path not in paths and net.path not in made
-        for parent in ancestors(net.path)
-    }
-    paths |= made - needed
-    return [past for past in whole if past.change.path in paths]
+        return at_or_below(self._paths, changes, self._name_rules)

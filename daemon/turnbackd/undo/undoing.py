@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from functools import partial
 from itertools import filterfalse
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, Report, Stop, UndoParams
-from turnbackd.history.authorship import RenameSources
 from turnbackd.history.net import net_changes
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.records import Crossing, Takeback, TurnBegan, as_ranges
 from turnbackd.history.timeline import prompt_of
-from turnbackd.paths import WorkspacePath
+from turnbackd.paths import AbsolutePath, WorkspacePath, disk_path
 from turnbackd.recording.calls import Calls
 from turnbackd.recording.hook_trail import drops_in
 from turnbackd.recording.recorder import Recorder
@@ -20,11 +20,12 @@ from turnbackd.recording.turns import redact_label
 from turnbackd.recording.view import PlanProgress, WorkspaceView
 from turnbackd.shell.places import Places
 from turnbackd.undo.git.part import GitPart
-from turnbackd.undo.plan.model import Choices, Outcome, Plan
+from turnbackd.undo.plan.model import Choices, Outcome, Plan, Remedy
 from turnbackd.undo.plan.narrowing import narrow_to_hunks
 from turnbackd.undo.plan.planner import make_plan
 from turnbackd.undo.present import WorkspacePresent
 from turnbackd.undo.proposal import Proposal, carry_out
+from turnbackd.undo.report.account import ways_on
 from turnbackd.undo.report.damage_guard import DAMAGE_HINTS, describe_damage
 from turnbackd.undo.report.details import plan_stops
 from turnbackd.undo.report.diffs import add_diffs
@@ -62,7 +63,7 @@ class Undoing:
         `elsewhere` are the turns that have changes left to take back in other workspaces.
         """
         self._view.plan_progress = PlanProgress()
-        selection, unstored = self._select(choose, params, agent, elsewhere)
+        selection, unstored = self.select(choose, params, agent, elsewhere)
         refusal = _refusal(selection, params, agent) if agent else None
         if refusal and not params.dry_run:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
@@ -80,9 +81,10 @@ class Undoing:
         report.prompts = [prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
         return report
 
-    def _select(
+    def select(
         self, choose: Choose, params: PlanParams, agent: SessionKey | None, elsewhere: Collection[TurnId]
     ) -> tuple[Selection, Unstored]:
+        """Brings the record up to date, and chooses. Also gives the changes that found no room."""
         paths, ledger = self._view.locate(params.paths), self._recorder.ledger
 
         rules = self._recorder.capture.names.rules_for(paths)
@@ -95,6 +97,7 @@ class Undoing:
                 return choose(
                     Selector(
                         timeline.history,
+                        self._view.store.read,
                         paths,
                         agent,
                         ledger.clock(),
@@ -102,6 +105,7 @@ class Undoing:
                         name_rules=rules,
                         with_git=params.git,
                         elsewhere=elsewhere,
+                        by_hunks=_hunk_lines(params, self._view),
                     )
                 )
 
@@ -127,19 +131,23 @@ class Undoing:
         cleanup: ExitStack,
     ) -> Proposal:
         view, turns = self._view, selection.turns
-        choices = Choices(selection.merges, params.conflicts, params.unsure, {turn.number for turn in turns})
+        choices = Choices(
+            selection.merges,
+            params.conflicts,
+            params.unsure,
+            {turn.number for turn in turns},
+            selection.since_seq,
+        )
         git = GitPart(self._recorder, selection, choices, cleanup)
         covered = list(filter(git.covers, selection.changes))
         changes = list(filterfalse(git.covers, selection.changes))
         present = WorkspacePresent(self._recorder, [past.change for past in changes])
         present.going = git.going()
-        plan = make_plan(changes, present, choices)
+        plan = make_plan(changes, present, choices, selection.renames)
         if lines := _hunk_lines(params, view):
             if len(turns) > 1:
                 raise TurnbackError(ErrorKind.INVALID_PARAMS, "hunks are taken back from one turn at a time")
-            with view.reading() as timeline:
-                renamed_from = RenameSources(timeline.history, present.read)
-                narrow_to_hunks(plan, net_changes(changes), lines, present.read, renamed_from)
+            narrow_to_hunks(plan, net_changes(changes), lines, present.read, selection.renames)
         stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
         stops += git_stops(git.plan)
         notes = [*filter(None, [selection.note]), *head_notes(selection, view.repository, git.plan)]
@@ -185,12 +193,15 @@ class Undoing:
             ids,
             manual,
             git,
+            partial(ways_on, again=_again(selection, view.root), first=turns[-1].id, root=view.root),
         )
 
 
 def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[WorkspacePath, set[int]]:
     lines: dict[WorkspacePath, set[int]] = {}
-    for hunk in params.hunks if isinstance(params, UndoParams) else ():
+    if not isinstance(params, UndoParams):
+        return lines
+    for hunk in params.hunks:
         path, _, line = hunk.rpartition(":")
         lines.setdefault(view.locate_on_disk([path])[0], set()).add(int(line))
     return lines
@@ -204,16 +215,29 @@ def _with_git(selection: Selection) -> str | None:
     return "--git" if selection.command == "rewind" else None
 
 
+def _again(selection: Selection, root: AbsolutePath) -> list[str]:
+    """The arguments of a command that takes back whatever this one leaves of the selection."""
+    ids, paths = (
+        [turn.id for turn in reversed(selection.turns)],
+        [disk_path(root, path) for path in sorted(selection.paths)],
+    )
+    if selection.command == "restore":
+        return ["restore", *paths, *([] if selection.is_last_content else ["--before", ids[0]])]
+    command = ["undo", *ids] if selection.merges else ["rewind", ids[0], "--scope", "everyone"]
+    return [*command, *(word for path in paths for word in ("--path", path)), *["--git"] * selection.with_git]
+
+
 def _takeback(
     plan: Plan, in_git: tuple[list[int], list[int]], undo_turn: TurnId | None, turns: list[TurnId]
 ) -> list[Takeback]:
-    undone, passed = (
-        as_ranges([*more, *(seq for item in plan.with_outcome(*outcomes) for seq in item.changes)])
-        for outcomes, more in zip(
-            ((Outcome.TAKEN_BACK, Outcome.ALREADY), (Outcome.NOT_BACK,)), in_git, strict=True
-        )
-    )
-    takeback = Takeback(turn=undo_turn, turns=turns, undone=undone, passed=passed)
+    """What the user left, or what only waits for a process to end, is still there for a bare `undo`."""
+    undone, passed = map(list, in_git)
+    for item in plan.items:
+        if item.outcome in (Outcome.TAKEN_BACK, Outcome.ALREADY):
+            undone += item.changes
+        elif item.outcome in (Outcome.NOT_BACK, Outcome.DERIVED) and item.remedy != Remedy.RETRY:
+            passed += item.changes
+    takeback = Takeback(turn=undo_turn, turns=turns, undone=as_ranges(undone), passed=as_ranges(passed))
     return [takeback] if undo_turn or undone or passed else []
 
 

@@ -229,7 +229,7 @@ class Capture:
         # A write through one name of a file gives no event for its other names.
         linked = {
             now.inode
-            for path, _, now, _ in observations
+            for path, _, now, *_ in observations
             if now and now.has_hard_links and path not in self.tree.hard_linked
         }
         others = set(self.tree.paths_with_inodes(linked)) if linked else set()
@@ -277,12 +277,12 @@ class Capture:
         """
         if not self.coverage.is_ignored(path):
             return False
-        main = database_of(path) or path
+        main = disk_path(self.root, database_of(path) or path)
         try:
-            size = lstat(disk_path(self.root, main)).st_size
+            size = lstat(main).st_size
         except OSError:
             return boundary == Boundary.NONE
-        return boundary == Boundary.NONE or not is_database(main) or size > IGNORED_FILE_BYTES
+        return boundary == Boundary.NONE or size > IGNORED_FILE_BYTES or not is_database(main, size)
 
     def _came_or_went(self, path: WorkspacePath) -> bool:
         return lexists(disk_path(self.root, path)) != (self.tree.get(path) is not None)

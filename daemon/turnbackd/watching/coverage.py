@@ -20,6 +20,7 @@ from turnbackd.paths import (
 )
 from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import Reason
+from turnbackd.watching.data_directories import is_runtime_file
 from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.names import Names, is_same_path, with_known_root
 
@@ -84,6 +85,8 @@ class Context(NamedTuple):
     rest_is: Reason | None = None
     # The directory is not ignored, but what is ignored in it (`data/*`) is over the limits.
     ignored_over_limit: bool = False
+    # It is, or lies in, a server's data directory, which is of use only with all of its files.
+    holds_server_data: bool = False
 
 
 PLAIN = Context()
@@ -140,7 +143,7 @@ class Coverage:
             return Reason.GIT
         if name.startswith(TEMPORARY_PREFIX):
             return Reason.TURNBACK
-        if database_of(name) and is_stored_with_its_database(disk_path(self._root, path)):
+        if database_of(name) and is_stored_with_its_database(disk_path(self._root, path), self.max_file_size):
             return Reason.DERIVED
         included = self._include.covers(path, False)
         if not included and self._exclude.covers(path, False):
@@ -174,7 +177,7 @@ class Coverage:
             return Context(context.ignored)
         if self._exclude.covers(path, True):
             return context if self._include.may_match_under(path) else Reason.EXCLUDED
-        if is_derived_folder(name, names, ignored=context.ignored):
+        if is_derived_folder(name, names, ignored=context.ignored and not context.holds_server_data):
             return self._leave_out(path, context, Reason.DERIVED)
         return self._leave_out(path, context, context.rest_is) if context.rest_is else context
 
@@ -223,11 +226,13 @@ class Coverage:
     ) -> Reason | None:
         if context.rest_is:
             return context.rest_is
-        if _SWAP_FILE.fullmatch(name):
+        if context.holds_server_data and not is_runtime_file(name):
+            return None
+        if is_editors_file(name):
             return Reason.DERIVED
         if name[name.rfind(".") :] in _DERIVED_SUFFIXES_IF_IGNORED:
             reason = Reason.DERIVED
-        elif size > IGNORED_FILE_BYTES and not is_database(name):
+        elif size > IGNORED_FILE_BYTES and not is_database(disk_path(self._root, path), size):
             reason = Reason.IGNORED_FILE_TOO_LARGE
         elif context.ignored_over_limit:
             reason = Reason.IGNORED_FOLDER_TOO_LARGE
@@ -240,6 +245,10 @@ class Coverage:
         self.tracked = TrackedPaths(repository, self._names.rules)
         home, config_home = self._surroundings.home, self._surroundings.config_home
         self.ignore_rules = IgnoreRules(self._root, repository, home, config_home, self._names.rules)
+
+
+def is_editors_file(name: str) -> bool:
+    return bool(_SWAP_FILE.fullmatch(name))
 
 
 def is_derived_folder(name: str, names: Collection[str], *, ignored: bool) -> bool:

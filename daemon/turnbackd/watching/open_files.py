@@ -45,6 +45,17 @@ class OpenFiles:
     def writers(self, path: AbsolutePath) -> list[Holder]:
         return [holder for holder in self.holders(path) if holder.writes]
 
+    def below(self, directory: AbsolutePath) -> list[tuple[AbsolutePath, Holder]]:
+        """The open files in a folder, at any depth."""
+        prefix = f"{LOOSEST.key(directory)}/"
+        return [
+            (AbsolutePath(path), holder)
+            for key, pids in self._pids_by_key.items()
+            if key.startswith(prefix)
+            for pid in pids - {os.getpid()}
+            for path, holder in self._files_of(pid).get(key, ())
+        ]
+
     @cached_property
     def _pids_by_key(self) -> dict[str, set[int]]:
         by_key: dict[str, set[int]] = {}

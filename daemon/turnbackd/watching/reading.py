@@ -11,7 +11,13 @@ from turnbackd.paths import AbsolutePath
 from turnbackd.paths.long_paths import shortened
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
-from turnbackd.watching.databases import consistent_copy, is_database
+from turnbackd.watching.databases import (
+    BusyError,
+    consistent_copy,
+    has_database_header,
+    is_at_rest,
+    may_be_database,
+)
 from turnbackd.watching.stamps import UNTRUSTED, directory_stamp, file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
 
@@ -75,8 +81,9 @@ def read_leaf(
             return unprotected(Reason.SPECIAL, stat)
         descriptor = os.open(name, FILE_FLAGS, dir_fd=directory)
         try:
-            known = _read_database(name, directory, descriptor, sink, previous) if is_database(name) else None
-            return known or _read_file(descriptor, stat, sink, previous)
+            if may_be_database(stat.st_size) and has_database_header(descriptor):
+                return _read_database(name, directory, descriptor, sink, previous)
+            return _read_file(descriptor, stat, sink, previous)
         finally:
             os.close(descriptor)
     except FileNotFoundError:
@@ -87,15 +94,21 @@ def read_leaf(
 
 def _read_database(
     name: str, directory: int | None, descriptor: int, sink: ContentSink, previous: Digest | None
-) -> Known | None:
-    """Stores a database with its log merged in. None if it has no log, and can be read as a plain file."""
+) -> Known:
+    """Stores a database as of one moment, with its log merged in."""
     stat, started = os.fstat(descriptor), time.time_ns()
-    with consistent_copy(name, directory, descriptor) as copy:
-        if copy is None:
-            return None
-        size = os.fstat(copy).st_size
-        entry = File(sink.put_chunks(_chunks(copy, size, []), previous), size, kinds.S_IMODE(stat.st_mode))
-    return Known(entry, trusted_stamp(stat, started), stat.st_ino, stat.st_nlink > 1)
+    stamp = trusted_stamp(stat, started)
+    if stamp != UNTRUSTED and is_at_rest(name, directory, descriptor):
+        known = _read_file(descriptor, stat, sink, previous)
+        if known.stamp == stamp:
+            return known
+    try:
+        with consistent_copy(name, directory, descriptor) as copy:
+            size = os.fstat(copy).st_size
+            digest = sink.put_chunks(_chunks(copy, size, []), previous)
+    except BusyError:
+        return Known(Unprotected(Reason.BUSY))
+    return Known(File(digest, size, kinds.S_IMODE(stat.st_mode)), stamp, stat.st_ino, stat.st_nlink > 1)
 
 
 def _read_file(descriptor: int, stat: os.stat_result, sink: ContentSink, previous: Digest | None) -> Known:

@@ -36,8 +36,8 @@ class Change(Record, kw_only=True):
     ignored: bool = False
     # It is a held path, which is no part of the tree.
     held: bool = field(default=False, name="guest")
-    # Only for a database: the call plainly wrote to it, so the change is not a server's.
-    targeted: bool = False
+    # Set if a file with several hard links was written in place. An undo then does the same.
+    shared_inode: int | None = None
 
     def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)

@@ -24,6 +24,7 @@ from turnbackd.paths import (
 )
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
+from turnbackd.watching.data_directories import server_of
 from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders
 from turnbackd.watching.names import Names, other_spellings
@@ -31,11 +32,11 @@ from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, 
 from turnbackd.watching.sources import EventSource
 from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file_stamp
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches
-from turnbackd.watching.tree import Known, Tree
+from turnbackd.watching.tree import Known, Tree, shared_inode
 
 # A scan holds a descriptor and a few stack frames for each level.
 _MAX_DEPTH = 200
-_FILE_ONLY_REASONS = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.SPECIAL)
+_FILE_ONLY_REASONS = (Reason.BUSY, Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.SPECIAL)
 # An edit to such a file is worth naming when an undo has to skip it.
 _NOTABLE_REASONS = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.UNREADABLE, Reason.EXCLUDED)
 
@@ -46,6 +47,8 @@ class Observation(NamedTuple):
     now: Known | None
     # False if only the stamp is new.
     is_change: bool
+    # Set if a file with several hard links was written in place.
+    shared_inode: int | None = None
 
     @property
     def after(self) -> Entry | None:
@@ -283,6 +286,8 @@ class Scan:
         else:
             self._coverage.ignore_rules.forget(path)
         context = guess if MARKERS.isdisjoint(controls) else self._coverage.of_directory(path, names, outer)
+        if isinstance(context, Context) and server_of(names):
+            context = context._replace(holds_server_data=True)
         if isinstance(context, Context) and self._coverage.starts_limit(path, context):
             context = context._replace(limited_by=path)
             if self._state.ignored_folders.is_over(path, context):
@@ -341,7 +346,7 @@ class Scan:
         if old and now and isinstance(after, Unprotected) and after.reason in _NOTABLE_REASONS:
             is_only_linked = old.inode == now.inode != 0
             is_change = is_change or (old.stamp not in (UNTRUSTED, now.stamp) and not is_only_linked)
-        self._observe(Observation(path, before, now, is_change))
+        self._observe(Observation(path, before, now, is_change, shared_inode(old, now)))
 
     def _report_children_gone(self, directory: WorkspacePath, children_become: Entry | None) -> None:
         self._state.source.unwatch(directory)

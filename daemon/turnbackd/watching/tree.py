@@ -19,6 +19,11 @@ class Known(Struct, gc=False, array_like=True):
     is_mount_point: bool = False
 
 
+def shared_inode(old: Known | None, now: Known | None) -> int | None:
+    """The inode of a file that has several hard links, if it is still the same file."""
+    return now.inode if old and now and now.has_hard_links and now.inode == old.inode else None
+
+
 class TreeReader(Protocol):
     """What other threads may read of a `Tree`."""
 

@@ -36,6 +36,8 @@ class Registration(msgspec.Struct, frozen=True):
     identity: FolderIdentity | None = None
     # Whether its folder was moved, and its history brought along.
     has_moved: bool = False
+    # Where it was before, since other workspaces' journals still name it so.
+    earlier_roots: tuple[AbsolutePath, ...] = ()
 
 
 _decode: codec.Decoder[Registration] = codec.Decoder(Registration)

@@ -224,8 +224,16 @@ class Registry:
                 for each in (old_root, root):
                     if worker := self._workers.get(each):
                         self._close(worker, lambda writer: writer.save_stamps())
-                requested = self.roots.registrations[old_root].requested
-                moved = Registration(root, mounted_at, True, requested, identity=identity, has_moved=True)
+                old = self.roots.registrations[old_root]
+                moved = Registration(
+                    root,
+                    mounted_at,
+                    True,
+                    old.requested,
+                    identity=identity,
+                    has_moved=True,
+                    earlier_roots=(*old.earlier_roots, old_root),
+                )
                 with (
                     self._journal_locks[self.directory_of(old_root)],
                     self._journal_locks[self.directory_of(root)],

@@ -3,6 +3,7 @@
 import os
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.git.repository import Repository
 from turnbackd.paths import AbsolutePath, ancestors, is_within, without_symlinks
 from turnbackd.paths.names import LOOSEST
 from turnbackd.recording.shared import Shared
@@ -97,6 +98,27 @@ class Roots:
                 if real in folders and os.path.isdir(real) and mount_point(real) != each.mount_point:
                     return each.root, real
         return None
+
+    def names_of(self, root: AbsolutePath) -> tuple[AbsolutePath, ...]:
+        """Where a workspace is, and where it was before."""
+        return root, *(known.earlier_roots if (known := self.registrations.get(root)) else ())
+
+    def now_at(self, root: AbsolutePath) -> list[AbsolutePath]:
+        """The workspaces that are, or once were, at `root`."""
+        known = list(self.registrations.values())
+        return [each.root for each in known if root == each.root or root in each.earlier_roots]
+
+    def sibling_checkouts(self, root: str) -> list[AbsolutePath]:
+        """The other watched checkouts of the same repository."""
+        own = Repository.discover(root)
+        return [
+            each.root
+            for each in self.watched()
+            if own
+            and each.root != root
+            and (other := Repository.discover(each.root))
+            and other.common_dir == own.common_dir
+        ]
 
     def is_too_wide(self, root: AbsolutePath) -> bool:
         return root == "/" or is_same_path(root, self.home)

@@ -20,6 +20,8 @@ export const WAYS_ON: Record<string, Record<string, Partial<PlanParams>>> = {
   head: { "Go Ahead Anyway": { ignore_head: true } },
 };
 
+const SKIPPED: Record<string, string> = { left: "left", derived: "stays", already: "as it was" };
+
 export interface Preview {
   plan: Report;
   turns: Turn[];
@@ -39,8 +41,8 @@ export function tally(report: Report, verb: string): string {
   return joined(
     [
       `${plural(report.rewound, "file")} ${verb}`,
-      report.skipped && `${report.skipped} skipped`,
-      report.failed && `${report.failed} failed`,
+      report.not_back && `${report.not_back} not back`,
+      report.left && `${report.left} left as you asked`,
       report.conflicts && plural(report.conflicts, "conflict"),
     ],
     ", ",
@@ -48,8 +50,20 @@ export function tally(report: Report, verb: string): string {
 }
 
 function detailLine(detail: Detail): string {
-  const verb = detail.status === "rewound" ? detail.action : detail.status === "skipped" ? "skip" : detail.status;
-  return joined([`${verb} ${exactPath(detail)}`, detail.message], ": ");
+  const verb = { rewound: detail.action, conflict: "conflict", skipped: SKIPPED[detail.outcome] }[detail.status];
+  return joined([`${verb} ${exactPath(detail)}${detail.to ? ` -> ${exactPath(detail.to)}` : ""}`, detail.message], ": ");
+}
+
+function isNotBack({ outcome, status }: Pick<Detail, "outcome" | "status">): boolean {
+  return outcome === "not_back" && status !== "conflict";
+}
+
+/** Each thing that is not back, with the reason. */
+export function notBack({ details, git }: Report): string[] {
+  return [
+    ...details.filter(isNotBack).map((detail) => `${exactPath(detail)}: ${detail.message}`),
+    ...git.filter(isNotBack).map(({ subject, message }) => `${subject}: ${message}`),
+  ];
 }
 
 /** Each list is cut to `limit` items. */
@@ -62,7 +76,7 @@ export function describe({ plan, turns, unsaved, notice }: Preview, limit = Infi
 
   // Whatever loses work must not be what is cut.
   const isRoutine = ({ status, action }: Detail) => status === "rewound" && action !== "overwrite";
-  const details = [...plan.details].sort((a, b) => Number(isRoutine(a)) - Number(isRoutine(b)));
+  const details = plan.details.filter((detail) => !isNotBack(detail)).sort((a, b) => Number(isRoutine(a)) - Number(isRoutine(b)));
   // The buttons stand in for the hints that name flags of the command line.
   const stops = plan.stops.map(({ message, hints }) =>
     joined([`Stopped: ${message}`, ...hints.filter((hint) => !hint.startsWith("`--"))].map(oneLine), "; "),
@@ -72,6 +86,8 @@ export function describe({ plan, turns, unsaved, notice }: Preview, limit = Infi
     [
       notice,
       turns.map((turn) => `${turn.id} · ${author(turn)} · ${title(turn)}`).join("\n"),
+      list("This will not come back:", notBack(plan)),
+      plan.hints.map(oneLine).join("\n"),
       ...stops,
       list("Unsaved edits, which this plan does not know of:", unsaved),
       list(`${tally(plan, "to change")}:`, details.map(detailLine)) || "No file would change.",

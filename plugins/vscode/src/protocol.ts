@@ -37,7 +37,10 @@ export interface Change extends WithPath, LineCounts {
 
 export interface Detail extends WithPath {
   action: string;
-  status: "rewound" | "skipped" | "conflict" | "failed";
+  status: "rewound" | "skipped" | "conflict";
+  outcome: "taken_back" | "already" | "left" | "derived" | "not_back";
+  /** For a rename: the name that the file gets. */
+  to: WithPath | null;
   message: string;
 }
 
@@ -46,8 +49,13 @@ export interface Report extends Paged {
   turn: string | null;
   turns: string[];
   rewound: number;
-  skipped: number;
-  failed: number;
+  complete: boolean;
+  not_back: number;
+  left: number;
+  hints: string[];
+  /** Set if the turns are those of a linked worktree. */
+  worktree: string | null;
+  git: { subject: string; outcome: Detail["outcome"]; status: Detail["status"]; message: string }[];
   conflicts: number;
   details: Detail[];
   manual: { message: string; command: string | null }[];

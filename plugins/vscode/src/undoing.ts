@@ -6,7 +6,7 @@ import * as vscode from "vscode";
 import { Daemon } from "./daemon";
 import { Documents } from "./documents";
 import { inform, warn } from "./messages";
-import { describe, PlanMethod, Preview, tally, turnNames, TURNS_DESCRIBED, WAYS_ON, WORDS } from "./preview";
+import { describe, notBack, PlanMethod, Preview, tally, turnNames, TURNS_DESCRIBED, WAYS_ON, WORDS } from "./preview";
 import { PlanParams, Report, TurnbackError } from "./protocol";
 import { inert } from "./text";
 import { realPath } from "./workspaces";
@@ -19,7 +19,10 @@ type Unsaved = vscode.TextDocument | vscode.NotebookDocument;
 
 async function unsavedIn(root: string, plan: Report): Promise<Unsaved[]> {
   const touched = new Set(
-    plan.details.filter(({ status }) => status !== "skipped").map((detail) => path.resolve(root, detail.path)),
+    plan.details
+      .filter(({ status }) => status !== "skipped")
+      .flatMap((detail) => (detail.to ? [detail, detail.to] : [detail]))
+      .map((named) => path.resolve(root, named.path)),
   );
   const unsaved = [];
   for (const document of [...vscode.workspace.textDocuments, ...vscode.workspace.notebookDocuments]) {
@@ -41,7 +44,9 @@ export class Undoing {
     const { workspace } = params;
     const plan = await this.request(method, { ...params, dry_run: true });
     const described = plan.turns.length <= TURNS_DESCRIBED ? plan.turns : [];
-    const shown = await Promise.all(described.map((turn) => this.daemon.call("show", { workspace, turn })));
+    const shown = await Promise.all(
+      described.map((turn) => this.daemon.call("show", { workspace: plan.worktree ?? workspace, turn })),
+    );
     const unsaved = await unsavedIn(workspace, plan);
 
     const choices = new Map<string, () => Promise<void>>();
@@ -86,8 +91,10 @@ export class Undoing {
       const report = await vscode.window.withProgress(progress, () =>
         this.request(method, { ...params, plan_id: plan.plan_id }),
       );
-      const outcome = report.turn ? `${WORDS[method].done} ${turnNames(report)}` : "Nothing was changed";
-      void (report.failed ? warn : inform)(`${outcome}: ${tally(report, "changed")}.`);
+      const done = `${WORDS[method].done} ${report.complete ? "" : "part of "}${turnNames(report)}`;
+      const outcome = `${report.turn ? done : "Nothing was changed"}: ${tally(report, "changed")}.`;
+      if (report.complete) void inform(outcome);
+      else void warn(`Not back: ${notBack(report).slice(0, 3).join("; ")}. ${outcome} ${report.hints.join("; ")}`);
     } catch (error) {
       if (!(error instanceof TurnbackError && ["stale", "conflict"].includes(error.kind))) throw error;
       await this.offer(method, params, "The workspace changed after the preview. Nothing was written.");

@@ -13,6 +13,8 @@ _EXIT_CODES: dict[str, int] = {
     ErrorKind.STALE: 3,
     ErrorKind.GATE: 4,
 }
+# An undo did what it could, and something that was asked for is not back.
+INCOMPLETE = 5
 
 
 def usage_error(message: str, *hints: str) -> TurnbackError:

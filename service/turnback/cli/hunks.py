@@ -7,6 +7,7 @@ from typing import Any
 from turnback import api
 from turnback.cli.prompts import choose
 from turnback.display.patches import patch_lines
+from turnback.display.reports import shown_names
 from turnback.display.terminal import Lines, Styled, note
 from turnback.display.turns import shown_path
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -27,42 +28,38 @@ def chosen_hunks(plan: api.Report, root: str) -> dict[str, Any]:
     paths: list[str] = []
     hunks: list[str] = []
     answer = None
-    for details, hunk in _choices(plan):
+    for detail, hunk in _choices(plan):
         if answer not in ("all", "done"):
-            for detail in details:
-                shown = [hunk] if hunk else detail.hunks or []
-                note(_heading(detail), *(line for each in shown for line in _hunk_lines(each)))
-            question = "Take this rename back?" if len(details) > 1 else "Take this back?"
+            shown = [hunk] if hunk else detail.hunks or []
+            note(_heading(detail), *(line for each in shown for line in _hunk_lines(each)))
+            question = "Take this rename back?" if detail.to else "Take this back?"
             if (answer := choose(question, _ANSWERS)) is None:
                 raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
         if answer in ("yes", "all"):
-            chosen = [os.path.join(root, shown_path(detail)) for detail in details]
+            chosen = os.path.join(root, shown_path(detail))
             if hunk:
-                hunks.append(f"{chosen[0]}:{hunk.line}")
+                hunks.append(f"{chosen}:{hunk.line}")
             else:
-                paths += chosen
+                paths.append(chosen)
     if not (paths or hunks):
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing was chosen, so nothing was changed")
     note("")
-    return {"turns": plan.turns, "paths": paths, "hunks": hunks}
+    in_worktree = {"workspace": plan.worktree} if plan.worktree else {}
+    return {"turns": plan.turns, "paths": paths, "hunks": hunks, **in_worktree}
 
 
-def _choices(plan: api.Report) -> Iterator[tuple[list[api.Detail], api.PlanHunk | None]]:
-    """Each hunk of an edited file. Anything else is offered whole, and a rename with both its halves."""
-    details = [detail for detail in plan.details if detail.status == "rewound"]
-    other_halves = {detail.other_half: detail for detail in details if detail.other_half}
-    for detail in details:
+def _choices(plan: api.Report) -> Iterator[tuple[api.Detail, api.PlanHunk | None]]:
+    """Each hunk of an edited file. Anything else is offered whole."""
+    for detail in plan.details:
         if detail.action in ("restore", "merge") and detail.hunks:
-            yield from (([detail], hunk) for hunk in detail.hunks)
-        elif detail.path not in other_halves:
-            yield [detail], None
-        elif detail.action == "delete":
-            yield [detail, other_halves[detail.path]], None
+            yield from ((detail, hunk) for hunk in detail.hunks)
+        elif detail.status == "rewound":
+            yield detail, None
 
 
 def _heading(detail: api.Detail) -> Styled:
     return Styled(
-        f"{detail.action} {shown_path(detail)}" + (" (binary or large)" if detail.withheld else ""), "bold"
+        f"{detail.action} {shown_names(detail)}" + (" (binary or large)" if detail.withheld else ""), "bold"
     )
 
 

@@ -4,16 +4,26 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import click
 
 from turnback import api
 from turnback.cli.command import paths_option
+from turnback.cli.errors import INCOMPLETE
 from turnback.cli.hunks import diff_lines
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import can_ask, choose, confirm, yes_option
-from turnback.display.reports import outcome_lines, plan_lines, report_lines, tally, turn_names, way_back
+from turnback.display.reports import (
+    not_back_lines,
+    outcome_lines,
+    plan_lines,
+    report_lines,
+    tally,
+    turn_names,
+    way_back,
+)
 from turnback.display.terminal import Lines, Styled, hint_line, is_terminal, note, out
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -76,8 +86,8 @@ def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, 
     if report.turn and not app.json:
         note(hint_line(f"`{way_back(method, report)}` takes this back"))
         _mention_replaced_directory(app)
-    if report.failed:
-        raise click.exceptions.Exit(1)
+    if not report.complete:
+        raise click.exceptions.Exit(INCOMPLETE)
 
 
 def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict[str, Any]:
@@ -126,7 +136,7 @@ def request_plan(app: Invocation, method: api.Method[Plan], params: dict[str, An
                 report.details += request_plan(app, method, params | {"cursor": cursor}).details
                 report.next_cursor = None
             if not app.json:
-                out(report_lines(report))
+                out(chain(not_back_lines(report), report_lines(report)))
             if error.kind == ErrorKind.CONFLICT:
                 raise stopped(method, report) from error
         raise

@@ -21,7 +21,7 @@ def error_text(message: str, hints: Sequence[str]) -> str:
 
 def report_text(verb: str, report: api.Report, *, is_renewed: bool = False, has_dialog: bool = False) -> str:
     if not (report.dry_run or report.stops):
-        *listed, result = _plain(outcome_lines(verb, report, listed=bool(report.failed)))
+        *listed, result = _plain(outcome_lines(verb, report, listed=False))
         hints = [rendered(hint_line(f"`{way_back(verb, report)}` takes this back"))] if report.turn else []
         return "\n".join([*_fitting(listed), result, *hints])
     renewed = ["The files have changed since that plan, so nothing was done. This is the plan now.", ""]

@@ -1,11 +1,13 @@
 """The report of an undo, rewind, redo or restore, before and after it is applied."""
 
+import shlex
+
 from turnback import api
-from turnback.display.terminal import Lines, Styled, Text, and_more, table
+from turnback.display.terminal import Lines, Styled, Text, and_more, hint_line, table
 from turnback.display.turns import shown_author, shown_path
 from turnback.display.words import ago, one_line, plural
 
-# The limit applies only to routine files. Conflicts, skips and overwrites are always listed.
+# The limit applies only to routine files. Conflicts, overwrites and what is not back are always listed.
 LISTED_FILES = 40
 _DRY_RUN = "`--dry-run` lists them all"
 _ACTION_STYLES = {
@@ -14,11 +16,13 @@ _ACTION_STYLES = {
     "create": "green",
     "overwrite": "bold red",
     "merge": "cyan",
+    "rename": "cyan",
 }
 _STATUS_WORDS = {
     "conflict": Styled("conflict", "bold red"),
-    "failed": Styled("failed", "bold red"),
-    "skipped": Styled("skip", "yellow"),
+    "left": Styled("left", "yellow"),
+    "derived": Styled("stays", "dim"),
+    "already": Styled("as it was", "dim"),
 }
 # What is about to happen, and what has.
 _WORDS = {
@@ -35,16 +39,20 @@ def plan_lines(
     yield Styled(_WORDS[method][0].format(turn_names(plan)), "bold")
     yield from prompt_lines(plan)
     yield ""
+    yield from not_back_lines(plan)
     yield from report_lines(plan, limit=limit, for_all=for_all)
 
 
 def outcome_lines(method: str, report: api.Report, *, listed: bool) -> Lines:
+    """`listed` is for a user who has not seen the plan."""
+    yield from not_back_lines(report)
     if listed:
         yield from prompt_lines(report)
         yield from report_lines(report)
     if report.turn:
-        done = _WORDS[method][1].format(turn_names(report))
-        yield [Styled(done, "bold green"), f": {tally(report, 'changed')} (recorded as {report.turn})."]
+        done = _WORDS[method][1].format(("" if report.complete else "part of ") + turn_names(report))
+        style = "bold green" if report.complete else "bold yellow"
+        yield [Styled(done, style), f": {tally(report, 'changed')} (recorded as {report.turn})."]
     elif method == "restore" and not report.details:
         yield f"Nothing was changed: the record shows no difference there from before {turn_names(report)}."
     else:
@@ -53,20 +61,36 @@ def outcome_lines(method: str, report: api.Report, *, listed: bool) -> Lines:
 
 def way_back(method: str, report: api.Report) -> str:
     """The command that takes this one back."""
-    return f"turnback undo {report.turn}" if method == "redo" else "turnback redo"
+    if method != "redo":
+        return "turnback redo"
+    return shlex.join(
+        ["turnback", *(["-C", report.worktree] if report.worktree else []), "undo", report.turn or ""]
+    )
+
+
+def not_back_lines(report: api.Report) -> Lines:
+    """What a report leads with, if it is incomplete."""
+    if not report.not_back:
+        return
+    yield Styled("This will not come back:" if report.dry_run or report.stops else "Not back:", "bold red")
+    rows: list[list[Text]] = [
+        [shown_path(each), each.message] for each in report.details if _is_not_back(each)
+    ]
+    rows += [[f"git: {each.subject}", each.message] for each in report.git if _is_not_back(each)]
+    yield from table(rows, indent="  ")
+    yield from map(hint_line, report.hints)
+    yield ""
 
 
 def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES, for_all: str = _DRY_RUN) -> Lines:
-    """`for_all` says how to see the files of a plan that are past the `limit`."""
-    caches = [detail for detail in report.details if _is_cache(detail)]
-    details = [detail for detail in report.details if not _is_cache(detail)]
-    routine = [detail for detail in details if _is_routine(detail)]
-    listed = routine[:limit] + [detail for detail in details if not _is_routine(detail)]
+    """All but what `not_back_lines` has. `for_all` says how to see the files that are past the `limit`."""
+    caches = [detail for detail in report.details if detail.derived]
+    details = [detail for detail in report.details if not (detail.derived or _is_not_back(detail))]
+    routine = _rows([detail for detail in details if _is_routine(detail)])
     yield from table(
-        [[_verb(each), shown_path(each), _credit(each), Styled(each.message, "dim")] for each in listed],
-        indent="  ",
+        routine[:limit] + _rows([each for each in details if not _is_routine(each)]), indent="  "
     )
-    yield from and_more(len(details) - len(listed), f"; {for_all}" if report.dry_run else "")
+    yield from and_more(len(routine) - len(routine[:limit]), f"; {for_all}" if report.dry_run else "")
     if caches:
         names = ", ".join(dict.fromkeys(shown_path(each).rpartition("/")[2] for each in caches))
         yield Styled(f"  caches and build output are left as they are: {one_line(names, 80)}", "dim")
@@ -74,6 +98,7 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES, for_al
         [
             [_verb(each), f"git: {each.subject}", _credit(each), Styled(each.message, "dim")]
             for each in report.git
+            if not _is_not_back(each)
         ],
         indent="  ",
     )
@@ -86,6 +111,35 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES, for_al
         yield from table(rows, indent="  ")
     for remark in report.notes:
         yield [Styled("note: ", "cyan"), remark]
+
+
+def shown_names(detail: api.Detail) -> str:
+    """Its path, and for a rename the name that it gets."""
+    return f"{shown_path(detail)} -> {shown_path(detail.to)}" if detail.to else shown_path(detail)
+
+
+def _rows(details: list[api.Detail]) -> list[list[Text]]:
+    """One for each, but that the files which only move with their folder share one."""
+    groups: dict[str, list[api.Detail]] = {}
+    for detail in details:
+        groups.setdefault(_moved_folder(detail) or shown_names(detail), []).append(detail)
+    return [
+        [_verb(first), names, _credit(first), Styled(plural(len(others) + 1, "file"), "dim")]
+        if others
+        else [_verb(first), shown_names(first), _credit(first), Styled(first.message, "dim")]
+        for names, (first, *others) in groups.items()
+    ]
+
+
+def _moved_folder(detail: api.Detail) -> str | None:
+    if detail.message or not detail.to:
+        return None
+    now, then = (shown_path(each).split("/") for each in (detail, detail.to))
+    if now[-1] != then[-1]:
+        return None
+    while now and then and now[-1] == then[-1]:
+        now, then = now[:-1], then[:-1]
+    return f"{'/'.join(now) or '.'}/ -> {'/'.join(then) or '.'}/"
 
 
 def prompt_lines(report: api.Report) -> Lines:
@@ -111,13 +165,17 @@ def tally(report: api.Report, verb: str) -> str:
     parts = [f"{plural(report.rewound, 'file')} {verb}"]
     if in_git := sum(each.status == "rewound" for each in report.git):
         parts = [f"{plural(report.rewound, 'file')} and {plural(in_git, 'thing')} in git {verb}"]
-    parts += [f"{n:,} {word}" for n, word in ((report.skipped, "skipped"), (report.failed, "failed")) if n]
+    parts += [
+        f"{n:,} {word}"
+        for n, word in ((report.not_back, "not back"), (report.left, "left as you asked"))
+        if n
+    ]
     parts += [plural(report.conflicts, "conflict")] if report.conflicts else []
     return ", ".join(parts)
 
 
-def _is_cache(detail: api.Detail) -> bool:
-    return detail.derived and detail.status == "skipped"
+def _is_not_back(detail: api.Detail | api.GitDetail) -> bool:
+    return detail.outcome == "not_back" and detail.status != "conflict"
 
 
 def _is_routine(detail: api.Detail) -> bool:
@@ -131,4 +189,5 @@ def _credit(detail: api.Detail | api.GitDetail) -> Text:
 
 
 def _verb(detail: api.Detail | api.GitDetail) -> Text:
-    return _STATUS_WORDS.get(detail.status) or Styled(detail.action, _ACTION_STYLES.get(detail.action, ""))
+    word = _STATUS_WORDS.get(detail.status) or _STATUS_WORDS.get(detail.outcome)
+    return word or Styled(detail.action, _ACTION_STYLES.get(detail.action, ""))

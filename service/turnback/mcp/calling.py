@@ -18,7 +18,16 @@ R = TypeVar("R")
 _DEFAULT_MAX_BYTES = 16384
 _SHORTEST_CUT = 60
 # Keys that are dropped last, since a caller needs them in order to go on.
-_KEPT_LONGEST = ("error", "id", "lineage_id", "final_status", "stop_reason", "plan_id", "truncated")
+_KEPT_LONGEST = (
+    "error",
+    "id",
+    "lineage_id",
+    "final_status",
+    "stop_reason",
+    "plan_id",
+    "complete",
+    "truncated",
+)
 
 
 class CallMethod(Protocol):

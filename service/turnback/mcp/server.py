@@ -224,7 +224,10 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
         ] = True,
         plan_id: Annotated[str | None, Field(description="From the preview: apply exactly that.")] = None,
     ) -> CallToolResult:
-        """Preview taking a turn back, or take it back. Others' work is kept, and never overwritten."""
+        """Preview taking a turn back, or take it back. Others' work is kept, and never overwritten.
+
+        If `complete` is false, something is not back: `details` says what and why, and `hints` how to go on.
+        """
         return await answer(
             workspace, context, lambda call: call(api.UNDO, turns=[turn], dry_run=dry_run, plan_id=plan_id)
         )

@@ -16,8 +16,13 @@ OnConflict = Literal["stop", "skip", "overwrite"]
 OnUnsure = Literal["stop", "include", "skip"]
 Scope = Literal["session", "agents", "everyone"]
 # Applying a task has `update` and `create` where an undo has `restore` and `recreate`.
-Action = Literal["restore", "recreate", "update", "create", "delete", "merge", "overwrite", "chmod", "none"]
-Status = Literal["rewound", "skipped", "conflict", "failed"]
+Action = Literal[
+    "restore", "recreate", "update", "create", "delete", "rename", "merge", "overwrite", "chmod", "none"
+]
+# What the plan does with a path: it writes it, goes on without it, or stops because of it.
+Status = Literal["rewound", "skipped", "conflict"]
+# Where that leaves the change. `left` is at the user's request, and `derived` follows from something else.
+ChangeOutcome = Literal["taken_back", "already", "left", "derived", "not_back"]
 
 
 class PlanParams(PagedParams, kw_only=True):
@@ -57,7 +62,8 @@ class RedoParams(PlanParams, kw_only=True):
 
 class RestoreParams(PlanParams, kw_only=True):
     paths: Annotated[list[AnyPath], Meta(min_length=1)]
-    before: PointName
+    # Without it, the paths must be deleted ones, and come back as they last were.
+    before: PointName | None = None
 
 
 class PlanHunk(DiffHunk, kw_only=True):
@@ -70,6 +76,9 @@ class PlanHunk(DiffHunk, kw_only=True):
 class Detail(WithPath, kw_only=True):
     action: Action
     status: Status
+    outcome: ChangeOutcome
+    # For a `rename`: the name that the file gets.
+    to: WithPath | None = None
     message: str = ""
     attribution: Attribution | None = None
     # The same in words: "edited by Claude".
@@ -81,8 +90,6 @@ class Detail(WithPath, kw_only=True):
     # For a conflict: the lines that clash, from what the turns left to what is there now.
     clash: list[DiffHunk] | None = None
     withheld: Withheld | None = None
-    # With `diffs`, for the two halves of a rename: the `path` of the other.
-    other_half: str | None = None
 
 
 class GitDetail(Result, kw_only=True):
@@ -94,6 +101,7 @@ class GitDetail(Result, kw_only=True):
     subject: str
     action: Action
     status: Status
+    outcome: ChangeOutcome
     message: str = ""
     attribution: Attribution | None = None
     credit: str = ""
@@ -119,20 +127,29 @@ class ManualEffect(Result, kw_only=True):
 class Report(PagedResult, kw_only=True):
     plan_id: str
     dry_run: bool
+    # False if something that was asked for is not back, or if the plan is stopped.
+    complete: bool = True
+    # Set if no turn was named and the latest is in a linked worktree. `turn` and `turns` are then that one's.
+    worktree: str | None = None
     # The new `undo` turn; null if there is none.
     turn: TurnId | None
     # The turns that are taken back, newest first.
     turns: list[TurnId]
-    rewound: int
-    skipped: int
-    failed: int
-    conflicts: int
-    # Conflicts come first, then what was skipped.
+    # These four count files. `skipped` are those that are not back or were left, and `failed` is always 0.
+    rewound: int = 0
+    skipped: int = 0
+    failed: int = 0
+    conflicts: int = 0
+    # These two count things in git as well.
+    not_back: int = 0
+    left: int = 0
+    # If something is not back: whole commands to go on with.
+    hints: list[str] = []
+    # Conflicts come first, then what is not back.
     details: list[Detail]
     manual: list[ManualEffect]
     stops: list[Stop]
     notes: list[str]
-    # The counts above are of files alone.
     git: list[GitDetail] = []
     # What the turns did to git that only `git` takes back.
     git_left: list[str] = []

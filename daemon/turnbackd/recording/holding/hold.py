@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from turnbackd.audit.unsaved import Loss
 from turnbackd.history.records import NamedPath
-from turnbackd.paths import WorkspacePath, ancestors, child_path, parent_of, split_path
+from turnbackd.paths import WorkspacePath, ancestors, child_path, disk_path, parent_of, split_path
 from turnbackd.recording.holding.saver import Found, Listing, Saver, same_file
 from turnbackd.storage.entries import Directory, Kept, Unprotected
 from turnbackd.watching.databases import is_database
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.scan import Observation
 from turnbackd.watching.stamps import file_stamp
-from turnbackd.watching.tree import Known, entry_of
+from turnbackd.watching.tree import Known, entry_of, shared_inode
 
 
 class Hold:
@@ -113,10 +113,11 @@ class Hold:
                 self.known.setdefault(spelt, None)
                 self.named.setdefault(spelt, False)
         for path, was_in_tree in self.named.items():
-            before = entry_of(self.known[path])
+            old = self.known[path]
             self.add_named(saver, path)
-            if entry_of(self.known[path]) != before and not (was_in_tree and self.named[path]):
-                yield Observation(path, before, self.known[path], is_change=True)
+            now = self.known[path]
+            if entry_of(now) != entry_of(old) and not (was_in_tree and self.named[path]):
+                yield Observation(path, entry_of(old), now, True, shared_inode(old, now))
 
     def changes(self, saver: Saver, *, of_content: bool = True) -> Iterator[Observation]:
         """Of all but the named files.
@@ -142,14 +143,18 @@ class Hold:
                 continue
             if stat is None:
                 now = None
-            elif old and old.stamp == file_stamp(stat) and not is_database(path):
+            elif (
+                old
+                and old.stamp == file_stamp(stat)
+                and not is_database(disk_path(saver.capture.root, path), stat.st_size)
+            ):
                 now = old
             else:
                 now = same_file(before, stat) if isinstance(before, Kept) else None
                 now = now or saver.save(path, stat) or old
             self.known[path], after = now, entry_of(now)
             if before != after or (isinstance(after, Unprotected) and now != old):
-                yield Observation(path, before, now, is_change=True)
+                yield Observation(path, before, now, True, shared_inode(old, now))
             if (listing := self._listings.get(path)) and not (stat and listing.stamp == file_stamp(stat)):
                 fresh = saver.listing(path, stat) if stat and isinstance(after, Directory) else None
                 if fresh or not isinstance(after, Directory):

@@ -211,7 +211,7 @@ class Holds:
         if not (at_work := self._at_work):
             return
         holds = [*self._by_owner.values(), *([self.large.hold] if self.large.is_active else [])]
-        for path, before, now, _ in in_tree:
+        for path, before, now, *_ in in_tree:
             after = entry_of(now)
             is_large = isinstance(after, Unprotected) and after.reason in LARGE
             if not is_large or isinstance(before, Unprotected | Directory):

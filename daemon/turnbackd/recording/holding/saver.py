@@ -17,7 +17,7 @@ from turnbackd.storage.kept_files import Way
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_derived_folder
-from turnbackd.watching.databases import database_of, is_database, is_stored_with_its_database
+from turnbackd.watching.databases import is_database, is_stored_with_its_database
 from turnbackd.watching.fuse_cache import refresh_content, refresh_stats
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp, trusted_stamp
@@ -122,7 +122,7 @@ class Saver:
             return read_path(absolute, self._objects)
         if self.is_late:
             return self._unsaved("time", path, stat)
-        if is_stored_with_its_database(absolute) and self._is_small_enough(database_of(path) or path):
+        if is_stored_with_its_database(absolute, coverage.max_file_size):
             return None
         try:
             known = self._save_file(path, stat, in_place)
@@ -132,7 +132,9 @@ class Saver:
             return self._unsaved(causes.get(error.kind, "unreadable"), path, stat)
         if known is None:
             return self._unsaved("room" if self._is_full or not self._links_fit else "time", path, stat)
-        return self._unsaved("unreadable", path, stat) if isinstance(known.entry, Unprotected) else known
+        if isinstance(known.entry, Unprotected):
+            return self._unsaved("time" if known.entry.reason == Reason.BUSY else "unreadable", path, stat)
+        return known
 
     def read(self, path: WorkspacePath, last: Known | None = None) -> Known | None:
         """Stores a file's content, as far as the settings allow. Unlike `save`, it never links."""
@@ -177,7 +179,7 @@ class Saver:
         may_copy = (
             math.isfinite(self.deadline) and now + size / _SLOW_COPY < self.deadline and not self._is_full
         )
-        if not (is_readable and (is_database(path) or (is_quick and not is_large))):
+        if not (is_readable and (is_database(absolute, size) or (is_quick and not is_large))):
             ways = [Way.CLONE, *([Way.COPY] if may_copy else [])] if in_place else [Way.CLONE, Way.LINK]
             try:
                 if self._objects.can_link(stat) and self._has_room_for_links():
@@ -197,10 +199,6 @@ class Saver:
             size, self._expected_bytes = self._expected_bytes, 0
             self._links_fit = self._objects.has_room_for(size)
         return self._links_fit
-
-    def _is_small_enough(self, database: WorkspacePath) -> bool:
-        stat = self.stat(database)
-        return stat is None or stat.st_size <= self.capture.coverage.max_file_size
 
     def _is_left_out(self, path: WorkspacePath) -> bool:
         """True for Turnback's own store, and for the workspace's root, whose files the tree has."""

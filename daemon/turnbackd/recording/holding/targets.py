@@ -15,7 +15,7 @@ from turnbackd.storage.entries import LARGE, Reason, Unprotected
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES
-from turnbackd.watching.databases import SIDE_FILES, database_of, is_database
+from turnbackd.watching.databases import LOGS, database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.fuse_cache import outlast_other_spellings
 
 _WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE)
@@ -108,11 +108,13 @@ class _Search:
 
     def _with_databases(self, paths: list[WorkspacePath], saver: Saver) -> Iterator[WorkspacePath]:
         """Puts a database in place of its log, which is stored with it. A large one's log is saved apart."""
+        root, max_file_size = self._capture.root, self._capture.coverage.max_file_size
         for path in paths:
-            yield (main := database_of(path) or path)
-            stat = saver.stat(main) if is_database(main) else None
-            if stat and stat.st_size > self._capture.coverage.max_file_size:
-                yield from (WorkspacePath(main + side) for side in SIDE_FILES)
+            main = database_of(path) if is_stored_with_its_database(disk_path(root, path)) else None
+            yield (main := main or path)
+            stat = saver.stat(main)
+            if stat and stat.st_size > max_file_size and is_database(disk_path(root, main), stat.st_size):
+                yield from (WorkspacePath(main + log) for log in LOGS)
 
     def _uncovered(self, path: WorkspacePath, target: Target) -> list[WorkspacePath]:
         """The parts of a target in the workspace that the tree holds no copy of."""

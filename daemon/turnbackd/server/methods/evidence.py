@@ -26,7 +26,7 @@ from turnback.protocol.evidence import (
 )
 from turnbackd.evidence.commit_lineage import Worktrees, gather_commits, names_commits
 from turnbackd.evidence.lineage import Lineage
-from turnbackd.evidence.selection import Selection
+from turnbackd.evidence.selection import PackSubject
 from turnbackd.git.repository import Repository
 from turnbackd.history.tasks import Task, TaskLog, names_task
 from turnbackd.history.timeline import Timeline
@@ -47,7 +47,7 @@ from turnbackd.workspace.worker import Worker
 
 @method("export")
 async def export(request: Request, params: ExportParams) -> ExportResult:
-    def write(worker: Worker, chosen: Selection, lineage: Lineage) -> ExportResult:
+    def write(worker: Worker, chosen: PackSubject, lineage: Lineage) -> ExportResult:
         from turnbackd.evidence import checked_content, exporting
 
         # A task's worktree is not what the reviewer will see.
@@ -84,8 +84,8 @@ async def _surveyed(request: Request, path: str) -> tuple[Worker, Survey]:
 
 async def _gather(
     request: Request, worker: Worker, survey: Survey, params: ExportTraceParams
-) -> tuple[Selection, Lineage]:
-    def gather(workspace: WorkspaceView, timeline: Timeline) -> tuple[Selection, Lineage]:
+) -> tuple[PackSubject, Lineage]:
+    def gather(workspace: WorkspaceView, timeline: Timeline) -> tuple[PackSubject, Lineage]:
         from turnbackd.evidence import gathering, selection, task_lineage
 
         task_name = params.target if params.target and names_task(params.target) else None
@@ -136,7 +136,7 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
     def look(workspace: WorkspaceView, timeline: Timeline) -> ExportListResult:
         from turnbackd.evidence import exporting, gathering, task_lineage
 
-        def listed(each: Selection | Task | Logged[Exported]) -> ListedLineage | None:
+        def listed(each: PackSubject | Task | Logged[Exported]) -> ListedLineage | None:
             if isinstance(each, Logged):
                 try:
                     each, lineage = gather_commits(worktrees, each.record.target or "")
@@ -154,7 +154,7 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
         ranges = {name: each for name, each in exports.items() if names_commits(each.record.target)}
         if params.lineage:
             ended = (task for task in TaskLog(database).all() if task.info.final_status)
-            named: Selection | Task | Logged[Exported] | None = (
+            named: PackSubject | Task | Logged[Exported] | None = (
                 ranges.get(params.lineage)
                 or next((task for task in ended if task.info.lineage_id == params.lineage), None)
                 or exporting.find(timeline.history, workspace.root, params.lineage)
@@ -165,7 +165,7 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
             (task for task in TaskLog(database).all() if task.info.final_status), end + 1
         )
         direct = exporting.listable(timeline.history, workspace.root, end + 1)
-        found: list[Selection | Task | Logged[Exported]] = [*direct, *tasks, *ranges.values()]
+        found: list[PackSubject | Task | Logged[Exported]] = [*direct, *tasks, *ranges.values()]
         found.sort(key=_began_at, reverse=True)
         next_cursor = str(end) if len(found) > end else None
         return ExportListResult(
@@ -222,7 +222,7 @@ async def public_key(request: Request, params: Params) -> PublicKeyResult:
     return await asyncio.to_thread(describe)
 
 
-def _began_at(each: Selection | Task | Logged[Exported]) -> str:
+def _began_at(each: PackSubject | Task | Logged[Exported]) -> str:
     if isinstance(each, Logged):
         return each.at
     return each.info.created_at if isinstance(each, Task) else each.turns[-1].began_at

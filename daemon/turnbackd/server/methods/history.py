@@ -6,7 +6,6 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -28,7 +27,6 @@ from turnback.protocol.history import (
 from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.checks.opinions import OpinionLog
-from turnbackd.git.repository import Repository
 from turnbackd.history import search
 from turnbackd.history.patches import in_patch_order, patch_of
 from turnbackd.history.points import Points
@@ -43,7 +41,6 @@ from turnbackd.storage.entries import File, Symlink, Unprotected
 from turnbackd.storage.records import format_time
 from turnbackd.workspace.access import catch_up, do
 from turnbackd.workspace.past import content_at, point_of
-from turnbackd.workspace.registry import Registry
 
 _LOG_SCAN_PATIENCE_S = 0.04
 _SHOW_SCAN_PATIENCE_S = 2.0
@@ -75,7 +72,8 @@ async def log(request: Request, params: LogParams) -> LogResult:
     result = await request.read(params.workspace, list_turns, scan_patience_s=_LOG_SCAN_PATIENCE_S)
     if params.worktrees:
         turns = []
-        for root in await request.on_disk(result.workspace, partial(_worktrees_of, request.registry)):
+        siblings = await request.on_disk(result.workspace, request.registry.roots.sibling_checkouts)
+        for root in (result.workspace, *siblings):
             page = result if root == result.workspace else await request.read(root, list_turns)
             turns += [replace(turn, workspace=root) for turn in page.turns]
         turns.sort(key=lambda turn: turn.began_at, reverse=True)
@@ -101,21 +99,6 @@ def _matching(
         matching=search.conditions(params.grep, params.path_part, params.search),
     )
     return search.adding_or_removing(params.pickaxe, found, timeline, path) if params.pickaxe else found
-
-
-def _worktrees_of(registry: Registry, root: str) -> list[str]:
-    """The watched checkouts of the same repository, this one included."""
-    own = Repository.discover(root)
-    watched = [
-        each.root
-        for each in list(registry.roots.registrations.values())
-        if each.watched and each.root != root
-    ]
-    return [root] + [
-        each
-        for each in watched
-        if own and (other := Repository.discover(each)) and other.common_dir == own.common_dir
-    ]
 
 
 @method("show")

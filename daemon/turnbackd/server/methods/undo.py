@@ -12,7 +12,7 @@ from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.supervision import heartbeats
 from turnbackd.undo.undoing import Choose
-from turnbackd.workspace import crossing
+from turnbackd.workspace.crossing.together import take_back
 
 _PROGRESS_INTERVAL_S = 0.5
 R = TypeVar("R", bound=Report)
@@ -56,7 +56,7 @@ async def _take_back(request: Request, params: PlanParams, verb: str, choose: Ch
     if params.cursor:
         return first_page(request, request.services.pages.take(params.cursor, Report))
     worker, agent = await request.ready_worker(params.workspace), request.calling_agent()
-    working = asyncio.ensure_future(crossing.take_back(request, worker, choose, params, agent))
+    working = asyncio.ensure_future(take_back(request, worker, choose, params, agent))
     if params.progress:
         async for _ in heartbeats(working, _PROGRESS_INTERVAL_S):
             request.connection.notify("progress", worker.opened.result().plan_progress._asdict())

@@ -27,7 +27,7 @@ from turnbackd.sessions.conversations import Conversation, ShownPlan
 from turnbackd.sessions.requester import Requester
 from turnbackd.supervision import as_failure
 from turnbackd.undo.selection import Selection, Selector
-from turnbackd.workspace import crossing
+from turnbackd.workspace.crossing.together import take_back
 
 # The answer must reach the hook this long before it gives up.
 _ANSWER_EARLY_S = 0.6
@@ -167,7 +167,7 @@ class Dialogue:
         try:
             report = await self._run(*shown)
         except TurnbackError as error:
-            if error.kind != ErrorKind.STALE or error.data.get("partly_done"):
+            if error.kind != ErrorKind.STALE:
                 raise
             return await self._show(*shown, has_dialog, is_renewed=True)
         return Reply(instead=await asyncio.to_thread(report_text, shown.verb, report)), None
@@ -179,4 +179,4 @@ class Dialogue:
             return selector.preferring(self._conversation.key).undo(params.turns)
 
         worker = await self._requester.ready_worker(params.workspace)
-        return await crossing.take_back(self._requester, worker, choose, params, agent=None)
+        return await take_back(self._requester, worker, choose, params, agent=None)

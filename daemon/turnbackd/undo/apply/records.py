@@ -34,6 +34,8 @@ class PlanStep(Record, kw_only=True):
     after: Entry | None
     # Another spelling of its name, which it is given once all entries are written.
     new_name: str | None = None
+    # If the file has this inode, it is rewritten in place.
+    shared_inode: int | None = None
 
     def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)

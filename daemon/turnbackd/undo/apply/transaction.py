@@ -56,7 +56,7 @@ def apply_steps(
     writer = Writer(root, disk, ledger.store, began.temporaries)
     writer.on_progress = on_progress
     steps = [*steps, *writer.steps_to_unlock(steps)]
-    ledger.commit([began, *(PlanStep(**step._asdict()) for step in steps)])
+    ledger.commit([began, *map(_record_of, steps)])
     try:
         locks.take()
         git.confirm()
@@ -87,7 +87,10 @@ def roll_back_unfinished(root: AbsolutePath, ledger: Ledger, disk: Disk) -> bool
         ledger.add(PlanEnded(plan=began.plan, outcome="applied"))
         return False
     recorded = [record for record in later if isinstance(record, PlanStep)]
-    steps = [Step(step.path, step.before, step.after, step.new_name) for step in recorded]
+    steps = [
+        Step(step.path, step.before, step.after, step.new_name, shared_inode=step.shared_inode)
+        for step in recorded
+    ]
     log.warning("rolling back plan %s in %s, which was cut short", began.plan, root)
     _roll_back(
         began.plan,
@@ -98,6 +101,11 @@ def roll_back_unfinished(root: AbsolutePath, ledger: Ledger, disk: Disk) -> bool
         "an undo was cut short",
     )
     return True
+
+
+def _record_of(step: Step[WorkspacePath]) -> PlanStep:
+    path, before, after, new_name, _, shared_inode = step
+    return PlanStep(path=path, before=before, after=after, new_name=new_name, shared_inode=shared_inode)
 
 
 def _roll_back(

@@ -4,8 +4,9 @@ All new content is staged and synced before the first existing path is touched. 
 while nothing is changed yet, and after a crash each file holds one whole version or the other.
 """
 
+import stat
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import groupby
@@ -13,12 +14,11 @@ from pathlib import Path
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.paths import AbsolutePath, WorkspacePath, ancestors, child_path, disk_path, parent_of
+from turnbackd.paths import AbsolutePath, WorkspacePath, child_path, disk_path, parent_of
 from turnbackd.paths.long_paths import lexists, listdir, lstat
 from turnbackd.recording.view import PlanProgress
 from turnbackd.storage.disk import Disk
-from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, object_names, same_content
-from turnbackd.storage.kept_files import kept_file
+from turnbackd.storage.entries import Directory, Entry, File, Kept, same_content
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.undo.apply.directories import (
     OWNER_ACCESS,
@@ -28,16 +28,22 @@ from turnbackd.undo.apply.directories import (
 )
 from turnbackd.undo.apply.freeing import freeing_in_background
 from turnbackd.undo.apply.respelling import Renamer
-from turnbackd.undo.plan.model import Step
+from turnbackd.undo.apply.staging import Stager
+from turnbackd.undo.plan.model import LARGE_PLAN, Step
 from turnbackd.undo.plan.spelling import final_path, new_names
-from turnbackd.watching.databases import SIDE_FILES, close_cleanly, is_database, is_stored_with_its_database
+from turnbackd.watching.databases import (
+    SIDE_FILES,
+    close_cleanly,
+    is_stored_with_its_database,
+    may_be_database,
+)
 from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known
 
 # The planner has checked that no process is writing the files. After this long, check again.
 _LOOK_AGAIN_AFTER_S = 0.5
-_LARGE_PLAN = 200
+_MARKER = "inode-"
 
 
 class Writer:
@@ -47,6 +53,7 @@ class Writer:
         self._store = store
         self._temporaries = temporaries
         self._renamer = Renamer(disk, temporaries)
+        self._stager = Stager(disk, store, temporaries)
         self._made_at = time.monotonic()
         self.on_progress: Callable[[PlanProgress], None] = lambda progress: None
 
@@ -74,15 +81,21 @@ class Writer:
         """Takes back whatever part of `steps` was done, except at paths that someone has changed since."""
         located = self._located(steps)
         self._renamer.roll_back(located)
-        self._remove_temporaries(located)
+        torn = {
+            step.shared_inode
+            for step in located
+            if step.shared_inode and lexists(self._rewriting_marker(step))
+        }
+        self._remove_temporaries(located, but_for_markers=True)
         inverse: dict[AbsolutePath, Step[AbsolutePath]] = {}
         for step in located:
             now = self._entry(step.path, step.before, step.after)
             parent = parent_of(step.path)
             has_parent = _is_directory(inverse[parent].after if parent in inverse else self._entry(parent))
-            if _may_be_our_doing(now, step) and (has_parent or step.before is None):
-                inverse[step.path] = Step(step.path, now, step.before)
-        for path, now, before, _ in reversed(list(inverse.values())):
+            is_ours = _may_be_our_doing(now, step) or (step.shared_inode in torn and isinstance(now, File))
+            if is_ours and (has_parent or step.before is None):
+                inverse[step.path] = Step(step.path, now, step.before, shared_inode=step.shared_inode)
+        for path, now, before, *_ in reversed(list(inverse.values())):
             if _is_directory(now) and not _is_directory(before):
                 children = (child_path(path, name) for name in listdir(path))
                 if not all(child in inverse and inverse[child].after is None for child in children):
@@ -95,13 +108,17 @@ class Writer:
     def _carry_out(self, steps: list[Step[AbsolutePath]], *, spare_open_files: bool = False) -> None:
         """`steps` come parents first."""
         late_directories = self._prepare_directories(steps)
-        staged = self._stage(steps, late_directories)
+        staged = self._stager.stage(
+            steps,
+            late_directories,
+            lambda done, total: self.on_progress(PlanProgress("Writing", done, total)),
+        )
         if spare_open_files and time.monotonic() - self._made_at >= _LOOK_AGAIN_AFTER_S:
             _require_no_writer(steps)
 
         for step in steps:
-            if is_database(step.path) and (
-                step.unlinks_file or (step.before is None and step.path in staged)
+            if any(
+                isinstance(each, File) and may_be_database(each.size) for each in (step.before, step.after)
             ):
                 self._clear_side_files(step)
 
@@ -110,7 +127,7 @@ class Writer:
             (self._disk.remove_dir if _is_directory(step.before) else self._disk.remove)(step.path)
 
         def put_in_place(step: Step[AbsolutePath]) -> None:
-            path, before, after, _ = step
+            path, before, after = step[:3]
             if path in staged:
                 # An edit in the instant between these two lines is the one race that remains.
                 _confirm(path, None if _is_directory(before) else before)
@@ -127,19 +144,22 @@ class Writer:
         _for_each([step for step in in_the_way if not _is_directory(step.before)], remove)
         _in_order([step for step in in_the_way if _is_directory(step.before)], remove)
         for path in sorted(late_directories):
-            _confirm_with_parent(path, None)
-            self._disk.make_dir(path)
+            self._make_dir(path)
         self.on_progress(PlanProgress("Putting the files in place"))
+        for names in _sharing_an_inode(step for step in steps if step.path in staged):
+            self._rewrite_in_place(names, staged.pop(names[0].path))
+            for step in names[1:]:
+                self._disk.remove(staged.pop(step.path))
         leaves = [step for step in steps if step.path in staged or _changes_only_its_mode(step)]
         _for_each(leaves, put_in_place)
-        for path, _, after, _ in reversed(steps):
+        for path, _, after, *_ in reversed(steps):
             if isinstance(after, Directory):
                 require_real_directory(path)
                 self._disk.chmod(path, after.mode)
 
         in_place = {
             path
-            for path, _, after, _ in steps
+            for path, _, after, *_ in steps
             if isinstance(after, File | Kept | Directory) and path not in staged
         }
         parents = {parent_of(step.path) for step in steps}
@@ -148,7 +168,7 @@ class Writer:
     def _prepare_directories(self, steps: list[Step[AbsolutePath]]) -> set[AbsolutePath]:
         """Makes directories writable, and makes new ones. Returns those that must wait for a file to go."""
         late: set[AbsolutePath] = set()
-        for path, before, after, _ in steps:
+        for path, before, after, *_ in steps:
             if isinstance(before, Directory):
                 if _is_locked(before):
                     require_real_directory(path)
@@ -159,41 +179,39 @@ class Writer:
                 if parent_of(path) in late or lexists(path):
                     late.add(path)
                 else:
-                    _confirm_with_parent(path, None)
-                    self._disk.make_dir(path)
+                    self._make_dir(path)
         return late
 
-    def _stage(
-        self, steps: list[Step[AbsolutePath]], late_directories: set[AbsolutePath]
-    ) -> dict[AbsolutePath, str]:
-        staged, files, require_directory = {}, [], cache(require_real_directory)
-        new = [
-            (path, after)
-            for path, before, after, _ in steps
-            if isinstance(after, File | Kept | Symlink) and not _same_content(before, after)
-        ]
-        contents = self._store.contents(object_names(*(after for _, after in new)))
-        for number, (path, after) in enumerate(new):
-            self.on_progress(PlanProgress("Writing", number, len(new)))
-            directory = next(above for above in ancestors(path) if above not in late_directories)
-            staged[path] = temporary = f"{directory}/{self._temporaries}{number}"
-            require_directory(directory)
-            if isinstance(after, Symlink):
-                self._disk.symlink(temporary, after.target)
-            elif isinstance(after, Kept):
-                self._store.kept.write_out(kept_file(after), temporary, after.mode)
-                self._disk.set_mtime(temporary, after.mtime_ns)
-                files.append(temporary)
-            else:
-                self._disk.create(temporary, next(contents), after.mode)
-                files.append(temporary)
-        self._disk.sync_all(files)
-        return staged
+    def _make_dir(self, path: AbsolutePath) -> None:
+        _confirm_with_parent(path, None)
+        self._disk.make_dir(path)
+        self._stager.adopt(path)
+
+    def _rewrite_in_place(self, names: list[Step[AbsolutePath]], staged: str) -> None:
+        """Rewrites one file that has all these names, and perhaps others. Replacing it would split them."""
+        for step in names:
+            _confirm_with_parent(step.path, step.before)
+        step = names[0]
+        assert isinstance(step.before, File) and isinstance(step.after, File)
+        # While this name is there, a rollback knows that whatever the file holds is our doing.
+        marker = self._rewriting_marker(step)
+        self._disk.rename(staged, marker)
+        self._disk.sync(parent_of(marker))
+        self._disk.chmod(step.path, step.before.mode | stat.S_IWUSR)
+        self._disk.overwrite(step.path, marker)
+        self._disk.chmod(step.path, step.after.mode)
+        self._disk.sync(step.path)
+        self._disk.remove(marker)
+
+    def _rewriting_marker(self, step: Step[AbsolutePath]) -> AbsolutePath:
+        return child_path(parent_of(step.path), f"{self._temporaries}{_MARKER}{step.shared_inode}")
 
     def _clear_side_files(self, step: Step[AbsolutePath]) -> None:
         """Removes a database's log, which SQLite would otherwise apply to the restored database."""
         if isinstance(step.before, Kept) or isinstance(step.after, Kept):
             return  # A large database's log has a step of its own.
+        if same_content(step.before, step.after):
+            return
         sides = filter(lexists, (AbsolutePath(step.path + side) for side in SIDE_FILES))
         if left := list(filter(is_stored_with_its_database, sides)):
             _confirm_with_parent(step.path, step.before)
@@ -201,15 +219,27 @@ class Writer:
             for path in filter(lexists, left):
                 self._disk.remove(path)
 
-    def _remove_temporaries(self, steps: list[Step[AbsolutePath]]) -> None:
+    def _remove_temporaries(self, steps: list[Step[AbsolutePath]], *, but_for_markers: bool = False) -> None:
         for directory in filter(is_real_directory, {parent_of(step.path) for step in steps}):
-            if left := [name for name in listdir(directory) if name.startswith(self._temporaries)]:
+            ours = (name for name in listdir(directory) if name.startswith(self._temporaries))
+            if left := [name for name in ours if not (but_for_markers and _MARKER in name)]:
                 for name in left:
                     self._disk.remove(f"{directory}/{name}")
                 self._disk.sync(directory)
 
     def _located(self, steps: Sequence[Step[WorkspacePath]]) -> list[Step[AbsolutePath]]:
-        located = (Step(disk_path(self._root, step.path), *step[1:]) for step in steps)
+        root = self._root
+        located = (
+            Step(
+                disk_path(root, path),
+                before,
+                after,
+                new_name,
+                disk_path(root, source) if source else None,
+                inode,
+            )
+            for path, before, after, new_name, source, inode in steps
+        )
         return sorted(located, key=lambda step: step.path)
 
     def _entry(self, path: AbsolutePath, *expected: Entry | None) -> Entry | None:
@@ -242,6 +272,17 @@ def _confirm_with_parent(path: AbsolutePath, expected: Entry | None) -> None:
     _confirm(path, expected)
 
 
+def _sharing_an_inode(steps: Iterable[Step[AbsolutePath]]) -> list[list[Step[AbsolutePath]]]:
+    """The steps on files that were written in place and still have several hard links, by file."""
+    files: dict[tuple[int, int], list[Step[AbsolutePath]]] = {}
+    for step in steps:
+        if step.shared_inode and isinstance(step.before, File) and isinstance(step.after, File):
+            found = lstat(step.path)
+            if found.st_ino == step.shared_inode and found.st_nlink > 1:
+                files.setdefault((found.st_dev, found.st_ino), []).append(step)
+    return [names for names in files.values() if len({step.after for step in names}) == 1]
+
+
 def _in_order(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
     for parent, siblings in groupby(steps, lambda step: parent_of(step.path)):
         require_real_directory(parent)
@@ -251,7 +292,7 @@ def _in_order(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]
 
 def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]], None]) -> None:
     """`_in_order`, for steps that replace or delete files."""
-    if len(steps) < _LARGE_PLAN:
+    if len(steps) < LARGE_PLAN:
         _in_order(steps, act)
         return
     with freeing_in_background() as hold:
@@ -269,7 +310,7 @@ def _is_directory(entry: Entry | None) -> bool:
 
 
 def _changes_only_its_mode(step: Step[AbsolutePath]) -> bool:
-    return isinstance(step.after, File | Kept) and step.before != step.after
+    return same_content(step.before, step.after) and step.before != step.after
 
 
 def _is_locked(entry: Entry | None) -> bool:

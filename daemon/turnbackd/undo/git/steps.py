@@ -148,7 +148,9 @@ class GitSteps:
             if os.path.isdir(parent_of(path)) and not any(is_within(parent_of(path), each) for each in going)
         ]
         changing = (step for path, step in steps.items() if step.before != step.after and path not in planned)
-        return [Step(workspace_path(self._root, step.path), *step[1:]) for step in changing], locked
+        return [
+            Step(workspace_path(self._root, step.path), step.before, step.after) for step in changing
+        ], locked
 
     def _put(self, directory: AbsolutePath, name: str, entry: Entry | None) -> None:
         self._targets[child_path(directory, name)] = entry

@@ -10,9 +10,13 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.history import Attribution
 from turnback.protocol.review import DiffHunk
 from turnback.protocol.undo import OnConflict, OnUnsure
+from turnbackd.history.queries import PastChange
 from turnbackd.paths import AnyPath, WorkspacePath
 from turnbackd.paths.names import NameRules
 from turnbackd.storage.entries import Digest, Entry, File, Kept, same_content
+
+# From this many steps on, a plan is written in ways that cost more to set up and less for each file.
+LARGE_PLAN = 200
 
 
 class Present(Protocol):
@@ -23,7 +27,17 @@ class Present(Protocol):
     def children(self, directory: WorkspacePath) -> Iterable[WorkspacePath]:
         """Their paths, unprotected ones included."""
 
-    def is_ignored(self, path: WorkspacePath) -> bool: ...
+    def names_in(self, directory: WorkspacePath) -> Iterable[str]:
+        """What the folder holds on the disk, wherever it lies. Nothing if it is no folder."""
+
+    def holds(self, path: WorkspacePath, entry: Entry) -> bool:
+        """Whether the disk has `entry` there. For a path that is not protected."""
+
+    def is_untracked(self, directory: WorkspacePath) -> bool:
+        """Whether git tracks nothing in it."""
+
+    def changes_since(self, seq: int, paths: Sequence[WorkspacePath]) -> list[PastChange]:
+        """Everyone's changes at or below these paths."""
 
     def read(self, name: Digest) -> bytes: ...
 
@@ -43,6 +57,12 @@ class Present(Protocol):
     def writers(self, path: WorkspacePath) -> list[str]:
         """The processes that hold the file open for writing, as the user is told of them."""
 
+    def users_of(self, directory: WorkspacePath) -> list[str]:
+        """The processes that hold any file in the folder open."""
+
+    def keeps_being_written(self, directory: WorkspacePath, after_seq: int) -> list[str]:
+        """The processes that go on writing in the folder, after the change at `after_seq`."""
+
 
 def all_below(directory: WorkspacePath, present: Present) -> Iterator[WorkspacePath]:
     for child in present.children(directory):
@@ -59,6 +79,8 @@ class Choices(NamedTuple):
     unsure: OnUnsure = "stop"
     # The turns being taken back.
     turns: Collection[int] = ()
+    # The moment to go back to.
+    since_seq: int = 0
 
 
 class Outcome(Enum):
@@ -82,6 +104,17 @@ class Outcome(Enum):
     TAKEN_BACK = auto()
 
 
+class Remedy(Enum):
+    """How the user can go on with something that is not back."""
+
+    RETRY = auto()
+    OVERWRITE = auto()
+    INCLUDE = auto()
+    SET_BACK = auto()
+    EXTRACT = auto()
+    UNLOCK = auto()
+
+
 @dataclass(slots=True)
 class Item:
     """What becomes of one path."""
@@ -91,33 +124,53 @@ class Item:
     target: Entry | None
     outcome: Outcome = Outcome.TAKEN_BACK
     message: str = ""
+    remedy: Remedy | None = None
     attribution: Attribution | None = None
     credit: str = ""
     # The `seq` of each change that this deals with.
     changes: list[int] = field(default_factory=list)
     ignored: bool = False
+    # A cache or build output.
     derived: bool = False
+    # An agent's edit tool made all of its changes, and no program.
+    is_tool_edit: bool = False
     merged: bool = False
     overwrites: bool = False
     # A new spelling for its name, on a volume that treats both spellings as one name.
     new_name: str | None = None
+    # The other name, on each half of a rename that is taken back.
+    moves_to: WorkspacePath | None = None
+    moves_from: WorkspacePath | None = None
+    # If the file still has this inode it is rewritten in place, for the sake of its other hard links.
+    shared_inode: int | None = None
+    # The folder or database that it has to stay with.
+    bundle: WorkspacePath | None = None
+    # Set if the path cannot be read now: what it should hold.
+    unreadable_was: Entry | None = None
     # For a conflict: the later turn that is in the way, and the lines where they clash.
     clashes_with: TurnId | None = None
     clash: Sequence[DiffHunk] = ()
 
     @property
     def step(self) -> "Step[WorkspacePath]":
-        return Step(self.path, self.now, self.target, self.new_name)
+        return Step(self.path, self.now, self.target, self.new_name, self.moves_from, self.shared_inode)
 
-    def leave(self, outcome: Outcome, message: str) -> None:
-        self.target, self.new_name, self.outcome, self.message = self.now, None, outcome, message
+    @property
+    def loses_content(self) -> bool:
+        return isinstance(self.now, File | Kept) and not same_content(self.now, self.target)
+
+    def leave(self, outcome: Outcome, message: str, remedy: Remedy | None = None) -> None:
+        self.target, self.new_name = self.now, None
+        self.outcome, self.message, self.remedy = outcome, message, remedy
 
     def meet_conflict(self, why: str, choices: Choices) -> None:
-        """Leaves the path as it is, and stops or skips as the choices says."""
-        if self.ignored:
-            self.leave(Outcome.NOT_BACK, f"git-ignored, and {why}")
+        """Leaves the path as it is. A git-ignored one stops no undo, since programs keep rewriting those."""
+        if choices.conflicts == "skip":
+            self.leave(Outcome.LEFT, why)
+        elif self.ignored:
+            self.leave(Outcome.NOT_BACK, why, Remedy.OVERWRITE if choices.conflicts == "stop" else None)
         else:
-            self.leave(Outcome.CONFLICT if choices.conflicts == "stop" else Outcome.LEFT, why)
+            self.leave(Outcome.CONFLICT if choices.conflicts == "stop" else Outcome.NOT_BACK, why)
 
 
 class Step(NamedTuple, Generic[AnyPath]):
@@ -125,6 +178,9 @@ class Step(NamedTuple, Generic[AnyPath]):
     before: Entry | None
     after: Entry | None
     new_name: str | None = None
+    # The path that the file leaves in another step. It takes its inode along, or else its attributes.
+    moves_from: AnyPath | None = None
+    shared_inode: int | None = None
 
     @property
     def unlinks_file(self) -> bool:
@@ -145,7 +201,9 @@ class Plan(NamedTuple):
     def id(self) -> str:
         digest = hashlib.sha256()
         for item in self.items:
-            digest.update(ascii((*item.step, item.outcome.name, item.changes)).encode())
+            # What is left alone may go on changing, as a server's database does, and the plan stays the same.
+            step = item.step if item.outcome == Outcome.TAKEN_BACK else item.path
+            digest.update(ascii((step, item.outcome.name, item.changes)).encode())
         return digest.hexdigest()[:16]
 
     def with_outcome(self, *outcomes: Outcome) -> list[Item]:

@@ -1,19 +1,19 @@
 """A plan, hunk by hunk: what each would change, and a plan for just some of them. Pure."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanHunk
 from turnbackd.history.net import NetChange, ReadContent
-from turnbackd.history.queries import PastChange
 from turnbackd.paths import WorkspacePath, ancestors
 from turnbackd.storage.entries import Digest, Entry, File
 from turnbackd.text.diff import hunks
 from turnbackd.text.lines import is_text, split_lines
 from turnbackd.undo.plan.hunks import CONTEXT_LINES, hunk_at, line_of, reversed_where_possible, with_hunks
 from turnbackd.undo.plan.model import Item, Outcome, Plan
+from turnbackd.undo.plan.renames import Rename
 
 LARGEST_FILE = 4 * 2**20
 _LONGEST_LINE = 1000
@@ -24,12 +24,10 @@ def narrow_to_hunks(
     nets: Sequence[NetChange],
     lines: Mapping[WorkspacePath, set[int]],
     read: ReadContent,
-    renamed_from: Callable[[PastChange, File], PastChange | None],
+    renames: Sequence[Rename],
 ) -> None:
-    """For each path in `lines`, the plan keeps only the hunks at those lines of the file as it is now.
-
-    `renamed_from` is given a file's creation, and finds the deletion under its old name.
-    """
+    """For each path in `lines`, the plan keeps only the hunks at those lines of the file as it is now."""
+    originals = {rename.new: rename.original for rename in renames}
     items = {item.path: item for item in plan.items}
     if folders := lines.keys() & {above for net in nets for above in ("", *ancestors(net.path))}:
         raise _has_no_hunks(min(folders) or ".", "is a folder")
@@ -37,8 +35,7 @@ def narrow_to_hunks(
         item, sides = items[net.path], [side for stretch in net.stretches for side in stretch]
         # A renamed file keeps its new name: deleting it would not bring the old one back.
         if net.before is None and isinstance(net.after, File):
-            source = renamed_from(net.changes[0], net.after)
-            sides[0] = source.change.before if source else None
+            sides[0] = originals.get(net.path)
         if any(isinstance(side, File) and side.size > LARGEST_FILE for side in (item.now, *sides)):
             raise _has_no_hunks(net.path, f"is over {LARGEST_FILE // 2**20} MiB, too large to undo by hunks")
         now, *texts = (text_of(entry, plan, read) for entry in (item.now, *sides))

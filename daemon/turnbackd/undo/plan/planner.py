@@ -1,57 +1,52 @@
-"""Changes and current entries in, a plan out. Pure: it reads only through `Present`, and writes nothing."""
+"""Changes and current entries in, a plan out."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from turnback.protocol.base import readable
-from turnbackd.history.attribution import attribute, credit
-from turnbackd.history.net import NetChange, net_changes
+from turnbackd.history.attribution import NAMING_KINDS, attribute, credit
+from turnbackd.history.net import NetChange, Stretch, net_changes
 from turnbackd.history.queries import PastChange
-from turnbackd.storage.entries import LARGE, File, Kept, Reason, Unprotected, same_content
-from turnbackd.undo.plan.databases import is_side_file, live_database_paths
-from turnbackd.undo.plan.model import Choices, Item, Outcome, Plan, Present
+from turnbackd.paths import WorkspacePath, ancestors, by_parent
+from turnbackd.storage.entries import LARGE, Directory, File, Kept, Reason, Unprotected, same_content
+from turnbackd.undo.plan.bundles import hold_bundles_together
+from turnbackd.undo.plan.model import Choices, Item, Outcome, Plan, Present, Remedy
+from turnbackd.undo.plan.renames import Rename
 from turnbackd.undo.plan.reversal import Conflict, Contents, Impossible, reverse, why_impossible
 from turnbackd.undo.plan.spelling import unify_spellings
 from turnbackd.undo.plan.structure import fit_together
+from turnbackd.watching.databases import database_of
+
+_BACK = (Outcome.TAKEN_BACK, Outcome.ALREADY)
+_NO_WRITE = (Outcome.ALREADY, Outcome.NOT_BACK, Outcome.DERIVED)
+_UNSURE = "it is not sure who changed it"
+_NOBODYS_WORK = (Reason.DERIVED, Reason.TURNBACK)
 
 
-def make_plan(changes: Sequence[PastChange], present: Present, choices: Choices) -> Plan:
-    """`changes` are those to take back, oldest first."""
+def make_plan(
+    changes: Sequence[PastChange], present: Present, choices: Choices, renames: Sequence[Rename] = ()
+) -> Plan:
+    """`changes` are those to take back, oldest first. Each is in exactly one item of the plan."""
     contents = Contents(present.read)
     changes, earlier_names = unify_spellings(changes, present, merges=choices.merges)
-    nets = net_changes(changes)
-    databases = live_database_paths(nets, present, choices) if choices.merges else set()
-    items = {}
-    for net in nets:
-        now = present.entry(net.path)
-        attribution, words = credit((past.owners for past in net.changes), choices.turns)
-        item = Item(net.path, now, now, attribution=attribution, credit=words, ignored=net.ignored)
-        item.derived = Unprotected(Reason.DERIVED) in (net.before, net.after)
-        item.changes = [past.seq for past in net.changes]
-        if not net.stretches or is_side_file(net):
-            item.outcome = Outcome.ALREADY
-        elif not choices.merges:
-            _set_back(item, net)
-        elif net.path in databases:
-            writers = ", ".join(present.writers(net.path))
-            owner = f"is open in {writers}" if writers else "a server may own"
-            when = " once that has ended" if writers else ""
-            item.leave(
-                Outcome.NOT_BACK,
-                f"a git-ignored database, which {owner}; `turnback restore` sets it back{when}",
-            )
-        else:
-            _take_back(item, net, contents, choices)
-            if attribution == "unsure" and choices.unsure != "include" and item.outcome not in _NO_WRITE:
-                _keep_unsure(item, net, contents, choices)
-        needs_copy = not same_content(item.target, item.now)
-        if isinstance(item.target, Kept) and needs_copy and (why := present.why_gone(item.target)):
-            item.leave(Outcome.NOT_BACK, f"its earlier copy was {why}")
-        if name := earlier_names.get(net.path):
-            _rename(item, name, choices)
-        items[net.path] = item
+    nets = {net.path: net for net in net_changes(changes)}
+    items = {path: _item_for(net, present, contents, choices) for path, net in nets.items()}
+    _note_unreadable(items, nets)
+    for path, name in earlier_names.items():
+        _respell(items[path], name, choices)
+    halves = [
+        (items[old], items[new])
+        for old, new, _ in renames
+        if old in items and new in items and nets[old].after is None and nets[new].after is not None
+    ]
+    for old, new in halves:
+        _carry_later_edits(old, new, nets[new.path], contents, choices)
     _skip_open_files(items.values(), present, choices)
-    _keep_last_copies(items.values(), nets)
+    _keep_last_copies(items, nets.values())
+    hold_bundles_together(items, present, choices)
     fit_together(items, present, choices)
+    if _hold_halves_together(halves):
+        _leave_emptied_folders(halves, items)
+        fit_together(items, present, choices)
     # Check again, since `fit_together` may have added files to remove.
     for item, why in _open_files(items.values(), present):
         item.leave(Outcome.OPEN, why)
@@ -60,41 +55,66 @@ def make_plan(changes: Sequence[PastChange], present: Present, choices: Choices)
     return Plan([items[path] for path in sorted(items)], merged)
 
 
-_NO_WRITE = (Outcome.ALREADY, Outcome.NOT_BACK)
-_UNSURE = "it is not sure who changed it"
-
-
-def _keep_last_copies(items: Collection[Item], nets: Sequence[NetChange]) -> None:
-    """A file that was moved stays where it is, unless it can be put back where it was."""
-    passed = {item.path for item in items if item.outcome != Outcome.TAKEN_BACK and item.now is None}
-    lost = [net.before for net in nets if net.path in passed]
-    versions = {entry.version for entry in lost if isinstance(entry, Kept)}
-    has_unknown = any(
-        isinstance(entry, Unprotected) and entry.reason in (*LARGE, Reason.UNSAVED) for entry in lost
+def _item_for(net: NetChange, present: Present, contents: Contents, choices: Choices) -> Item:
+    now = present.entry(net.path)
+    attribution, words = credit((past.owners for past in net.changes), choices.turns)
+    item = Item(net.path, now, now, attribution=attribution, credit=words, ignored=net.ignored)
+    item.changes = [past.seq for past in net.changes]
+    item.is_tool_edit = attribution == "named" and all(
+        any(owner.call_kind in NAMING_KINDS for owner in past.owners) for past in net.changes
     )
-    for item in items:
-        if (
-            item.target is None
-            and isinstance(item.now, Kept)
-            and (has_unknown or item.now.version in versions)
-        ):
-            item.leave(
-                Outcome.NOT_BACK, "kept, because it may be the only copy of a file that was moved here"
-            )
+    item.shared_inode = net.changes[-1].change.shared_inode
+    if not net.stretches:
+        item.outcome = Outcome.ALREADY
+    elif isinstance(now, Unprotected) and net.before and present.holds(net.path, net.before):
+        item.outcome = Outcome.ALREADY  # It has only left coverage, as by a new ignore rule.
+    elif _is_derived(net):
+        item.derived = True
+        # What a database's side files held is stored with it, so they are not worth a word.
+        item.leave(Outcome.DERIVED, "" if database_of(net.path) else Reason.DERIVED.explanation)
+    elif not choices.merges:
+        _set_back(item, net)
+    else:
+        _take_back(item, net.stretches, contents, choices)
+        if attribution == "unsure" and choices.unsure != "include" and item.outcome not in _NO_WRITE:
+            _keep_unsure(item, net, contents, choices)
+    target = item.target
+    if isinstance(target, Kept) and not same_content(target, now) and (why := present.why_gone(target)):
+        item.leave(Outcome.NOT_BACK, f"its earlier copy was {why}")
+    return item
+
+
+def _is_derived(net: NetChange) -> bool:
+    """Whether it was never anyone's work: a cache, build output, or a git-ignored socket."""
+    reasons = (*_NOBODYS_WORK, Reason.SPECIAL) if net.ignored else _NOBODYS_WORK
+    entry = net.before or net.after
+    return isinstance(entry, Unprotected) and entry.reason in reasons
+
+
+def _note_unreadable(items: Mapping[WorkspacePath, Item], nets: Mapping[WorkspacePath, NetChange]) -> None:
+    """What a folder's mode hides returns with that mode. Whether it is unchanged can be seen only then."""
+    for path, item in items.items():
+        if item.now == Unprotected(Reason.UNREADABLE) and item.outcome == Outcome.NOT_BACK:
+            item.unreadable_was = was = nets[path].before
+            above = [items[each] for each in ancestors(path) if each in items]
+            if was and any(each.target != each.now and isinstance(each.now, Directory) for each in above):
+                item.leave(Outcome.ALREADY, "")
+            elif isinstance(was, File | Directory) and not any(each.unreadable_was for each in above):
+                item.remedy = Remedy.UNLOCK
 
 
 def _set_back(item: Item, net: NetChange) -> None:
-    if net.before == item.now and not why_impossible(net.before, item.now):
-        item.outcome = Outcome.ALREADY
-    elif impossible := why_impossible(net.before, item.now):
+    if impossible := why_impossible(net.before, item.now):
         item.leave(Outcome.NOT_BACK, impossible.why)
+    elif net.before == item.now:
+        item.outcome = Outcome.ALREADY
     else:
         item.target = net.before
 
 
-def _take_back(item: Item, net: NetChange, contents: Contents, choices: Choices) -> None:
+def _take_back(item: Item, stretches: Sequence[Stretch], contents: Contents, choices: Choices) -> None:
     target = item.now
-    for stretch in reversed(net.stretches):
+    for stretch in reversed(stretches):
         result = reverse(stretch, target, contents)
         if isinstance(result, Impossible):
             item.leave(Outcome.NOT_BACK, result.why)
@@ -114,8 +134,66 @@ def _take_back(item: Item, net: NetChange, contents: Contents, choices: Choices)
         item.outcome = Outcome.TAKEN_BACK
 
 
-def _rename(item: Item, name: str, choices: Choices) -> None:
-    if item.outcome not in (Outcome.TAKEN_BACK, Outcome.ALREADY) or item.target is None:
+def _carry_later_edits(old: Item, new: Item, net: NetChange, contents: Contents, choices: Choices) -> None:
+    """What was done to a renamed file afterwards goes back to the old name with it."""
+    is_edited = isinstance(new.now, File) and new.now != net.after and net.before is None
+    is_sure = new.attribution != "unsure" or choices.unsure == "include"
+    if not (choices.merges and is_edited and is_sure and old.outcome == Outcome.TAKEN_BACK and not old.now):
+        return
+    as_one_file = Item(new.path, new.now, new.now)
+    stretches = [Stretch(old.target, net.stretches[0].after), *net.stretches[1:]]
+    _take_back(as_one_file, stretches, contents, choices._replace(conflicts="stop"))
+    if as_one_file.outcome in _BACK:
+        old.target, old.merged = as_one_file.target, True
+        new.leave(Outcome.TAKEN_BACK, "")
+        new.target, new.overwrites = None, False
+
+
+def _hold_halves_together(halves: Sequence[tuple[Item, Item]]) -> bool:
+    """Makes each rename one step, so that no file ends up under neither name. True if an item changed."""
+    has_changed = False
+    for old, new in halves:
+        if isinstance(new.now, Directory):
+            continue
+        if new.outcome == Outcome.TAKEN_BACK and old.outcome not in (*_BACK, Outcome.DERIVED):
+            # The old name's own item stops the plan, if anything does.
+            outcome = Outcome.LEFT if old.outcome in (Outcome.CONFLICT, Outcome.UNSURE) else old.outcome
+            new.leave(outcome, f"stays, since it was renamed from {readable(old.path)}", old.remedy)
+            has_changed = True
+        elif new.outcome == Outcome.LEFT and old.outcome == Outcome.TAKEN_BACK:
+            old.leave(Outcome.LEFT, f"was renamed to {readable(new.path)}, which stays")
+            has_changed = True
+        elif new.outcome == old.outcome == Outcome.TAKEN_BACK and not (new.target or old.now):
+            new.moves_to, old.moves_from = old.path, new.path
+    return has_changed
+
+
+def _leave_emptied_folders(halves: Sequence[tuple[Item, Item]], items: Mapping[WorkspacePath, Item]) -> None:
+    """A renamed folder whose files all stay does not come back empty."""
+    inside = by_parent(items)
+    for old, _ in sorted(halves, key=lambda pair: pair[0].path, reverse=True):
+        if old.path in inside and not (old.now or any(items[path].target for path in inside[old.path])):
+            old.leave(Outcome.DERIVED, "")
+
+
+def _keep_last_copies(items: Mapping[WorkspacePath, Item], nets: Collection[NetChange]) -> None:
+    """A large file is not compared, so any new one may be a lost one that was moved there, and changed."""
+
+    def is_lost(net: NetChange) -> bool:
+        was_large = isinstance(net.before, Kept) or (
+            isinstance(net.before, Unprotected) and net.before.reason in (*LARGE, Reason.UNSAVED)
+        )
+        return was_large and items[net.path].now is None and items[net.path].outcome != Outcome.TAKEN_BACK
+
+    if lost := next(filter(is_lost, nets), None):
+        outcome = Outcome.LEFT if items[lost.path].outcome == Outcome.LEFT else Outcome.NOT_BACK
+        for item in items.values():
+            if item.target is None and isinstance(item.now, Kept):
+                item.leave(outcome, f"stays, since it may be all that is left of {readable(lost.path)}")
+
+
+def _respell(item: Item, name: str, choices: Choices) -> None:
+    if item.outcome not in _BACK or item.target is None:
         return
     if choices.merges and item.attribution == "unsure" and choices.unsure != "include":
         if item.outcome == Outcome.ALREADY:
@@ -129,23 +207,23 @@ def _rename(item: Item, name: str, choices: Choices) -> None:
 def _open_files(items: Iterable[Item], present: Present) -> Iterator[tuple[Item, str]]:
     """The files to be replaced that a process is writing. All that it wrote afterwards would be lost."""
     for item in items:
-        if item.step.unlinks_file and (writers := present.writers(item.path)):
+        if item.loses_content and (writers := present.writers(item.path)):
             yield item, f"is open for writing in {', '.join(writers)}"
 
 
 def _skip_open_files(items: Iterable[Item], present: Present, choices: Choices) -> None:
     for item, why in _open_files(items, present):
-        if item.ignored and choices.merges:
-            item.leave(Outcome.NOT_BACK, f"git-ignored, and {why}")
-        elif choices.conflicts == "skip":
+        if choices.conflicts == "skip":
             item.leave(Outcome.LEFT, why)
+        elif item.ignored and choices.merges:
+            item.leave(Outcome.NOT_BACK, why, Remedy.RETRY)
 
 
 def _leave_unsure(item: Item, choices: Choices) -> None:
     if choices.unsure == "skip":
         item.leave(Outcome.LEFT, _UNSURE)
     elif item.ignored:
-        item.leave(Outcome.NOT_BACK, f"git-ignored, and {_UNSURE}")
+        item.leave(Outcome.NOT_BACK, _UNSURE, Remedy.INCLUDE)
     else:
         item.leave(Outcome.UNSURE, _UNSURE)
 
@@ -158,6 +236,6 @@ def _keep_unsure(item: Item, net: NetChange, contents: Contents, choices: Choice
     sure = [past for past in net.changes if attribute(past.owners, choices.turns) != "unsure"]
     for rest in net_changes(sure):
         item.changes = [past.seq for past in sure]
-        _take_back(item, rest, contents, choices)
-        if item.outcome in (Outcome.TAKEN_BACK, Outcome.ALREADY):
+        _take_back(item, rest.stretches, contents, choices)
+        if item.outcome in _BACK:
             item.message = "its unsure changes are kept"

@@ -2,10 +2,12 @@
 
 from turnback.protocol.base import readable
 from turnbackd.paths import WorkspacePath, ancestors, parent_of
-from turnbackd.storage.entries import Directory, Entry, Unprotected
+from turnbackd.storage.entries import Directory, Entry, File, Unprotected
 from turnbackd.undo.plan.model import Choices, Item, Outcome, Present, all_below
+from turnbackd.watching.databases import database_of
 
 _NEW_DIRECTORY = Directory(0o755)
+_NOT_EMPTY = "stays, since it is not empty"
 
 
 def fit_together(items: dict[WorkspacePath, Item], present: Present, choices: Choices) -> None:
@@ -17,13 +19,20 @@ def fit_together(items: dict[WorkspacePath, Item], present: Present, choices: Ch
     for path in sorted(items, reverse=True):
         item = items[path]
         if isinstance(item.now, Directory) and not isinstance(item.target, Directory):
-            remains = any(_final(child, items, present) for child in present.children(path))
+            remains = any(_remains(child, items, present) for child in present.children(path))
             if remains or path in gaining:
                 _keep_or_clear(item, items, present, choices)
 
 
 def _final(path: WorkspacePath, items: dict[WorkspacePath, Item], present: Present) -> Entry | None:
     return items[path].target if path in items else present.entry(path)
+
+
+def _remains(path: WorkspacePath, items: dict[WorkspacePath, Item], present: Present) -> bool:
+    final, database = _final(path, items, present), items.get(database_of(path) or path)
+    # The writer removes a database's side files along with it.
+    goes_along = database and database.path != path and isinstance(database.now, File) and not database.target
+    return final is not None and not (goes_along and isinstance(final, Unprotected))
 
 
 def _give_parents(item: Item, items: dict[WorkspacePath, Item], present: Present, choices: Choices) -> None:
@@ -57,14 +66,14 @@ def _give_parents(item: Item, items: dict[WorkspacePath, Item], present: Present
         now = present.entry(parent)
         made = items.setdefault(parent, Item(parent, now, now))
         if isinstance(now, Directory):
-            made.leave(Outcome.NOT_BACK, "kept, because it is not empty")
+            made.leave(Outcome.DERIVED, _NOT_EMPTY)
         else:
             made.target, made.outcome = _NEW_DIRECTORY, Outcome.TAKEN_BACK
 
 
 def _keep_or_clear(item: Item, items: dict[WorkspacePath, Item], present: Present, choices: Choices) -> None:
     if item.target is None:
-        item.leave(Outcome.NOT_BACK, "kept, because it is not empty")
+        item.leave(Outcome.DERIVED, _NOT_EMPTY)
         return
     inside = list(all_below(item.path, present))
     if choices.conflicts == "overwrite" and not any(

@@ -1,43 +1,71 @@
 """A plan, as the user is told of it. Pure."""
 
-from turnback.protocol.base import exact_fields, readable
-from turnback.protocol.undo import Action, Detail, Status, Stop
+from turnback.protocol.base import WithPath, exact_fields, readable
+from turnback.protocol.undo import Action, ChangeOutcome, Detail, Status, Stop
 from turnbackd.history.turn_queries import Turn
-from turnbackd.paths import parent_of
+from turnbackd.paths import WorkspacePath, parent_of
 from turnbackd.storage.entries import Directory, same_content
 from turnbackd.text.amounts import counted
 from turnbackd.undo.plan.model import Item, Outcome, Plan
 
-STATUS: dict[Outcome, Status] = {
-    Outcome.CONFLICT: "conflict",
-    Outcome.UNSURE: "conflict",
-    Outcome.OPEN: "conflict",
-    Outcome.LEFT: "skipped",
-    Outcome.NOT_BACK: "skipped",
-    Outcome.DERIVED: "skipped",
-    Outcome.ALREADY: "skipped",
-    Outcome.TAKEN_BACK: "rewound",
+_UNREMARKABLE = (Outcome.ALREADY, Outcome.DERIVED)
+SHOWN_AS: dict[Outcome, tuple[Status, ChangeOutcome]] = {
+    Outcome.CONFLICT: ("conflict", "not_back"),
+    Outcome.UNSURE: ("conflict", "not_back"),
+    Outcome.OPEN: ("conflict", "not_back"),
+    Outcome.NOT_BACK: ("skipped", "not_back"),
+    Outcome.LEFT: ("skipped", "left"),
+    Outcome.DERIVED: ("skipped", "derived"),
+    Outcome.ALREADY: ("skipped", "already"),
+    Outcome.TAKEN_BACK: ("rewound", "taken_back"),
 }
 
 
 def details_of(plan: Plan) -> list[Detail]:
-    """Conflicts first, then what is skipped. A folder that only follows its files is not listed."""
-    items = [item for item in plan.items if item.outcome != Outcome.ALREADY or item.message]
-    parents = {parent_of(item.path) for item in items if item.path}
-    order = list(STATUS)
-    return [
-        Detail(
-            **exact_fields("path", item.path or "."),
-            action=_action(item),
-            status=STATUS[item.outcome],
-            message=item.message,
-            attribution=item.attribution,
-            credit=item.credit,
-            derived=item.derived,
-        )
-        for item in sorted(items, key=lambda item: order.index(item.outcome))
-        if not (item.path in parents and _only_follows_its_files(item))
-    ]
+    """One for each item, but that a rename, a bundle, and a folder with its files each count once."""
+    items = {item.path: item for item in plan.items if item.message or item.outcome not in _UNREMARKABLE}
+    parents = {parent_of(path) for path in items if path}
+    details: dict[WorkspacePath, Detail] = {}
+    for item in items.values():
+        if item.bundle is not None:
+            details[item.bundle] = _detail(item.bundle, item, "none")
+        elif item.moves_to is not None:
+            details[item.path] = _rename(item, items[item.moves_to])
+        elif item.moves_from is None and not (item.path in parents and _only_follows_its_files(item)):
+            details.setdefault(item.path, _detail(item.path, item, _action(item)))
+    return list(details.values())
+
+
+def not_back(path: str, why: str) -> Detail:
+    """For what never got as far as a plan."""
+    return Detail(
+        **exact_fields("path", path), action="none", status="skipped", outcome="not_back", message=why
+    )
+
+
+def _detail(path: WorkspacePath, item: Item, action: Action) -> Detail:
+    status, outcome = SHOWN_AS[item.outcome]
+    return Detail(
+        **exact_fields("path", path or "."),
+        action=action,
+        status=status,
+        outcome=outcome,
+        message=item.message,
+        attribution=item.attribution,
+        credit=item.credit,
+        derived=item.derived and item.bundle is None,
+    )
+
+
+def _rename(going: Item, coming: Item) -> Detail:
+    detail = _detail(going.path, going, "rename")
+    detail.to = WithPath(**exact_fields("path", coming.path))
+    remarks = {
+        "its edits are taken back": going.now != coming.target,
+        "later edits go with it": coming.merged,
+    }
+    detail.message = "; ".join(filter(None, [going.message, *filter(remarks.get, remarks)]))
+    return detail
 
 
 def plan_stops(plan: Plan, first: Turn) -> list[Stop]:

@@ -1,14 +1,13 @@
-"""Gives a plan's report the lines that it would change, and says which files are one renamed file."""
+"""Gives a plan's report the lines that it would change."""
 
 import os
+from dataclasses import replace
 
-from turnback.protocol.base import readable
 from turnback.protocol.undo import Detail
 from turnbackd.audit.sensitive import secret_kind
-from turnbackd.history.renames import find_renames
 from turnbackd.paths import WorkspacePath
 from turnbackd.recording.view import WorkspaceView
-from turnbackd.storage.entries import Directory, File
+from turnbackd.storage.entries import Directory
 from turnbackd.text.secrets import find_secrets
 from turnbackd.undo.plan.model import Plan
 from turnbackd.undo.plan.narrowing import hunks_of
@@ -18,18 +17,17 @@ _SHOWN_CHARACTERS = 4 * 2**20
 
 
 def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal: bool) -> None:
-    items, room = (
-        {item.path: item for item in plan.items if item.target != item.now or item.clash},
-        _SHOWN_CHARACTERS,
-    )
-    other_halves = _other_halves(plan, view)
+    items, room = {item.path: item for item in plan.items}, _SHOWN_CHARACTERS
     for detail in details:
         item = items.get(WorkspacePath(detail.exact_path))
-        if item is None or Directory in (type(item.now), type(item.target)):
+        if item and item.moves_to is not None:
+            item = replace(item, target=items[item.moves_to].target)
+        if not item or Directory in (type(item.now), type(item.target)):
             continue
-        if item.path in other_halves:
-            detail.other_half = readable(other_halves[item.path])
-        if not reveal and secret_kind(os.path.join(view.root, item.path)):
+        if item.target == item.now and not item.clash:
+            continue
+        names = filter(None, (item.path, item.moves_to))
+        if not reveal and any(secret_kind(os.path.join(view.root, name)) for name in names):
             detail.withheld = "sensitive"
         elif (hunks := hunks_of(item, plan, view.store.read) if room > 0 else None) is None:
             detail.withheld = "binary" if room > 0 else "large"
@@ -42,11 +40,3 @@ def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal:
             else:
                 detail.hunks, detail.clash = hunks, list(item.clash) or None
                 room -= len(text) + 1000
-
-
-def _other_halves(plan: Plan, view: WorkspaceView) -> dict[WorkspacePath, WorkspacePath]:
-    """Pairs the old and new path of each rename. Undoing only one would leave two files, or none."""
-    going = {item.path: item.now for item in plan.items if isinstance(item.now, File) and not item.target}
-    coming = {item.path: item.target for item in plan.items if isinstance(item.target, File) and not item.now}
-    renames = find_renames(coming, going, lambda name: plan.merged.get(name) or view.store.read(name))
-    return renames | {old: new for new, old in renames.items()}

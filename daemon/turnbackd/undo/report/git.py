@@ -1,13 +1,13 @@
 """A plan for git, as the user is told of it. Pure."""
 
 from turnback.protocol.base import readable
-from turnback.protocol.undo import Action, GitDetail, Stop
+from turnback.protocol.undo import Action, ChangeOutcome, GitDetail, Status, Stop
 from turnbackd.git_state.pieces import Kind
 from turnbackd.history.git_net import in_repository, position, worth_telling
 from turnbackd.history.net import describe_paths
 from turnbackd.undo.git.plan import GitItem, GitPlan
 from turnbackd.undo.plan.model import Outcome
-from turnbackd.undo.report.details import STATUS
+from turnbackd.undo.report.details import SHOWN_AS
 
 _LISTED = 1000
 
@@ -19,10 +19,17 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
         for item in plan.items
         if item.net.kind == Kind.WHOLE and (item.outcome != Outcome.ALREADY or item.net.is_replacement)
     }
+    lost_wholes = {
+        item.net.git_dir
+        for item in plan.items
+        if item.net.kind == Kind.WHOLE and item.outcome == Outcome.NOT_BACK
+    }
     written = {item.net.git_dir for item in plan.writes}
 
     def is_listed(item: GitItem) -> bool:
         if item.outcome in (Outcome.CONFLICT, Outcome.UNSURE):
+            return True
+        if item.outcome == Outcome.NOT_BACK and item.net.git_dir not in lost_wholes:
             return True
         if item.net.git_dir in wholes:
             return item.net.kind == Kind.WHOLE and (
@@ -30,14 +37,15 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
             )
         return item.outcome != Outcome.ALREADY and bool(item.net.subject)
 
-    order = list(STATUS)
+    order = list(Outcome)
     return [
         GitDetail(
             git_dir=readable(item.net.git_dir),
             name=readable(item.net.name),
             subject=_subject(item),
             action=_action(item),
-            status="rewound" if item.outcome == Outcome.ALREADY else STATUS[item.outcome],
+            status=_shown_as(item)[0],
+            outcome=_shown_as(item)[1],
             message=item.message or _destination(item),
             attribution=item.attribution,
             credit=item.credit,
@@ -75,6 +83,11 @@ def git_notes(plan: GitPlan, command: str | None) -> list[str]:
     if command and (left := left_in_git(plan)):
         return [f"left as it is in git: {describe_paths(left)}; `{command}` takes that back too"]
     return []
+
+
+def _shown_as(item: GitItem) -> tuple[Status, ChangeOutcome]:
+    # One that is listed although it is as it was stands for a repository whose other pieces are written.
+    return SHOWN_AS[Outcome.TAKEN_BACK if item.outcome == Outcome.ALREADY else item.outcome]
 
 
 def _subject(item: GitItem) -> str:

@@ -36,10 +36,12 @@ class Missed(NamedTuple):
 
 def missed_work(history: History, drops: Sequence[Drop]) -> Iterator[Missed]:
     """The `outside` turns, not yet undone, that follow a dropped hook event. Newest first."""
-    earliest = min((drop.at for drop in drops), default=None)
-    for turn in history.turns(kinds=["outside"]) if earliest else ():
+    if not drops:
+        return
+    earliest = min(drop.at for drop in drops)
+    for turn in history.turns(kinds=["outside"]):
         until = parse_time(turn.ended_at) if turn.ended_at else time.time()
-        if until < (earliest or 0):
+        if until < earliest:
             return
         before = next(history.turns(before=turn.number, kinds=AGENT_KINDS), None)
         since = parse_time(before.began_at) if before else 0

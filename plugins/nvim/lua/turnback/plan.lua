@@ -32,10 +32,12 @@ local WAYS_ON = {
 local GROUPS = {
   conflict = "DiagnosticError",
   overwrite = "DiagnosticError",
-  skipped = "DiagnosticWarn",
+  left = "DiagnosticWarn",
   delete = "Removed",
   recreate = "Added",
 }
+
+local SKIPPED = { left = "left", derived = "stays", already = "as it was" }
 
 local function with(params, more)
   return vim.tbl_extend("force", params, more)
@@ -49,17 +51,37 @@ end
 
 local function tally(report, verb)
   local parts = { text.plural(report.rewound, "file") .. " " .. verb }
-  parts[#parts + 1] = report.skipped > 0 and report.skipped .. " skipped" or nil
-  parts[#parts + 1] = report.failed > 0 and report.failed .. " failed" or nil
+  parts[#parts + 1] = report.not_back > 0 and report.not_back .. " not back" or nil
+  parts[#parts + 1] = report.left > 0 and report.left .. " left as you asked" or nil
   parts[#parts + 1] = report.conflicts > 0 and text.plural(report.conflicts, "conflict") or nil
   return table.concat(parts, ", ")
 end
 
 local function touched(root, report)
-  local details = vim.tbl_filter(function(detail)
-    return detail.status ~= "skipped"
-  end, report.details)
-  return buffers.paths_in(root, details)
+  local named = {}
+  for _, detail in ipairs(report.details) do
+    if detail.status ~= "skipped" then
+      named[#named + 1] = detail
+      named[#named + 1] = detail.to
+    end
+  end
+  return buffers.paths_in(root, named)
+end
+
+local function is_not_back(detail)
+  return detail.outcome == "not_back" and detail.status ~= "conflict"
+end
+
+--- Each thing that is not back, with the reason, and then how to go on.
+local function not_back(report)
+  local lines = {}
+  for _, detail in ipairs(vim.list_extend(vim.list_slice(report.details), report.git)) do
+    if is_not_back(detail) then
+      local name = detail.subject or text.exact(detail, "path")
+      lines[#lines + 1] = text.one_line(("Not back: %s: %s"):format(name, detail.message))
+    end
+  end
+  return vim.list_extend(lines, vim.tbl_map(text.one_line, report.hints))
 end
 
 --- What matters most comes first, since the list of files may be long.
@@ -67,6 +89,9 @@ local function body(plan, unsaved)
   local lines = {}
   local function warn(words, group)
     lines[#lines + 1] = { { text.one_line(words), group or "DiagnosticWarn" } }
+  end
+  for _, line in ipairs(not_back(plan)) do
+    warn(line, "DiagnosticError")
   end
   for _, stop in ipairs(plan.stops) do
     warn("Stopped: " .. stop.message, "DiagnosticError")
@@ -88,12 +113,15 @@ local function body(plan, unsaved)
   end
   vim.list_extend(lines, { "", tally(plan, "to change") .. ":" })
   for _, detail in ipairs(plan.details) do
-    local verb = detail.status == "rewound" and detail.action or detail.status
-    lines[#lines + 1] = {
-      { ("  %-10s"):format(verb), GROUPS[verb] or "Changed" },
-      { text.one_line(text.exact(detail, "path")) },
-      { detail.message ~= "" and "  " .. text.one_line(detail.message) or "", "Comment" },
-    }
+    local verb = detail.status == "rewound" and detail.action or SKIPPED[detail.outcome] or detail.status
+    local renamed_to = detail.to and " -> " .. text.exact(detail.to, "path") or ""
+    if not is_not_back(detail) then
+      lines[#lines + 1] = {
+        { ("  %-10s"):format(verb), GROUPS[verb] or "Changed" },
+        { text.one_line(text.exact(detail, "path") .. renamed_to) },
+        { detail.message ~= "" and "  " .. text.one_line(detail.message) or "", "Comment" },
+      }
+    end
   end
   return lines
 end
@@ -110,8 +138,10 @@ local function apply(method, params, plan, warned_of)
     error(report)
   end
   buffers.reload(touched(root, report))
-  local outcome = report.turn and WORDS[method][2]:format(turn_names(report)) or "nothing was changed"
-  vim.notify(("turnback: %s: %s"):format(outcome, tally(report, "changed")))
+  local names = (report.complete and "" or "part of ") .. turn_names(report)
+  local outcome = report.turn and WORDS[method][2]:format(names) or "nothing was changed"
+  local lines = vim.list_extend(not_back(report), { ("turnback: %s: %s"):format(outcome, tally(report, "changed")) })
+  vim.notify(table.concat(lines, "\n"), report.complete and vim.log.levels.INFO or vim.log.levels.WARN)
 end
 
 ---@param method "undo"|"redo"|"restore"
@@ -122,7 +152,7 @@ function M.preview(method, params, notice)
   local plan = daemon.collect(method, with(params, { dry_run = true }), "details")
   local described = {}
   for index, turn in ipairs(#plan.turns <= TURNS_DESCRIBED and plan.turns or {}) do
-    described[index] = turns.line(daemon.call("show", { workspace = root, turn = turn }).turn)
+    described[index] = turns.line(daemon.call("show", { workspace = plan.worktree or root, turn = turn }).turn)
   end
 
   local unsaved = buffers.unsaved(touched(root, plan))

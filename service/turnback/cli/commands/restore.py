@@ -12,15 +12,16 @@ from turnback.cli.plans import carry_out, plan_options
 @command(
     Section.UNDO,
     examples={
+        "turnback restore draft.md": "a deleted file, as it last was",
         "turnback restore .env --before T12": "one file",
         "turnback restore src tests --before T3": "whole folders",
     },
 )
 @click.argument("named", metavar="PATH...", nargs=-1, type=PATH)
-@click.option("--before", metavar="WHEN", required=True, shell_complete=complete_turn, help=WHEN_HELP)
+@click.option("--before", metavar="WHEN", shell_complete=complete_turn, help=WHEN_HELP)
 @plan_options
 def restore(app: Invocation, named: tuple[str, ...], paths: tuple[str, ...], **params: Any) -> None:
-    """Set paths to what they held before a turn.
+    """Bring back deleted paths, or set paths to what they held before a turn.
 
     It does not merge: later edits to them go too, until `turnback redo`.
     """

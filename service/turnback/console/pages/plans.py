@@ -9,6 +9,7 @@ from turnback.console.routing import route
 from turnback.console.visit import Notice, Visit
 from turnback.display.reports import tally, turn_names
 from turnback.display.turns import shown_path
+from turnback.display.words import one_line
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
@@ -45,18 +46,25 @@ def carry_out(visit: Visit) -> Response:
         if error.kind not in (ErrorKind.STALE, ErrorKind.CONFLICT):
             raise
         return _plan_page(visit, was_overtaken=True)
-    if not report.turn:
-        return visit.done(Notice(f"Nothing was changed: {tally(report, 'to change')}.", "warn"), "/")
     names = turn_names(report)
-    if method != api.RESTORE and (unticked or visit.path()):
-        names = f"part of {names}" if unticked else f"{readable(visit.path())} in {names}"
-    notice = Notice(
-        f"{_DONE[visit['verb']].format(names)}: {tally(report, 'changed')}.",
-        "warn" if report.failed else "good",
-    )
+    if method != api.RESTORE and visit.path() and not unticked:
+        names = f"{readable(visit.path())} in {names}"
+    elif unticked or not report.complete:
+        names = f"part of {names}"
+    done = _DONE[visit["verb"]].format(names) if report.turn else "Nothing was changed"
+    text = f"{_not_back(report)}{done}: {tally(report, 'changed' if report.turn else 'to change')}."
+    notice = Notice(text, "good" if report.turn and report.complete else "warn")
+    if not report.turn or report.worktree:
+        return visit.done(notice, "/")
     if method == api.TASK_APPLY:
         return visit.done(notice, f"/lineages/{visit['task']}")
     return visit.done(notice, f"/turns/{report.turn}")
+
+
+def _not_back(report: api.Report) -> str:
+    names = [readable(shown_path(each)) for each in report.details if each.outcome == "not_back"]
+    names += [each.subject for each in report.git if each.outcome == "not_back"]
+    return f"Not back: {one_line(', '.join(names), 200)}. " if names else ""
 
 
 def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], params: Params) -> Params:
@@ -112,8 +120,8 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     method, params = _request(visit)
     report = _whole_plan(visit, method, params)
     details = report.details if visit["all"] else report.details[:_LISTED_FILES]
-    # A task's turns are in its worktree, not in this workspace.
-    described = report.turns[:_DESCRIBED_TURNS] if method != api.TASK_APPLY else []
+    # The turns of a task or a linked worktree are not in this workspace.
+    described = report.turns[:_DESCRIBED_TURNS] if method != api.TASK_APPLY and not report.worktree else []
     return visit.page(
         "plan.html",
         status=409 if was_overtaken else 200,

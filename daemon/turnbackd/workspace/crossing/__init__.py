@@ -1,0 +1,1 @@
+"""Undo across workspaces: a prompt that reached into others, or ran in a linked worktree."""
