@@ -91,7 +91,7 @@ class Driver:
 
     def _drive(self, workers: Workers) -> None:
         site = workers.site.opened.result()
-        history: list[loop.Outcome] = []
+        history: list[loop.RoundResult] = []
         role: RoundRole = "main"
         feedback = ""
         while True:
@@ -144,9 +144,9 @@ class Driver:
 
     def _assess(
         self, workers: Workers, role: RoundRole, status: RoundStatus
-    ) -> tuple[loop.Outcome, Review, list[AssessedCheck]]:
+    ) -> tuple[loop.RoundResult, Review, list[AssessedCheck]]:
         seen = review(workers, self.task.info)
-        outcome = loop.Outcome(role, status, seen.why_blocked, seen.work.is_real)
+        outcome = loop.RoundResult(role, status, seen.why_blocked, seen.work.is_real)
         checks: list[AssessedCheck] = []
         if loop.needs_checks(outcome):
             # So that a task which is stopped during its checks still lists its files.
@@ -173,7 +173,7 @@ class Driver:
         self._say(f"Files changed: {len(seen.work.files):,}; checks: {outcome.verification}")
         return outcome, seen, checks
 
-    def _ask_judge(self, workers: Workers, outcome: loop.Outcome) -> tuple[loop.Outcome, str]:
+    def _ask_judge(self, workers: Workers, outcome: loop.RoundResult) -> tuple[loop.RoundResult, str]:
         """The outcome with the judge's verdict, and the objection to send the agent back with, if any."""
         settings = workers.origin.opened.result().settings.current.judge
         is_due = loop.needs_judge(outcome)

@@ -9,7 +9,7 @@ from turnback.protocol.tasks import RoundStatus
 from turnbackd.checks.retry import Attempt, RetryPolicy
 
 
-class Outcome(NamedTuple):
+class RoundResult(NamedTuple):
     """How one round went, and how the task's work stood after it."""
 
     role: RoundRole = "main"
@@ -42,17 +42,17 @@ _CUT_SHORT: dict[RoundStatus, StopReason] = {
 }
 
 
-def needs_checks(outcome: Outcome) -> bool:
+def needs_checks(outcome: RoundResult) -> bool:
     """Blocked work is never checked, since it may have changed the check itself."""
     return outcome.status == "done" and outcome.has_real_change and not outcome.blocked
 
 
-def needs_judge(outcome: Outcome) -> bool:
+def needs_judge(outcome: RoundResult) -> bool:
     """The judge sees only work that the checks and the audit let through."""
     return needs_checks(outcome) and outcome.verification in ("passed", "absent")
 
 
-def after(outcomes: Sequence[Outcome], max_iterations: int) -> RoundRole | End:
+def after(outcomes: Sequence[RoundResult], max_iterations: int) -> RoundRole | End:
     """`outcomes` come oldest first."""
     latest = outcomes[-1]
     has_rounds_left = len(outcomes) < max_iterations

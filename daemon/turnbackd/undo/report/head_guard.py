@@ -58,10 +58,11 @@ def head_stops(
 def head_notes(selection: Selection, repository: Repository | None, git: GitPlan) -> list[str]:
     """Says which commit git was on, if the turns moved it and the undo does not move it back."""
     is_planned = any(item.net.kind in (Kind.HEAD, Kind.REF) and item.now for item in git.items)
-    may_stay = repository and selection.command in ("undo", "rewind") and not is_planned
-    for turn in reversed(selection.turns if may_stay else []):
+    if is_planned or not repository or selection.command not in ("undo", "rewind"):
+        return []
+    for turn in reversed(selection.turns):
         began = turn.began.head
-        ended = turn.ended.head if turn.ended else repository and repository.head()
+        ended = turn.ended.head if turn.ended else repository.head()
         if began and began.commit and ended and began.commit != ended.commit:
             return [f"before {turn.id}, git was on {_describe(began)} at {began.commit}"]
     return []
