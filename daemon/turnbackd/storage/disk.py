@@ -36,11 +36,14 @@ class Disk:
 
     def create(self, path: DiskPath, chunks: Iterable[bytes], mode: int = 0o600) -> None:
         """Writes a new file. Fails if the name is taken, by a symlink too."""
-        with _opened(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+        descriptor = open_path(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+        try:
             for chunk in chunks:
                 while chunk:
                     chunk = chunk[os.write(descriptor, chunk) :]
             os.fchmod(descriptor, mode)  # Last, since a write would clear set-id bits.
+        finally:
+            os.close(descriptor)
 
     def overwrite(self, path: DiskPath, source: DiskPath) -> None:
         """Gives a file the content of `source`, in place. A crash can leave it with a mix of both."""

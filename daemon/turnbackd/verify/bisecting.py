@@ -130,7 +130,7 @@ def _taken_back(worker: Worker, turns: Sequence[TurnId]) -> TurnbackError:
     changed = describe_paths([detail.path for detail in report.details] or ["git's state"])
     message = f"the bisection stopped, since {changed} changed in the workspace itself while the command ran"
     hint = "look for an absolute path that leads the command there, as in `.env`"
-    if report.stops or report.skipped or report.failed:
+    if report.stops or not report.complete:
         undo = f"`turnback undo {' '.join(turns)} --git` says why"
         return TurnbackError(ErrorKind.FAILED, f"{message}; not all of that could be put back", undo, hint)
     redo = "if the change was your own, `turnback redo` brings it back"

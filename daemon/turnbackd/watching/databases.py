@@ -20,7 +20,7 @@ from typing import NamedTuple, cast
 
 from turnbackd.paths import AbsolutePath, AnyPath
 from turnbackd.paths.long_paths import lstat, shortened
-from turnbackd.watching.stamps import UNTRUSTED, file_stamp, trusted_stamp
+from turnbackd.watching.stamps import file_stamp, is_settled
 
 LOGS = ("-wal", "-journal")
 _SHARED_MEMORY = "-shm"
@@ -125,7 +125,7 @@ class _Moment(NamedTuple):
             os.pread(descriptor, _HEADER_BYTES, 0),
             _header_of(f"{name}-wal", directory),
             is_being_written or _is_being_written(descriptor),
-            trusted_stamp(stat, time.time_ns()) != UNTRUSTED,
+            is_settled(stat.st_ctime_ns, time.time_ns()),
         )
 
     def lasted_until(self, later: "_Moment") -> bool:

@@ -38,8 +38,9 @@ class OpenFiles:
 
     def holders(self, path: AbsolutePath) -> list[Holder]:
         """`path` has no symlink in it."""
-        key = LOOSEST.key(path)
-        opened = (each for pid in self._pids_by_key.get(key, ()) for each in self._files_of(pid).get(key, ()))
+        if (key := LOOSEST.key(path)) not in self._pids_by_key:
+            return []
+        opened = (each for pid in self._pids_by_key[key] for each in self._files_of(pid).get(key, ()))
         return sorted({holder for its_path, holder in opened if is_same_path(AbsolutePath(its_path), path)})
 
     def writers(self, path: AbsolutePath) -> list[Holder]:

@@ -21,9 +21,13 @@ def file_stamp(stat: os.stat_result) -> int:
     return hash((stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size, stat.st_ino))
 
 
+def is_settled(written_ns: int, now_ns: int) -> bool:
+    """Whether a write from now on would give a file another time than this one."""
+    return abs(now_ns - written_ns) > (TICK_NS if written_ns % 1_000_000_000 else _COARSE_TICK_NS)
+
+
 def trusted_stamp(stat: os.stat_result, read_at_ns: int) -> int:
-    tick = TICK_NS if stat.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
-    return file_stamp(stat) if abs(read_at_ns - stat.st_ctime_ns) > tick else UNTRUSTED
+    return file_stamp(stat) if is_settled(stat.st_ctime_ns, read_at_ns) else UNTRUSTED
 
 
 def directory_stamp(stat: os.stat_result) -> int:

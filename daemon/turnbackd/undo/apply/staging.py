@@ -1,5 +1,6 @@
 """Writes a plan's new content under temporary names, and gives it what the files that it replaces have."""
 
+import errno
 import os
 import stat as kinds
 import sys
@@ -7,8 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
 
-from turnbackd.paths import AbsolutePath, ancestors
-from turnbackd.paths.long_paths import lstat, open_path
+from turnbackd.paths import AbsolutePath, parent_of
+from turnbackd.paths.long_paths import lstat
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.entries import File, Kept, Symlink, object_names, same_content
 from turnbackd.storage.kept_files import kept_file
@@ -36,7 +37,9 @@ class Stager:
         staged, require_directory = {}, cache(require_real_directory)
         to_write = []
         for number, step in enumerate(new):
-            directory = next(above for above in ancestors(step.path) if above not in not_made_yet)
+            directory = parent_of(step.path)
+            while directory in not_made_yet:
+                directory = parent_of(directory)
             require_directory(directory)
             staged[step.path] = f"{directory}/{self._temporaries}{number}"
             is_only_moved = step.moves_from and held_before[step.moves_from] == step.after
@@ -61,7 +64,7 @@ class Stager:
     def adopt(self, path: AbsolutePath) -> None:
         """Gives something new the owner of its folder. Otherwise root's undo would lock the user out."""
         if self._own_ids[0] == 0:
-            self._take_owner(lstat(next(ancestors(path))), path)
+            self._take_owner(lstat(parent_of(path)), path)
 
     def _link(self, step: Step[AbsolutePath], temporary: str) -> bool:
         """A renamed file keeps its inode, and so its times, attributes and other names."""
@@ -104,10 +107,6 @@ def _may_have_attributes(path: AbsolutePath) -> bool:
     if sys.platform != "linux":
         return True
     try:
-        descriptor = open_path(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        try:
-            return bool(os.listxattr(descriptor))
-        finally:
-            os.close(descriptor)
-    except OSError:
-        return False  # The volume has none.
+        return bool(os.listxattr(path, follow_symlinks=False))
+    except OSError as error:
+        return error.errno == errno.ENAMETOOLONG  # Otherwise the volume has none.

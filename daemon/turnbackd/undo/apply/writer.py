@@ -7,7 +7,6 @@ while nothing is changed yet, and after a crash each file holds one whole versio
 import stat
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -20,6 +19,7 @@ from turnbackd.recording.view import PlanProgress
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.entries import Directory, Entry, File, Kept, same_content
 from turnbackd.storage.objects import ObjectStore
+from turnbackd.undo.apply.checking import Checker, read_as
 from turnbackd.undo.apply.directories import (
     OWNER_ACCESS,
     changed_meanwhile,
@@ -38,7 +38,6 @@ from turnbackd.watching.databases import (
     may_be_database,
 )
 from turnbackd.watching.open_files import OpenFiles
-from turnbackd.watching.reading import HashOnly, read_path
 from turnbackd.watching.tree import Known
 
 # The planner has checked that no process is writing the files. After this long, check again.
@@ -53,6 +52,7 @@ class Writer:
         self._store = store
         self._temporaries = temporaries
         self._renamer = Renamer(disk, temporaries)
+        self._checker = Checker()
         self._stager = Stager(disk, store, temporaries)
         self._made_at = time.monotonic()
         self.on_progress: Callable[[PlanProgress], None] = lambda progress: None
@@ -72,7 +72,9 @@ class Writer:
         found, is_directory = {}, cache(is_real_directory)
         for step in steps:
             path = disk_path(self._root, final_path(step.path, renamed))
-            known = found[step.path] = _read(path, step.after) if is_directory(parent_of(path)) else None
+            known = found[step.path] = (
+                self._checker.written(path, step.after) if is_directory(parent_of(path)) else None
+            )
             if not _same_content(known.entry if known else None, step.after):
                 raise changed_meanwhile(disk_path(self._root, step.path))
         return found
@@ -108,32 +110,32 @@ class Writer:
     def _carry_out(self, steps: list[Step[AbsolutePath]], *, spare_open_files: bool = False) -> None:
         """`steps` come parents first."""
         late_directories = self._prepare_directories(steps)
-        staged = self._stager.stage(
-            steps,
-            late_directories,
-            lambda done, total: self.on_progress(PlanProgress("Writing", done, total)),
-        )
+        with self._checker.hashing_meanwhile(steps):
+            staged = self._stager.stage(
+                steps,
+                late_directories,
+                lambda done, total: self.on_progress(PlanProgress("Writing", done, total)),
+            )
+        self._checker.note_staged(staged)
         if spare_open_files and time.monotonic() - self._made_at >= _LOOK_AGAIN_AFTER_S:
             _require_no_writer(steps)
 
         for step in steps:
-            if any(
-                isinstance(each, File) and may_be_database(each.size) for each in (step.before, step.after)
-            ):
+            if _may_be_database(step.before) or _may_be_database(step.after):
                 self._clear_side_files(step)
 
         def remove(step: Step[AbsolutePath]) -> None:
-            _confirm(step.path, step.before)
+            self._checker.confirm(step.path, step.before)
             (self._disk.remove_dir if _is_directory(step.before) else self._disk.remove)(step.path)
 
         def put_in_place(step: Step[AbsolutePath]) -> None:
             path, before, after = step[:3]
             if path in staged:
                 # An edit in the instant between these two lines is the one race that remains.
-                _confirm(path, None if _is_directory(before) else before)
+                self._checker.confirm(path, None if _is_directory(before) else before)
                 self._disk.rename(staged[path], path)
             elif isinstance(after, File | Kept):
-                _confirm(path, before)
+                self._checker.confirm(path, before)
                 self._disk.chmod(path, after.mode)
 
         in_the_way = [
@@ -183,14 +185,14 @@ class Writer:
         return late
 
     def _make_dir(self, path: AbsolutePath) -> None:
-        _confirm_with_parent(path, None)
+        self._checker.confirm_with_parent(path, None)
         self._disk.make_dir(path)
         self._stager.adopt(path)
 
     def _rewrite_in_place(self, names: list[Step[AbsolutePath]], staged: str) -> None:
         """Rewrites one file that has all these names, and perhaps others. Replacing it would split them."""
         for step in names:
-            _confirm_with_parent(step.path, step.before)
+            self._checker.confirm_with_parent(step.path, step.before)
         step = names[0]
         assert isinstance(step.before, File) and isinstance(step.after, File)
         # While this name is there, a rollback knows that whatever the file holds is our doing.
@@ -214,7 +216,7 @@ class Writer:
             return
         sides = filter(lexists, (AbsolutePath(step.path + side) for side in SIDE_FILES))
         if left := list(filter(is_stored_with_its_database, sides)):
-            _confirm_with_parent(step.path, step.before)
+            self._checker.confirm_with_parent(step.path, step.before)
             close_cleanly(step.path)
             for path in filter(lexists, left):
                 self._disk.remove(path)
@@ -248,28 +250,7 @@ class Writer:
 
     def _known(self, path: AbsolutePath, *expected: Entry | None) -> Known | None:
         """What the path holds. None if it is reached through a symlink."""
-        return _read(path, *expected) if is_real_directory(parent_of(path)) else None
-
-
-def _read(path: AbsolutePath, *expected: Entry | None) -> Known | None:
-    """What the path holds. A file that is kept whole is recognised by its size and mtime, and not read."""
-    for entry in expected:
-        with suppress(OSError):
-            if isinstance(entry, Kept) and entry.describes(stat := lstat(path)):
-                return Known(entry.with_mode(stat))
-    return read_path(path, HashOnly())
-
-
-def _confirm(path: AbsolutePath, expected: Entry | None) -> None:
-    known = _read(path, expected)
-    now = known.entry if known else None
-    if now != expected and not (_is_directory(now) and _is_directory(expected)):
-        raise changed_meanwhile(path)
-
-
-def _confirm_with_parent(path: AbsolutePath, expected: Entry | None) -> None:
-    require_real_directory(parent_of(path))
-    _confirm(path, expected)
+        return read_as(path, *expected) if is_real_directory(parent_of(path)) else None
 
 
 def _sharing_an_inode(steps: Iterable[Step[AbsolutePath]]) -> list[list[Step[AbsolutePath]]]:
@@ -307,6 +288,10 @@ def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]
 
 def _is_directory(entry: Entry | None) -> bool:
     return isinstance(entry, Directory)
+
+
+def _may_be_database(entry: Entry | None) -> bool:
+    return isinstance(entry, File) and may_be_database(entry.size)
 
 
 def _changes_only_its_mode(step: Step[AbsolutePath]) -> bool:
