@@ -2,20 +2,18 @@
 
 import logging
 import os
-import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from turnbackd.paths import is_within
 from turnbackd.shell.analysis import analyse
-from turnbackd.shell.model import SECRET_VARIABLE, Script
+from turnbackd.shell.model import Script, is_credential
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.shell.targets import Targets, targets_of
 
 log = logging.getLogger(__name__)
-
-_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
 class CommandEffects(NamedTuple):
@@ -26,36 +24,32 @@ class CommandEffects(NamedTuple):
 
 
 def effects_of(
-    command: str, cwd: str, places: Places, environment: Callable[[], Mapping[str, str]] = dict
+    command: str,
+    cwd: str,
+    places: Places,
+    environment: Callable[[], Mapping[str, str]] = dict,
+    shell: str = "",
 ) -> CommandEffects:
     """Needs the whole command: the journal's copy is cut short, and `git push` tends to come last.
 
-    `environment` gives the agent's variables. It is called only if the command uses one.
+    `environment` gives the agent's variables. Without a `shell`, the one that they name runs the command.
     """
     script, reach, targets = Script(gap="Turnback failed on it"), Reach(), Targets()
+    variables = cache(environment)
+
+    def variable(name: str) -> str | None:
+        """Credentials and addresses stay unknown. The audit follows them by name."""
+        value = None if name in ("OLDPWD", "PATH") else variables().get(name)
+        return None if value is None or is_credential(name, value) else value
+
     try:
-        script = analyse(command, os.path.realpath(cwd), places, _variables(command, environment))
+        shell = shell or variables().get("CLAUDE_CODE_SHELL") or variables().get("SHELL", "")
+        script = analyse(command, os.path.realpath(cwd), places, variable, shell=shell)
         targets, reach = targets_of(script, places), reach_of(script)
         if not is_within(cwd, places.workspace) and reach.writes:
             # Not every agent reports the folder that a command really runs in.
-            reach = reach._replace(
-                writes=reach.writes | reach_of(analyse(command, places.workspace, places)).writes
-            )
+            from_root = analyse(command, places.workspace, places, shell=shell)
+            reach = reach._replace(writes=reach.writes | reach_of(from_root).writes)
     except Exception:
         log.exception("a command was not understood, so it may change anything")
     return CommandEffects(script, reach, targets)
-
-
-def _variables(command: str, environment: Callable[[], Mapping[str, str]]) -> dict[str, str]:
-    """The values of the variables that the command uses, since they may hold paths.
-
-    Credentials and addresses stay unknown: no finding may quote them, and the audit follows them by name.
-    """
-    used = set(_VARIABLE.findall(command)) - {"HOME", "PWD", "OLDPWD", "PATH"}
-    if not used:
-        return {}
-    return {
-        name: value
-        for name, value in environment().items()
-        if name in used and (os.path.lexists(value) or not (SECRET_VARIABLE.search(name) or "://" in value))
-    }

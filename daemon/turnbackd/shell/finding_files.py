@@ -1,6 +1,7 @@
 """What `find` and `fd` select, as globs, and what they do with it."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,7 +31,11 @@ def read_search(command: Command) -> Search:
 
 
 def _find(args: list[Word]) -> Search:
-    args = [word for word in args if word not in ("-H", "-L", "-P", "-E", "-x")]
+    args = list(args)
+    # These come before the paths. A Mac's `-f` gives a path too.
+    while args and re.fullmatch(r"-[HLPEXdsx]*f?|-O\d|--", args[0]):
+        args.pop(0)
+    args = [word for word in args if word != "-f"] if args[1:2] == ["-f"] else args
     first_test = next((i for i, word in enumerate(args) if word.startswith(("-", "(", "!"))), len(args))
     patterns: list[str] = []
     runs: list[list[Word]] = []
@@ -53,7 +58,8 @@ def _find(args: list[Word]) -> Search:
         deletes |= word == "-delete"
         negated = word in ("!", "-not")
     if "-empty" in args:
-        return Search([Word(UNKNOWN)], deletes, runs, outputs)
+        # Nothing is lost with what is empty.
+        return Search([Word(f"/dev/null/{UNKNOWN}")], deletes, runs, outputs)
     return Search(
         _globs(args[:first_test], patterns or ([UNKNOWN] if narrowed else [])), deletes, runs, outputs
     )

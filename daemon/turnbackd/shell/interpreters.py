@@ -1,5 +1,6 @@
 """Where a shell or an interpreter gets its program from."""
 
+import re
 from typing import NamedTuple
 
 from turnbackd.shell.model import Command, Word
@@ -16,6 +17,7 @@ _INTERPRETERS = {
     "nodejs": ("-e -p --eval --print", "-r --require"),
     "bun": ("-e -p --eval --print", ""),
     "tsx": ("-e --eval", ""),
+    "ts-node": ("-e --eval", "-P --project -r"),
     "deno": ("", ""),
     "perl": ("-e -E", "-I -M -m"),
     "ruby": ("-e", "-I -r"),
@@ -39,6 +41,8 @@ class Source(NamedTuple):
 
 def read_source(command: Command) -> Source | None:
     if command.program in SHELLS:
+        if command.program in ("source", "."):
+            return _from_file(command.args[command.args[:1] == ["--"] :])
         options = Options(command.args, "-o -O --rcfile --init-file", in_order=True)
         operands = options.operands
         if options.has("-n --version --help"):
@@ -58,11 +62,20 @@ def read_source(command: Command) -> Source | None:
         return Source(code=join(operands)) if args[0] == "eval" else _from_file(operands)
     options = Options(args, f"{gives_code} {valued}", in_order=True)
     if code := options.values(gives_code):
-        return Source(code=join(code, "\n"))
+        return Source(code=join(code, "\n"), arguments=(command.name, *options.operands))
     if "-m" in args[:-1] and options.value("-m") and command.program in ("python", "pypy"):
         module, *rest = args[args.index(Word("-m")) + 1 :]
         return Source(module=module, arguments=tuple(rest))
     return None if options.has("--version --check -V") else _from_file(options.operands)
+
+
+def interpreter_of(text: str) -> str:
+    """The program that runs an executable file of this text. Empty for one that cannot be followed."""
+    if not text.startswith("#!"):
+        return "sh"
+    words = (re.sub(r".*/|[\d.]+$", "", word) for word in text[2:200].partition("\n")[0].split())
+    known = (*SHELLS, *_INTERPRETERS, "uv")
+    return next(("python" if word == "uv" else word for word in words if word in known), "")
 
 
 def _from_file(operands: list[Word]) -> Source:

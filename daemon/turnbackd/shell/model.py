@@ -1,5 +1,6 @@
 """A command line, reduced to the simple commands that it would run."""
 
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -13,10 +14,17 @@ from turnbackd.paths import AbsolutePath, is_within
 UNKNOWN = "\ue000"
 # Follows UNKNOWN where that is a variable that nothing set or checked, and so may be empty.
 MAYBE_EMPTY = "\ue001"
+# Unknown too, but surely one name, such as a date: it cannot lead out of its folder.
+NAME = "\ue009" + UNKNOWN
 
 Machine = Literal["local", "remote", "container"]
 _MAX_ORIGINS = 64
 SECRET_VARIABLE = re.compile(r"SECRET|TOKEN|KEY|PASSWORD|DATABASE_URL")
+
+
+def is_credential(name: str, value: str) -> bool:
+    """Whether a variable may hold a secret or an address, which no finding may quote."""
+    return bool(SECRET_VARIABLE.search(name) or "://" in value) and not os.path.lexists(value)
 
 
 class Word(str):
@@ -127,6 +135,19 @@ class Target(NamedTuple):
     is_pruned: bool = False
 
 
+@dataclass(frozen=True, eq=False)
+class ProjectScript:
+    """A script file, a package script or a recipe that a command runs."""
+
+    # As its users call it: `pretest`, `clean`, or `scripts/reset.sh`.
+    name: str
+    # The file that holds it.
+    path: str
+    # A recipe's variables are filled in. A sourced file may hold secrets.
+    text: str
+    caller: "Command"
+
+
 @dataclass(eq=False)
 class Command:
     # The last part of `name`, without a version: "python" for /usr/bin/python3.12. Empty for a bare `> f`.
@@ -155,6 +176,13 @@ class Command:
     runs_others: bool = False
     # A function that starts copies of itself.
     forks_itself: bool = False
+    # None if it stands in the command line's own text.
+    inside: ProjectScript | None = None
+
+    @property
+    def scripts(self) -> list[ProjectScript]:
+        """The scripts that lead to it, outermost first."""
+        return [*self.inside.caller.scripts, self.inside] if self.inside else []
 
     @property
     def writes(self) -> list[Effect]:
@@ -190,6 +218,26 @@ class Script:
     uses_environment: bool = False
     # The names of the variables that it assigns to.
     assigned: set[str] = field(default_factory=set)
+    # The scripts that it leads to. Their commands are among `commands`, but count for none of the above.
+    followed: list[ProjectScript] = field(default_factory=list)
+    # Why some of those could not be read to their end.
+    unread: list[str] = field(default_factory=list)
+    # The lines that did not parse, here or in those scripts.
+    garbled: list[str] = field(default_factory=list)
+
+    @property
+    def own_commands(self) -> list[Command]:
+        """Those that stand in the command line's own text."""
+        return [command for command in self.commands if command.inside is None]
+
+    @property
+    def is_read_to_end(self) -> bool:
+        return not (self.gap or self.unread)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether reading cannot tell all that it does: it runs tests, or a program that is not known."""
+        return not self.is_read_to_end or any(each.scope is not WriteScope.NAMED for each in self.commands)
 
 
 def origins(commands: Iterable[Command]) -> Iterator[Command]:
@@ -203,4 +251,4 @@ def origins(commands: Iterable[Command]) -> Iterator[Command]:
 
 
 def shown(text: str) -> str:
-    return text.replace(MAYBE_EMPTY, "").replace(UNKNOWN, "…")
+    return text.replace(MAYBE_EMPTY, "").replace(NAME, UNKNOWN).replace(UNKNOWN, "…")

@@ -1,40 +1,54 @@
-"""The shell commands that a short program in Python, JavaScript, Ruby, Perl or PHP amounts to.
+"""The shell commands that a program in another language amounts to.
 
-This is no parser of those languages. It finds well-known calls outside strings and comments, and reads
-their arguments where those are made of literals, simple variables and the home or current directory.
+Python has a reader of its own. For JavaScript, Ruby, Perl and PHP this is no parser: it finds well-known
+calls outside strings and comments, and reads their arguments where those are made of literals, simple
+variables, the program's arguments and the usual folders.
 """
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 
 from turnbackd.shell import powershell
-from turnbackd.shell.model import UNKNOWN
+from turnbackd.shell.model import NAME, UNKNOWN
+from turnbackd.shell.python_code import Invocation, python_as_shell
 
-_MAX_LENGTH = 20_000
+_MAX_LENGTH = 64_000
+_SHORT_FILE = 1000
 _MAX_CALLS = 50
+_MAX_DEPTH = 4
 _STRING = r"""'''.*?'''|\"\"\".*?\"\"\"|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|`[^`]*`"""
 _STRING_OR_COMMENT = re.compile(rf"(?P<string>{_STRING})|(?<!\S)(?:#|//)[^\n]*", re.DOTALL)
 # The patterns below read code in which each string has been replaced by its number, as in `§3§`.
 _CALL = re.compile(
     r"\b(?:(?P<tree>rmtree|rm_rf|rm_r|remove_tree|remove_dir|remove_entry|rmSync|rmdirSync|removeSync"
-    r"|emptyDirSync|rimraf(?:\.sync|Sync)?|(?:fs|promises|Deno)\.(?:rm|remove))"
+    r"|emptyDirSync|rimraf(?:\.sync|Sync)?|(?:fse?|fsp|promises|Deno)\.(?:rm|remove|emptyDir)|(?<=await )rm)"
     r"|(?P<file>os\.remove|unlink|unlinkSync|File\.delete)"
     r"|(?P<run>system|popen|Popen|subprocess\.\w+|check_call|check_output|exec|execSync|execFileSync"
     r"|spawn|spawnSync|shell_exec|passthru))\b\s*(?:\(|(?=§))"
 )
 _WRITES = re.compile(
-    r"\b(?:(?P<mv>shutil\.move|os\.rename|os\.replace|renameSync|FileUtils\.mv)|(?P<open>(?<!\.)open)"
-    r"|(?P<cp>shutil\.copy(?:2|file)?|copyFileSync)|writeFileSync|File\.write|file_put_contents"
+    r"\b(?:(?P<mv>shutil\.move|os\.rename|os\.replace|renameSync|(?:fs|promises)\.rename|FileUtils\.mv)|(?P<open>(?<!\.)open)"
+    r"|(?P<cp>shutil\.copy(?:2|file)?|copyFileSync|cpSync)|writeFile(?:Sync)?|truncateSync|createWriteStream|File\.write|file_put_contents"
     r"|(?P<path>Path[(.][^;\n=]{0,200}?\))\.(?:(?P<writes>write_text|write_bytes)|unlink))\s*\("
 )
 _PIECE = re.compile(
     r"(?P<home>(?:\w+\.)*(?:home|homedir|HOME)\b(?:\(\))?|require\(§\d+§\)\.homedir\(\)|\$ENV\{HOME\})"
     r"|(?P<cwd>(?:\w+\.)*(?:getcwd|cwd|pwd)\b(?:\(\))?)"
     r"|(?P<environment>(?:\w+\.)*(?:environ(?:\.get)?|getenv|\$?ENV)[\[({]§(?P<key>\d+)§[\])}])"
+    r"|(?P<folder>__dirname|__dir__|__DIR__|import\.meta\.dirname|(?:\w+\.)?dirname\((?:[\w.]+\()?"
+    r"(?:import\.meta\.url|__filename)\)+)|(?:process\.argv|ARGV)\[(?P<argument>\d)\]"
+    r"|process\.env\.(?P<variable>\w+)"
+    r"|(?:new )?URL\(§(?P<beside>\d+)§,\s*import\.meta\.url\)"
+    r"|(?P<temporary>(?:\w+\.)*(?:mkdtemp\w*\(.*|tmpdir\b))|await\b"
     r"|require\(§\d+§\)|[rfb]?§(?P<slot>\d+)§|[\w.]++\(|(?P<name>[A-Za-z_$][\w.]*+)"
 )
 _ASSIGNMENT = re.compile(r"(?<![\w.$])([A-Za-z_$]\w*+)\s*=(?![=>])([^;\n]{1,200})")
+_LOOP = re.compile(
+    r"\bfor\s*\((?:const|let|var) (\w+) of (\[[^\]]*\]|\w+)\)"
+    r"|(\[[^\[\]]{0,400}\]|\b\w+)\.forEach\(\s*\(?(\w+)"
+)
 _FETCHES = re.compile(
     r"\b(?:urlopen|(?:requests|httpx|axios|https?)\.(?:get|post|put|request)|fetch\s*\(|Net::HTTP|URI\.open"
     r"|LWP::|HTTPS?Connection)"
@@ -47,30 +61,41 @@ _WHOLE_ENVIRONMENT = re.compile(
 _SOCKET = re.compile(r"(?i)\b(?:socket|fsockopen|TCPSocket|net\.connect)\b")
 
 
-def as_shell(code: str, language: str, home: str) -> Iterator[str]:
+def as_shell(code: str, language: str, invocation: Invocation) -> Iterator[str]:
     if language in ("pwsh", "powershell"):
-        yield powershell.as_shell(code[:_MAX_LENGTH], home)
+        yield powershell.as_shell(code[:_MAX_LENGTH], invocation.home)
         return
-    program = _Program(code[:_MAX_LENGTH], home)
-    yield from program.local_effects()
-    yield from program.writes()
-    yield from program.network_effects()
+    program = _Program(code[:_MAX_LENGTH], invocation)
+    if language in ("python", "pypy") and (lines := python_as_shell(code, invocation)) is not None:
+        yield from lines
+    else:
+        yield from program.local_effects()
+        yield from program.writes()
+    # In a longer program, a request and a file that is opened seldom belong together.
+    if invocation.file is None or len(code) < _SHORT_FILE:
+        yield from program.network_effects()
     if language in ("perl", "ruby", "php"):
         yield from (literal[1:-1] for literal in program.literals[:_MAX_CALLS] if literal.startswith("`"))
 
 
 class _Program:
-    def __init__(self, code: str, home: str) -> None:
+    def __init__(self, code: str, invocation: Invocation) -> None:
         self.literals: list[str] = []
-        self._home = home
+        self._invocation = invocation
+        self._home = invocation.home
         self._code = _STRING_OR_COMMENT.sub(self._lift, code.replace("§", ""))
         self._variables = dict(_ASSIGNMENT.findall(self._code))
+        # A loop's variable may be any item of its list.
+        self._lists = {each[0] or each[3]: each[1] or each[2] for each in _LOOP.findall(self._code)}
 
     def local_effects(self) -> Iterator[str]:
         for call, _ in zip(_CALL.finditer(self._code), range(_MAX_CALLS), strict=False):
             first, *others = self._arguments(call.end())
             if call["run"] is None:
-                yield shlex.join(["rm", "-r" if call["tree"] else "-f", "--", self._path(first)])
+                # Node's `rm` takes a folder only with an option.
+                needs_option = re.search(r"rm(?:dir)?Sync|(?:fs|promises)\.rm", call[0])
+                is_tree = call["tree"] and (others or not needs_option)
+                yield shlex.join(["rm", "-r" if is_tree else "-f", "--", *self._paths(first)])
             elif first.lstrip().startswith("[") or (others and others[0].lstrip().startswith(("[", "§"))):
                 words = (first + "," + (others[0] if others and "=" not in others[0] else "")).split(",")
                 yield shlex.join(self._path(word) for word in words if word.strip(" []"))
@@ -111,11 +136,17 @@ class _Program:
         self.literals.append(found[0])
         return f"§{len(self.literals) - 1}§"
 
-    def _text(self, number: int | str) -> str:
+    def _text(self, number: int | str, depth: int = 0) -> str:
         literal = self.literals[int(number)]
         text = literal[3:-3] if literal[:3] in ("'''", '"""') else literal[1:-1]
         text = re.sub(r"\$ENV\{HOME\}|[$#]\{[^{}]*(?i:home)[^{}]*\}", lambda _: self._home, text)
-        return re.sub(r"[$#]?\{[^{}]+\}", UNKNOWN, re.sub(r"""\\(['"\\])""", r"\1", text))
+        text = re.sub(r"""\\(['"\\])""", r"\1", text)
+
+        def filled(found: re.Match[str]) -> str:
+            is_simple = depth < _MAX_DEPTH and re.fullmatch(r"[\w.\[\]]+(?:\(\))?", found[1])
+            return self._path(found[1], depth + 1) if is_simple else UNKNOWN
+
+        return re.sub(r"[$#]?\{([^{}]+)\}", filled, text)
 
     def _arguments(self, start: int) -> list[str]:
         arguments, depth = [""], 0
@@ -137,13 +168,44 @@ class _Program:
             elif piece["cwd"]:
                 pieces.append(".")
             elif piece["slot"]:
-                pieces.append(self._text(piece["slot"]))
-            elif piece["name"] in self._variables and depth < 2:
-                pieces += self._pieces(self._variables[piece["name"]], depth + 1)[:8]
+                pieces.append(self._text(piece["slot"], depth))
+            elif piece["folder"] or piece["beside"]:
+                folder = posixpath.dirname(self._invocation.file or "./-")
+                pieces.append(
+                    posixpath.join(folder, self._text(piece["beside"], depth)) if piece["beside"] else folder
+                )
+            elif piece["argument"]:
+                at = int(piece["argument"]) + (
+                    1 if piece[0].startswith("ARGV") else -bool(self._invocation.file)
+                )
+                pieces.append("".join(self._invocation.arguments[at : at + 1]) or UNKNOWN)
+            elif piece["variable"]:
+                pieces.append(self._invocation.variable(piece["variable"]) or UNKNOWN)
+            elif piece["temporary"]:
+                pieces.append(f"/tmp/{NAME}")
+            elif piece["name"] in self._variables and depth < _MAX_DEPTH:
+                pieces.append(self._path(self._variables[piece["name"]], depth + 1)[:1024])
             elif piece["name"] or piece["environment"] or re.search(r"te?mp", piece[0]):
                 pieces.append(UNKNOWN)
         return pieces
 
-    def _path(self, expression: str) -> str:
-        path = "/".join(self._pieces(expression)) or UNKNOWN
+    def _path(self, expression: str, depth: int = 0) -> str:
+        # Of `a || b`, the first that can be told.
+        options = (self._pieces(each, depth) for each in re.split(r"\|\||\?\?", expression))
+        pieces = next((each for each in options if each != [UNKNOWN]), [])
+        if "resolve(" in expression and pieces:
+            return posixpath.join(*pieces)
+        is_sum = "+" in expression and "," not in expression
+        path = ("" if is_sum else "/").join(pieces) or UNKNOWN
         return self._home + path[1:] if path == "~" or path.startswith("~/") else path
+
+    def _paths(self, expression: str) -> list[str]:
+        """One for each item of a list that the expression loops over."""
+        for name in re.findall(r"\w+", expression):
+            listed = self._variables.get(self._lists.get(name, ""), self._lists.get(name, "")).strip()
+            if listed.startswith("[") and "(" not in listed:
+                items = filter(str.strip, listed.strip("[]").split(",")[:16])
+                return [
+                    self._path(re.sub(rf"\b{name}\b", item.replace("\\", ""), expression)) for item in items
+                ]
+        return [self._path(expression)]

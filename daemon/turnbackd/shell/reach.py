@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from turnbackd.shell.model import UNKNOWN, Command, Script, WriteScope
@@ -25,6 +26,8 @@ class Reach(NamedTuple):
 
 
 def reach_of(script: Script) -> Reach:
+    # What the project's scripts do is left out: `npm test` is judged as a check, whatever it runs.
+    script = replace(script, commands=script.own_commands)
     scope = max(
         (command.scope for command in script.commands), key=list(WriteScope).index, default=WriteScope.NAMED
     )

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser, Point
 
+from turnbackd.shell import zsh
+
 # `<<EOF` becomes a redirection from a file named with this and the heredoc's number.
 HEREDOC = "\ue002"
 
@@ -19,6 +21,7 @@ _CHUNK = 1024
 _MAX_TOKENS = 12_000
 _MAX_PIPES = 400
 _KEPT_AT_END = 500
+_MAX_ZSH_LENGTH = 20_000
 _TOKEN = re.compile(r"""[ \t]*+(?:'[^']*+'|"(?:[^"\\$`]|\\.)*+"|[\w./~=:+-]++|\|\||&&|.)""", re.DOTALL)
 _IN_CODE = re.compile(
     r"""\\.|\$'(?:[^'\\]|\\.)*+'|'[^']*'|(?<![^\s;&|(])\#[^\n]*|\(\([^()\n]*\)\)|<<<|["()\n]"""
@@ -44,13 +47,27 @@ class Syntax(NamedTuple):
     def text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode(errors="replace")
 
+    def garbled_lines(self) -> list[str]:
+        """The lines in which the parser met an error."""
+        lines, rows, pending = self.source.split(b"\n"), set[int](), [self.root]
+        while pending:
+            node = pending.pop()
+            if node.is_error or node.is_missing:
+                # The statements that were made out inside an error are followed as usual.
+                loose = [child for child in node.children if child.child_count == 0] or [node]
+                rows.update(child.start_point.row for child in loose)
+            pending += [child for child in node.children if child.has_error]
+        return [lines[row].decode(errors="replace")[:_CHUNK] for row in sorted(rows) if row < len(lines)]
 
-def parse(text: str, deadline: float) -> Syntax:
+
+def parse(text: str, deadline: float, *, is_zsh: bool = False) -> Syntax:
     """Whatever has not been read by `deadline`, on the monotonic clock, is left out."""
     heredocs: list[Heredoc] = []
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
     if "<<" in text or "\\\n" in text:
         text = _lift_heredocs(text, heredocs, deadline)
+    if is_zsh and len(text) <= _MAX_ZSH_LENGTH:
+        text = zsh.as_bash(text)
     if "time" in text:
         text = _TIME_KEYWORD.sub("", text)
     if len(text) <= _CHUNK:

@@ -12,11 +12,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from turnbackd.paths import AbsolutePath, is_within, without_symlinks
-from turnbackd.shell.analysis import analyse
 from turnbackd.shell.finding_files import FINDERS
-from turnbackd.shell.interpreters import SHELLS, read_source
 from turnbackd.shell.model import (
     MAYBE_EMPTY,
+    NAME,
     UNKNOWN,
     Command,
     Effect,
@@ -35,11 +34,9 @@ _MAX_PATTERNS = 8
 # The audit has time to judge this many of them.
 _MAX_LOCATED = 1000
 _MAX_TEXT_BYTES = 64 * 1024
-_MAX_SCRIPT_DEPTH = 2
 _WILDCARD = re.compile(r"[*?\[]")
-_UNKNOWN_PART = re.compile(f"(?:[{UNKNOWN}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
-_SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
-_LISTS_FILES = names("find fd fdfind ls grep egrep rg ag du")
+_UNKNOWN_PART = re.compile(f"(?:[{NAME}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
+_LISTS_FILES = names("find fd fdfind ls grep egrep rg ag du git")
 
 
 class Targets(NamedTuple):
@@ -78,7 +75,7 @@ class _Resolver:
         room = _MAX_LOCATED
         for command in script.commands:
             spelled = {effect.path for effect in command.effects}
-            for effect, target in self._of_command(command, depth=0):
+            for effect, target in self._of_command(command):
                 if room and not (
                     target.path in spelled or target.is_guess or target.only or target.gains_names
                 ):
@@ -86,7 +83,7 @@ class _Resolver:
                     room -= 1
                 yield target
 
-    def _of_command(self, command: Command, depth: int) -> Iterator[tuple[Effect, Target]]:
+    def _of_command(self, command: Command) -> Iterator[tuple[Effect, Target]]:
         if command.location.machine == "remote":
             return
         self.as_root |= command.program in ("sudo", "doas")
@@ -96,9 +93,6 @@ class _Resolver:
         for effect in command.effects:
             if effect.verb != "read":
                 yield from ((effect, target) for target in self._of_effect(command, effect))
-        if depth < _MAX_SCRIPT_DEPTH and (code := _script_on_disk(command)):
-            for inner in analyse(code, command.location.cwd, self._places).commands:
-                yield from self._of_command(inner, depth + 1)
 
     def _of_effect(self, command: Command, effect: Effect) -> Iterator[Target]:
         path, harm = effect.path, effect.harm
@@ -112,6 +106,11 @@ class _Resolver:
             if path.startswith(UNKNOWN) or path.endswith(f"/{UNKNOWN}"):
                 yield from self._from_sources(command, harm)
             deep = effect.recursive or _comes_from_find(command, path)
+            if path.startswith(UNKNOWN + MAYBE_EMPTY) and not effect.recursive:
+                # A variable that an earlier call set is empty where each call has a shell of its own.
+                emptied = path.replace(UNKNOWN + MAYBE_EMPTY, "")
+                for each in filter(None, {emptied, command.path(emptied.lstrip("/"))} if emptied else {""}):
+                    yield from (t._replace(is_guess=True) for t in self._named(command.path(each), harm))
             for target in self._named(path, harm, deep=deep):
                 yield target._replace(spares=effect.spares, is_pruned=effect.verb == "prune")
 
@@ -199,19 +198,8 @@ class _Resolver:
 
 
 def _comes_from_find(command: Command, path: str) -> bool:
-    """Whether this `dir/*` is the output of `find`, and so means all depths."""
-    return path.endswith("/*") and any(each.program in FINDERS for each in origins([command]))
-
-
-def _script_on_disk(command: Command) -> str:
-    """The text of the shell script that the command runs, unless an earlier command wrote all of that."""
-    if (command.code or "").strip(f"\n{UNKNOWN}") or command.location.machine != "local":
-        return ""
-    if command.program in SHELLS:
-        source = read_source(command)
-        return _text_of(command.path(source.file)) if source and source.file else ""
-    text = _text_of(command.path(command.name)) if "/" in command.name else ""
-    return text if command.name.endswith(".sh") or _SHELL_SCRIPT.match(text) else ""
+    """Whether this `dir/*` is the output of `find` or `git ls-files`, and so means all depths."""
+    return path.endswith("/*") and any(each.program in (*FINDERS, "git") for each in origins([command]))
 
 
 def _text_of(path: str) -> str:

@@ -2,14 +2,17 @@
 
 import codecs
 import contextlib
+import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from os.path import commonprefix
 
 from tree_sitter import Node
 
-from turnbackd.shell.model import MAYBE_EMPTY, UNKNOWN, Location, Word
+from turnbackd.shell import zsh
+from turnbackd.shell.model import MAYBE_EMPTY, UNKNOWN, Word
+from turnbackd.shell.scope import Scope
 from turnbackd.shell.syntax import Heredoc, Syntax
 
 # Expansion can double a word at each step, so what it builds is bounded.
@@ -28,43 +31,23 @@ _SETTING = re.compile(r"[A-Za-z_]\w*=(?=~)")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
 _VARIABLE = re.compile(
-    r"\$(?P<bare>[A-Za-z_]\w*|[\d@*])|\$\{(?P<name>\w+|[@*])(?P<rest>[^}$]*+(?:\$\w+[^}$]*+)*+)\}"
+    r"\$(?P<bare>[A-Za-z_]\w*|[\d@*#])"
+    r"|\$\{(?P<name>\w+|[@*])(?P<rest>[^}$]*+(?:\$(?:\w+|\{[^{}]*+\})[^}$]*+)*+)\}"
 )
 _IN_HEREDOC = re.compile(rf"\\[$`\\]|`(?P<script>[^`]*)`|\$\((?!\()|{_VARIABLE.pattern}")
 _PARENTHESIS = re.compile(r"[()]")
 
 
-@dataclass
-class Scope:
-    """What a shell knows at one point of a script."""
-
-    location: Location
-    variables: dict[str, Word]
-    functions: dict[str, tuple[Syntax, Node]] = field(default_factory=dict)
-    earlier_directories: tuple[str, ...] = ()
-
-    def child(self) -> "Scope":
-        return replace(self, variables=dict(self.variables), functions=dict(self.functions))
-
-    def change_directory(self, path: str) -> None:
-        self.earlier_directories = (*self.earlier_directories[-16:], self.location.cwd)
-        self.location = replace(self.location, cwd=self.location.absolute(path)[:4096])
-
-    def set_arguments(self, arguments: Sequence[Word]) -> None:
-        """From `$0` on."""
-        self.variables |= {str(number): word for number, word in enumerate(arguments[:10])}
-        self.variables["@"] = self.variables["*"] = join(arguments[1:], _SPLIT)
-
-    def lookup(self, name: str) -> Word | None:
-        if name == "PWD":
-            return Word(self.location.cwd)
-        if name == "OLDPWD" and self.earlier_directories:
-            return Word(self.earlier_directories[-1])
-        return self.variables.get(name)
-
-
 def join(words: Sequence[Word], separator: str = " ") -> Word:
     return words[0] if len(words) == 1 else Word.made_from(separator.join(words), words)
+
+
+def as_array(items: Sequence[Word]) -> Word:
+    return join(items, _SPLIT)
+
+
+def appended(value: Word, more: Word, *, is_item: bool) -> Word:
+    return _bounded([value, Word(_SPLIT if is_item and value else ""), more])
 
 
 def abridged(words: Sequence[Word]) -> list[Word]:
@@ -97,7 +80,7 @@ class Expander:
             items = node.named_children[:_MAX_ALTERNATIVES]
             return join([word for item in items for word in self.words(item)], _SPLIT)
         word = self._marked(node)
-        return word.reworded(word.translate(_UNMARK))
+        return word.reworded("" if word == _SPLIT else word.translate(_UNMARK))
 
     def heredoc(self, heredoc: Heredoc) -> Word:
         parts: list[Word] = []
@@ -118,14 +101,14 @@ class Expander:
         if node.type in ("command_name", "translated_string") and node.child_count:
             node = node.children[-1]
         nodes = node.children[:256] if node.type == "concatenation" else [node]
-        parts = [self._part(part) for part in nodes]
+        parts = [self._part(part, is_alone=len(nodes) == 1) for part in nodes]
         if nodes[0].type == "word" and self._syntax.text(nodes[0]).startswith("~"):
             parts[0] = self._tilde(parts[0])
         elif nodes[0].type == "word" and (setting := _SETTING.match(self._syntax.text(nodes[0]))):
             parts[0] = Word(setting[0] + self._tilde(Word(parts[0][setting.end() :])))
         return _bounded(parts)
 
-    def _part(self, node: Node) -> Word:
+    def _part(self, node: Node, *, is_alone: bool) -> Word:
         text = self._syntax.text(node)
         match node.type:
             case "raw_string":
@@ -138,7 +121,9 @@ class Expander:
                 return self._substitute(node)
             case "simple_expansion" | "expansion" | "command_substitution" | "arithmetic_expansion":
                 word = self._expansion(node)
-                return word.reworded(_SPLIT.join(word.split()) or _SPLIT)
+                if self._scope.is_zsh and node.type != "command_substitution" and not text.endswith("=}"):
+                    return word or Word(_SPLIT if is_alone else "")
+                return word.reworded(_SPLIT.join(word.split()) or (_SPLIT if is_alone else ""))
         return Word(_ESCAPE.sub(r"\1", text.translate(_MARK_BRACES)))
 
     def _string(self, node: Node) -> Word:
@@ -161,6 +146,10 @@ class Expander:
             return output.reworded(output.rstrip("\n"))
         text = self._syntax.text(node).lstrip()
         if "$(" in text or "`" in text:
+            default = re.fullmatch(r'\$\{(\w+):?[-=]"?\$\(([^()]*)\)"?([^${}`]*)\}', text)
+            if default and not text.startswith("$(("):
+                output = self._substitute(default[2])
+                return self._scope.lookup(default[1]) or output.reworded(output.rstrip("\n") + default[3])
             return Word.made_from(UNKNOWN, [self._substitute(node)])
         return self._variable(text)
 
@@ -169,16 +158,30 @@ class Expander:
         if not found:
             return Word(UNKNOWN)
         name, rest = found["bare"] or found["name"], found["rest"] or ""
-        value, operator = self._scope.lookup(name), rest.removeprefix(":")[:1]
         if name == "IFS":
             return Word(" ")
-        if value is not None and (operator in ("", "-", "=", "?") or rest in ("[@]", "[*]", "%/")):
-            return value
-        if value is not None and rest == "%/*":
-            return value.reworded(value.rpartition("/")[0])
-        if operator in ("-", "="):
-            default = _VARIABLE.sub(lambda inner: self._variable(inner[0]), rest.removeprefix(":")[1:])
-            return self._tilde(Word(default.strip("\"'")))
+        value = self._scope.lookup(name)
+        if name in ("@", "*") and self._scope.arguments is not None:
+            value = as_array(self._scope.arguments[1:]) or Word(_SPLIT)
+        # An item of an array may be any of them.
+        rest = _VARIABLE.sub(lambda inner: self._variable(inner[0]), re.sub(r"^\[[^\]]*\]", "", rest))
+        operator = rest.removeprefix(":")[:1]
+        if operator in ("-", "=") and (value is None or value in ("", _SPLIT)):
+            default = self._tilde(Word(rest.removeprefix(":")[1:].replace('"', "").strip("'")))
+            if operator == "=":
+                self._scope.assign(name, default)
+            return default
+        if value is not None:
+            if rest.startswith(f"%{zsh.MODIFIED}"):
+                cwd = self._scope.location.cwd
+                items = [zsh.modified(item, rest, cwd) for item in value.split(_SPLIT)]
+                is_told = not rest.endswith("?") and not value.startswith(UNKNOWN)
+                return value.reworded(_SPLIT.join(items) if is_told else UNKNOWN)
+            if operator == "+" and UNKNOWN not in value:
+                return Word(rest.partition("+")[2].replace('"', "") if value.strip(_SPLIT) else "")
+            if operator == "?" and not value:
+                return Word("/dev/null")  # The shell stops at this, so it names no file.
+            return value if operator in ("", "-", "=", "?") else value.reworded(_edited(value, rest))
         word = Word(UNKNOWN if rest else UNKNOWN + MAYBE_EMPTY)
         word.variables = (name,)
         return word
@@ -189,7 +192,37 @@ class Expander:
         user, slash, rest = word[1:].partition("/")
         if known := {"": "HOME", "+": "PWD", "-": "OLDPWD"}.get(user):
             return Word((self._scope.lookup(known) or UNKNOWN) + slash + rest)
-        return Word(("/root" if user == "root" else f"/home/{user}") + slash + rest)
+        if user == self._scope.lookup("USER"):
+            return Word(f"{self._scope.lookup('HOME')}{slash}{rest}")
+        if self._scope.location.machine != "local":
+            return Word(("/root" if user == "root" else f"/home/{user}") + slash + rest)
+        return Word(os.path.expanduser(f"~{user}") + slash + rest)
+
+
+def _edited(value: str, operation: str) -> str:
+    """`${value%pattern}` and its like."""
+    operator = operation[:2] if operation[:2] in ("%%", "##", "//") else operation[:1]
+    pattern = operation[len(operator) :].replace('"', "").replace("'", "")
+    if operator[:1] not in ("%", "#", "/") or UNKNOWN in pattern or len(value) > 1024:
+        return UNKNOWN
+    if operation in ("%/", "%/*"):
+        return value.removesuffix("/") if pattern == "/" else value.rpartition("/")[0] or value
+    if UNKNOWN in value or "*" in value:
+        # It stands for many values, of which only the folder is known to stay.
+        if operator == "%" and "/" not in pattern and not value.startswith(UNKNOWN):
+            return f"{value.rpartition('/')[0] or '.'}/{UNKNOWN}"
+        return UNKNOWN
+    if operator[0] == "/":
+        old, _, new = pattern.partition("/")
+        is_plain = old and not re.search(r"^[#%]|[*?\[\\]", old)
+        return value.replace(old, new, -1 if operator == "//" else 1) if is_plain else UNKNOWN
+    lengths = range(len(value) + 1)
+    for length in reversed(lengths) if len(operator) == 2 else lengths:
+        cut = length if operator[0] == "#" else len(value) - length
+        removed, kept = (value[:cut], value[cut:]) if operator[0] == "#" else (value[cut:], value[:cut])
+        if fnmatchcase(removed, pattern):
+            return kept
+    return value
 
 
 def unescape(text: str) -> str:

@@ -32,6 +32,8 @@ class _Prefix(NamedTuple):
     inert: str = ""
     # The operands are joined, and read by a shell.
     joins: bool = False
+    # Options of several letters after one dash, which getopt would take apart.
+    flags: str = ""
 
 
 _SUDO = _Prefix(
@@ -44,7 +46,7 @@ _UVX = _Prefix(
 _CONDA = _Prefix("-n --name -p --prefix", subcommand="run", directory="--cwd")
 _PREFIXES = {
     **dict.fromkeys(
-        names("nohup setsid builtin busybox toybox unbuffer chronic caffeinate noglob"), _Prefix()
+        names("nohup setsid builtin busybox toybox unbuffer chronic noglob nocorrect"), _Prefix()
     ),
     **dict.fromkeys(
         names("fakeroot proxychains torsocks xvfb-run cross-env eatmydata shx coproc"), _Prefix()
@@ -57,6 +59,10 @@ _PREFIXES = {
     **dict.fromkeys(names("su runuser"), _Prefix("-s --shell -u", skips=1, code="-c --command")),
     **dict.fromkeys(names("chroot taskset chrt"), _Prefix(skips=1)),
     "env": _Prefix("-u --unset", code="-S --split-string", directory="-C --chdir"),
+    "caffeinate": _Prefix("-t -w"),
+    "arch": _Prefix("-arch -e -d", flags="-arm64 -arm64e -x86_64 -i386"),
+    "sandbox-exec": _Prefix("-f -n -p -D"),
+    "xcrun": _Prefix("--sdk -sdk --toolchain", inert="-f --find"),
     "command": _Prefix(inert="-v -V"),
     "exec": _Prefix("-a"),
     "time": _Prefix("-f -o --format --output"),
@@ -106,8 +112,6 @@ def launches(command: Command) -> Iterator[Launch]:
         for action in search.runs[:8]:
             for item in search.selected[:16]:
                 yield Launch(_filled(action, "{}", Word.made_from(item, [item], [command])), here, False)
-    elif program == "trap" and len(command.args) > 1:
-        yield Launch(Options(command.args).operands[0] if command.args[0][:1] != "-" else Word(""), here)
     elif program in ("at", "batch") and command.stdin:
         yield Launch([Word("sh")], here)
     elif program == "ssh":
@@ -122,6 +126,8 @@ def launches(command: Command) -> Iterator[Launch]:
 
 def _after_prefix(command: Command, prefix: _Prefix) -> Iterator[Launch]:
     args = after_subcommand(command.args, prefix.subcommand)
+    while args and args[0] in names(prefix.flags):
+        args = args[1:]
     if not args:
         return
     valued = f"{prefix.valued} {prefix.code} {prefix.directory}"
@@ -157,7 +163,7 @@ def _git_alias(args: list[Word]) -> Word | None:
 
 
 def _for_each_input(command: Command) -> Iterator[Launch]:
-    valued = "-I -J -n -P -L -d -a -E -s -j --max-args --max-procs --delimiter --arg-file --jobs"
+    valued = "-I -J -R -S -n -P -L -d -a -E -s -j --max-args --max-procs --delimiter --arg-file --jobs"
     options = Options(command.args, valued, in_order=True)
     action, text = options.operands, command.stdin or Word(UNKNOWN)
     by_line = options.has("-0 --null -d --delimiter -I -J --replace") or command.program == "parallel"

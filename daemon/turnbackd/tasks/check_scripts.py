@@ -73,7 +73,7 @@ def scripts_of(
                 continue
             seen.add((text, cwd))
             script = _BRACKET.sub("test ", text)
-            commands = analyse(script, cwd, places).commands
+            commands = analyse(script, cwd, places, read=lambda path: None).commands
             under_test = _under_test(commands)
             for command in (each for each in commands if each not in under_test):
                 for name, is_run in _files_of(command):
