@@ -15,7 +15,7 @@ from turnbackd.shell.words import MAX_BUILT_LENGTH, join, unescape
 
 _PASS_THROUGH = names("tee sort uniq tac pv")
 _PICKS_LINES = names("head tail grep egrep fgrep rg shuf")
-_SILENT = names("cd chdir pushd popd set shift export unset exit return test mkdir rm touch cp mv trap")
+_SILENT = names("cd chdir pushd popd shift unset exit return test mkdir rm touch cp mv trap")
 
 
 class WrittenFiles(dict[str, Word]):
@@ -104,7 +104,7 @@ def _text(command: Command, files: Mapping[str, Word], places: Places) -> str | 
         case program if program in _PICKS_LINES and command.stdin and not Options(args).has("-o -c -r -R"):
             is_filter = len(Options(args, "-n -e -m").operands) <= ("grep" in program or program == "rg")
             return _some_of(command.stdin) if is_filter and _is_listing(command.stdin) else None
-        case program if program in _SILENT:
+        case program if program in _SILENT or (program == "set" and args):
             return ""
         case program if program in FINDERS:
             return "\n".join(read_search(command).selected)
