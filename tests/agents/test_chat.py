@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from tests.support import partial_undo
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import wait_for
 from turnback.hook import UNANSWERED, held_command
@@ -309,3 +310,20 @@ def test_cursor_is_answered_in_its_dialect(sandbox, start_agent):
     assert cursor.prompt("turnback undo")["user_message"].startswith("Undo T1")
     assert cursor.prompt("turnback yes")["continue"] is False
     assert not (sandbox.root / "a").exists()
+
+
+@full
+def test_what_is_not_back_comes_first_and_a_rename_is_one_step(sandbox, agent):
+    sandbox.watch(partial_undo.BEFORE)
+    agent.prompt("rename it")
+    agent.shell("mv old.py new.py; echo theirs > local.txt")
+    agent.stop()
+    sandbox.write(partial_undo.LATER)
+
+    plan = say(agent, "turnback undo")
+    assert plan.index("will not come back") < plan.index(partial_undo.WAY_ON) < plan.index("new.py -> old.py")
+    outcome = say(agent, "turnback yes")
+
+    assert outcome.startswith("Not back:\n  local.txt")
+    assert "Undid part of T1: 1 file changed, 1 not back" in outcome
+    partial_undo.assert_only_the_rename_is_back(sandbox)

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.steps import focused, numbered, press, prompt, reach, says, turn
+from tests.support import partial_undo
 from tests.support.clients import Claude
 from tests.support.console import serving
 from tests.support.hooked import HookedAgent, hooked_client
@@ -161,3 +162,18 @@ def test_a_real_agents_turn_is_undone(own_sandbox, page):
         says(page, "Undid")
 
     assert (own_sandbox.read("a.py"), (own_sandbox.root / "new.py").exists()) == ("one\n", False)
+
+
+def test_what_is_not_back_comes_first_and_a_rename_is_one_step(sandbox, console, page):
+    turn(sandbox, partial_undo.BEFORE)
+    turn(sandbox, partial_undo.TURN)
+    sandbox.write(partial_undo.LATER)
+    console.open(page, "/plan/undo?turn=T2")
+    expect(page.get_by_role("alert")).to_contain_text("1 thing will not come back")
+    expect(page.get_by_role("alert")).to_contain_text("turnback undo T2 --conflicts overwrite")
+    expect(page.locator("[data-file] header")).to_contain_text(["local.txt", "new.py → old.py"])
+
+    press(page, "Undo 1 file")
+
+    says(page, "Not back: local.txt. Undid part of T2")
+    partial_undo.assert_only_the_rename_is_back(sandbox)

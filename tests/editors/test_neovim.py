@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.support import partial_undo
 from tests.support.checks import trusted
 from tests.support.neovim import PLUGIN, neovim
 from tests.support.sandbox import wait_for
@@ -260,3 +261,17 @@ def test_the_help_file_covers_every_command(box):
         editor.request("nvim_command", "helptags doc")
         names = editor.lua("vim.fn.getcompletion('Turnback ', 'cmdline')")
     assert names and all(f":Turnback-{name}\t" in box.read("doc/tags") for name in names)
+
+
+def test_what_is_not_back_comes_first_and_a_rename_is_one_step(box, shell_call):
+    box.watch(partial_undo.BEFORE)
+    with shell_call():
+        box.write(partial_undo.TURN)
+    box.write(partial_undo.LATER)
+    with neovim(box) as editor:
+        editor.type(":Turnback undo T1<CR>")
+        plan = editor.shows("1 file to change, 1 not back")
+        assert plan.index("Not back: local.txt") < plan.index(partial_undo.WAY_ON) < plan.index("new.py -> old.py")
+        editor.type("ga")
+        editor.says("undid part of T1: 1 file changed, 1 not back")
+    partial_undo.assert_only_the_rename_is_back(box)

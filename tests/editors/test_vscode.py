@@ -6,6 +6,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import partial_undo
 from tests.support.browser import screenshot
 from tests.support.checks import trusted
 from tests.support.code_server import CHECKOUT, Window, build_vsix, code_server
@@ -134,7 +135,7 @@ def test_unsaved_edits_conflicts_and_stale_plans_each_stop_an_undo(box, shell_ca
     expect(window.dialog).to_contain_text("The workspace changed after the preview")
     assert "agent" in box.read("app.txt")
     window.answer("Undo")
-    expect(window.notification("1 file changed, 1 skipped")).to_be_visible()
+    expect(window.notification("1 file changed, 1 left as you asked")).to_be_visible()
     assert (box.read("app.txt"), box.read("clash.txt")) == (LINES + "mine too", "later\n")
 
 
@@ -214,3 +215,18 @@ def test_findings_and_checks_stay_current_across_a_restart(box, open_window, pag
     screenshot(page, "findings")
     box.call("decide", decision="reject", ids=[found["id"]])
     expect(problem).to_have_count(0)
+
+
+def test_what_is_not_back_comes_first_and_a_rename_is_one_step(box, shell_call, open_window):
+    box.watch(partial_undo.BEFORE)
+    with shell_call():
+        box.write(partial_undo.TURN)
+    box.write(partial_undo.LATER)
+    window = open_window()
+    expect(window.row("Tidy up")).to_be_visible()
+    window.run("Turnback: Undo Latest Turn")
+    for text in ("This will not come back:• local.txt", partial_undo.WAY_ON, "rename new.py -> old.py"):
+        expect(window.dialog).to_contain_text(text)
+    window.answer("Undo")
+    expect(window.notification("Not back: local.txt")).to_contain_text("Undid part of T1: 1 file changed")
+    partial_undo.assert_only_the_rename_is_back(box)

@@ -110,7 +110,7 @@ _CANNOT_CONFINE = (
 
 def leading_home(box):
     """A project whose test finds the real workspace through `.env`, and through a symlink beside it."""
-    box.write({".env": str(box.root), "notes": "mine", "test.py": _WRITES_HOME})
+    box.write({".env": str(box.root), ".gitignore": "app.db", "notes": "mine", "test.py": _WRITES_HOME})
     box.root.with_name("shortcut").symlink_to(box.root)
     with closing(sqlite3.connect(box.root / "app.db")) as database:
         database.execute("create table t as select 7 a")

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 
+from tests.support import partial_undo
 from tests.support.npm import node_bin, npm_install
 from tests.support.sandbox import PROGRAMS
 from tests.support.tasks import AGENT_SETTINGS, FIX
@@ -125,3 +126,26 @@ def test_any_result_is_cut_to_fit_and_says_so(result, max_bytes):
     cut = bounded(result, max_bytes)
     assert len(as_text(cut).encode()) <= max_bytes
     assert cut["truncated"] or cut == result | {"truncated": False}
+
+
+@pytest.mark.full
+def test_what_is_not_back_comes_first_and_a_rename_is_one_step(sandbox):
+    sandbox.watch(partial_undo.BEFORE)
+    with sandbox.turn():
+        sandbox.write(partial_undo.TURN)
+    sandbox.write(partial_undo.LATER)
+
+    async def plan():
+        server = StdioServerParameters(
+            command=str(PROGRAMS / "turnback"), args=["mcp"], env=sandbox.env, cwd=sandbox.root
+        )
+        async with Client(server) as client:
+            return (await client.call_tool("undo_turn", {"turn": "T1"})).structured_content
+
+    report = asyncio.run(plan())
+
+    assert (report["complete"], report["not_back"]) == (False, 1)
+    assert partial_undo.WAY_ON in report["hints"][0]
+    lost, renamed = report["details"]
+    assert (lost["path"], lost["outcome"]) == ("local.txt", "not_back")
+    assert (renamed["action"], renamed["path"], renamed["to"]["path"]) == ("rename", "new.py", "old.py")
