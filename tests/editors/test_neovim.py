@@ -271,7 +271,11 @@ def test_what_is_not_back_comes_first_and_a_rename_is_one_step(box, shell_call):
     with neovim(box) as editor:
         editor.type(":Turnback undo T1<CR>")
         plan = editor.shows("1 file to change, 1 not back")
-        assert plan.index("Not back: local.txt") < plan.index(partial_undo.WAY_ON) < plan.index("new.py -> old.py")
+        assert (
+            plan.index("Not back: local.txt")
+            < plan.index(partial_undo.WAY_ON)
+            < plan.index("new.py -> old.py")
+        )
         editor.type("ga")
         editor.says("undid part of T1: 1 file changed, 1 not back")
     partial_undo.assert_only_the_rename_is_back(box)

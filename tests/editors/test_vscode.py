@@ -128,7 +128,7 @@ def test_unsaved_edits_conflicts_and_stale_plans_each_stop_an_undo(box, shell_ca
     window.answer("Save and Preview Again")
     expect(window.dialog).to_contain_text("merge app.txt")
     window.answer("Skip Those Files")
-    expect(window.dialog).to_contain_text("skip clash.txt")
+    expect(window.dialog).to_contain_text("left clash.txt")
 
     box.write({"app.txt": box.read("app.txt") + " too"})
     window.answer("Undo")

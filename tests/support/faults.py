@@ -10,6 +10,7 @@ import os
 import shutil
 import sqlite3
 import stat
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -70,8 +71,14 @@ class FaultyDisk(Disk):
                 self._remember(directory)
         if cut != "kill":
             root = os.lstat(self.top).st_ino
-            shutil.rmtree(self.top)
-            self._rebuild(self.top, root)
+            with tempfile.TemporaryDirectory(dir=os.path.dirname(self.top)) as shared:
+                # A file with several names must stay one file, with its inode.
+                for path in filter(Path.is_file, Path(self.top).rglob("*")):
+                    found = path.lstat()
+                    if found.st_nlink > 1 and not os.path.exists(kept := f"{shared}/{found.st_ino}"):
+                        os.link(path, kept)
+                shutil.rmtree(self.top)
+                self._rebuild(self.top, root, shared)
             for path, content in self._databases.items():
                 if os.path.isdir(os.path.dirname(path)):
                     Path(path).write_bytes(content)
@@ -182,7 +189,7 @@ class FaultyDisk(Disk):
         self._databases[path] = database.serialize()
         database.close()
 
-    def _rebuild(self, path, inode):
+    def _rebuild(self, path, inode, shared):
         mode, content = self._durable[inode]
         if isinstance(content, str):
             os.symlink(content, path)
@@ -190,8 +197,11 @@ class FaultyDisk(Disk):
         if isinstance(content, dict):
             os.mkdir(path)
             for name, child in content.items():
-                self._rebuild(os.path.join(path, name), child)
+                self._rebuild(os.path.join(path, name), child, shared)
         else:
+            if os.path.exists(f"{shared}/{inode}"):
+                os.link(f"{shared}/{inode}", path)
+                os.chmod(path, 0o600)
             Path(path).write_bytes(content)
             if inode in self._mtimes:
                 os.utime(path, ns=(self._mtimes[inode],) * 2)

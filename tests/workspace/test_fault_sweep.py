@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.faults import QUICK_AND_FULL, sweep
+from tests.support.faults import CUTS, QUICK_AND_FULL, sweep
 from tests.support.rig import Rig
 from tests.support.trees import read_tree
 from turnback import TurnbackError
@@ -115,6 +115,44 @@ def test_a_checkpoint_survives_a_fault_at_every_operation(rig, fault):
 @pytest.mark.parametrize("fault", QUICK_AND_FULL)
 def test_an_undo_is_whole_or_nothing_with_a_fault_at_every_operation(rig, fault):
     assert sweep_undo(rig, fault) >= 30
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("fault", QUICK_AND_FULL)
+def test_a_rewrite_in_place_and_a_rename_survive_a_fault_at_every_operation(rig, fault):
+    saved, root = rig.top.with_name("saved"), rig.root
+    rig.save_as(saved)
+    trees = {}
+
+    def prepare():
+        # In each trial, since a copy of the disk would have other inodes than those in its journal.
+        os.link(root / "edited", root / "twin")
+        rig.checkpoint()
+        trees["undone"] = read_tree(root)
+        (root / "edited").write_text("written in place\n")
+        (root / "script").rename(root / "gone/renamed")
+        rig.checkpoint()
+        trees["changed"] = read_tree(root)
+        trees["inode"] = (root / "gone/renamed").stat().st_ino
+
+    def trial(number):
+        rig.reset_to(saved)
+        struck, acknowledged = rig.under_fault(fault, number, lambda: rig.undo("T2"), prepare=prepare)
+        now = read_tree(root)
+        assert now in (trees["undone"], trees["changed"]), "the workspace is neither wholly before nor after"
+        assert now == trees["undone"] or not acknowledged, "an acknowledged undo is gone"
+        assert (root / "edited").samefile(root / "twin")
+        if not struck and fault not in CUTS:
+            assert (root / "script").stat().st_ino == trees["inode"]
+        assert rig.checkpoint() is None, "the journal does not say what the disk holds"
+        if now == trees["changed"]:
+            rig.undo("T2")
+            assert read_tree(root) == trees["undone"]
+            assert (root / "edited").samefile(root / "twin")
+        assert_journal_is_whole(rig)
+        return struck
+
+    assert sweep(trial) >= 15
 
 
 @pytest.mark.full

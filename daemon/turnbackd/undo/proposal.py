@@ -97,7 +97,9 @@ def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | Non
     recorder.end_outside("done")
     recorder.end_turns("undone", proposal.takes_back)
     git = proposal.git if proposal.git and proposal.git.plan.writes else None
-    if not (plan.steps or git):
+    # Where the undo was asked for it has a turn even if only other workspaces change, for `redo` to find.
+    is_leading = proposal.began.crossing and proposal.began.crossing.roots[0] == capture.root
+    if not (plan.steps or git or is_leading):
         if records := proposal.records(None):
             ledger.commit(records)
         return None

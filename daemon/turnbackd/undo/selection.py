@@ -99,8 +99,7 @@ class Selector:
         return self._merging("undo", turns)._replace(is_default=not named, among=self._own_session)
 
     def redo(self) -> Selection:
-        undos = self._history.turns(kinds=["undo"], with_live_changes=True, session=self._own_session)
-        turn = self._first_with_work(turn for turn in undos if turn.began.via != "redo")
+        turn = self._latest_with_work(["undo"])
         if turn is None:
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing to redo: no undo is left to take back")
         return self._merging("redo", [turn])
@@ -303,20 +302,25 @@ class Selector:
             return turn if turn.kind == "outside" else None
         return None
 
-    def _latest(self) -> Turn:
-        def latest_with_work(kinds: Sequence[TurnKind]) -> Turn | None:
-            turns = self._history.turns(kinds=kinds, session=self._own_session, with_live_changes=True)
-            reaching = [
-                turn
-                for turn in map(self._history.turn, self._elsewhere)
-                if turn.kind in kinds and self._own_session in (None, turn.session_key)
-            ]
-            found = filter(None, [self._first_with_work(turns), *reaching])
-            return max(found, key=lambda turn: turn.number, default=None)
+    def _latest_with_work(self, kinds: Sequence[TurnKind]) -> Turn | None:
+        """Work in other workspaces counts too. A redo does not, or `redo` would only take itself back."""
 
-        if turn := latest_with_work(AGENT_KINDS):
+        def counts(turn: Turn) -> bool:
+            is_own = self._own_session in (None, turn.session_key)
+            return is_own and turn.kind in kinds and turn.began.via != "redo"
+
+        here = self._history.turns(kinds=kinds, session=self._own_session, with_live_changes=True)
+        reaching = filter(counts, map(self._history.turn, self._elsewhere))
+        found = filter(None, [self._first_with_work(filter(counts, here)), *reaching])
+        return max(found, key=lambda turn: turn.number, default=None)
+
+    def _latest(self) -> Turn:
+        if turn := self._latest_with_work(AGENT_KINDS):
             return turn
-        outside, prompt = latest_with_work(["outside"]), next(self._history.turns(kinds=["agent"]), None)
+        outside, prompt = (
+            self._latest_with_work(["outside"]),
+            next(self._history.turns(kinds=["agent"]), None),
+        )
         if outside is None:
             message = "nothing to undo: no turn has changes left to take back"
             hints = ["see `turnback log`"]

@@ -22,7 +22,7 @@ from turnbackd.shell.places import Places
 from turnbackd.undo.git.part import GitPart
 from turnbackd.undo.plan.model import Choices, Outcome, Plan, Remedy
 from turnbackd.undo.plan.narrowing import narrow_to_hunks
-from turnbackd.undo.plan.planner import make_plan
+from turnbackd.undo.plan.planner import make_plan, spare_open_files
 from turnbackd.undo.present import WorkspacePresent
 from turnbackd.undo.proposal import Proposal, carry_out
 from turnbackd.undo.report.account import ways_on
@@ -148,10 +148,11 @@ class Undoing:
             if len(turns) > 1:
                 raise TurnbackError(ErrorKind.INVALID_PARAMS, "hunks are taken back from one turn at a time")
             narrow_to_hunks(plan, net_changes(changes), lines, present.read, selection.renames)
+            spare_open_files(plan, present, choices)
         stops = [] if params.ignore_head else head_stops(selection, view.repository, git.plan, view.root)
         stops += git_stops(git.plan)
         notes = [*filter(None, [selection.note]), *head_notes(selection, view.repository, git.plan)]
-        notes += [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes()]
+        notes += [*git_notes(git.plan, _with_git(selection)), *git.pushed_notes(), *git.reflog_notes()]
         with view.reading() as timeline:
             history, places = timeline.history, Places(view.root, str(view.shared.home))
             # `restore` takes back files, not turns, so their other effects are not listed.

@@ -128,6 +128,19 @@ class GitPart:
     def going(self) -> set[WorkspacePath]:
         return paths_of_git(item.net for item in self.plan.writes if item.target is None)
 
+    def reflog_notes(self) -> Iterator[str]:
+        """Reflogs go with a deleted repository or branch, and before a pruning. A reftable's are not kept."""
+        lost_logs = {
+            item.net.git_dir
+            for item in self.plan.writes
+            if item.net.name == names.LOST_OBJECTS
+            or (item.target and item.net.kind == Kind.WHOLE)
+            or (item.target and not item.now and item.net.name.startswith(names.BRANCHES))
+        }
+        for git_dir in sorted(lost_logs):
+            if self._scratch(git_dir)[1].has_reftable:
+                yield f"the reflogs that {readable(git_dir)} lost do not return, since it uses a reftable"
+
     def pushed_notes(self) -> Iterator[str]:
         for item in self.plan.writes:
             git_dir, name = item.net.git_dir, item.net.name

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from turnback.protocol.base import readable
 from turnbackd.history.net import NetChange, net_changes
-from turnbackd.paths import WorkspacePath, ancestors, child_path, split_path
+from turnbackd.paths import WorkspacePath, ancestors, child_path, is_within, split_path
 from turnbackd.storage.entries import Directory, Entry, File, Kept, Reason, Unprotected
 from turnbackd.undo.plan.model import Choices, Item, Outcome, Present, Remedy, all_below
 from turnbackd.watching.data_directories import Server, is_runtime_file, server_of
@@ -53,12 +53,22 @@ def hold_bundles_together(items: _Items, present: Present, choices: Choices) -> 
     for bundle in (*_folders(data, present, last_seq), *_databases(data, items, present)):
         if all(item.outcome in _IDLE or item.bundle is not None for item in bundle.items):
             continue
+        for item in bundle.items:
+            item.is_indivisible = True
         if obstacle := _obstacle(bundle, items, present, choices):
             is_chosen = any(item.outcome == Outcome.LEFT for item in bundle.items)
-            for item in bundle.items:
+            for item in _all_in(bundle, items):
                 message = f"{bundle.what} goes back whole or not at all, and {obstacle.why}"
                 item.leave(Outcome.LEFT if is_chosen else Outcome.NOT_BACK, message, obstacle.remedy)
                 item.bundle = bundle.path
+
+
+def _all_in(bundle: _Bundle, items: _Items) -> list[Item]:
+    """A server's settings stand alone, unless the data directory itself would come or go."""
+    folder = items.get(bundle.path)
+    if bundle.server and folder and not (folder.now and folder.target):
+        return [item for path, item in items.items() if is_within(path, bundle.path)]
+    return bundle.items
 
 
 def _stands_alone(path: WorkspacePath, item: Item | None) -> bool:

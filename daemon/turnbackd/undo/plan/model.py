@@ -145,6 +145,8 @@ class Item:
     shared_inode: int | None = None
     # The folder or database that it has to stay with.
     bundle: WorkspacePath | None = None
+    # It is part of a bundle, so it cannot go back hunk by hunk.
+    is_indivisible: bool = False
     # Set if the path cannot be read now: what it should hold.
     unreadable_was: Entry | None = None
     # For a conflict: the later turn that is in the way, and the lines where they clash.

@@ -33,6 +33,9 @@ def narrow_to_hunks(
         raise _has_no_hunks(min(folders) or ".", "is a folder")
     for net in (net for net in nets if net.path in lines and net.path in items):
         item, sides = items[net.path], [side for stretch in net.stretches for side in stretch]
+        if item.is_indivisible:
+            message = f"{readable(net.path)} must fit the files beside it, so it has no hunks to choose"
+            raise TurnbackError(ErrorKind.INVALID_PARAMS, message, "`--path` with its folder takes back all")
         # A renamed file keeps its new name: deleting it would not bring the old one back.
         if net.before is None and isinstance(net.after, File):
             sides[0] = originals.get(net.path)

@@ -33,23 +33,24 @@ def make_plan(
     _note_unreadable(items, nets)
     for path, name in earlier_names.items():
         _respell(items[path], name, choices)
-    halves = [
-        (items[old], items[new])
-        for old, new, _ in renames
-        if old in items and new in items and nets[old].after is None and nets[new].after is not None
+    pairs = [
+        (items[old], items[new], is_name_reused)
+        for old, new, _, is_name_reused in renames
+        if old in items and new in items and nets[new].after and (is_name_reused or not nets[old].after)
     ]
+    halves = [(old, new) for old, new, is_name_reused in pairs if not is_name_reused]
     for old, new in halves:
         _carry_later_edits(old, new, nets[new.path], contents, choices)
     _skip_open_files(items.values(), present, choices)
     _keep_last_copies(items, nets.values())
     hold_bundles_together(items, present, choices)
     fit_together(items, present, choices)
-    if _hold_halves_together(halves):
+    if _hold_halves_together(pairs):
         _leave_emptied_folders(halves, items)
         fit_together(items, present, choices)
+    _join_halves(halves)
     # Check again, since `fit_together` may have added files to remove.
-    for item, why in _open_files(items.values(), present):
-        item.leave(Outcome.OPEN, why)
+    _stop_for_open_files(items.values(), present)
     needed = {item.target.sha256 for item in items.values() if isinstance(item.target, File)}
     merged = {name: content for name, content in contents.merged.items() if name in needed}
     return Plan([items[path] for path in sorted(items)], merged)
@@ -149,30 +150,46 @@ def _carry_later_edits(old: Item, new: Item, net: NetChange, contents: Contents,
         new.target, new.overwrites = None, False
 
 
-def _hold_halves_together(halves: Sequence[tuple[Item, Item]]) -> bool:
-    """Makes each rename one step, so that no file ends up under neither name. True if an item changed."""
+def _hold_halves_together(pairs: Sequence[tuple[Item, Item, bool]]) -> bool:
+    """Sees that no file ends up under neither name, also in a chain of renames. True if an item changed."""
+    waiting = [pair for pair in pairs if not isinstance(pair[1].now, Directory)]
+    by_name: dict[WorkspacePath, list[tuple[Item, Item, bool]]] = {}
+    for pair in waiting:
+        for item in pair[:2]:
+            by_name.setdefault(item.path, []).append(pair)
     has_changed = False
-    for old, new in halves:
-        if isinstance(new.now, Directory):
-            continue
+    while waiting:
+        old, new, is_name_reused = waiting.pop()
         if new.outcome == Outcome.TAKEN_BACK and old.outcome not in (*_BACK, Outcome.DERIVED):
             # The old name's own item stops the plan, if anything does.
             outcome = Outcome.LEFT if old.outcome in (Outcome.CONFLICT, Outcome.UNSURE) else old.outcome
             new.leave(outcome, f"stays, since it was renamed from {readable(old.path)}", old.remedy)
+            waiting += by_name[new.path]
             has_changed = True
-        elif new.outcome == Outcome.LEFT and old.outcome == Outcome.TAKEN_BACK:
+        elif new.bundle is not None and old.outcome == Outcome.TAKEN_BACK and not is_name_reused:
+            old.leave(new.outcome, new.message, new.remedy)
+            old.bundle, has_changed = new.bundle, True
+        elif new.outcome == Outcome.LEFT and old.outcome == Outcome.TAKEN_BACK and not is_name_reused:
             old.leave(Outcome.LEFT, f"was renamed to {readable(new.path)}, which stays")
             has_changed = True
-        elif new.outcome == old.outcome == Outcome.TAKEN_BACK and not (new.target or old.now):
-            new.moves_to, old.moves_from = old.path, new.path
     return has_changed
+
+
+def _join_halves(halves: Sequence[tuple[Item, Item]]) -> None:
+    """Makes one step of each rename that is taken back."""
+    for old, new in halves:
+        is_move = not (new.target or old.now or isinstance(new.now, Directory))
+        if is_move and new.outcome == old.outcome == Outcome.TAKEN_BACK:
+            new.moves_to, old.moves_from = old.path, new.path
 
 
 def _leave_emptied_folders(halves: Sequence[tuple[Item, Item]], items: Mapping[WorkspacePath, Item]) -> None:
     """A renamed folder whose files all stay does not come back empty."""
     inside = by_parent(items)
-    for old, _ in sorted(halves, key=lambda pair: pair[0].path, reverse=True):
-        if old.path in inside and not (old.now or any(items[path].target for path in inside[old.path])):
+    old_names = {each for old, _ in halves for each in (old.path, *ancestors(old.path))}
+    for old in (items[path] for path in sorted(old_names & inside.keys() & items.keys(), reverse=True)):
+        is_empty = not any(items[path].target for path in inside[old.path])
+        if is_empty and old.outcome == Outcome.TAKEN_BACK and not old.now:
             old.leave(Outcome.DERIVED, "")
 
 
@@ -217,6 +234,17 @@ def _skip_open_files(items: Iterable[Item], present: Present, choices: Choices) 
             item.leave(Outcome.LEFT, why)
         elif item.ignored and choices.merges:
             item.leave(Outcome.NOT_BACK, why, Remedy.RETRY)
+
+
+def _stop_for_open_files(items: Iterable[Item], present: Present) -> None:
+    for item, why in _open_files(items, present):
+        item.leave(Outcome.OPEN, why)
+
+
+def spare_open_files(plan: Plan, present: Present, choices: Choices) -> None:
+    """For a plan that was changed after it was made."""
+    _skip_open_files(plan.items, present, choices)
+    _stop_for_open_files(plan.items, present)
 
 
 def _leave_unsure(item: Item, choices: Choices) -> None:

@@ -12,6 +12,8 @@ from turnbackd.paths import WorkspacePath, ancestors, parent_of
 from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink
 
 _Nets = Mapping[WorkspacePath, NetChange]
+# Past this many pairs of a changed file and a new one, only exact content shows that one was displaced.
+_MAX_DISPLACED_PAIRS = 2500
 
 
 class Rename(NamedTuple):
@@ -19,11 +21,13 @@ class Rename(NamedTuple):
     new: WorkspacePath
     # What the old name held before the changes.
     original: Entry
+    # The old name holds something else by the end, as after a swap.
+    is_name_reused: bool = False
 
 
 def renames_among(changes: Sequence[PastChange], read: ReadContent) -> list[Rename]:
     """Of files, symlinks and folders, also with edits before or after. `changes` come oldest first."""
-    if all(past.change.after for past in changes) or not any(past.change.after for past in changes):
+    if not _may_hold_a_rename(changes):
         return []
     nets = {net.path: net for net in net_changes(changes)}
     gone = {path: net for path, net in nets.items() if net.before and net.after is None}
@@ -34,21 +38,70 @@ def renames_among(changes: Sequence[PastChange], read: ReadContent) -> list[Rena
     by_name = dict(_within_folders(_renamed_folders(pairs, gone, made), gone, made))
     taken = set(by_name.values())
     pairs = {old: new for old, new in pairs.items() if new not in taken} | by_name
-    return [Rename(old, new, original) for old, new in pairs.items() if (original := gone[old].before)]
+    displaced = _displaced(nets, set(pairs.values()), read)
+    return [
+        Rename(old, new, original, old in displaced)
+        for old, new in (pairs | displaced).items()
+        if (original := nets[old].before)
+    ]
 
 
 def other_halves(paths: Collection[WorkspacePath], renames: Sequence[Rename]) -> set[WorkspacePath]:
-    """The other name of each rename that has one name at or below `paths`."""
+    """The other names of each rename, or chain of renames, that has one name at or below `paths`."""
 
     def is_chosen(path: WorkspacePath) -> bool:
         return any(each in paths for each in (path, *ancestors(path)))
 
-    return {
-        other
-        for old, new, _ in renames
-        for one, other in ((old, new), (new, old))
-        if is_chosen(one) and not is_chosen(other)
+    old_of = {rename.new: rename.old for rename in renames}
+    # A file that was rewritten where it is may only have been copied first, so it leaves that copy alone.
+    new_of = {each.old: each.new for each in renames if not each.is_name_reused or each.old in old_of}
+    chosen = set(filter(is_chosen, old_of.keys() | new_of.keys()))
+    reached, waiting = set(chosen), list(chosen)
+    while waiting:
+        path = waiting.pop()
+        others = {names[path] for names in (old_of, new_of) if path in names} - reached
+        reached |= others
+        waiting += others
+    return {path for path in reached - chosen if not is_chosen(path)}
+
+
+def _may_hold_a_rename(changes: Sequence[PastChange]) -> bool:
+    """A quick test that spares a large turn of plain edits, additions or deletions the search."""
+    left = {_content(past.change.before) for past in changes}
+    arrived = {_content(past.change.after) for past in changes}
+    return left != {None} and arrived != {None} and (None in left | arrived or not left.isdisjoint(arrived))
+
+
+def _displaced(
+    nets: _Nets, taken: set[WorkspacePath], read: ReadContent
+) -> dict[WorkspacePath, WorkspacePath]:
+    """Where each file went whose name was then used again. The journal may show that name as only edited."""
+    replaced = {
+        path: net
+        for path, net in nets.items()
+        if _content(net.before) and net.after and _content(net.after) != _content(net.before)
+        if not (isinstance(net.before, File) and not net.before.size)
     }
+    if not replaced:
+        return {}
+    free = {path: net for path, net in nets.items() if net.after and path not in taken}
+    arrivals: dict[Hashable, list[WorkspacePath]] = {}
+    for path, net in free.items():
+        for content in {_content(past.change.after) for past in net.changes} - {_content(net.before)}:
+            arrivals.setdefault(content, []).append(path)
+    old_of = {
+        found.pop(): old for old, net in replaced.items() if (found := arrivals.get(_content(net.before)))
+    }
+    pairs = {old: new for new, old in old_of.items()}
+    made = {path: net for path, net in free.items() if net.before is None and path not in old_of}
+    if len(replaced) * len(made) <= _MAX_DISPLACED_PAIRS:
+        pairs |= _by_similarity(_without(replaced, pairs), made, read)
+
+    def was_only_edited(path: WorkspacePath) -> bool:
+        itself = {path: nets[path]}
+        return path not in taken and path not in old_of and bool(_by_similarity(itself, itself, read))
+
+    return {old: new for old, new in pairs.items() if not was_only_edited(old)}
 
 
 def _by_content(

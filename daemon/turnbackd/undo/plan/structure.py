@@ -15,7 +15,7 @@ def fit_together(items: dict[WorkspacePath, Item], present: Present, choices: Ch
     for path in sorted(items):
         if items[path].target is not None and items[path].now is None:
             _give_parents(items[path], items, present, choices)
-    gaining = {parent_of(path) for path, item in items.items() if path and item.target is not None}
+    gaining = {parent_of(path) for path in items if path and _remains(path, items, present)}
     for path in sorted(items, reverse=True):
         item = items[path]
         if isinstance(item.now, Directory) and not isinstance(item.target, Directory):

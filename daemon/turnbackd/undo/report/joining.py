@@ -15,15 +15,10 @@ def joined(own: Report, others: Mapping[AbsolutePath, Report]) -> Report:
     for root, report in others.items():
         other, name = _located(report, root), readable(root)
         recorded = f", recorded there as {other.turn}" if other.turn else ""
-        notes = [f"this includes {', '.join(other.turns)} of {name}{recorded}"]
-        if other.turn and not own.turn:
-            notes.append(
-                f"nothing changed here, so it is `{command_line('-C', root, 'redo')}` that takes this back"
-            )
+        note = f"this includes {', '.join(other.turns)} of {name}{recorded}"
         own = replace(
             own,
             plan_id=f"{own.plan_id}-{other.plan_id}",
-            turn=own.turn or other.turn,
             details=[*own.details, *other.details],
             git=[*own.git, *(replace(each, subject=f"{each.subject} in {name}") for each in other.git)],
             git_left=[*own.git_left, *(f"{each} in {name}" for each in other.git_left)],
@@ -31,7 +26,7 @@ def joined(own: Report, others: Mapping[AbsolutePath, Report]) -> Report:
                 *own.stops,
                 *(replace(stop, message=f"in {name}: {stop.message}") for stop in other.stops),
             ],
-            notes=[*own.notes, *notes, *(f"in {name}: {note}" for note in other.notes)],
+            notes=[*own.notes, note, *(f"in {name}: {each}" for each in other.notes)],
             hints=[*own.hints, *other.hints],
         )
     return with_totals(own)

@@ -127,7 +127,9 @@ async def _with_partners(access: Access, own: _Part) -> Report:
 
 
 async def _apply(parts: Sequence[_Part], plans: dict[Worker, Report]) -> Report:
-    crossing = Crossing(token_hex(8), tuple(part.worker.root for part in parts))
+    crossing = None
+    if any(_writes(plans[part.worker]) for part in parts[1:]):
+        crossing = Crossing(token_hex(8), tuple(part.worker.root for part in parts))
     git_dirs = {part.worker: await do(part.worker, git_dirs_of) for part in parts}
     done: dict[Worker, Report] = {}
     failed = []
@@ -141,13 +143,17 @@ async def _apply(parts: Sequence[_Part], plans: dict[Worker, Report]) -> Report:
                 raise TurnbackError(ErrorKind.CONFLICT, report.stops[0].message)
             done[part.worker] = report
         except TurnbackError as error:
-            if not any(report.turn for report in done.values()):
+            if not any(map(_writes, done.values())):
                 raise
             again = (
                 f"`turnback undo {' '.join(reversed(plans[parts[0].worker].turns))}` tries that part again"
             )
             failed.append(Unreachable(part.worker.root, error.message, again))
     return _with_missing(_joined(done), failed)
+
+
+def _writes(report: Report) -> bool:
+    return bool(report.rewound) or any(each.status == "rewound" for each in report.git)
 
 
 async def _parts(own: _Part, turns: list[TurnId], partners: Sequence[Partner]) -> list[_Part]:
