@@ -93,10 +93,10 @@ class Selector:
             self._own_session = session
         return self
 
-    def undo(self, named: Sequence[str]) -> Selection:
+    def undo(self, named: Sequence[str], command: UndoCommand = "undo") -> Selection:
         by_number = {turn.number: turn for name in named for turn in self._history.turns_in(name)}
         turns = [by_number[number] for number in sorted(by_number, reverse=True)] or [self._default()]
-        return self._merging("undo", turns)._replace(is_default=not named, among=self._own_session)
+        return self._merging(command, turns)._replace(is_default=not named, among=self._own_session)
 
     def redo(self) -> Selection:
         turn = self._latest_with_work(["undo"])

@@ -1,6 +1,6 @@
 """`undo`, `rewind`, `redo` and `restore`: checkpoint, select the changes, and propose their reversal."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import filterfalse
@@ -20,7 +20,7 @@ from turnbackd.recording.turns import redact_label
 from turnbackd.recording.view import PlanProgress, WorkspaceView
 from turnbackd.shell.places import Places
 from turnbackd.undo.git.part import GitPart
-from turnbackd.undo.plan.model import Choices, Outcome, Plan, Remedy
+from turnbackd.undo.plan.model import Choices, Outcome, Plan, Remedy, Staying
 from turnbackd.undo.plan.narrowing import narrow_to_hunks
 from turnbackd.undo.plan.planner import make_plan, spare_open_files
 from turnbackd.undo.present import WorkspacePresent
@@ -57,6 +57,7 @@ class Undoing:
         agent: SessionKey | None = None,
         elsewhere: Collection[TurnId] = (),
         crossing: Crossing | None = None,
+        staying: Sequence[Staying] = (),
     ) -> Report:
         """Plans the undo, applies it unless it is a dry run or has `stops`, and returns the report.
 
@@ -68,7 +69,7 @@ class Undoing:
         if refusal and not params.dry_run:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
         with ExitStack() as cleanup:
-            proposal = self._propose(selection, unstored, params, agent, cleanup)
+            proposal = self._propose(selection, unstored, params, agent, staying, cleanup)
             proposal.began.crossing = crossing
             proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])
             with self._calls.keeping_open(agent):
@@ -128,6 +129,7 @@ class Undoing:
         unstored: Unstored,
         params: PlanParams,
         agent: SessionKey | None,
+        staying: Sequence[Staying],
         cleanup: ExitStack,
     ) -> Proposal:
         view, turns = self._view, selection.turns
@@ -137,6 +139,7 @@ class Undoing:
             params.unsure,
             {turn.number for turn in turns},
             selection.since_seq,
+            staying,
         )
         git = GitPart(self._recorder, selection, choices, cleanup)
         covered = list(filter(git.covers, selection.changes))

@@ -81,6 +81,8 @@ class Choices(NamedTuple):
     turns: Collection[int] = ()
     # The moment to go back to.
     since_seq: int = 0
+    # Of the files that were moved here from another workspace.
+    staying: Sequence["Staying"] = ()
 
 
 class Outcome(Enum):
@@ -102,6 +104,14 @@ class Outcome(Enum):
     # It is already as it was.
     ALREADY = auto()
     TAKEN_BACK = auto()
+
+
+class Staying(NamedTuple):
+    """A file that must keep its new name, since its old one does not return."""
+
+    path: WorkspacePath
+    old_name: WorkspacePath
+    outcome: Outcome
 
 
 class Remedy(Enum):

@@ -19,6 +19,7 @@ from turnbackd.watching.databases import database_of
 _BACK = (Outcome.TAKEN_BACK, Outcome.ALREADY)
 _NO_WRITE = (Outcome.ALREADY, Outcome.NOT_BACK, Outcome.DERIVED)
 _UNSURE = "it is not sure who changed it"
+_STAYS_RENAMED = "stays, since it was renamed from {}"
 _NOBODYS_WORK = (Reason.DERIVED, Reason.TURNBACK)
 
 
@@ -43,6 +44,9 @@ def make_plan(
         _carry_later_edits(old, new, nets[new.path], contents, choices)
     _skip_open_files(items.values(), present, choices)
     _keep_last_copies(items, nets.values())
+    for path, old_name, outcome in choices.staying:
+        if path in items and items[path].outcome == Outcome.TAKEN_BACK:
+            items[path].leave(outcome, _STAYS_RENAMED.format(readable(old_name)))
     hold_bundles_together(items, present, choices)
     fit_together(items, present, choices)
     if _hold_halves_together(pairs):
@@ -163,7 +167,7 @@ def _hold_halves_together(pairs: Sequence[tuple[Item, Item, bool]]) -> bool:
         if new.outcome == Outcome.TAKEN_BACK and old.outcome not in (*_BACK, Outcome.DERIVED):
             # The old name's own item stops the plan, if anything does.
             outcome = Outcome.LEFT if old.outcome in (Outcome.CONFLICT, Outcome.UNSURE) else old.outcome
-            new.leave(outcome, f"stays, since it was renamed from {readable(old.path)}", old.remedy)
+            new.leave(outcome, _STAYS_RENAMED.format(readable(old.path)), old.remedy)
             waiting += by_name[new.path]
             has_changed = True
         elif new.bundle is not None and old.outcome == Outcome.TAKEN_BACK and not is_name_reused:

@@ -11,12 +11,12 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.git_net import live_git_work
 from turnbackd.history.net import live_work, net_changes, worth_listing
-from turnbackd.history.queries import History, PastChange
+from turnbackd.history.queries import History, PastChange, PastGitChange
 from turnbackd.history.records import Crossing
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.paths import AbsolutePath, WorkspacePath, disk_path
-from turnbackd.undo.plan.renames import other_halves, renames_among
+from turnbackd.undo.plan.renames import Rename, renames_among
 from turnbackd.undo.report.account import command_line
 from turnbackd.workspace.access import Access, do
 from turnbackd.workspace.worker import Worker
@@ -53,13 +53,15 @@ class _Link(NamedTuple):
 
 # For the numbers of a workspace's turns, the turn in the user's own workspace that each belongs with.
 _Origins = dict[int, TurnId]
+# A git directory by its absolute path, and the name of a ref or another piece in it.
+_GitPiece = tuple[AbsolutePath, str]
 
 
 async def find_partners(
     access: Access, worker: Worker, turns: Collection[int], *, with_git: bool
 ) -> tuple[list[Partner], list[Unreachable]]:
     """`turns` are numbers of this workspace's turns. A partner's own partners count too."""
-    search = _Search(access, worker, await do(worker, git_dirs_of), with_git)
+    search = _Search(access, worker, await do(worker, partial(_git_pieces_of, turns=turns)), with_git)
     waiting = [(worker, {turn: turn_id(turn) for turn in turns})]
     while waiting:
         waiting += await search.from_turns(*waiting.pop())
@@ -67,13 +69,13 @@ async def find_partners(
 
 
 class _Search:
-    def __init__(self, access: Access, own: Worker, git_dirs: set[str], with_git: bool) -> None:
+    def __init__(self, access: Access, own: Worker, own_pieces: set[_GitPiece], with_git: bool) -> None:
         self.partners: list[Partner] = []
         self.unreachable: list[Unreachable] = []
         self._access = access
         self._roots = access.registry.roots
         self._own = own
-        self._turns_of = partial(_turns_of, shared=git_dirs, with_git=with_git)
+        self._turns_of = partial(_turns_of, shared=own_pieces, with_git=with_git)
         self._seen: set[tuple[Worker, int]] = set()
 
     async def from_turns(self, worker: Worker, turns: _Origins) -> list[tuple[Worker, _Origins]]:
@@ -114,16 +116,24 @@ class _Search:
         return await self._access.ready_worker(root)
 
 
-async def with_whole_renames(paths: set[str], turns: dict[Worker, list[TurnId]]) -> set[str]:
-    """Adds to these absolute paths the other name of each file that was moved between the workspaces."""
+async def renames_across(turns: dict[Worker, list[TurnId]]) -> list[Rename]:
+    """With absolute paths, so a file that was moved from one workspace to another is among them."""
     changes = [past for worker, ids in turns.items() for past in await do(worker, partial(_located, ids=ids))]
-    read = next(iter(turns)).opened.result().store.read
-    renames = await asyncio.to_thread(renames_among, changes, read)
-    return paths | other_halves(set(map(WorkspacePath, paths)), renames)
+    return await asyncio.to_thread(renames_among, changes, next(iter(turns)).opened.result().store.read)
 
 
 def git_dirs_of(workspace: WorkspaceWriter) -> set[str]:
     return {disk_path(workspace.root, each) for each in workspace.recorder.repositories.pieces}
+
+
+def _git_pieces_of(workspace: WorkspaceWriter, turns: Collection[int]) -> set[_GitPiece]:
+    """Worktrees share a repository, so a partner may have recorded the same changes as these turns."""
+    with workspace.reading() as timeline:
+        return {_piece_of(workspace, past) for past in timeline.history.git_changes_of(turns)}
+
+
+def _piece_of(workspace: WorkspaceWriter, past: PastGitChange) -> _GitPiece:
+    return disk_path(workspace.root, past.change.path), past.change.name
 
 
 def crossings_in(history: History, turn: int) -> Iterable[Crossing]:
@@ -143,13 +153,13 @@ def _links_of(workspace: WorkspaceWriter, turns: _Origins) -> dict[Crossing, _Li
 
 
 def _turns_of(
-    workspace: WorkspaceWriter, wanted: Collection[Crossing], shared: set[str], *, with_git: bool
+    workspace: WorkspaceWriter, wanted: Collection[Crossing], shared: set[_GitPiece], *, with_git: bool
 ) -> list[tuple[Crossing, int, Standing]]:
-    """The turn of each crossing here, and how its changes stand, but for the git directories in `shared`."""
+    """The turn of each crossing here, and how its changes stand, but for those to the pieces in `shared`."""
 
     def standing_of(turn: int) -> Standing:
         changes, in_git = history.changes_of([turn]), history.git_changes_of([turn])
-        own = (past for past in in_git if disk_path(workspace.root, past.change.path) not in shared)
+        own = (past for past in in_git if _piece_of(workspace, past) not in shared)
         if live_work(changes) or live_git_work(own, everything=with_git):
             return Standing.LIVE
         passed = net_changes(past for past in changes if past.standing == Standing.PASSED)

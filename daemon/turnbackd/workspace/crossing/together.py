@@ -15,19 +15,20 @@ from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams, UndoParams
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.records import Crossing
+from turnbackd.history.records import Crossing, UndoCommand
 from turnbackd.history.turn_ids import turn_id
-from turnbackd.paths import is_within
+from turnbackd.paths import AbsolutePath, WorkspacePath, is_within, workspace_path
+from turnbackd.undo.plan.model import Outcome, Staying
+from turnbackd.undo.plan.renames import Rename, other_halves
 from turnbackd.undo.report.joining import joined, seen_from_elsewhere, with_missing_part
 from turnbackd.undo.selection import Selector
 from turnbackd.undo.undoing import Choose
 from turnbackd.workspace.access import Access, do
 from turnbackd.workspace.crossing.partners import (
-    Partner,
     Unreachable,
     find_partners,
     git_dirs_of,
-    with_whole_renames,
+    renames_across,
 )
 from turnbackd.workspace.crossing.worktrees import checkout_with_the_latest
 from turnbackd.workspace.worker import Worker
@@ -46,6 +47,7 @@ class _Part(NamedTuple):
     agent: SessionKey | None
     # Its turns that have changes left to take back in other workspaces.
     elsewhere: Collection[TurnId] = ()
+    staying: Sequence[Staying] = ()
 
     async def plan(self) -> Report:
         return await self.run(replace(self.params, dry_run=True, plan_id=None))
@@ -54,7 +56,7 @@ class _Part(NamedTuple):
         return await do(
             self.worker,
             lambda workspace: workspace.undoing.run(
-                self.choose, params, self.agent, self.elsewhere, crossing
+                self.choose, params, self.agent, self.elsewhere, crossing, self.staying
             ),
         )
 
@@ -106,7 +108,10 @@ async def _with_partners(access: Access, own: _Part) -> Report:
     )
     numbers = [turn.number for turn in selection.turns]
     partners, unreachable = await find_partners(access, worker, numbers, with_git=params.git)
-    own, *others = await _parts(own, list(map(turn_id, numbers)), partners)
+    turns: dict[Worker, list[TurnId]] = {worker: list(map(turn_id, numbers))}
+    for each in partners:
+        turns.setdefault(each.worker, []).append(each.turn)
+    own, *others = await _parts(own, turns)
     missing = [each for each in unreachable if _concerns(params, worker, each.root)]
     if not others:
         return _with_missing(await own.run(own.params), missing)
@@ -115,15 +120,34 @@ async def _with_partners(access: Access, own: _Part) -> Report:
     for part in others:
         if plan := await _plan_if_any(part):
             plans[part.worker] = plan
+    parts = [own, *(part for part in others if part.worker in plans)]
+    if any(plan.skipped for plan in plans.values()):
+        renames = await renames_across(turns)
+        parts = [part._replace(staying=_staying(part.worker, renames, plans)) for part in parts]
+        plans |= {part.worker: await part.plan() for part in parts if part.staying}
     whole = _with_missing(_joined(plans), missing)
     if params.plan_id not in (None, whole.plan_id):
         message = "a workspace has changed since that plan was made; nothing was changed"
         raise TurnbackError(ErrorKind.STALE, message, "look at the new plan, then try again")
     if params.dry_run or whole.stops:
         return replace(whole, dry_run=params.dry_run, rewound=whole.rewound if params.dry_run else 0)
-    return _with_missing(
-        await _apply([own, *(part for part in others if part.worker in plans)], plans), missing
-    )
+    return _with_missing(await _apply(parts, plans), missing)
+
+
+def _staying(worker: Worker, renames: Sequence[Rename], plans: dict[Worker, Report]) -> list[Staying]:
+    """The files that were moved to this workspace, and whose old name in another does not return."""
+    outcomes = {"left": Outcome.LEFT, "not_back": Outcome.NOT_BACK}
+    skipped = {
+        os.path.join(other.root, detail.exact_path): outcomes[detail.outcome]
+        for other, plan in plans.items()
+        for detail in plan.details
+        if other is not worker and detail.status == "skipped" and detail.outcome in outcomes
+    }
+    return [
+        Staying(workspace_path(worker.root, AbsolutePath(rename.new)), rename.old, skipped[rename.old])
+        for rename in renames
+        if rename.old in skipped
+    ]
 
 
 async def _apply(parts: Sequence[_Part], plans: dict[Worker, Report]) -> Report:
@@ -156,22 +180,19 @@ def _writes(report: Report) -> bool:
     return bool(report.rewound) or any(each.status == "rewound" for each in report.git)
 
 
-async def _parts(own: _Part, turns: list[TurnId], partners: Sequence[Partner]) -> list[_Part]:
+async def _parts(own: _Part, turns: dict[Worker, list[TurnId]]) -> list[_Part]:
     """This workspace's part, and then those of the others."""
-    by_worker: dict[Worker, list[TurnId]] = {}
-    for each in partners:
-        by_worker.setdefault(each.worker, []).append(each.turn)
     params, worker = own.params, own.worker
-    if params.paths and by_worker:
+    if params.paths and len(turns) > 1:
         by_hunks = {os.path.join(worker.root, hunk.rpartition(":")[0]) for hunk in _hunks(params)}
         whole = {os.path.normpath(os.path.join(worker.root, path)) for path in params.paths} - by_hunks
-        params = replace(
-            params, paths=sorted(by_hunks | await with_whole_renames(whole, {worker: turns, **by_worker}))
-        )
+        halves = other_halves(set(map(WorkspacePath, whole)), await renames_across(turns))
+        params = replace(params, paths=sorted({*by_hunks, *whole, *halves}))
+    command: UndoCommand = "redo" if isinstance(params, RedoParams) else "undo"
     others = [
-        _Part(other, partial(Selector.undo, named=its_turns), share, own.agent)
-        for other, its_turns in by_worker.items()
-        if (share := _share(params, worker, other))
+        _Part(other, partial(Selector.undo, named=its_turns, command=command), share, own.agent)
+        for other, its_turns in turns.items()
+        if other is not worker and (share := _share(params, worker, other))
     ]
     if isinstance(params, UndoParams):
         theirs = {hunk for part in others for hunk in _hunks(part.params)}
