@@ -119,6 +119,8 @@ def next_move(chance, home, workspace, facts, number):
     }
     while True:
         move = chance.choice(chance.choice(KINDS_OF_MOVE))
+        if "worktree remove" in move and ".claude" in workspace.parts[-3:]:
+            continue  # The agent would have no folder left to run its hooks in.
         chosen = {kind: chance.choice(found) for kind, found in candidates.items() if found}
         chosen["text2"] = chance.choice([path for path in candidates["text"] if path != chosen["text"]])
         chosen["new"] = (
