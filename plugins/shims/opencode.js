@@ -8,6 +8,7 @@ export const Turnback = async ({ client, directory }) => {
   const expanded = new Set();
   // opencode does not wait for `event`, so a session's events could overtake one another without these.
   const queues = new Map();
+  let startScript;
 
   async function tell(session, name, fields) {
     const payload = { hook_event_name: name, directory, parentID: parents.get(session), ...fields };
@@ -74,7 +75,13 @@ export const Turnback = async ({ client, directory }) => {
     "tool.execute.before": async (input, output) => {
       const reply = await harmless(() => tell(input.sessionID, "tool.execute.before", { input, output }))();
       if (reply?.block) throw new Error(reply.reason);
+      startScript = reply?.start_script ?? startScript;
     },
+
+    // Bash reads this file first, if it is there. A BASH_ENV of the user's own stays, and then nothing is observed.
+    "shell.env": harmless((_, { env }) => {
+      if (startScript && !process.env.BASH_ENV) env.BASH_ENV ??= startScript;
+    }),
 
     "tool.execute.after": harmless(async (input, output) => {
       const { context } = await tell(input.sessionID, "tool.execute.after", { input, output });

@@ -56,7 +56,9 @@ export default function turnback(pi) {
 
   on("tool_call", async (event, ctx) => {
     unfinished.add(event.toolCallId);
-    const { block, ask, reason } = await tell("tool_call", event, ctx);
+    const { block, ask, reason, start_script } = await tell("tool_call", event, ctx);
+    // Bash reads this file first, if it is there. A BASH_ENV of the user's own stays, and then nothing is observed.
+    if (start_script) process.env.BASH_ENV ??= start_script;
     if (block && !(ask && ctx.hasUI && (await ctx.ui.confirm("Turnback", reason)))) return { block, reason };
   });
 

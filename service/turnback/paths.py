@@ -1,6 +1,7 @@
 """Where Turnback keeps its files. Clients and the daemon must agree on these."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +61,17 @@ class Locations(NamedTuple):
     @property
     def worktrees_dir(self) -> Path:
         return self.state_dir / "worktrees"
+
+    @property
+    def start_script(self) -> Path:
+        """While it is there, an agent's shell reads it, and starts the observer."""
+        return self.state_dir / "observe.sh"
+
+    def observer_command(self, run: str = "") -> list[str]:
+        """Runs the command that follows it under observation."""
+        package = str(Path(__file__).parent)
+        start = f"import sys; sys.path.append({package!a}); from observer.front import main; main()"
+        return [sys.executable, "-IS", "-c", start, str(self.state_dir), run]
 
     def create_state_dir(self) -> None:
         self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

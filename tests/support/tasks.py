@@ -3,7 +3,7 @@
 AGENT_SETTINGS = """
 [agents.script]
 command = [
-    "sh", "-c", 'n=$(($(ls $OUT | grep -c ^prompt) + 1)); cp "$0" $OUT/prompt$n; . $OUT/round$n',
+    "sh", "-c", 'n=$(($(ls $OUT/.cache | wc -l) + 1)); cp "$0" $OUT/.cache/prompt$n; . $OUT/round$n',
     "{prompt_file}",
 ]
 env = ["OUT", "MY_API_KEY"]
@@ -28,7 +28,9 @@ class Project:
         box.call("trust")
 
     def script(self, *rounds):
-        for prompt in self.box.out.glob("prompt*"):
+        # In a cache, since the agent's other writes outside the project count as its work.
+        (self.box.out / ".cache").mkdir(exist_ok=True)
+        for prompt in self.box.out.glob(".cache/prompt*"):
             prompt.unlink()
         for number, text in enumerate(rounds, start=1):
             (self.box.out / f"round{number}").write_text(text)
@@ -39,7 +41,7 @@ class Project:
         return self.box.call("task.run", goal=goal, **params)
 
     def prompt(self, number):
-        return (self.box.out / f"prompt{number}").read_text()
+        return (self.box.out / f".cache/prompt{number}").read_text()
 
 
 def ending(task):

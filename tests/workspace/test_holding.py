@@ -99,7 +99,7 @@ def begin_unknown_program(rig):
     def hold(name, harm):
         turn = rig.workspace.recorder.activity.sessions.current(SENDER.key)
         target = Target(str(rig.top / "home" / name), harm)
-        return rig.workspace.calls.hold_before_change(turn, turn.calls["c"], target)
+        return rig.workspace.calls.hold_before_change(turn, turn.calls["c"].seq, target)
 
     return hold
 

@@ -188,5 +188,11 @@ def _write_to_claude(payload: Payload, reply: Reply) -> Output | None:
 
 
 ADAPTER = Adapter(
-    name="claude", read=read, write=_write_to_claude, can_ask=True, has_stop_gate=True, can_hold_prompt=True
+    name="claude",
+    read=read,
+    write=_write_to_claude,
+    can_ask=True,
+    has_stop_gate=True,
+    can_hold_prompt=True,
+    can_be_observed=True,
 )

@@ -171,6 +171,8 @@ class Reply(Struct, frozen=True, kw_only=True):
     send_back: str = ""
     # In reply to a chat command: for the user to read. The prompt must then not reach the model.
     instead: str = ""
+    # In reply to a `CallBegin`: the script that its shell should read first, so as to be observed.
+    start_script: str = ""
 
 
 Output = dict[str, Any]
@@ -202,6 +204,8 @@ class Adapter(Struct, frozen=True, kw_only=True):
     call_ends_come_late: bool = False
     # The hook's own directory tells where the agent works, if the message does not.
     runs_hooks_in_cwd: bool = False
+    # Its shell can be made to read the script that starts the observer.
+    can_be_observed: bool = False
     session_record: SessionRecord | None = None
 
 

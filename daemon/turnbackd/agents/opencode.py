@@ -78,4 +78,6 @@ def _end(call: str, result: Payload) -> CallEnd:
     return replace(ended, outcome="failed") if ended.exit_code else ended
 
 
-ADAPTER = Adapter(name="opencode", read=read, write=shim.write, can_ask=False, has_stop_gate=False)
+ADAPTER = Adapter(
+    name="opencode", read=read, write=shim.write, can_ask=False, can_be_observed=True, has_stop_gate=False
+)

@@ -75,4 +75,6 @@ def _end(event: Payload, result: Payload) -> CallEnd:
     return replace(ended, outcome="interrupted" if output.endswith("Command aborted") else "failed")
 
 
-ADAPTER = Adapter(name="pi", read=read, write=shim.write, can_ask=True, has_stop_gate=True)
+ADAPTER = Adapter(
+    name="pi", read=read, write=shim.write, can_ask=True, can_be_observed=True, has_stop_gate=True
+)

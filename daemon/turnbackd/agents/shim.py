@@ -14,5 +14,6 @@ def write(payload: Payload, reply: Reply) -> Output | None:
         message=reply.message,
         send_back=reply.send_back,
         instead=reply.instead,
+        start_script=reply.start_script,
     )
     return output or None

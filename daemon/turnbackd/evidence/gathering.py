@@ -26,6 +26,7 @@ from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
 from turnbackd.recording.check_results import Survey
 from turnbackd.recording.view import WorkspaceView
+from turnbackd.shell.model import WriteScope
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.storage.records import format_time
 from turnbackd.tasks.check_scripts import check_altered_by
@@ -115,7 +116,7 @@ def add_remarks(
     lineage.warnings[:0] = _altered_checks(workspace, checks, nets)
     lineage.warnings += _warnings(turns, nets)
     lineage.opinions += filter(None, (OpinionLog(history.database).latest(turn.number) for turn in turns))
-    lineage.unseen += _unseen(turns, nets)
+    lineage.unseen += [*_unseen(turns, nets), *_unobserved(history, turns)]
     lineage.unseen += [f"no file shows: {what}" for call in calls for what in call.began.manual]
     in_journal = [record.redactions for turn in turns for record in (turn.began, turn.ended) if record]
     for found in (*in_journal, *(call.began.redactions for call in calls)):
@@ -185,6 +186,22 @@ def _warnings(turns: Sequence[Turn], nets: Sequence[NetChange]) -> Iterator[str]
             yield f"the command of {turn.id} exited with {turn.ended.exit_code}"
         elif turn.ended.reason in ("interrupted", "gone"):
             yield f"{turn.id} was cut short"
+
+
+def _unobserved(history: History, turns: Sequence[Turn]) -> Iterator[str]:
+    """What a program did outside the workspace is known only if it was observed."""
+    unobserved = 0
+    for turn in turns:
+        observed = history.observations(turn.number)
+        calls = [call for call in history.calls(turn.number) if call.began.kind == "shell"]
+        unobserved += sum(
+            call.began.others != WriteScope.NAMED and call.seq not in observed for call in calls
+        )
+        for each in observed.values():
+            if each.extent != "whole":
+                yield f"a command of {turn.id} was not observed wholly: {each.why}"
+    if unobserved:
+        yield f"commands that ran programs of unknown effect, and were not observed: {unobserved:,}"
 
 
 def _unseen(turns: Sequence[Turn], nets: Sequence[NetChange]) -> Iterator[str]:

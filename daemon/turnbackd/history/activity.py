@@ -82,11 +82,11 @@ class Activity:
         for path in self._saved.intersection(map(self._name_rules().key, paths)):
             self._saves.pop(path, None)
 
-    def candidates(self, path: WorkspacePath, *, is_directory: bool) -> Candidates:
+    def candidates(self, path: WorkspacePath, *, is_directory: bool, was_written: bool = True) -> Candidates:
         """Who could have changed `path`. If nobody could, it is an `outside` change.
 
         In order of preference: calls that name the path, calls and runs that may write anything, and calls
-        that seldom write, such as tests.
+        that seldom write, such as tests. A path that only entered or left coverage was not written.
         """
         rules = self._name_rules()
         if (key := rules.key(path)) in self._saves:
@@ -95,11 +95,20 @@ class Activity:
         windows, runs = self._at_work(
             [call for call in open_calls if call.write_scope is not WriteScope.NAMED]
         )
+        if was_written:
+            # What was observed exactly has a claim only on the paths that it was seen to write.
+            seen = [run for run in runs if run.observation and run.observation.covers(path)]
+            runs = seen or [run for run in runs if not (run.observation and run.observation.is_exact)]
+            windows = [] if seen else _not_exactly_observed(windows)
         # Once the agent has stopped, its dev server must not get the credit for what the user saves.
-        beside = self._background_calls(but_in=State.BACKGROUND)
+        beside = _not_exactly_observed(self._background_calls(but_in=State.BACKGROUND))
         is_by_product = is_cache_or_report(path)
         sure = [call for call in windows if call.write_scope is WriteScope.ANYWHERE or is_by_product]
-        sure += [call for call in background if call.write_scope is WriteScope.UNLIKELY and is_by_product]
+        sure += [
+            call
+            for call in _not_exactly_observed(background)
+            if call.write_scope is WriteScope.UNLIKELY and is_by_product
+        ]
         unknown = [call for call in beside if call.write_scope is WriteScope.ANYWHERE]
         unlikely = [
             call
@@ -178,6 +187,10 @@ class Activity:
         ]
         outer_calls = {seq for run in runs for seq in run.outer_calls}
         return [call for call in windows if call.seq not in outer_calls], runs
+
+
+def _not_exactly_observed(calls: list[OpenCall]) -> list[OpenCall]:
+    return [call for call in calls if not call.is_exactly_observed]
 
 
 def _seqs(calls: list[OpenCall]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from turnback.protocol.history import CallKind, TurnKind
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
+from turnbackd.history.observation import Observation
 from turnbackd.history.path_patterns import covers, is_glob
 from turnbackd.history.records import Process, TurnBegan
 from turnbackd.history.turn_life import Event, State, Unfinished
@@ -50,6 +51,11 @@ class OpenCall:
     temporary: set[WorkspacePath] = field(default_factory=set)
     # Set once it has ended: until when changes to its paths are still credited to it.
     keeps_paths_until: float | None = None
+    observation: Observation | None = None
+
+    @property
+    def is_exactly_observed(self) -> bool:
+        return self.observation is not None and self.observation.is_exact
 
     @property
     def write_scope(self) -> WriteScope:
@@ -75,6 +81,8 @@ class OpenCall:
 
     def names(self, path: WorkspacePath, rules: NameRules, *, is_directory: bool) -> bool:
         """A call also names what is below its paths, and the directories made or removed to reach them."""
+        if self.observation and (self.observation.is_exact or self.observation.covers(path)):
+            return self.observation.covers(path)
         if self.saved and not self.saved.isdisjoint((path, *ancestors(path))):
             return True
         if self.is_its_temporary(path, rules):
@@ -179,6 +187,7 @@ class Run:
     outer_runs: frozenset[str] = frozenset()
     # The `seq` of the agent's calls that it may have been started from.
     outer_calls: frozenset[int] = frozenset()
+    observation: Observation | None = None
 
 
 class OpenWork(NamedTuple):

@@ -1,12 +1,13 @@
 """The journal records of turns and calls."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType, field
 
 from turnback.protocol.base import TurnId
-from turnback.protocol.history import CallKind, CallOutcome, TurnKind
+from turnback.protocol.history import CallKind, CallOutcome, ObservedExtent, TurnKind
 from turnbackd.git.repository import Head
 from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.shell.model import WriteScope
@@ -124,7 +125,7 @@ class CallHeld(Record, kw_only=True):
     """More paths were held for a call that had begun, each just before it changed."""
 
     turn: TurnId
-    # The `seq` of the call's `call.begin`.
+    # The `seq` of the call's `call.begin`, or for a wrapped command of its `turn.begin`.
     begin: int
     saved: list[NamedPath]
 
@@ -142,6 +143,20 @@ class CallEnded(Record, kw_only=True):
     # The `seq` of its `call.begin`.
     begin: int
     outcome: CallOutcome
+
+
+@record_type("observe")
+class Observed(Record, kw_only=True):
+    """A call or a wrapped command that ran under the observer is over."""
+
+    turn: TurnId
+    # The `seq` of the call's `call.begin`. Null for a wrapped command.
+    begin: int | None
+    extent: ObservedExtent
+    # Why it was not observed wholly.
+    why: str = ""
+    # The `command_digest`, if observing may have made the command fail. It is not observed again.
+    hindered: str | None = None
 
 
 @record_type("job.begin")
@@ -227,6 +242,10 @@ class Repaired(Record, kw_only=True):
     damage: list[int]
     # How many objects were stored again.
     restored: int
+
+
+def command_digest(command: str) -> str:
+    return hashlib.sha256(" ".join(command.split()).encode(errors="surrogateescape")).hexdigest()[:16]
 
 
 def as_ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:

@@ -15,6 +15,7 @@ from turnbackd.history.records import (
     CallHeld,
     JobBegan,
     JobEnded,
+    Observed,
     Takeback,
     TurnBegan,
     TurnEnded,
@@ -58,6 +59,9 @@ CREATE TABLE calls (
     began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT
 );
 CREATE INDEX calls_by_turn ON calls (turn);
+CREATE TABLE observations (turn INTEGER NOT NULL, hindered TEXT, record BLOB NOT NULL);
+CREATE INDEX observations_by_turn ON observations (turn);
+CREATE INDEX hindered_commands ON observations (hindered) WHERE hindered IS NOT NULL;
 CREATE TABLE holds (call INTEGER, seq INTEGER, record BLOB NOT NULL, PRIMARY KEY (call, seq)) WITHOUT ROWID;
 -- The turns that are also recorded in other workspaces.
 CREATE TABLE crossings (turn INTEGER PRIMARY KEY);
@@ -130,6 +134,9 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             )
         case CallHeld():
             database.execute("INSERT INTO holds VALUES (?, ?, ?)", (record.begin, seq, codec.encode(record)))
+        case Observed():
+            observed = (turn_number(record.turn), record.hindered, codec.encode(record))
+            database.execute("INSERT INTO observations VALUES (?, ?, ?)", observed)
         case CallEnded():
             database.execute("UPDATE calls SET outcome = ? WHERE seq = ?", (record.outcome, record.begin))
             _settle_precedences(database, record.begin)

@@ -8,11 +8,20 @@ import msgspec
 
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.history import CallInfo, ChangeInfo, EntryKind, GitChangeInfo, TurnInfo, TurnPrompt
+from turnback.protocol.history import (
+    CallInfo,
+    ChangeInfo,
+    EntryKind,
+    GitChangeInfo,
+    ObservedInfo,
+    TurnInfo,
+    TurnPrompt,
+)
 from turnbackd.history.attribution import credit
 from turnbackd.history.git_net import git_nets, is_among, is_loss, paths_of_git, worth_telling
 from turnbackd.history.net import NetChange, net_changes, own_content, worth_listing
 from turnbackd.history.queries import History
+from turnbackd.history.records import Observed
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.storage.entries import Directory, Entry, File, Kept, Symlink, Unprotected
@@ -166,7 +175,11 @@ def prompt_of(turn: Turn) -> TurnPrompt:
     return TurnPrompt(id=turn.id, by=turn.began.agent or turn.kind, label=turn.label, began_at=turn.began_at)
 
 
-def call_info(call: Call) -> CallInfo:
+def observed_info(observed: Observed | None) -> ObservedInfo:
+    return ObservedInfo(extent=observed.extent, why=observed.why) if observed else ObservedInfo()
+
+
+def call_info(call: Call, observed: Observed | None) -> CallInfo:
     began = call.began
     return CallInfo(
         id=began.call,
@@ -176,6 +189,7 @@ def call_info(call: Call) -> CallInfo:
         command=began.command,
         began_at=call.began_at,
         outcome=call.outcome,
+        observed=observed_info(observed),
     )
 
 

@@ -9,7 +9,7 @@ from turnback.protocol.base import TurnId
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import CallOutcome, TurnKind
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.records import CallBegan, CallHeld, JobBegan, TurnBegan, TurnEnded
+from turnbackd.history.records import CallBegan, CallHeld, JobBegan, Observed, TurnBegan, TurnEnded
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id, turn_number, turn_range
 from turnbackd.paths import WorkspacePath
@@ -54,6 +54,7 @@ _decode_began: codec.Decoder[TurnBegan] = codec.Decoder(TurnBegan)
 _decode_ended: codec.Decoder[TurnEnded] = codec.Decoder(TurnEnded)
 _decode_call: codec.Decoder[CallBegan] = codec.Decoder(CallBegan)
 _decode_held: codec.Decoder[CallHeld] = codec.Decoder(CallHeld)
+_decode_observed: codec.Decoder[Observed] = codec.Decoder(Observed)
 _decode_job: codec.Decoder[JobBegan] = codec.Decoder(JobBegan)
 
 LARGEST_NUMBER = 2**63 - 1
@@ -217,6 +218,19 @@ class TurnQueries:
         """By `seq`."""
         rows = self.database.execute("SELECT seq, record FROM holds WHERE call = ?", (call,))
         return {seq: _decode_held(record) for seq, record in rows}
+
+    def observations(self, turn: int) -> dict[int | None, Observed]:
+        """By the `seq` of the call. That of a wrapped command is under None."""
+        rows = self.database.execute("SELECT record FROM observations WHERE turn = ?", (turn,))
+        return {each.begin: each for each in (_decode_observed(record) for (record,) in rows)}
+
+    def latest_observation(self) -> Observed | None:
+        rows = self.database.execute("SELECT record FROM observations ORDER BY rowid DESC LIMIT 1")
+        return next((_decode_observed(record) for (record,) in rows), None)
+
+    def was_hindered(self, command_digest: str) -> bool:
+        query = "SELECT 1 FROM observations WHERE hindered = ?"
+        return self.database.execute(query, (command_digest,)).fetchone() is not None
 
     def open_jobs(self, turn: int) -> list[JobBegan]:
         rows = self.database.execute("SELECT began FROM open_jobs WHERE turn = ?", (turn,))

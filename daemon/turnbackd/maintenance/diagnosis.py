@@ -120,6 +120,27 @@ def of_store(maintenance: Maintenance, state_dir: Path) -> Iterator[Diagnosis]:
         )
 
 
+def of_observing(workspace: WorkspaceView) -> Diagnosis:
+    unseen = "what a program changes by itself outside the project is not saved"
+    if sys.platform != "linux":
+        return diagnosis("environment", "ok", f"commands are observed only on Linux, so {unseen}")
+    if not workspace.settings.current.observe:
+        return diagnosis(
+            "environment", "warning", f"observing is turned off, so {unseen}", "remove `observe = false`"
+        )
+    with workspace.reading() as timeline:
+        latest = timeline.history.latest_observation()
+    if latest is None:
+        return diagnosis("environment", "ok", "observing is on, and no command here has been observed yet")
+    if latest.extent == "none":
+        hint = "it takes Linux 5.19, and no other observer, such as WSL's mirrored networking"
+        return diagnosis(
+            "environment", "warning", f"commands cannot be observed ({latest.why}), so {unseen}", hint
+        )
+    in_part = f", in part: {latest.why}" if latest.why else ""
+    return diagnosis("environment", "ok", f"commands are observed, most recently in {latest.turn}{in_part}")
+
+
 def of_watching(workspace: WorkspaceView) -> Diagnosis:
     capture, kind = workspace.captured, file_system_type(workspace.root)
     if problem := capture.source.problem:

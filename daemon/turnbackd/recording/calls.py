@@ -25,7 +25,6 @@ from turnbackd.shell.model import Target, WriteScope
 from turnbackd.shell.targets import Targets
 from turnbackd.text.secrets import redact
 from turnbackd.watching.dirty import Boundary
-from turnbackd.watching.records import Change
 
 
 class Calls:
@@ -89,18 +88,29 @@ class Calls:
         return turn, call
 
     def hold_before_change(
-        self, turn: OpenTurn, call: OpenCall, target: Target, deadline: float | None = None
+        self,
+        turn: OpenTurn,
+        owner: int,
+        target: Target,
+        deadline: float | None = None,
+        likely_next: Sequence[Target] = (),
     ) -> list[unsaved.Loss]:
-        """Holds one more path for a call that is under way, durably. Returns what could not be saved."""
+        """Holds one more path for a call or run that is under way, durably. Returns what could not be saved.
+
+        `owner` is its `seq`. The paths in `likely_next` are held too, if that can be done.
+        """
         holds = self._recorder.holds
-        hold = holds.of(call.seq)
+        hold = holds.of(owner)
         earlier = len(hold.losses)
-        if added := holds.add_targets(hold, Targets((target,)), deadline):
-            holds.keep(call.seq, hold)
-            call.saved.update(each.path for each in added)
-            self._ledger.add(CallHeld(turn=turn.began.turn, begin=call.seq, saved=added))
+        added = holds.add_targets(hold, Targets((target,)), deadline)
+        losses = hold.losses[earlier:]
+        if likely_next and not losses:
+            added += holds.add_targets(hold, Targets(tuple(likely_next)), deadline)
+        if added:
+            holds.keep(owner, hold)
+            self._ledger.add(CallHeld(turn=turn.began.turn, begin=owner, saved=added))
             self._ledger.flush()
-        return hold.losses[earlier:]
+        return losses
 
     def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
         """Returns the number of changes found. With `job`, the call goes on as a job with that id."""
@@ -117,6 +127,7 @@ class Calls:
             self._sessions.end_jobs(key, [call_id])
         if turn:
             self._sessions.end_if_over(turn)
+        self._recorder.observations.finish_ended()
         if must_look:
             self._ledger.flush()
         return changes
@@ -175,11 +186,7 @@ class Calls:
             turn.state = State.BACKGROUND
         self._activity.session_turns.append(turn)
         for call in (*turn.calls.values(), *turn.background_calls):
-            began, since = calls[call.seq].began, dict[int, CallHeld | Change](history.held_during(call.seq))
-            if began.paths or began.saved or since:
-                since |= {past.seq: past.change for past in history.changes_since(call.seq)}
-            hold = self._recorder.holds.resume(call.seq, began, map(since.__getitem__, sorted(since)))
-            call.saved = set(hold.tops)
+            call.saved = set(self._recorder.holds.resume(call.seq, calls[call.seq].began, history).tops)
         return True
 
     def _checkpoint_for(self, call: OpenCall | None) -> int:
@@ -238,6 +245,13 @@ class Calls:
             call.saved = set()
         if job:
             self._sessions.begin_job(turn, Job(job, call if call.kind == "shell" else None, is_reported=True))
+        elif (trail := self._recorder.observations.trail_of(call)) and (
+            trail.has_ended or trail.left_running
+        ):
+            if not trail.has_ended:
+                # What it left running is still observed, and claims only what it is seen to write.
+                call.command_scope, call.writes = WriteScope.NAMED, call.outputs
+                self._sessions.begin_job(turn, Job(call.id, call, process=trail.left_running))
         elif call.detaches and call.can_write and outcome in ("ok", "failed"):
             self._sessions.begin_job(turn, Job(call.id, call))
         elif call.kind in NAMING_KINDS and outcome == "ok":

@@ -12,6 +12,7 @@ from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import EndReason
 from turnbackd.paths import WorkspacePath, parent_of
 from turnbackd.recording.holding.holds import Holds
+from turnbackd.recording.observations import Observations
 from turnbackd.recording.repositories import Repositories
 from turnbackd.recording.turns import Turns
 from turnbackd.recording.view import WorkspaceView
@@ -40,6 +41,7 @@ class Recorder:
         self.turns = Turns(ledger, view, self.activity)
         self.holds = Holds(capture, ledger, view.auditing.places)
         self.repositories = Repositories(ledger, capture, self.holds)
+        self.observations = Observations(ledger, capture, self.activity, self.holds)
         self._changed_since_mark: set[WorkspacePath] = set()
         self._count_since_mark = 0
 
@@ -79,18 +81,23 @@ class Recorder:
             # Claimed paths are captured even if they are still being written, since the claim may end now.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
+        self.observations.read_trails()
         self.release_holds()
         count = self._record(captured.changes, captured.continuous, held=False)
         held = self.holds.changes(captured.changes, at_boundary=boundary != Boundary.NONE)
+        if held:
+            self.observations.read_trails()
         count += self._record(held, set(), held=True)
         self.record_git(thorough=boundary == Boundary.TURN)
         self.activity.expire_claims(now)
+        self.observations.end_claims()
         self.release_holds()
         if gap_s == 0 and boundary != Boundary.TURN:
             self.end_quiet_turns()
         return count, captured.unstored
 
     def release_holds(self) -> None:
+        self.observations.finish_ended()
         ended = {call.seq for turn in self.activity.session_turns for call in turn.ended_calls}
         self.holds.keep_only(self.activity.calls_at_work(), ended)
 
@@ -98,6 +105,8 @@ class Recorder:
         if not self.capture.has_tree or self.capture.is_offline:
             return
         seen, records = self.repositories.look(thorough=thorough)
+        if seen:
+            self.observations.read_trails()
         # Notable changes come first, so that one can open an `outside` turn for the others to join.
         # What a removed worktree's repository goes on to do is worth no turn here.
         may_open_turn = self.capture.tree.root or self.activity.outside
@@ -184,7 +193,11 @@ class Recorder:
             cause = (
                 written_as.get((observation.now.inode, before), path) if observation.now and before else path
             )
-            calls, runs, behind, guessed = self.activity.candidates(cause, is_directory=is_directory)
+            calls, runs, behind, guessed = self.activity.candidates(
+                cause, is_directory=is_directory, was_written=not _only_changes_coverage(observation)
+            )
+            if held and self.observations.is_own_state(path, before, after):
+                calls, runs, behind, guessed, is_work = [], [], (), (), False
             self.activity.saw_change(path, now)
             turns = [self.turn_of(run) for run in runs if is_work or run.turn]
             if not calls and not runs and (is_work or (self.activity.outside and _is_notable(observation))):
@@ -226,6 +239,11 @@ def _is_work(observation: Observation) -> bool:
     if isinstance(before, Unprotected):
         return False
     return not isinstance(after, Unprotected) or (before is not None and after.reason not in _CHOSEN_REASONS)
+
+
+def _only_changes_coverage(observation: Observation) -> bool:
+    before, after = observation.before, observation.after
+    return bool(before and after) and isinstance(before, Unprotected) != isinstance(after, Unprotected)
 
 
 def _is_notable(observation: Observation) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from turnback.protocol.base import TurnId
 from turnback.protocol.history import TurnKind
 from turnbackd.history.open_turns import OpenTurn, Run
+from turnbackd.history.queries import History
 from turnbackd.history.records import COMMAND_LENGTH, EndReason, Process
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.processes import is_alive
@@ -90,7 +91,7 @@ class Runs:
             if run.process and not is_alive(run.process):
                 self.end(run.id, "gone")
 
-    def resume(self, turn: OpenTurn) -> bool:
+    def resume(self, turn: OpenTurn, history: History) -> bool:
         """Reopens a turn that was open when the daemon stopped. False if its wrapper has ended."""
         began = turn.began
         if not (began.run and began.kind == "run" and began.process and is_alive(began.process)):
@@ -100,11 +101,13 @@ class Runs:
         )
         run.turn, run.turns = turn, [began.turn]
         self._runs[run.id] = run
+        self._recorder.holds.resume(turn.seq, None, history)
         return True
 
     def _drop(self, run: Run, reason: EndReason, exit_code: int | None = None) -> None:
         del self._runs[run.id]
         if run.turn:
             self._recorder.turns.handle(run.turn, reason, exit_code=exit_code)
+        self._recorder.observations.finish_ended()
         if not self._recorder.activity.open_turns():
             self._recorder.holds.large.release()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from turnbackd.git.repository import Repository
 from turnbackd.history.authorship import RecentBlames
 from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
+from turnbackd.history.records import command_digest
 from turnbackd.history.timeline import Timeline, remember_summaries
 from turnbackd.paths import AbsolutePath, WorkspacePath, without_symlinks
 from turnbackd.recording.auditing import Auditing
@@ -76,6 +78,13 @@ class WorkspaceView:
                     remember_summaries(database, timeline.fresh_summaries)
             except TurnbackError as error:
                 log.warning("line counts were not kept: %s", error)
+
+    def may_observe(self, command: str) -> bool:
+        """Not if observing has made this command fail before."""
+        if sys.platform != "linux" or not self.settings.current.observe:
+            return False
+        with self._index.reading() as database:
+            return not History(database).was_hindered(command_digest(command))
 
     def manifest(self) -> ManifestTrust:
         """The project's checks, and whether the user has trusted them."""

@@ -49,6 +49,7 @@ class EndedCall(NamedTuple):
     reading: Reading
     changes: int = 0
     findings: Sequence[FindingInfo] = ()
+    refusals: Sequence[str] = ()
 
 
 async def end_call(
@@ -63,7 +64,8 @@ async def end_call(
             changes = workspace.calls.end(key, end.call, end.outcome, end.job)
         has_finished = end.outcome in ("ok", "failed") and not end.job
         workspace.checks.call_ended(key, end.call, end.exit_code if has_finished else None, end.output)
-        return EndedCall(reading, changes, findings)
+        refusals = [f"Turnback: {each}" for each in workspace.recorder.observations.take_refusals(key)]
+        return EndedCall(reading, changes, findings, refusals)
 
     recording = asyncio.ensure_future(do(worker, record))
     wait_until = time.monotonic() + _RECORDING_PATIENCE_S

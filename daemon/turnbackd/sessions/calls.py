@@ -34,6 +34,7 @@ from turnbackd.history.records import COMMAND_LENGTH, Crossing
 from turnbackd.paths import AbsolutePath, disk_path, is_within
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.sessions import Sender
+from turnbackd.sessions.observer_start import should_observe
 from turnbackd.sessions.requester import SNAPSHOT_PATIENCE_S, Requester
 from turnbackd.shell.effects import CommandEffects, effects_of
 from turnbackd.shell.model import Target
@@ -122,8 +123,8 @@ async def hold_and_decide(
         return CallAnswer(decide(hits, policy, losses, can_ask=can_ask))
 
 
-async def hold_for_run(requester: Requester, worker: Worker, run: Run, command: str, cwd: str) -> None:
-    """For a wrapped command. The user started it, so its findings are recorded and nothing is asked."""
+async def hold_for_run(requester: Requester, worker: Worker, run: Run, command: str, cwd: str) -> bool:
+    """For a wrapped command, and returns whether to observe it. The user started it, so nothing is asked."""
     call = CallBegin(call=run.id, tool="run", kind="shell", command=command, workdir=cwd)
     _, effects, hits, policy = await describe(requester, worker, call)
     await do(worker, lambda writer: writer.runs.save_targets(run, effects.targets))
@@ -135,6 +136,7 @@ async def hold_for_run(requester: Requester, worker: Worker, run: Run, command: 
 
     if hits:
         worker.submit(record)
+    return await asyncio.to_thread(should_observe, worker.opened.result(), run.command or "", effects)
 
 
 async def resolved(requester: Requester, worker: Worker | None, call: CallBegin, cwd: str) -> CallBegin:

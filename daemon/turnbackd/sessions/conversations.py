@@ -13,6 +13,7 @@ from turnback.protocol.undo import UndoParams
 from turnbackd.agents.events import CallBegin, CallEnd, Message, Prompt, Reply, WakeUp
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.paths import is_within
+from turnbackd.sessions.observer_start import Expectations
 
 _REMEMBERED_SESSIONS = 1000
 _REMEMBERED_DELIVERIES = 256
@@ -166,6 +167,7 @@ class Conversations:
 
     def __init__(self) -> None:
         self._known: OrderedDict[SessionKey, Conversation] = OrderedDict()
+        self.expectations = Expectations()
 
     def of(self, key: SessionKey) -> Conversation:
         if key not in self._known:

@@ -4,9 +4,11 @@ A turn is recorded in the workspace of its prompt. Where a call names a file in 
 one, that gets a turn for the same prompt too: only there can the change be credited to the session.
 """
 
+import asyncio
 import hashlib
 import os
 import secrets
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -33,6 +35,8 @@ from turnbackd.agents.events import (
     Stop,
     TurnEnd,
 )
+from turnbackd.audit import unsaved
+from turnbackd.audit.calls.verdict import Verdict
 from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.open_turns import OpenTurn
@@ -42,8 +46,9 @@ from turnbackd.recording.hook_trail import note_drop
 from turnbackd.recording.processes import agent_process, cwd_of
 from turnbackd.recording.sessions import Sender
 from turnbackd.sessions.call_ends import end_call
-from turnbackd.sessions.calls import describe, hold_and_decide, resolved
+from turnbackd.sessions.calls import DescribedCall, describe, hold_and_decide, resolved
 from turnbackd.sessions.conversations import Conversation, UserPrompt
+from turnbackd.sessions.observer_start import ExpectedCall, add_to_env_file, should_observe
 from turnbackd.sessions.requester import Requester
 from turnbackd.sessions.turns import begin_turn, stop
 from turnbackd.shell.targets import Targets
@@ -98,6 +103,7 @@ class HookedSession:
             case _ if self._subagent:
                 pass  # Its prompt and its stop are no boundaries of its parent's turn.
             case SessionStart():
+                self._prepare_shell()
                 await self._choose_workspace()
             case Answer():
                 self._conversation.last_answer = event.text
@@ -185,7 +191,43 @@ class HookedSession:
         answer = await hold_and_decide(self._requester, senders, described, can_ask=self._can_ask)
         for worker in workers:
             self._remember_turn(worker, answer.turns.get(worker.root))
-        return answer.reply
+        if answer.verdict.decision == "deny" or not await self._expect(workers, described, answer.verdict):
+            return answer.reply
+        return replace(answer.reply, start_script=str(self._requester.registry.shared.locations.start_script))
+
+    def _prepare_shell(self) -> None:
+        if self._key.agent == "claude" and sys.platform == "linux":
+            if path := self._requester.environment().get("CLAUDE_ENV_FILE"):
+                add_to_env_file(path, self._requester.registry.shared.locations)
+
+    async def _expect(self, workers: Sequence[Worker], described: DescribedCall, verdict: Verdict) -> bool:
+        """Has the call observed once its shell starts, if it should be."""
+        (own, *others), (call, effects, *_) = workers, described
+        if not (ADAPTERS[self._key.agent].can_be_observed and call.kind == "shell" and call.command):
+            return False
+        if not await asyncio.to_thread(should_observe, own.opened.result(), call.command, effects):
+            return False
+        # If it runs after a question, the user has said yes.
+        asked = [hit for hit, action in verdict.hits if action == "ask"]
+        programs = (
+            frozenset(each.program for each in effects.script.commands)
+            if asked and effects.script
+            else frozenset()
+        )
+        other_roots, has_losses = (
+            tuple(each.root for each in others),
+            any(hit.rule is unsaved.RULE for hit in asked),
+        )
+        self._requester.conversations.expectations.expect(
+            ExpectedCall(own, self._key, call.call, call.command, other_roots, programs, has_losses),
+            self._requester.registry.shared.locations,
+        )
+        return True
+
+    def _stop_expecting(self, call: str | None = None) -> None:
+        self._requester.conversations.expectations.drop(
+            self._key, call, self._requester.registry.shared.locations
+        )
 
     async def _end_call(self, end: CallEnd) -> Reply:
         own, turns = await self._own_worker(), self._open_turns()
@@ -197,6 +239,8 @@ class HookedSession:
         latest_first = [call for calls in open_calls.values() for call in calls][::-1]
         alike = (call for stem in _stems(end) for call in latest_first if call.startswith(stem))
         end = replace(end, call=self._id_of(end) or next(alike, ""))
+        if not end.job:
+            self._stop_expecting(end.call)
         workers = [worker for worker, calls in open_calls.items() if end.call in calls]
         first = own or next(iter(workers), None)
         for worker in set(workers) - {first}:
@@ -204,7 +248,7 @@ class HookedSession:
         if first is None:
             return Reply()
         ended = await end_call(self._requester, first, self._key, end, is_hook=True)
-        return Reply(context=ended.reading.context)
+        return Reply(context="\n".join(filter(None, [*ended.refusals, ended.reading.context])))
 
     async def _stop(self, event: Stop) -> Reply:
         event = replace(event, last_message=event.last_message or self._conversation.last_answer)
@@ -233,6 +277,7 @@ class HookedSession:
     async def _end_turns(self, reason: EndReason, but_in: Worker | None = None) -> None:
         self._conversation.is_working = False
         self._conversation.spawning.clear()
+        self._stop_expecting()
         for worker in self._open_turns().keys() - {but_in}:
             await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
 

@@ -24,6 +24,7 @@ class Zone(Enum):
 
 
 _EVERYTHING = re.compile(r"(?:/(?:\*{1,2}|\.\*|\*\.\*|\.\[[!^]\.\]\*|\.\?\?\*|\.\.\?\*)){1,4}$")
+TEMPORARY_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 _TEMPORARY = re.compile(
     r"(?:/private)?(?:/tmp|/var/tmp|/dev/shm|/run/user/\d+|/var/folders/[^/]+/[^/]+/T)/[^/]+"
 )
@@ -35,7 +36,7 @@ _SYSTEM = names(
     " Applications Library System Users Volumes"
 )
 # Tools make these again by themselves.
-_DERIVED = names(
+CACHE_NAMES = names(
     "node_modules __pycache__ .cache .pytest_cache .mypy_cache .ruff_cache .tox .nox .next .nuxt .turbo"
     " .parcel-cache .venv venv _cacache _npx Caches caches DerivedData .DS_Store htmlcov"
 )
@@ -90,7 +91,9 @@ class Places:
         # Straight under the home directory, a folder called `build` may be anything.
         in_project = parts[1:] if base == self.workspace != self.home else parts[2:]
         is_output = not _BUILD_OUTPUT.isdisjoint(in_project)
-        return is_output or not _DERIVED.isdisjoint([*folders, name]) or bool(_DERIVED_FILE.fullmatch(name))
+        return (
+            is_output or not CACHE_NAMES.isdisjoint([*folders, name]) or bool(_DERIVED_FILE.fullmatch(name))
+        )
 
     def is_disposable(self, path: str) -> bool:
         """Not worth saving outside the workspace. Stricter than `is_derived`, and looks at the disk."""
@@ -102,7 +105,7 @@ class Places:
         folder = path[:start]
         for name in path[start:].split("/")[1:]:
             is_output = name in _BUILD_OUTPUT and folder != self.home
-            if name in _DERIVED or (
+            if name in CACHE_NAMES or (
                 is_output and any(os.path.exists(f"{folder}/{each}") for each in _PROJECT_FILES)
             ):
                 return True

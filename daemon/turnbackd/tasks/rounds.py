@@ -1,6 +1,7 @@
 """Runs an agent once, as one turn. It blocks."""
 
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -60,8 +61,9 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
         with trying_to("write the prompt"):
             workspace.shared.disk.create(path, [prompt.encode()])
         with open(path, "rb") as file:
+            arguments = agent.arguments(launch.checks, prompt=prompt, prompt_file=str(path), repo=site.root)
             ending = run_command(
-                agent.arguments(launch.checks, prompt=prompt, prompt_file=str(path), repo=site.root),
+                [*_observer(workspace, run, arguments[0], launch.environment), *arguments],
                 cwd=site.root,
                 environment=launch.environment,
                 timeout_s=launch.timeout_s,
@@ -81,6 +83,15 @@ def run_round(site: Worker, task: TaskInfo, prompt: str, launch: Launch) -> Ran:
     if exit_code is None:
         status = "cancelled" if ending.cancelled else "timeout"
     return Ran(status, exit_code, turns, output.finish())
+
+
+def _observer(workspace: WorkspaceView, run: Run, program: str, environment: Mapping[str, str]) -> list[str]:
+    """A program that is missing is started without it, so that the failure is reported as such."""
+    is_there = shutil.which(
+        os.path.join(workspace.root, program) if "/" in program else program, path=environment.get("PATH")
+    )
+    is_wanted = is_there and workspace.may_observe(run.command or "")
+    return workspace.shared.locations.observer_command(run.id) if is_wanted else []
 
 
 def prompt_file(workspace: WorkspaceView, task: TaskInfo) -> Path:

@@ -107,7 +107,9 @@ class WorkspaceWriter(WorkspaceView):
                 last_heard = max([turn.began_at, *(call.began_at for call in history.calls(turn.number))])
                 state = State.GROUPING if turn.began.by_gap else State.WORKING
                 reopened = OpenTurn(turn.seq, turn.began, parse_time(last_heard), state, turn.began.process)
-                if not (self.runs.resume(reopened) or self.calls.resume(reopened, history, turn.number)):
+                if not (
+                    self.runs.resume(reopened, history) or self.calls.resume(reopened, history, turn.number)
+                ):
                     self.recorder.turns.handle(reopened, "gone")
 
     def adopt_first_snapshot(self, tree: Tree) -> None:
@@ -130,7 +132,9 @@ class WorkspaceWriter(WorkspaceView):
 
     def tick(self) -> None:
         """Does what has fallen due: captures changes that have settled, and ends turns that are over."""
-        self.recorder.checkpoint(Boundary.NONE, sweep=False)
+        # Held paths are looked at only at a boundary, and an observed command may have none for long.
+        has_paused = self.recorder.observations.take_unchecked_holds()
+        self.recorder.checkpoint(Boundary.CALL if has_paused else Boundary.NONE, sweep=False)
         self.recorder.end_quiet_turns()
         self.runs.end_dead()
         self.sessions.end_abandoned()

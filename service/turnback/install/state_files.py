@@ -15,14 +15,14 @@ from turnback.protocol.base import exact_text
 
 _FILES = re.compile(
     r"(objects\.db(-wal|-shm|-journal)?|daemon\.(lock|version|log(\.\d)?)|turnback\.sock|launch\.lock"
-    r"|hook-drops\.log(\.1)?|hook\.stalled|service\.installed|erasing|signing-key\.pem"
+    r"|hook-drops\.log(\.1)?|hook\.stalled|service\.installed|erasing|observe\.sh|signing-key\.pem"
     r"|telemetry-since|last-good-settings\.json|\.?turnback-hook(\.\w{8})?|lineage_.*\.prompt)(\.new)?"
 )
 # Each of our folders, and the names of what we put in it.
 _FOLDERS = {
     "workspaces": re.compile(r"[\w-]*-[0-9a-f]{12}"),
     "removing": re.compile(
-        r"journal|(workspace|telemetry|last-good-settings)\.json|index\.db.*|tree\.cache.*"
+        r"journal|trails|(workspace|telemetry|last-good-settings)\.json|index\.db.*|tree\.cache.*"
     ),
     "kept": re.compile(r"[0-9a-f]{64}\..+"),
     "heard": re.compile("|".join(row.name for row in KNOWN_AGENTS)),

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from turnback.protocol.audit import FindingInfo, Severity
 from turnback.protocol.base import (
@@ -132,6 +132,17 @@ class GitChangeInfo(Result, kw_only=True):
     undone: bool = False
 
 
+ObservedExtent = Literal["whole", "part", "none"]
+
+
+class ObservedInfo(Result, kw_only=True):
+    """How much of a command the observer saw."""
+
+    extent: ObservedExtent = "none"
+    # Why not all of it.
+    why: str = ""
+
+
 class CallInfo(Result, kw_only=True):
     id: str
     tool: str
@@ -141,6 +152,7 @@ class CallInfo(Result, kw_only=True):
     began_at: str
     # Null while the call is open.
     outcome: CallOutcome | None
+    observed: ObservedInfo = field(default_factory=ObservedInfo)
 
 
 class ShowParams(PagedParams, kw_only=True):
@@ -156,6 +168,8 @@ class ShowResult(PagedResult, kw_only=True):
     changes: list[ChangeInfo]
     # On the first page only.
     calls: list[CallInfo]
+    # Of the command that a `run` turn or a task's round wraps.
+    observed: ObservedInfo = field(default_factory=ObservedInfo)
     findings: list[FindingInfo] = []
     git: list[GitChangeInfo] = []
     # The judge's latest.

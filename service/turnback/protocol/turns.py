@@ -35,6 +35,8 @@ class RunBeginParams(WorkspaceParams, kw_only=True):
 class RunBeginResult(Result, kw_only=True):
     workspace: str
     run: str
+    # Whether `turnback run` starts the command under the observer.
+    observe: bool = False
     problems: list[Problem] = []
 
 

@@ -56,16 +56,22 @@ class Verdict(NamedTuple):
         return [judgement_of(hit, action) for hit, action in self.hits]
 
     @property
+    def causes(self) -> str:
+        return "; ".join(f"{_with_path(each)} ({each.rule})" for each in self._stopping)
+
+    @property
+    def _stopping(self) -> list[Judgement]:
+        return [each for each in self.judgements if each.action == self.decision][:3]
+
+    @property
     def reason(self) -> str:
         """Why the call is stopped, and what to do instead."""
-        stopping = [each for each in self.judgements if each.action == self.decision][:3]
-        if not stopping:
+        if not (stopping := self._stopping):
             return ""
         opening = "Turnback denied this call" if self.decision == "deny" else "Turnback asks before this call"
-        causes = "; ".join(f"{_with_path(each)} ({each.rule})" for each in stopping)
         advice = " ".join(dict.fromkeys(each.advice for each in stopping))
         closing = " Do not try another way to the same end." if self.decision == "deny" else ""
-        return f"{opening}: {causes}. {advice}{closing}"
+        return f"{opening}: {self.causes}. {advice}{closing}"
 
 
 def hits_on(call: ProposedCall, policy: Policy) -> list[Hit]:

@@ -2,12 +2,13 @@
 
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from stat import S_ISDIR
 
 from msgspec import UNSET
 
+from turnbackd.history.queries import History
 from turnbackd.history.records import CallBegan, CallHeld, NamedPath
 from turnbackd.paths import WorkspacePath, child_path, disk_path, parent_of
 from turnbackd.recording.holding.hold import Hold
@@ -133,12 +134,14 @@ class Holds:
     def release_worktree(self, folder: WorkspacePath) -> None:
         self._worktrees.pop(folder, None)
 
-    def resume(self, owner: int, began: CallBegan, since: Iterable[CallHeld | Change]) -> Hold:
-        """Rebuilds a call's hold after a restart, from the journal's records in their order."""
-        named = {each.path: each.entry for each in began.paths if each.entry is not UNSET}
-        saved = {each.path: each.entry or None for each in began.saved}
-        entries = named | saved
-        for record in since:
+    def resume(self, owner: int, began: CallBegan | None, history: History) -> Hold:
+        """Rebuilds a hold after a restart, from the journal. A run has no `began`."""
+        named = {each.path: each.entry for each in began.paths if each.entry is not UNSET} if began else {}
+        saved = {each.path: each.entry or None for each in began.saved} if began else {}
+        entries, since = named | saved, dict[int, CallHeld | Change](history.held_during(owner))
+        if entries or since:
+            since |= {past.seq: past.change for past in history.changes_since(owner)}
+        for _, record in sorted(since.items()):
             if isinstance(record, CallHeld):
                 saved |= (more := {each.path: each.entry or None for each in record.saved})
                 entries |= more

@@ -42,7 +42,7 @@ def _of_the_rest(services: Services, worker: Worker | None, folder: str | None) 
         *diagnosis.of_settings(settings, locations),
         *diagnosis.of_store(services.maintenance, locations.state_dir),
         *diagnosis.of_inotify([each.workspace for each in workers if each.workspace]),
-        *([diagnosis.of_watching(workspace)] if workspace else []),
+        *([diagnosis.of_watching(workspace), diagnosis.of_observing(workspace)] if workspace else []),
     ]
     telemetry, unsent = services.telemetry.status()
     found += [diagnosis.diagnosis("environment", "problem", each.message, each.hint) for each in unsent]

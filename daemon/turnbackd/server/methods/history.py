@@ -30,7 +30,7 @@ from turnbackd.checks.opinions import OpinionLog
 from turnbackd.history import search
 from turnbackd.history.patches import in_patch_order, patch_of
 from turnbackd.history.points import Points
-from turnbackd.history.timeline import Timeline, call_info
+from turnbackd.history.timeline import Timeline, call_info, observed_info
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import ROOT, is_within
 from turnbackd.recording.view import WorkspaceView
@@ -109,6 +109,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
         nets = timeline.files_of(turn.number)
         start = position_of(params.cursor)
         findings = Findings(history.database).matching(Filter(turns=[turn.number]))
+        observed = history.observations(turn.number)
         return ShowResult(
             workspace=workspace.root,
             turn=_with_findings(timeline, turn),
@@ -117,7 +118,10 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
             if params.cursor
             else [found.info for found in itertools.islice(findings, PAGE_ITEMS // 4)],
             changes=timeline.change_infos(nets, slice(start, start + PAGE_ITEMS)),
-            calls=[] if params.cursor else [call_info(call) for call in history.calls(turn.number)],
+            calls=[]
+            if params.cursor
+            else [call_info(call, observed.get(call.seq)) for call in history.calls(turn.number)],
+            observed=observed_info(observed.get(None)),
             git=[] if params.cursor else timeline.git_infos(turn.number)[: PAGE_ITEMS // 4],
             opinion=OpinionLog(history.database).latest(turn.number),
             next_cursor=page_of(nets, params.cursor)[1],

@@ -54,9 +54,12 @@ async def begin_run(request: Request, params: RunBeginParams) -> RunBeginResult:
             worker.submit(lambda workspace: workspace.runs.end(run.id, "gone"))
 
     request.connection.on_close.append(end_unless_restarting)
-    await calls.hold_for_run(request, worker, run, shlex.join(params.command), params.workspace)
+    observe = await calls.hold_for_run(request, worker, run, shlex.join(params.command), params.workspace)
     return RunBeginResult(
-        workspace=worker.root, run=run.id, problems=await asyncio.to_thread(problems_of, worker)
+        workspace=worker.root,
+        run=run.id,
+        observe=observe,
+        problems=await asyncio.to_thread(problems_of, worker),
     )
 
 

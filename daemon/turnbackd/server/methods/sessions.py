@@ -80,7 +80,7 @@ async def end_call(request: Request, params: CallEndParams) -> CallEndResult:
         output=params.output,
         exit_code=params.exit_code,
     )
-    reading, changes, findings = await call_ends.end_call(request, worker, _key(params), end)
+    reading, changes, findings, _ = await call_ends.end_call(request, worker, _key(params), end)
     return CallEndResult(
         changes=changes, findings=list(findings), advice=reading.advice, context=reading.context or None
     )

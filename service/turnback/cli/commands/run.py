@@ -12,6 +12,7 @@ from turnback.cli.errors import report_error, usage_error
 from turnback.cli.invocation import Invocation, warn_of
 from turnback.display.terminal import Styled, Text, note, print_json, warn
 from turnback.display.turns import changed_files
+from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 # The exit codes that a shell uses.
@@ -53,7 +54,8 @@ def run(app: Invocation, label: str | None, split: bool, quiet: bool, arguments:
     warn_of(began.problems)
     with signals_held():
         try:
-            status = run_child(arguments)
+            observer = Locations.from_environment().observer_command(began.run) if began.observe else []
+            status = run_child([*observer, *arguments])
         except OSError as error:
             _refuse(app, arguments[0], error.strerror)
     # The terminal may have hung up, or a pipe closed. The exit status still counts.

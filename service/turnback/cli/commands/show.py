@@ -25,6 +25,8 @@ def _lines(result: api.ShowResult) -> Lines:
     yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn, with_git=False)]
     where = f", on {turn.branch}" if turn.branch else ""
     yield Styled(f"{local_time(turn.began_at)} ({ago(turn.began_at)}){where}", "dim")
+    if result.observed.extent != "none" or result.observed.why:
+        yield _observed(result.observed)
     if turn.label:
         yield ""
         yield from (["  ", line] for line in turn.label.splitlines())
@@ -46,4 +48,14 @@ def _lines(result: api.ShowResult) -> Lines:
 def _call_cells(call: api.CallInfo) -> list[Text]:
     outcome = call.outcome or "open"
     subject = one_line(call.command) if call.command else ", ".join(call.paths)
-    return [Styled(outcome, _OUTCOME_STYLES.get(outcome, "yellow")), call.tool, subject]
+    return [
+        Styled(outcome, _OUTCOME_STYLES.get(outcome, "yellow")),
+        call.tool,
+        subject,
+        _observed(call.observed),
+    ]
+
+
+def _observed(observed: api.ObservedInfo) -> Text:
+    words = {"whole": "observed", "part": "observed in part", "none": "not observed" if observed.why else ""}
+    return Styled(": ".join(filter(None, [words[observed.extent], observed.why])), "dim")

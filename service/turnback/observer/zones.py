@@ -1,0 +1,68 @@
+"""What a path is to the observer, going by what the daemon said at the start. Pure."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Turnback's own store.
+STORE = "store"
+# Caches, package stores, temporary folders and devices.
+PASSED = "passed"
+# The daemon has a copy of what is there, and only needs to know who changes it.
+COVERED = "covered"
+# Likewise, in a git directory, whose state is not recorded file by file.
+GIT = "git"
+# It has to be held before it changes.
+UNCOVERED = "uncovered"
+# Likewise, in the home folder's hidden files, where programs keep their settings and their state.
+HIDDEN = "hidden"
+
+_STATE_WORDS = ("token", "credential", "auth", "login", "session", "cookie", "history", "state", "telemetry")
+_MOST_CACHED = 50_000
+
+
+class Zones:
+    def __init__(self, told: dict[str, Any]) -> None:
+        # The zone of each path and of all below it. The innermost one counts.
+        self._tops: dict[str, str] = told["zones"]
+        self._caches = frozenset(told["cache_names"])
+        self._hidden_prefix = told["home"].rstrip("/") + "/."
+        self._above_tops = {
+            zone: {path[:end] for path, each in self._tops.items() if each == zone for end in _slashes(path)}
+            for zone in (STORE, UNCOVERED)
+        }
+        self._of_folder: dict[str, str] = {}
+
+    def of(self, path: str) -> str:
+        if path in self._tops:
+            return self._tops[path]
+        folder, _, name = path.rpartition("/")
+        if not path.startswith("/"):
+            return PASSED  # A pipe or a socket.
+        if (zone := self._of_folder.get(folder)) is None:
+            if len(self._of_folder) > _MOST_CACHED:
+                self._of_folder.clear()
+            zone = self._of_folder[folder] = self.of(folder) if folder else UNCOVERED
+        if zone == COVERED and name == ".git":
+            return GIT
+        if zone in (UNCOVERED, HIDDEN) and name in self._caches:
+            return PASSED
+        return HIDDEN if zone == UNCOVERED and f"{folder}/{name[:1]}" == self._hidden_prefix else zone
+
+    def holds(self, folder: str, zone: str) -> bool:
+        """Whether the store, or something uncovered, lies below this folder."""
+        return folder in self._above_tops[zone]
+
+    def is_own_state(self, path: str, program: str) -> bool:
+        """Whether a hidden file is the program's own business, such as its login or its history."""
+        hidden = path[len(self._hidden_prefix) :].lower()
+        is_named_for_it = len(program) > 1 and any(
+            part.lstrip(".").startswith(program.lower()) for part in hidden.split("/")[:3]
+        )
+        return is_named_for_it or any(word in hidden for word in _STATE_WORDS)
+
+
+def _slashes(path: str) -> list[int]:
+    return [at for at, character in enumerate(path) if character == "/" and at]
