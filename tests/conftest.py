@@ -9,6 +9,7 @@ import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.cloning_volume import mounted_xfs
 from tests.support.exfat import mounted_exfat
 from tests.support.sandbox import Sandbox, User
 from turnback import TurnbackError
@@ -88,6 +89,18 @@ def own_sandbox(tmp_path):
 def exfat_volume(tmp_path_factory):
     with mounted_exfat(tmp_path_factory.mktemp("volume")) as mount_point:
         yield mount_point
+
+
+@pytest.fixture(scope="session")
+def cloning_volume(tmp_path_factory):
+    with mounted_xfs(tmp_path_factory.mktemp("volume")) as mount_point:
+        yield mount_point
+
+
+@pytest.fixture
+def cloning_folder(cloning_volume):
+    """An empty folder on a volume with clones. Mark the test `full`."""
+    return Path(tempfile.mkdtemp(dir=cloning_volume))
 
 
 @pytest.fixture

@@ -16,10 +16,10 @@ os._exit(0)' "$@"; }
 for top in project api notes; do
     for name in a.txt b.txt src/c.txt src/deep/d.txt 'docs/é x.txt'; do text "$top/$name"; done
 done
-text project/.env; text project/data/e.txt
+text project/.env; text project/data/e.txt; text project/out/results.csv
 large project/data/raw.bin; large project/video.bin; large notes/photo.bin
 database project/app.db delete; database project/data/History wal; database notes/contacts.db wal
-printf '.env\ndata/\n*.db*\n*.bin\n.claude/\n__pycache__/\n' > project/.gitignore
+printf '.env\nout/\ndata/\n*.db*\n*.bin\n.claude/\n__pycache__/\n' > project/.gitignore
 ln -s src/c.txt project/link
 for top in project api; do
     (cd $top; git init -q; git add -A; git commit -qm first; git branch old; git tag v1)
@@ -67,6 +67,13 @@ LARGE_MOVES = [
     "mv {large} {new}.bin && printf {n} | dd of={new}.bin conv=notrunc",
     "printf {n} | dd of={large} conv=notrunc",
     "yes {n} | head -c 400000 > {new}.bin",
+    "echo {n} >> {large}",
+    "gzip {large}",
+    "mv {large} {new}.bin && gzip {new}.bin",
+    # No reading of these commands can tell their targets.
+    'python3 -Ic \'import os, sys; getattr(os, "un" + "link")(sys.argv[1])\' {large_here}',
+    'python3 -Ic \'import os, sys; getattr(os, "trun" + "cate")(sys.argv[1], 350000 + {n})\' {large_here}',
+    "rm -rf out",
 ]
 _SQL = "python3 -Ic 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])'"
 DATABASE_MOVES = [
@@ -113,6 +120,7 @@ def next_move(chance, home, workspace, facts, number):
     candidates = {
         "text": paths(lambda path, fact: fact[0] == "file" and path.endswith((".txt", ".env"))),
         "large": paths(lambda path, fact: fact[0] == "file" and path.endswith(".bin")),
+        "large_here": paths(lambda path, fact: fact[0] == "file" and path.endswith(".bin"), workspace),
         "database": paths(is_database),
         "database_here": paths(is_database, workspace),
         "folder": paths(is_inner_folder),

@@ -36,6 +36,11 @@ def facts_of(home, env, leave_out=()):
     return facts
 
 
+def hard_linked(facts):
+    """The files with a second name. No move makes one."""
+    return [path for path, fact in facts.items() if fact[0] == "file" and os.lstat(path).st_nlink > 1]
+
+
 def rows_of(database):
     """Read from a copy, since opening a database can change it. A damaged one gives SQLite's complaint."""
     with tempfile.TemporaryDirectory() as folder:

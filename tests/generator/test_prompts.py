@@ -18,7 +18,7 @@ import pytest
 
 from tests.conftest import WATCHERS
 from tests.generator import moves
-from tests.generator.oracle import contents, differences, digest_of, facts_of, rows_of
+from tests.generator.oracle import contents, differences, digest_of, facts_of, hard_linked, rows_of
 from tests.support.hooked import HookedAgent
 from tests.support.sandbox import AS_AN_ORDINARY_USER
 
@@ -41,7 +41,9 @@ class Game:
             box.turnback("watch", cwd=self.home / name)
 
     def facts(self):
-        return facts_of(self.home, self.box.env, leave_out=[f"{self.project}/busy.db"])
+        facts = facts_of(self.home, self.box.env, leave_out=[f"{self.project}/busy.db"])
+        assert not hard_linked(facts), "a link of ours can be seen"
+        return facts
 
     def play_prompt(self):
         worktree = self.project / ".claude/worktrees/try"

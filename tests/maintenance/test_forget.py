@@ -51,7 +51,7 @@ def test_forgetting_a_path_erases_it_from_every_file_and_spares_the_rest(own_san
     assert "all is well" in box.turnback("fsck").stdout
 
 
-def test_forgetting_a_path_points_to_the_copy_of_gits_objects(sandbox):
+def test_forgetting_a_path_reaches_the_copy_of_gits_objects(sandbox):
     sandbox.write({".env": "staged once"})
     sandbox.bash("git init -q && git add .env")
     turn(sandbox.watch(), {".env": None})

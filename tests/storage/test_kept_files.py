@@ -2,13 +2,9 @@
 
 import errno
 import os
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.support.debian import install_unless
 from tests.support.faults import QUICK_AND_FULL, sweep
 from tests.support.rig import Rig
 from tests.support.stores import files_holding, noise
@@ -75,25 +71,13 @@ def test_it_outlives_its_original_and_comes_back_as_a_file_of_its_own(rig, ways)
 
 
 @pytest.mark.full
-def test_a_clone_on_xfs_is_safe_from_a_write_in_place(tmp_path):
-    image, volume = tmp_path / "image", tmp_path / "volume"
-    if "xfs" not in Path("/proc/filesystems").read_text():
-        pytest.skip("this kernel has no XFS")
-    install_unless(lambda: shutil.which("mkfs.xfs"), "xfsprogs", "mount")
-    volume.mkdir()
-    image.touch()
-    os.truncate(image, 320 * MIB)
-    subprocess.run(["mkfs.xfs", "-q", image], check=True)
-    subprocess.run(["mount", "-o", "loop", image, volume], check=True)
-    try:
-        (volume / "video").write_bytes(CONTENT)
-        files = KeptFiles(volume / "kept", Disk())
-        kept = files.add(str(volume / "video"), "0" * 64, LARGE, [Way.CLONE], lambda size: None)
-        (volume / "video").write_text("overwritten")
-        files.write_out(kept, volume / "back", 0o644)
-        assert (volume / "back").read_bytes() == CONTENT
-    finally:
-        subprocess.run(["umount", volume], check=True)
+def test_a_clone_is_safe_from_a_write_in_place(cloning_folder):
+    (video := cloning_folder / "video").write_bytes(CONTENT)
+    files = KeptFiles(cloning_folder / "kept", Disk())
+    kept = files.add(str(video), "0" * 64, LARGE, [Way.CLONE], lambda size: None)
+    video.write_text("overwritten")
+    files.write_out(kept, cloning_folder / "back", 0o644)
+    assert (cloning_folder / "back").read_bytes() == CONTENT
 
 
 def test_on_another_volume_it_is_copied_or_with_no_copy_allowed_refused(rig, monkeypatch):
@@ -195,14 +179,16 @@ def test_large_files_go_first_when_room_is_short_and_only_as_many_as_it_takes(ri
         rig.turn({"a": str(day)})
         rig.pass_days(1)
     pack = save(rig, original(rig, "pack", bytes(3 * MIB)), IMMUTABLE, ways=[Way.COPY])
-    still_there = save(rig, original(rig, "still there", bytes(3 * MIB)), ways=[Way.LINK])
-    older, newer = (save(rig, original(rig, name, bytes(3 * MIB)), ways=[Way.COPY]) for name in "12")
+    older = save(rig, original(rig, "older", bytes(3 * MIB)), ways=[Way.COPY])
+    rig.pass_days(0.1)
+    newer = save(rig, original(rig, "newer", bytes(3 * MIB)), ways=[Way.COPY])
     rig.locations.config_file.write_text('[retention]\nmax_size = "11MiB"\n')
+    rig.pass_days(3)
 
     assert rig.maintenance.collect().turns == 0
 
-    states = [rig.store.kept.state(each) for each in (pack, still_there, older, newer)]
-    assert states == [KeptState.INTACT, KeptState.INTACT, KeptState.DROPPED, KeptState.INTACT]
+    states = [rig.store.kept.state(each) for each in (pack, older, newer)]
+    assert states == [KeptState.INTACT, KeptState.DROPPED, KeptState.INTACT]
     with pytest.raises(TurnbackError, match="dropped to make room"):
         rig.store.kept.path(older)
     assert rig.maintenance.fsck().ok
@@ -247,7 +233,7 @@ def test_dropping_and_forgetting_survive_a_fault_at_every_operation(rig, fault):
     save(rig, original(rig), IMMUTABLE, ways=[Way.COPY])
 
     def action():
-        rig.store.kept.drop_large(1)
+        rig.store.kept.drop_large([path.stem for path in rig.store.kept.folder.iterdir()], 1)
         rig.maintenance.forget(rig.workspace.directory, Forgotten(path="video"))
 
     def check(named, acknowledged):

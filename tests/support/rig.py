@@ -1,6 +1,8 @@
 """A real workspace and store in this process, with no threads, so that a test decides when things happen."""
 
+import os
 import shutil
+import subprocess
 from contextlib import nullcontext, suppress
 
 import msgspec
@@ -10,9 +12,12 @@ from tests.support.trees import read_tree
 from turnback.paths import Locations
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.undo import PlanParams
+from turnbackd.history.open_turns import SessionKey
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter, open_unwatched
+from turnbackd.recording.sessions import Sender
 from turnbackd.recording.shared import Shared
+from turnbackd.shell.effects import effects_of
 from turnbackd.storage.disk import Disk
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -91,6 +96,26 @@ class Rig:
             else:
                 (self.root / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return self.checkpoint()
+
+    def bash(self, script):
+        """Runs in the root, with the rig's own home."""
+        (home := self.top / "home").mkdir(exist_ok=True)
+        git = {f"GIT_{who}_{what}": "a@b.c" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+        env = {"PATH": os.environ["PATH"], "HOME": str(home), "GIT_CONFIG_NOSYSTEM": "1", **git}
+        subprocess.run(["bash", "-c", script], cwd=self.root, env=env, capture_output=True)
+
+    def command(self, announced, runs=None):
+        """One agent's turn with one shell call. Returns what could not be saved before it."""
+        workspace, sender = self.workspace, Sender(SessionKey("test", "s"))
+        workspace.sessions.begin_turn(sender, "work")
+        effects = effects_of(announced, workspace.root, workspace.auditing.places)
+        _, call = workspace.calls.begin(sender, "c", "sh", "shell", (), announced, None, effects)
+        losses = workspace.recorder.holds.of(call.seq).losses
+        self.bash(runs or announced)
+        workspace.calls.end(sender.key, "c", "ok")
+        workspace.sessions.end_turn(sender.key, "done")
+        workspace.ledger.settle()
+        return losses
 
     def pass_days(self, days):
         self.clock.now += days * 86_400

@@ -5,6 +5,7 @@ import string
 
 import pytest
 
+from tests.support.rig import Rig
 from turnbackd.text.secret_rules import RULES
 from turnbackd.text.secrets import find_secrets, redact, redact_arguments
 
@@ -165,3 +166,50 @@ def test_repetitive_input_does_not_take_quadratic_time():
         "bearer ",
     ):
         assert len(redact(unit * (200_000 // len(unit))).text) > 0
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "psql -c \"ALTER USER app WITH ENCRYPTED PASSWORD '%'\"",
+        "mysql -e \"CREATE USER a IDENTIFIED WITH mysql_native_password BY '%'\"",
+        "mysql -e \"SET PASSWORD FOR a = PASSWORD('%')\"",
+        "CREATE USER a IDENTIFIED BY %;",
+        "htpasswd -b .htpasswd bob %",
+        "htpasswd -c -bB -C 10 .htpasswd bob % && ls",
+        "htpasswd -nb bob % > file",
+        'echo "machine h login me password %" >> .netrc',
+        "printf 'machine h\\nlogin me\\npassword %\\n'",
+        "machine h\n  login me\n  password %\n",
+    ],
+)
+def test_passwords_in_sql_htpasswd_and_netrc_are_masked(template):
+    assert redact(template.replace("%", "Sw0rdfish71")).text == template.replace("%", "[redacted]")
+
+
+@pytest.mark.parametrize(
+    "text", ["fix the login password form", "htpasswd -c .htpasswd bob", "password reset fails"]
+)
+def test_words_about_passwords_are_not_masked(text):
+    assert redact(text).text == text
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [
+        ("DB_PASSWORD=%\n", "utf-8"),
+        ('export API_TOKEN="%" # mine\r\n', "utf-8-sig"),
+        ("SECRET_KEY = '%'\r\n", "utf-16"),
+        ("URL=postgres://me:%@host/db", "utf-8"),
+    ],
+)
+def test_a_value_from_the_workspaces_env_file_is_masked_wherever_it_appears(tmp_path, line, encoding):
+    value, rig = f"plum{len(line)}tree", Rig(tmp_path / "disk", 'exclude = [".env"]')
+    (rig.root / ".env").write_text(
+        "PG_PASSWORD=postgres\nNAME=orchard\n" + line.replace("%", value), encoding
+    )
+    rig.start().command(f"deploy postgres orchard {value}", runs="true")
+    journal = "".join(path.read_text() for path in rig.workspace.journal.directory.iterdir())
+    assert "deploy postgres orchard [redacted]" in journal
+    assert value not in journal
+    rig.stop()

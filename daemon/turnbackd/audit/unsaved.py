@@ -17,7 +17,7 @@ RULE = Rule(
     advice="Undo cannot bring this back. Go ahead only if the user agrees to lose it, or has a backup.",
 )
 
-Cause = Literal["room", "time", "excluded", "unreadable", "foreign", "store", "pruned"]
+Cause = Literal["room", "time", "excluded", "unreadable", "foreign", "store", "pruned", "forgotten"]
 _CAUSES: dict[Cause, str] = {
     "room": "the store has no room for a copy",
     "time": "there was no time to save a copy",
@@ -25,6 +25,7 @@ _CAUSES: dict[Cause, str] = {
     "unreadable": "it could not be read",
     "foreign": "only root could put it back",
     "pruned": "that repository is not watched",
+    "forgotten": "`turnback forget` erased its copy",
     "store": "it holds all that undo can bring back",
 }
 

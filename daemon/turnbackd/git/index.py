@@ -4,6 +4,8 @@ import os
 import struct
 from bisect import bisect_left
 from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from turnbackd.git.files import read_or_empty
 from turnbackd.git.repository import Repository
@@ -17,6 +19,21 @@ _EXTENSION_HEADER = struct.Struct(">4sI")
 _STAT_BYTES = 40
 # In the first byte of an entry's flags: two more bytes of flags follow.
 _EXTENDED = 0x40
+
+
+# An entry's ctime and mtime, each in seconds and nanoseconds, and its size.
+_STAT = struct.Struct(">4I20xI")
+
+
+class StagedFile(NamedTuple):
+    blob: str
+    # These are of the working file, when git last found it to be that blob.
+    ctime_ns: int
+    mtime_ns: int
+    size: int
+
+    def describes(self, stat: os.stat_result) -> bool:
+        return self[1:] == (stat.st_ctime_ns, stat.st_mtime_ns, stat.st_size)
 
 
 class TrackedPaths:
@@ -77,19 +94,40 @@ class TrackedPaths:
 
 def staged_blobs(repository: Repository) -> set[bytes]:
     """The object ids of all that the index holds. Empty if it cannot be read."""
-    blobs: set[bytes] = set()
+    files: list[StagedFile] = []
     index = read_or_empty(repository.git_dir / "index", limit=_MAX_INDEX_BYTES)
     with suppress(ValueError, IndexError, struct.error):
-        _parse(index, _hash_bytes(repository), blobs)
-    return blobs
+        _parse(index, _hash_bytes(repository), files)
+    return {bytes.fromhex(file.blob) for file in files}
+
+
+def staged_in(index: bytes, hash_bytes: int) -> dict[str, StagedFile]:
+    """Empty if it cannot be read. Of a split index, only what this part holds."""
+    files: list[StagedFile] = []
+    with suppress(ValueError, IndexError, struct.error):
+        return dict(zip(map(os.fsdecode, _parse(index, hash_bytes, files)[0]), files, strict=True))
+    return {}
+
+
+def staged_files(git_dir: Path, common_dir: Path) -> dict[str, StagedFile]:
+    """Leaves out those written in the same instant as the index, whose times may hide a later write."""
+    try:
+        written_ns = os.stat(git_dir / "index").st_mtime_ns
+    except OSError:
+        return {}
+    index = read_or_empty(git_dir / "index", limit=_MAX_INDEX_BYTES)
+    files = staged_in(index, Formats.of(common_dir / "config").id_bytes)
+    return {path: file for path, file in files.items() if file.ctime_ns < written_ns}
 
 
 def _hash_bytes(repository: Repository) -> int:
     return Formats.of(repository.common_dir / "config").id_bytes
 
 
-def _parse(index: bytes, hash_bytes: int, blobs: set[bytes] | None = None) -> tuple[list[bytes], str | None]:
-    """The paths, and the name of the shared index that holds more of them. Adds to `blobs`, if given."""
+def _parse(
+    index: bytes, hash_bytes: int, files: list[StagedFile] | None = None
+) -> tuple[list[bytes], str | None]:
+    """The paths, and the name of the shared index that holds more of them. Adds to `files`, if given."""
     if not index:
         return [], None
     signature, version, count = _HEADER.unpack_from(index)
@@ -99,8 +137,10 @@ def _parse(index: bytes, hash_bytes: int, blobs: set[bytes] | None = None) -> tu
     path, at = b"", _HEADER.size
     for _ in range(count):
         flags_at = at + _STAT_BYTES + hash_bytes
-        if blobs is not None:
-            blobs.add(index[at + _STAT_BYTES : flags_at])
+        if files is not None:
+            ctime_s, ctime_ns, mtime_s, mtime_ns, size = _STAT.unpack_from(index, at)
+            blob = index[at + _STAT_BYTES : flags_at].hex()
+            files.append(StagedFile(blob, ctime_s * 10**9 + ctime_ns, mtime_s * 10**9 + mtime_ns, size))
         name_at = flags_at + (4 if index[flags_at] & _EXTENDED else 2)
         if version == 4:
             dropped, name_at = _varint(index, name_at)

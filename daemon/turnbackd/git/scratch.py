@@ -4,6 +4,7 @@ Git never sees the configuration of the user's repository, so nothing that it na
 and git has nowhere to write but here.
 """
 
+import io
 import os
 import subprocess
 import tempfile
@@ -84,6 +85,15 @@ class Scratch:
         folders = (os.path.normpath(objects / os.fsdecode(line)) for line in alternates.splitlines())
         with open(self.directory / "objects/info/alternates", "ab") as file:
             file.writelines(os.fsencode(folder) + b"\n" for folder in folders if os.path.isdir(folder))
+
+    def blobs(self, ids: Collection[str]) -> Iterator[bytes | None]:
+        """The content of each, in order. None for one that is missing."""
+        answers = io.BytesIO(
+            self.git("cat-file", "--batch", feed="".join(f"{each}\n" for each in ids).encode())
+        )
+        for _ in ids:
+            size = answers.readline().split()[-1]
+            yield answers.read(int(size) + 1)[:-1] if size.isdigit() else None
 
     def missing(self, ids: Collection[str]) -> set[str]:
         answers = self.lines("cat-file", "--batch-check=%(objectname)", feed=ids) if ids else []

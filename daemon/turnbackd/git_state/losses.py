@@ -99,13 +99,13 @@ def lost_among(
     needed |= {name for name in absent if _stem(name) in wanted}
     lost = Lost([], [], missing)
     for file in (files[name] for name in sorted(needed)):
-        (lost.restorable if _has_sound_copy(file, store) else lost.for_good).append(file)
+        (lost.restorable if has_sound_copy(file, store) else lost.for_good).append(file)
     # Git can use a pack only along with its index, in the same folder.
     spoilt = {_stem(file.name) for file in lost.for_good if file.name.startswith("objects/pack/")}
     lost.restorable[:] = [file for file in lost.restorable if _stem(file.name) not in spoilt]
     for file in lost.restorable:
         if not OF_A_TOOL.fullmatch(file.name):
-            _lend(file, directory, store, scratch)
+            lend(file, directory, store, scratch)
     return lost
 
 
@@ -150,14 +150,14 @@ def _ids_held_by(
     return set(ids_in_index(content, formats.id_bytes)) if content else None
 
 
-def _has_sound_copy(file: ObjectFile, store: ObjectStore) -> bool:
+def has_sound_copy(file: ObjectFile, store: ObjectStore) -> bool:
     if file.kept and store.kept.state(file.kept) == KeptState.INTACT:
         # A link that a write in place has damaged may still have its size.
         return is_sound(file.name, store.kept.path(file.kept)) is not False
     return file.stored is not None
 
 
-def _lend(file: ObjectFile, directory: AbsolutePath, store: ObjectStore, scratch: Scratch) -> None:
+def lend(file: ObjectFile, directory: AbsolutePath, store: ObjectStore, scratch: Scratch) -> None:
     (lent := scratch.directory / file.name).parent.mkdir(parents=True, exist_ok=True)
     lent.unlink(missing_ok=True)
     if file.kept and not file.name.startswith(SHARED_INDEX):

@@ -13,7 +13,7 @@ from turnbackd.git_state.folders import Stamps, list_folder
 from turnbackd.git_state.pieces import OWN_FOLDERS, REMOTES, Pieces, tips_of
 from turnbackd.git_state.records import GitObjects, ObjectFile
 from turnbackd.paths import AbsolutePath, WorkspacePath
-from turnbackd.storage.entries import File
+from turnbackd.storage.entries import Digest, File
 from turnbackd.storage.kept_files import KeptKind, KeptState, Way
 from turnbackd.storage.objects import ObjectStore, ObjectWriter
 from turnbackd.watching.reading import HashOnly, read_leaf, read_path
@@ -58,7 +58,9 @@ class SavedObjects:
         self._once_removed = set(once_removed)
         # Each file as it was last examined, whether or not it was sound. What had no room is tried again.
         self._versions: dict[str, _Version] = {
-            name: (file.size, file.mtime_ns) for name, file in self.files.items() if file.is_saved
+            name: (file.size, file.mtime_ns)
+            for name, file in self.files.items()
+            if file.is_saved or file.is_forgotten
         }
         self._folders = Stamps()
         self._listings: dict[str, tuple[list[str], list[str]]] = {}
@@ -74,6 +76,10 @@ class SavedObjects:
     def substitutes(self) -> list[ObjectFile]:
         """Our own packs, which the repository never had."""
         return [file for name, file in self.files.items() if name.startswith(_SUBSTITUTE)]
+
+    def forget(self, names: Iterable[Digest]) -> None:
+        erased = set(names)
+        self.files = {name: file.without_copy_in(erased) for name, file in self.files.items()}
 
     def is_current(self, *, thorough: bool) -> bool:
         if not (self._has_looked and self._folders.are_current(None if thorough else _FEW_FILES)):
@@ -160,6 +166,8 @@ class SavedObjects:
     def _is_as_saved(self, file: ObjectFile) -> bool:
         """A new time alone says little: git touches a file whenever it would write its object again."""
         path = self._path(file.name)
+        if file.is_forgotten:
+            return True
         try:
             if file.kept and self._store.kept.state(file.kept) == KeptState.INTACT:
                 copy = self._store.kept.path(file.kept)

@@ -77,7 +77,7 @@ class Piece(Struct, frozen=True, omit_defaults=True, gc=False):
     def of_entry(cls, entry: Entry | None) -> "Piece | None":
         if isinstance(entry, File):
             return cls(f"{entry.sha256[:32]} {entry.mode:o}", entry)
-        return cls(f"link {entry.target}", entry) if isinstance(entry, Symlink) else None
+        return cls(f"link {entry.sha256 or entry.target}", entry) if isinstance(entry, Symlink) else None
 
     @classmethod
     def unsaved(cls, reason: Reason, value: str = "", label: str = "") -> "Piece":

@@ -1,6 +1,7 @@
 """The records of git's state. In each, `path` is a git directory."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -21,6 +22,17 @@ class ObjectFile(Struct, frozen=True, omit_defaults=True, gc=False):
     mtime_ns: int = 0
     # Set in place of both, if it could not be saved.
     unsaved_bytes: int = 0
+    # Its copy was erased by `forget`, and no new one is made.
+    is_forgotten: bool = False
+
+    @property
+    def copy_name(self) -> Digest | None:
+        return self.stored.sha256 if self.stored else self.kept.name if self.kept else None
+
+    def without_copy_in(self, names: Collection[Digest]) -> "ObjectFile":
+        if self.copy_name not in names:
+            return self
+        return ObjectFile(self.name, mtime_ns=self.mtime_ns, unsaved_bytes=self.size, is_forgotten=True)
 
     @property
     def is_saved(self) -> bool:
@@ -67,6 +79,17 @@ class GitObjects(Record, kw_only=True):
 
     def kept_files(self) -> Iterable[tuple[str | None, KeptFile]]:
         return [(self.path, file.kept) for file in (*self.added, *self.removed) if file.kept]
+
+
+@record_type("git.forget")
+class GitCopiesForgotten(Record, kw_only=True):
+    """The user erased these copies of object files and of worktrees' files, which held a forgotten path."""
+
+    names: list[Digest]
+
+    def state_key(self) -> str | None:
+        # This record never expires, since a pinned turn that needed the copies may outlive its segment.
+        return f"git.forget {hashlib.sha256(''.join(self.names).encode()).hexdigest()}"
 
 
 @record_type("git.snapshot")

@@ -5,21 +5,31 @@ import sqlite3
 from collections.abc import Collection
 
 from turnbackd.git_state.pieces import WORKTREE_FILE, Pieces
-from turnbackd.git_state.records import GitChange, GitObjects, GitSnapshot, NamedPiece, ObjectFile
+from turnbackd.git_state.records import (
+    GitChange,
+    GitCopiesForgotten,
+    GitObjects,
+    GitSnapshot,
+    NamedPiece,
+    ObjectFile,
+)
 from turnbackd.history.records import Forgotten
 from turnbackd.paths import WorkspacePath, is_within
 from turnbackd.storage import codec
+from turnbackd.storage.entries import Digest
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
 
 _SCHEMA = """
 CREATE TABLE git_pieces (dir BLOB, name BLOB, piece BLOB NOT NULL, PRIMARY KEY (dir, name)) WITHOUT ROWID;
 CREATE TABLE git_objects (dir BLOB, name TEXT, file BLOB NOT NULL, PRIMARY KEY (dir, name)) WITHOUT ROWID;
-CREATE TABLE git_removals (seq INTEGER PRIMARY KEY, dir BLOB NOT NULL, files BLOB NOT NULL)
+CREATE TABLE git_removals (seq INTEGER PRIMARY KEY, dir BLOB NOT NULL, files BLOB NOT NULL);
+CREATE TABLE git_forgotten (name TEXT PRIMARY KEY, seq INTEGER NOT NULL)
 """
 _PRESENT = ("git_pieces", "git_objects")
 
 _decode_piece: codec.Decoder[NamedPiece] = codec.Decoder(NamedPiece)
+_decode_change: codec.Decoder[GitChange] = codec.Decoder(GitChange)
 _decode_file: codec.Decoder[ObjectFile] = codec.Decoder(ObjectFile)
 _decode_files: codec.Decoder[list[ObjectFile]] = codec.Decoder(list[ObjectFile])
 
@@ -50,6 +60,11 @@ def removed_objects(database: sqlite3.Connection, git_dir: WorkspacePath, since:
             if file.name not in first or not first[file.name].is_saved
         }
     return list(first.values())
+
+
+def forgotten_copies(database: sqlite3.Connection) -> dict[Digest, int]:
+    """Each erased copy, with the `seq` before which git's records no longer hold it."""
+    return dict(database.execute("SELECT * FROM git_forgotten"))
 
 
 def git_snapshots(database: sqlite3.Connection, *, keep: bool) -> list[Record]:
@@ -88,6 +103,11 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
                 database.execute("INSERT INTO git_removals VALUES (?, ?, ?)", removal)
         case Forgotten(path=str(path)):
             _forget(database, path)
+        case GitCopiesForgotten(names=names):
+            database.executemany(
+                "REPLACE INTO git_forgotten VALUES (?, ?)", [(name, logged.seq) for name in names]
+            )
+            _forget_copies(database, set(names))
 
 
 def _put_pieces(database: sqlite3.Connection, git_dir: WorkspacePath, pieces: list[NamedPiece]) -> None:
@@ -102,11 +122,30 @@ def _forget(database: sqlite3.Connection, path: WorkspacePath) -> None:
                 database.execute(f"DELETE FROM {table} WHERE dir = ?", (git_dir,))
     for seq, key in database.execute("SELECT seq, path FROM changes WHERE in_git").fetchall():
         if is_within(os.fsdecode(key.split(b"\0")[1]), path):
-            query = """UPDATE turns SET revision = revision + 1
-                       WHERE number IN (SELECT turn FROM claims WHERE change = ?)"""
-            database.execute(query, (seq,))
-            database.execute("DELETE FROM claims WHERE change = ?", (seq,))
-            database.execute("DELETE FROM changes WHERE seq = ?", (seq,))
+            _drop_change(database, seq)
+
+
+def _forget_copies(database: sqlite3.Connection, names: set[Digest]) -> None:
+    for git_dir, name, encoded in database.execute("SELECT * FROM git_objects").fetchall():
+        if (file := _decode_file(encoded)).copy_name in names:
+            row = (git_dir, name, codec.encode(file.without_copy_in(names)))
+            database.execute("REPLACE INTO git_objects VALUES (?, ?, ?)", row)
+    for seq, encoded in database.execute("SELECT seq, files FROM git_removals").fetchall():
+        files = [file.without_copy_in(names) for file in _decode_files(encoded)]
+        database.execute("UPDATE git_removals SET files = ? WHERE seq = ?", (codec.encode(files), seq))
+    for seq, encoded in database.execute("SELECT seq, record FROM changes WHERE in_git").fetchall():
+        change = _decode_change(encoded)
+        if change.name.startswith(WORKTREE_FILE) and not names.isdisjoint(change.object_names()):
+            _drop_change(database, seq)
+
+
+def _drop_change(database: sqlite3.Connection, seq: int) -> None:
+    query = (
+        "UPDATE turns SET revision = revision + 1 WHERE number IN (SELECT turn FROM claims WHERE change = ?)"
+    )
+    database.execute(query, (seq,))
+    database.execute("DELETE FROM claims WHERE change = ?", (seq,))
+    database.execute("DELETE FROM changes WHERE seq = ?", (seq,))
 
 
 def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:

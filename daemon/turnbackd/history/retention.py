@@ -12,7 +12,7 @@ from turnbackd.history.records import Expired, ExpiryCause, Forgotten, Pinned, R
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.paths import WorkspacePath, is_within
 from turnbackd.storage import codec
-from turnbackd.storage.entries import Entry, File, Kept, Reason, Unprotected
+from turnbackd.storage.entries import Entry, Kept, Reason, Unprotected, object_names
 from turnbackd.storage.index import Tables
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.records import Snapshot
@@ -111,7 +111,7 @@ def _forget(database: sqlite3.Connection, path: WorkspacePath) -> None:
 
 
 def _erased(entry: Entry | None) -> Entry | None:
-    return Unprotected(Reason.FORGOTTEN) if isinstance(entry, File | Kept) else entry
+    return Unprotected(Reason.FORGOTTEN) if isinstance(entry, Kept) or object_names(entry) else entry
 
 
 RETENTION_TABLES = Tables(_SCHEMA, _apply)

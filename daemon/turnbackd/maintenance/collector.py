@@ -10,6 +10,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import GcResult
 from turnbackd.maintenance import policy
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
+from turnbackd.maintenance.large_files import in_order_of_dropping, large_files_of
 from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWorkspace
@@ -21,6 +22,7 @@ from turnbackd.storage.collection import delete_unless
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.entries import Digest
+from turnbackd.storage.large_copies import NO_OWNER
 from turnbackd.storage.records import parse_time
 from turnbackd.undo.apply.records import unfinished_plan_seq
 
@@ -70,7 +72,8 @@ class Collector:
     def directories(self) -> list[Path]:
         return sorted(journal.parent for journal in self.shared.locations.workspaces_dir.glob("*/journal"))
 
-    def collect(self) -> GcResult:
+    def collect(self, *, is_requested: bool = False) -> GcResult:
+        """If the user has requested it on a full disk, even recent large files go."""
         used, cap = self._limit.used(), self._limit.cap
         if error := self._limit.settings.error:
             message = f"nothing is deleted while the settings cannot be read: {error.message}"
@@ -79,9 +82,8 @@ class Collector:
         self._drop_discarded_worktrees()
         by_age = self.for_each(lambda stored: _expired_by_age(stored, self._time.now()))
         turns = self._drop({directory: through for directory, through in by_age.items() if through})
-        objects = self.sweep()
-        if (excess := int(self._limit.needed() - cap * TIGHT)) > 0:
-            objects += self.shared.store.kept.drop_large(excess)
+        objects = self.remove_stray_links()
+        objects += self._drop_large_files(is_requested=is_requested)
         if self._limit.needed() > cap * TIGHT:
             # What a cut frees is only an estimate, which ignores pins, so several rounds may be needed.
             goal = EASY
@@ -92,8 +94,21 @@ class Collector:
         now = self._limit.used()
         log.info("retention dropped %d turns and %d objects; %d bytes are in use", turns, objects, now)
         return GcResult(
-            turns=turns, objects=objects, freed_bytes=max(0, used - now), disk_bytes=now, max_size=cap
+            turns=turns,
+            objects=objects,
+            freed_bytes=max(0, used - now),
+            disk_bytes=now,
+            max_size=cap,
+            large_file_bytes=self.shared.store.kept.large_bytes(),
         )
+
+    def remove_stray_links(self) -> int:
+        """Sweeps, and makes a copy in place of each hard link that a record still needs."""
+        deleted, large = self.sweep(), self.shared.store.large
+        large.adopt_links()
+        large.give_back(NO_OWNER, ())
+        large.copy_loans(owner=NO_OWNER)
+        return deleted
 
     def begin_erasing(self) -> None:
         """Makes the next sweep leave no trace of what it deletes, even if that comes after a crash."""
@@ -112,7 +127,7 @@ class Collector:
         with store.reservations.collecting() as is_reserved:
             self.for_each(lambda one: live.update(bytes.fromhex(each.name) for each in sound_references(one)))
             deleted = delete_unless(store, live, is_reserved)
-        if any(store.has(digest) or store.kept.has(Digest(digest.hex())) for digest in self._must_go - live):
+        if any(map(store.holds, self._must_go - live)):
             raise _not_erased_yet("the same content is being read from a file right now", "wait for that")
         self._must_go.clear()
         with trying_to("give space back"):
@@ -123,6 +138,19 @@ class Collector:
                 store.database.empty_log(patience_s=1)
                 self.for_each(lambda stored: stored.index.database.empty_log())
         return deleted
+
+    def _drop_large_files(self, *, is_requested: bool) -> int:
+        limit, store = self._limit, self.shared.store
+        store.spare.drop(-limit.free_on_disk())
+        if limit.needed() <= limit.cap * TIGHT and limit.free_on_disk() >= 0:
+            return 0
+        found = self.for_each(lambda stored: large_files_of(stored, self._time.now()))
+        due, promised = in_order_of_dropping(found.values())
+        excess = max(int(limit.needed() - limit.cap * TIGHT), -limit.free_on_disk())
+        dropped = store.kept.drop_large(due, excess)
+        # Only a lowered cap can put the store over it, and the user has then asked for this.
+        excess = max(limit.used() - limit.cap, -limit.free_on_disk() if is_requested else 0)
+        return dropped + store.kept.drop_large(promised, excess)
 
     def _usages(self) -> dict[Path, policy.Usage]:
         meter = UsageMeter(self.shared.store)

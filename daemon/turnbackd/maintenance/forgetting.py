@@ -1,6 +1,7 @@
 """`forget`: erases the old content of a path, the turns before one, or all of a workspace's history."""
 
 import heapq
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -9,17 +10,21 @@ from pathlib import Path
 from turnback.protocol.base import exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import ForgetResult, StillHeld
+from turnbackd.git_state.records import GitCopiesForgotten
 from turnbackd.history import retention
-from turnbackd.history.git_tables import recorded_objects, recorded_pieces
 from turnbackd.history.queries import History
 from turnbackd.history.records import Forgotten
 from turnbackd.history.turn_ids import turn_id
+from turnbackd.history.turn_queries import Turn
 from turnbackd.maintenance.collector import Collector
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
-from turnbackd.maintenance.references import Reference, holds_content, sound_references
+from turnbackd.maintenance.git_copies import GitCopySearch
+from turnbackd.maintenance.references import Reference, holds_content, is_git_copy, sound_references
 from turnbackd.maintenance.stored_workspace import StoredWorkspace, StoredWriter
 from turnbackd.paths import ROOT, WorkspacePath, disk_path, is_within
-from turnbackd.storage.entries import Digest, File, Reason, Unprotected
+from turnbackd.storage.collection import is_sound
+from turnbackd.storage.entries import Digest, File, Reason, Unprotected, object_names
+from turnbackd.storage.records import Record
 from turnbackd.watching.names import Names
 from turnbackd.watching.reading import HashOnly
 from turnbackd.watching.records import Snapshot
@@ -27,6 +32,8 @@ from turnbackd.watching.sweep import sweep_paths
 from turnbackd.watching.tree import Known, Tree
 
 _LISTED = 100
+# An agent, its session, and the start of what it was asked.
+_Prompt = tuple[str | None, str | None, str]
 _Selector = Callable[[Reference], bool]
 
 
@@ -36,21 +43,42 @@ def forget(collector: Collector, directory: Path, wanted: Forgotten, *, dry_run:
         stored.write(StoredWriter.checkpoint)
         result = ForgetResult(workspace=stored.name, dry_run=dry_run)
         paths = _spellings(stored, wanted.path) if wanted.path else []
-        goes = _plan_path(stored, paths, result) if paths else _plan_turns(stored, wanted, result)
-        erased = {each.name for each in sound_references(stored) if each.path is not None and goes(each)}
-    if wanted.path and not erased and not collector.is_erasing:
+        if paths:
+            erased, goes, git_copies = _plan_path(stored, paths, result)
+        else:
+            goes, git_copies = _plan_turns(stored, wanted, result), set()
+            erased = {each.name for each in sound_references(stored) if each.path is not None and goes(each)}
+        unrecorded = stored.write(partial(_unrecorded, paths))
+        prompts = set() if paths else _prompts_that_go(stored, wanted, result)
+    if wanted.path and not (erased or unrecorded or result.git or collector.is_erasing):
+        if not dry_run:
+            collector.sweep()  # A sleeping workspace no longer knows which spare copies were its own.
         raise TurnbackError(
             ErrorKind.NOT_FOUND,
             f"nothing to forget: no content of {readable(wanted.path)} is stored for {result.workspace}",
             "`turnback log --path` shows what was recorded of a path",
+            "what one command both staged and removed is known only to git: `turnback forget --path .git`",
         )
-    _note_what_stays(collector, directory, wanted, paths, erased, goes, result)
+    _note_what_stays(
+        collector, directory, wanted, paths, erased | {name for _, name in unrecorded}, goes, result
+    )
+    result.versions = max(0, result.versions - len(git_copies))
+    if prompts:
+        has_them = collector.for_each(lambda other: other.name if _has_any(other, prompts) else None)
+        result.prompts_in = [name for each, name in has_them.items() if name and each != directory]
     if not dry_run:
         collector.begin_erasing()
         with collector.open(directory) as stored:
-            _carry_out(stored, wanted, paths, result)
-        collector.sweep(must_go=erased if wanted.path else ())
+            _carry_out(stored, wanted, paths, git_copies, result)
+        collector.for_each(lambda each: each.write(_release_worktrees))
+        collector.sweep(must_go=erased - {name for _, name in unrecorded} if wanted.path else ())
     return result
+
+
+def _erase_unrecorded(paths: list[WorkspacePath], stored: StoredWriter) -> None:
+    if stored.workspace:
+        for path in paths:
+            stored.workspace.recorder.holds.erase(path)
 
 
 def _spellings(stored: StoredWorkspace, path: WorkspacePath) -> list[WorkspacePath]:
@@ -66,18 +94,68 @@ def _spellings(stored: StoredWorkspace, path: WorkspacePath) -> list[WorkspacePa
     return sorted(top for top in tops if rules.key(top) == rules.key(path)) or [path]
 
 
-def _plan_path(stored: StoredWorkspace, paths: list[WorkspacePath], result: ForgetResult) -> _Selector:
+def _plan_path(
+    stored: StoredWorkspace, paths: list[WorkspacePath], result: ForgetResult
+) -> tuple[set[Digest], _Selector, set[Digest]]:
+    """The content to erase, which references to it go, and the part of it that is copies of git's files."""
     with stored.index.reading() as database:
         turns = {turn.number for path in paths for turn in History(database).turns(path=path)}
         _count_turns(turns, retention.pinned_turns(database), result)
-        result.git_dirs = [
-            readable(git_dir)
-            for git_dir in recorded_pieces(database)
-            if not any(is_within(git_dir, path) for path in paths) and recorded_objects(database, git_dir)
-        ]
-    return lambda reference: (
-        reference.path is not None and any(is_within(reference.path, path) for path in paths)
-    )
+
+    def is_of_paths(reference: Reference) -> bool:
+        return reference.path is not None and any(is_within(reference.path, path) for path in paths)
+
+    store = stored.shared.store
+    search, erased, versions = GitCopySearch(stored.name, store, paths), set(), set()
+    for each in sound_references(stored):
+        search.add(each)
+        if is_of_paths(each):
+            erased.add(each.name)
+            versions.update([] if each.kept or is_git_copy(each) else [each.name])
+    # Damaged content is to be forgotten too, though it cannot be looked for in git.
+    versions = {name for name in versions if is_sound(store, name)}
+    present = {
+        name
+        for path, name in stored.write(partial(_present_files, versions))
+        if any(is_within(path, top) for top in paths)
+    }
+    git_copies, result.git = search.copies(versions, present)
+    result.git_dirs = [each.git_dir for each in result.git]
+
+    def goes(reference: Reference) -> bool:
+        return is_of_paths(reference) or (reference.name in git_copies and is_git_copy(reference))
+
+    return erased | git_copies, goes, git_copies
+
+
+def _unrecorded(paths: list[WorkspacePath], stored: StoredWriter) -> list[tuple[WorkspacePath, Digest]]:
+    if stored.workspace is None:
+        return []
+    return [each for path in paths for each in stored.workspace.recorder.holds.unrecorded_below(path)]
+
+
+def _release_worktrees(stored: StoredWriter) -> None:
+    if stored.workspace:
+        stored.workspace.recorder.holds.worktrees.release_all()
+
+
+def _prompts_that_go(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> set[_Prompt]:
+    through = _through(stored, wanted)
+    with stored.index.reading() as database:
+        turns = History(database).turns(kinds=["agent"])
+        return {_prompt_of(turn) for turn in turns if turn.seq <= through and turn.id not in result.kept}
+
+
+def _has_any(stored: StoredWorkspace, prompts: set[_Prompt]) -> bool:
+    with stored.index.reading() as database:
+        return any(
+            turn.began.label and _prompt_of(turn) in prompts
+            for turn in History(database).turns(kinds=["agent"])
+        )
+
+
+def _prompt_of(turn: Turn) -> _Prompt:
+    return turn.began.agent, turn.began.session, turn.began.label
 
 
 def _plan_turns(stored: StoredWorkspace, wanted: Forgotten, result: ForgetResult) -> _Selector:
@@ -160,13 +238,17 @@ def _note_what_stays(
 
 
 def _present_files(names: set[Digest], stored: StoredWriter) -> list[tuple[str, Digest]]:
+    """The files that hold this content now, and so are stored again after it has been erased."""
     if (tree := stored.tree()) is None:
         return []
-    return [
-        (path, known.entry.sha256)
-        for path, known in tree.walk()
-        if isinstance(known.entry, File) and known.entry.sha256 in names
+    files: list[tuple[str, Digest]] = [
+        (path, name) for path, known in tree.walk() for name in object_names(known.entry) if name in names
     ]
+    if stored.workspace:
+        holds = stored.workspace.recorder.holds
+        unrecorded = [each for each in holds.unrecorded_below(None) if each[1] in names]
+        files += [each for each in unrecorded if os.path.lexists(disk_path(stored.name, each[0]))]
+    return files
 
 
 def _outdated_files(
@@ -191,7 +273,11 @@ def _outdated_files(
 
 
 def _carry_out(
-    stored: StoredWorkspace, wanted: Forgotten, paths: list[WorkspacePath], result: ForgetResult
+    stored: StoredWorkspace,
+    wanted: Forgotten,
+    paths: list[WorkspacePath],
+    git_copies: set[Digest],
+    result: ForgetResult,
 ) -> None:
     def tree_without_outdated(writer: StoredWriter) -> Tree | None:
         if tree := writer.tree():
@@ -202,12 +288,16 @@ def _carry_out(
     def forget_path(writer: StoredWriter) -> None:
         # An open call remembers what its file held, and would record that as the next "before".
         writer.checkpoint(end_turns=True)
-        writer.commit([Forgotten(path=path) for path in paths], tree_without_outdated(writer))
+        records: list[Record] = [GitCopiesForgotten(names=sorted(git_copies))] if git_copies else []
+        writer.commit([*records, *(Forgotten(path=path) for path in paths)], tree_without_outdated(writer))
+        _erase_unrecorded(paths, writer)
 
     def find_end(writer: StoredWriter) -> int:
         writer.checkpoint(end_turns=wanted.before is None)
         if writer.workspace:
             tree_without_outdated(writer)
+            if wanted.before is None:
+                writer.workspace.recorder.holds.erase(ROOT)
         return _through(stored, wanted)
 
     if wanted.path:

@@ -14,9 +14,8 @@ from turnbackd.git import object_files
 from turnbackd.git_state.records import GitObjects
 from turnbackd.history.git_tables import recorded_objects, recorded_pieces, removed_objects
 from turnbackd.history.records import Expired, TurnBegan, TurnEnded, TurnResumed
-from turnbackd.history.retention import forgotten_paths
-from turnbackd.history.turn_ids import turn_id, turn_number
-from turnbackd.maintenance.references import Reference, references
+from turnbackd.history.turn_ids import turn_id
+from turnbackd.maintenance.references import Erasures, Reference, references, turn_of, turns_of
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.paths import child_path, disk_path
 from turnbackd.storage.collection import is_sound
@@ -119,7 +118,7 @@ class Inspection:
         store = self._stored.shared.store
         damaged: dict[Digest, list[Reference]] = defaultdict(list)
         try:
-            for each in references(self._checked_records(), store, forgotten_paths(database)):
+            for each in references(self._checked_records(), store, Erasures.recorded_in(database)):
                 if each.name not in self._verdicts:
                     self._verdicts[each.name] = self._is_sound(each)
                 if not self._verdicts[each.name]:
@@ -132,7 +131,7 @@ class Inspection:
         for name, users in damaged.items():
             paths = sorted({each.path for each in users if each.path is not None})
             what = ", ".join(map(readable, paths[:_LISTED_PATHS])) or f"a `{users[0].by.record.TYPE}` record"
-            turns = {turn for each in users for turn in _turns_of(each.by, database)}
+            turns = {turn for each in users for turn in turns_of(each.by, database)}
             self._report(
                 "object", f"stored content {name[:12]} of {what} is missing or damaged", turns, paths
             )
@@ -171,14 +170,14 @@ class Inspection:
             logged = journal.decode(line)
             record = logged.record if logged else None
             # A record that names a turn whose beginning is lost belongs to the damage just before it.
-            named = _turn_of(record) if isinstance(record, TurnEnded) else set()
+            named = turn_of(record) if isinstance(record, TurnEnded) else set()
             if len(journal.damage) > len(affected):
                 for damage in journal.damage - affected.keys():
                     affected[damage] = open_turns | (latest if "chain" in damage.problem else set())
             if affected and not named <= open_turns and line.header.seq > journal.start.seq:
                 affected[next(reversed(affected))] |= named
             if isinstance(record, TurnBegan | TurnResumed):
-                open_turns |= _turn_of(record)
+                open_turns |= turn_of(record)
             open_turns -= named
             latest = named
             is_vouched_for |= isinstance(record, Expired) and record.carried == journal.carried_checksum
@@ -203,16 +202,3 @@ def _digest(database: sqlite3.Connection, table: str) -> int:
     """The same whatever the order of the rows."""
     rows = database.execute(f'SELECT * FROM "{table}"')
     return sum(int.from_bytes(hashlib.blake2b(repr(row).encode(), digest_size=16).digest()) for row in rows)
-
-
-def _turns_of(logged: Logged[Record], database: sqlite3.Connection) -> set[int]:
-    claims = database.execute("SELECT turn FROM claims WHERE change = ?", (logged.seq,))
-    return _turn_of(logged.record) | {turn for (turn,) in claims}
-
-
-def _turn_of(record: Record) -> set[int]:
-    """The number of the record's turn, as a set. Empty if it has none, or that cannot be read."""
-    try:
-        return {turn_number(record.subject() or "")}
-    except TurnbackError:
-        return set()

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -27,7 +27,7 @@ _AFTER_FUTILE_S = 60 * 60
 
 class Maintenance:
     def __init__(self, shared: Shared, opener: Opener, remove_if_gone: RemoveIfGone) -> None:
-        self.size_limit = SizeLimit(shared.locations, shared.disk, shared.store.database, shared.settings())
+        self.size_limit = SizeLimit(shared.locations, shared.disk, shared.store, shared.settings())
         # Why retention last failed, until it works again.
         self.failure: TurnbackError | None = None
         self._clock = shared.clock
@@ -37,6 +37,17 @@ class Maintenance:
         self._collected_at = self._clock() - _ROUTINE_S + _FIRST_AFTER_S
         self._was_futile = False
         shared.store.admit, shared.store.admit_file = self.size_limit.admit, self.size_limit.admit_file
+        shared.store.large.admit = self.size_limit.admit_large
+        shared.store.spare.room = self.size_limit.room_for_spares
+
+    def tidy_after_start(self) -> None:
+        """Removes the spare copies of an earlier daemon, and any hard link that it left to be seen."""
+        store = self._collector.shared.store
+        # What fails here is done by the next collection.
+        with suppress(TurnbackError), self._alone():
+            store.spare.delete_unless(lambda name: True)
+            if store.kept.visible_links().keys() - store.kept.loans.keys():
+                self._collector.remove_stray_links()
 
     def collect_if_due(self) -> None:
         self.size_limit.shortage()  # Takes a changed cap, and others' use of the disk, into account.
@@ -50,10 +61,10 @@ class Maintenance:
                 # What stood in the way, such as a reader of the store, may soon be gone.
                 self._was_futile &= self.failure.kind != ErrorKind.NOT_READY
 
-    def collect(self) -> GcResult:
+    def collect(self, *, is_requested: bool = False) -> GcResult:
         with self._alone():
             self._collected_at, self._was_futile = self._clock(), True
-            result = self._collector.collect()
+            result = self._collector.collect(is_requested=is_requested)
             self.failure, self._was_futile = None, self._is_tight()
             return result
 

@@ -1,14 +1,19 @@
 """Which content a journal still needs."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.git_state.pieces import WORKTREE_FILE
+from turnbackd.git_state.records import GitChange, GitObjects
+from turnbackd.history.git_tables import forgotten_copies
 from turnbackd.history.records import CallBegan, CallHeld
 from turnbackd.history.retention import forgotten_paths, known_damage
+from turnbackd.history.turn_ids import turn_number
 from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.paths import AbsolutePath, WorkspacePath, is_within
-from turnbackd.storage.entries import Digest, File
+from turnbackd.storage.entries import Digest, File, object_names
 from turnbackd.storage.journal import JournalReader
 from turnbackd.storage.kept_files import KeptFile
 from turnbackd.storage.objects import ObjectStore
@@ -29,8 +34,33 @@ class Reference(NamedTuple):
     kept: KeptFile | None = None
 
 
+class Erasures(NamedTuple):
+    """What `forget` has erased, each with the `seq` before which records no longer hold it."""
+
+    paths: Mapping[WorkspacePath, int]
+    git_copies: Mapping[Digest, int]
+
+    @classmethod
+    def recorded_in(cls, database: sqlite3.Connection) -> "Erasures":
+        return cls(forgotten_paths(database), forgotten_copies(database))
+
+    def covers(self, reference: Reference) -> bool:
+        path, seq = reference.path, reference.by.seq
+        if seq < self.git_copies.get(reference.name, 0) and is_git_copy(reference):
+            return True
+        return path is not None and any(seq < end and is_within(path, top) for top, end in self.paths.items())
+
+
+def is_git_copy(reference: Reference) -> bool:
+    """Whether it is to an object file, or to a file of a removed worktree."""
+    record = reference.by.record
+    return isinstance(record, GitObjects) or (
+        isinstance(record, GitChange) and record.name.startswith(WORKTREE_FILE)
+    )
+
+
 def references(
-    records: Iterable[Logged[Record]], store: ObjectStore, forgotten: Mapping[WorkspacePath, int]
+    records: Iterable[Logged[Record]], store: ObjectStore, forgotten: Erasures
 ) -> Iterator[Reference]:
     """Raises, at the very end, if the latest snapshot cannot be read.
 
@@ -38,28 +68,26 @@ def references(
     """
     snapshot: Logged[Snapshot] | None = None
 
-    def is_forgotten(path: str, seq: int) -> bool:
-        return any(seq < before and is_within(path, erased) for erased, before in forgotten.items())
-
     for logged in records:
         if isinstance(logged.record, Snapshot):
             snapshot = Logged(logged.seq, logged.at, logged.record)
             continue
         held = [Reference(name, path, logged) for name, path in _held_by(logged.record)]
         held += [Reference(kept.name, path, logged, kept) for path, kept in logged.record.kept_files()]
-        yield from (each for each in held if each.path is None or not is_forgotten(each.path, logged.seq))
+        yield from (each for each in held if not forgotten.covers(each))
     if snapshot:
         yield Reference(snapshot.record.manifest, None, snapshot)
         for listed in read_manifest(snapshot.record.manifest, store):
-            if isinstance(listed.entry, File) and not is_forgotten(listed.path, snapshot.seq):
-                yield Reference(listed.entry.sha256, listed.path, snapshot)
+            for name in object_names(listed.entry):
+                if not forgotten.covers(reference := Reference(name, listed.path, snapshot)):
+                    yield reference
 
 
 def sound_references(stored: StoredWorkspace) -> Iterator[Reference]:
     """All of a workspace's references. Raises at the end if damage may have hidden some."""
     stored.write(lambda _: None)
     with stored.index.reading() as database:
-        forgotten, accepted = forgotten_paths(database), known_damage(database)
+        forgotten, accepted = Erasures.recorded_in(database), known_damage(database)
     unknown: set[str] = set()
     try:
         yield from references(_records(stored.journal, unknown), stored.shared.store, forgotten)
@@ -84,6 +112,19 @@ def holds_content(path: AbsolutePath, name: Digest, sink: ContentSink) -> bool:
     return known is not None and isinstance(known.entry, File) and known.entry.sha256 == name
 
 
+def turns_of(logged: Logged[Record], database: sqlite3.Connection) -> set[int]:
+    claims = database.execute("SELECT turn FROM claims WHERE change = ?", (logged.seq,))
+    return turn_of(logged.record) | {turn for (turn,) in claims}
+
+
+def turn_of(record: Record) -> set[int]:
+    """The number of the record's turn, as a set. Empty if it has none, or that cannot be read."""
+    try:
+        return {turn_number(record.subject() or "")}
+    except TurnbackError:
+        return set()
+
+
 def _records(journal: JournalReader, unknown_types: set[str]) -> Iterator[Logged[Record]]:
     for line in journal.lines():
         if line.header.type not in DECODERS:
@@ -95,7 +136,7 @@ def _records(journal: JournalReader, unknown_types: set[str]) -> Iterator[Logged
 def _held_by(record: Record) -> list[tuple[Digest, str | None]]:
     if isinstance(record, CallBegan | CallHeld):
         paths = record.saved + (record.paths if isinstance(record, CallBegan) else [])
-        return [(named.entry.sha256, named.path) for named in paths if isinstance(named.entry, File)]
+        return [(name, named.path) for named in paths for name in object_names(named.entry or None)]
     return [(name, getattr(record, "path", None)) for name in record.object_names()]
 
 

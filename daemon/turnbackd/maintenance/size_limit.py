@@ -13,9 +13,9 @@ from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.settings.model import MIB
 from turnbackd.settings.source import SettingsSource
-from turnbackd.storage import kept_files
-from turnbackd.storage.database import Database
+from turnbackd.storage import kept_files, spare_copies
 from turnbackd.storage.disk import Disk
+from turnbackd.storage.objects import ObjectStore
 from turnbackd.text.amounts import readable_size
 
 # This much of the disk, or a tenth of a small one, is left to others, and to `gc`.
@@ -28,15 +28,22 @@ _COPIES = 2
 TIGHT, EASY = 0.85, 0.7
 # This last share of the cap is only for workspaces that use less than that share themselves.
 _FOR_SMALL_WORKSPACES = 0.1
+# A large file is taken only while the store stays under this share, so that it never brings on retention.
+_FOR_LARGE_FILES = 0.8
+_FOR_SPARE_COPIES = 0.5
 STOPPED = "NEW CHANGES ARE NOT PROTECTED"
 
 
 def disk_bytes(locations: Locations) -> int:
-    """Tasks' worktrees do not count: they are the user's work, which retention cannot shrink."""
+    """Tasks' worktrees do not count: they are the user's work, which retention cannot shrink.
+
+    Nor do spare copies, which only fill the room that nothing else needs.
+    """
     kept = locations.state_dir / kept_files.FOLDER_NAME
+    left_out = (locations.worktrees_dir, kept, locations.state_dir / spare_copies.FOLDER_NAME)
     total = sum(kept_files.bytes_by_path(kept).values())
     for parent, folders, files in os.walk(locations.state_dir):
-        folders[:] = [name for name in folders if Path(parent, name) not in (locations.worktrees_dir, kept)]
+        folders[:] = [name for name in folders if Path(parent, name) not in left_out]
         total += sum(_blocks_of(os.path.join(parent, name)) for name in (".", *files))
     return total
 
@@ -52,10 +59,11 @@ class SizeLimit:
     """For any thread. The store is shared, so only the user's own settings set its cap."""
 
     def __init__(
-        self, locations: Locations, disk: Disk, database: Database, settings: SettingsSource
+        self, locations: Locations, disk: Disk, store: ObjectStore, settings: SettingsSource
     ) -> None:
         self._disk = disk
-        self._database = database
+        self._database = store.database
+        self._spare = store.spare
         self.settings = settings
         self._locations = locations
         self._state_dir = locations.state_dir
@@ -94,6 +102,22 @@ class SizeLimit:
     def admit_file(self, size: int, owner: Path | None) -> None:
         """For a kept file. A link must fit too, since its original may go at any time."""
         self._admit(size, size, owner)
+
+    def admit_large(self, size: int) -> None:
+        """For large files, which then stay for two days at least."""
+        if size > _STEP_BYTES and self.needed() + size > self.cap * _FOR_LARGE_FILES:
+            raise TurnbackError(ErrorKind.DISK_FULL, f"the store has no room for {readable_size(size)} more")
+        self.admit_file(size, None)
+
+    def room_for_spares(self) -> int:
+        """They take at most half of the disk's free space, too."""
+        on_disk = (self.free_on_disk() + self._spare.total_bytes) // 2
+        return max(0, min(int(self.cap * _FOR_SPARE_COPIES), int(self.cap * TIGHT) - self.used(), on_disk))
+
+    def free_on_disk(self) -> int:
+        """Negative if even the reserve is not free."""
+        disk = shutil.disk_usage(self._state_dir)
+        return disk.free - min(RESERVE_BYTES, disk.total // 10)
 
     def shortage(self) -> TurnbackError | None:
         """Why no workspace can store new content, as of now."""
@@ -137,9 +161,11 @@ class SizeLimit:
     def _measure(self, written: int, is_large: bool) -> int:
         # What is in the write-ahead log may have yet to be copied into the database.
         coming = written + _blocks_of(f"{self._database.path}-wal")
-        cap, used, disk = self.cap, self.used(), shutil.disk_usage(self._state_dir)
+        cap, used = self.cap, self.used()
+        self._spare.drop(max(coming - self.free_on_disk(), used + coming + self._spare.total_bytes - cap))
+        disk = shutil.disk_usage(self._state_dir)
         self._measured_cap, for_others = cap, int(cap * _FOR_SMALL_WORKSPACES) if is_large else 0
-        on_disk = disk.free - min(RESERVE_BYTES, disk.total // 10) - coming
+        on_disk = self.free_on_disk() - coming
         under_cap = cap - for_others - used - coming
         if on_disk < 0:
             raise TurnbackError(

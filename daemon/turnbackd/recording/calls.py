@@ -63,8 +63,9 @@ class Calls:
         call.saved = {relative(target.path) for target in targets.paths}
         if call.can_write:
             self._checkpoint_for(call)
+        holds, hold = self._recorder.holds, Hold()
         if call.can_write and kind != "write":
-            self._recorder.repositories.save_worktrees(f"{tool} {command or ''}")
+            hold.losses += self._recorder.repositories.save_worktrees(f"{tool} {command or ''}", deadline)
         if kind in NAMING_KINDS:
             self._activity.end_saves(named)
         turn = self._sessions.turn_for(sender)
@@ -73,12 +74,11 @@ class Calls:
             if (earlier.kind, earlier.paths, earlier.command) == (kind, call.paths, command):
                 return turn, earlier
             self._recorder.turns.end_call(turn, earlier, "lost")  # Some models give every call the same id.
-        holds, hold = self._recorder.holds, Hold()
         stored = self._hold_named(hold, call, named, deadline)
         if call.write_scope is not WriteScope.NAMED:
-            holds.large.prepare()
+            holds.large.prepare(holds.saving_time(deadline) / 2)
         if kind not in NAMING_KINDS:
-            holds.add_targets(hold, targets, deadline)
+            holds.add_targets(hold, targets, deadline, may_link=call.write_scope is WriteScope.NAMED)
             hold.losses += self._recorder.repositories.unsaved_among(targets.paths)
         call.saved = set(hold.tops)
         places = self._recorder.view.auditing.places
@@ -102,10 +102,10 @@ class Calls:
         holds = self._recorder.holds
         hold = holds.of(owner)
         earlier = len(hold.losses)
-        added = holds.add_targets(hold, Targets((target,)), deadline)
+        added = holds.add_targets(hold, Targets((target,)), deadline, may_link=True)
         losses = hold.losses[earlier:]
         if likely_next and not losses:
-            added += holds.add_targets(hold, Targets(tuple(likely_next)), deadline)
+            added += holds.add_targets(hold, Targets(tuple(likely_next)), deadline, may_link=False)
         if added:
             holds.keep(owner, hold)
             self._ledger.add(CallHeld(turn=turn.began.turn, begin=owner, saved=added))
@@ -130,6 +130,7 @@ class Calls:
         self._recorder.observations.finish_ended()
         if must_look:
             self._ledger.flush()
+        self._recorder.release_holds()
         return changes
 
     def leave_running(self, key: SessionKey) -> None:

@@ -11,6 +11,7 @@ from turnbackd.history.activity import Activity
 from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import EndReason
 from turnbackd.paths import WorkspacePath, parent_of
+from turnbackd.recording.env_files import EnvFiles
 from turnbackd.recording.holding.holds import Holds
 from turnbackd.recording.observations import Observations
 from turnbackd.recording.repositories import Repositories
@@ -42,6 +43,7 @@ class Recorder:
         self.holds = Holds(capture, ledger, view.auditing.places)
         self.repositories = Repositories(ledger, capture, self.holds)
         self.observations = Observations(ledger, capture, self.activity, self.holds)
+        self._env_files = EnvFiles(capture)
         self._changed_since_mark: set[WorkspacePath] = set()
         self._count_since_mark = 0
 
@@ -82,6 +84,7 @@ class Recorder:
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
         self.observations.read_trails()
+        self._env_files.read([change.path for change in captured.changes])
         self.release_holds()
         count = self._record(captured.changes, captured.continuous, held=False)
         held = self.holds.changes(captured.changes, at_boundary=boundary != Boundary.NONE)

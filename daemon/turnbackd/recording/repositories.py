@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,7 +20,7 @@ from turnbackd.git_state.losses import what_was_lost
 from turnbackd.git_state.objects import SavedObjects
 from turnbackd.git_state.pieces import WHOLE, Kind, Piece, Pieces, kind_of, value_of
 from turnbackd.git_state.reading import GitDirReader
-from turnbackd.git_state.records import GitChange, GitSnapshot, NamedPiece
+from turnbackd.git_state.records import GitChange, GitCopiesForgotten, GitSnapshot, NamedPiece
 from turnbackd.history.git_tables import recorded_objects, recorded_pieces, removed_objects
 from turnbackd.history.records import Forgotten
 from turnbackd.paths import (
@@ -42,9 +43,9 @@ from turnbackd.watching.capture import Capture
 
 log = logging.getLogger(__name__)
 
-# Any command may remove a worktree, but a large one is saved only if the command has one of these words.
+# Any command may remove a worktree. One with such a word waits longer for the saving of their files.
 _MAY_REMOVE = re.compile(r"worktree|\b(rm|rmdir|trash|clean|rimraf|prune)\b", re.IGNORECASE)
-_SMALL_WORKTREE, _LARGE_WORKTREE = 1000, 100_000
+_SHORT_SAVING_S, _LONG_SAVING_S = 1.0, 2.0
 # The reflog is read for how each ref moved, but only if at most this many did.
 _EXPLAINED_MOVES = 20
 _OF_A_CHECKOUT = (Kind.HEAD, Kind.INDEX, Kind.OPERATION)
@@ -148,7 +149,9 @@ class Repositories:
             ]
             if not reaching:
                 continue
-            unsaved: list[tuple[Cause, str, int]] = [("room", file.name, file.size) for file in saved.unsaved]
+            unsaved: list[tuple[Cause, str, int]] = [
+                ("forgotten" if file.is_forgotten else "room", file.name, file.size) for file in saved.unsaved
+            ]
             for name, piece in self.pieces.get(git_dir, {}).items():
                 if piece.is_unsaved:
                     is_unread = piece.content == Unprotected(Reason.UNREADABLE)
@@ -160,20 +163,38 @@ class Repositories:
                     loss.files, loss.size = loss.files + 1, loss.size + size
         return list(losses.values())
 
-    def save_worktrees(self, command: str) -> None:
-        """Stores the files of linked worktrees, before a call that could remove one."""
-        limit = _LARGE_WORKTREE if _MAY_REMOVE.search(command) else _SMALL_WORKTREE
+    def save_worktrees(self, command: str, deadline: float | None) -> list[Loss]:
+        """Stores the files of linked worktrees before a call. Reports those that it names, if unsaved."""
+        held, may_remove, started = self._holds.worktrees, bool(_MAY_REMOVE.search(command)), time.monotonic()
+        folders = {}
         for git_dir, pieces in self.pieces.items():
             folder = self._checkout_of(git_dir) if value_of(pieces.get(WHOLE)) == names.WORKTREE else None
-            if folder is None or is_within(self._root, folder):
-                continue
-            if self._worktrees.get(git_dir) != folder:
-                self._release_worktree(git_dir)
-                self._worktrees[git_dir] = folder
+            if folder and not is_within(self._root, folder):
+                if self._worktrees.get(git_dir) != folder:
+                    self._release_worktree(git_dir)
+                folders[git_dir] = self._worktrees[git_dir] = folder
+        if not folders:
+            return []
+        words = set(re.split(r"""[\s/;&|"']+""", command)) if may_remove else set()
+        named = {git_dir for git_dir, folder in folders.items() if os.path.basename(folder) in words}
+        at_most_s, losses = self._holds.saving_time(deadline), []
+        usual_s = min(at_most_s, _LONG_SAVING_S if may_remove else _SHORT_SAVING_S)
+        # Those that there is no time for come first before the next call.
+        for git_dir in sorted(
+            folders, key=lambda each: (each not in named, held.saved_at(self._named(folders[each])))
+        ):
+            folder, until = folders[git_dir], started + (at_most_s if git_dir in named else usual_s)
+            common_dir = disk_path(self._root, names.common_dir_of(git_dir, self.pieces[git_dir]))
+            cause: Cause = "time"
             try:
-                self._holds.add_worktree(self._named(folder), limit)
+                if held.save(self._named(folder), Path(self._root, git_dir), Path(common_dir), until):
+                    continue
             except (OSError, TurnbackError) as error:
                 log.warning("the files of the worktree %s were not stored: %s", folder, error)
+                cause = "unreadable" if isinstance(error, OSError) else "room"
+            if git_dir in named:
+                losses.append(Loss(cause, folder, is_partial=True))
+        return losses
 
     def note_own_writes(self, git_dir: WorkspacePath, pieces: Pieces) -> None:
         """Takes note of what an undo wrote, which is journalled already and must not show as a change."""
@@ -205,6 +226,9 @@ class Repositories:
                 for git_dir in [each for each in self.pieces if is_within(each, record.path)]:
                     self._drop(git_dir)
                     self._unrecorded.add(git_dir)
+            elif isinstance(record, GitCopiesForgotten):
+                for saved in self.saved_objects.values():
+                    saved.forget(record.names)
 
     def _drop(self, git_dir: WorkspacePath) -> None:
         self.pieces.pop(git_dir, None)
@@ -282,7 +306,9 @@ class Repositories:
                 seen += (Seen(change, cause=child_path(git_dir, name)) for change in marked)
         if mark := after.get(names.UNRECORDED):
             self._note(git_dir, f"git's state in {readable(git_dir)} is not being recorded: {mark.label}")
-        elif saved.unsaved or any(piece.is_unsaved for piece in after.values()):
+        elif any(not file.is_forgotten for file in saved.unsaved) or any(
+            piece.is_unsaved for piece in after.values()
+        ):
             kept = (
                 "only what no remote has is kept" if saved.substitutes else "some of its files are not kept"
             )
@@ -344,13 +370,20 @@ class Repositories:
 
     def _release_worktree(self, git_dir: WorkspacePath) -> None:
         if folder := self._worktrees.pop(git_dir, None):
-            self._holds.release_worktree(self._named(folder))
+            self._holds.worktrees.release(self._named(folder))
 
     def _lost_worktree_files(self) -> Iterator[Seen]:
         for git_dir, folder in self._worktrees.items():
             if not (os.path.lexists(f"{folder}/.git") or self._checkout_of(git_dir)):
-                for path, entry in self._holds.gone_from_worktree(self._named(folder)):
-                    if piece := Piece.of_entry(entry):
+                for path, entry in self._holds.worktrees.gone_from(self._named(folder)):
+                    piece = Piece.of_entry(entry)
+                    is_lost = isinstance(entry, Unprotected) and entry.reason in (
+                        Reason.TOO_LARGE,
+                        Reason.UNSAVED,
+                    )
+                    if is_lost and not self._holds.is_held(path):
+                        piece = Piece.unsaved(Reason.UNSAVED)
+                    if piece:
                         name = names.WORKTREE_FILE + path
                         yield Seen(GitChange(path=git_dir, name=name, before=piece, after=None, open=[]))
 

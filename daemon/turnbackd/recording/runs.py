@@ -13,7 +13,10 @@ from turnbackd.recording.processes import is_alive
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.turns import count_redactions, redact_label
 from turnbackd.shell.targets import Targets
+from turnbackd.storage.entries import object_names
+from turnbackd.storage.objects import ObjectWriter
 from turnbackd.text.secrets import redact_arguments
+from turnbackd.watching.tree import entry_of
 
 
 class Runs:
@@ -68,7 +71,9 @@ class Runs:
         if run.turn and not run.split:
             holds, hold = self._recorder.holds, Hold()
             holds.large.prepare()
-            holds.add_targets(hold, targets, None)
+            holds.add_targets(hold, targets, None, may_link=False)
+            hold.reservation = ObjectWriter(self._recorder.ledger.store)
+            hold.reservation.reserve([*hold.kept_names(), *object_names(*map(entry_of, hold.known.values()))])
             holds.keep(run.turn.seq, hold)
 
     def end(self, run_id: str, reason: EndReason = "done", exit_code: int | None = None) -> list[TurnId]:
@@ -81,6 +86,7 @@ class Runs:
         finally:
             self._drop(run, reason, exit_code)
         self._recorder.ledger.flush()
+        self._recorder.release_holds()
         return run.turns
 
     def above(self, ancestor_pids: Collection[int]) -> list[Run]:
@@ -110,4 +116,4 @@ class Runs:
             self._recorder.turns.handle(run.turn, reason, exit_code=exit_code)
         self._recorder.observations.finish_ended()
         if not self._recorder.activity.open_turns():
-            self._recorder.holds.large.release()
+            self._recorder.holds.release()

@@ -84,7 +84,7 @@ class Sessions:
         # End the claims now, or the next checkpoint could credit the user's next edit to the agent.
         self._activity.expire_claims(self._ledger.clock())
         self._ledger.flush()
-        self._release_links()
+        self._release_holds()
         return current.began.turn if current else None
 
     def wake(self, sender: Sender, jobs: Collection[str]) -> OpenTurn | None:
@@ -170,7 +170,7 @@ class Sessions:
             elif self._has_gone_quiet(turn):
                 self._recorder.checkpoint(Boundary.CALL)
                 self._turns.handle(turn, "quiet")
-        self._release_links()
+        self._release_holds()
 
     def why_abandoned(self, turn: OpenTurn) -> EndReason | None:
         if turn.process and not is_alive(turn.process):
@@ -185,10 +185,11 @@ class Sessions:
                 self._recorder.checkpoint(Boundary.CALL)
             run.sessions.add(sender.key)
 
-    def _release_links(self) -> None:
+    def _release_holds(self) -> None:
         if not (self._activity.session_turns or self._activity.calls_at_work()):
             self._ledger.flush()
-            self._recorder.holds.large.release()
+            self._recorder.release_holds()
+            self._recorder.holds.release()
 
     def _keep_listed_jobs(self, turn: OpenTurn, running: Collection[str]) -> None:
         for job in list(turn.jobs.values()):

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -56,6 +56,8 @@ class WorkspaceView:
         self.origin: WorkspaceView | None = None
         # Says which parts of git's state are not being recorded.
         self.git_problems: Callable[[], Iterable[Problem]] = tuple
+        # For each large file or data folder: how many of its files get no spare copy, and their size.
+        self.uncopied: Callable[[], Mapping[WorkspacePath, tuple[int, int]]] = dict
         # Set if the journal turned out to be deleted, and recording had to start over.
         self.lost_history: TurnbackError | None = None
         self._index, self._coverage = ledger.index, capture.coverage

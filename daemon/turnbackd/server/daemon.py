@@ -110,7 +110,7 @@ async def _until_stopped(services: Services, upkeep_delay_s: float) -> None:
 def _start_upkeep(services: Services) -> "Upkeep":
     from turnbackd.server.upkeep import Upkeep
 
-    upkeep = Upkeep(services.registry, services.maintenance.collect_if_due, services.telemetry.send_due)
+    upkeep = Upkeep(services.registry, services.maintenance, services.telemetry.send_due)
     services.threads.append(upkeep.thread)
     return upkeep
 

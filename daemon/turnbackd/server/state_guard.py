@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from turnback.paths import Locations
-from turnbackd.storage.disk import Disk, DiskPath
+from turnbackd.storage.disk import Disk, DiskPath, Hole
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class GuardedDisk(Disk):
     def append(self, path: DiskPath, data: bytes) -> None:
         super().append(self._checked(path), data)
 
-    def create(self, path: DiskPath, chunks: Iterable[bytes], mode: int = 0o600) -> None:
+    def create(self, path: DiskPath, chunks: Iterable[bytes | Hole], mode: int = 0o600) -> None:
         super().create(self._checked(path), chunks, mode)
 
     def truncate(self, path: DiskPath, size: int) -> None:

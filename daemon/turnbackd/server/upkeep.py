@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from apscheduler.schedulers import SchedulerNotRunningError
 from apscheduler.schedulers.blocking import BlockingScheduler
 
+from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.supervision import SupervisedThread
 from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.worker import Worker
@@ -20,10 +21,10 @@ _TELEMETRY_S = 2
 
 class Upkeep:
     def __init__(
-        self, registry: Registry, collect_if_due: Callable[[], None], send_telemetry: Callable[[], None]
+        self, registry: Registry, maintenance: Maintenance, send_telemetry: Callable[[], None]
     ) -> None:
         self._registry = registry
-        self._collect_if_due = collect_if_due
+        self._maintenance = maintenance
         self._send_telemetry = send_telemetry
         self._scanned_at: dict[Worker, float] = {}
         self._is_stopping = False
@@ -55,7 +56,8 @@ class Upkeep:
             timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
         )
         scheduler.add_job(self.scan_those_due, "interval", seconds=_CHECK_S)
-        scheduler.add_job(self._collect_if_due, "interval", seconds=_CHECK_S)
+        scheduler.add_job(self._maintenance.tidy_after_start)
+        scheduler.add_job(self._maintenance.collect_if_due, "interval", seconds=_CHECK_S)
         scheduler.add_job(self._registry.check_workers, "interval", seconds=_REGISTRY_CHECK_S)
         # A job of its own, since a look at a sleeping workspace's folder may hang.
         scheduler.add_job(self._registry.check_sleepers, "interval", seconds=_REGISTRY_CHECK_S)

@@ -20,7 +20,7 @@ async def begin_turn(
 ) -> tuple[TurnId, Reply]:
     await requester.wait_for_snapshot(worker)
     turn, notice = await do(worker, lambda workspace: workspace.sessions.begin_turn(sender, label))
-    return turn, Reply(context=notice or "")
+    return turn, Reply(context=notice or "", message=await _notices([worker]))
 
 
 async def stop(
@@ -50,7 +50,12 @@ async def stop(
         await do(worker, lambda writer: writer.sessions.end_turn(key, "done", label, event.running))
         for worker in workers
     ]
-    return turns[0], reply
+    return turns[0], Reply(message="\n".join(filter(None, [reply.message, await _notices(workers)])))
+
+
+async def _notices(workers: Sequence[Worker]) -> str:
+    found = [await do(worker, lambda writer: writer.recorder.holds.notices()) for worker in workers]
+    return "\n".join(notice for each in found for notice in each)
 
 
 async def _run_gate(

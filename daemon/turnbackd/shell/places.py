@@ -41,8 +41,12 @@ CACHE_NAMES = names(
     " .parcel-cache .venv venv _cacache _npx Caches caches DerivedData .DS_Store htmlcov"
 )
 _BUILD_OUTPUT = names("build dist target out coverage")
-_PROJECT_FILES = names(
-    "package.json pyproject.toml setup.py Cargo.toml go.mod pom.xml build.gradle Makefile CMakeLists.txt .git"
+_SURELY_DERIVED = CACHE_NAMES | names(
+    "bower_components Pods zig-out .zig-cache .svelte-kit .vite .angular .gradle .dart_tool .eggs .hypothesis"
+    " .nyc_output .pnpm-store .stack-work _build .eslintcache .coverage"
+)
+_SURELY_DERIVED_NAME = re.compile(
+    r".*\.(?:py[co]|[kl]?o|class|gcda|gcno|tsbuildinfo|sw[k-p]|pid|sock|egg-info)"
 )
 _DERIVED_FILE = re.compile(r".*\.(?:py[co]|o|class|tmp|swp|pid|sock|lock|egg-info)")
 _SYSTEM_CACHES = ("/var/cache", "/var/lib/apt/lists")
@@ -83,7 +87,7 @@ class Places:
         return Zone.SYSTEM if top in _SYSTEM and not holds_user_data else Zone.OUTSIDE
 
     def is_derived(self, path: str) -> bool:
-        """A cache, a dependency or a build's output."""
+        """Probably a cache, a dependency or a build's output."""
         base = next((base for base in (self.workspace, self.home) if is_within(path, base)), "")
         *folders, name = parts = whole_directory(path)[len(base) :].split("/")
         if self.zone(path) is Zone.SYSTEM:
@@ -95,22 +99,20 @@ class Places:
             is_output or not CACHE_NAMES.isdisjoint([*folders, name]) or bool(_DERIVED_FILE.fullmatch(name))
         )
 
+    def is_surely_derived(self, path: str) -> bool:
+        """Only a tool uses such a name. `out`, `build`, `logs` and `*.obj` may also be somebody's work."""
+        base = next((base for base in (self.workspace, self.home) if is_within(path, base)), "")
+        parts = whole_directory(path)[len(base) :].split("/")
+        return not _SURELY_DERIVED.isdisjoint(parts) or bool(_SURELY_DERIVED_NAME.fullmatch(parts[-1]))
+
     def is_disposable(self, path: str) -> bool:
-        """Not worth saving outside the workspace. Stricter than `is_derived`, and looks at the disk."""
+        """Not worth saving outside the workspace."""
         if self.zone(path) in (Zone.SCRATCH, Zone.DISK) or path.startswith(
             ("/proc/", "/sys/", *_SYSTEM_CACHES)
         ):
             return True
         start = len(self.home) if is_within(path, self.home) else 0
-        folder = path[:start]
-        for name in path[start:].split("/")[1:]:
-            is_output = name in _BUILD_OUTPUT and folder != self.home
-            if name in CACHE_NAMES or (
-                is_output and any(os.path.exists(f"{folder}/{each}") for each in _PROJECT_FILES)
-            ):
-                return True
-            folder += f"/{name}"
-        return False
+        return not CACHE_NAMES.isdisjoint(path[start:].split("/"))
 
     def relative(self, path: str) -> str:
         """As findings give paths: relative to the workspace, and absolute outside it."""

@@ -94,13 +94,13 @@ class BulkWriter(ObjectWriter):
             self._ahead.popleft().result()
 
     def _store_batch(self, batch: dict[bytes, bytes]) -> None:
-        if new := self._store.missing(sorted(digest for digest in batch if digest not in self._backlog)):
+        if new := self.store.missing(sorted(digest for digest in batch if digest not in self._backlog)):
             packed = self._compressor.multi_compress_to_buffer([batch[digest] for digest in new])
-            self._store.admit(packed.size(), self._backlog.bytes, self._owner)
+            self.store.admit(packed.size(), self._backlog.bytes, self._owner)
             for number, digest in enumerate(new):
                 self._backlog.add(digest, packed[number].tobytes())
             self._insert_backlog(leaving=_BACKLOG_BYTES)
 
     def _insert_backlog(self, *, leaving: int) -> None:
         while self._backlog.bytes > leaving:
-            self._store.insert(self._backlog.take(TRANSACTION_BYTES))
+            self.store.insert(self._backlog.take(TRANSACTION_BYTES))

@@ -71,7 +71,9 @@ def delete_unless(store: ObjectStore, live: set[bytes], is_reserved: Callable[[b
             time.sleep(YIELD_S)
         return count
 
-    deleted = store.kept.delete_unless(lambda digest: digest in live or is_reserved(digest))
+    deleted = sum(
+        holder.delete_unless(lambda digest: digest in live or is_reserved(digest)) for holder in store.holders
+    )
     deleted += delete(headers.keys() - live - needed_for_now)
     deleted += sum(delete(set(page) - live - needed_for_now) for page in _digests(store))
     # This comes last, since it needs space before it frees any.

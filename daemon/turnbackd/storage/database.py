@@ -4,9 +4,11 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from turnbackd.storage.disk import Disk, newer_format
 
@@ -19,6 +21,30 @@ _PAGES_PER_SHRINK = 128
 YIELD_S = 0.001
 
 
+class _Reader(sqlite3.Connection):
+    """A query that was left half read keeps its view open even after a rollback, and so the log in use.
+
+    That happens whenever an exception's traceback holds on to a cursor.
+    """
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._cursors: list[weakref.ref[sqlite3.Cursor]] = []
+
+    def execute(self, query: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        cursor = super().execute(query, parameters)
+        if self._cursors and self._cursors[-1]() is None:
+            self._cursors.pop()
+        self._cursors.append(weakref.ref(cursor))
+        return cursor
+
+    def end_view(self) -> None:
+        while self._cursors:
+            if cursor := self._cursors.pop()():
+                cursor.close()
+        self.rollback()
+
+
 class Database:
     """With `durable`, commits survive a power cut. Without it they may be lost, but never in part."""
 
@@ -26,7 +52,7 @@ class Database:
         self.path = path
         self.lock = threading.RLock()
         self._disk = disk
-        self._readers: list[sqlite3.Connection] = []
+        self._readers: list[_Reader] = []
         self._version_to_set: int | None = None
         os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
         self.writer = self._connect()
@@ -65,11 +91,13 @@ class Database:
         try:
             reader = self._readers.pop()
         except IndexError:
-            reader = self._connect()
+            reader = sqlite3.connect(
+                self.path, isolation_level=None, check_same_thread=False, factory=_Reader
+            )
         try:
             yield reader
         finally:
-            reader.rollback()
+            reader.end_view()
             if len(self._readers) < _IDLE_READERS:
                 self._readers.append(reader)
             else:

@@ -14,7 +14,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.paths.long_paths import lstat, open_path, shortened
@@ -29,16 +29,25 @@ _FICLONE, _AT_FDCWD = 0x40049409, -2
 _COPYFILE_ACL, _COPYFILE_XATTR = 1, 4
 
 
+class Hole(NamedTuple):
+    """A stretch of zeros that takes no room."""
+
+    size: int
+
+
 class Disk:
     def append(self, path: DiskPath, data: bytes) -> None:
         with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
             file.write(data)
 
-    def create(self, path: DiskPath, chunks: Iterable[bytes], mode: int = 0o600) -> None:
+    def create(self, path: DiskPath, chunks: Iterable[bytes | Hole], mode: int = 0o600) -> None:
         """Writes a new file. Fails if the name is taken, by a symlink too."""
         descriptor = open_path(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         try:
             for chunk in chunks:
+                if isinstance(chunk, Hole):
+                    os.ftruncate(descriptor, os.lseek(descriptor, chunk.size, os.SEEK_CUR))
+                    continue
                 while chunk:
                     chunk = chunk[os.write(descriptor, chunk) :]
             os.fchmod(descriptor, mode)  # Last, since a write would clear set-id bits.

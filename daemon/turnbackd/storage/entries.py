@@ -1,11 +1,13 @@
 """What a path holds. `None` is nothing at all."""
 
+import hashlib
 import os
 from enum import StrEnum
 from stat import S_IMODE, S_ISREG
 from typing import NewType
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 # The SHA-256 of some content, in hex: its name in the store.
 Digest = NewType("Digest", str)
@@ -76,6 +78,18 @@ class Kept(_Entry, frozen=True, eq=False, omit_defaults=True, tag="kept"):
     mtime_ns: int
     # Set for files such as git's packs, whose copy is valid whatever its mtime.
     is_immutable: bool = False
+    # The ctime of a write that left the size and mtime as they were. It tells those two versions apart.
+    rewritten_ns: int = 0
+    # It shows where a file that has gone was moved to.
+    inode: int = 0
+
+    @classmethod
+    def of(cls, stat: os.stat_result, rewritten_ns: int = 0) -> "Kept":
+        """The name includes the ctime, since an inode that is used again can have the same size and mtime."""
+        identity = (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        name = Digest(hashlib.sha256(f"large file {identity}".encode()).hexdigest())
+        mode = S_IMODE(stat.st_mode)
+        return cls(name, stat.st_size, mode, stat.st_mtime_ns, rewritten_ns=rewritten_ns, inode=stat.st_ino)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Kept) and (self.version, self.mode) == (other.version, other.mode)
@@ -87,18 +101,38 @@ class Kept(_Entry, frozen=True, eq=False, omit_defaults=True, tag="kept"):
         return hash(self.version)
 
     @property
-    def version(self) -> tuple[int, int]:
-        return self.size, self.mtime_ns
+    def version(self) -> tuple[int, int, int]:
+        return self.size, self.mtime_ns, self.rewritten_ns
 
     def describes(self, stat: os.stat_result) -> bool:
-        return S_ISREG(stat.st_mode) and self.version == (stat.st_size, stat.st_mtime_ns)
+        return S_ISREG(stat.st_mode) and (self.size, self.mtime_ns) == (stat.st_size, stat.st_mtime_ns)
 
     def with_mode(self, stat: os.stat_result) -> "Kept":
-        return Kept(self.name, self.size, S_IMODE(stat.st_mode), self.mtime_ns, self.is_immutable)
+        return replace(self, mode=S_IMODE(stat.st_mode), inode=stat.st_ino)
+
+    def under(self, name: Digest) -> "Kept":
+        return replace(self, name=name)
 
 
-class Symlink(_Entry, frozen=True, tag="symlink"):
+class Symlink(_Entry, frozen=True, eq=False, omit_defaults=True, tag="symlink"):
     target: str
+    # Set if the target holds a secret. `target` is masked then, and the real one is stored as content.
+    sha256: Digest | None = None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Symlink):
+            return False
+        return self.digest == other.digest if self.sha256 or other.sha256 else self.target == other.target
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    @property
+    def digest(self) -> str:
+        return self.sha256 or hashlib.sha256(os.fsencode(self.target)).hexdigest()
 
 
 class Directory(_Entry, frozen=True, tag="dir"):
@@ -115,7 +149,7 @@ Entry = File | Kept | Symlink | Directory | Unprotected
 
 
 def object_names(*entries: Entry | None) -> list[Digest]:
-    return [entry.sha256 for entry in entries if isinstance(entry, File)]
+    return [entry.sha256 for entry in entries if isinstance(entry, File | Symlink) and entry.sha256]
 
 
 def same_content(one: Entry | None, other: Entry | None) -> bool:

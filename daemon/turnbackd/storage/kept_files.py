@@ -4,31 +4,30 @@ Each is a clone, a hard link or a copy of the original: the first of these that 
 allow. `ObjectWriter.keep_file` adds one, and it stays for as long as a record lists it in `kept_files`.
 """
 
-import hashlib
 import math
 import os
 import re
 import secrets
 import stat as kinds
 import threading
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 
 from msgspec import Struct
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.paths.long_paths import lstat, open_path
+from turnbackd.paths.long_paths import lstat
+from turnbackd.storage.copying import closed_after, open_to_read, pieces_of, version_of
 from turnbackd.storage.disk import Disk, DiskPath, trying_to
 from turnbackd.storage.entries import Digest, Entry, Kept
-from turnbackd.storage.packing import CHUNK_BYTES
+from turnbackd.storage.loans import Loan
 
 FOLDER_NAME = "kept"
-# An empty file with this ending stands for one that was dropped for room, which `fsck` does not report.
-_DROPPED = "dropped"
+# A file with this ending stands for the start of another kept file, whose name, size and mtime it holds.
+_START = "start"
 _ANY_NAME = "[0-9a-f]" * 64 + ".*"
 _IS_OURS = re.compile(r"[0-9a-f]{64}\.").match
 
@@ -36,7 +35,7 @@ _IS_OURS = re.compile(r"[0-9a-f]{64}\.").match
 class KeptKind(StrEnum):
     # Nobody ever writes to it again, as with git's packs. It stays for as long as a record names it.
     IMMUTABLE = "immutable"
-    # Its original may be overwritten. It is the first thing to go when room is short.
+    # Its original may be overwritten. Once it is two days old, it is the first to go when room is short.
     LARGE = "large"
 
 
@@ -53,7 +52,12 @@ class KeptState(StrEnum):
     INTACT = "intact"
     DROPPED = "dropped to make room"
     OVERWRITTEN = "overwritten in place"
+    UNSAVED = "never made, for lack of room or time"
     DAMAGED = "missing or damaged"
+
+
+# An empty file with such an ending says why a copy is not there, so that `fsck` does not report it.
+_MARKERS = {KeptState.OVERWRITTEN: "overwritten", KeptState.DROPPED: "dropped", KeptState.UNSAVED: "unsaved"}
 
 
 class KeptFile(Struct, frozen=True, omit_defaults=True):
@@ -83,32 +87,39 @@ class KeptFiles:
     def __init__(self, folder: Path, disk: Disk) -> None:
         self.folder = folder
         self._disk = disk
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
         # Rises whenever one is deleted or dropped.
         self.removals = 0
         self.device = folder.parent.stat().st_dev if folder.parent.exists() else None
-        # The links that were made in case a file goes, and that no record has needed yet.
-        self._provisional: set[Digest] = set()
-        self._devices_without_clones: set[int] = set()
+        # The originals that stand in for a copy for now. `LargeCopies` manages them.
+        self.loans: dict[Digest, Loan] = {}
 
-    def state(self, kept: KeptFile) -> KeptState:
-        """From its size and time alone: damage within a file is for its reader to find."""
-        try:
-            found = os.lstat(self._path(kept.name, kept.kind))
-        except FileNotFoundError:
-            return KeptState.DROPPED if self._path(kept.name, _DROPPED).exists() else KeptState.DAMAGED
-        if found.st_size == kept.size and kept.mtime_ns in (None, found.st_mtime_ns):
-            return KeptState.INTACT
-        return KeptState.DAMAGED if kept.mtime_ns is None else KeptState.OVERWRITTEN
+    def state(self, kept: KeptFile, *, on_disk: bool = False) -> KeptState:
+        """From its size and time alone: damage within a file is for its reader to find.
+
+        With `on_disk`, it is the state that a restart would find.
+        """
+        with self.lock:
+            with suppress(FileNotFoundError):
+                found = os.lstat(self.path_of(kept.name, kept.kind))
+                if found.st_size == kept.size and kept.mtime_ns in (None, found.st_mtime_ns):
+                    return KeptState.INTACT
+                return KeptState.DAMAGED if kept.mtime_ns is None else KeptState.OVERWRITTEN
+            if not on_disk and (loan := self.loans.get(kept.name)):
+                return KeptState.INTACT if loan.is_unchanged else KeptState.OVERWRITTEN
+            if whole := self._whole_of(kept):
+                return KeptState.INTACT if self.state(whole) == KeptState.INTACT else KeptState.OVERWRITTEN
+            marked = (state for state, ending in _MARKERS.items() if self.path_of(kept.name, ending).exists())
+            return next(marked, KeptState.DAMAGED)
 
     def path(self, kept: KeptFile) -> Path:
-        """Where to read it. Never write to it or change its mode: it may be the user's own file."""
+        """Where to read one that `add` made. Never write to it or change its mode: it may be a link."""
         with trying_to("read a kept file"):
             state = self.state(kept)
         if state != KeptState.INTACT:
             kind = ErrorKind.DAMAGED if state == KeptState.DAMAGED else ErrorKind.EXPIRED
             raise TurnbackError(kind, f"the kept file {kept.name[:12]} is {state}")
-        return self._path(kept.name, kept.kind)
+        return self.path_of(kept.name, kept.kind)
 
     def write_out(self, kept: KeptFile, destination: DiskPath, mode: int) -> None:
         """Like `Disk.create`. The new file is never a link, so later writes to it leave this one alone."""
@@ -116,7 +127,8 @@ class KeptFiles:
         try:
             self._disk.clone(source, destination)
         except OSError:
-            self._disk.create(destination, _chunks(source), mode)
+            with closed_after(self._open(kept)) as descriptor:
+                self._disk.create(destination, pieces_of(descriptor, kept.size), mode)
         else:
             self._disk.chmod(destination, mode)
         self.path(kept)  # It may have been overwritten meanwhile.
@@ -125,87 +137,50 @@ class KeptFiles:
         self, source: str, name: Digest, kind: KeptKind, ways: Sequence[Way], admit: Callable[[int], None]
     ) -> KeptFile:
         """Durable on return. `name` must be reserved, and `admit(size)` raises if there is no room."""
-        path = self._path(name, kind)
+        path = self.path_of(name, kind)
         with trying_to(f"keep a copy of {source}"):
             before = lstat(source)
             if not kinds.S_ISREG(before.st_mode):
                 raise TurnbackError(ErrorKind.REFUSED, f"cannot keep a copy of {source}: it is no plain file")
             kept = KeptFile(name, kind, before.st_size)
-            with self._lock:  # The collector either has removed it by now, or sees the reservation.
+            with self.lock:  # The collector either has removed it by now, or sees the reservation.
                 is_new = self.state(kept) != KeptState.INTACT
             if is_new:
                 admit(before.st_size)
-                way = self._write(source, before, path, ways)
+                way = self.write(source, before, path, ways)
                 if way == Way.LINK and kind == KeptKind.LARGE:
                     kept = KeptFile(name, kind, before.st_size, before.st_mtime_ns)
             self.sync()
         return kept
 
-    def add_large(
-        self,
-        source: str,
-        stat: os.stat_result,
-        ways: Sequence[Way],
-        reserve: set[bytes],
-        deadline: float,
-        *,
-        is_provisional: bool,
-    ) -> Kept:
-        """Keeps the version that `stat` describes, unless it is kept already. Durable after `sync`.
+    def mark(self, name: Digest, state: KeptState) -> None:
+        """Says why there is no copy. Durable after `sync`."""
+        self.make_folder()
+        self._disk.append(self.path_of(name, _MARKERS[state]), b"")
 
-        If `ways` lacks `Way.LINK`, an existing link is replaced by a copy, so that earlier records keep their
-        content.
-        """
-        # A copy that is older than the original's last change may be of another file with that inode.
-        for identity in (_version(stat), (*_version(stat), stat.st_ctime_ns)):
-            name = hashlib.sha256(f"large file {identity}".encode()).digest()
-            reserve.add(name)
-            entry = Kept(Digest(name.hex()), stat.st_size, kinds.S_IMODE(stat.st_mode), stat.st_mtime_ns)
-            path, found = self._path(entry.name, KeptKind.LARGE), None
-            with self._lock, suppress(OSError):
-                if not is_provisional:
-                    self._provisional.discard(entry.name)
-                found = os.lstat(path)
-            if found is None or (os.path.samestat(found, stat) and Way.LINK not in ways):
-                break
-            if entry.describes(found) and (
-                os.path.samestat(found, stat) or found.st_ctime_ns > stat.st_ctime_ns
-            ):
-                return entry
-        ways = [way for way in ways if way != Way.CLONE or stat.st_dev not in self._devices_without_clones]
-        with trying_to(f"keep a copy of {source}"):
-            if not ways:
-                raise OSError("its volume cannot clone files")
-            if ways == [Way.LINK] and found is None:
-                self._link(source, stat, path)
-            elif self._write(source, stat, path, ways, deadline) != Way.CLONE and Way.CLONE in ways:
-                self._devices_without_clones.add(stat.st_dev)
-        if is_provisional and found is None and not self._path(entry.name, _DROPPED).exists():
-            self._provisional.add(entry.name)
-        return entry
+    def mark_as_start_of(self, name: Digest, whole: KeptFile) -> None:
+        self.make_folder()
+        text = f"{whole.name} {whole.size} {whole.mtime_ns}"
+        self._disk.replace_durably(self.path_of(name, _START), text.encode())
 
-    def confirm(self, entry: Kept) -> None:
-        """Makes a provisional link permanent, since a record is about to name it."""
-        self._provisional.discard(entry.name)
-
-    def remove_provisional(self, entry: Kept) -> bool:
-        with self._lock, suppress(OSError):
-            if entry.name in self._provisional:
-                self._provisional.remove(entry.name)
-                self._disk.remove(self._path(entry.name, KeptKind.LARGE))
-                return True
-        return False
+    def make_folder(self) -> None:
+        with self.lock:
+            if not os.path.isdir(self.folder):
+                self._disk.make_dir_durably(self.folder)
 
     def sync(self) -> None:
         with trying_to("keep files whole"):
+            self.make_folder()
             self._disk.sync(self.folder.parent)
             self._disk.sync(self.folder)
 
-    def as_it_is_now(self, entry: Kept) -> Kept:
-        with suppress(OSError):
-            stat = os.lstat(self._path(entry.name, KeptKind.LARGE))
-            return Kept(entry.name, stat.st_size, entry.mode, stat.st_mtime_ns)
-        return entry
+    def visible_links(self) -> dict[Digest, os.stat_result]:
+        """The large files that share their inode with a file outside the store."""
+        return {
+            Digest(name[:64]): stat
+            for name, stat, is_shared in _listed(self.folder)
+            if is_shared and name.endswith(f".{KeptKind.LARGE}")
+        }
 
     def large_bytes(self) -> int:
         return sum(
@@ -213,14 +188,20 @@ class KeptFiles:
         )
 
     def has(self, name: Digest) -> bool:
-        return any(self._path(name, kind).exists() for kind in KeptKind)
+        return name in self.loans or any(self.path_of(name, kind).exists() for kind in KeptKind)
+
+    def end_loans(self, must_stay: Callable[[bytes], bool] = lambda name: False) -> None:
+        with self.lock:
+            for name in [name for name in self.loans if not must_stay(bytes.fromhex(name))]:
+                self.loans.pop(name).close()
 
     def delete_unless(self, must_stay: Callable[[bytes], bool]) -> int:
         """Returns how many went. Those that a crash left half made go too."""
         deleted = 0
+        self.end_loans(must_stay)
         with trying_to("delete kept files"):
             for path in self.folder.glob(_ANY_NAME):
-                with self._lock, suppress(FileNotFoundError):
+                with self.lock, suppress(FileNotFoundError):
                     if not must_stay(bytes.fromhex(path.name[:64])):
                         self._disk.remove(path)
                         deleted += 1
@@ -229,56 +210,54 @@ class KeptFiles:
                 self._disk.sync(self.folder)
         return deleted
 
-    def drop_large(self, wanted_bytes: int) -> int:
-        """Frees about that much, from those kept or deleted longest ago. Returns how many went."""
+    def drop_large(self, names: Iterable[Digest], wanted_bytes: int) -> int:
+        """Frees about that much, going through `names` in order. Returns how many went."""
         dropped = 0
         with trying_to("drop large files"):
             sizes = bytes_by_path(self.folder)
-            large = [path for path in sizes if sizes[path] and path.suffix == f".{KeptKind.LARGE}"]
-            for path in sorted(large, key=lambda path: path.lstat().st_ctime_ns):
-                if wanted_bytes <= 0:
-                    break
-                self._disk.append(path.with_suffix(f".{_DROPPED}"), b"")
-                self._disk.sync(self.folder)
-                self._disk.remove(path)
-                self.removals += 1
-                wanted_bytes, dropped = wanted_bytes - sizes[path], dropped + 1
+            for name in names:
+                if wanted_bytes > 0 and sizes.get(path := self.path_of(name, KeptKind.LARGE)):
+                    self.mark(name, KeptState.DROPPED)
+                    self._disk.sync(self.folder)
+                    self._disk.remove(path)
+                    self.removals += 1
+                    wanted_bytes, dropped = wanted_bytes - sizes.pop(path), dropped + 1
         return dropped
 
-    def _write(
+    def write(
         self, source: str, before: os.stat_result, path: Path, ways: Sequence[Way], deadline: float = math.inf
     ) -> Way:
-        temporary = path.with_suffix(f".{secrets.token_hex(4)}.new")
-        with self._lock:
-            if not self.folder.is_dir():
-                self._disk.make_dir(self.folder)
-        try:
-            way = self._duplicate(source, temporary, ways, deadline)
+        """Puts the version that `before` describes at `path`, by the first of `ways` that works."""
+        with self.temporary_for(path) as temporary:
+            way = self._duplicate(source, before.st_size, temporary, ways, deadline)
             if way != Way.LINK:
                 self._disk.set_mtime(temporary, before.st_mtime_ns)
             # Large files' links and clones are not synced one by one: there may be thousands, and they share
             # the original's blocks.
             if way == Way.COPY or path.suffix != f".{KeptKind.LARGE}":
                 self._disk.sync(temporary)
-            if _version(lstat(source)) != _version(before):
+            if version_of(lstat(source)) != version_of(before):
                 raise TurnbackError(ErrorKind.STALE, f"cannot keep a copy of {source}: it changed meanwhile")
             self._disk.rename(temporary, path)
+        return way
+
+    @contextmanager
+    def temporary_for(self, path: Path) -> Iterator[Path]:
+        self.make_folder()
+        temporary = path.with_suffix(f".{secrets.token_hex(4)}.new")
+        try:
+            yield temporary
         finally:
             if os.path.lexists(temporary):
                 with suppress(OSError):  # If this fails, the next collection removes it.
                     self._disk.remove(temporary)
-        return way
 
-    def _link(self, source: str, before: os.stat_result, path: Path) -> None:
-        """A link cannot be half made, so it needs no temporary name."""
-        if not os.path.isdir(self.folder):
-            self._disk.make_dir_durably(self.folder)
-        self._disk.link(source, path)
-        if _version(os.lstat(path)) != _version(before):
-            self._disk.remove(path)
-            raise TurnbackError(ErrorKind.STALE, f"cannot keep a copy of {source}: it changed meanwhile")
+    def path_of(self, name: Digest, ending: str) -> Path:
+        return self.folder / f"{name}.{ending}"
 
-    def _duplicate(self, source: str, destination: Path, ways: Sequence[Way], deadline: float) -> Way:
+    def _duplicate(
+        self, source: str, size: int, destination: Path, ways: Sequence[Way], deadline: float
+    ) -> Way:
         way, *others = ways
         try:
             match way:
@@ -287,19 +266,43 @@ class KeptFiles:
                 case Way.LINK:
                     self._disk.link(source, destination)
                 case Way.COPY:
-                    self._disk.create(destination, _chunks(source, deadline))
+                    with closed_after(open_to_read(source)) as descriptor:
+                        self._disk.create(destination, pieces_of(descriptor, size, deadline))
         except OSError:
             if not others:
                 raise
-            return self._duplicate(source, destination, others, deadline)
+            return self._duplicate(source, size, destination, others, deadline)
         return way
 
-    def _path(self, name: Digest, ending: str) -> Path:
-        return self.folder / f"{name}.{ending}"
+    def _open(self, kept: KeptFile) -> int:
+        """A descriptor of a file that begins with this content."""
+        with self.lock:
+            if not (path := self.path_of(kept.name, kept.kind)).exists():
+                if (loan := self.loans.get(kept.name)) and loan.descriptor is not None:
+                    return os.dup(loan.descriptor)
+                if whole := self._whole_of(kept):
+                    return self._open(whole)
+            return open_to_read(path)
+
+    def _whole_of(self, kept: KeptFile) -> KeptFile | None:
+        with suppress(FileNotFoundError, ValueError):
+            name, size, mtime_ns = self.path_of(kept.name, _START).read_text().split()
+            if int(size) > kept.size:
+                return KeptFile(Digest(name), KeptKind.LARGE, int(size), int(mtime_ns))
+        return None
 
 
 def bytes_by_path(folder: Path) -> dict[Path, int]:
     """The room that each kept file takes. A link is left out while its original is still there."""
+    return {
+        folder / name: stat.st_blocks * 512 // stat.st_nlink
+        for name, stat, is_shared in _listed(folder)
+        if not is_shared
+    }
+
+
+def _listed(folder: Path) -> list[tuple[str, os.stat_result, bool]]:
+    """Each file's name and stat, and whether it has a link outside the folder."""
     found = {}
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
@@ -307,21 +310,4 @@ def bytes_by_path(folder: Path) -> dict[Path, int]:
                 if _IS_OURS(entry.name):
                     found[entry.name] = entry.stat(follow_symlinks=False)
     our_links = Counter(each.st_ino for each in found.values())
-    return {
-        folder / name: each.st_blocks * 512 // each.st_nlink
-        for name, each in found.items()
-        if each.st_nlink == our_links[each.st_ino]
-    }
-
-
-def _version(stat: os.stat_result) -> tuple[int, ...]:
-    """Without the ctime, which linking changes."""
-    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns
-
-
-def _chunks(path: DiskPath, deadline: float = math.inf) -> Iterator[bytes]:
-    with open(open_path(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        while chunk := file.read(CHUNK_BYTES):
-            if time.monotonic() > deadline:
-                raise TurnbackError(ErrorKind.LIMIT, f"there is no time to copy {path}")
-            yield chunk
+    return [(name, each, each.st_nlink != our_links[each.st_ino]) for name, each in found.items()]

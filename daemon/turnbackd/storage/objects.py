@@ -11,17 +11,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Protocol
 
 import zstandard
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.storage import packing
+from turnbackd.storage import packing, spare_copies
 from turnbackd.storage.database import Database
 from turnbackd.storage.disk import Disk, io_failure, trying_to
-from turnbackd.storage.entries import Digest, Kept
+from turnbackd.storage.entries import Digest, Symlink
 from turnbackd.storage.kept_files import FOLDER_NAME, KeptFile, KeptFiles, KeptKind, Way
+from turnbackd.storage.large_copies import LargeCopies
 from turnbackd.storage.packing import CHUNK_BYTES, CHUNK_LIST, DELTA, WHOLE, ChunkList, DeltaHeader
 from turnbackd.storage.reservations import Reservations
+from turnbackd.storage.spare_copies import SpareCopies
 
 FORMAT = 2
 # Fixed sizes keep the statements few: each one that SQLite caches holds a copy of its last values.
@@ -53,10 +56,21 @@ _SMALL_ROWS_QUERY = f"""SELECT sha256, data FROM objects
     WHERE sha256 IN ({",".join("?" * _LOOKED_UP_AT_ONCE)}) AND +chunked = {WHOLE} AND length(data) < 32768"""
 
 
+class Holder(Protocol):
+    """A place beside the database that has content. `gc` and `forget` reach each through `store.holders`."""
+
+    def has(self, name: Digest) -> bool: ...
+
+    def delete_unless(self, must_stay: Callable[[bytes], bool]) -> int: ...
+
+
 class ObjectStore:
     def __init__(self, path: Path, disk: Disk) -> None:
         self.reservations = Reservations()
         self.kept = KeptFiles(path.with_name(FOLDER_NAME), disk)
+        self.spare = SpareCopies(path.with_name(spare_copies.FOLDER_NAME), disk)
+        self.large = LargeCopies(self.kept, self.spare, disk)
+        self.holders: tuple[Holder, ...] = (self.kept, self.spare)
         self.admit: Admit = lambda size, queued, owner: None
         self.admit_file: Callable[[int, Path | None], None] = lambda size, owner: None
         self._disk = disk
@@ -138,6 +152,13 @@ class ObjectStore:
             query = "SELECT 1 FROM objects WHERE sha256 = ?"
             return self._disk.fetch(self.database.writer, query, (digest,)) is not None
 
+    def holds(self, digest: bytes) -> bool:
+        """Whether the content is anywhere: in a row, or with one of the `holders`."""
+        return self.has(digest) or any(holder.has(Digest(digest.hex())) for holder in self.holders)
+
+    def target_of(self, link: Symlink) -> str:
+        return os.fsdecode(self.read(link.sha256)) if link.sha256 else link.target
+
     def is_delta(self, digest: bytes) -> bool:
         query = f"SELECT 1 FROM objects WHERE sha256 = ? AND chunked = {DELTA}"
         with trying_to("read the store"), self.database.reading_once() as database:
@@ -166,6 +187,7 @@ class ObjectStore:
             database.executemany(_INSERT.format("(?, ?, ?)"), ordered[whole:])
 
     def close(self) -> None:
+        self.kept.end_loans()
         self.database.close()
 
     def _row(self, digest: bytes) -> Row:
@@ -196,7 +218,7 @@ class ObjectWriter:
     """
 
     def __init__(self, store: ObjectStore, owner: Path | None = None, *, past_the_cap: bool = False) -> None:
-        self._store = store
+        self.store = store
         self._owner = owner
         self._past_the_cap = past_the_cap
         self._reservation = store.reservations.new()
@@ -214,7 +236,7 @@ class ObjectWriter:
     def put_chunks(self, chunks: Iterable[bytes], previous: Digest | None = None) -> Digest:
         """Like `put`, for content in pieces of at most `CHUNK_BYTES`."""
         whole, parts, misses = hashlib.sha256(), list[bytes](), 0
-        earlier = self._store.chunk_list(bytes.fromhex(previous)) if previous else ChunkList([])
+        earlier = self.store.chunk_list(bytes.fromhex(previous)) if previous else ChunkList([])
         number = (earlier.number + 1) % packing.VERSIONS_PER_WHOLE if previous else 0
         for at, chunk in enumerate(chunks):
             whole.update(chunk)
@@ -242,31 +264,27 @@ class ObjectWriter:
 
         def admit(size: int) -> None:
             if not self._past_the_cap:
-                self._store.admit_file(size, self._owner)
+                self.store.admit_file(size, self._owner)
 
         identity = os.fsencode(key) if key and kind == KeptKind.IMMUTABLE else os.urandom(16)
         name = hashlib.sha256(b"kept file " + identity)
         self._reservation.digests.add(name.digest())
-        return self._store.kept.add(source, Digest(name.hexdigest()), kind, ways, admit)
+        return self.store.kept.add(source, Digest(name.hexdigest()), kind, ways, admit)
 
-    def keep_large(
-        self, source: str, stat: os.stat_result, ways: Sequence[Way], deadline: float, *, is_provisional: bool
-    ) -> Kept:
-        """Like `keep_file`, for many at once: durable after `flush`, and links are left to `has_room_for`."""
-        if Way.COPY in ways and not self._past_the_cap:
-            self._store.admit_file(stat.st_size, self._owner)
-        kept = self._store.kept.add_large(
-            source, stat, ways, self._reservation.digests, deadline, is_provisional=is_provisional
-        )
+    def will_keep(self, name: Digest) -> None:
+        """Call it before `store.large` adds a file. That is then reserved, and durable after `flush`."""
+        self.reserve([name])
         self._has_unsynced_files = True
-        return kept
 
     def can_link(self, stat: os.stat_result) -> bool:
-        return stat.st_dev == self._store.kept.device
+        return stat.st_dev == self.store.kept.device
 
-    def has_room_for(self, size: int) -> bool:
+    def has_room_for(self, size: int, *, as_large_files: bool = False) -> bool:
         try:
-            self._store.admit_file(size, None)
+            if not as_large_files:
+                self.store.admit_file(size, None)
+            elif not self._past_the_cap:
+                self.store.large.admit(size)
         except TurnbackError:
             return False
         return True
@@ -276,17 +294,17 @@ class ObjectWriter:
 
     def flush(self) -> None:
         if self._has_unsynced_files:
-            self._store.kept.sync()
+            self.store.kept.sync()
             self._has_unsynced_files = False
         if self._pending:
-            self._store.insert(self._pending.values())
+            self.store.insert(self._pending.values())
             self._pending.clear()
             self._pending_bytes = 0
 
     def release(self) -> None:
         """Ends its reservation on all that it was given. What no journal names by now is garbage."""
         if self._reservation.digests:
-            self._reservation = self._store.reservations.new()
+            self._reservation = self.store.reservations.new()
 
     def _put_chunk(self, content: bytes) -> bytes:
         digest = hashlib.sha256(content).digest()
@@ -297,7 +315,7 @@ class ObjectWriter:
     def _put_whole(self, content: bytes) -> bytes:
         """Like `_put_chunk`, and if the store has it as a delta, it no longer depends on that base."""
         digest = self._put_chunk(content)
-        if self._store.is_delta(digest):
+        if self.store.is_delta(digest):
             self._queue(digest, WHOLE, packing.pack_whole(content))
         return digest
 
@@ -316,20 +334,20 @@ class ObjectWriter:
     def _delta(self, content: bytes, previous: bytes) -> bytes | None:
         # A base that cannot be read must not keep the new version from being stored.
         with suppress(TurnbackError):
-            if (header := self._store.header_after(previous)) and not self._is_new(header.base):
-                return packing.pack_delta(content, header, self._store.unpack(header.base))
+            if (header := self.store.header_after(previous)) and not self._is_new(header.base):
+                return packing.pack_delta(content, header, self.store.unpack(header.base))
         return None
 
     def _is_new(self, digest: bytes) -> bool:
         """If it is not, it is reserved now, and stays."""
         self._reservation.digests.add(digest)
-        return digest not in self._pending and not self._store.has(digest)
+        return digest not in self._pending and not self.store.has(digest)
 
     def _queue(self, digest: bytes, form: int, data: bytes) -> None:
         if self._pending_bytes >= TRANSACTION_BYTES:
             self.flush()
         if not self._past_the_cap:
-            self._store.admit(len(data), self._pending_bytes, self._owner)
+            self.store.admit(len(data), self._pending_bytes, self._owner)
         self._pending[digest] = (digest, form, data)
         self._pending_bytes += len(data)
 

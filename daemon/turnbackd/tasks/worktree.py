@@ -88,8 +88,9 @@ def _write(origin: WorkspaceView, path: str, entry: Entry, target: Path) -> None
         disk.create(target, origin.store.chunks(entry.sha256), entry.mode)
     elif isinstance(entry, Symlink):
         # An absolute link into the workspace would let the agent write there.
-        inside = os.path.isabs(entry.target) and Path(entry.target).is_relative_to(origin.root)
-        disk.symlink(target, os.path.relpath(entry.target, source.parent) if inside else entry.target)
+        leads_to = origin.store.target_of(entry)
+        inside = os.path.isabs(leads_to) and Path(leads_to).is_relative_to(origin.root)
+        disk.symlink(target, os.path.relpath(leads_to, source.parent) if inside else leads_to)
     elif source.is_dir() and not source.is_symlink():
         shutil.copytree(source, target, symlinks=True)
     else:

@@ -150,6 +150,27 @@ RULES = (
     _after_option("redis-password", "redis-cli valkey-cli keydb-cli", "-a"),
     _after_option("archive-password", "zip unzip sqlcmd", "-P"),
     _after_option("api-key-option", "nuget", "-k"),
+    _contextual(
+        "sql-password",
+        r"(?i)\b(?:password|identified(?: with \w{1,40})? by(?: password)?)[ \t(]{1,20}+[EN]?"
+        r"""(?:\\?'|\\?"|'\\''|'"'"'){1,2}((?:[^'"\\\n]|''(?=\w))++)""",
+        "password identified",
+    ),
+    _contextual(
+        "oracle-password", r"""(?i)\bidentified by[ \t]++(?!password\b|random\b)([\w#$]++)""", "identified"
+    ),
+    _contextual(
+        "htpasswd",
+        rf"""\bhtpasswd(?=[^\n|;&]{{0,100}}? -[a-zA-Z]{{0,8}}b)(?: ++(?:-[a-zA-Z]*C ++\d++|-\w++)){{1,8}}+"""
+        rf"""(?: ++[^\s|;&>]{{1,200}}+){{1,2}} ++{_VALUE}""",
+        "htpasswd",
+    ),
+    _contextual(
+        "netrc-password",
+        r"""(?:(?:\b|(?<=\\n))(?:machine|login)[ \t]++[^\s\\]{1,200}+(?:[ \t]|\\[nt]){1,20}+|(?<![^\n])[ \t]{0,20}+)"""
+        r"""password[ \t]++([^\s"'\\=:][^\s"'\\]*+)(?=[ \t]*+(?:$|["'\\>\r\n]|login|machine|account))""",
+        "password",
+    ),
     _contextual("one-time-password", rf"--otp[ =]{_VALUE}", "--otp"),
     _contextual("secret-body", rf"\bsecret set{_OF_ONE_COMMAND}(?:-b|--body)[ =]{_VALUE}", "secret"),
     _contextual(

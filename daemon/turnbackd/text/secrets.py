@@ -24,12 +24,23 @@ _IDENTIFIER = re.compile(r"(?:[A-Z]?[a-z]+\d{0,3}|[A-Z]+\d{0,3})(?:[_./-]+(?:[A-
 _TYPE_NAME = re.compile(r"[\w.]{0,80}(?:Key|Token|Credential)[A-Za-z]{0,20}\W{0,3}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9_-]{32,}+")
 _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
-# By rank. The last is for what only looks like a token.
-_NAMES = [*((rule.name, rule.category) for rule in RULES), ("random-word", Category.KNOWN_TOKEN_FORMAT)]
+# By rank. The last two are for what only looks like a token, and for `KNOWN_VALUES`.
+_NAMES = [
+    *((rule.name, rule.category) for rule in RULES),
+    ("random-word", Category.KNOWN_TOKEN_FORMAT),
+    ("known-value", Category.CREDENTIAL_ASSIGNMENT),
+]
 _CLUES = [(clue.encode(), rank) for rank, rule in enumerate(RULES) for clue in rule.clues]
 _KEY_CLUES = [clue for rule in RULES if rule.category is Category.PRIVATE_KEY for clue in rule.clues]
 _SCRIPT_FLAG = re.compile(r"-[a-z]{0,4}c")
 _KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{40}")
+
+_MOST_KNOWN_VALUES = 1000
+# Masking such a value everywhere would hide ordinary words, numbers and paths.
+_COMMONPLACE = re.compile(
+    r"(?i)postgres(?:ql)?|mariadb|mongodb|rabbitmq|password|secret|change.?me|example|default|development"
+    r"|production|testing|localhost|(?:dis|en)abled|\d{1,8}|[.~]{0,2}/[\w./-]*"
+)
 
 
 class Secret(NamedTuple):
@@ -45,6 +56,29 @@ class Redacted(NamedTuple):
     text: str
     # By category.
     counts: dict[str, int]
+
+
+class KnownValues:
+    """Secrets that are masked by their value. All workspaces share them, since a prompt can cross several."""
+
+    def __init__(self) -> None:
+        # Replaced, never changed in place, so that any thread may read it.
+        self._values: tuple[str, ...] = ()
+
+    def learn(self, settings: str) -> None:
+        """From lines such as `API_TOKEN=…`. A rotated value stays known until the daemon ends."""
+        found = (settings[secret.start : secret.end] for secret in find_secrets(settings, doubtful=True))
+        values = (value for value in found if len(value) >= 6 and not _COMMONPLACE.fullmatch(value))
+        self._values = tuple(dict.fromkeys((*values, *self._values)))[:_MOST_KNOWN_VALUES]
+
+    def spans_in(self, text: str) -> Iterator[tuple[int, int]]:
+        for value in self._values:
+            end = 0
+            while (start := text.find(value, end)) >= 0:
+                yield start, (end := start + len(value))
+
+
+KNOWN_VALUES = KnownValues()
 
 
 def find_secrets(text: str, *, doubtful: bool = False) -> list[Secret]:
@@ -63,6 +97,7 @@ def find_secrets(text: str, *, doubtful: bool = False) -> list[Secret]:
     if doubtful:
         words = (word for word in _LONG_WORD.finditer(text) if _looks_random(word[0]))
         hits += [(word.start(), len(RULES), word.end()) for word in words]
+        hits += [(start, len(RULES) + 1, end) for start, end in KNOWN_VALUES.spans_in(text)]
 
     joined: list[tuple[int, int, int]] = []
     for start, rank, end in sorted(hits):

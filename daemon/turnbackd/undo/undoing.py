@@ -69,6 +69,7 @@ class Undoing:
         if refusal and not params.dry_run:
             raise TurnbackError(ErrorKind.FORBIDDEN, refusal, "ask the user to run this command")
         with ExitStack() as cleanup:
+            cleanup.callback(self._recorder.holds.end_loans)
             proposal = self._propose(selection, unstored, params, agent, staying, cleanup)
             proposal.began.crossing = crossing
             proposal.notes.extend([f"only the user can apply this plan: {refusal}"] if refusal else [])

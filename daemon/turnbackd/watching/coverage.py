@@ -102,10 +102,15 @@ class Coverage:
         self.state_dir = AbsolutePath(str(surroundings.state_dir))
         # False for the home folder, which has turns and held paths but is too wide to watch.
         self.covers_a_tree = not is_same_path(self._root, without_symlinks(surroundings.home))
+        # Rises whenever the settings change.
+        self.revision = 0
+        # `exclude` applies to their files as it does to those of the root.
+        self.linked_worktrees: set[WorkspacePath] = set()
         self.configure(settings)
         self._use(Repository.discover(self._root))
 
     def configure(self, settings: Settings) -> None:
+        self.revision += 1
         self.max_file_size: int = settings.max_file_size
         self._include = Patterns(usable_lines(settings.include), rules=self._names.rules)
         self._exclude = Patterns(usable_lines(settings.exclude), rules=self._names.rules)
@@ -204,8 +209,13 @@ class Coverage:
         return Reason.TOO_LARGE if size > self.max_file_size else None
 
     def is_excluded(self, path: WorkspacePath, *, is_dir: bool) -> bool:
-        relative = path.lstrip("/")
-        return self._exclude.covers(relative, is_dir) and not self._include.covers(relative, is_dir)
+        if not self._exclude:
+            return False
+        within = [path[len(top) + 1 :] for top in self.linked_worktrees if path.startswith(f"{top}/")]
+        return any(
+            self._exclude.covers(relative, is_dir) and not self._include.covers(relative, is_dir)
+            for relative in (path.lstrip("/"), *within)
+        )
 
     def is_ignored(self, path: WorkspacePath, is_dir: bool = False) -> bool:
         if not path or os.path.isabs(path) or not self.ignore_rules.is_ignored(path, is_dir):

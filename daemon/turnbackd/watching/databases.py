@@ -78,6 +78,17 @@ def is_stored_with_its_database(path: AbsolutePath, max_file_size: float = math.
     return database.endswith(_USUAL_SUFFIXES) or _header_of(path, None).startswith(_LOG_MAGICS)
 
 
+def is_in_use(path: AbsolutePath, size: int) -> bool:
+    """Whether it is a database that a plain copy could tear: one that is being written, or has a live log."""
+    if not may_be_database(size):
+        return False
+    with suppress(OSError), _opened(path, None) as descriptor:
+        if has_database_header(descriptor):
+            has_log = any(_header_of(path + log, None) for log in LOGS)
+            return _is_locked_against(fcntl.F_WRLCK if has_log else fcntl.F_RDLCK, descriptor)
+    return False
+
+
 def is_at_rest(name: str, directory: int | None, descriptor: int) -> bool:
     """Whether the open database has no log and no writer, so that its one file is all of it."""
     return not (any(_header_of(name + log, directory) for log in LOGS) or _is_being_written(descriptor))
@@ -169,7 +180,11 @@ def _as_a_reader(descriptor: int) -> Iterator[None]:
 
 def _is_being_written(descriptor: int) -> bool:
     """Whether a process holds the lock under which SQLite writes the database's own file. It takes none."""
-    kind, place = (fcntl.F_RDLCK, os.SEEK_SET), (_READERS_START, _READERS_LENGTH, 0)
+    return _is_locked_against(fcntl.F_RDLCK, descriptor)
+
+
+def _is_locked_against(lock: int, descriptor: int) -> bool:
+    kind, place = (lock, os.SEEK_SET), (_READERS_START, _READERS_LENGTH, 0)
     # The two systems order the fields of `struct flock` differently.
     layout, fields, kind_at = (
         ("qqihh", place + kind, 3) if sys.platform == "darwin" else ("hhqqi", kind + place, 0)

@@ -11,6 +11,7 @@ from turnbackd.paths import AbsolutePath
 from turnbackd.paths.long_paths import shortened
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
+from turnbackd.text.secrets import redact
 from turnbackd.watching.databases import (
     BusyError,
     consistent_copy,
@@ -76,7 +77,9 @@ def read_leaf(
     previous = old.entry.sha256 if old and isinstance(old.entry, File) else None
     try:
         if kinds.S_ISLNK(stat.st_mode):
-            return Known(Symlink(os.readlink(name, dir_fd=directory)), trusted_stamp(stat, time.time_ns()))
+            return Known(
+                _symlink(os.readlink(name, dir_fd=directory), sink), trusted_stamp(stat, time.time_ns())
+            )
         if not kinds.S_ISREG(stat.st_mode):
             return unprotected(Reason.SPECIAL, stat)
         descriptor = os.open(name, FILE_FLAGS, dir_fd=directory)
@@ -90,6 +93,11 @@ def read_leaf(
         return None
     except OSError:
         return Known(Unprotected(Reason.UNREADABLE), file_stamp(stat))
+
+
+def _symlink(target: str, sink: ContentSink) -> Symlink:
+    masked = redact(target)
+    return Symlink(masked.text, sink.put(os.fsencode(target))) if masked.counts else Symlink(target)
 
 
 def _read_database(

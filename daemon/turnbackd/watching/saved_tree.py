@@ -117,4 +117,4 @@ def _read_cache(cache_file: Path, head_seq: int) -> tuple[Tree | None, int]:
 
 def _respell(link: Known, target: str) -> Known:
     """MessagePack strings are UTF-8 and link targets need not be, so the cache spells them in Latin-1."""
-    return msgspec.structs.replace(link, entry=Symlink(target))
+    return msgspec.structs.replace(link, entry=msgspec.structs.replace(link.entry, target=target))

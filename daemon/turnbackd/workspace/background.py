@@ -1,11 +1,11 @@
-"""The slow work that runs beside a worker: the first snapshot, polling for changes, and the audit's scans."""
+"""The slow work beside a worker: the first snapshot, polling, the audit's scans, and spare copies."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,11 @@ _SHORTEST_POLL_S = 1.0
 _AUDIT_SHARE = 0.2
 _SHORTEST_AUDIT_REST_S = 0.5
 _LONGEST_AUDIT_REST_S = 5.0
+_COPIER_REST_S = 1.0
+# Large files are listed on the worker, in slices so short that no hook notices.
+_LISTING_SLICE_S = 0.03
+# Between commands, spare copies follow the user's own changes and deletions this often.
+_REFRESH_S = 60.0
 
 
 @dataclass
@@ -48,6 +53,7 @@ class Background:
         self.threads = [
             SupervisedThread("poller", self._poll, lambda: writer.capture.mark([ROOT])),
             SupervisedThread("audit", self._audit, writer.auditing.is_due.set),
+            SupervisedThread("copier", self._copy_large_files, lambda: None),
         ]
 
     def take_first_snapshot(self, progress: Progress) -> None:
@@ -129,6 +135,24 @@ class Background:
                 scan.set_result(None)
             rest_s = (time.thread_time() - started) / _AUDIT_SHARE
             rest_s = min(max(_SHORTEST_AUDIT_REST_S, rest_s), _LONGEST_AUDIT_REST_S)
+
+    def _copy_large_files(self) -> None:
+        writer, large = self._writer, self._writer.recorder.holds.large
+        refreshed_at = time.monotonic()
+
+        def pause() -> None:
+            self._raise_if_stopping()
+            writer.shared.priority.wait_for_jobs()
+
+        while not self._stopping.wait(_COPIER_REST_S):
+            with suppress(TurnbackError):  # The workspace has stopped.
+                writer.store.large.copy_loans(owner=writer.root)
+                is_stale = large.uncopied and time.monotonic() - refreshed_at > _REFRESH_S
+                while writer.capture.has_tree and (is_stale or large.needs_listing):
+                    pause()
+                    self._submit(lambda _: large.refresh(time.monotonic() + _LISTING_SLICE_S)).result()
+                    is_stale, refreshed_at = False, time.monotonic()
+                large.copy(pause=pause)
 
     def _poll(self) -> None:
         capture = self._writer.capture

@@ -62,7 +62,7 @@ def write_tree(
         elif isinstance(entry, Directory):
             (folder / path).mkdir(0o700, exist_ok=True)
         elif isinstance(entry, Symlink):
-            disk.symlink(folder / path, relocated(entry.target))
+            disk.symlink(folder / path, relocated(view.store.target_of(entry)))
         else:
             try:
                 if isinstance(entry, Kept):

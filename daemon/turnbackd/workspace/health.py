@@ -12,10 +12,11 @@ from turnback.protocol.daemon import (
     WorkspaceSummary,
 )
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.paths import AbsolutePath
+from turnbackd.paths import AbsolutePath, WorkspacePath
 from turnbackd.recording.hook_trail import drops_in
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.storage.entries import Reason
+from turnbackd.text.amounts import counted, readable_size
 from turnbackd.undo.report import missed
 from turnbackd.watching.capture import too_many_files
 from turnbackd.workspace.registrations import Registration
@@ -47,7 +48,20 @@ def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
     summary = summary_of(worker)
     # `.git` is not listed as unprotected: git's state is recorded separately, and has its own problems.
     left_out = dict(workspace.captured.tree.unprotected)
-    unprotected = {path: entry for path, entry in left_out.items() if entry.reason != Reason.GIT}
+    uncopied = workspace.uncopied()
+    unprotected = {
+        path: entry
+        for path, entry in left_out.items()
+        if entry.reason != Reason.GIT and uncopied.get(path) != (0, 0)
+    }
+
+    def reason_for(path: WorkspacePath) -> str:
+        reason = unprotected[path].reason
+        if path not in uncopied or reason == Reason.TOO_LARGE:
+            return reason.explanation
+        files, size = uncopied[path]
+        return f"git-ignored and too large: no copy of {counted(files, 'file')} ({readable_size(size)})"
+
     listed = heapq.nsmallest(
         _LISTED_PATHS, unprotected, key=lambda path: (_RANK[unprotected[path].reason], path)
     )
@@ -63,8 +77,7 @@ def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
         turns=turns,
         open_turns=open_turns,
         unprotected=[
-            UnprotectedPath(**exact_fields("path", path or "."), reason=unprotected[path].reason.explanation)
-            for path in listed
+            UnprotectedPath(**exact_fields("path", path or "."), reason=reason_for(path)) for path in listed
         ],
         unprotected_count=len(unprotected),
     )

@@ -81,6 +81,7 @@ class WorkspaceWriter(WorkspaceView):
         super().__init__(self.ledger, self.capture, settings, shared)
         self.recorder = Recorder(self, self.ledger, self.capture)
         self.git_problems = lambda: self.recorder.repositories.problems.values()
+        self.uncopied = lambda: self.recorder.holds.large.uncopied
         self.runs = Runs(self.recorder)
         self.sessions = Sessions(self.recorder, self.runs)
         self.calls = Calls(self.recorder, self.sessions)
@@ -164,10 +165,12 @@ class WorkspaceWriter(WorkspaceView):
         if for_good:
             self.recorder.end_turns("gone")
         self.save_stamps()
+        self.store.large.copy_loans(owner=self.root)
         self.auditing.write_log(even_of_open_calls=True)
         log.info("left %s in %.2f s", self.root, time.monotonic() - started)
 
     def close(self) -> None:
+        self.recorder.holds.close()
         self.capture.close()
         self.ledger.close()
 

@@ -25,6 +25,7 @@ _FOLDERS = {
         r"journal|trails|(workspace|telemetry|last-good-settings)\.json|index\.db.*|tree\.cache.*"
     ),
     "kept": re.compile(r"[0-9a-f]{64}\..+"),
+    "spare": re.compile(r"[0-9a-f]{64}(\..+)?"),
     "heard": re.compile("|".join(row.name for row in KNOWN_AGENTS)),
 }
 

@@ -74,6 +74,8 @@ class DaemonStatus(Result, kw_only=True):
     max_size: int
     # The part of `disk_bytes` that saved large files hold.
     large_file_bytes: int = 0
+    # Not part of `disk_bytes`: they take only the room that nothing else needs.
+    spare_copy_bytes: int = 0
 
 
 class UnprotectedPath(WithPath, kw_only=True):

@@ -28,6 +28,7 @@ class GcResult(Result, kw_only=True):
     freed_bytes: int
     disk_bytes: int
     max_size: int
+    large_file_bytes: int = 0
     problems: list[Problem] = []
 
 
@@ -57,6 +58,18 @@ class StillHeld(WithPath, kw_only=True):
     live: bool
 
 
+class GitCopies(Result, kw_only=True):
+    """The copies of one repository's object files that hold a path, and are erased with it."""
+
+    git_dir: str
+    objects: int = 0
+    # A pack goes whole, so undo can no longer bring back anything else that was only in it.
+    packs: int = 0
+    pack_bytes: int = 0
+    # The repository itself still has an earlier version of the path.
+    is_in_repository: bool = False
+
+
 class ForgetResult(Result, kw_only=True):
     workspace: str
     dry_run: bool
@@ -70,8 +83,11 @@ class ForgetResult(Result, kw_only=True):
     # Paths that keep some of that content in the store. At most 100 are listed.
     still_held: list[StillHeld] = []
     still_held_count: int = 0
-    # With `path`: the git directories whose objects are kept too, and hold it if it was ever staged.
+    # With `path`: the repositories in which it was staged, stashed or committed, and their git directories.
+    git: list[GitCopies] = []
     git_dirs: list[str] = []
+    # Other workspaces that these prompts reached, and that keep their text.
+    prompts_in: list[str] = []
 
 
 class FsckParams(Params, kw_only=True):

@@ -14,7 +14,8 @@ RULE = ChangeRule(
     severity="high",
     reason="A file gained a key, a token or a password. A git-ignored `.env` or key file is the place for"
     " one.",
-    advice="Read it from the environment instead. If it was ever committed or shared, replace it.",
+    advice="Take it out, and read it from the environment instead. Then erase its copies with"
+    " `turnback forget --path`, and replace the secret.",
     matches=(
         Example("a token pasted into the source", {"app.py": ""}, {"app.py": 'key = "TOKEN"\n'}),
         Example("a new file that holds one", {}, {"deploy.sh": "login TOKEN\n"}),

@@ -2,13 +2,14 @@
 
 import os
 import stat as kinds
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from turnbackd.audit.unsaved import Loss
 from turnbackd.history.records import NamedPath
 from turnbackd.paths import WorkspacePath, ancestors, child_path, disk_path, parent_of, split_path
-from turnbackd.recording.holding.saver import Found, Listing, Saver, same_file
-from turnbackd.storage.entries import Directory, Kept, Unprotected
+from turnbackd.recording.holding.saver import Found, Listing, Saver
+from turnbackd.storage.entries import Digest, Directory, Kept, Unprotected
+from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.databases import is_database
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.scan import Observation
@@ -24,6 +25,10 @@ class Hold:
         self.tops: set[WorkspacePath] = set()
         # The files that a tool names, and whether the tree covers each. A write may take one out of the tree.
         self.named: dict[WorkspacePath, bool] = {}
+        # The large files that a command only appends to, so that their earlier length is all that undo needs.
+        self.appended: set[WorkspacePath] = set()
+        # Keeps its content from `gc`, if no record names that.
+        self.reservation: ObjectWriter | None = None
         self.losses: list[Loss] = []
         self.has_ended = False
         # Folders' full listings. A file counts as new only if its folder was listed without it.
@@ -44,6 +49,16 @@ class Hold:
             self.named.pop(found.path, None)
             if found.listing:
                 self._listings[found.path] = found.listing
+
+    def add_appended(self, saver: Saver, found: Found) -> bool:
+        if known := saver.save_before_append(found.path, found.stat):
+            self.known[found.path] = known
+            self.appended.add(found.path)
+        return known is not None
+
+    def kept_names(self) -> Iterator[Digest]:
+        entries = map(entry_of, self.known.values())
+        return (entry.name for entry in entries if isinstance(entry, Kept))
 
     def add_named(self, saver: Saver, path: WorkspacePath) -> None:
         """Unlike `add`, it always reads the file, since a tool's edits are small and have to merge."""
@@ -119,15 +134,15 @@ class Hold:
             if entry_of(now) != entry_of(old) and not (was_in_tree and self.named[path]):
                 yield Observation(path, entry_of(old), now, True, shared_inode(old, now))
 
-    def changes(self, saver: Saver, *, of_content: bool = True) -> Iterator[Observation]:
+    def changes(self, saver: Saver, among: Collection[WorkspacePath] | None = None) -> Iterator[Observation]:
         """Of all but the named files.
 
-        Without `of_content`, a folder's files are looked at only if a name has come or gone there.
+        With `among`, only those paths are looked at, and the files of a folder in which a name came or went.
         """
         for folder, entry in list(self._folders_above.items()):
             if folder not in self.known and saver.is_gone(folder):
                 self.known[folder] = Known(entry)
-        pending = sorted(self.known if of_content else self.tops | self._listings.keys(), reverse=True)
+        pending = sorted(self.known if among is None else among, reverse=True)
         seen = set(self.named)
         while pending:
             path = pending.pop()
@@ -150,8 +165,7 @@ class Hold:
             ):
                 now = old
             else:
-                now = same_file(before, stat) if isinstance(before, Kept) else None
-                now = now or saver.save(path, stat) or old
+                now = saver.save_changed(path, old, stat) or old
             self.known[path], after = now, entry_of(now)
             if before != after or (isinstance(after, Unprotected) and now != old):
                 yield Observation(path, before, now, True, shared_inode(old, now))

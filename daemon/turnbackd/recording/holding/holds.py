@@ -1,35 +1,41 @@
 """All of a workspace's holds, by owner: a call, a wrapped command, or a linked worktree."""
 
 import os
+import shlex
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
-from stat import S_ISDIR
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
+from turnback.protocol.base import readable
 from turnbackd.history.queries import History
 from turnbackd.history.records import CallBegan, CallHeld, NamedPath
-from turnbackd.paths import WorkspacePath, child_path, disk_path, parent_of
+from turnbackd.paths import WorkspacePath, disk_path, is_within, parent_of
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.holding.large_files import LargeFiles
 from turnbackd.recording.holding.saver import Saver
 from turnbackd.recording.holding.targets import add_targets
+from turnbackd.recording.holding.worktrees import Worktrees
 from turnbackd.shell.model import Target
 from turnbackd.shell.places import Places
 from turnbackd.shell.targets import Targets
-from turnbackd.storage.entries import LARGE, Directory, Entry, Kept, Reason, Unprotected
+from turnbackd.storage.entries import LARGE, Digest, Directory, Entry, Kept, Reason, Unprotected, same_content
 from turnbackd.storage.ledger import Ledger
-from turnbackd.storage.objects import ObjectWriter
+from turnbackd.storage.records import Logged, Record
+from turnbackd.text.amounts import listed, readable_size
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.names import Spellings
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation
-from turnbackd.watching.stamps import file_stamp
 from turnbackd.watching.tree import Known, entry_of
 
 # Saving may take the first time if the hook has no deadline. If it has, the second is kept for journalling.
 _PATIENCE_S, _RECORDING_S = 5.0, 2.5
+# A call's end waits this long for copies of the borrowed files that it deleted or moved.
+_COPYING_S = 1.0
+# A deletion that frees this much less than it seems to is worth telling the user about.
+_NOTABLE_BYTES = 100 * 1024 * 1024
 
 
 class Holds:
@@ -37,19 +43,20 @@ class Holds:
 
     def __init__(self, capture: Capture, ledger: Ledger, places: Places) -> None:
         self.large = LargeFiles(capture, ledger.store)
+        self.worktrees = Worktrees(capture, ledger.store)
         self._capture = capture
         self._ledger = ledger
         self._places = places
         # By the `seq` of a call, or of a wrapped command's turn.
         self._by_owner: dict[int, Hold] = {}
-        # No record names a worktree's files until it goes, so a writer of its own keeps them from `gc`.
-        self._worktrees: dict[WorkspacePath, tuple[Hold, ObjectWriter]] = {}
-        # For a worktree that had too many files, the limit that it exceeded.
-        self._exceeded: dict[WorkspacePath, int] = {}
         # New git-ignored folders past the limits. They are stored only if something was moved there.
         self._new_folders: set[WorkspacePath] = set()
         # The last recorded entry of each path that was held while the first snapshot was running.
         self._early: dict[WorkspacePath, Entry | None] = {}
+        self._has_loans_to_end = False
+        # The deleted large files that the user has not been told of.
+        self._deleted: dict[WorkspacePath, Kept] = {}
+        ledger.listeners.append(self._on_records)
 
     def of(self, owner: int) -> Hold:
         return self._by_owner.get(owner) or Hold()
@@ -59,12 +66,59 @@ class Holds:
         self._by_owner[owner] = hold
 
     def keep_only(self, at_work: Collection[int], just_ended: Collection[int] = ()) -> None:
+        self._has_loans_to_end |= any(
+            owner not in at_work and not hold.has_ended for owner, hold in self._by_owner.items()
+        )
         self._by_owner = {
             owner: hold for owner, hold in self._by_owner.items() if owner in at_work or owner in just_ended
         }
         for owner in self._by_owner.keys() - at_work:
             self._by_owner[owner].end()
         self.large.is_active &= bool(self._at_work)
+        if self._has_loans_to_end:
+            self.end_loans()
+
+    def end_loans(self) -> None:
+        """Gives back what no running command needs, so that no link of ours is left to be seen."""
+        large, root = self._ledger.store.large, self._capture.root
+        # A change that is not journalled yet has not said which of them it needs.
+        self._has_loans_to_end = bool(self._ledger.pending_count)
+        if not self._has_loans_to_end and large.has_loans(root):
+            large.give_back(root, self._names_in_use() | self.large.carried)
+            large.copy_loans(time.monotonic() + _COPYING_S, root)
+
+    def release(self) -> None:
+        """Call it when no turn is open any more."""
+        self._has_loans_to_end |= bool(self.large.carried)
+        self.large.release()
+        if self._has_loans_to_end:
+            self.end_loans()
+
+    def unrecorded_below(self, top: WorkspacePath | None) -> list[tuple[WorkspacePath, Digest]]:
+        """The content that is stored although no record names it, by path. With no `top`, all of it."""
+        files = [*self.large.stored_files(), *self.worktrees.stored_files()]
+        return [(path, name) for path, name in files if top is None or is_within(path, top)]
+
+    def erase(self, top: WorkspacePath) -> None:
+        """Lets go of all content at or below `top` that no record names. No turn may be open."""
+        self.keep_only(())
+        self.large.erase(top)
+        self.end_loans()
+
+    def notices(self) -> list[str]:
+        """What the user should know of the large files, each thing once."""
+        deleted, self._deleted = self._deleted, {}
+        notices = [self.large.notice()]
+        if sum(entry.size for entry in deleted.values()) >= _NOTABLE_BYTES:
+            store = self._ledger.store
+            held = {path: each for path, each in deleted.items() if store.kept.has(each.name)}
+            if (size := sum(entry.size for entry in held.values())) >= _NOTABLE_BYTES:
+                notices.append(_still_held(held, size))
+        return list(filter(None, notices))
+
+    def close(self) -> None:
+        self.large.close()
+        self._ledger.store.large.give_back(self._capture.root, self._names_in_use())
 
     def add_named(
         self, hold: Hold, paths: Sequence[WorkspacePath], deadline: float | None, *, deletes: bool
@@ -86,53 +140,31 @@ class Holds:
             hold.known.clear()
             hold.named.clear()
             return list(map(NamedPath, paths))
-        self.add_targets(hold, Targets(tuple(beyond)), deadline)
+        self.add_targets(hold, Targets(tuple(beyond)), deadline, may_link=True)
         return named
 
-    def add_targets(self, hold: Hold, targets: Targets, deadline: float | None) -> list[NamedPath]:
+    def add_targets(
+        self, hold: Hold, targets: Targets, deadline: float | None, *, may_link: bool
+    ) -> list[NamedPath]:
         """Holds what a command is about to change, and returns what was not held yet.
 
         It can be called again while the command runs, for one path at the moment before that changes.
+        `may_link` means that no program that could mind a second hard link runs before the path changes.
         """
         if not (targets.paths or targets.is_partial):
             return []
-        left_s = _PATIENCE_S if deadline is None else deadline - self._ledger.clock() - _RECORDING_S
-        until = time.monotonic() + left_s
-        added = add_targets(hold, targets, self._capture, self._ledger.objects, self._places, until)
+        until = time.monotonic() + self.saving_time(deadline)
+        added = add_targets(
+            hold, targets, self._capture, self._ledger.objects, self._places, until, may_link=may_link
+        )
         return [NamedPath(path, entry_of(hold.known[path])) for path in added]
 
-    def add_worktree(self, folder: WorkspacePath, limit: int) -> None:
-        """Holds the files of a linked worktree as they are now, or none if it has more than `limit`."""
-        last, objects = self._worktrees.get(folder) or (Hold(), ObjectWriter(self._ledger.store))
-        saver, hold = Saver(self._capture, objects), Hold()
-        listing = saver.listing(folder, stat) if (stat := saver.stat(folder)) else None
-        if listing is None:
-            return
-        below = (
-            each for name in listing.names for each in saver.walk(child_path(folder, name), with_git=False)
-        )
-        files = (each for each in below if not S_ISDIR(each.stat.st_mode))
-        if limit <= self._exceeded.get(folder, 0) or len(found := list(islice(files, limit + 1))) > limit:
-            self._exceeded[folder] = max(limit, self._exceeded.get(folder, 0))
-            self.release_worktree(folder)
-            return
-        self._exceeded.pop(folder, None)
-        for path, stat, _ in found:
-            known = last.known.get(path)
-            hold.known[path] = known if known and known.stamp == file_stamp(stat) else saver.read(path)
-        objects.flush()
-        self._worktrees[folder] = hold, objects
+    def is_held(self, path: WorkspacePath) -> bool:
+        return any(path in hold.known for hold in self._at_work)
 
-    def gone_from_worktree(self, folder: WorkspacePath) -> Iterator[tuple[WorkspacePath, Entry]]:
-        """The held files of a worktree that are no longer there. Each is given once."""
-        if folder in self._worktrees:
-            known, saver = self._worktrees[folder][0].known, self._saver()
-            for path in [path for path in known if saver.is_gone(path)]:
-                if entry := entry_of(known.pop(path)):
-                    yield path, entry
-
-    def release_worktree(self, folder: WorkspacePath) -> None:
-        self._worktrees.pop(folder, None)
+    def saving_time(self, deadline: float | None) -> float:
+        """The seconds that may be spent on saving before a call."""
+        return _PATIENCE_S if deadline is None else deadline - self._ledger.clock() - _RECORDING_S
 
     def resume(self, owner: int, began: CallBegan | None, history: History) -> Hold:
         """Rebuilds a hold after a restart, from the journal. A run has no `began`."""
@@ -172,6 +204,7 @@ class Holds:
 
     def note_own_writes(self, found: Mapping[WorkspacePath, Known | None]) -> None:
         spellings = Spellings(self._capture.names)
+        self.large.note_own_writes(found)
         for hold in (self.large.hold, *self._by_owner.values()):
             hold.note_own_writes(found, spellings)
         if at_work := self._at_work:
@@ -235,4 +268,54 @@ class Holds:
             moved.known = dict.fromkeys(self._new_folders)
             changes |= {each.path: each for each in moved.changes(saver)}
         self._new_folders.clear()
+        self._settle_kept(changes)
         return changes
+
+    def _settle_kept(self, changes: dict[WorkspacePath, Observation]) -> None:
+        """Makes sure that the store can say, of each large file in these changes, what it has of it."""
+        large, objects = self._ledger.store.large, self._ledger.objects
+        befores = {path: each.before for path, each in changes.items() if isinstance(each.before, Kept)}
+        by_inode = {(entry.inode, entry.version): entry for entry in befores.values() if entry.inode}
+        for entry in befores.values():
+            objects.will_keep(entry.name)
+        large.take_spares(befores.values())
+        for path, change in changes.items():
+            before, after = befores.get(path), change.after
+            if change.now and isinstance(after, Kept):
+                if moved := by_inode.get((after.inode, after.version)):
+                    # With one name for both, the file in its new place can stand in for a missing copy.
+                    after = after.under(moved.name)
+                    changes[path] = change._replace(now=replace(change.now, entry=after))
+                elif before and any(path in hold.appended for hold in self._at_work):
+                    large.note_append(before, after)
+                objects.will_keep(after.name)
+                large.account_for(after)
+            if before:
+                large.account_for(before)
+        arrived = {each.after.name for each in changes.values() if isinstance(each.after, Kept)}
+        self._deleted |= {
+            path: entry
+            for path, entry in befores.items()
+            if not changes[path].now and entry.name not in arrived
+        }
+
+    def _on_records(self, records: Sequence[Logged[Record]]) -> None:
+        for _, _, record in records:
+            if not (isinstance(record, Change) and isinstance(record.before, Kept)):
+                continue
+            if not same_content(record.before, record.after):
+                self._ledger.store.large.need(record.before)
+                self.large.carried.discard(record.before.name)
+
+    def _names_in_use(self) -> set[Digest]:
+        return {name for hold in self._at_work for name in hold.kept_names()}
+
+
+def _still_held(deleted: Collection[WorkspacePath], size: int) -> str:
+    is_together = len({os.path.isabs(path) for path in deleted}) == 1
+    top = os.path.commonpath(list(deleted)) if is_together else ""
+    names, path = readable(listed(sorted(deleted))), readable(shlex.quote(top or min(deleted)))
+    return (
+        f"Turnback still holds {readable_size(size)} of the deleted {names}, so that it can be undone."
+        f" `turnback forget --path {path}` frees the space."
+    )

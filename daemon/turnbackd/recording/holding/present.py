@@ -58,11 +58,17 @@ def _as_recorded(
         return saver.read(path)
     if S_ISREG(stat.st_mode) and coverage.is_excluded(path, is_dir=False):
         return Known(Unprotected(Reason.EXCLUDED))
-    is_kept = any(isinstance(entry, Kept) and entry.describes(stat) for entry in entries)
+    recorded = next(
+        (each for each in reversed(entries) if isinstance(each, Kept) and each.describes(stat)), None
+    )
     is_large = S_ISREG(stat.st_mode) and stat.st_size > coverage.max_file_size
-    if is_kept or (is_large and not any(isinstance(entry, Unprotected) for entry in entries)):
+    if recorded or (is_large and not any(isinstance(entry, Unprotected) for entry in entries)):
+        # Under its recorded name, it also stands in for the file that it was moved from, or that it extends.
+        entry = recorded.with_mode(stat) if recorded else objects.store.large.entry_for(stat)
+        if recorded and not objects.store.large.has_same_content(recorded, absolute):
+            entry = Kept.of(stat, stat.st_ctime_ns)
         try:
-            return saver.keep_whole(absolute, stat, *Way)
+            return saver.keep_whole(absolute, stat, entry, *Way)
         except TurnbackError:
             return Known(Unprotected(Reason.UNSAVED))
     if is_large or (is_within(absolute, coverage.state_dir) and os.path.isabs(path)):

@@ -12,23 +12,24 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.unsaved import Cause, Loss
 from turnbackd.paths import AbsolutePath, WorkspacePath, child_path, disk_path
 from turnbackd.paths.long_paths import listdir, lstat
+from turnbackd.storage.copying import can_copy_by, room_for
 from turnbackd.storage.entries import LARGE, Directory, Kept, Reason, Unprotected
 from turnbackd.storage.kept_files import Way
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_derived_folder
-from turnbackd.watching.databases import is_database, is_stored_with_its_database
+from turnbackd.watching.databases import is_database, is_in_use, is_stored_with_its_database
 from turnbackd.watching.fuse_cache import refresh_content, refresh_stats
 from turnbackd.watching.reading import read_path
 from turnbackd.watching.stamps import file_stamp, trusted_stamp
 from turnbackd.watching.tree import Known
 
-# Reading a file is better than linking it: stored content can be merged, and is not the first to go when
-# space is short. After this much time or this many bytes, the remaining files are linked.
+# Reading a file is better than keeping it whole: stored content can be merged, and does not go first when
+# space is short. After this much time or this many bytes, the remaining files are kept whole.
 _READING_S = 1.5
 _READ_BYTES = 64 * 1024 * 1024
-# The bytes a second of a slow disk, to estimate whether a file can be saved before the deadline.
-_SLOW_READ, _SLOW_COPY = 40e6, 150e6
+# The bytes a second at which a slow machine stores content.
+_SLOW_READ = 40e6
 
 
 class Listing(NamedTuple):
@@ -47,19 +48,21 @@ class Saver:
     """Saves the paths of one owner. `deadline` is on the monotonic clock."""
 
     def __init__(
-        self, capture: Capture, objects: ObjectWriter, deadline: float = math.inf, *, only_links: bool = False
+        self, capture: Capture, objects: ObjectWriter, deadline: float = math.inf, *, may_link: bool = False
     ) -> None:
+        """`may_link` means that the command runs no program that could mind a second hard link."""
         self.losses: dict[Cause, Loss] = {}
         self.deadline = deadline
         self.capture = capture
         self._objects = objects
-        self._only_links = only_links
+        self._large = objects.store.large
+        self._may_link = may_link
         self._reads_until = time.monotonic() + _READING_S
         self._read_bytes = 0
         self._is_full = False
-        # The total size of the files to be linked. Reset once the store has said whether they fit.
-        self._expected_bytes = 0
-        self._links_fit = True
+        # The files that may have to be kept whole. Reset once the store has said whether they fit.
+        self._expected: list[Found] = []
+        self._all_fit = True
 
     @property
     def is_late(self) -> bool:
@@ -108,11 +111,13 @@ class Saver:
                 pending += [(child_path(path, each), is_wanted) for each in listing.names]
 
     def expect(self, found: list[Found]) -> None:
-        """Announces files to be linked. A link takes space once its original is deleted, so all must fit."""
-        self._expected_bytes = sum(each.stat.st_blocks * 512 for each in found)
-        self._links_fit = True
+        """Announces files to be kept. A link too takes space once its original goes, so all must fit."""
+        self._expected = found
+        self._all_fit = True
 
-    def save(self, path: WorkspacePath, stat: os.stat_result, *, in_place: bool = False) -> Known | None:
+    def save(
+        self, path: WorkspacePath, stat: os.stat_result, *, in_place: bool = False, rewritten_ns: int = 0
+    ) -> Known | None:
         """None if there is nothing to store. `in_place` means that a write would change a link as well."""
         coverage, absolute = self.capture.coverage, disk_path(self.capture.root, path)
         is_file = kinds.S_ISREG(stat.st_mode)
@@ -125,13 +130,13 @@ class Saver:
         if is_stored_with_its_database(absolute, coverage.max_file_size):
             return None
         try:
-            known = self._save_file(path, stat, in_place)
+            known = self.save_file(path, stat, in_place, rewritten_ns)
         except TurnbackError as error:
             self._is_full |= error.kind == ErrorKind.DISK_FULL
             causes: dict[str, Cause] = {ErrorKind.DISK_FULL: "room", ErrorKind.LIMIT: "time"}
             return self._unsaved(causes.get(error.kind, "unreadable"), path, stat)
         if known is None:
-            return self._unsaved("room" if self._is_full or not self._links_fit else "time", path, stat)
+            return self._unsaved("room" if self._is_full or not self._all_fit else "time", path, stat)
         if isinstance(known.entry, Unprotected):
             return self._unsaved("time" if known.entry.reason == Reason.BUSY else "unreadable", path, stat)
         return known
@@ -152,13 +157,26 @@ class Saver:
         known = read_path(absolute, self._objects)
         return Known(Unprotected(Reason.FOLDER)) if known and isinstance(known.entry, Directory) else known
 
-    def keep_whole(self, absolute: AbsolutePath, stat: os.stat_result, *ways: Way) -> Known:
-        kept = self._objects.keep_large(absolute, stat, ways, self.deadline, is_provisional=self._only_links)
+    def note(self, stat: os.stat_result, rewritten_ns: int = 0) -> Known:
+        """The file's version, whether or not there is a copy of it."""
+        return Known(self._large.entry_for(stat, rewritten_ns), file_stamp(stat))
+
+    def keep_whole(self, absolute: AbsolutePath, stat: os.stat_result, entry: Kept, *ways: Way) -> Known:
+        self._objects.will_keep(entry.name)
+        self._large.add(absolute, stat, entry, ways, self.capture.root, self.deadline)
         # Stat again, since making a link changes the file's ctime.
-        return Known(
-            kept,
-            file_stamp(now) if (now := self.stat(WorkspacePath(absolute))) and kept.describes(now) else 0,
-        )
+        now = self.stat(WorkspacePath(absolute))
+        return Known(entry, file_stamp(now) if now and entry.describes(now) else 0)
+
+    def save_changed(self, path: WorkspacePath, old: Known | None, stat: os.stat_result) -> Known | None:
+        """Like `save`, for a path whose stamp is no longer that of `old`."""
+        kept = old.entry if old else None
+        if not (old and isinstance(kept, Kept) and kept.describes(stat)):
+            return self.save(path, stat)
+        absolute = disk_path(self.capture.root, path)
+        if old.stamp == file_stamp(stat) or self._large.has_same_content(kept, absolute):
+            return Known(kept.with_mode(stat), file_stamp(stat))
+        return self.save(path, stat, rewritten_ns=stat.st_ctime_ns)
 
     def record_unsaved(
         self, cause: Cause, path: WorkspacePath | AbsolutePath, size: int = 0, *, is_partial: bool = False
@@ -168,37 +186,86 @@ class Saver:
         loss.size += size
         loss.is_partial |= is_partial
 
-    def _save_file(self, path: WorkspacePath, stat: os.stat_result, in_place: bool) -> Known | None:
-        """Reads, links or copies the file. A large one is always kept whole, so that its records compare."""
+    def save_file(
+        self, path: WorkspacePath, stat: os.stat_result, in_place: bool, rewritten_ns: int
+    ) -> Known | None:
+        """Reads the file or keeps it whole. A large one is never read, so that its records compare."""
         size, now, absolute = stat.st_size, time.monotonic(), disk_path(self.capture.root, path)
         is_readable = size <= self.capture.coverage.max_file_size and not self._is_full
         is_readable = is_readable and now + size / _SLOW_READ < self.deadline
         is_quick = size <= IGNORED_FILE_BYTES and self._read_bytes < _READ_BYTES and now < self._reads_until
         in_tree = self.capture.tree.entry(path) if not os.path.isabs(path) else None
-        is_large = self._only_links or (isinstance(in_tree, Unprotected) and in_tree.reason in LARGE)
-        may_copy = (
-            math.isfinite(self.deadline) and now + size / _SLOW_COPY < self.deadline and not self._is_full
-        )
+        is_large = isinstance(in_tree, Unprotected) and in_tree.reason in LARGE
         if not (is_readable and (is_database(absolute, size) or (is_quick and not is_large))):
-            ways = [Way.CLONE, *([Way.COPY] if may_copy else [])] if in_place else [Way.CLONE, Way.LINK]
+            entry = self._large.entry_for(stat, rewritten_ns)
+            if math.isinf(self.deadline):
+                # This is what a change left, and nothing is about to destroy it.
+                return self._borrowed(absolute, stat, entry) or self.note(stat, rewritten_ns)
+            if is_in_use(absolute, size):
+                return Known(Unprotected(Reason.BUSY))
             try:
-                if self._objects.can_link(stat) and self._has_room_for_links():
-                    return self.keep_whole(absolute, stat, *ways)
-            except TurnbackError as error:
-                if error.kind != ErrorKind.IO_ERROR and not is_readable:
+                if self._has_room() and (known := self._kept_or_borrowed(absolute, stat, entry, in_place)):
+                    return Known(Unprotected(Reason.BUSY)) if is_in_use(absolute, size) else known
+            except TurnbackError:
+                if not is_readable:
                     raise
-            if self._only_links:
-                return None
-        if is_readable:
-            self._read_bytes += size
-            return read_path(absolute, self._objects)
-        return self.keep_whole(absolute, stat, Way.COPY) if may_copy and self._links_fit else None
+        if not is_readable:
+            return None
+        self._read_bytes += size
+        return read_path(absolute, self._objects)
 
-    def _has_room_for_links(self) -> bool:
-        if self._expected_bytes:
-            size, self._expected_bytes = self._expected_bytes, 0
-            self._links_fit = self._objects.has_room_for(size)
-        return self._links_fit
+    def _kept_or_borrowed(
+        self, absolute: AbsolutePath, stat: os.stat_result, entry: Kept, in_place: bool
+    ) -> Known | None:
+        """A link is the last resort, unless it is known to be harmless."""
+        may_link = not in_place and self._objects.can_link(stat)
+
+        def kept(*ways: Way) -> Known | None:
+            try:
+                return self.keep_whole(absolute, stat, entry, *ways)
+            except TurnbackError as error:
+                if error.kind != ErrorKind.IO_ERROR or Way.COPY in ways:
+                    raise
+                return None
+
+        if known := kept(Way.CLONE, Way.LINK) if may_link and self._may_link else kept(Way.CLONE):
+            return known
+        # A copy outlasts a crash of the daemon. Where a link could stand in, it is worth only a short wait.
+        until = min(self._reads_until, self.deadline) if may_link else self.deadline
+        if can_copy_by(until, room_for(stat)) and not self._is_full:
+            return kept(Way.COPY)
+        if in_place:
+            return None
+        return self._borrowed(absolute, stat, entry) or (kept(Way.LINK) if may_link else None)
+
+    def save_before_append(self, path: WorkspacePath, stat: os.stat_result) -> Known | None:
+        """Holds a large file open and copies nothing. None if it has to be saved as any other."""
+        absolute, entry = disk_path(self.capture.root, path), self._large.entry_for(stat)
+        if (
+            not kinds.S_ISREG(stat.st_mode)
+            or self.capture.coverage.of_held(path, stat.st_size) != Reason.TOO_LARGE
+        ):
+            return None
+        return None if self._large.has_copy(entry) else self._borrowed(absolute, stat, entry)
+
+    def _borrowed(self, absolute: AbsolutePath, stat: os.stat_result, entry: Kept) -> Known | None:
+        self._objects.will_keep(entry.name)
+        if not self._large.borrow(absolute, entry, self.capture.root):
+            return None
+        self._large.account_for(entry)
+        return Known(entry, file_stamp(stat))
+
+    def _has_room(self) -> bool:
+        if self._expected:
+            found, self._expected = self._expected, []
+            entries = [self._large.entry_for(each.stat) for each in found]
+            size = sum(room_for(each.stat) for each in found)
+            self._all_fit = self._objects.has_room_for(size, as_large_files=True)
+            if self._all_fit:
+                # All at once, since each has to be synced.
+                self._objects.reserve(entry.name for entry in entries)
+                self._large.take_spares(entries)
+        return self._all_fit
 
     def _is_left_out(self, path: WorkspacePath) -> bool:
         """True for Turnback's own store, and for the workspace's root, whose files the tree has."""
@@ -211,8 +278,3 @@ class Saver:
         self.record_unsaved(cause, path, stat.st_size)
         reasons = {"excluded": Reason.EXCLUDED, "unreadable": Reason.UNREADABLE}
         return Known(Unprotected(reasons.get(cause, Reason.UNSAVED)), file_stamp(stat))
-
-
-def same_file(kept: Kept, stat: os.stat_result) -> Known | None:
-    """The kept copy with the file's new mode, if the content is unchanged. Otherwise None."""
-    return Known(kept.with_mode(stat), file_stamp(stat)) if kept.describes(stat) else None

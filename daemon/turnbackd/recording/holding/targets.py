@@ -14,19 +14,28 @@ from turnbackd.shell.targets import Targets
 from turnbackd.storage.entries import LARGE, Reason, Unprotected
 from turnbackd.storage.objects import ObjectWriter
 from turnbackd.watching.capture import Capture
-from turnbackd.watching.coverage import IGNORED_FILE_BYTES
+from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_editors_file
 from turnbackd.watching.databases import LOGS, database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.fuse_cache import outlast_other_spellings
 
-_WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE)
+_WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE, Reason.DERIVED)
+# A folder with such a file says itself that a tool made it.
+_MADE_BY_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
 
 
 def add_targets(
-    hold: Hold, targets: Targets, capture: Capture, objects: ObjectWriter, places: Places, until: float
+    hold: Hold,
+    targets: Targets,
+    capture: Capture,
+    objects: ObjectWriter,
+    places: Places,
+    until: float,
+    *,
+    may_link: bool,
 ) -> list[WorkspacePath]:
     """Returns the paths that it added to `hold`. `until` is on the monotonic clock."""
     # A target that is only added to is saved too, but failing to save it is no reason to ask the user.
-    at_risk, harmless = (Saver(capture, objects, until) for _ in range(2))
+    at_risk, harmless = (Saver(capture, objects, until, may_link=may_link) for _ in range(2))
     search = _Search(capture, places, as_root=targets.as_root)
     found: dict[WorkspacePath, tuple[Found, Target]] = {}
     for target in sorted(targets.paths, key=lambda each: (each.harm != "rewrites", each.harm == "adds")):
@@ -37,7 +46,15 @@ def add_targets(
     missing = [path for path in search.missing if path not in hold.known]
     hold.known |= dict.fromkeys(missing)
     at_risk.expect([each for each, target in wanted if target.harm != "adds"])
+    harmless.expect([each for each, target in wanted if target.harm == "adds"])
+    changed_otherwise = [target.path for target in targets.paths if target.harm != "adds"]
     for each, target in wanted:
+        is_only_added_to = target.harm == "adds" and not any(
+            is_within(target.path, top) for top in changed_otherwise
+        )
+        if is_only_added_to and hold.add_appended(harmless, each):
+            continue
+        hold.appended.discard(each.path)
         is_unsure = target.is_guess and capture.coverage.is_excluded(each.path, is_dir=False)
         saver = harmless if target.harm == "adds" or is_unsure else at_risk
         hold.add(saver, each, in_place=_is_written_in_place(each, target))
@@ -86,7 +103,7 @@ class _Search:
             if is_outside:
                 saver.record_unsaved("pruned", target.path, is_partial=True)
             return
-        if target.only and self._places.is_derived(f"{target.path}/{target.only}"):
+        if target.only and self._places.is_surely_derived(f"{target.path}/{target.only}"):
             return
         for top in self._with_databases([path] if is_outside else self._uncovered(path, target), saver):
             stat = saver.stat(top)
@@ -120,7 +137,7 @@ class _Search:
         """The parts of a target in the workspace that the tree holds no copy of."""
         capture, tree = self._capture, self._capture.tree
         if not capture.has_tree:
-            is_skipped = self._places.is_derived(target.path) or ".git" in path.split("/")
+            is_skipped = self._places.is_surely_derived(target.path) or ".git" in path.split("/")
             return [] if is_skipped or target.spares or target.harm == "adds" else [path]
         entry = tree.entry(path)
         parts = {path: entry} if isinstance(entry, Unprotected) else tree.unprotected if target.deep else {}
@@ -144,7 +161,26 @@ class _Search:
             return target.harm == "removes" and not (target.only or target.spares or target.is_guess)
         if target.only and not is_folder and not covers(f"**/{target.only}", path, is_directory=False):
             return False
+        if reason == Reason.DERIVED:
+            return target.harm != "adds" and not target.is_guess and self._may_be_work(absolute)
         return reason != Reason.EXCLUDED or not self._places.is_derived(absolute)
+
+    def _may_be_work(self, absolute: AbsolutePath) -> bool:
+        """Whether only a common name, such as `out` or `*.obj`, keeps the path out of the tree."""
+        name = os.path.basename(absolute)
+        if os.path.isfile(absolute):
+            # One file costs little, and moving it out of such a folder may leave the only copy.
+            is_a_tools = self._places.is_surely_derived(f"/{name}") or is_editors_file(name)
+            return not (is_a_tools or is_stored_with_its_database(absolute))
+        if self._places.is_surely_derived(absolute):
+            return False
+        folders = (each for each in (absolute, *ancestors(absolute)) if is_within(each, self._capture.root))
+        return not any(
+            os.path.exists(f"{folder}/{marker}")
+            for folder in folders
+            if folder != self._capture.root
+            for marker in _MADE_BY_TOOLS
+        )
 
 
 def _may_replace(absolute: AbsolutePath) -> bool:

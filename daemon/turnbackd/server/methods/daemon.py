@@ -124,6 +124,7 @@ def _status(services: Services, worker: Worker | None) -> StatusResult:
             disk_bytes=limit.used(),
             max_size=limit.cap,
             large_file_bytes=services.shared.store.kept.large_bytes(),
+            spare_copy_bytes=services.shared.store.spare.total_bytes,
         ),
         workspace=status_of(worker, workspace) if worker and workspace else None,
         workspaces=[

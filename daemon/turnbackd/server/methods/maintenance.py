@@ -27,7 +27,7 @@ from turnbackd.workspace.health import as_problem
 async def gc(request: Request, params: GcParams) -> GcResult:
     maintenance = request.services.maintenance
     await asyncio.to_thread(request.registry.put_to_sleep)
-    result = await asyncio.to_thread(maintenance.collect)
+    result = await asyncio.to_thread(maintenance.collect, is_requested=True)
     if shortage := await asyncio.to_thread(maintenance.size_limit.shortage):
         result.problems.append(as_problem(shortage))
     return result

@@ -72,8 +72,7 @@ def _compress(it: Description) -> WriteScope:
     if not options.has("-c --stdout -t --test -l --list"):
         is_packing = it.program in _SUFFIXES and not options.has("-d --decompress")
         for word in options.operands:
-            # These programs refuse a file with a second hard link, so it must be saved as a copy.
-            it.does("edit", word, recursive=options.has("-r"))
+            it.does("edit", word, harm="removes", recursive=options.has("-r"))
             if is_packing:
                 it.does(
                     "edit",

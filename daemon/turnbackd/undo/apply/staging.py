@@ -10,8 +10,9 @@ from functools import cache
 
 from turnbackd.paths import AbsolutePath, parent_of
 from turnbackd.paths.long_paths import lstat
+from turnbackd.storage.copying import with_holes
 from turnbackd.storage.disk import Disk
-from turnbackd.storage.entries import File, Kept, Symlink, object_names, same_content
+from turnbackd.storage.entries import File, Kept, Symlink, same_content
 from turnbackd.storage.kept_files import kept_file
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.undo.apply.directories import require_real_directory
@@ -46,17 +47,19 @@ class Stager:
             if not (is_only_moved and self._link(step, staged[step.path])):
                 to_write.append(step)
 
-        contents = self._store.contents(object_names(*(step.after for step in to_write)))
+        contents = self._store.contents(
+            [step.after.sha256 for step in to_write if isinstance(step.after, File)]
+        )
         for number, step in enumerate(to_write):
             on_progress(number, len(to_write))
             temporary, after = staged[step.path], step.after
             if isinstance(after, Symlink):
-                self._disk.symlink(temporary, after.target)
+                self._disk.symlink(temporary, self._store.target_of(after))
             elif isinstance(after, Kept):
                 self._store.kept.write_out(kept_file(after), temporary, after.mode)
                 self._disk.set_mtime(temporary, after.mtime_ns)
             elif isinstance(after, File):
-                self._disk.create(temporary, next(contents), after.mode)
+                self._disk.create(temporary, with_holes(next(contents)), after.mode)
             self._inherit(step, AbsolutePath(temporary))
         self._disk.sync_all([staged[step.path] for step in to_write if not isinstance(step.after, Symlink)])
         return staged

@@ -33,6 +33,7 @@ def renames_among(changes: Sequence[PastChange], read: ReadContent) -> list[Rena
     gone = {path: net for path, net in nets.items() if net.before and net.after is None}
     made = {path: net for path, net in nets.items() if net.before is None and net.after}
     pairs = dict(_by_content(gone, nets, changes))
+    pairs |= _by_inode(_without(gone, pairs), _without(made, set(pairs.values())))
     pairs |= _by_similarity(_without(gone, pairs), _without(made, set(pairs.values())), read)
     # Within a renamed folder the name decides, since many files may be alike, or changed beyond recognition.
     by_name = dict(_within_folders(_renamed_folders(pairs, gone, made), gone, made))
@@ -145,6 +146,16 @@ def _content(entry: Entry | None) -> Hashable:
     if isinstance(entry, Kept):
         return entry.version
     return entry if isinstance(entry, Symlink) else None
+
+
+def _by_inode(gone: _Nets, made: _Nets) -> dict[WorkspacePath, WorkspacePath]:
+    """A large file is not compared, so only its inode shows that it was moved and also edited."""
+    arrivals = {net.after.inode: path for path, net in made.items() if isinstance(net.after, Kept)}
+    return {
+        path: arrivals.pop(net.before.inode)
+        for path, net in gone.items()
+        if isinstance(net.before, Kept) and net.before.inode and net.before.inode in arrivals
+    }
 
 
 def _by_similarity(gone: _Nets, made: _Nets, read: ReadContent) -> dict[WorkspacePath, WorkspacePath]:

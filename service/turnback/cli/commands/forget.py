@@ -5,6 +5,7 @@ from turnback.cli.command import PATH, Section, command
 from turnback.cli.errors import usage_error
 from turnback.cli.invocation import Invocation
 from turnback.cli.prompts import confirm, yes_option
+from turnback.display.forgetting import git_lines
 from turnback.display.terminal import Lines, Styled, Text, and_more, hint_line, note, table
 from turnback.display.turns import shown_path
 from turnback.display.words import plural
@@ -63,9 +64,12 @@ def _lines(result: api.ForgetResult, *, of_path: bool) -> Lines:
         yield hint_line(
             "to erase that too: change, delete or `exclude` a live file, then forget each of these"
         )
-    if result.git_dirs:
-        git_dirs = ", ".join(result.git_dirs)
-        yield hint_line(f"if it was ever staged, the copy of git's objects holds it too: forget {git_dirs}")
+    for each in result.git:
+        yield from (Styled(line, "yellow") for line in git_lines(each))
+    if result.prompts_in:
+        yield Styled("These prompts also reached other workspaces, which keep their text:", "yellow")
+        yield from (f"  {root}" for root in result.prompts_in)
+        yield hint_line("to erase that too, run `turnback forget` in each of them")
     if of_path:
         yield hint_line(
             "a prompt, a command or a check's output may quote it; `forget --before` erases those"

@@ -22,3 +22,6 @@ def _lines(result: api.GcResult) -> Iterator[str]:
     else:
         yield "Nothing has expired."
     yield f"The store takes {byte_size(result.disk_bytes)} of its {byte_size(result.max_size)}."
+    if result.large_file_bytes:
+        held = byte_size(result.large_file_bytes)
+        yield f"Earlier versions of large files hold {held}. `turnback forget --path FILE` frees one."

@@ -55,7 +55,14 @@ def _lines(result: api.StatusResult, directory: str, everything: bool) -> Lines:
     )
     if daemon.large_file_bytes:
         held = byte_size(daemon.large_file_bytes)
-        yield Styled(f"Saved large files hold {held} of that, and go first when room is short.", "dim")
+        yield Styled(
+            f"Saved large files hold {held} of that. `turnback forget --path FILE` frees one.", "dim"
+        )
+    if daemon.spare_copy_bytes:
+        spare = byte_size(daemon.spare_copy_bytes)
+        yield Styled(
+            f"Spare copies of ignored data take {spare} more, and give way when room is short.", "dim"
+        )
     if telemetry := result.telemetry:
         where = f"goes to {telemetry.endpoint}" if telemetry.endpoint else "is on"
         sent = f", last sent {ago(telemetry.last_sent_at)}" if telemetry.last_sent_at else ""

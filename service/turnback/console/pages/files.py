@@ -5,6 +5,7 @@ from starlette.responses import Response
 from turnback import api
 from turnback.console.routing import route
 from turnback.console.visit import Visit
+from turnback.display.forgetting import git_lines
 from turnback.display.words import plural
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
@@ -45,9 +46,9 @@ def version(visit: Visit) -> Response:
 
 @route("/files/forget")
 def ask_to_forget(visit: Visit) -> Response:
-    return visit.page(
-        "forget.html", path=visit.path(), result=visit.call(api.FORGET, path=visit.path(), dry_run=True)
-    )
+    result = visit.call(api.FORGET, path=visit.path(), dry_run=True)
+    git = [line for each in result.git for line in git_lines(each)]
+    return visit.page("forget.html", path=visit.path(), result=result, git=git, stays=_stays(result))
 
 
 @route("/files/forget", "POST")
@@ -55,5 +56,17 @@ def forget(visit: Visit) -> Response:
     if not visit["understood"]:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "nothing was deleted", "tick the box first")
     path = visit.path()
-    versions = plural(visit.call(api.FORGET, path=path).versions, "stored version")
-    return visit.done(f"Deleted {versions} of {readable(path)}.", "/files", path=path)
+    result = visit.call(api.FORGET, path=path)
+    deleted = f"Deleted {plural(result.versions, 'stored version')} of {readable(path)}."
+    return visit.done(f"{deleted} {_stays(result)}".strip(), "/files", path=path)
+
+
+def _stays(result: api.ForgetResult) -> str:
+    """Where some of the content is left, if anywhere."""
+    live = any(each.live for each in result.still_held)
+    places = [
+        *(["in a file as it is now"] if live else []),
+        *(["in other history"] if any(not each.live for each in result.still_held) else []),
+        *(["in the repository itself"] if any(each.is_in_repository for each in result.git) else []),
+    ]
+    return f"Some of its content stays {' and '.join(places)}." if places else ""
