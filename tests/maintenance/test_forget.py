@@ -43,7 +43,7 @@ def test_forgetting_a_path_erases_it_from_every_file_and_spares_the_rest(own_san
     )
     assert [record["path"] for record in box.journal() if record["type"] == "forget"] == [".env"]
     assert "forget" in box.turnback("cat", ".env", "--before", "T1", status=1).stderr
-    details = box.json("undo", "--yes")["details"]
+    details = box.json("undo", "--yes", status=5)["details"]
     assert {each["path"]: each["status"] for each in details} == {".env": "skipped", "code": "rewound"}
     turn(box, {".env": None})
     box.turnback("undo", "--yes")
