@@ -243,7 +243,7 @@ def test_at_the_cap_what_needs_no_room_is_recorded_and_undo_spares_only_what_is_
 
     assert refusal(lambda: rig.turn({"kept": None, "grows": "12", "new": "123"})).kind == "disk_full"
 
-    assert "its changes: grows and 1 more" in rig.undo().notes[0]
+    assert {each.path for each in rig.undo().details if each.outcome == "not_back"} == {"grows", "new"}
     assert "grows cannot be stored first" in refusal(lambda: rig.undo("T1")).message
     assert "name the turn" in refusal(rig.undo).hints[0]
     rig.undo("T2")

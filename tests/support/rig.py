@@ -103,6 +103,8 @@ class Rig:
         git = {f"GIT_{who}_{what}": "a@b.c" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
         env = {"PATH": os.environ["PATH"], "HOME": str(home), "GIT_CONFIG_NOSYSTEM": "1", **git}
         subprocess.run(["bash", "-c", script], cwd=self.root, env=env, capture_output=True)
+        if self.workspace and isinstance(self.disk, FaultyDisk):
+            self.disk.settle(self.root)
 
     def command(self, announced, runs=None):
         """One agent's turn with one shell call. Returns what could not be saved before it."""

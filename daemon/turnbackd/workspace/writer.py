@@ -165,12 +165,12 @@ class WorkspaceWriter(WorkspaceView):
         if for_good:
             self.recorder.end_turns("gone")
         self.save_stamps()
-        self.store.large.copy_loans(owner=self.root)
+        self.recorder.holds.finish()
         self.auditing.write_log(even_of_open_calls=True)
         log.info("left %s in %.2f s", self.root, time.monotonic() - started)
 
     def close(self) -> None:
-        self.recorder.holds.close()
+        self.recorder.holds.large.close()
         self.capture.close()
         self.ledger.close()
 

@@ -116,9 +116,10 @@ class Holds:
                 notices.append(_still_held(held, size))
         return list(filter(None, notices))
 
-    def close(self) -> None:
-        self.large.close()
+    def finish(self) -> None:
+        """Before a stop, makes the copies that are still due. A running command's links stay."""
         self._ledger.store.large.give_back(self._capture.root, self._names_in_use())
+        self._ledger.store.large.copy_loans(owner=self._capture.root)
 
     def add_named(
         self, hold: Hold, paths: Sequence[WorkspacePath], deadline: float | None, *, deletes: bool
