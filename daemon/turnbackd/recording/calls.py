@@ -102,7 +102,8 @@ class Calls:
         holds = self._recorder.holds
         hold = holds.of(owner)
         earlier = len(hold.losses)
-        added = holds.add_targets(hold, Targets((target,)), deadline, may_link=True)
+        # A link would show on what is only moved, and on a neighbour that stays.
+        added = holds.add_targets(hold, Targets((target,)), deadline, may_link=not target.deep)
         losses = hold.losses[earlier:]
         if likely_next and not losses:
             added += holds.add_targets(hold, Targets(tuple(likely_next)), deadline, may_link=False)
