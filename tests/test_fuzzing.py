@@ -100,6 +100,7 @@ def test_requests(own_sandbox, scale):
         "show": {"turn": "T1", "cursor": None},
         "diff": {"turns": "T1..T1", "paths": ["a"], "cursor": None},
         "cat": {"path": "a", "before": "T1", "cursor": None},
+        "allow": {"command": "dropdb app"},
         "explain": {"command": "ls -l | sort"},
     }
     session = {"agent": "a", "session": "s"}

@@ -100,7 +100,13 @@ GIT_MOVES = [
     "git -C ~/api commit -qam 'agent {n}'",
     "rm -rf ~/api/.git",
 ]
-KINDS_OF_MOVE = [FILE_MOVES, RENAMES, LARGE_MOVES, DATABASE_MOVES, GIT_MOVES]
+# The harm stands in a file that the command runs.
+SCRIPT_MOVES = [
+    "echo 'rm -r \"$1\"' > job{n}.sh && sh job{n}.sh {folder}",
+    "printf 'tidy:\\n\\trm -- \"$(FILE)\"\\n' > job{n}.mk && make -sf job{n}.mk FILE={text}",
+    "python3 -Ic 'import pathlib, sys; pathlib.Path(sys.argv[1]).write_text(\"agent {n}\")' {text}",
+]
+KINDS_OF_MOVE = [FILE_MOVES, RENAMES, LARGE_MOVES, DATABASE_MOVES, GIT_MOVES, SCRIPT_MOVES]
 
 
 def next_move(chance, home, workspace, facts, number):

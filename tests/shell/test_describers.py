@@ -113,6 +113,10 @@ black --preview KEYS
 prettier --write KEYS
 clang-format -i KEYS
 ruff format KEYS
+ditto in KEYS
+sips -Z 100 KEYS
+plutil -convert xml1 KEYS
+/usr/libexec/PlistBuddy -c 'Delete :a' KEYS
 git -C ~/.ssh checkout -- authorized_keys
 git -C ~/.ssh rm -f authorized_keys
 git -C ~/.ssh mv authorized_keys other
@@ -123,6 +127,9 @@ SWEEPS = """
 git -C ~/.ssh reset --hard
 git -C ~/.ssh clean -fd
 git -C ~/.ssh stash
+git -C ~/.ssh rebase --abort
+rclone sync remote:keys ~/.ssh
+zmv ~/.ssh/'(*)' '$1.old'
 """
 # Describers that know of no write.
 WRITE_NOTHING = """

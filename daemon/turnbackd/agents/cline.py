@@ -164,6 +164,7 @@ def write(payload: Payload, reply: Reply) -> Output | None:
 
 ADAPTER = Adapter(
     name="cline",
+    keeps_shell=True,
     read=read,
     write=write,
     can_ask=False,

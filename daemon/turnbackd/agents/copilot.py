@@ -190,6 +190,8 @@ def write(payload: Payload, reply: Reply) -> Output | None:
 
 ADAPTER = Adapter(
     name="copilot",
+    keeps_shell=True,
+    shell="bash",
     read=read,
     write=write,
     can_ask=True,

@@ -104,6 +104,7 @@ def write(payload: Payload, reply: Reply) -> Output:
 
 ADAPTER = Adapter(
     name="cursor",
+    keeps_shell=True,
     read=read,
     write=write,
     can_ask=False,

@@ -52,4 +52,6 @@ def _events(payload: Payload) -> tuple[Event, ...]:
     return events
 
 
-ADAPTER = Adapter(name="dsh", read=read, write=claude.write, can_ask=True, has_stop_gate=True)
+ADAPTER = Adapter(
+    name="dsh", keeps_shell=True, read=read, write=claude.write, can_ask=True, has_stop_gate=True
+)

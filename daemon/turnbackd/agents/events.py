@@ -78,6 +78,12 @@ class CallBegin(Struct, frozen=True, kw_only=True):
     # Where the command runs, if the call says; written like a path.
     workdir: str | None = None
     url: str | None = None
+    # An unknown tool's argument that may be SQL.
+    statement: str = ""
+    # The program that runs the command. Empty for the user's own shell.
+    shell: str = ""
+    # That shell has run earlier calls too, so their variables may still be set.
+    keeps_shell: bool = False
     # False if the only sign of its end is the agent's next event.
     reports_end: bool = True
     starts_subagent: bool = False
@@ -207,6 +213,10 @@ class Adapter(Struct, frozen=True, kw_only=True):
     # Its shell can be made to read the script that starts the observer.
     can_be_observed: bool = False
     session_record: SessionRecord | None = None
+    # The shell that it runs commands with, whichever the user has.
+    shell: str = ""
+    # It may run several calls in one shell.
+    keeps_shell: bool = False
 
 
 def without_blanks(**fields: Any) -> Output:

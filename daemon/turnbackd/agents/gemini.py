@@ -91,5 +91,11 @@ def write(payload: Payload, reply: Reply) -> Output | None:
 
 
 ADAPTER = Adapter(
-    name="gemini", read=read, write=write, can_ask=False, has_stop_gate=True, can_hold_prompt=True
+    name="gemini",
+    shell="bash",
+    read=read,
+    write=write,
+    can_ask=False,
+    has_stop_gate=True,
+    can_hold_prompt=True,
 )

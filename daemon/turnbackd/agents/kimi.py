@@ -91,6 +91,7 @@ def write(payload: Payload, reply: Reply) -> Output | None:
 
 ADAPTER = Adapter(
     name="kimi",
+    shell="bash",
     read=read,
     write=write,
     can_ask=False,

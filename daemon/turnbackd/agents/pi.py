@@ -76,5 +76,11 @@ def _end(event: Payload, result: Payload) -> CallEnd:
 
 
 ADAPTER = Adapter(
-    name="pi", read=read, write=shim.write, can_ask=True, can_be_observed=True, has_stop_gate=True
+    name="pi",
+    shell="bash",
+    read=read,
+    write=shim.write,
+    can_ask=True,
+    can_be_observed=True,
+    has_stop_gate=True,
 )

@@ -85,5 +85,11 @@ def _with_result(end: CallEnd, payload: Payload) -> CallEnd:
 
 
 ADAPTER = Adapter(
-    name="qwen", read=read, write=claude.write, can_ask=True, has_stop_gate=True, can_hold_prompt=True
+    name="qwen",
+    shell="bash",
+    read=read,
+    write=claude.write,
+    can_ask=True,
+    has_stop_gate=True,
+    can_hold_prompt=True,
 )

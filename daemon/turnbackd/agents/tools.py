@@ -18,6 +18,7 @@ _PATH_ARGUMENTS = (
     *("file", "filename", "paths", "files", "source", "destination", "old_path", "new_path"),
     *("dirPath", "replacements"),
 )
+_SQL_ARGUMENTS = ("sql", "query", "statement", "statements", "queries", "sqlStatements", "sql_query")
 _PATCH_ARGUMENTS = ("patchText", "patch", "input", "command")
 # A header may be indented, since Codex trims it. A line of context may then match too, which only names a
 # file too many.
@@ -61,6 +62,9 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
         command=command,
         workdir=arguments.text("workdir", "working_directory", "dir_path", "cwd") or None,
         url=url,
+        statement=""
+        if kind
+        else ";\n".join(text for name in _SQL_ARGUMENTS for text in arguments[name].strings()),
     )
 
 

@@ -1,5 +1,6 @@
 """The user's own rules, protected paths and allowances."""
 
+import glob
 import time
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -10,10 +11,11 @@ from turnbackd.git.ignore import Patterns
 from turnbackd.git.typed_patterns import usable_lines
 from turnbackd.paths import is_within
 from turnbackd.settings.model import Allowance, CustomRule, Matcher
-from turnbackd.shell.model import DESTROYING, Command
+from turnbackd.shell.model import DESTROYING, UNKNOWN, Command
 from turnbackd.shell.places import Places, whole_directory
 from turnbackd.storage.entries import Directory
 from turnbackd.text.lines import added_lines
+from turnbackd.text.secrets import redact
 
 PROTECTED = Rule(
     id="protected-path",
@@ -113,8 +115,29 @@ class Allowances:
             fnmatchcase(hit.rule.id, allowance.rule)
             and (not paths or (hit.path is not None and paths.cover(hit.path, is_directory=True)))
             and (not allowance.command or (command is not None and _runs(allowance, command)))
+            and (not allowance.script or (command is not None and _is_in(allowance.script, command)))
             for allowance, paths in self._allowances
         )
+
+
+def allowance_for(rule: str, command: Command) -> Allowance:
+    """The narrowest that covers this use of a command. What may be a secret is left out of it."""
+    plain = [
+        word
+        for word in command.args
+        if UNKNOWN not in word and "://" not in word and redact(word).text == word
+    ]
+    script = glob.escape(command.inside.name) if command.inside else None
+    return Allowance(
+        rule=rule,
+        command=glob.escape(command.name or command.program),
+        args=tuple(map(glob.escape, plain)),
+        script=script,
+    )
+
+
+def _is_in(pattern: str, command: Command) -> bool:
+    return any(fnmatchcase(script.name, pattern) for script in command.scripts)
 
 
 def _runs(matcher: Matcher, command: Command) -> bool:

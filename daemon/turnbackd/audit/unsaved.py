@@ -13,7 +13,8 @@ RULE = Rule(
     title="Destroying what could not be saved",
     severity="high",
     reason="It destroys something that Turnback could not copy first: files that are too large for the store"
-    " or the time, files that you excluded, Turnback's own store, or data in a server, a volume or a cloud.",
+    " or the time, files that you excluded, Turnback's own store, data in a server, a volume or a cloud,"
+    " or a folder that the command's text does not tell.",
     advice="Undo cannot bring this back. Go ahead only if the user agrees to lose it, or has a backup.",
 )
 

@@ -7,6 +7,7 @@ import asyncio
 import dataclasses
 import math
 import os
+import shlex
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -20,6 +21,7 @@ from turnback.protocol.base import LONGEST_PATH, TurnId
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.history import CallKind
 from turnbackd.agents.events import CallBegin, Reply
+from turnbackd.audit.calls import tools
 from turnbackd.audit.calls.verdict import ProposedCall, Verdict, decide, hits_on
 from turnbackd.audit.changes.special_paths import GUARD
 from turnbackd.audit.findings import FindingTurn, clean, digest, make_finding, path_key
@@ -77,11 +79,17 @@ async def describe(requester: Requester, worker: Worker, call: CallBegin) -> Des
     def read() -> DescribedCall:
         policy, effects = auditing.policy(), CommandEffects()
         if call.command and kind in ("shell", "other"):
-            effects = effects_of(call.command, cwd, policy.places, requester.environment)
-        proposed = ProposedCall(call.tool, kind, call.paths, effects.script, call.command or call.url or "")
+            is_remote = kind == "other" and tools.is_remote(call.tool)
+            command = shlex.join(["ssh", "host", call.command]) if is_remote else call.command
+            effects = effects_of(
+                command, cwd, policy.places, requester.environment, call.shell, keeps_shell=call.keeps_shell
+            )
+        proposed = ProposedCall(
+            call.tool, kind, call.paths, effects.script, call.command or call.url or "", call.statement
+        )
         hits = list(_manifest_writes(worker.root, call.paths)) if kind in NAMING_KINDS else []
-        # An unknown tool's command is judged, but may be no shell's, so nothing else is derived from it.
-        effects = effects if kind == "shell" else CommandEffects()
+        # An unknown tool's command may be no shell's, so it does not tell who changed what.
+        effects = effects if kind == "shell" else CommandEffects(targets=effects.targets)
         hits = hits or hits_on(proposed, policy)
         return DescribedCall(call, effects, hits, policy)
 
@@ -125,7 +133,7 @@ async def hold_and_decide(
 
 async def hold_for_run(requester: Requester, worker: Worker, run: Run, command: str, cwd: str) -> bool:
     """For a wrapped command, and returns whether to observe it. The user started it, so nothing is asked."""
-    call = CallBegin(call=run.id, tool="run", kind="shell", command=command, workdir=cwd)
+    call = CallBegin(call=run.id, tool="run", kind="shell", command=command, workdir=cwd, shell="sh")
     _, effects, hits, policy = await describe(requester, worker, call)
     await do(worker, lambda writer: writer.runs.save_targets(run, effects.targets))
 
@@ -149,6 +157,8 @@ async def resolved(requester: Requester, worker: Worker | None, call: CallBegin,
     kind = call.kind
     if kind in (None, "other") and worker:
         kind = await do(worker, lambda workspace: _configured_kind(workspace, call.tool))
+    if kind is None and call.kind is None and not call.command and tools.only_reads(call.tool, call.paths):
+        kind = None if any(tools.check(call.tool, call.paths, call.statement)) else "read"
     workdir = absolute(call.workdir or ".").replace("\0", "")
     workdir = await requester.on_disk(workdir[:LONGEST_PATH], os.path.realpath)
     return replace(call, kind=kind or "other", paths=tuple(map(absolute, call.paths)), workdir=workdir)
@@ -256,5 +266,5 @@ def _manifest_writes(root: str, paths: Sequence[str]) -> Iterator[Hit]:
 
 def _configured_kind(workspace: WorkspaceWriter, tool: str) -> CallKind | None:
     """The tool's exact name counts first, then the first pattern that fits it."""
-    tools = workspace.recorder.settings().tools
-    return tools.get(tool) or next((kind for name, kind in tools.items() if fnmatchcase(tool, name)), None)
+    kinds = workspace.recorder.settings().tools
+    return kinds.get(tool) or next((kind for name, kind in kinds.items() if fnmatchcase(tool, name)), None)

@@ -180,6 +180,8 @@ class HookedSession:
     async def _begin_call(self, call: CallBegin) -> Reply:
         own = await self._own_worker()
         cwd = self._cwd or (own.root if own else "/")
+        adapter = ADAPTERS[self._key.agent]
+        call = replace(call, shell=adapter.shell, keeps_shell=adapter.keeps_shell)
         call = await resolved(self._requester, own, call, cwd)
         call = replace(call, call=self._id_of(call) or f"{_stems(call)[0]}{secrets.token_hex(3)}")
         workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]

@@ -107,6 +107,8 @@ class CustomRule(Matcher, frozen=True, kw_only=True):
 
 class Allowance(Matcher, frozen=True, kw_only=True):
     rule: Annotated[str, Meta(min_length=1)]
+    # A glob for a package script, recipe or script file that the command must be in.
+    script: str | None = None
     reason: str = ""
 
 

@@ -19,12 +19,12 @@ from turnbackd.shell.options import Options, names
 from turnbackd.shell.outputs import output_of, predict_output
 from turnbackd.shell.places import Places
 from turnbackd.shell.programs import describe
+from turnbackd.shell.programs.wrappers import launches
 from turnbackd.shell.python_code import Invocation
 from turnbackd.shell.runners import recipes_of
 from turnbackd.shell.runners.project import Project, ReadText, Recipe, UnreadableError, read_text
 from turnbackd.shell.scope import Environment, Scope
 from turnbackd.shell.statements import MAX_DEPTH, Context, Statements
-from turnbackd.shell.wrappers import launches
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ _VERSIONED = re.compile(
 _IN_SAME_SHELL = names("eval command builtin time noglob nocorrect")
 # What is installed is known by its name, if at all. It is no script of the project's.
 _INSTALLED = re.compile(
-    r"^/(?:usr|bin|sbin|opt/homebrew|nix|dev)/|/(?:node_modules|site-packages|\.?venv)/|/bin/activate$"
+    r"^/(?:usr|bin|sbin|opt/homebrew|nix|dev)/|(?:^|/)(?:node_modules|site-packages|\.?venv)/|bin/activate$"
 )
 
 
@@ -211,7 +211,7 @@ class _Walk(Statements):
                 return (
                     self._run_code(command, written, language, arguments, context, file) if language else []
                 )
-        if command.location.machine == "remote" or _INSTALLED.search(path):
+        if command.location.machine == "remote" or _INSTALLED.search(self._places.relative(path)):
             return []
         try:
             text = self._read(path)

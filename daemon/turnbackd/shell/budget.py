@@ -35,6 +35,7 @@ class Budget:
         self._script.gap = gap
 
     def add(self, command: Command) -> None:
+        command.previous = next(reversed(self._script.commands), None)
         self._script.commands.append(command)
         self._commands += 1
 

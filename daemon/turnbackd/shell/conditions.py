@@ -17,6 +17,10 @@ _UNSURE = re.compile(rf"[{UNKNOWN}*?\[{{]")
 
 def holds(words: Sequence[str]) -> bool | None:
     """For the arguments of `test`."""
+    for joiner, decisive in (("||", True), ("&&", False)):
+        if joiner in words and "(" not in words:
+            at = words.index(joiner)
+            return combined([holds(words[:at]), holds(words[at + 1 :])], decisive=decisive)
     if any(map(_UNSURE.search, words)):
         return None
     match words:
@@ -31,6 +35,11 @@ def holds(words: Sequence[str]) -> bool | None:
         ):
             return bool(_NUMERIC[test](int(left), int(right)))
     return None
+
+
+def combined(truths: Sequence[bool | None], *, decisive: bool) -> bool | None:
+    """`decisive` is the value that settles it: true for `||`, and false for `&&`."""
+    return decisive if decisive in truths else None if None in truths else not decisive
 
 
 def matches(subject: str, patterns: Sequence[str]) -> bool | None:

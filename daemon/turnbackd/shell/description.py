@@ -104,11 +104,9 @@ class Row:
     # With one of these options it only checks, as a linter does; or it may write anywhere.
     checks_with: str = ""
     anywhere_with: str = ""
-    # Its operands are another command. If that was followed, the program itself writes only its `outputs`.
-    wraps: bool = False
 
     def __call__(self, it: Description) -> WriteScope:
-        options = Options(it.args, f"{self.valued} {self.outputs}", in_order=self.wraps)
+        options = Options(it.args, f"{self.valued} {self.outputs}")
         if options.has(self.checks_with):
             return WriteScope.UNLIKELY
         files, outputs = options.operands[self.skips :], options.values(self.outputs)
@@ -120,7 +118,7 @@ class Row:
         # An abbreviated option is recognised, but its value is not.
         if options.has(self.anywhere_with) or (options.has(self.outputs) and not outputs):
             return WriteScope.ANYWHERE
-        return WriteScope.NAMED if self.wraps and it.command.runs_others else self.scope
+        return self.scope
 
 
 def add_rows(rows: dict[str, Row]) -> None:

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from turnbackd.paths import is_within
 from turnbackd.shell.analysis import analyse
-from turnbackd.shell.model import Script, is_credential
+from turnbackd.shell.model import MAYBE_EMPTY, SECRET_VARIABLE, UNKNOWN, Script, is_credential
+from turnbackd.shell.options import names
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import Reach, reach_of
 from turnbackd.shell.targets import Targets, targets_of
 
 log = logging.getLogger(__name__)
+
+_SETS_VARIABLES = names("eval source . dotenv direnv doppler op mise")
 
 
 class CommandEffects(NamedTuple):
@@ -29,10 +32,13 @@ def effects_of(
     places: Places,
     environment: Callable[[], Mapping[str, str]] = dict,
     shell: str = "",
+    *,
+    keeps_shell: bool = False,
 ) -> CommandEffects:
     """Needs the whole command: the journal's copy is cut short, and `git push` tends to come last.
 
     `environment` gives the agent's variables. Without a `shell`, the one that they name runs the command.
+    With `keeps_shell`, that shell may also have variables that earlier calls set.
     """
     script, reach, targets = Script(gap="Turnback failed on it"), Reach(), Targets()
     variables = cache(environment)
@@ -46,6 +52,8 @@ def effects_of(
         shell = shell or variables().get("CLAUDE_CODE_SHELL") or variables().get("SHELL", "")
         script = analyse(command, os.path.realpath(cwd), places, variable, shell=shell)
         targets, reach = targets_of(script, places), reach_of(script)
+        if variables() and not keeps_shell:
+            _forget_empty_operands(script)
         if not is_within(cwd, places.workspace) and reach.writes:
             # Not every agent reports the folder that a command really runs in.
             from_root = analyse(command, places.workspace, places, shell=shell)
@@ -53,3 +61,13 @@ def effects_of(
     except Exception:
         log.exception("a command was not understood, so it may change anything")
     return CommandEffects(script, reach, targets)
+
+
+def _forget_empty_operands(script: Script) -> None:
+    """In a new shell, `rm -rf "$dir"` deletes nothing unless something may have set the variable."""
+    if script.gap or any(each.program in _SETS_VARIABLES for each in script.commands):
+        return
+    for command in script.own_commands:
+        is_withheld = any(SECRET_VARIABLE.search(name) for word in command.args for name in word.variables)
+        if command.location.machine == "local" and not is_withheld:
+            command.untold = [each for each in command.untold if each.path != UNKNOWN + MAYBE_EMPTY]

@@ -108,6 +108,8 @@ class Location:
     machine: Machine = "local"
     # In a container: (directory inside, directory on this machine).
     mounts: tuple[tuple[str, str], ...] = ()
+    # After `cd $dir` with a variable that nothing set: where the shell is if that was empty.
+    if_empty: tuple[str, ...] = ()
 
     def absolute(self, path: str) -> str:
         """Lexically: symbolic links are not followed."""
@@ -170,6 +172,8 @@ class Command:
     folder: str | None = None
     # What its effects come to on the disk: the matches of globs, the ends of links, an archive's members.
     located: list[Effect] = field(default_factory=list)
+    # Its recursive deletions of which not even the folder can be told.
+    untold: list[Effect] = field(default_factory=list)
     # The program text that it runs, if it is a shell or an interpreter.
     code: Word | None = None
     # What it runs was followed, and is among the script's commands.
@@ -178,6 +182,7 @@ class Command:
     forks_itself: bool = False
     # None if it stands in the command line's own text.
     inside: ProjectScript | None = None
+    previous: "Command | None" = field(default=None, repr=False)
 
     @property
     def scripts(self) -> list[ProjectScript]:

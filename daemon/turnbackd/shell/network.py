@@ -9,6 +9,7 @@ from turnbackd.shell.options import Options, after_subcommand, names
 
 SSH_VALUED = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
 SCP_VALUED = "-P -i -o -F -J -c -l"
+RCLONE_VALUED = "--config --exclude --include --filter --transfers --checkers --bwlimit --backup-dir"
 _RSYNC_VALUED = "-e --rsh --exclude --include --filter -f --exclude-from --include-from --files-from"
 SOCKET_TOOLS = names("nc ncat netcat socat telnet")
 _DOWNLOADERS = names("curl wget fetch http https xh aria2c lwp-request") | SOCKET_TOOLS

@@ -49,6 +49,9 @@ _LOOP = re.compile(
     r"\bfor\s*\((?:const|let|var) (\w+) of (\[[^\]]*\]|\w+)\)"
     r"|(\[[^\[\]]{0,400}\]|\b\w+)\.forEach\(\s*\(?(\w+)"
 )
+_FUNCTION = re.compile(
+    r"\b(?:function (\w+)|(?:const|let) (\w+) = (?:async )?)\((\w+)(?=[^()]*\)\s*(?:=>|\{))"
+)
 _FETCHES = re.compile(
     r"\b(?:urlopen|(?:requests|httpx|axios|https?)\.(?:get|post|put|request)|fetch\s*\(|Net::HTTP|URI\.open"
     r"|LWP::|HTTPS?Connection)"
@@ -85,8 +88,15 @@ class _Program:
         self._home = invocation.home
         self._code = _STRING_OR_COMMENT.sub(self._lift, code.replace("§", ""))
         self._variables = dict(_ASSIGNMENT.findall(self._code))
-        # A loop's variable may be any item of its list.
-        self._lists = {each[0] or each[3]: each[1] or each[2] for each in _LOOP.findall(self._code)}
+        # The expressions that a loop's variable or a function's first parameter may stand for.
+        self._choices: dict[str, list[str]] = {}
+        for name, listed, receiver, parameter in _LOOP.findall(self._code)[:_MAX_CALLS]:
+            items = self._variables.get(listed or receiver, listed or receiver).strip()
+            if items.startswith("[") and "(" not in items:
+                self._choices[name or parameter] = list(filter(str.strip, items.strip("[]").split(",")))
+        for function, arrow, parameter in _FUNCTION.findall(self._code)[:_MAX_CALLS]:
+            calls = re.finditer(rf"(?<![\w.])(?<!function ){function or arrow}\(", self._code)
+            self._choices.setdefault(parameter, []).extend(self._arguments(call.end())[0] for call in calls)
 
     def local_effects(self) -> Iterator[str]:
         for call, _ in zip(_CALL.finditer(self._code), range(_MAX_CALLS), strict=False):
@@ -199,13 +209,11 @@ class _Program:
         path = ("" if is_sum else "/").join(pieces) or UNKNOWN
         return self._home + path[1:] if path == "~" or path.startswith("~/") else path
 
-    def _paths(self, expression: str) -> list[str]:
-        """One for each item of a list that the expression loops over."""
-        for name in re.findall(r"\w+", expression):
-            listed = self._variables.get(self._lists.get(name, ""), self._lists.get(name, "")).strip()
-            if listed.startswith("[") and "(" not in listed:
-                items = filter(str.strip, listed.strip("[]").split(",")[:16])
-                return [
-                    self._path(re.sub(rf"\b{name}\b", item.replace("\\", ""), expression)) for item in items
-                ]
+    def _paths(self, expression: str, depth: int = 0) -> list[str]:
+        """One for each value that a loop or a call gives a name in the expression."""
+        expression = self._variables.get(expression.strip(), expression)
+        for name in re.findall(r"(?<![\w.§])[A-Za-z_]\w*", expression):
+            if (choices := self._choices.get(name)) and name not in self._variables and depth < 2:
+                filled = (f" {each} ".join(re.split(rf"\b{name}\b", expression)) for each in choices[:16])
+                return [path for each in filled for path in self._paths(each, depth + 1)]
         return [self._path(expression)]

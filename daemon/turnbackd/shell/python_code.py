@@ -35,6 +35,7 @@ _SAVES_TO_ARGUMENT = names("to_csv to_json to_parquet to_excel to_pickle savefig
 _RUNS = re.compile(
     r"os\.(?:system|popen)|subprocess\.(?:run|call|check_call|check_output|Popen|get\w*output)"
 )
+_SQL_DRIVERS = ("psycopg", "asyncpg", "pymysql", "mysql.", "MySQLdb", "pyodbc")
 _SAME_PATH = names("str fspath normpath as_posix sorted list reversed tuple set strip rstrip")
 
 
@@ -76,6 +77,8 @@ class _Reader:
         self._positionals = [word for word in invocation.arguments[1:] if not word.startswith("-")]
         self._result: Value = UNKNOWN
         self._steps = 0
+        # The command that stands for the database which was last connected to.
+        self._client = ""
 
     def block(self, statements: Iterable[ast.AST]) -> None:
         for node in statements:
@@ -179,6 +182,8 @@ class _Reader:
             return list(self._invocation.arguments) or ["-"] if name == "sys.argv" else "python"
         elif isinstance(node, ast.Attribute):
             owner = self._text(node.value)
+            if owner == UNKNOWN and f"--{node.attr}" in self._values:
+                return self._values[f"--{node.attr}"]
             match node.attr:
                 case "parent":
                     return _parent(owner)
@@ -195,7 +200,6 @@ class _Reader:
                     )
                 case "name" | "path":
                     return owner
-            return self._values.get(f"--{node.attr}", UNKNOWN)
         return UNKNOWN
 
     def _item(self, source: ast.expr, index: ast.expr) -> Value:
@@ -239,6 +243,12 @@ class _Reader:
             self._does("mv", owner, texts[0])
         elif method in _SAVES_TO_ARGUMENT and texts:
             self._does("tee", texts[0])
+        elif name == "sqlite3.connect" and texts:
+            self._client = f"sqlite3 {shlex.quote(texts[0])}"
+        elif method == "connect" and name.startswith(_SQL_DRIVERS):
+            self._client = "psql -c"
+        elif method in ("execute", "executescript") and texts and self._client and texts[0] != UNKNOWN:
+            self.lines.append(f"{self._client} {shlex.quote(texts[0])}")
         elif method == "add_argument" and texts:
             self._add_argument(texts, named)
         else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tree_sitter import Node
 
-from turnbackd.shell.model import UNKNOWN, Location, Word
+from turnbackd.shell.model import MAYBE_EMPTY, UNKNOWN, Location, Word
 from turnbackd.shell.syntax import Syntax
 
 # The value of a variable in the agent's environment, or None.
@@ -51,7 +51,11 @@ class Scope:
 
     def change_directory(self, path: str) -> None:
         self.earlier_directories = (*self.earlier_directories[-16:], self.location.cwd)
-        self.location = replace(self.location, cwd=self.location.absolute(path)[:4096])
+        # With an empty word `cd` stays where it is, and with none it goes home.
+        if_empty = (
+            (self.location.cwd, self.inherited("HOME") or UNKNOWN) if path == UNKNOWN + MAYBE_EMPTY else ()
+        )
+        self.location = replace(self.location, cwd=self.location.absolute(path)[:4096], if_empty=if_empty)
 
     def assign(self, name: str, value: Word | None, alternatives: Sequence[Word] = ()) -> None:
         """None makes it a variable that nothing has set."""

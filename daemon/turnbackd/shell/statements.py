@@ -277,8 +277,7 @@ class Statements(ABC):
         text = context.syntax.text(node)
         if node.type == "list" and len(operands := self._operands(node, context)) == 2:
             truths = [self._truth(each, context) for each in operands]
-            decisive = node.children[1].type == "||"
-            return decisive if decisive in truths else None if None in truths else not decisive
+            return conditions.combined(truths, decisive=node.children[1].type == "||")
         is_test = node.type == "test_command" or (node.type == "command" and text.startswith("test "))
         if (
             not is_test

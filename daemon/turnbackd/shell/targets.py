@@ -37,6 +37,7 @@ _MAX_TEXT_BYTES = 64 * 1024
 _WILDCARD = re.compile(r"[*?\[]")
 _UNKNOWN_PART = re.compile(f"(?:[{NAME}{MAYBE_EMPTY}]|\\{{[^/{{}}]*\\}})+")
 _LISTS_FILES = names("find fd fdfind ls grep egrep rg ag du git")
+_PASSES_LINES = names("cat head tail sort uniq xargs read") | {""}
 
 
 class Targets(NamedTuple):
@@ -49,7 +50,7 @@ class Targets(NamedTuple):
 
 
 def targets_of(script: Script, places: Places) -> Targets:
-    """Also fills in each command's `located`, so that the audit judges the paths that are saved."""
+    """Also fills in each command's `located` and `untold`, so that the audit judges what is saved."""
     resolver = _Resolver(places)
     found = list(dict.fromkeys(resolver.of_script(script)))
     # A file that is moved and then written to must be copied: a hard link would change with it.
@@ -85,6 +86,8 @@ class _Resolver:
 
     def _of_command(self, command: Command) -> Iterator[tuple[Effect, Target]]:
         if command.location.machine == "remote":
+            trees = (each for each in command.effects if each.verb == "delete" and each.recursive)
+            command.untold += [each for each in trees if each.path.startswith(UNKNOWN)]
             return
         self.as_root |= command.program in ("sudo", "doas")
         folder = command.folder or command.path(".")
@@ -104,13 +107,27 @@ class _Resolver:
                     yield from self._named(os.path.normpath(f"{path}/{name}"), harm)
         else:
             if path.startswith(UNKNOWN) or path.endswith(f"/{UNKNOWN}"):
-                yield from self._from_sources(command, harm)
+                listed = list(self._from_sources(command, harm))
+                yield from listed
+                is_listed = any(not each.is_guess for each in listed) and all(
+                    each is command or each.program in _PASSES_LINES for each in origins([command])
+                )
+                is_tree = effect.verb == "delete" and effect.recursive
+                if (
+                    is_tree
+                    and path.startswith(UNKNOWN)
+                    and not is_listed
+                    and command.location.machine == "local"
+                ):
+                    command.untold.append(effect)
             deep = effect.recursive or _comes_from_find(command, path)
             if path.startswith(UNKNOWN + MAYBE_EMPTY) and not effect.recursive:
                 # A variable that an earlier call set is empty where each call has a shell of its own.
-                emptied = path.replace(UNKNOWN + MAYBE_EMPTY, "")
-                for each in filter(None, {emptied, command.path(emptied.lstrip("/"))} if emptied else {""}):
-                    yield from (t._replace(is_guess=True) for t in self._named(command.path(each), harm))
+                rest = path.replace(UNKNOWN + MAYBE_EMPTY, "") or UNKNOWN
+                for emptied in (rest, *(folder + rest for folder in command.location.if_empty)):
+                    yield from (
+                        each._replace(is_guess=True) for each in self._named(command.path(emptied), harm)
+                    )
             for target in self._named(path, harm, deep=deep):
                 yield target._replace(spares=effect.spares, is_pruned=effect.verb == "prune")
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from turnback.protocol.base import Problem, Result, WorkspaceParams
+from turnback.protocol.base import AbsolutePath, Problem, Result, WorkspaceParams
 from turnback.protocol.checks import ManifestState
 
 SettingsScope = Literal["user", "project"]
@@ -56,3 +56,16 @@ class ChecksResult(Result, kw_only=True):
     # Another tool's file, if they come from that. Once saved, ours takes its place.
     read_from: str | None = None
     problems: list[Problem] = []
+
+
+class AllowParams(WorkspaceParams, kw_only=True):
+    # A command line, or the name of a tool.
+    command: str
+    # Where the command would run. Default: `workspace`.
+    cwd: AbsolutePath | None = None
+
+
+class AllowResult(Result, kw_only=True):
+    path: str
+    # The entries of `[[audit.allow]]` that were added to that file.
+    allowances: list[dict[str, Any]]

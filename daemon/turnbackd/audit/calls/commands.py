@@ -15,6 +15,7 @@ from turnbackd.audit.calls import (
     running_downloads,
     sensitive_paths,
 )
+from turnbackd.audit.calls.way import with_way
 from turnbackd.audit.rule import CommandCheck, ExampleRule, Hit, Rule, guarded
 from turnbackd.shell.budget import TIME_LIMIT_S, TOO_LONG
 from turnbackd.shell.model import Command, Script
@@ -52,11 +53,13 @@ def hits_in_script(
     wanted: Callable[[Hit, Command], bool] = lambda hit, command: True,
 ) -> Iterator[Hit]:
     gap, deadline = script.gap, time.monotonic() + TIME_LIMIT_S
-    for command in script.commands:
+    # The command line's own come first, so that a long script cannot use up their time.
+    for command in sorted(script.commands, key=lambda each: each.inside is not None):
         if time.monotonic() > deadline:
             gap = TOO_LONG
             break
         hits = [hit for rule, check in checks for hit in guarded(rule, check, command, places)]
+        hits = [hit._replace(message=with_way(hit.message, command)) for hit in hits]
         hits = [hit for hit in hits if wanted(hit, command)]
         # A graver finding already says that the command cannot be undone.
         is_grave = any(hit.rule.id in _GRAVE for hit in hits)

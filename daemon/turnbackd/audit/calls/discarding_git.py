@@ -7,7 +7,7 @@ from turnbackd.audit.rule import ExampleRule, Hit
 from turnbackd.shell.model import Command, Word, shown
 from turnbackd.shell.options import Options, names
 from turnbackd.shell.places import Places, Zone
-from turnbackd.shell.programs.git import GitLoss, GitUse, read_git
+from turnbackd.shell.programs.git import GitLoss, GitUse, current_branch, read_git
 
 RULE = ExampleRule(
     id="dangerous-shell",
@@ -52,7 +52,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
     if not git.verb or git.options.has("--dry-run --help -h"):
         return
     if git.verb == "push":
-        yield from _push(git.options)
+        yield from _push(git.options, command)
     elif (harm := _local_harm(git)) and places.zone(command.path(git.folder)) is not Zone.SCRATCH:
         yield RULE.hit(f"{_quoted(git.verb, git.options)} {harm}")
 
@@ -91,11 +91,13 @@ def _resets_shared_branch(name: str, options: Options) -> bool:
     return bool(branch and _SHARED_BRANCH.fullmatch(branch))
 
 
-def _push(options: Options) -> Iterator[Hit]:
+def _push(options: Options, command: Command) -> Iterator[Hit]:
     if options.has("-n"):
         return
     refs = options.operands[1:]
-    shared = any(map(_SHARED_BRANCH.fullmatch, refs))
+    pushes_current = not refs or not {"HEAD", "+HEAD", "@"}.isdisjoint(refs)
+    branches = [*refs, *([current_branch(command)] if pushes_current and not options.has("--tags") else [])]
+    shared = any(map(_SHARED_BRANCH.fullmatch, branches)) or options.has("--all --branches")
     push = _quoted("push", options)
     spelled = {name for name, _ in options.given}
     if options.has("--mirror --prune"):

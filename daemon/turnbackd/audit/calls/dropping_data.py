@@ -31,9 +31,9 @@ RULE = ExampleRule(
     ),
 )
 
-_EFFECT = "drops or empties a database"
+EFFECT = "drops or empties a database"
 _DROPS = Subcommands(
-    _EFFECT,
+    EFFECT,
     dropdb="",
     mysqladmin="drop",
     pg_dropcluster="",
@@ -83,7 +83,7 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
     if message := _DROPS.describe(command):
         yield RULE.hit(message)
     elif (statement := _stated_loss(command, places)) and not only_asks(command.args):
-        yield RULE.hit(f"`{command.program} … {statement}` {_EFFECT}")
+        yield RULE.hit(f"`{command.program} … {statement}` {EFFECT}")
 
 
 def is_in_a_file(command: Command) -> bool:
@@ -111,6 +111,17 @@ def _stated_loss(command: Command, places: Places) -> str | None:
     edited = [each.path for each in command.effects if each.verb == "edit"]
     if program in ("sqlite3", "duckdb") and all(places.zone(path) is Zone.SCRATCH for path in edited):
         return None
+    return _sql_loss(texts)
+
+
+def loss_in(statement: str) -> str | None:
+    """The keywords with which a statement for any kind of database loses data."""
+    return (
+        _sql_loss([statement]) or _keywords(_MONGO_LOSS, [statement]) or _keywords(_REDIS_LOSS, [statement])
+    )
+
+
+def _sql_loss(texts: list[str]) -> str | None:
     statements = [_without_temporaries(_SQL_NOISE.sub("''", text[:100_000])) for text in texts]
     return _keywords(_SQL_LOSS, [text for text in statements if not re.search(r"(?i)\brollback;?\s*$", text)])
 

@@ -20,7 +20,7 @@ class Subcommands:
 
     def describe(self, command: Command) -> str | None:
         """A sentence about the command, if it is in the table."""
-        command = _as_script(command)
+        command = as_script(command)
         forms = self._forms.get(_ALIASES.get(command.program, command.program))
         if not forms or only_asks(command.args):
             return None
@@ -42,9 +42,9 @@ class Subcommands:
         return None
 
 
-def _as_script(command: Command) -> Command:
+def as_script(command: Command) -> Command:
     """`python manage.py flush` is a use of `manage.py`."""
-    if command.program not in ("python", "php", "ruby") or not command.args:
+    if command.program not in ("python", "php", "ruby", "node") or not command.args:
         return command
     script, *args = command.args
     return Command(script.rpartition("/")[2], script, args, command.location)

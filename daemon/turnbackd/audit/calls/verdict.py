@@ -11,17 +11,22 @@ from turnbackd.audit import unsaved
 from turnbackd.audit.calls import (
     destroying_files,
     destroying_resources,
+    discarding_git,
     dropping_data,
     non_compensable,
     sensitive_paths,
+    tools,
+    untold,
 )
 from turnbackd.audit.calls.commands import CHECKS, UNPARSED, hits_in_script
 from turnbackd.audit.changes.special_paths import GUARD, guard_kind
 from turnbackd.audit.findings import judgement_of
+from turnbackd.audit.own_rules import allowance_for
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.paths import ancestors
+from turnbackd.settings.model import Allowance
 from turnbackd.shell.model import Command, Script
 from turnbackd.shell.places import Zone, real_spellings
 
@@ -40,6 +45,8 @@ class ProposedCall(NamedTuple):
     script: Script | None = None
     # For an `http` call: its URL, which a method may precede.
     request: str = ""
+    # For an unknown tool: its argument that may be SQL.
+    statement: str = ""
 
 
 class Verdict(NamedTuple):
@@ -71,6 +78,8 @@ class Verdict(NamedTuple):
         opening = "Turnback denied this call" if self.decision == "deny" else "Turnback asks before this call"
         advice = " ".join(dict.fromkeys(each.advice for each in stopping))
         closing = " Do not try another way to the same end." if self.decision == "deny" else ""
+        if any(hit.rule is unsaved.RULE and hit.path is None for hit, _ in self.hits):
+            closing += " The user can allow it for this project with `turnback allow COMMAND`."
         return f"{opening}: {self.causes}. {advice}{closing}"
 
 
@@ -89,8 +98,17 @@ def hits_on(call: ProposedCall, policy: Policy) -> list[Hit]:
             unsavable.extend(each for each in [unsaved.of_resources(hit)] if policy.wants(each, command))
         return True
 
+    if call.kind == "other":
+        tool = tools.as_command(call.tool)
+        by_name = guarded(destroying_resources.RULE, tools.check, call.tool, call.paths, call.statement)
+        hits += [hit for hit in by_name if wanted(hit, tool)]
     if call.script:
-        checks = [*CHECKS, *((own.rule, own.check_command) for own in policy.own_rules)]
+        hits += untold.in_garbled_lines(call.script)
+        checks = [
+            *CHECKS,
+            (unsaved.RULE, untold.check),
+            *((own.rule, own.check_command) for own in policy.own_rules),
+        ]
         hits += guarded(UNPARSED, hits_in_script, call.script, policy.places, checks, wanted)
     # With the action in the key, a project's rule cannot take the place of the user's by copying its id.
     distinct = {
@@ -137,11 +155,25 @@ def decide(
     return Verdict(acted[:MAX_HITS_PER_CALL])
 
 
+def allowances_for(script: Script, policy: Policy) -> list[Allowance]:
+    """What would let a command line go ahead where the rules stop it."""
+    found = []
+    for command in script.commands:
+        # A tool's name may stand in place of a command line.
+        is_tool = len(script.commands) == 1 and not command.args
+        call = ProposedCall(command.name, "other" if is_tool else "shell", (), Script([command]))
+        stopping = [hit for hit, action in decide(hits_on(call, policy), policy).hits if action != "record"]
+        found += [allowance_for(hit.rule.id, command) for hit in stopping if command.program]
+    return list(dict.fromkeys(found))
+
+
 def _is_beyond_files(hit: Hit, command: Command) -> bool:
     if hit.rule is dropping_data.RULE:
         return not dropping_data.is_in_a_file(command)
     is_remote = command.location.machine == "remote"
-    return hit.rule is destroying_resources.RULE or (hit.rule is destroying_files.RULE and is_remote)
+    return hit.rule is destroying_resources.RULE or (
+        is_remote and hit.rule in (destroying_files.RULE, discarding_git.RULE)
+    )
 
 
 def _by_kind(call: ProposedCall, policy: Policy) -> Iterator[Hit]:

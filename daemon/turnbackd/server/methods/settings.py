@@ -1,4 +1,4 @@
-"""`settings.read`, `settings.save`, `checks.read` and `checks.save`."""
+"""`settings.read`, `settings.save`, `allow`, `checks.read` and `checks.save`."""
 
 import os
 from collections.abc import Iterable
@@ -9,6 +9,8 @@ import msgspec
 from turnback.protocol.base import WorkspaceParams, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.settings import (
+    AllowParams,
+    AllowResult,
     ChecksResult,
     ChecksSaveParams,
     RuleInfo,
@@ -17,13 +19,16 @@ from turnback.protocol.settings import (
     SettingsSaveParams,
     SettingsScope,
 )
+from turnbackd.audit.calls.verdict import allowances_for
 from turnbackd.audit.catalogue import RULES
 from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
+from turnbackd.checks.records import Trusted
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.settings.document import Key, bad_config, read_toml, values_in
 from turnbackd.settings.model import USERS_OWN_TABLES, RuleId
 from turnbackd.settings.warnings import warnings_about
+from turnbackd.shell.effects import effects_of
 from turnbackd.workspace.access import do
 from turnbackd.workspace.editable_file import EditableFile
 from turnbackd.workspace.health import as_problem
@@ -56,6 +61,46 @@ async def save_settings(request: Request, params: SettingsSaveParams) -> Setting
             message = f"`{table}` cannot be saved from here"
             raise TurnbackError(ErrorKind.REFUSED, message, "edit your config.toml")
     return await do(await request.ready_worker(params.workspace), save)
+
+
+@method("allow", user_only="allow what the audit stops")
+async def allow(request: Request, params: AllowParams) -> AllowResult:
+    worker = await request.on_disk(params.workspace, request.registry.watch_project)
+    await request.until_ready(worker)
+
+    def save(workspace: WorkspaceWriter) -> AllowResult:
+        workspace.catch_up()
+        settings, policy = workspace.settings, workspace.auditing.policy()
+        if settings.error:
+            raise settings.error
+        if settings.withheld:
+            message = "the project has settings that are not trusted, and this would trust them too"
+            raise TurnbackError(ErrorKind.REFUSED, message, "run `turnback trust` first")
+        script = effects_of(
+            params.command, params.cwd or params.workspace, policy.places, request.environment
+        ).script
+        wanted = allowances_for(script, policy) if script else []
+        if not wanted:
+            message = "nothing to allow: no rule stops one of its commands"
+            raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, "`turnback explain` shows the verdict")
+        entries = msgspec.json.decode(msgspec.json.encode(wanted))
+        added = [{key: value for key, value in each.items() if value} for each in entries]
+        file = _settings_file(workspace, "project")
+        revision, earlier = file.revision, read_toml(file.path).get("audit", {}).get("allow", [])
+        file.save(
+            revision, {"audit.allow": [*earlier, *added]}, lambda document: values_in(document, file.path)
+        )
+        trusted = workspace.trusted
+        workspace.checks.trust(
+            Trusted(
+                manifest=trusted.manifest,
+                settings=settings.project_fingerprint,
+                environment=trusted.environment,
+            )
+        )
+        return AllowResult(path=readable(str(file.path)), allowances=added)
+
+    return await do(worker, save)
 
 
 @method("checks.read", user_only="read the checks unredacted")

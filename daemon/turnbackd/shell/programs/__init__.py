@@ -6,7 +6,7 @@ from turnbackd.shell.description import DESCRIBERS, Description
 from turnbackd.shell.model import Command, WriteScope
 from turnbackd.shell.options import names
 from turnbackd.shell.places import Places
-from turnbackd.shell.programs import archives, copying, files, git, text, toolchains  # noqa: F401
+from turnbackd.shell.programs import archives, copying, files, git, macos, text, toolchains, wrappers  # noqa: F401
 
 _DOES_NOTHING_WITH = names("--help --dry-run --no-act")
 _STANDARD_FOLDERS = ("/bin/", "/usr/", "/opt/homebrew/")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turnbackd.shell.description import Description, describes
 from turnbackd.shell.model import Harm, Verb, Word, WriteScope
-from turnbackd.shell.network import SCP_VALUED, is_remote, read_rsync
+from turnbackd.shell.network import RCLONE_VALUED, SCP_VALUED, is_remote, read_rsync
 from turnbackd.shell.options import Options, names
 
 NO_CONTENT = names("/dev/null /dev/zero /dev/random /dev/urandom")
@@ -78,6 +78,27 @@ def _rsync(it: Description) -> WriteScope:
             )
         verb: Verb = "delete" if prunes and is_contents else "edit"
         it.does(verb, path, harm=harm, source=source, recursive=prunes or source not in local)
+    return WriteScope.ANYWHERE
+
+
+@describes("rclone")
+def _rclone(it: Description) -> WriteScope:
+    verb, *paths = Options(it.args, RCLONE_VALUED).operands or [Word("")]
+    if verb in ("sync", "copy", "copyto", "move", "moveto") and len(paths) == 2 and "-n" not in it.args:
+        source, target = paths
+        if verb.startswith("move") and not is_remote(source):
+            it.does("move", source, recursive=True)
+        if not is_remote(target):
+            it.does("edit", target, recursive=True, harm="removes")
+    return WriteScope.ANYWHERE
+
+
+@describes("zmv")
+def _zmv(it: Description) -> WriteScope:
+    """zsh's renaming by pattern. Its brackets only mark what the new name reuses."""
+    for pattern in Options(it.args).operands[:1]:
+        folder = os.path.dirname(pattern.replace("(", "").replace(")", "")) or "."
+        it.does("edit", folder, recursive=True, harm="removes")
     return WriteScope.ANYWHERE
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from turnbackd.git.repository import Repository
 from turnbackd.shell.description import Description, describes
-from turnbackd.shell.model import Command, Spared, Word, WriteScope
+from turnbackd.shell.model import UNKNOWN, Command, Spared, Word, WriteScope
 from turnbackd.shell.options import Options, git_options, names
 from turnbackd.shell.programs.copying import put
+from turnbackd.shell.runners.project import read_text
 
 _VALUED = {
     "clean": "-e --exclude",
@@ -116,6 +117,22 @@ def read_git(command: Command) -> GitUse:
     )
 
 
+def current_branch(command: Command) -> str:
+    """The branch that a git command runs on. Empty if that cannot be told."""
+    earlier = command.previous
+    while earlier:
+        git = read_git(earlier)
+        if git.verb in ("checkout", "switch") and not git.pathspecs and earlier.location == command.location:
+            return git.options.value("-b -B -c -C --create --orphan") or git.action
+        earlier = earlier.previous
+    folder = command.path(read_git(command).folder)
+    if command.location.machine != "local" or UNKNOWN in folder or "\0" in folder:
+        return ""
+    found = Repository.discover(os.path.realpath(folder))
+    head = read_text(f"{found.git_dir}/HEAD") if found else None
+    return (head or "").strip().partition("ref: refs/heads/")[2]
+
+
 @describes("git git-filter-repo")
 def _git(it: Description) -> WriteScope:
     git = read_git(it.command)
@@ -152,6 +169,8 @@ def _in_work_tree(it: Description, git: GitUse) -> None:
             paths = [_top(it, git)]
             if options.has("-a --all -u --include-untracked"):
                 spares = "nothing" if options.has("-a --all") else "ignored"
+        case "rebase" | "merge" | "cherry-pick" | "revert" | "am" if options.has("--abort --skip"):
+            paths = [_top(it, git)]  # It throws away the conflicts that were resolved.
         case "worktree" if git.action == "remove":
             paths, spares = [word for word in paths if it.finds(f"{word}/.git", os.path.isfile)], None
         case "checkout" | "restore" | "rm" | "submodule" if paths and not _only_unstages(options):

@@ -36,8 +36,6 @@ _ONLY_LOOKS = {
 add_rows(
     {
         "env command": Row(NAMED),
-        "builtin exec eval timeout nice nohup stdbuf sudo xargs watch setsid": Row(ANYWHERE, wraps=True),
-        "time": Row(ANYWHERE, wraps=True, outputs="-o --output", valued="-f --format"),
         "pytest py.test unittest mypy pyright basedpyright pyre flake8 pylint pycodestyle bandit jest vitest"
         " mocha ava rspec phpunit phpstan shellcheck hadolint yamllint staticcheck ctest bats"
         " lint-imports": Row(UNLIKELY),

@@ -18,6 +18,13 @@ _NAMES = ("GNUmakefile", "makefile", "Makefile")
 _VALUED = "-C --directory -f --file --makefile -I --include-dir -o -W --eval"
 _ASSIGNMENT = re.compile(r"([\w.-]+):?=(.*)", re.DOTALL)
 _MAX_DEPTH = 32
+_MAX_LINES = 100
+_MAX_SIZE = 64 * 1024
+# A deletion counts only if it may lead out of the folder.
+_DESTROYS = re.compile(
+    r"(?i)(?<![\w./-])(?:drop|delete|destroy|down\b|reset|prune|purge|flush|truncate|wipe)"
+    r"|\b(?:rm|mv|rsync)\s(?:[^;&|]*\s)?[\"']?(?:/|~|\.\.|\$\{?HOME)"
+)
 _KEPT_PLANS = 32
 
 
@@ -71,7 +78,21 @@ def _plan(folder: str, paths: Sequence[str], options: Options, project: Project)
     planned = [Recipe("$(shell …)", paths[0], list(variables.commands), folder)] if variables.commands else []
     for goal in goals or makefile.default_goal():
         planned += planner.build(goal, variables, 0)
-    return _Plan(planned, makefile.unread, inputs)
+    if sum(len(recipe.lines) for recipe in planned) > _MAX_LINES or makefile.size > _MAX_SIZE:
+        makefile.unread.append("the build is too large to be followed whole")
+        planned = _worth_following(planned, goals)
+    return _Plan(planned, list(dict.fromkeys(makefile.unread)), inputs)
+
+
+def _worth_following(planned: list[Recipe], goals: Sequence[str]) -> list[Recipe]:
+    """Of a large build: the recipes of the targets that were named, and the lines that look destructive."""
+    kept = (
+        recipe._replace(
+            lines=[line for line in recipe.lines if recipe.name in goals or _DESTROYS.search(line)]
+        )
+        for recipe in planned
+    )
+    return [recipe for recipe in kept if recipe.lines]
 
 
 class _Planner:

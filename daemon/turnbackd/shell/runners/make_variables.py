@@ -7,13 +7,14 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from turnbackd.shell.budget import TIME_LIMIT_S
 from turnbackd.shell.model import UNKNOWN, is_credential
 from turnbackd.shell.runners.project import Project, UnreadableError
 from turnbackd.shell.words import MAX_BUILT_LENGTH
 
 _BUILT_IN = {"RM": "rm -f", "CC": "cc", "CXX": "c++", "AR": "ar", "SHELL": "/bin/sh", "MAKE_VERSION": "4.4"}
+_TIME_LIMIT_S = 1.0
 _MAX_DEPTH = 40
+_MAX_SUBSTITUTION = 200
 _BRACKET = re.compile(r"[(){}]")
 # Stands for the output of the nth `$(shell …)`, and is unknown to whatever looks at it.
 _OUTPUT = re.compile(f"{UNKNOWN}\ue00a(\\d+)\ue00a")
@@ -59,7 +60,7 @@ class Variables:
         self.folder = folder
         self.exported: set[str] = set()
         # What `$(shell …)` runs.
-        self.commands: dict[str, None] = {}
+        self.commands: list[str] = []
         # An include is missing, so a variable that nothing has set may not be empty.
         self.is_partial = False
         self.evaluate: Callable[[str], None] = lambda text: None
@@ -74,7 +75,7 @@ class Variables:
         }
         # These were expanded when they were set.
         self._simple = {"MAKEFILE_LIST"}
-        self._deadline = time.monotonic() + TIME_LIMIT_S
+        self._deadline = time.monotonic() + _TIME_LIMIT_S
         self._depth = 0
 
     @property
@@ -134,7 +135,12 @@ class Variables:
         return self._with_outputs(self._expand(text))
 
     def _with_outputs(self, text: str) -> str:
-        return _OUTPUT.sub(lambda found: f"$({list(self.commands)[int(found[1])]})", text)
+        def substitution(found: re.Match[str]) -> str:
+            # Each may hold the earlier ones, as a compiler's flags do, and so double in length.
+            command = self.commands[int(found[1])]
+            return f"$({command})" if len(command) <= _MAX_SUBSTITUTION else UNKNOWN
+
+        return _OUTPUT.sub(substitution, text)
 
     def _expand(self, text: str) -> str:
         if "$" not in text:
@@ -186,8 +192,9 @@ class Variables:
         match name, written:
             case "shell", _:
                 command = self._with_outputs(self._expand(text).strip())
-                self.commands[command] = None
-                return f"{UNKNOWN}\ue00a{list(self.commands).index(command)}\ue00a"
+                if command not in self.commands:
+                    self.commands.append(command)
+                return f"{UNKNOWN}\ue00a{self.commands.index(command)}\ue00a"
             case "if", [condition, then, *otherwise]:
                 truth = self._expand(condition).strip()
                 return self._expand(then if truth else ",".join(otherwise))

@@ -41,6 +41,8 @@ class Makefile:
         self.rules: dict[str, list[Rule]] = {}
         self.pattern_rules: list[Rule] = []
         self.unread: list[str] = []
+        # In characters, with all that it includes.
+        self.size = 0
         self._variables = variables
         self._inputs = inputs
         self._settings: list[tuple[str, re.Match[str]]] = []
@@ -69,6 +71,7 @@ class Makefile:
         ):
             self.unread.append(f"{path} includes itself, or is one include too many")
         elif UNKNOWN not in path and (text := self._inputs.read(path)) is not None:
+            self.size += len(text)
             self._including.append(path)
             self._variables.assign("MAKEFILE_LIST", "+=", path)
             self._read(text, path)

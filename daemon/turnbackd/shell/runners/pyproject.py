@@ -73,7 +73,11 @@ class _Tasks:
             steps = fields.get(key, [])
             for step in steps if isinstance(steps, list) else [steps]:
                 first, *rest = (step.removeprefix("- ").split() if isinstance(step, str) else []) or [""]
-                yield from self.run(first, rest) if first in self._tasks else self._task(name, step, ())
+                passed = arguments if "{args" in str(step) else ()
+                if first in self._tasks:
+                    yield from self.run(first, [*rest, *passed])
+                else:
+                    yield from self._task(name, step, passed)
         text = fields.get("cmd") or fields.get("shell")
         if not text:
             return

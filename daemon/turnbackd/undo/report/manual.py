@@ -25,7 +25,10 @@ def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> l
 
 def _of_turn(history: History, turn: Turn, places: Places) -> Iterator[ManualEffect]:
     if turn.kind == "run" and (command := turn.began.command):
-        for message in beyond_undo(analyse(command, places.workspace, places), places):
+        # The project's scripts may have changed since, so only the command's own text is read.
+        script = analyse(command, places.workspace, places, read=lambda path: None)
+        # With `--split` nothing is saved first.
+        for message in beyond_undo(script, places, saves_targets=not turn.began.by_gap):
             yield ManualEffect(turn=turn.id, tool="run", message=message, command=command)
     for call in reversed(history.calls(turn.number)):
         doubt = "" if call.outcome in ("ok", None) else f", if it got that far ({call.outcome})"

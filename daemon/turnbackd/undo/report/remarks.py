@@ -11,7 +11,10 @@ from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import AbsolutePath
+from turnbackd.shell.analysis import analyse
+from turnbackd.shell.model import WriteScope
 from turnbackd.shell.places import Places
+from turnbackd.shell.reach import reach_of
 from turnbackd.undo.report.manual import manual_effects
 from turnbackd.undo.selection import AGENT_KINDS, Selection
 
@@ -63,6 +66,8 @@ def stops_for_passing(
         effects = manual_effects(history, [turn], places)
         if done := [effect.message for effect in effects if not _LOOKS_ONLY.search(effect.tool)]:
             why = f"did what files cannot reverse: {'; '.join(done[:3])}"
+        elif unknown := _unknown_program(history, turn, places):
+            why = f"ran `{unknown[:_SHOWN_LABEL]}`, which may have changed what Turnback does not watch"
         elif running := _running(turn, open_work):
             why = f"is still at work in the background: {running}"
         else:
@@ -73,6 +78,16 @@ def stops_for_passing(
             hints=hints,
         )
         return
+
+
+def _unknown_program(history: History, turn: Turn, places: Places) -> str | None:
+    """The first line of a command in the turn that may write where it does not say."""
+    ran = (call.began for call in history.calls(turn.number) if call.outcome != "denied")
+    commands = [each.command for each in ran if each.kind == "shell" and each.others is WriteScope.ANYWHERE]
+    if wrapped := turn.began.command:
+        script = analyse(wrapped, places.workspace, places, read=lambda path: None)
+        commands += [wrapped] if reach_of(script).scope is WriteScope.ANYWHERE else []
+    return next((each.partition("\n")[0] for each in commands if each), None)
 
 
 def what_stays(

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from turnbackd.shell.description import Description, describes
 from turnbackd.shell.finding_files import FINDERS, read_search
 from turnbackd.shell.interpreters import SHELLS
-from turnbackd.shell.model import UNKNOWN, Command, Location, Word
+from turnbackd.shell.model import UNKNOWN, Command, Location, Word, WriteScope
 from turnbackd.shell.network import SSH_VALUED
 from turnbackd.shell.options import Options, after_subcommand, git_options, names
 from turnbackd.shell.words import abridged, join
@@ -34,6 +35,8 @@ class _Prefix(NamedTuple):
     joins: bool = False
     # Options of several letters after one dash, which getopt would take apart.
     flags: str = ""
+    # The options whose value is a file that it overwrites.
+    outputs: str = ""
 
 
 _SUDO = _Prefix(
@@ -65,12 +68,12 @@ _PREFIXES = {
     "xcrun": _Prefix("--sdk -sdk --toolchain", inert="-f --find"),
     "command": _Prefix(inert="-v -V"),
     "exec": _Prefix("-a"),
-    "time": _Prefix("-f -o --format --output"),
+    "time": _Prefix("-f --format", outputs="-o --output"),
     "timeout": _Prefix("-s -k --signal --kill-after", skips=1),
     "nice": _Prefix("-n --adjustment"),
     "ionice": _Prefix("-c -n --class --classdata"),
     "stdbuf": _Prefix("-i -o -e"),
-    "strace": _Prefix("-o -e -p -s"),
+    "strace": _Prefix("-e -p -s", outputs="-o"),
     "sshpass": _Prefix("-p -f"),
     "dotenv": _Prefix("-e -f"),
     "systemd-run": _Prefix("-p -u --property --unit"),
@@ -97,6 +100,19 @@ _CONTAINER_VALUED = (
     " --entrypoint --platform -m --memory --cpus -l --label -h --hostname --add-host --gpus --pull --cap-add"
 )
 _REMOTE = Location(UNKNOWN, "remote")
+
+
+@describes(
+    "builtin exec eval timeout nice nohup stdbuf sudo xargs watch setsid time strace caffeinate arch noglob"
+)
+def _only_runs(it: Description) -> WriteScope:
+    """If the other command was followed, such a program itself writes only its `outputs`."""
+    prefix = _PREFIXES.get(it.program, _Prefix())
+    options = Options(it.args, f"{prefix.valued} {prefix.outputs}", in_order=True)
+    it.does("overwrite", *(outputs := options.values(prefix.outputs)))
+    # An abbreviated option is recognised, but its value is not.
+    is_told = it.command.runs_others and (outputs or not options.has(prefix.outputs))
+    return WriteScope.NAMED if is_told else WriteScope.ANYWHERE
 
 
 def launches(command: Command) -> Iterator[Launch]:
@@ -130,7 +146,7 @@ def _after_prefix(command: Command, prefix: _Prefix) -> Iterator[Launch]:
         args = args[1:]
     if not args:
         return
-    valued = f"{prefix.valued} {prefix.code} {prefix.directory}"
+    valued = f"{prefix.valued} {prefix.code} {prefix.directory} {prefix.outputs}"
     options = Options(args, valued, in_order=True)
     if options.has(prefix.inert):
         return
@@ -143,6 +159,8 @@ def _after_prefix(command: Command, prefix: _Prefix) -> Iterator[Launch]:
         return
     words = options.operands[0 if prefix.skips and options.separator == 0 and prefix.code else prefix.skips :]
     words = words[1:] if words[:1] in (["--"], ["-"]) else words
+    if words and prefix.subcommand == "run" and words[0].endswith(".py") and "://" not in words[0]:
+        words = [Word("python"), *words]
     if words:
         yield Launch(join(words) if prefix.joins else words, location)
     elif prefix is _SUDO and options.has("-s -i --shell --login"):
