@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -176,6 +177,8 @@ def test_a_large_file_stays_two_days_or_while_it_is_pinned(tmp_path):
         rig.maintenance.collect()
         return rig.store.kept.large_bytes() > MIB
 
+    for number in range(8):
+        rig.turn({"a": str(number)})
     rig.pass_days(1.9)
     assert is_kept_by_gc()
     rig.maintenance.pin(rig.workspace.directory, "T1", pinned=True)
@@ -280,3 +283,17 @@ def test_a_large_file_that_was_moved_and_edited_is_one_rename(rig):
         ["video"],
         ["film"],
     )
+
+
+def test_the_background_does_not_hide_what_a_running_command_has_done(rig, monkeypatch):
+    run = rig.bash
+
+    def run_and_refresh(script):
+        run(script)
+        rig.workspace.tick()
+        rig.workspace.recorder.holds.large.refresh_if_idle(time.monotonic() + 1)
+
+    monkeypatch.setattr(rig, "bash", run_and_refresh)
+    rig.command("make", runs="rm data/labels")
+    rig.undo("T1")
+    assert (rig.root / "data/labels").read_bytes() == LABELS

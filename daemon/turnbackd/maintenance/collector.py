@@ -10,7 +10,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.maintenance import GcResult
 from turnbackd.maintenance import policy
 from turnbackd.maintenance.expiry import drop_history, finish_dropping, what_to_keep
-from turnbackd.maintenance.large_files import in_order_of_dropping, large_files_of
+from turnbackd.maintenance.large_files import in_order_of_dropping, large_files_of, turns_with_recent_copies
 from turnbackd.maintenance.references import sound_references
 from turnbackd.maintenance.size_limit import EASY, TIGHT, SizeLimit
 from turnbackd.maintenance.stored_workspace import Opener, RemoveIfGone, StoredWorkspace
@@ -195,7 +195,8 @@ class Collector:
                 if through > stored.journal.start.seq:
                     is_over = _is_over(stored, through, self._time.now())
                     keep_tree = bool(stored.workspace) or not is_over
-                    turns += drop_history(stored, through, "retention", keep_tree=keep_tree)
+                    spared = turns_with_recent_copies(stored, self._time.now())
+                    turns += drop_history(stored, through, "retention", keep_tree=keep_tree, spared=spared)
                     if is_over and (stored.workspace or stored.fell_asleep_gone):
                         over.append(stored.name)
         for root in over:

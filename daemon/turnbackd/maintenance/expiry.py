@@ -36,14 +36,16 @@ class _Sifted(NamedTuple):
     last_dropped_change: int
 
 
-def what_to_keep(stored: StoredWorkspace, through: int, cause: ExpiryCause) -> Kept:
+def what_to_keep(
+    stored: StoredWorkspace, through: int, cause: ExpiryCause, spared: Collection[int] = ()
+) -> Kept:
     tables = stored.index.tables
     with stored.index.reading() as database:
         turns = retention.turns_going_on(database, through) | _turns_among(_wanted(database, tables, ()))
         # `forget` also drops what the user's pins and decisions would keep.
         overruled = _wanted(database, [AUDIT_TABLES], ()) if cause == "forget" else set()
         if cause == "retention":
-            turns |= retention.pinned_turns(database)
+            turns |= retention.pinned_turns(database) | set(spared)
         turns = retention.with_related(database, turns, through)
         wanted = _wanted(database, tables, turns) - overruled
     return Kept(turns, wanted | set(map(turn_id, turns)))
@@ -56,15 +58,16 @@ def drop_history(
     also: Sequence[Record] = (),
     *,
     keep_tree: bool = True,
+    spared: Collection[int] = (),
 ) -> int:
-    """Returns how many turns went. `also` is journalled along with the expiry."""
+    """Returns how many turns went. `also` is journalled along with the expiry. `spared` turns stay."""
     journal = stored.journal
-    kept = stored.write(lambda _: what_to_keep(stored, through, cause))
+    kept = stored.write(lambda _: what_to_keep(stored, through, cause, spared))
     sifted = _sift(journal, through, kept, cause)
 
     def drop(writer: StoredWriter) -> int:
         # Sifting is slow, so it was done beside the worker, which may have recorded a decision meanwhile.
-        kept_now = what_to_keep(stored, through, cause)
+        kept_now = what_to_keep(stored, through, cause, spared)
         final = sifted if kept_now == kept else _sift(journal, through, kept_now, cause)
         with stored.index.reading() as database:
             history, snapshot = History(database), retention.horizon(database).snapshot

@@ -10,7 +10,7 @@ from turnbackd.maintenance.stored_workspace import StoredWorkspace
 from turnbackd.paths import WorkspacePath, disk_path
 from turnbackd.shell.places import Places
 from turnbackd.storage.entries import Digest
-from turnbackd.storage.kept_files import KeptKind
+from turnbackd.storage.kept_files import KeptKind, KeptState
 from turnbackd.storage.records import parse_time
 
 
@@ -36,6 +36,19 @@ def large_files_of(stored: StoredWorkspace, now: float) -> list[LargeFile]:
             is_pinned = bool(pinned) and not pinned.isdisjoint(turns_of(each.by, database))
             found.append(LargeFile(is_pinned or at >= now - SPARED_S, is_precious, at, each.name))
     return found
+
+
+def turns_with_recent_copies(stored: StoredWorkspace, now: float) -> set[int]:
+    """Cutting one of these turns for room would take a promised copy along."""
+    state = stored.shared.store.kept.state
+    recent = [
+        each.by
+        for each in sound_references(stored)
+        if each.kept and each.kept.kind == KeptKind.LARGE and parse_time(each.by.at) >= now - SPARED_S
+        if state(each.kept) == KeptState.INTACT
+    ]
+    with stored.index.reading() as database:
+        return {turn for logged in recent for turn in turns_of(logged, database)}
 
 
 def in_order_of_dropping(by_workspace: Iterable[list[LargeFile]]) -> tuple[list[Digest], list[Digest]]:

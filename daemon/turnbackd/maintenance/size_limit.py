@@ -112,7 +112,9 @@ class SizeLimit:
     def room_for_spares(self) -> int:
         """They take at most half of the disk's free space, too."""
         on_disk = (self.free_on_disk() + self._spare.total_bytes) // 2
-        return max(0, min(int(self.cap * _FOR_SPARE_COPIES), int(self.cap * TIGHT) - self.used(), on_disk))
+        return max(
+            0, min(int(self.cap * _FOR_SPARE_COPIES), int(self.cap * _FOR_LARGE_FILES) - self.used(), on_disk)
+        )
 
     def free_on_disk(self) -> int:
         """Negative if even the reserve is not free."""

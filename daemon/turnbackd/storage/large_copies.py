@@ -2,7 +2,6 @@
 
 import math
 import os
-import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 
@@ -39,7 +38,6 @@ class LargeCopies:
         self._disk = disk
         self._loans = kept.loans
         self._lock = kept.lock
-        self._copying = threading.Lock()
         # While a file is on loan, its inode cannot be reused, so it is recognised under any name.
         self._lent_as: dict[tuple[int, ...], Digest] = {}
 
@@ -163,35 +161,39 @@ class LargeCopies:
         for name, loan in sorted(due, key=lambda pair: room_for(pair[1].stat)):
             if not can_copy_by(deadline, room_for(loan.stat)):
                 return
+            # With a deadline, a copy that another thread has begun is not waited for.
+            if not loan.copying.acquire(blocking=math.isinf(deadline)):
+                continue
             try:
                 self._copy(name, loan)
             except (OSError, TurnbackError):
                 # Its marker says that no copy was made. Holding it longer would keep its space from the user.
                 self._end_loan(name)
+            finally:
+                loan.copying.release()
 
     def _copy(self, name: Digest, loan: Loan) -> None:
-        with self._copying:
+        with self._lock:
+            self._unlink(name, loan, even_if_many=True)
+            if self._loans.get(name) is not loan or loan.descriptor is None:
+                return
+            descriptor = os.dup(loan.descriptor)
+        path = self._kept.path_of(name, KeptKind.LARGE)
+        with closed_after(descriptor), self._kept.temporary_for(path) as temporary:
+            if loan.is_unchanged:
+                self.admit(room_for(loan.stat))
+                self._disk.create(temporary, pieces_of(descriptor, loan.stat.st_size))
+                self._disk.set_mtime(temporary, loan.stat.st_mtime_ns)
+                self._disk.sync(temporary)
             with self._lock:
-                self._unlink(name, loan, even_if_many=True)
-                if self._loans.get(name) is not loan or loan.descriptor is None:
+                if self._loans.get(name) is not loan:
                     return
-                descriptor = os.dup(loan.descriptor)
-            path = self._kept.path_of(name, KeptKind.LARGE)
-            with closed_after(descriptor), self._kept.temporary_for(path) as temporary:
                 if loan.is_unchanged:
-                    self.admit(room_for(loan.stat))
-                    self._disk.create(temporary, pieces_of(descriptor, loan.stat.st_size))
-                    self._disk.set_mtime(temporary, loan.stat.st_mtime_ns)
-                    self._disk.sync(temporary)
-                with self._lock:
-                    if self._loans.get(name) is not loan:
-                        return
-                    if loan.is_unchanged:
-                        self._disk.rename(temporary, path)
-                    else:
-                        self._kept.mark(name, KeptState.OVERWRITTEN)
-                    self._end_loan(name)
-            self._kept.sync()
+                    self._disk.rename(temporary, path)
+                else:
+                    self._kept.mark(name, KeptState.OVERWRITTEN)
+                self._end_loan(name)
+        self._kept.sync()
 
     def _unlink(self, name: Digest, loan: Loan, *, even_if_many: bool = False) -> None:
         """Swaps a link that shows for a descriptor, or ends the loan if no copy has to be made."""

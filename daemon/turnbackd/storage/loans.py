@@ -5,7 +5,8 @@ programs can see it. A descriptor is invisible, and has to be copied from once i
 """
 
 import os
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 
 from turnbackd.storage.copying import sample_of, version_of
 
@@ -25,6 +26,7 @@ class Loan:
     is_needed: bool = False
     # Its command is over, and only the copying is left.
     is_returned: bool = False
+    copying: threading.Lock = field(default_factory=threading.Lock)
 
     def hold_open(self, descriptor: int) -> None:
         self.descriptor, self.sample = descriptor, sample_of(descriptor, self.stat.st_size)

@@ -150,7 +150,9 @@ class Background:
                 is_stale = large.uncopied and time.monotonic() - refreshed_at > _REFRESH_S
                 while writer.capture.has_tree and (is_stale or large.needs_listing):
                     pause()
-                    self._submit(lambda _: large.refresh(time.monotonic() + _LISTING_SLICE_S)).result()
+                    self._submit(
+                        lambda _: large.refresh_if_idle(time.monotonic() + _LISTING_SLICE_S)
+                    ).result()
                     is_stale, refreshed_at = False, time.monotonic()
                 large.copy(pause=pause)
 

@@ -86,6 +86,11 @@ class LargeFiles:
             self._walk is not None or has_new_rules or self._tops() != self.hold.tops
         )
 
+    def refresh_if_idle(self, deadline: float) -> None:
+        """While a command runs, a refresh would take what it has done for nobody's change."""
+        if not self.is_active:
+            self.refresh(deadline)
+
     def refresh(self, deadline: float) -> None:
         """Brings the list up to date, and plans the copies. `deadline` is on the monotonic clock."""
         rules = self._capture.coverage.revision
