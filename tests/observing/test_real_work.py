@@ -75,7 +75,7 @@ def test_the_same_output_and_files(own_sandbox, name):
             box.root.mkdir()
     assert "hello" in results[0][0]
     assert results[1] == results[0]
-    assert (observed := box.json("show")["observed"])["extent"] != "none", observed
+    assert (observed := box.json("show", "T1")["observed"])["extent"] != "none", observed
 
 
 def test_ctrl_c_reaches_the_command_once_and_it_can_still_clean_up(own_sandbox):
