@@ -20,6 +20,7 @@ from tests.conftest import WATCHERS
 from tests.generator import moves
 from tests.generator.oracle import contents, differences, digest_of, facts_of, hard_linked, rows_of
 from tests.support.hooked import HookedAgent
+from tests.support.programs import hiding_launcher
 from tests.support.sandbox import AS_AN_ORDINARY_USER
 
 PROMPTS = 6
@@ -28,7 +29,9 @@ _FIRST, _LAST = map(int, os.environ.get("TURNBACK_TEST_SEEDS", "1-6").split("-")
 
 
 class Game:
-    def __init__(self, box, seed):
+    def __init__(self, box, seed, is_compiled):
+        """`is_compiled` hides each move in a program, so that only the observer can tell what it does."""
+        self.launcher = hiding_launcher(box.out / "tool") if is_compiled else None
         self.box, self.chance = box, random.Random(seed)
         self.home = box.user.home.resolve()
         self.project = self.home / "project"
@@ -51,19 +54,27 @@ class Game:
         self.edit_as_the_user(self.facts())
         before = now = self.facts()
         with HookedAgent(self.box, cwd=workspace) as agent:
+            agent.start_session()
             agent.prompt()
             for _ in range(self.chance.randint(1, 4)):
                 command = moves.next_move(self.chance, self.home, workspace, now, next(self.numbers))
-                call = agent.begin("Bash", {"command": command})
-                is_asked = "permissionDecision" in json.dumps(call.reply)
-                self.story.append(f"{'asked' if is_asked else 'agent'} in {workspace.name}: {command}")
-                if not is_asked:
-                    agent.execute(f"bash -c {shlex.quote(command)}")
-                agent.end(call, tool_response={"stdout": ""})
+                self.play_move(agent, command)
                 now = self.facts()
             agent.stop()
         if changed := differences(before, now):
             self.take_back(before, now, changed, workspace)
+
+    def play_move(self, agent, move):
+        command = move
+        if self.launcher:
+            (self.box.out / "move").write_text(move)
+            command = shlex.join([str(self.launcher), str(self.box.out / "move")])
+        call = agent.begin("Bash", {"command": command})
+        is_asked = "permissionDecision" in json.dumps(call.reply)
+        self.story.append(f"{'asked' if is_asked else 'agent'} in {agent.cwd.name}: {move}")
+        if not is_asked:
+            self.story += filter(None, [agent.execute_as_claude(command).stderr.strip()])
+        agent.end(call, tool_response={"stdout": ""})
 
     def edit_as_the_user(self, facts):
         """Appends a line to some file, and returns that line."""
@@ -147,9 +158,9 @@ class Game:
                 )
 
 
-def play(box, seed, watcher):
+def play(box, seed, watcher, is_compiled=False):
     box.user.configure(f"{WATCHERS[watcher]}max_file_size = {moves.MAX_FILE_SIZE}")
-    game, writer = Game(box, seed), None
+    game, writer = Game(box, seed, is_compiled), None
     if seed % 3 == 0:
         command = [sys.executable, "-Ic", moves.WRITER]
         writer = subprocess.Popen(command, cwd=game.project, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -190,6 +201,12 @@ def _check_stored_databases(game):
 )
 def test_exit_0_means_all_is_back_and_exit_5_names_the_rest(own_sandbox, seed):
     play(own_sandbox, seed, "inotify" if seed % 2 else "scan")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(_FIRST, _LAST + 1))
+def test_no_move_escapes_in_a_compiled_program(own_sandbox, seed):
+    play(own_sandbox, seed, "inotify" if seed % 2 else "scan", is_compiled=True)
 
 
 @pytest.mark.full

@@ -11,6 +11,7 @@ Since it is not the test's process, the test goes on counting as the user.
 
 import itertools
 import json
+import shlex
 import subprocess
 import sys
 import uuid
@@ -43,6 +44,7 @@ class HookedAgent:
         self.cwd = cwd or sandbox.root
         self.prompt_id = None
         self._numbers = itertools.count(1)
+        self._env_file = sandbox.out / f"env-{uuid.uuid4()}"
         write_program(sandbox.user.locations)
         self.process = subprocess.Popen(
             [*wrapper, sys.executable, "-IS", "-c", _RUNS_COMMANDS],
@@ -69,12 +71,26 @@ class HookedAgent:
         """Like `execute`, but it goes on in the background."""
         self.execute(command, stdin=None)
 
-    def send(self, payload, hook=None):
+    def start_session(self):
+        """Lets the daemon write to the file that Claude Code's shell reads before each command."""
+        self.send(
+            self.payload("SessionStart"),
+            prefix=f"export CLAUDE_ENV_FILE={shlex.quote(str(self._env_file))}; ",
+        )
+
+    def execute_as_claude(self, command):
+        """Like `execute`, in a shell that has read that file, and so may run under the observer."""
+        text = f"{self._env_file.read_text()}\neval {shlex.quote(command)} </dev/null"
+        return self.execute(f"bash -c {shlex.quote(text)}")
+
+    def send(self, payload, hook=None, prefix=""):
         """The hook's reply, or None if it is silent. `payload` may be text."""
         name, program = hook or self.name, program_path(self.sandbox.user.locations)
         connection = AGENTS[name].connection if name in AGENTS else None
         command = connection.command(program) if hasattr(connection, "command") else f"'{program}' {name}"
-        finished = self.execute(command, payload if isinstance(payload, str) else json.dumps(payload))
+        finished = self.execute(
+            prefix + command, payload if isinstance(payload, str) else json.dumps(payload)
+        )
         assert (finished.returncode, finished.stderr) == (0, "")
         return json.loads(finished.stdout) if finished.stdout else None
 

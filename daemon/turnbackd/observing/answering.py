@@ -113,7 +113,9 @@ def _hold(writer: WorkspaceWriter, params: ObserveChangeParams) -> ObserveResult
     if params.is_own_state:
         trail.observation.own_state.add(relative(path))
     target = Target(path, _HARMS[params.verb], deep=params.verb == "move")
-    neighbours = [Target(AbsolutePath(each), "removes", is_guess=True) for each in params.neighbours]
+    neighbours = [
+        Target(AbsolutePath(each), "removes", is_guess=not params.is_output) for each in params.neighbours
+    ]
     losses = writer.calls.hold_before_change(*holder, target, params.deadline, likely_next=neighbours)
     trail.held_at, known = time.monotonic(), recorder.holds.of(holder[1]).known
     if not losses and entry_of(known.get(relative(path))) == Unprotected(Reason.UNSAVED):
@@ -124,7 +126,7 @@ def _hold(writer: WorkspaceWriter, params: ObserveChangeParams) -> ObserveResult
         for each in losses
         if each.cause in ("room", "time") and params.verb not in ("move", "append", "chmod")
     ]
-    if losses and not trail.observation.has_approved_losses:
+    if losses and not (trail.observation.has_approved_losses or params.is_output):
         verdict = decide([], writer.auditing.policy(), losses, can_ask=False)
         if refusal := _refusal(writer, owner, trail, verdict, "a program was kept from going on"):
             return ObserveResult(refusal=refusal)

@@ -6,6 +6,7 @@ from itertools import islice
 
 from turnback.protocol.observing import ObserveBeginResult, Zone
 from turnbackd.paths import ancestors, disk_path, is_within
+from turnbackd.recording.holding.targets import may_be_work
 from turnbackd.recording.observations import Trail
 from turnbackd.shell.options import names
 from turnbackd.shell.places import CACHE_NAMES, TEMPORARY_FOLDERS
@@ -91,7 +92,8 @@ def _own_zones(workspace: WorkspaceWriter) -> dict[str, Zone]:
     for path, entry in left_out.items():
         absolute = disk_path(root, path)
         if entry.reason != Reason.GIT and not is_within(absolute, str(workspace.shared.locations.state_dir)):
-            zones[absolute] = "passed" if entry.reason in _PASSED else "uncovered"
+            is_output = entry.reason == Reason.DERIVED and may_be_work(absolute, workspace.auditing.places)
+            zones[absolute] = "output" if is_output else "passed" if entry.reason in _PASSED else "uncovered"
     return zones | dict.fromkeys(
         (disk_path(root, each) for each in workspace.recorder.repositories.pieces), "git"
     )

@@ -16,7 +16,7 @@ from turnback.protocol.base import exact_text
 _FILES = re.compile(
     r"(objects\.db(-wal|-shm|-journal)?|daemon\.(lock|version|log(\.\d)?)|turnback\.sock|launch\.lock"
     r"|hook-drops\.log(\.1)?|hook\.stalled|service\.installed|erasing|observe\.sh|signing-key\.pem"
-    r"|telemetry-since|last-good-settings\.json|\.?turnback-hook(\.\w{8})?|lineage_.*\.prompt)(\.new)?"
+    r"|clock\.json|telemetry-since|last-good-settings\.json|\.?turnback-hook(\.\w{8})?|lineage_.*\.prompt)(\.new)?"
 )
 # Each of our folders, and the names of what we put in it.
 _FOLDERS = {

@@ -24,6 +24,8 @@ _ONE_BY_ONE = 8
 _MOST_NEIGHBOURS, _NEIGHBOURS_BYTES = 1000, 16 << 20
 # After a pause, the daemon may be holding paths for another call or turn, so it is asked again.
 _FORGETS_AFTER_S = 0.5
+# What programs newly make there is for themselves, and is not recorded. Nor is its removal soon after.
+_TOOLS_ZONES, _DRAFT_FOR_S = (zones.HIDDEN, zones.OUTPUT), 600
 # Files get their times from a clock that may be a tick behind.
 _TICK_NS = 10_000_000
 # Their sockets are used by the C library and by any program with a window. They write nobody's files.
@@ -57,6 +59,8 @@ class Judge:
         self._held: dict[str, bool] = {}
         # For the neighbours that were saved ahead of time, their ctime then.
         self._held_ahead: dict[str, int] = {}
+        # When the command made each new path in `_TOOLS_ZONES`.
+        self._drafts: dict[str, float] = {}
         self._allowed: set[tuple[str, ...]] = set()
 
     def changes(self, thread: int, changes: list[tuple[str, str]]) -> bool:
@@ -127,14 +131,19 @@ class Judge:
         if is_plain if zone == zones.COVERED else self._is_made(path):
             notes.append((kind, path))
             return True
+        if zone in _TOOLS_ZONES and self._is_draft(path):
+            return True
         try:
             stat = os.lstat(path)
         except OSError:
-            # New files in the hidden folders are what programs install and cache for themselves.
-            if verb not in (REMOVE, MOVE, CHMOD) and zone != zones.HIDDEN:
+            if verb not in (REMOVE, MOVE, CHMOD) and zone in _TOOLS_ZONES:
+                self._drafts[path] = time.monotonic()
+            elif verb not in (REMOVE, MOVE, CHMOD):
                 notes += [(kind, path)] if zone == zones.COVERED else [(channel.MADE, path), (kind, path)]
             return True
         if verb == CREATE or kinds.S_IFMT(stat.st_mode) not in (kinds.S_IFREG, kinds.S_IFDIR, kinds.S_IFLNK):
+            return True
+        if zone == zones.OUTPUT and verb not in (REMOVE, MOVE):
             return True
         is_own_state = zone == zones.HIDDEN and self._zones.is_own_state(path, _program_of(thread))
         if is_own_state and verb in (APPEND, CHMOD, REWRITE):
@@ -172,6 +181,7 @@ class Judge:
             verb=verb,
             path=path,
             is_own_state=is_own_state,
+            is_output=self._zones.of(path) == zones.OUTPUT,
             is_edited=self._is_someone_elses_edit(path, stat),
             neighbours=list(neighbours),
         )
@@ -235,6 +245,9 @@ class Judge:
         while path and path not in self._made:
             path = path.rpartition("/")[0]
         return bool(path)
+
+    def _is_draft(self, path: str) -> bool:
+        return path in self._drafts and time.monotonic() - self._drafts[path] < _DRAFT_FOR_S
 
     def _git_dir_of(self, path: str) -> str:
         while self._zones.of(folder := path.rpartition("/")[0]) == zones.GIT:

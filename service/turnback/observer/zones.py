@@ -18,6 +18,8 @@ GIT = "git"
 UNCOVERED = "uncovered"
 # Likewise, in the home folder's hidden files, where programs keep their settings and their state.
 HIDDEN = "hidden"
+# A folder such as `build` or `out`. Tools rewrite it all the time, so only what they delete or move is held.
+OUTPUT = "output"
 
 _STATE_WORDS = ("token", "credential", "auth", "login", "session", "cookie", "history", "state", "telemetry")
 _MOST_CACHED = 50_000
@@ -47,7 +49,7 @@ class Zones:
             zone = self._of_folder[folder] = self.of(folder) if folder else UNCOVERED
         if zone == COVERED and name == ".git":
             return GIT
-        if zone in (UNCOVERED, HIDDEN) and name in self._caches:
+        if zone in (UNCOVERED, HIDDEN, OUTPUT) and name in self._caches:
             return PASSED
         return HIDDEN if zone == UNCOVERED and f"{folder}/{name[:1]}" == self._hidden_prefix else zone
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 from turnback.protocol.base import AnyPath, Params, Result
 
 # How the observer treats a path; `turnback/observer/zones.py` explains each.
-Zone = Literal["store", "passed", "covered", "git", "uncovered"]
+Zone = Literal["store", "passed", "covered", "git", "uncovered", "output"]
 Verb = Literal["append", "chmod", "rewrite", "truncate", "remove", "move", "replace"]
 
 
@@ -39,6 +39,8 @@ class ObserveChangeParams(_ObservedParams, kw_only=True):
     verb: Verb
     path: AnyPath
     is_own_state: bool = False
+    # It lies in a folder such as `build`, which a tool is never kept from clearing.
+    is_output: bool = False
     # Someone else has written the file since the command began.
     is_edited: bool = False
     # Files that the program will probably remove next.

@@ -162,25 +162,26 @@ class _Search:
         if target.only and not is_folder and not covers(f"**/{target.only}", path, is_directory=False):
             return False
         if reason == Reason.DERIVED:
-            return target.harm != "adds" and not target.is_guess and self._may_be_work(absolute)
+            return target.harm != "adds" and not target.is_guess and may_be_work(absolute, self._places)
         return reason != Reason.EXCLUDED or not self._places.is_derived(absolute)
 
-    def _may_be_work(self, absolute: AbsolutePath) -> bool:
-        """Whether only a common name, such as `out` or `*.obj`, keeps the path out of the tree."""
-        name = os.path.basename(absolute)
-        if os.path.isfile(absolute):
-            # One file costs little, and moving it out of such a folder may leave the only copy.
-            is_a_tools = self._places.is_surely_derived(f"/{name}") or is_editors_file(name)
-            return not (is_a_tools or is_stored_with_its_database(absolute))
-        if self._places.is_surely_derived(absolute):
-            return False
-        folders = (each for each in (absolute, *ancestors(absolute)) if is_within(each, self._capture.root))
-        return not any(
-            os.path.exists(f"{folder}/{marker}")
-            for folder in folders
-            if folder != self._capture.root
-            for marker in _MADE_BY_TOOLS
-        )
+
+def may_be_work(absolute: AbsolutePath, places: Places) -> bool:
+    """Whether only a common name, such as `out` or `*.obj`, keeps the path out of the tree."""
+    name = os.path.basename(absolute)
+    if os.path.isfile(absolute):
+        # One file costs little, and moving it out of such a folder may leave the only copy.
+        is_a_tools = places.is_surely_derived(f"/{name}") or is_editors_file(name)
+        return not (is_a_tools or is_stored_with_its_database(absolute))
+    if places.is_surely_derived(absolute):
+        return False
+    folders = (each for each in (absolute, *ancestors(absolute)) if is_within(each, places.workspace))
+    return not any(
+        os.path.exists(f"{folder}/{marker}")
+        for folder in folders
+        if folder != places.workspace
+        for marker in _MADE_BY_TOOLS
+    )
 
 
 def _may_replace(absolute: AbsolutePath) -> bool:
