@@ -1,10 +1,12 @@
 """The user's own rules, protected paths and allowances."""
 
 import glob
+import re
 import time
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from turnbackd.audit import unsaved
 from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import Hit, Rule
 from turnbackd.git.ignore import Patterns
@@ -122,18 +124,22 @@ class Allowances:
 
 def allowance_for(rule: str, command: Command) -> Allowance:
     """The narrowest that covers this use of a command. What may be a secret is left out of it."""
-    plain = [
-        word
-        for word in command.args
-        if UNKNOWN not in word and "://" not in word and redact(word).text == word
-    ]
     script = glob.escape(command.inside.name) if command.inside else None
     return Allowance(
         rule=rule,
         command=glob.escape(command.name or command.program),
-        args=tuple(map(glob.escape, plain)),
+        args=tuple(map(glob.escape, words_without_secrets(command.args))),
         script=script,
     )
+
+
+def allowance_to_lose(path: str) -> Allowance:
+    """For an absolute path and all below it, whatever characters its name has."""
+    return Allowance(rule=unsaved.RULE.id, paths=(re.sub(r"[][*?{}\\ ]", r"\\\g<0>", path),))
+
+
+def words_without_secrets(words: Sequence[str]) -> list[str]:
+    return [word for word in words if UNKNOWN not in word and "://" not in word and redact(word).text == word]
 
 
 def _is_in(pattern: str, command: Command) -> bool:

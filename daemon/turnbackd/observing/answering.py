@@ -15,6 +15,7 @@ from turnback.protocol.observing import (
     Verb,
 )
 from turnbackd.audit.calls.verdict import ProposedCall, Verdict, decide, hits_on
+from turnbackd.audit.own_rules import words_without_secrets
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit
@@ -128,7 +129,8 @@ def _hold(writer: WorkspaceWriter, params: ObserveChangeParams) -> ObserveResult
     ]
     if losses and not (trail.observation.has_approved_losses or params.is_output):
         verdict = decide([], writer.auditing.policy(), losses, can_ask=False)
-        if refusal := _refusal(writer, owner, trail, verdict, "a program was kept from going on"):
+        way = ["--lose", losses[0].path]
+        if refusal := _refusal(writer, owner, trail, verdict, "a program was kept from going on", way):
             return ObserveResult(refusal=refusal)
     entries = (entry_of(known.get(relative(each.path))) for each in neighbours)
     return ObserveResult(
@@ -148,8 +150,9 @@ async def before_program(requester: Requester, params: ObserveProgramParams) -> 
             return ObserveResult(is_over=True)
         if program in found[1].observation.approved_programs:
             return ObserveResult()
+        way = [shlex.join(words_without_secrets(params.arguments))]
         return ObserveResult(
-            refusal=_refusal(writer, *found, verdict, f"`{program}` was not started", params)
+            refusal=_refusal(writer, *found, verdict, f"`{program}` was not started", way, params)
         )
 
     return await do(worker, stop)
@@ -157,7 +160,7 @@ async def before_program(requester: Requester, params: ObserveProgramParams) -> 
 
 def _judge(params: ObserveProgramParams, policy: Policy) -> tuple[str, Verdict]:
     """The program's name, and the verdict that it would get if it were typed."""
-    script, _, targets = effects_of(shlex.join(params.arguments), params.cwd, policy.places)
+    script, _, targets = effects_of(shlex.join(params.arguments), params.cwd, policy.places, shell="sh")
     if not (script and script.commands):
         return "", Verdict()
     program = script.commands[0].program
@@ -176,6 +179,7 @@ def _refusal(
     trail: Trail,
     verdict: Verdict,
     what: str,
+    way_to_allow: list[str],
     program: ObserveProgramParams | None = None,
 ) -> str:
     """Records the verdict. Empty if the change goes ahead, as all do under `turnback run`."""
@@ -191,7 +195,8 @@ def _refusal(
     if not is_stopped:
         return ""
     refusal = (
-        f"{what}: {verdict.causes}. Do not try another way to the same end. Ask the user, who can allow it."
+        f"{what}: {verdict.causes}. Do not try another way to the same end."
+        f" Ask the user, who can allow it with: turnback allow {shlex.join(way_to_allow)}"
     )
     trail.refusals.append(refusal)
     return refusal

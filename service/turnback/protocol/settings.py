@@ -60,7 +60,9 @@ class ChecksResult(Result, kw_only=True):
 
 class AllowParams(WorkspaceParams, kw_only=True):
     # A command line, or the name of a tool.
-    command: str
+    command: str = ""
+    # Files or folders that may be destroyed though they cannot be saved.
+    lose: list[AbsolutePath] = []
     # Where the command would run. Default: `workspace`.
     cwd: AbsolutePath | None = None
 

@@ -21,6 +21,7 @@ from turnback.protocol.settings import (
 )
 from turnbackd.audit.calls.verdict import allowances_for
 from turnbackd.audit.catalogue import RULES
+from turnbackd.audit.own_rules import allowance_to_lose
 from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
 from turnbackd.checks.records import Trusted
 from turnbackd.server.request import Request
@@ -29,6 +30,7 @@ from turnbackd.settings.document import Key, bad_config, read_toml, values_in
 from turnbackd.settings.model import USERS_OWN_TABLES, RuleId
 from turnbackd.settings.warnings import warnings_about
 from turnbackd.shell.effects import effects_of
+from turnbackd.shell.places import real_spellings
 from turnbackd.workspace.access import do
 from turnbackd.workspace.editable_file import EditableFile
 from turnbackd.workspace.health import as_problem
@@ -80,6 +82,7 @@ async def allow(request: Request, params: AllowParams) -> AllowResult:
             params.command, params.cwd or params.workspace, policy.places, request.environment
         ).script
         wanted = allowances_for(script, policy) if script else []
+        wanted += [allowance_to_lose(real_spellings(path)[0]) for path in params.lose]
         if not wanted:
             message = "nothing to allow: no rule stops one of its commands"
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, "`turnback explain` shows the verdict")
