@@ -36,10 +36,10 @@ def hook_cost(linux: Path) -> None:
             calls = []
             took = seconds(lambda: calls.append(agent.begin("Bash", {"command": command})))
             agent.end(calls[0])
-            return took * 1000
+            return took
 
         commands = {"`npm test`": "npm test", "`make`": "make", "`make`, Linux": f"make -C {linux}"}
-        figures.amount("The first hook for `make`, Linux", hook(commands["`make`, Linux"]), "ms")
+        figures.amount("The first hook for `make`, Linux", hook(commands["`make`, Linux"]) * 1000, "ms")
         commands["plain"] = "cargo build"
         times = interleaved(31, {name: lambda each=each: hook(each) for name, each in commands.items()})
         plain = times.pop("plain")

@@ -5,6 +5,8 @@ Each line of a table is a command, after what must come of it: `asks`, `passes`,
 """
 
 import json
+import random
+import re
 import subprocess
 from pathlib import Path
 
@@ -372,6 +374,41 @@ def test_what_is_too_long_or_runs_itself_is_unknown(places, command):
         True,
         "pass",
     )
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "command"),
+    [
+        ("Makefile", "v{0} = $(v{1})$(v{1})\nall:\n\t$(v0)\n", "make"),
+        ("justfile", "v{0} := " + "v{1} + " * 12 + "''\nall:\n  {{{{v0}}}}\n", "just"),
+        ("a.js", "v{0} = " + "v{1} + " * 12 + "''; fs.unlinkSync(v0)\n", "node a.js"),
+    ],
+)
+def test_variables_that_double_do_not_hide_the_next_command(tmp_path, places, file, line, command):
+    (tmp_path / file).write_text("".join(line.format(number, number + 1) for number in range(30)))
+    assert outcome(f"cd {tmp_path}; {command}; dropdb app", places) == "asks"
+
+
+def test_no_reader_fails_on_a_damaged_file(tmp_path, places, caplog):
+    chance = random.Random(1)
+    starts = {
+        "Makefile": "make all again next each reset deploy",
+        "justfile": "just all script r",
+        "Taskfile.yml": "task tidy all",
+        "pyproject.toml": "poe fresh; pdm run serve; hatch run dev:tidy",
+        "package.json": "npm test; pnpm -r tidy",
+        "bin/tool": "zsh tool --dir x tidy",
+        "tidy.py": "python tidy.py --name",
+        "each.js": "node each.js",
+    }
+    for name, command in starts.items():
+        for _ in range(25):
+            pieces = re.findall(r"\w+|\W", FILES[name])
+            for _ in range(3):
+                pieces[chance.randrange(len(pieces))] = chance.choice([*pieces, ""])
+            (tmp_path / Path(name).name).write_text("".join(pieces))
+            assert outcome(f"cd {tmp_path}; {command}; dropdb app", places) == "asks"
+    assert caplog.text == ""
 
 
 def test_the_scripts_that_a_command_runs_are_listed_with_their_text(places):

@@ -21,7 +21,7 @@ from turnbackd.shell.places import Places
 from turnbackd.shell.programs import describe
 from turnbackd.shell.programs.wrappers import launches
 from turnbackd.shell.python_code import Invocation
-from turnbackd.shell.runners import recipes_of
+from turnbackd.shell.runners import READERS
 from turnbackd.shell.runners.project import Project, ReadText, Recipe, UnreadableError, read_text
 from turnbackd.shell.scope import Environment, Scope
 from turnbackd.shell.statements import MAX_DEPTH, Context, Statements
@@ -149,7 +149,9 @@ class _Walk(Statements):
                 outputs += self._code(what, inner)
             else:
                 outputs += self._launch(command, what, inner)
-        self._run_recipes(command, context)
+        if command.program in READERS and command.location.machine != "remote":
+            with context.budget.paused():
+                self._run_recipes(command, context)
         return outputs
 
     def _call(self, command: Command, context: Context) -> list[Command]:
@@ -223,9 +225,12 @@ class _Walk(Statements):
             return []
         language = language or interpreter_of(text)
         script = ProjectScript(self._places.relative(path), path, text, command)
+        if not language:
+            self._script.unread.append(f"`{script.name}` is in a language that is not read")
         if not (language and (inner := self._enter(script, context))):
             return []
-        return self._run_code(command, text, language, arguments, inner, file)
+        with context.budget.paused():
+            return self._run_code(command, text, language, arguments, inner, file)
 
     def _run_code(
         self,
@@ -268,14 +273,16 @@ class _Walk(Statements):
         return outputs
 
     def _run_recipes(self, command: Command, context: Context) -> None:
-        if command.location.machine == "remote":
+        if context.budget.for_scripts.is_spent():
             return
 
         def variable(name: str) -> str | None:
             return command.environment.get(name, context.scope.lookup(name))
 
         try:
-            for recipe in recipes_of(command, Project(self._read, variable, self._script.unread.append)):
+            for recipe in READERS[command.program](
+                command, Project(self._read, variable, self._script.unread.append)
+            ):
                 self._run_recipe(command, recipe, context)
                 if context.budget.for_scripts.is_spent():
                     break
@@ -307,6 +314,8 @@ class _Walk(Statements):
         if is_again or len(outer) >= MAX_SCRIPT_DEPTH:
             why = "runs itself" if is_again else f"lies more than {MAX_SCRIPT_DEPTH} scripts deep"
             self._script.unread.append(f"`{script.name}` {why}")
+            return None
+        if context.budget.for_scripts.is_spent():
             return None
         self._script.followed.append(script)
         return replace(context, inside=script, budget=context.budget.for_scripts, depth=context.depth // 3)

@@ -29,7 +29,7 @@ class Budget:
 
     @cached_property
     def for_scripts(self) -> "ScriptBudget":
-        return ScriptBudget(self._script, self)
+        return ScriptBudget(self._script)
 
     def note(self, gap: str) -> None:
         self._script.gap = gap
@@ -63,6 +63,13 @@ class Budget:
         return nodes[: limit // 4] + nodes[-limit // 4 :]
 
     @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For following a script, whose time is not the command line's."""
+        started = time.monotonic()
+        yield
+        self._deadline += time.monotonic() - started
+
+    @contextmanager
     def forgiving(self) -> Iterator[None]:
         """Meanwhile, text that does not parse is no gap."""
         was_forgiving, self._is_forgiving = self._is_forgiving, True
@@ -73,10 +80,13 @@ class Budget:
 class ScriptBudget(Budget):
     """For all the scripts that a command line leads to, so that a long one cannot hide what follows it."""
 
-    def __init__(self, script: Script, outer: Budget) -> None:
+    def __init__(self, script: Script) -> None:
         super().__init__(script)
         self.for_scripts = self
-        outer._deadline += TIME_LIMIT_S
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        yield  # A script's time counts, whichever script starts it.
 
     def note(self, gap: str) -> None:
         if (reason := f"a script was not read to its end: {gap}") not in self._script.unread:

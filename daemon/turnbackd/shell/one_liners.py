@@ -17,7 +17,7 @@ from turnbackd.shell.python_code import Invocation, python_as_shell
 _MAX_LENGTH = 64_000
 _SHORT_FILE = 1000
 _MAX_CALLS = 50
-_MAX_DEPTH = 4
+_MAX_DEPTH = 8
 _STRING = r"""'''.*?'''|\"\"\".*?\"\"\"|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|`[^`]*`"""
 _STRING_OR_COMMENT = re.compile(rf"(?P<string>{_STRING})|(?<!\S)(?:#|//)[^\n]*", re.DOTALL)
 # The patterns below read code in which each string has been replaced by its number, as in `§3§`.
@@ -88,6 +88,7 @@ class _Program:
         self._home = invocation.home
         self._code = _STRING_OR_COMMENT.sub(self._lift, code.replace("§", ""))
         self._variables = dict(_ASSIGNMENT.findall(self._code))
+        self._evaluated: dict[str, str] = {}
         # The expressions that a loop's variable or a function's first parameter may stand for.
         self._choices: dict[str, list[str]] = {}
         for name, listed, receiver, parameter in _LOOP.findall(self._code)[:_MAX_CALLS]:
@@ -194,10 +195,16 @@ class _Program:
             elif piece["temporary"]:
                 pieces.append(f"/tmp/{NAME}")
             elif piece["name"] in self._variables and depth < _MAX_DEPTH:
-                pieces.append(self._path(self._variables[piece["name"]], depth + 1)[:1024])
+                pieces.append(self._variable(piece["name"], depth + 1))
             elif piece["name"] or piece["environment"] or re.search(r"te?mp", piece[0]):
                 pieces.append(UNKNOWN)
         return pieces
+
+    def _variable(self, name: str, depth: int) -> str:
+        if name not in self._evaluated:
+            self._evaluated[name] = UNKNOWN  # In case it refers to itself.
+            self._evaluated[name] = self._path(self._variables[name], depth)[:1024]
+        return self._evaluated[name]
 
     def _path(self, expression: str, depth: int = 0) -> str:
         # Of `a || b`, the first that can be told.

@@ -63,7 +63,7 @@ class Syntax(NamedTuple):
 def parse(text: str, deadline: float, *, is_zsh: bool = False) -> Syntax:
     """Whatever has not been read by `deadline`, on the monotonic clock, is left out."""
     heredocs: list[Heredoc] = []
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "")
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\0", "").rstrip(" \t")
     if "<<" in text or "\\\n" in text:
         text = _lift_heredocs(text, heredocs, deadline)
     if is_zsh and len(text) <= _MAX_ZSH_LENGTH:

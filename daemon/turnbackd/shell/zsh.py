@@ -35,7 +35,10 @@ _SIMPLE_FORMS = [
         (r"\*\*\*/", "**/"),
         (r"\}\s*always\s*\{", "}; {"),
         (rf"{_START}repeat\s+\S+?(?=[\s;])", " for _ in 1;"),
-        (rf"{_START}foreach\s+(\w+)\s*\(([^()]*)\)\s*;?((?s:.*?))\bend\b", r" for \1 in \2; do \3 done"),
+        (
+            rf"{_START}foreach\s+(\w+)\s*\(([^()]*)\)\s*;?((?s:.{{0,1000}}?))\bend\b",
+            r" for \1 in \2; do \3 done",
+        ),
         (rf"{_START}for\s+(\w+)\s*\(((?:[^()]|\([^()]*\))*+)\)[ \t]*;?", r" for \1 in \2;"),
         (
             rf"{_START}(?:function|\(\))\s*\{{((?:[^{{}}]|\{{[^{{}}]*\}})*+)\}}",
@@ -63,7 +66,7 @@ def as_bash(text: str) -> str:
     code = re.sub(
         r"(?<=/)\^[^\s;&|/)\ue008]+|(?<=\s)\^[^\s;&|/)\ue008]*\*[^\s;&|/)\ue008]*", f"*{UNKNOWN}", code
     )
-    code = re.sub(r"(\*[^\s;&|~]*)~[^\s;&|)\ue008]+", r"\1", code)
+    code = re.sub(r"(?<![^\s;&|~])([^\s;&|~*]*+\*[^\s;&|~]*+)~[^\s;&|)\ue008]+", r"\1", code)
     if _EXTENDED_GLOB.search(text):
         code = re.sub(r"(?<=\s)\^[^\s;&|/)\ue008]+", f"*{UNKNOWN}", code)
     code = _SHORT_LOOP.sub(

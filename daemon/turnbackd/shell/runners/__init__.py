@@ -7,7 +7,8 @@ from turnbackd.shell.options import names
 from turnbackd.shell.runners import just, make, packages, pyproject, taskfile
 from turnbackd.shell.runners.project import Project, Recipe
 
-_READERS: dict[str, Callable[[Command, Project], Iterable[Recipe]]] = {
+# Each gives the recipes in the order that they run, or raises `UnreadableError`.
+READERS: dict[str, Callable[[Command, Project], Iterable[Recipe]]] = {
     **dict.fromkeys(names("npm pnpm yarn bun node"), packages.of_package_manager),
     **dict.fromkeys(names("npm-run-all npm-run-all2 run-s run-p"), packages.of_run_all),
     **dict.fromkeys(names("turbo lerna"), packages.of_monorepo),
@@ -23,9 +24,3 @@ _READERS: dict[str, Callable[[Command, Project], Iterable[Recipe]]] = {
         [*taskfile.recipes(command, project)] or pyproject.recipes(command, project)
     ),
 }
-
-
-def recipes_of(command: Command, project: Project) -> Iterable[Recipe]:
-    """In the order that they run. Raises `UnreadableError` if that cannot be told."""
-    reader = _READERS.get(command.program)
-    return reader(command, project) if reader else ()

@@ -58,6 +58,7 @@ class _Justfile:
         self._project, self._cwd, self._settings = project, cwd, settings
         self._definitions: dict[str, _Definition] = {}
         self._variables: dict[str, str] = {}
+        self._evaluated: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
         self._modules: dict[str, list[str]] = {}
         self._exported: set[str] = set()
@@ -173,7 +174,10 @@ class _Justfile:
             elif token in values or token in self._settings:
                 parts.append(values[token] if token in values else self._settings[token])
             elif token in self._variables and depth < MAX_SCRIPT_DEPTH:
-                parts.append(self._value(self._variables[token], {}, depth + 1)[:4096])
+                if token not in self._evaluated:
+                    self._evaluated[token] = UNKNOWN  # In case it refers to itself.
+                    self._evaluated[token] = self._value(self._variables[token], {}, depth + 1)[:4096]
+                parts.append(self._evaluated[token])
             else:
                 return UNKNOWN
         return "".join(parts)
