@@ -97,7 +97,7 @@ def test_a_sensitive_files_history(sandbox, console, page):
     page.get_by_label("I understand").check()
     press(page, "Delete for good")
 
-    says(page, "Deleted 1 stored version")
+    says(page, "Deleted 1 stored version of .env. Some of its content stays in a file as it is now.")
     assert sandbox.read(".env") == "A=first\n"
     assert "second" not in sandbox.turnback("cat", ".env", "--before", "T3", status=None).stdout
 
@@ -281,3 +281,17 @@ def test_html_and_odd_bytes_stay_text(sandbox, console, page):
 
     says(page, " in T1: 1 file changed")
     assert not (sandbox.root / name).exists()
+
+
+def test_a_secrets_finding_leads_to_forgetting_it(page, console, sandbox):
+    with sandbox.turn():
+        sandbox.write({"key.py": 'key = "ghp_' + "aB3dE5fG7h" * 4 + '"\n'})
+    (finding,) = [
+        each for each in sandbox.json("audit", status=None)["findings"] if each["rule"] == "secret-added"
+    ]
+    (sandbox.root / "key.py").unlink()
+
+    console.open(page, f"/findings/{finding['id']}")
+    says(page, "Replace the secret where it was issued")
+    press(page, "Delete the file's history")
+    says(page, "Afterwards no version of it is left in the store")
