@@ -28,7 +28,7 @@ _REQUEST = (
 )
 _OUTPUT_FIELD = b'"output_b64":"'
 _LONGEST_CHAT_COMMAND = 1000
-_CHAT_FLAGS_WITH_VALUE = ("--path", "--conflicts", "--unsure", "--hunk", "--plan-id")
+_CHAT_FLAGS_WITH_VALUE = ("--path", "--keep", "--call", "--conflicts", "--unsure", "--hunk", "--plan-id")
 UNANSWERED = (
     "Turnback's daemon did not answer. In a terminal, `turnback log` shows whether anything was undone."
 )

@@ -9,6 +9,7 @@ from turnbackd.agents.events import (
     CallBegin,
     CallEnd,
     CallsOver,
+    CallWaits,
     Event,
     JobEnd,
     Message,
@@ -59,6 +60,8 @@ def read_events(payload: Payload, tools: Tools) -> tuple[Event, ...]:
             return (_notification(prompt := payload.text("prompt")) or Prompt(prompt),)
         case "PreToolUse":
             return (_begin(describe_call(tools, call, tool, payload["tool_input"]), payload["tool_input"]),)
+        case "PermissionRequest":
+            return (CallWaits(describe_call(tools, call, tool, payload["tool_input"])),)
         case "PreSkillShellCommand":
             return (replace(describe_call(tools, call, tool, payload["tool_input"]), reports_end=False),)
         case "PostToolUse":
@@ -154,11 +157,16 @@ def _with_exit_code(event: Event, response: Payload) -> Event:
     return event
 
 
+def _with_duration(event: Event, payload: Payload) -> Event:
+    return replace(event, duration_ms=payload.number("duration_ms")) if isinstance(event, CallEnd) else event
+
+
 def read(payload: Payload) -> Message:
+    events = (_with_exit_code(each, payload["tool_response"]) for each in read_events(payload, TOOLS))
     return Message(
         session=payload.text("session_id"),
         cwd=payload.text("cwd"),
-        events=tuple(_with_exit_code(each, payload["tool_response"]) for each in read_events(payload, TOOLS)),
+        events=tuple(_with_duration(each, payload) for each in events),
         subagent=payload.text("agent_id"),
         prompt_id=payload.text("prompt_id", "turn_id"),
     )

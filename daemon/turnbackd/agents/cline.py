@@ -169,6 +169,7 @@ ADAPTER = Adapter(
     write=write,
     can_ask=False,
     has_stop_gate=False,
+    shows_stop_message=False,
     takes_context_at_prompt=False,
     runs_hooks_in_cwd=True,
     session_record=SessionRecord(session_file, latest_prompt),

@@ -109,6 +109,8 @@ ADAPTER = Adapter(
     write=write,
     can_ask=False,
     has_stop_gate=True,
+    shows_stop_message=False,
+    takes_context_after_failure=False,
     can_hold_prompt=True,
     takes_context_at_prompt=False,
 )

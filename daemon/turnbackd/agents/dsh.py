@@ -53,5 +53,11 @@ def _events(payload: Payload) -> tuple[Event, ...]:
 
 
 ADAPTER = Adapter(
-    name="dsh", keeps_shell=True, read=read, write=claude.write, can_ask=True, has_stop_gate=True
+    name="dsh",
+    keeps_shell=True,
+    read=read,
+    write=claude.write,
+    can_ask=True,
+    has_stop_gate=True,
+    shows_stop_message=False,
 )

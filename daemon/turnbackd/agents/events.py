@@ -65,6 +65,14 @@ class UnnamedSubagent(Struct, frozen=True, kw_only=True):
     is_running: bool
 
 
+class Replacement(NamedTuple):
+    """What an edit tool says that it will do to its file."""
+
+    old: str
+    new: str
+    everywhere: bool = False
+
+
 class CallBegin(Struct, frozen=True, kw_only=True):
     # Empty if the agent gives its calls no ids. `signature` then pairs the begin with its end.
     call: str
@@ -89,6 +97,14 @@ class CallBegin(Struct, frozen=True, kw_only=True):
     starts_subagent: bool = False
     # A prompt that this call schedules. The client will send it later, as if the user had typed it.
     schedules: str = ""
+    # Of an edit to one file, if the tool gives them.
+    replacements: tuple[Replacement, ...] = ()
+
+
+class CallWaits(Struct, frozen=True):
+    """The user is being asked whether a call that was announced may run. It is known only by its input."""
+
+    call: CallBegin
 
 
 class CallEnd(Struct, frozen=True, kw_only=True):
@@ -99,6 +115,8 @@ class CallEnd(Struct, frozen=True, kw_only=True):
     exit_code: int | None = None
     # Set if its work goes on in the background, as a command or a subagent: the id that the agent gave that.
     job: str = ""
+    # How long it ran, without any wait for permission.
+    duration_ms: int | None = None
 
 
 class CallsOver(Struct, frozen=True):
@@ -134,7 +152,7 @@ class SessionEnd(Struct, frozen=True):
     pass
 
 
-CallEvent = CallBegin | CallEnd | CallsOver
+CallEvent = CallBegin | CallWaits | CallEnd | CallsOver
 Input = Prompt | PossiblePrompt | RunStart | Typed | Notification
 Event = SessionStart | Input | CallEvent | JobEnd | UnnamedSubagent | Answer | Stop | TurnEnd | SessionEnd
 
@@ -204,6 +222,10 @@ class Adapter(Struct, frozen=True, kw_only=True):
     can_hold_prompt: bool = False
     # If not, context waits for the end of the next call.
     takes_context_at_prompt: bool = True
+    # If not, context waits for the end of a call that succeeds.
+    takes_context_after_failure: bool = True
+    # Whether the user gets to see `Reply.message` at a stop.
+    shows_stop_message: bool = True
     # A command that has not reported its end by the stop may still be running.
     commands_outlast_stop: bool = False
     # It does not wait for the hook after a call, so the end of its turn may be reported first.

@@ -65,4 +65,6 @@ def write(payload: Payload, reply: Reply) -> Output | None:
     return None
 
 
-ADAPTER = Adapter(name="goose", read=read, write=write, can_ask=False, has_stop_gate=True)
+ADAPTER = Adapter(
+    name="goose", read=read, write=write, can_ask=False, has_stop_gate=True, shows_stop_message=False
+)

@@ -96,6 +96,7 @@ ADAPTER = Adapter(
     write=write,
     can_ask=False,
     has_stop_gate=True,
+    shows_stop_message=False,
     can_hold_prompt=True,
     call_ends_come_late=True,
 )

@@ -79,5 +79,11 @@ def _end(call: str, result: Payload) -> CallEnd:
 
 
 ADAPTER = Adapter(
-    name="opencode", read=read, write=shim.write, can_ask=False, can_be_observed=True, has_stop_gate=False
+    name="opencode",
+    read=read,
+    write=shim.write,
+    can_ask=False,
+    can_be_observed=True,
+    has_stop_gate=False,
+    shows_stop_message=False,
 )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from turnback.protocol.base import LONGEST_NAME, LONGEST_PATH
 from turnback.protocol.history import CallKind
-from turnbackd.agents.events import CallBegin
+from turnbackd.agents.events import CallBegin, Replacement
 from turnbackd.agents.payload import Payload
 
 Tools = Mapping[str, CallKind]
@@ -65,6 +65,7 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
         statement=""
         if kind
         else ";\n".join(text for name in _SQL_ARGUMENTS for text in arguments[name].strings()),
+        replacements=_replacements(arguments) if kind == "write" and len(set(paths)) == 1 else (),
     )
 
 
@@ -74,6 +75,26 @@ def signed(call: CallBegin, subagent: str = "") -> CallBegin:
     The signature is not its whole input, since the user may change an edit's content while approving it.
     """
     return replace(call, signature="\0".join([call.tool + subagent, call.command or "", *call.paths]))
+
+
+def _replacements(arguments: Payload) -> tuple[Replacement, ...]:
+    patch = arguments.text(*_PATCH_ARGUMENTS) or _bare_patch(arguments)
+    if "*** Update File:" in patch:
+        hunks = re.split(r"^(?:@@|\*\*\* ).*\n?", patch, flags=re.MULTILINE)
+        return tuple(Replacement(_side(hunk, " -"), _side(hunk, " +")) for hunk in hunks if hunk.strip())
+    edits = [
+        Replacement(
+            each.text("old_string", "oldString", "oldText", "old_str", "old_text"),
+            each.text("new_string", "newString", "newText", "new_str", "new_text"),
+            bool(each["replace_all"] or each["replaceAll"] or each["allow_multiple"]),
+        )
+        for each in arguments["edits"].items() or [arguments]
+    ]
+    return tuple(edits) if all(each.old for each in edits) else ()
+
+
+def _side(hunk: str, marks: str) -> str:
+    return "".join(f"{line[1:]}\n" for line in hunk.removesuffix("\n").split("\n") if line[:1] in marks)
 
 
 def _paths_in(argument: Payload) -> list[str]:

@@ -19,6 +19,8 @@ _REASON_LENGTH = 2000
 class FindingWriter:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        # Counts the findings that are not in the index yet, too.
+        self._last_number = 0
 
     def add(self, findings: Sequence[Finding], also: Sequence[Record] = ()) -> list[RecordedFinding]:
         """Gives each finding an id. One whose key is already recorded is left as it is."""
@@ -93,10 +95,13 @@ class FindingWriter:
             yield Findings(database)
 
     def _write(self, finding: Finding, earlier: RecordedFinding | None) -> RecordedFinding:
-        logged = self._ledger.add(
-            replace(finding, id=earlier.finding.id if earlier else f"F{self._ledger.next_seq}")
-        )
+        logged = self._ledger.add(replace(finding, id=earlier.finding.id if earlier else self._next_id()))
         return RecordedFinding(logged.record, logged.at)
+
+    def _next_id(self) -> str:
+        with self._ledger.index.reading() as database:
+            self._last_number = max(self._last_number, Findings(database).highest_number()) + 1
+        return f"F{self._last_number}"
 
     def _finish(self, records: Sequence[Record]) -> None:
         for record in records:

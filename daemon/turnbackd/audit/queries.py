@@ -56,6 +56,11 @@ class Findings:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
 
+    def highest_number(self) -> int:
+        """No finding has had a higher one. One that has expired had none above the `seq` of its record."""
+        query = "SELECT max(coalesce((SELECT max(number) FROM findings), 0), through) FROM horizon"
+        return int(self._database.execute(query).fetchone()[0])
+
     def revision(self) -> int:
         return int(self._database.execute("SELECT coalesce(max(revision), 0) FROM findings").fetchone()[0])
 

@@ -23,7 +23,7 @@ class FoundIn(Struct, frozen=True, omit_defaults=True):
 class Finding(Record, kw_only=True):
     """A later record with the same `id` replaces an earlier one."""
 
-    # "F" and the `seq` of its first record, so no id is ever used twice.
+    # "F" and a number that is never used twice.
     id: str
     # What it is about: a rule and a path in a turn, or one hit in a call.
     key: str

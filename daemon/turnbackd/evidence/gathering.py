@@ -19,7 +19,7 @@ from turnbackd.evidence.lineage import CheckOutcome, JournalRange, Lineage, audi
 from turnbackd.evidence.selection import PackSubject
 from turnbackd.evidence.verdict import verdict_on_work
 from turnbackd.history.attribution import attribute
-from turnbackd.history.net import NetChange, net_changes, worth_listing
+from turnbackd.history.net import NetChange, describe_paths, net_changes, worth_listing
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.tables import Standing
 from turnbackd.history.timeline import Timeline
@@ -114,7 +114,7 @@ def add_remarks(
     """What a reviewer should know of these turns: warnings, opinions, gaps, and secrets left out."""
     calls = [call for turn in turns for call in history.calls(turn.number)]
     lineage.warnings[:0] = _altered_checks(workspace, checks, nets)
-    lineage.warnings += _warnings(turns, nets)
+    lineage.warnings += [*_warnings(turns, nets), *_corrected_credits(history, turns)]
     lineage.opinions += filter(None, (OpinionLog(history.database).latest(turn.number) for turn in turns))
     lineage.unseen += [*_unseen(turns, nets), *_unobserved(history, turns)]
     lineage.unseen += [f"no file shows: {what}" for call in calls for what in call.began.manual]
@@ -186,6 +186,13 @@ def _warnings(turns: Sequence[Turn], nets: Sequence[NetChange]) -> Iterator[str]
             yield f"the command of {turn.id} exited with {turn.ended.exit_code}"
         elif turn.ended.reason in ("interrupted", "gone"):
             yield f"{turn.id} was cut short"
+
+
+def _corrected_credits(history: History, turns: Sequence[Turn]) -> Iterator[str]:
+    for turn in turns:
+        if paths := [net.path for net in worth_listing(net_changes(history.claimed_from(turn.number)))]:
+            files = describe_paths(paths)
+            yield f"changes in {turn.id} were credited to the user afterwards, at their word: {files}"
 
 
 def _unobserved(history: History, turns: Sequence[Turn]) -> Iterator[str]:

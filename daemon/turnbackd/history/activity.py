@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
+from turnbackd.history.editors import Editors
 from turnbackd.history.open_turns import OpenCall, OpenTurn, OpenWork, Run
 from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.turn_life import State
@@ -26,6 +27,8 @@ class Candidates(NamedTuple):
     behind: tuple[int, ...] = ()
     # The `seq` of those calls, in `calls` or `behind`, that could have made the change but probably did not.
     guessed: tuple[int, ...] = ()
+    # None of them named the path, or was seen to write it.
+    is_presumed: bool = False
 
 
 class Activity:
@@ -34,6 +37,7 @@ class Activity:
         self.session_turns: list[OpenTurn] = []
         self.runs: dict[str, Run] = {}
         self.outside: OpenTurn | None = None
+        self.editors = Editors()
         self._name_rules = name_rules
         # The time until which an editor's save is expected, by the key of its path.
         self._saves: dict[WorkspacePath, float] = {}
@@ -63,6 +67,7 @@ class Activity:
         path = self._name_rules().key(path)
         self._saves[path] = now + SAVE_S
         self._saved.discard(path)
+        self.editors.note_save(now)
 
     def saw_change(self, path: WorkspacePath, now: float) -> None:
         rules = self._name_rules()
@@ -82,7 +87,9 @@ class Activity:
         for path in self._saved.intersection(map(self._name_rules().key, paths)):
             self._saves.pop(path, None)
 
-    def candidates(self, path: WorkspacePath, *, is_directory: bool, was_written: bool = True) -> Candidates:
+    def candidates(
+        self, path: WorkspacePath, *, is_directory: bool, was_written: bool = True, is_destroyed: bool = False
+    ) -> Candidates:
         """Who could have changed `path`. If nobody could, it is an `outside` change.
 
         In order of preference: calls that name the path, calls and runs that may write anything, and calls
@@ -95,6 +102,7 @@ class Activity:
         windows, runs = self._at_work(
             [call for call in open_calls if call.write_scope is not WriteScope.NAMED]
         )
+        seen: list[Run] = []
         if was_written:
             # What was observed exactly has a claim only on the paths that it was seen to write.
             seen = [run for run in runs if run.observation and run.observation.covers(path)]
@@ -103,6 +111,8 @@ class Activity:
         # Once the agent has stopped, its dev server must not get the credit for what the user saves.
         beside = _not_exactly_observed(self._background_calls(but_in=State.BACKGROUND))
         is_by_product = is_cache_or_report(path)
+        if was_written and not is_by_product:
+            windows, beside = (_not_known_to_spare(calls, is_destroyed) for calls in (windows, beside))
         sure = [call for call in windows if call.write_scope is WriteScope.ANYWHERE or is_by_product]
         sure += [
             call
@@ -121,14 +131,18 @@ class Activity:
             others = [call for call in (*sure, *unknown, *unlikely) if call not in naming]
             behind = (*_seqs(others), *(run.turn.seq for run in runs if run.turn))
             return Candidates(naming, [], behind, _seqs([call for call in others if call not in sure]))
+        if not (seen or is_destroyed) and self.editors.has_saved(path):
+            return Candidates([], [])
         # A write call that has just ended is only a guess, so it shares the change with other open calls.
         ended = [
             call for turn in self.session_turns for call in turn.ended_calls if key in rules.keys(call.paths)
         ]
         calls = [*sorted(ended, key=lambda call: call.keeps_paths_until or 0)[-1:], *sure, *unknown]
         if sure or runs:
-            return Candidates(calls, runs, _seqs(unlikely), _seqs(unknown + unlikely))
-        return Candidates(calls + unlikely, [], (), _seqs(unknown + unlikely))
+            return Candidates(calls, runs, _seqs(unlikely), _seqs(unknown + unlikely), not (seen or ended))
+        return Candidates(
+            calls + unlikely, [], (), _seqs(unknown + unlikely), bool(calls + unlikely) and not ended
+        )
 
     def is_named(self, file: WorkspacePath) -> bool:
         return any(call.names(file, self._name_rules(), is_directory=False) for call in self._open_calls())
@@ -139,6 +153,21 @@ class Activity:
         return {
             path for call in calls if call.kind in NAMING_KINDS for path in call.paths
         } | self._saves.keys()
+
+    def calls_among(self, seqs: Collection[int]) -> list[OpenCall]:
+        return [call for call in self._open_calls() + self._background_calls() if call.seq in seqs]
+
+    def edits_by_path(self) -> dict[WorkspacePath, OpenCall]:
+        """The edit tools that say what they change, open or just ended, each alone with its file."""
+        open_calls = self._open_calls()
+        ended = [call for turn in self.session_turns for call in turn.ended_calls]
+        edits = {path: call for call in (*ended, *open_calls) for path in call.paths}
+        return {
+            path: call
+            for path, call in edits.items()
+            if call.replacements is not None
+            and not any(each.can_write for each in open_calls if each is not call)
+        }
 
     def calls_at_work(self) -> set[int]:
         """The `seq` of each call that is open or goes on in the background, and of each wrapped command."""
@@ -191,6 +220,11 @@ class Activity:
 
 def _not_exactly_observed(calls: list[OpenCall]) -> list[OpenCall]:
     return [call for call in calls if not call.is_exactly_observed]
+
+
+def _not_known_to_spare(calls: list[OpenCall], is_destroyed: bool) -> list[OpenCall]:
+    """Leaves out the calls whose writes are known. They count as naming those."""
+    return [call for call in calls if call.known_writes is None or (is_destroyed and call.may_destroy)]
 
 
 def _seqs(calls: list[OpenCall]) -> tuple[int, ...]:

@@ -83,6 +83,28 @@ def credit(changes: Iterable[Sequence[Owner]], undoing: Collection[int] | None =
     return Credit(attribution, _what_happened(owner))
 
 
+def why_unsure(changes: Iterable[Sequence[Owner]], undoing: Collection[int] | None = None) -> str:
+    """For the first of these changes that is unsure."""
+    owners = next(owners for owners in changes if attribute(owners, undoing) == "unsure")
+    if others := sorted({owner.turn for owner in owners}.difference(undoing or [owners[0].turn])):
+        return f"T{others[0]} was at work too"
+    owner = min(owners, key=lambda each: each.is_guess)
+    doing = _quoted(owner.doing) if owner.doing else "the call"
+    match owner.outcome:
+        case "denied":
+            return f"{doing} was not allowed to run"
+        case "lost":
+            return f"{doing} never reported its end"
+        case None if not owner.is_guess:
+            return f"{doing} has not reported its end"
+    return f"it changed while {doing} ran, which is not likely to write it"
+
+
+def _quoted(command: str) -> str:
+    command = " ".join(command.split())
+    return f"`{command[:_SHOWN_COMMAND]}{'…' if command[_SHOWN_COMMAND:] else ''}`"
+
+
 @lru_cache(maxsize=256)
 def _what_happened(owner: Owner) -> str:
     agent = owner.agent.capitalize() if owner.agent else "an agent"
@@ -92,5 +114,4 @@ def _what_happened(owner: Owner) -> str:
         return _WITHOUT_A_CALL[owner.turn_kind]
     if not owner.doing:
         return f"changed while {agent} worked"
-    command = " ".join(owner.doing.split())
-    return f"changed while `{command[:_SHOWN_COMMAND]}{'…' if command[_SHOWN_COMMAND:] else ''}` ran"
+    return f"changed while {_quoted(owner.doing)} ran"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnback.protocol.history import CallKind, TurnKind
+from turnbackd.agents.events import Replacement
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.observation import Observation
 from turnbackd.history.path_patterns import covers, is_glob
@@ -52,6 +53,17 @@ class OpenCall:
     # Set once it has ended: until when changes to its paths are still credited to it.
     keeps_paths_until: float | None = None
     observation: Observation | None = None
+    # If set, it has a claim on no other paths than these and those that it names; see `KnownWrites`.
+    known_writes: frozenset[WorkspacePath] | None = None
+    may_destroy: bool = True
+    # What an edit tool has yet to do to its file. None if it does not say, and empty once it is done.
+    replacements: Sequence[Replacement] | None = None
+    announced_at: float = 0
+    was_asked_about: bool = False
+    # When each of its changes was journalled, by `seq`.
+    recorded_at: dict[int, float] = field(default_factory=dict)
+    # One of those changes was to git, or to something that existed.
+    may_have_destroyed: bool = False
 
     @property
     def is_exactly_observed(self) -> bool:
@@ -87,6 +99,8 @@ class OpenCall:
             return True
         if self.is_its_temporary(path, rules):
             return True
+        if self.is_known_to_write(path, rules, is_directory=is_directory):
+            return True
         if self.kind not in NAMING_KINDS:
             patterns = self.patterns_for(path, rules, is_directory=is_directory)
             return next(patterns, None) is not None
@@ -94,6 +108,16 @@ class OpenCall:
         if path in paths or (self.kind == "delete" and not paths.isdisjoint(ancestors(path))):
             return True
         return is_directory and any(path in ancestors(named) for named in paths)
+
+    def note_change(self, seq: int, now: float, *, may_destroy: bool) -> None:
+        self.recorded_at[seq] = now
+        self.may_have_destroyed |= may_destroy
+
+    def is_known_to_write(self, path: WorkspacePath, rules: NameRules, *, is_directory: bool) -> bool:
+        path = rules.key(path)
+        return any(
+            covers(rules.key(each), path, is_directory=is_directory) for each in self.known_writes or ()
+        )
 
     def is_its_temporary(self, path: WorkspacePath, rules: NameRules) -> bool:
         if self.kind == "write":

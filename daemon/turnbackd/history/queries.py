@@ -8,7 +8,7 @@ from typing import NamedTuple
 from turnbackd.git_state.records import GitChange
 from turnbackd.history.attribution import Owner, may_not_have_written
 from turnbackd.history.open_turns import SessionKey
-from turnbackd.history.tables import Standing
+from turnbackd.history.tables import Standing, decode_change, decode_git_change
 from turnbackd.history.turn_queries import LARGEST_NUMBER, Turn, TurnQueries, path_condition
 from turnbackd.paths import WorkspacePath
 from turnbackd.paths.names import NameRules
@@ -34,9 +34,12 @@ class PastGitChange(NamedTuple):
     owners: tuple[Owner, ...]
 
 
-_decode_git_change: codec.Decoder[GitChange] = codec.Decoder(GitChange)
-_decode_change: codec.Decoder[Change] = codec.Decoder(Change)
 _STANDINGS = tuple(Standing)
+
+
+def is_by_call(past: PastChange | PastGitChange, call: int) -> bool:
+    has_owners_behind = len(past.owners) > len(past.change.open)
+    return call in past.change.open or (has_owners_behind and call in past.change.behind)
 
 
 class History(TurnQueries):
@@ -60,6 +63,18 @@ class History(TurnQueries):
     def git_changes_of(self, turns: Iterable[int]) -> list[PastGitChange]:
         claimed = "SELECT change FROM claims WHERE turn IN (SELECT value FROM json_each(?))"
         return self._git_changes(f"seq IN ({claimed})", str(list(turns)))
+
+    def changes_of_call(self, turn: int, call: int) -> tuple[list[PastChange], list[PastGitChange]]:
+        """To files, and to git. `call` is its `seq`."""
+        since = "seq IN (SELECT change FROM claims WHERE turn = ? AND change > ?)"
+        return (
+            [past for past in self._changes(since, turn, call) if is_by_call(past, call)],
+            [past for past in self._git_changes(since, turn, call) if is_by_call(past, call)],
+        )
+
+    def claimed_from(self, turn: int) -> list[PastChange]:
+        """The changes that were this turn's until the user said that they are their own."""
+        return self._changes("seq IN (SELECT change FROM claimed WHERE turn = ?)", turn)
 
     def git_changes_since(self, seq: int) -> list[PastGitChange]:
         return self._git_changes("seq > ?", seq)
@@ -147,7 +162,7 @@ class History(TurnQueries):
         query = "SELECT path, record FROM changes WHERE seq > ? AND NOT in_git ORDER BY seq DESC"
         for path, record in self.database.execute(query, (seq,)):
             if path not in seen:
-                change = _decode_change(record)
+                change = decode_change(record)
                 is_file = any(isinstance(entry, File | Symlink) for entry in (change.before, change.after))
                 if is_file and not (change.ignored or change.held):
                     seen.add(path)
@@ -190,7 +205,7 @@ class History(TurnQueries):
         )
         changes = []
         for seq, record, standing in rows:
-            change = _decode_change(record)
+            change = decode_change(record)
             changes.append(PastChange(seq, change, _STANDINGS[standing], self._all_owners(change)))
         return changes
 
@@ -198,7 +213,7 @@ class History(TurnQueries):
         query = f"SELECT seq, record, standing FROM changes WHERE in_git AND {where} ORDER BY seq"
         return [
             PastGitChange(
-                seq, change := _decode_git_change(record), _STANDINGS[standing], self._all_owners(change)
+                seq, change := decode_git_change(record), _STANDINGS[standing], self._all_owners(change)
             )
             for seq, record, standing in self.database.execute(query, arguments).fetchall()
         ]

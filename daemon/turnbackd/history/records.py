@@ -21,6 +21,8 @@ COMMAND_LENGTH = 1000
 
 UndoCommand = Literal["undo", "rewind", "redo", "restore"]
 ExpiryCause = Literal["retention", "forget"]
+# The call was `waiting` for permission; a linter `destroyed` files; the user `claimed` or `returned` them.
+CreditCause = Literal["waiting", "destroyed", "claimed", "returned"]
 EndReason = Literal[
     "done", "next-prompt", "interrupted", "session-ended", "gone", "quiet", "idle", "undone", "moved"
 ]
@@ -191,6 +193,18 @@ class Takeback(Record, kw_only=True):
 
     def subject(self) -> str | None:
         return self.turn or next(iter(self.turns), None)
+
+
+@record_type("credit", announced=True)
+class Credited(Record, kw_only=True):
+    """Replaces the owners of some of a turn's changes, which are given as ranges of `seq`."""
+
+    turn: TurnId
+    changes: list[tuple[int, int]]
+    cause: CreditCause
+    # As in a `change`. Changes that are `returned` get back their owners from before they were claimed.
+    open: list[int]
+    guessed: list[int] = []
 
 
 @record_type("label")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from enum import IntEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnbackd.git_state.records import GitChange
 from turnbackd.history.attribution import may_not_have_written
@@ -13,6 +14,7 @@ from turnbackd.history.records import (
     CallBegan,
     CallEnded,
     CallHeld,
+    Credited,
     JobBegan,
     JobEnded,
     Observed,
@@ -42,6 +44,8 @@ class _Owners(Struct):
 
 
 _decode_owners: codec.Decoder[_Owners] = codec.Decoder(_Owners)
+decode_change: codec.Decoder[Change] = codec.Decoder(Change)
+decode_git_change: codec.Decoder[GitChange] = codec.Decoder(GitChange)
 
 _SCHEMA = """
 CREATE TABLE turns (
@@ -56,8 +60,9 @@ CREATE INDEX open_turns ON turns (number) WHERE ended IS NULL;
 CREATE TABLE parts (turn INTEGER, undo INTEGER, PRIMARY KEY (turn, undo)) WITHOUT ROWID;
 CREATE TABLE calls (
     seq INTEGER PRIMARY KEY, turn INTEGER NOT NULL, kind TEXT NOT NULL,
-    began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT
+    began_at TEXT NOT NULL, began BLOB NOT NULL, outcome TEXT, id TEXT NOT NULL
 );
+CREATE INDEX calls_by_id ON calls (id);
 CREATE INDEX calls_by_turn ON calls (turn);
 CREATE TABLE observations (turn INTEGER NOT NULL, hindered TEXT, record BLOB NOT NULL);
 CREATE INDEX observations_by_turn ON observations (turn);
@@ -85,7 +90,10 @@ CREATE TABLE takebacks (
 );
 CREATE INDEX takebacks_by_change ON takebacks (change);
 CREATE INDEX takebacks_by_turn ON takebacks (by_turn);
--- A cache: counting lines means reading content.
+-- The changes that the user has claimed from a turn, each with its record from before that.
+CREATE TABLE claimed (change INTEGER PRIMARY KEY, turn INTEGER NOT NULL, record BLOB NOT NULL);
+CREATE INDEX claimed_by_turn ON claimed (turn);
+-- A cache: counting lines and finding losses means reading content.
 CREATE TABLE summaries (turn INTEGER PRIMARY KEY, revision INTEGER NOT NULL, summary BLOB NOT NULL)
 """
 # Takes the `seq` of a change, and that of the call or turn that could own it.
@@ -129,8 +137,8 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             )
         case CallBegan():
             database.execute(
-                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, NULL)",
-                (seq, turn_number(record.turn), record.kind, at, codec.encode(record)),
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, NULL, ?)",
+                (seq, turn_number(record.turn), record.kind, at, codec.encode(record), record.call),
             )
         case CallHeld():
             database.execute("INSERT INTO holds VALUES (?, ?, ?)", (record.begin, seq, codec.encode(record)))
@@ -147,6 +155,8 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
             database.execute(
                 "DELETE FROM open_jobs WHERE turn = ? AND job = ?", (turn_number(record.turn), record.job)
             )
+        case Credited():
+            _credit(database, record)
         case Takeback():
             _take_back(database, record)
 
@@ -175,12 +185,42 @@ def _settle_precedences(database: sqlite3.Connection, call: int) -> None:
     ended = database.execute("DELETE FROM precedences WHERE call = ? RETURNING change", (call,)).fetchall()
     for (seq,) in ended:
         for (record,) in database.execute("SELECT record FROM changes WHERE seq = ?", (seq,)).fetchall():
-            change = _decode_owners(record)
-            query = "SELECT outcome FROM calls WHERE seq IN (SELECT value FROM json_each(?))"
-            if may_not_have_written(
-                outcome for (outcome,) in database.execute(query, (str(change.open),)).fetchall()
-            ):
-                database.executemany(_CLAIM, [(seq, owner) for owner in change.behind])
+            _add_claims_behind(database, seq, _decode_owners(record))
+
+
+def _add_claims_behind(database: sqlite3.Connection, seq: int, change: _Owners) -> None:
+    query = "SELECT outcome FROM calls WHERE seq IN (SELECT value FROM json_each(?))"
+    if may_not_have_written(
+        outcome for (outcome,) in database.execute(query, (str(change.open),)).fetchall()
+    ):
+        database.executemany(_CLAIM, [(seq, owner) for owner in change.behind])
+
+
+def _credit(database: sqlite3.Connection, credited: Credited) -> None:
+    """Rewrites the changes' owners, so that no reader of the index needs to know of corrections."""
+    query = "SELECT seq, record, in_git FROM changes WHERE seq BETWEEN ? AND ?"
+    rows = [row for bounds in credited.changes for row in database.execute(query, bounds).fetchall()]
+    revise = (
+        "UPDATE turns SET revision = revision + 1 WHERE number IN (SELECT turn FROM claims WHERE change = ?)"
+    )
+    for seq, record, in_git in rows:
+        change: Change | GitChange = decode_git_change(record) if in_git else decode_change(record)
+        if credited.cause == "claimed":
+            row = (seq, turn_number(credited.turn), record)
+            database.execute("INSERT OR IGNORE INTO claimed VALUES (?, ?, ?)", row)
+        if credited.cause != "returned":
+            change = replace(change, open=credited.open, behind=[], guessed=credited.guessed)
+        elif was := database.execute(
+            "DELETE FROM claimed WHERE change = ? RETURNING record", (seq,)
+        ).fetchall():
+            owners = decode_change(was[0][0])
+            change = replace(change, open=owners.open, behind=owners.behind, guessed=owners.guessed)
+        database.execute(revise, (seq,))
+        database.execute("DELETE FROM claims WHERE change = ?", (seq,))
+        database.execute("UPDATE changes SET record = ? WHERE seq = ?", (codec.encode(change), seq))
+        database.executemany(_CLAIM, [(seq, owner) for owner in change.open])
+        if change.behind:
+            _add_claims_behind(database, seq, _Owners(change.open, change.behind))
 
 
 def _take_back(database: sqlite3.Connection, takeback: Takeback) -> None:
@@ -241,7 +281,8 @@ def _update_takebacks(database: sqlite3.Connection, turn: int) -> list[int]:
 
 
 def _keep(database: sqlite3.Connection, turns: Collection[int]) -> list[int]:
-    query = "SELECT change FROM claims WHERE turn IN (SELECT value FROM json_each(?))"
+    query = """SELECT change FROM claims WHERE turn IN (SELECT value FROM json_each(?1))
+               UNION SELECT change FROM claimed WHERE turn IN (SELECT value FROM json_each(?1))"""
     return [seq for (seq,) in database.execute(query, (str(list(turns)),))]
 
 

@@ -1,7 +1,7 @@
 """History as `log`, `show` and `diff` present it."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -50,6 +50,7 @@ class Summary(msgspec.Struct, array_like=True):
     partly_undone: bool
     git: list[str] = []
     git_changes: int = 0
+    lost: str = ""
 
 
 class FreshSummary(NamedTuple):
@@ -63,7 +64,11 @@ def remember_summaries(database: sqlite3.Connection, summaries: Sequence[FreshSu
 
 
 class Timeline:
-    def __init__(self, history: History, store: ObjectStore) -> None:
+    def __init__(
+        self, history: History, store: ObjectStore, lost_in: Callable[[History, Turn], str] = lambda *_: ""
+    ) -> None:
+        """`lost_in` says in words what a turn destroyed."""
+        self._lost_in = lost_in
         self.history = history
         self.store = store
         # The summaries computed here, for `remember_summaries` to cache.
@@ -167,6 +172,7 @@ class Timeline:
         live = Standing.LIVE in standings
         summary = Summary(len(nets), additions, deletions, undone and not live, undone and live)
         summary.git, summary.git_changes = [each.summary for each in in_git[:_GIT_SUMMARIES]], len(in_git)
+        summary.lost = self._lost_in(self.history, turn) if nets or in_git else ""
         self.fresh_summaries.append(FreshSummary(turn.number, turn.revision, msgspec.json.encode(summary)))
         return summary
 

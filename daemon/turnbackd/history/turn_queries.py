@@ -214,6 +214,12 @@ class TurnQueries:
         )
         return [Call(seq, at, _decode_call(began), outcome) for seq, at, began, outcome in rows]
 
+    def calls_with_id(self, call: str) -> list[Call]:
+        """Newest first. Some models give every call the same id."""
+        query = "SELECT seq, began_at, began, outcome FROM calls WHERE id = ? ORDER BY seq DESC"
+        rows = self.database.execute(query, (call,))
+        return [Call(seq, at, _decode_call(began), outcome) for seq, at, began, outcome in rows]
+
     def held_during(self, call: int) -> dict[int, CallHeld]:
         """By `seq`."""
         rows = self.database.execute("SELECT seq, record FROM holds WHERE call = ?", (call,))

@@ -102,6 +102,8 @@ class Auditing:
         self._unowned: deque[PastGitChange] = deque()
         self._unlogged: list[RecordedFinding] = []
         self._logging = threading.Lock()
+        with self._index.reading() as database:
+            self._last_finding = Findings(database).highest_number()
         ledger.listeners.append(self._on_records)
 
     def policy(self) -> Policy:
@@ -144,13 +146,13 @@ class Auditing:
             self.log.append(setting, lines)
 
     def _on_records(self, records: Sequence[Logged[Record]]) -> None:
-        if self._policy.settings.log_path:
-            with self._logging:
-                self._unlogged += [
-                    RecordedFinding(record, at)
-                    for seq, at, record in records
-                    if isinstance(record, Finding) and record.id == f"F{seq}"
-                ]
+        for _, at, record in records:
+            # A finding that is only revised keeps its number.
+            if isinstance(record, Finding) and int(record.id[1:]) > self._last_finding:
+                self._last_finding = int(record.id[1:])
+                if self._policy.settings.log_path:
+                    with self._logging:
+                        self._unlogged.append(RecordedFinding(record, at))
         for seq, _, record in records:
             if isinstance(record, GitChange) and (
                 git_controls.is_control(record.name) or record.name == WHOLE

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from turnback.protocol.history import CallKind, CallOutcome
+from turnbackd.agents.events import Replacement
 from turnbackd.audit import unsaved
 from turnbackd.audit.calls.manual import beyond_undo
 from turnbackd.history.activity import TOUCH_UP_S
@@ -15,6 +16,7 @@ from turnbackd.history.records import COMMAND_LENGTH, CallBegan, CallHeld, Cross
 from turnbackd.history.turn_life import State
 from turnbackd.history.turn_queries import Call
 from turnbackd.paths import AbsolutePath, WorkspacePath
+from turnbackd.recording.credits import Credits
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.processes import running_command
 from turnbackd.recording.recorder import Recorder
@@ -28,7 +30,8 @@ from turnbackd.watching.dirty import Boundary
 
 
 class Calls:
-    def __init__(self, recorder: Recorder, sessions: Sessions) -> None:
+    def __init__(self, recorder: Recorder, sessions: Sessions, credits: Credits) -> None:
+        self._credits = credits
         self._recorder = recorder
         self._ledger = recorder.ledger
         self._activity = recorder.activity
@@ -45,6 +48,7 @@ class Calls:
         deadline: float | None = None,
         effects: CommandEffects | None = None,
         crossing: Crossing | None = None,
+        replacements: Sequence[Replacement] = (),
     ) -> tuple[OpenTurn, OpenCall]:
         """`paths` are absolute, or relative to the root. After `deadline`, the agent has stopped waiting."""
         self._sessions.take_over_from_runs(sender)
@@ -58,7 +62,11 @@ class Calls:
             frozenset(relative(AbsolutePath(path)) for path in reach.writes),
             frozenset(relative(AbsolutePath(path)) for path in reach.outputs),
         )
-        call.detaches = reach.detaches
+        call.detaches, call.replacements = reach.detaches, replacements or None
+        call.announced_at = self._ledger.clock()
+        if reach.known:
+            call.known_writes = frozenset(relative(AbsolutePath(path)) for path in reach.known.patterns)
+            call.may_destroy = reach.known.may_destroy
         # Set before the targets are saved, so that the checkpoint below looks at them too.
         call.saved = {relative(target.path) for target in targets.paths}
         if call.can_write:
@@ -113,13 +121,33 @@ class Calls:
             self._ledger.flush()
         return losses
 
-    def end(self, key: SessionKey, call_id: str, outcome: CallOutcome, job: str = "") -> int:
-        """Returns the number of changes found. With `job`, the call goes on as a job with that id."""
+    def note_question(self, key: SessionKey, tool: str, command: str | None) -> None:
+        """The user is being asked whether the latest call of this kind may run."""
+        calls = [call for turn in self._activity.sessions.of(key) for call in turn.calls.values()]
+        alike = [call for call in calls if call.tool == tool and not call.was_asked_about]
+        if asked := [call for call in alike if call.command == command] or alike:
+            asked[-1].was_asked_about = True
+
+    def end(
+        self,
+        key: SessionKey,
+        call_id: str,
+        outcome: CallOutcome,
+        job: str = "",
+        began_running: float | None = None,
+    ) -> int:
+        """Returns the number of changes found. With `job`, the call goes on as a job with that id.
+
+        `began_running` is the time at which any wait for permission was over, if the agent tells.
+        """
         turn = self._activity.sessions.with_call(key, call_id)
         call = turn.calls.get(call_id) if turn else None
-        must_look = outcome != "denied" and (call is None or call.can_write)
+        was_refused = outcome == "denied" and call is not None and call.was_asked_about
+        must_look = (outcome != "denied" or was_refused) and (call is None or call.can_write)
         try:
             changes = self._checkpoint_for(call) if must_look else 0
+            if turn and call and (was_refused or began_running):
+                self._credits.release_wait(turn, call, None if was_refused else began_running)
         finally:
             if turn and call:
                 self._end(turn, call, outcome, job)

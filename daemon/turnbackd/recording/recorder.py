@@ -5,9 +5,10 @@ import time
 from collections.abc import Collection, Iterable
 
 from turnback.protocol.base import TurnId
+from turnbackd.audit.sensitive import secret_kind
 from turnbackd.git_state.pieces import path_of
 from turnbackd.git_state.records import GitChange
-from turnbackd.history.activity import Activity
+from turnbackd.history.activity import Activity, Candidates
 from turnbackd.history.open_turns import OpenTurn, Run
 from turnbackd.history.records import EndReason
 from turnbackd.paths import WorkspacePath, parent_of
@@ -15,12 +16,14 @@ from turnbackd.recording.env_files import EnvFiles
 from turnbackd.recording.holding.holds import Holds
 from turnbackd.recording.observations import Observations
 from turnbackd.recording.repositories import Repositories
+from turnbackd.recording.tool_edits import split_edits
 from turnbackd.recording.turns import Turns
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.settings.model import Settings
-from turnbackd.storage.entries import Directory, Reason, Unprotected
+from turnbackd.storage.entries import Directory, File, Kept, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture, Captured
+from turnbackd.watching.coverage import is_editors_file
 from turnbackd.watching.dirty import Boundary
 from turnbackd.watching.records import Change
 from turnbackd.watching.scan import Observation, Unstored
@@ -85,6 +88,7 @@ class Recorder:
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
         self.observations.read_trails()
         self._env_files.read([change.path for change in captured.changes])
+        self.activity.editors.saw([*captured.touched, *(each.path for each in captured.changes)], now)
         self.release_holds()
         count = self._record(captured.changes, captured.continuous, held=False)
         held = self.holds.changes(captured.changes, at_boundary=boundary != Boundary.NONE)
@@ -108,6 +112,7 @@ class Recorder:
         if not self.capture.has_tree or self.capture.is_offline:
             return
         seen, records = self.repositories.look(thorough=thorough)
+        now = self.ledger.clock()
         if seen:
             self.observations.read_trails()
         # Notable changes come first, so that one can open an `outside` turn for the others to join.
@@ -119,13 +124,17 @@ class Recorder:
         for change, is_elsewhere, cause in seen:
             if not is_elsewhere:
                 self._credit(change, cause, is_work=False)
-            self.ledger.add(change)
+            seq = self.ledger.add(change).seq
+            for call in self.activity.calls_among(change.open):
+                call.note_change(seq, now, may_destroy=True)
         for record in records:
             self.ledger.add(record)
 
     def _credit(self, change: GitChange, cause: WorkspacePath | None, *, is_work: bool) -> None:
         path = cause or path_of(change.path, change.name)
-        calls, runs, behind, guessed = self.activity.candidates(path, is_directory=False)
+        calls, runs, behind, guessed, _ = self.activity.candidates(
+            path, is_directory=False, is_destroyed=change.after is None
+        )
         # A check's small changes to git do not open a turn for it.
         turns = [self.turn_of(run) for run in runs if is_work or run.turn or run.kind != "check"]
         if not calls and not runs and (is_work or self.activity.outside):
@@ -189,18 +198,28 @@ class Recorder:
             for seen in observations
             if seen.now and seen.now.has_hard_links and seen.before and self.activity.is_named(seen.path)
         }
-        for observation in observations:
+        for observation, is_a_persons in split_edits(
+            observations, self.activity, self.ledger.objects, self.ledger.store
+        ):
             path, before, after = observation.path, observation.before, observation.after
             is_directory = isinstance(after or before, Directory)
             is_work = _is_work(observation)
             cause = (
                 written_as.get((observation.now.inode, before), path) if observation.now and before else path
             )
-            calls, runs, behind, guessed = self.activity.candidates(
-                cause, is_directory=is_directory, was_written=not _only_changes_coverage(observation)
+            found = self.activity.candidates(
+                cause,
+                is_directory=is_directory,
+                was_written=not _only_changes_coverage(observation),
+                is_destroyed=_looks_destroyed(observation),
             )
             if held and self.observations.is_own_state(path, before, after):
-                calls, runs, behind, guessed, is_work = [], [], (), (), False
+                found, is_work = Candidates([], []), False
+            elif is_a_persons:
+                found = Candidates([], [])
+            calls, runs, behind, guessed, is_presumed = found
+            if is_work and not (calls or runs) and self.activity.editors.has_saved(path):
+                self.activity.editors.note_save(now)
             self.activity.saw_change(path, now)
             turns = [self.turn_of(run) for run in runs if is_work or run.turn]
             if not calls and not runs and (is_work or (self.activity.outside and _is_notable(observation))):
@@ -213,7 +232,7 @@ class Recorder:
                         turn.last_active = now
             owners = [*(call.seq for call in calls), *(turn.seq for turn in turns)]
             ignored = self.capture.has_tree and self.capture.coverage.is_ignored(path, is_directory)
-            self.ledger.add(
+            logged = self.ledger.add(
                 Change(
                     path=path,
                     open=owners,
@@ -221,11 +240,14 @@ class Recorder:
                     guessed=list(guessed),
                     before=before,
                     after=after,
+                    presumed=is_presumed,
                     ignored=ignored,
                     held=held,
                     shared_inode=observation.shared_inode,
                 )
             )
+            for call in calls:
+                call.note_change(logged.seq, now, may_destroy=before is not None)
         if len(self._changed_since_mark) > _COUNTED_EXACTLY:
             self._count_since_mark = self._take_count()
         return len(observations)
@@ -252,3 +274,13 @@ def _only_changes_coverage(observation: Observation) -> bool:
 def _is_notable(observation: Observation) -> bool:
     """False for swap files and caches, which come and go all the time."""
     return Unprotected(Reason.DERIVED) not in (observation.before, observation.after)
+
+
+def _looks_destroyed(observation: Observation) -> bool:
+    """A first guess, from sizes. It decides only who may be credited; `losses/` decides what was lost."""
+    before, after = observation.before, observation.after
+    if not (isinstance(before, File | Kept) and isinstance(after, File | Kept)):
+        return (
+            before is not None and after is None and not is_editors_file(os.path.basename(observation.path))
+        )
+    return 2 * after.size < before.size or secret_kind(f"/{observation.path}") is not None

@@ -17,6 +17,9 @@ from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.records import command_digest
 from turnbackd.history.timeline import Timeline, remember_summaries
+from turnbackd.history.turn_queries import Turn
+from turnbackd.losses.finding import Project, lost_in_turn
+from turnbackd.losses.wording import in_one_line
 from turnbackd.paths import AbsolutePath, WorkspacePath, without_symlinks
 from turnbackd.recording.auditing import Auditing
 from turnbackd.recording.shared import Shared
@@ -68,11 +71,18 @@ class WorkspaceView:
     def repository(self) -> Repository | None:
         return self._coverage.repository
 
+    @property
+    def project(self) -> Project:
+        return Project(self.auditing.places, self.repository, self.store.read)
+
+    def _lost_in(self, history: History, turn: Turn) -> str:
+        return in_one_line(lost_in_turn(self.project, history, turn))
+
     @contextmanager
     def reading(self) -> Iterator[Timeline]:
         """History as of now. It neither waits for the worker nor holds it up."""
         with self._index.reading() as database:
-            timeline = Timeline(History(database), self.store)
+            timeline = Timeline(History(database), self.store, self._lost_in)
             yield timeline
         if timeline.fresh_summaries:
             try:

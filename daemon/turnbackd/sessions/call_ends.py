@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from turnback.protocol.audit import Advice, FindingInfo
@@ -14,6 +14,7 @@ from turnbackd.audit.rule import Hit, guarded
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.sessions.calls import record_hits
 from turnbackd.sessions.requester import Requester
+from turnbackd.sessions.telling import notice_after
 from turnbackd.supervision import ends_within
 from turnbackd.workspace.access import do
 from turnbackd.workspace.worker import Worker
@@ -21,7 +22,8 @@ from turnbackd.workspace.writer import WorkspaceWriter
 
 log = logging.getLogger(__name__)
 
-_RECORDING_PATIENCE_S = 1.5
+# Long enough for the agent to hear of a large deletion in the same call.
+_RECORDING_PATIENCE_S = 4.0
 # How long an agent waits for the judge to classify a failed command.
 _JUDGE_S = 3.0
 
@@ -50,29 +52,60 @@ class EndedCall(NamedTuple):
     changes: int = 0
     findings: Sequence[FindingInfo] = ()
     refusals: Sequence[str] = ()
+    # For the agent: what the call destroyed without naming it.
+    notice: str = ""
+
+    @property
+    def context(self) -> str:
+        return "\n".join(filter(None, [self.notice, *self.refusals, self.reading.context]))
+
+
+def began_running(end: CallEnd, now: float) -> float | None:
+    return None if end.duration_ms is None or end.duration_ms < 0 else now - end.duration_ms / 1000
+
+
+def record_end(
+    workspace: WorkspaceWriter, key: SessionKey, end: CallEnd, heard_at: float, cwd: str
+) -> tuple[int, str]:
+    """Returns the number of changes, and the agent's notice. `cwd` is where it would run a command."""
+    turn = workspace.recorder.activity.sessions.with_call(key, end.call)
+    call = turn.calls.get(end.call) if turn else None
+    changes = workspace.calls.end(key, end.call, end.outcome, end.job, began_running(end, heard_at))
+    if not (turn and call) or end.outcome == "denied":
+        return changes, ""
+    return changes, notice_after(workspace, turn, call, cwd)
 
 
 async def end_call(
-    requester: Requester, worker: Worker, key: SessionKey, end: CallEnd, *, is_hook: bool = False
+    requester: Requester,
+    worker: Worker,
+    key: SessionKey,
+    end: CallEnd,
+    *,
+    cwd: str = "",
+    tell_later: Callable[[str], None] | None = None,
 ) -> EndedCall:
+    """With `tell_later`, a slow recording is not waited for, and that gets the notice when there is one."""
+    heard_at = requester.registry.shared.clock()
     reading = await _read_output(worker, key, end)
 
     def record(workspace: WorkspaceWriter) -> EndedCall:
         try:
             findings = _record_reading(workspace, key, end, reading)
         finally:
-            changes = workspace.calls.end(key, end.call, end.outcome, end.job)
+            changes, notice = record_end(workspace, key, end, heard_at, cwd)
         has_finished = end.outcome in ("ok", "failed") and not end.job
         workspace.checks.call_ended(key, end.call, end.exit_code if has_finished else None, end.output)
         refusals = [f"Turnback: {each}" for each in workspace.recorder.observations.take_refusals(key)]
-        return EndedCall(reading, changes, findings, refusals)
+        return EndedCall(reading, changes, findings, refusals, notice)
 
     recording = asyncio.ensure_future(do(worker, record))
-    wait_until = time.monotonic() + _RECORDING_PATIENCE_S
+    wait_until = time.monotonic() + requester.patience(_RECORDING_PATIENCE_S)
     advised = await _with_judges_advice(requester, worker, end, reading, requester.patience(_JUDGE_S))
     # A slow recording need not hold up the agent: its next hook queues behind this job.
-    if is_hook and not await ends_within(recording, wait_until - time.monotonic()):
-        recording.add_done_callback(lambda done: done.exception())  # The worker's next tick reports it.
+    if tell_later and not await ends_within(recording, wait_until - time.monotonic()):
+        # If it fails, the worker's next tick reports that.
+        recording.add_done_callback(lambda done: done.exception() or tell_later(done.result().notice))
         return EndedCall(advised)
     return (await recording)._replace(reading=advised)
 

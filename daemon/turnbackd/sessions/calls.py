@@ -204,7 +204,16 @@ async def _open(
 
     def begin(workspace: WorkspaceWriter) -> tuple[TurnId, Hold]:
         turn, opened = workspace.calls.begin(
-            sender, call.call, call.tool, kind, call.paths, subject, deadline, effects, crossing
+            sender,
+            call.call,
+            call.tool,
+            kind,
+            call.paths,
+            subject,
+            deadline,
+            effects,
+            crossing,
+            call.replacements,
         )
         # Past the deadline the command is under way, and may have read other files than these.
         if call.kind == "shell" and call.command and (deadline is None or time.time() < deadline):

@@ -11,6 +11,7 @@ import secrets
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -24,6 +25,7 @@ from turnbackd.agents.events import (
     CallBegin,
     CallEnd,
     CallsOver,
+    CallWaits,
     Event,
     JobEnd,
     Message,
@@ -41,16 +43,18 @@ from turnbackd.git.repository import is_linked_worktree, project_root
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.records import EndReason
+from turnbackd.losses.wording import as_late
 from turnbackd.paths import ancestors
 from turnbackd.recording.hook_trail import note_drop
 from turnbackd.recording.processes import agent_process, cwd_of
 from turnbackd.recording.sessions import Sender
-from turnbackd.sessions.call_ends import end_call
+from turnbackd.sessions.call_ends import end_call, record_end
 from turnbackd.sessions.calls import DescribedCall, describe, hold_and_decide, resolved
 from turnbackd.sessions.conversations import Conversation, UserPrompt
 from turnbackd.sessions.observer_start import ExpectedCall, add_to_env_file, should_observe
 from turnbackd.sessions.requester import Requester
-from turnbackd.sessions.turns import begin_turn, stop
+from turnbackd.sessions.telling import harm_of, notice_after
+from turnbackd.sessions.turns import begin_turn, raise_notification, stop
 from turnbackd.shell.targets import Targets
 from turnbackd.workspace.access import do
 from turnbackd.workspace.worker import Worker
@@ -86,12 +90,19 @@ class HookedSession:
 
     async def handle(self, event: Event) -> Reply:
         if not isinstance(event, CallBegin) or event.reports_end:
-            for call in self._conversation.unreported.pop(self._subagent, ()):
-                await self._end_open_calls([call], "interrupted" if isinstance(event, TurnEnd) else "ok")
+            for unreported in self._conversation.unreported.pop(self._subagent, ()):
+                await self._end_open_calls(
+                    [unreported], "interrupted" if isinstance(event, TurnEnd) else "ok"
+                )
         match event:
             case CallBegin():
                 self._conversation.note_call(event, self._subagent, self._prompt)
                 return await self._begin_call(event)
+            case CallWaits(call=call):
+                for worker in self._open_turns():
+                    await do(
+                        worker, lambda writer: writer.calls.note_question(self._key, call.tool, call.command)
+                    )
             case CallEnd():
                 return await self._end_call(event)
             case CallsOver():
@@ -162,9 +173,16 @@ class HookedSession:
         self._conversation.work_on(prompt)
 
     async def _end_jobs(self, jobs: Sequence[str]) -> None:
+        def end(writer: WorkspaceWriter) -> list[str]:
+            turns = writer.recorder.activity.sessions.of(self._key)
+            calls = [(turn, job.call) for turn in turns for job in turn.jobs.values() if job.id in jobs]
+            writer.sessions.end_jobs(self._key, jobs)
+            return [notice_after(writer, turn, call, self._cwd) for turn, call in calls if call]
+
         if jobs:
             for worker in self._open_turns():
-                await do(worker, lambda writer: writer.sessions.end_jobs(self._key, jobs))
+                for notice in await do(worker, end):
+                    self._tell_later(notice)
 
     async def _end_open_calls(self, calls: Sequence[str], outcome: CallOutcome) -> None:
         def end(writer: WorkspaceWriter) -> None:
@@ -245,12 +263,22 @@ class HookedSession:
             self._stop_expecting(end.call)
         workers = [worker for worker, calls in open_calls.items() if end.call in calls]
         first = own or next(iter(workers), None)
-        for worker in set(workers) - {first}:
-            await do(worker, lambda workspace: workspace.calls.end(self._key, end.call, end.outcome, end.job))
+        heard_at = self._requester.registry.shared.clock()
+        record = partial(record_end, key=self._key, end=end, heard_at=heard_at, cwd=self._cwd)
+        elsewhere = [(await do(worker, record))[1] for worker in set(workers) - {first}]
         if first is None:
             return Reply()
-        ended = await end_call(self._requester, first, self._key, end, is_hook=True)
-        return Reply(context="\n".join(filter(None, [*ended.refusals, ended.reading.context])))
+        ended = await end_call(
+            self._requester, first, self._key, end, cwd=self._cwd, tell_later=self._tell_later
+        )
+        context = "\n".join(filter(None, [ended.context, *elsewhere]))
+        if end.outcome != "ok" and not ADAPTERS[self._key.agent].takes_context_after_failure:
+            self._tell_later(context)
+            return Reply()
+        return Reply(context=context)
+
+    def _tell_later(self, notice: str) -> None:
+        self._conversation.context = "\n\n".join(filter(None, [self._conversation.context, as_late(notice)]))
 
     async def _stop(self, event: Stop) -> Reply:
         event = replace(event, last_message=event.last_message or self._conversation.last_answer)
@@ -269,7 +297,13 @@ class HookedSession:
             for worker in workers:
                 await do(worker, lambda writer: writer.calls.leave_running(self._key))
         _, reply = await stop(
-            self._requester, workers, self._key, event, label, can_send_back=adapter.has_stop_gate
+            self._requester,
+            workers,
+            self._key,
+            event,
+            label,
+            can_send_back=adapter.has_stop_gate,
+            shows_message=adapter.shows_stop_message,
         )
         self._conversation.sent_back = reply.send_back
         if event.ends_turn and not reply.send_back:
@@ -281,7 +315,9 @@ class HookedSession:
         self._conversation.spawning.clear()
         self._stop_expecting()
         for worker in self._open_turns().keys() - {but_in}:
-            await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
+            turn = await do(worker, lambda workspace: workspace.sessions.end_turn(self._key, reason))
+            if turn and reason != "done" and not ADAPTERS[self._key.agent].shows_stop_message:
+                raise_notification(self._requester, worker, await harm_of(worker, turn))
 
     async def _own_worker(self) -> Worker | None:
         """The session's workspace. A call's directory may be anywhere, so only a new session goes by it."""

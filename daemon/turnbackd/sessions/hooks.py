@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from turnback.protocol.base import LONGEST_NAME
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import HookParams
-from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Prompt, Reply, Stop, Typed
+from turnbackd.agents.events import Adapter, CallEnd, Event, Message, Notification, Prompt, Reply, Stop, Typed
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.recording.hook_trail import note_drop
 from turnbackd.sessions.chat.dialogue import Dialogue
@@ -53,10 +53,16 @@ async def reply_to(requester: Requester, params: HookParams, adapter: Adapter, m
         reply = _with_alarm(reply, requester, conversation, event, stoppage)
         if isinstance(event, Prompt) and not adapter.takes_context_at_prompt:
             conversation.context = "\n\n".join(filter(None, [conversation.context, reply.context]))
-        elif isinstance(event, CallEnd) and event.outcome == "ok" and conversation.context:
+        elif conversation.context and _takes_context(event, adapter):
             reply = replace(reply, context=f"{conversation.context}\n\n{reply.context}".strip())
             conversation.context = ""
     return reply
+
+
+def _takes_context(event: Event, adapter: Adapter) -> bool:
+    if isinstance(event, Prompt | Notification):
+        return adapter.takes_context_at_prompt
+    return isinstance(event, CallEnd) and event.outcome == "ok"
 
 
 async def _handled(requester: Requester, session: HookedSession, event: Event) -> Reply:

@@ -227,6 +227,7 @@ class Settings(Table, frozen=True):
     turn_gap_ms: Count = 5000
     watcher: Literal["auto", "scan"] = "auto"
     observe: bool = True
+    notify: bool = True
     max_file_size: Size = 100 * MIB
     max_files: Annotated[int, Meta(ge=1, le=2**31)] = 2_000_000
     include: tuple[str, ...] = ()

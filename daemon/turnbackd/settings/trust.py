@@ -28,6 +28,7 @@ def _only_adds(patterns: tuple[str, ...]) -> bool:
 _HARMLESS: dict[Key, Callable[[Any, Settings], bool]] = {
     ("watcher",): lambda value, user: True,
     ("observe",): lambda value, user: value == user.observe,
+    ("notify",): lambda value, user: value == user.notify,
     ("turn_gap_ms",): lambda value, user: value <= user.turn_gap_ms,
     ("max_file_size",): lambda value, user: value >= user.max_file_size,
     # `include` beats `exclude`, so it could pull in what the user chose to keep out of the store.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from turnbackd.paths import is_within
 from turnbackd.shell.analysis import analyse
-from turnbackd.shell.model import MAYBE_EMPTY, SECRET_VARIABLE, UNKNOWN, Script, is_credential
+from turnbackd.shell.model import MAYBE_EMPTY, SECRET_VARIABLE, UNKNOWN, Script, WriteScope, is_credential
 from turnbackd.shell.options import names
 from turnbackd.shell.places import Places
-from turnbackd.shell.reach import Reach, reach_of
+from turnbackd.shell.reach import Reach, known_writes, reach_of
 from turnbackd.shell.targets import Targets, targets_of
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,8 @@ def effects_of(
         shell = shell or variables().get("CLAUDE_CODE_SHELL") or variables().get("SHELL", "")
         script = analyse(command, os.path.realpath(cwd), places, variable, shell=shell)
         targets, reach = targets_of(script, places), reach_of(script)
+        if reach.scope is not WriteScope.NAMED and is_within(cwd, places.workspace):
+            reach = reach._replace(known=known_writes(script, places.workspace))
         if variables() and not keeps_shell:
             _forget_empty_operands(script)
         if not is_within(cwd, places.workspace) and reach.writes:

@@ -52,6 +52,8 @@ class Proposal(NamedTuple):
     git: GitPart | None = None
     # Gives the commands to go on with, for the items that are not back.
     ways_on: Callable[[list[Item]], list[str]] = lambda not_back: []
+    # False where only one call is taken back, and the prompt goes on.
+    ends_turns: bool = True
 
     def compute_id(self) -> str:
         of_files, in_git = self.plan.id, self.git and self.git.id
@@ -95,7 +97,8 @@ def _check_what_was_hidden(plan: Plan, present: WorkspacePresent) -> None:
 def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | None:
     plan, held, ledger, capture = proposal.plan, proposal.present.held, recorder.ledger, recorder.capture
     recorder.end_outside("done")
-    recorder.end_turns("undone", proposal.takes_back)
+    if proposal.ends_turns:
+        recorder.end_turns("undone", proposal.takes_back)
     git = proposal.git if proposal.git and proposal.git.plan.writes else None
     # Where the undo was asked for it has a turn even if only other workspaces change, for `redo` to find.
     is_leading = proposal.began.crossing and proposal.began.crossing.roots[0] == capture.root

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence, Set
 from typing import NamedTuple
 
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import TurnKind
 from turnback.protocol.undo import Scope
@@ -11,13 +12,14 @@ from turnbackd.history.net import ReadContent, describe_paths, live_work, net_ch
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.points import Point, Points
 from turnbackd.history.queries import History, PastChange, PastGitChange
-from turnbackd.history.records import UndoCommand
+from turnbackd.history.records import Crossing, UndoCommand
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import describe_turns
-from turnbackd.history.turn_queries import Turn
+from turnbackd.history.turn_queries import Call, Turn
 from turnbackd.paths import ROOT, WorkspacePath, ancestors
 from turnbackd.paths.names import EXACT, NameRules
 from turnbackd.storage.records import parse_time
+from turnbackd.undo.chosen_call import call_named
 from turnbackd.undo.chosen_paths import at_or_below, last_deletions, with_emptied_folders
 from turnbackd.undo.plan.renames import Rename, other_halves, renames_among
 
@@ -48,6 +50,8 @@ class Selection(NamedTuple):
     point_seq: int | None = None
     # A `restore` of deleted paths, with no point named.
     is_last_content: bool = False
+    # The one call that it is narrowed to, if any.
+    call: Call | None = None
 
     @property
     def since_seq(self) -> int:
@@ -97,6 +101,18 @@ class Selector:
         by_number = {turn.number: turn for name in named for turn in self._history.turns_in(name)}
         turns = [by_number[number] for number in sorted(by_number, reverse=True)] or [self._default()]
         return self._merging(command, turns)._replace(is_default=not named, among=self._own_session)
+
+    def undo_call(self, name: str, within: Sequence[str] = ()) -> Selection:
+        call = call_named(self._history, name, within, self._own_session)
+        return self._merging("undo", [self._history.turn(call.began.turn)], call)
+
+    def undo_part_of_call(self, named: Sequence[str], crossing: Crossing | None) -> Selection:
+        """What a call that was recorded in several workspaces did in this one, in one of the named turns."""
+        for turn in map(self._history.turn, named):
+            for call in self._history.calls(turn.number):
+                if crossing and call.began.crossing == crossing:
+                    return self._merging("undo", [turn], call)
+        raise TurnbackError(ErrorKind.NOTHING_TO_DO, "the call changed nothing here")
 
     def redo(self) -> Selection:
         turn = self._latest_with_work(["undo"])
@@ -215,18 +231,23 @@ class Selector:
         )
         return self._with(selection, self._history.git_changes_since(turns[-1].seq))
 
-    def _merging(self, command: UndoCommand, turns: list[Turn]) -> Selection:
-        numbers = [turn.number for turn in turns]
-        whole = self._history.changes_of(numbers)
+    def _merging(self, command: UndoCommand, turns: list[Turn], call: Call | None = None) -> Selection:
+        numbers, names = [turn.number for turn in turns], describe_turns([turn.number for turn in turns])
+        if call:
+            whole, all_in_git = self._history.changes_of_call(numbers[0], call.seq)
+            names = f"call {readable(call.began.call)} of {names}"
+        else:
+            whole, all_in_git = self._history.changes_of(numbers), self._history.git_changes_of(numbers)
         changes, renames = self._with_whole_renames(whole)
         changes = with_emptied_folders(changes, whole) if self._paths else changes
         remaining = [past for past in changes if past.standing != Standing.UNDONE]
-        names = describe_turns(numbers)
-        in_git = self._narrowed_git(self._history.git_changes_of(numbers))
+        in_git = self._narrowed_git(all_in_git)
         git_remaining = [past for past in in_git if past.standing != Standing.UNDONE]
         is_finished = not any(turn.id in self._elsewhere for turn in turns)
-        if is_finished and self._paths and not (changes or in_git):
-            message = f"nothing to {command}: {names} did not change {', '.join(sorted(self._paths))}"
+        if is_finished and (self._paths or call) and not (changes or in_git):
+            message = (
+                f"nothing to {command}: {names} did not change {', '.join(sorted(self._paths)) or 'anything'}"
+            )
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, f"see `turnback show {turns[0].id}`")
         if (
             is_finished
@@ -242,6 +263,8 @@ class Selector:
         remaining = self._with_undone_hunks(remaining, numbers)
         part = f"{describe_paths(sorted(self._paths))} in " if self._paths - {""} else ""
         selection = Selection(command, turns, remaining, f"{command} {part}{names}", renames=renames)
+        if call:
+            selection = selection._replace(call=call, point_seq=call.seq)
         return self._with(selection, git_remaining)
 
     def _with_whole_renames(self, whole: list[PastChange]) -> tuple[list[PastChange], list[Rename]]:

@@ -19,6 +19,7 @@ from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.turns import redact_label
 from turnbackd.recording.view import PlanProgress, WorkspaceView
 from turnbackd.shell.places import Places
+from turnbackd.undo.chosen_call import position_of
 from turnbackd.undo.git.part import GitPart
 from turnbackd.undo.plan.model import Choices, Outcome, Plan, Remedy, Staying
 from turnbackd.undo.plan.narrowing import narrow_to_hunks
@@ -77,9 +78,8 @@ class Undoing:
                 report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
             if params.diffs:
                 add_diffs(report.details, proposal.plan, self._view, reveal=params.reveal and not agent)
-            report.notes += (
-                install_notes(report.details, self._view.root) if report.turn or report.dry_run else ()
-            )
+            if report.turn or report.dry_run:
+                report.notes += install_notes(proposal.plan, self._view.root, self._view.store.read)
         report.prompts = [prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
         return report
 
@@ -141,6 +141,7 @@ class Undoing:
             {turn.number for turn in turns},
             selection.since_seq,
             staying,
+            view.locate(params.keep),
         )
         git = GitPart(self._recorder, selection, choices, cleanup)
         covered = list(filter(git.covers, selection.changes))
@@ -160,7 +161,10 @@ class Undoing:
         with view.reading() as timeline:
             history, places = timeline.history, Places(view.root, str(view.shared.home))
             # `restore` takes back files, not turns, so their other effects are not listed.
-            manual = manual_effects(history, () if selection.command == "restore" else turns, places)
+            manual = manual_effects(
+                history, () if selection.command == "restore" else turns, places, selection.call
+            )
+            call = selection.call and position_of(history, selection.call)
             damage = describe_damage(selection, history)
             if damage and params.conflicts == "stop":
                 stops.append(Stop(kind="damaged", message=damage, hints=DAMAGE_HINTS))
@@ -169,7 +173,7 @@ class Undoing:
             if selection.merges:
                 later, at_work = passed_over(history, selection), self._recorder.activity.sessions
                 stops += stops_for_passing(history, () if params.paths else later, turns[0], at_work, places)
-                notes += what_stays(history, turns, later, at_work)
+                notes += () if selection.call else what_stays(history, turns, later, at_work)
             for missed in missed_work(history, drops_in(view.root, view.shared.locations)):
                 if missed.turn.number > turns[0].number and selection.is_default:
                     stops.append(as_stop(missed, turns[0]))
@@ -198,7 +202,8 @@ class Undoing:
             ids,
             manual,
             git,
-            partial(ways_on, again=_again(selection, view.root), first=turns[-1].id, root=view.root),
+            partial(ways_on, again=_again(selection, call, view.root), first=turns[-1].id, root=view.root),
+            ends_turns=selection.call is None,
         )
 
 
@@ -215,12 +220,14 @@ def _hunk_lines(params: PlanParams, view: WorkspaceView) -> dict[WorkspacePath, 
 def _with_git(selection: Selection) -> str | None:
     """The command that takes back what this one leaves in git."""
     ids = " ".join(turn.id for turn in reversed(selection.turns))
+    if selection.call:
+        return "--git"
     if selection.command == "undo":
         return f"turnback undo {ids} --git"
     return "--git" if selection.command == "rewind" else None
 
 
-def _again(selection: Selection, root: AbsolutePath) -> list[str]:
+def _again(selection: Selection, call: str | None, root: AbsolutePath) -> list[str]:
     """The arguments of a command that takes back whatever this one leaves of the selection."""
     ids, paths = (
         [turn.id for turn in reversed(selection.turns)],
@@ -229,6 +236,7 @@ def _again(selection: Selection, root: AbsolutePath) -> list[str]:
     if selection.command == "restore":
         return ["restore", *paths, *([] if selection.is_last_content else ["--before", ids[0]])]
     command = ["undo", *ids] if selection.merges else ["rewind", ids[0], "--scope", "everyone"]
+    command = ["undo", "--call", call] if call else command
     return [*command, *(word for path in paths for word in ("--path", path)), *["--git"] * selection.with_git]
 
 

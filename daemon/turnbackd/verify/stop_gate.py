@@ -1,6 +1,7 @@
 """What happens when an agent stops: the checks if the mode asks, the judge and the footer. It blocks."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple, get_args
 from weakref import WeakKeyDictionary
 
@@ -9,7 +10,7 @@ from turnback.protocol.judge import JudgeVerdict
 from turnbackd.audit.findings import FindingTurn, digest, make_finding
 from turnbackd.audit.rule import Hit
 from turnbackd.audit.unverified import UNVERIFIED, UNVERIFIED_BY_JUDGE, judge_key
-from turnbackd.checks.footer import footer, repair_prompt
+from turnbackd.checks.footer import changed_line, check_lines, repair_prompt
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import MANIFEST_FILES
 from turnbackd.checks.records import GateDecided, GateOutcome, GatePart
@@ -17,16 +18,20 @@ from turnbackd.checks.retry import Attempt, RetryPolicy
 from turnbackd.checks.statements import said_to_pass, unsupported_statements
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.checks.tables import CheckLog
+from turnbackd.history.net import net_changes, worth_listing
 from turnbackd.history.records import TurnBegan
+from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.recording.check_results import Survey
 from turnbackd.settings.model import JudgeSettings
 from turnbackd.storage.entries import File, Symlink
+from turnbackd.text.amounts import listed
 from turnbackd.verify.judging import ask_judge
 from turnbackd.verify.running import Caller, run_until_fresh, survey
 from turnbackd.workspace.worker import Worker
 
 _STORED = (File, Symlink)
+_PROSE = (".md", ".rst", ".adoc", ".markdown", "license", "readme")
 _GIVING_UP = {
     "max_iterations_reached": "no repair is left",
     "no_progress": "nothing changed between tries",
@@ -42,7 +47,9 @@ _LAST_SAID: WeakKeyDictionary[Worker, dict[str, object]] = WeakKeyDictionary()
 
 
 class GateResult(NamedTuple):
-    footer: str = ""
+    # The footer's first line, which names the files, and its other lines.
+    changed: str = ""
+    details: Sequence[str] = ()
     send_back: str = ""
 
 
@@ -63,7 +70,8 @@ class StopGate:
         self._judge_settings = self._workspace.settings.current.judge if is_own else JudgeSettings()
         number = turn_number(turn.turn)
         with self._workspace.reading() as timeline:
-            nets = timeline.net_of([number])
+            changes = timeline.history.changes_of([number])
+            nets = worth_listing(net_changes(past for past in changes if past.standing != Standing.UNDONE))
             log = CheckLog(timeline.history.database)
             self._earlier = {by: log.gates(number, by) for by in get_args(GatePart)}
         self._files = changed_inputs(nets)
@@ -88,7 +96,10 @@ class StopGate:
             remarks += opinions
         if not (remarks or (self._named and self._settings.mode != "off")):
             return GateResult()
-        return GateResult(footer(self._turn.turn, self._named, relevant, remarks), send_back)
+        shown = relevant if outcome or said_to_pass(last_message) else [each for each in relevant if each.run]
+        return GateResult(
+            changed_line(self._turn.turn, self._named), [*check_lines(shown), *remarks], send_back
+        )
 
     def _remarks(self, outcome: GateOutcome | None, last_message: str) -> list[str]:
         """The footer's remarks on the checks, and on what the agent says of them."""
@@ -112,8 +123,8 @@ class StopGate:
         elif self._named and not relevant:
             if self._is_new("unchecked", (self._turn.session, *self._named)) or said_to_pass(last_message):
                 remarks.append("Not verified: no check is relevant to these files.")
-        elif outcome is None and not all(each.is_fresh for each in relevant):
-            remarks.append("`turnback verify` runs what is stale or missing.")
+        elif outcome is None:
+            remarks += self._reminder(relevant, is_claimed=bool(said_to_pass(last_message)))
         if outcome == "retry":
             remarks.append("The agent is sent back to fix this.")
         elif outcome in _GIVING_UP:
@@ -126,6 +137,18 @@ class StopGate:
                 hit = UNVERIFIED.hit(f"ended unverified: {why}{states}")
                 self._add_finding(hit, digest(UNVERIFIED.id, self._turn.turn))
         return remarks
+
+    def _reminder(self, relevant: Sequence[AssessedCheck], *, is_claimed: bool) -> list[str]:
+        """That a check has never run is said once a session, and not for a change to the docs."""
+        if any(each.run and not each.is_fresh for each in relevant) or (
+            is_claimed and not all(each.is_fresh for each in relevant)
+        ):
+            return ["`turnback verify` runs what is stale or missing."]
+        unrun = [each.check.id for each in relevant if not each.run]
+        is_prose = all(path.lower().endswith(_PROSE) for path in self._files)
+        if unrun and not is_prose and self._is_new("unrun", (self._turn.session, *unrun)):
+            return [f"Not verified: {listed(unrun)} not run yet. `turnback verify` runs the checks."]
+        return []
 
     def _ask_judge(self, last_message: str, *, may_hold: bool) -> tuple[list[str], str]:
         """Remarks for the footer, and what to send the agent back with, if anything."""

@@ -44,6 +44,8 @@ class Captured(NamedTuple):
     changes: list[Observation]
     continuous: set[WorkspacePath]
     unstored: Unstored
+    # The paths that were looked at, also those that came and went in between.
+    touched: Collection[WorkspacePath] = ()
 
 
 class CaptureState(Protocol):
@@ -209,7 +211,7 @@ class Capture:
             raise
         self._rescan_all = False
         self.dirty.mark(unstored.paths, time.monotonic())
-        return Captured(changes, continuous, unstored)
+        return Captured(changes, continuous, unstored, dirty)
 
     def require_online(self) -> None:
         if self.is_offline:

@@ -33,6 +33,8 @@ class Change(Record, kw_only=True):
     behind: list[int] = []
     # The calls, of `open` and `behind`, that could have made it but are not likely to have.
     guessed: list[int] = []
+    # Its owners were at work, but neither named the path nor were seen to write it.
+    presumed: bool = False
     ignored: bool = False
     # It is a held path, which is no part of the tree.
     held: bool = field(default=False, name="guest")

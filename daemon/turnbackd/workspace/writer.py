@@ -22,6 +22,7 @@ from turnbackd.history.turn_life import State
 from turnbackd.paths import ROOT, AbsolutePath
 from turnbackd.recording.calls import Calls
 from turnbackd.recording.check_results import CheckResults
+from turnbackd.recording.credits import Credits
 from turnbackd.recording.exports import EXPORT_TABLES
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.runs import Runs
@@ -84,7 +85,8 @@ class WorkspaceWriter(WorkspaceView):
         self.uncopied = lambda: self.recorder.holds.large.uncopied
         self.runs = Runs(self.recorder)
         self.sessions = Sessions(self.recorder, self.runs)
-        self.calls = Calls(self.recorder, self.sessions)
+        self.credits = Credits(self.recorder)
+        self.calls = Calls(self.recorder, self.sessions, self.credits)
         self.undoing = Undoing(self.recorder, self.calls)
         self.checks = CheckResults(self.recorder)
         self.findings = FindingWriter(self.ledger)

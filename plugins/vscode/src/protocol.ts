@@ -24,6 +24,7 @@ export interface Turn extends LineCounts {
   files: number;
   undone: boolean;
   partly_undone: boolean;
+  lost: string;
   findings: number;
 }
 

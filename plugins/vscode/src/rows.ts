@@ -48,11 +48,11 @@ function describedTurn(workspace: string, turn: Turn): Row {
   const size = joined([plural(turn.files, "file"), lineCounts(turn)], " ");
   const findings = turn.findings && plural(turn.findings, "finding");
   row.id = JSON.stringify([workspace, turn.id]);
-  row.description = joined([author(turn), size, findings, when(turn.began_at)]);
+  row.description = joined([turn.lost, author(turn), size, findings, when(turn.began_at)]);
   row.tooltip = inert(`${turn.id}: ${title(turn)}\n${row.description}`);
   row.iconPath = icon(
     KIND_ICONS[turn.kind] ?? "circle",
-    turn.undone ? "disabledForeground" : turn.findings > 0 && "list.warningForeground",
+    turn.undone ? "disabledForeground" : turn.lost ? "list.errorForeground" : turn.findings > 0 && "list.warningForeground",
   );
   return row;
 }

@@ -14,7 +14,7 @@ from turnback.cli.command import paths_option
 from turnback.cli.errors import INCOMPLETE
 from turnback.cli.hunks import diff_lines
 from turnback.cli.invocation import Invocation
-from turnback.cli.prompts import can_ask, choose, confirm, yes_option
+from turnback.cli.prompts import can_ask, choose, confirm, untick, yes_option
 from turnback.display.reports import (
     not_back_lines,
     outcome_lines,
@@ -25,6 +25,7 @@ from turnback.display.reports import (
     way_back,
 )
 from turnback.display.terminal import Lines, Styled, hint_line, is_terminal, note, out
+from turnback.display.turns import shown_path
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 Function = TypeVar("Function", bound=Callable[..., None])
@@ -35,6 +36,7 @@ _PLAN_OPTIONS = [
     yes_option,
     click.option("-n", "--dry-run", is_flag=True, help="Show the plan and its id, and change nothing."),
     paths_option,
+    click.option("--keep", metavar="PATH", multiple=True, help="Leave this file or folder as it is."),
     click.option(
         "--conflicts",
         type=click.Choice(["stop", "skip", "overwrite"]),
@@ -72,6 +74,7 @@ def plan_options(function: Function) -> Function:
 def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, **params: Any) -> None:
     params |= {
         "paths": [app.path(path) for path in params["paths"]],
+        "keep": [app.path(path) for path in params["keep"]],
         "progress": is_terminal(sys.stderr) and not app.json,
     }
     if dry_run:
@@ -118,10 +121,16 @@ def _agreed(app: Invocation, method: PlanMethod, params: dict[str, Any]) -> dict
         note("")
     note(*plan_lines(method, plan))
     with_diffs = params | {"dry_run": True, "diffs": True, "reveal": True, "plan_id": plan.plan_id}
-    confirm(
+    presumed = [shown_path(each) for each in plan.details if each.presumed and not params["plan_id"]]
+    is_agreed = confirm(
         f"{tally(plan, 'to change')}. Go ahead?",
         show_diff=lambda: note(*diff_lines(request_plan(app, method, with_diffs))),
+        offers_keeping=bool(presumed),
     )
+    if not is_agreed:
+        root = plan.worktree or app.call(api.LOG, limit=1).workspace
+        kept = [os.path.join(root, path) for path in untick(presumed)]
+        return _agreed(app, method, params | {"keep": [*params["keep"], *kept]})
     return params | {"plan_id": params["plan_id"] or plan.plan_id}
 
 

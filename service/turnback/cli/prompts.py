@@ -1,12 +1,12 @@
 """Asking before something is changed."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import click
 
 from turnback.cli.errors import usage_error
-from turnback.display.terminal import Styled, has_colour, is_terminal, rendered
+from turnback.display.terminal import Styled, has_colour, is_terminal, note, rendered, table
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed where there is no terminal.")
@@ -16,17 +16,39 @@ def can_ask() -> bool:
     return is_terminal(sys.stdin) and is_terminal(sys.stderr)
 
 
-def confirm(question: str, *, yes: bool = False, show_diff: Callable[[], None] | None = None) -> None:
-    """Returns only if the user agrees, now or with `--yes`. Show the plan first."""
+def confirm(
+    question: str,
+    *,
+    yes: bool = False,
+    show_diff: Callable[[], None] | None = None,
+    offers_keeping: bool = False,
+) -> bool:
+    """Raises unless the user agrees, now or with `--yes`. False if they want to keep some files first."""
     if yes:
-        return
+        return True
     if not can_ask():
         raise usage_error("nothing was changed: there is no terminal to ask on", "add `--yes` to go ahead")
-    question += " [y/N] ([d]iff first)" if show_diff else " [y/N]"
+    others = ["[d]iff first"] * bool(show_diff) + ["[k]eep some of yours"] * offers_keeping
+    question += f" [y/N] ({', '.join(others)})" if others else " [y/N]"
     while (answer := _ask(question)) in ("d", "diff") and show_diff:
         show_diff()
+    if offers_keeping and answer in ("k", "keep"):
+        return False
     if answer not in ("y", "yes"):
         raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
+    return True
+
+
+def untick(names: Sequence[str]) -> list[str]:
+    """Those of the files that the user wants to keep as they are."""
+    by_number = {str(number): name for number, name in enumerate(names, start=1)}
+    note(*table([[number, name] for number, name in by_number.items()], right=(0,), indent="  "))
+    while True:
+        words = _ask("Which are yours? Their numbers, or [a]ll:").replace(",", " ").split()
+        if words in (["a"], ["all"]):
+            return list(names)
+        if by_number.keys() >= set(words):
+            return [by_number[word] for word in words]
 
 
 def choose(question: str, choices: Mapping[str, str]) -> str | None:

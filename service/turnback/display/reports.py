@@ -86,11 +86,14 @@ def report_lines(report: api.Report, *, limit: int | None = LISTED_FILES, for_al
     """All but what `not_back_lines` has. `for_all` says how to see the files that are past the `limit`."""
     caches = [detail for detail in report.details if detail.derived]
     details = [detail for detail in report.details if not (detail.derived or _is_not_back(detail))]
-    routine = _rows([detail for detail in details if _is_routine(detail)])
-    yield from table(
-        routine[:limit] + _rows([each for each in details if not _is_routine(each)]), indent="  "
-    )
-    yield from and_more(len(routine) - len(routine[:limit]), f"; {for_all}" if report.dry_run else "")
+    routine, rest = [each for each in details if _is_routine(each)], f"; {for_all}" if report.dry_run else ""
+    yield from _by_credit([each for each in routine if not each.presumed], limit, rest)
+    if presumed := [each for each in routine if each.presumed]:
+        is_plan = report.dry_run or report.stops
+        way = "`--keep PATH` leaves one as it is" if is_plan else "`turnback redo` brings them back"
+        yield Styled(f"  No command named these. If you changed one yourself, {way}:", "yellow")
+        yield from _by_credit(presumed, limit, rest)
+    yield from table(_rows([each for each in details if not _is_routine(each)]), indent="  ")
     if caches:
         names = ", ".join(dict.fromkeys(shown_path(each).rpartition("/")[2] for each in caches))
         yield Styled(f"  caches and build output are left as they are: {one_line(names, 80)}", "dim")
@@ -118,15 +121,38 @@ def shown_names(detail: api.Detail) -> str:
     return f"{shown_path(detail)} -> {shown_path(detail.to)}" if detail.to else shown_path(detail)
 
 
-def _rows(details: list[api.Detail]) -> list[list[Text]]:
+def _by_credit(details: list[api.Detail], limit: int | None, for_the_rest: str) -> Lines:
+    """Files that one command or tool changed share a heading."""
+    groups: dict[str, list[api.Detail]] = {}
+    for detail in details:
+        groups.setdefault(detail.credit, []).append(detail)
+    alone = [each for credit, group in groups.items() if len(group) == 1 or not credit for each in group]
+    sections = [("", _rows(alone))]
+    sections += [
+        (credit, _rows(group, credited=False)) for credit, group in groups.items() if credit and group[1:]
+    ]
+    room, left_out = limit, 0
+    for credit, rows in sections:
+        shown = rows[:room]
+        if credit and shown:
+            yield Styled(f"  {credit}:", "dim")
+        yield from table(shown, indent="    " if credit else "  ")
+        room, left_out = None if room is None else room - len(shown), left_out + len(rows) - len(shown)
+    yield from and_more(left_out, for_the_rest)
+
+
+def _rows(details: list[api.Detail], *, credited: bool = True) -> list[list[Text]]:
     """One for each, but that the files which only move with their folder share one."""
     groups: dict[str, list[api.Detail]] = {}
     for detail in details:
         groups.setdefault(_moved_folder(detail) or shown_names(detail), []).append(detail)
     return [
-        [_verb(first), names, _credit(first), Styled(plural(len(others) + 1, "file"), "dim")]
-        if others
-        else [_verb(first), shown_names(first), _credit(first), Styled(first.message, "dim")]
+        [
+            _verb(first),
+            names if others else shown_names(first),
+            *([_credit(first)] if credited else []),
+            Styled(plural(len(others) + 1, "file") if others else first.message, "dim"),
+        ]
         for names, (first, *others) in groups.items()
     ]
 
@@ -170,7 +196,9 @@ def tally(report: api.Report, verb: str) -> str:
         for n, word in ((report.not_back, "not back"), (report.left, "left as you asked"))
         if n
     ]
-    parts += [plural(report.conflicts, "conflict")] if report.conflicts else []
+    unsure = sum(map(_is_unsure, report.details))
+    parts += [plural(report.conflicts - unsure, "conflict")] if report.conflicts > unsure else []
+    parts += [f"{unsure:,} unsure"] if unsure else []
     return ", ".join(parts)
 
 
@@ -182,12 +210,21 @@ def _is_routine(detail: api.Detail) -> bool:
     return detail.status == "rewound" and detail.action != "overwrite"
 
 
+def _is_unsure(detail: api.Detail | api.GitDetail) -> bool:
+    """Whether it stops the plan only because someone else may have made the change."""
+    return detail.status == "conflict" and detail.unsure
+
+
 def _credit(detail: api.Detail | api.GitDetail) -> Text:
+    if _is_unsure(detail):
+        return ""
     return Styled(
         detail.credit and f"({detail.credit})", "yellow" if detail.attribution == "unsure" else "dim"
     )
 
 
 def _verb(detail: api.Detail | api.GitDetail) -> Text:
+    if _is_unsure(detail):
+        return Styled("unsure", "bold yellow")
     word = _STATUS_WORDS.get(detail.status) or _STATUS_WORDS.get(detail.outcome)
     return word or Styled(detail.action, _ACTION_STYLES.get(detail.action, ""))

@@ -15,6 +15,7 @@ _STATUS_MARKS = {
     "deleted": Styled("D", "red"),
 }
 SEVERITY_STYLES = {"info": "dim", "low": "", "medium": "yellow", "high": "red", "critical": "bold red"}
+_LONGEST_LOSS = 100
 _SHORTEST_LABEL = 20
 _SHORTEST_SESSION = 8
 
@@ -63,14 +64,16 @@ def _cells(turn: api.TurnInfo, session: str) -> list[Text]:
     ]
 
 
-def turn_tags(turn: api.TurnInfo, *, with_git: bool = True) -> list[Text]:
+def turn_tags(turn: api.TurnInfo, *, in_brief: bool = True) -> list[Text]:
+    """`in_brief` adds what `show` has lines of its own for: what was lost, and what was done in git."""
     more = f" and {rest:,} more" if (rest := turn.git_changes - len(turn.git)) else ""
     severity = turn.severity or "info"
     tags = [
+        (turn.lost and in_brief, one_line(turn.lost, _LONGEST_LOSS), "bold red"),
         (turn.ended_at is None, "open", "green"),
         (turn.exit_code, f"exit {turn.exit_code}", "red"),
         (severity != "info", f"{plural(turn.findings, 'finding')}, {severity}", SEVERITY_STYLES[severity]),
-        (turn.git and with_git, f"git: {one_line(', '.join(turn.git), 60)}{more}", "cyan"),
+        (turn.git and in_brief, f"git: {one_line(', '.join(turn.git), 60)}{more}", "cyan"),
         (turn.pinned, "pinned", "cyan"),
         (turn.undone, "undone", "blue"),
         (turn.partly_undone and not turn.undone, "partly undone", "blue"),

@@ -232,6 +232,18 @@ def _add_history_tools(server: MCPServer[Any], workspace: str) -> None:
             workspace, context, lambda call: call(api.UNDO, turns=[turn], dry_run=dry_run, plan_id=plan_id)
         )
 
+    @server.tool(annotations=ToolAnnotations(destructive_hint=True, open_world_hint=False))
+    async def undo_call(
+        context: Ctx,
+        call: Annotated[str, Field(description="What follows `--call` in Turnback's notice.")],
+        dry_run: Annotated[bool, Field(description="False applies it. Only for your own calls.")] = True,
+        plan_id: Annotated[str | None, Field(description="From the preview: apply exactly that.")] = None,
+    ) -> CallToolResult:
+        """Preview taking back what one tool call changed, or take it back. The rest of its turn stays."""
+        return await answer(
+            workspace, context, lambda ask: ask(api.UNDO, call=call, dry_run=dry_run, plan_id=plan_id)
+        )
+
 
 def _add_judge_tools(server: MCPServer[Any], workspace: str) -> None:
     @server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=True))

@@ -93,7 +93,7 @@ KNOWN_AGENTS = (
         HookFile(
             "settings.json",
             "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure PostToolBatch "
-            "PermissionDenied PreSkillShellCommand SubagentStart SubagentStop StopFailure",
+            "PermissionRequest PermissionDenied PreSkillShellCommand SubagentStart SubagentStop StopFailure",
             leaving="Interrupt SessionEnd",
             # The command holds a path of this machine, so it stays out of the file that a team shares.
             project_file="settings.local.json", never_silent=True,

@@ -55,6 +55,8 @@ class TurnInfo(Result, kw_only=True):
     # The first few of its changes to git, such as "deleted branch feat", and how many there are.
     git: list[str] = []
     git_changes: int = 0
+    # The work that it destroyed and that has not been taken back: "deleted thesis.md (never committed)".
+    lost: str = ""
     # Only in a `log` of several worktrees: the root of the one that has this turn.
     workspace: str | None = None
 
@@ -172,8 +174,25 @@ class ShowResult(PagedResult, kw_only=True):
     observed: ObservedInfo = field(default_factory=ObservedInfo)
     findings: list[FindingInfo] = []
     git: list[GitChangeInfo] = []
+    # The paths whose changes the user has claimed from it, with `mine`.
+    claimed: list[WithPath] = []
     # The judge's latest.
     opinion: Opinion | None = None
+
+
+class MineParams(WorkspaceParams, kw_only=True):
+    turn: TurnId
+    # Files or folders.
+    paths: Annotated[list[AnyPath], Meta(min_length=1)]
+    # Gives the changes that were claimed back to the turn.
+    reverse: bool = False
+
+
+class MineResult(Result, kw_only=True):
+    turn: TurnId
+    paths: list[WithPath]
+    # The turn that has these changes now.
+    now_in: TurnId
 
 
 class DiffParams(PagedParams, kw_only=True):

@@ -31,6 +31,8 @@ class PlanParams(PagedParams, kw_only=True):
     dry_run: bool = False
     plan_id: str | None = None
     paths: list[AnyPath] = []
+    # These files and folders are left as they are.
+    keep: list[AnyPath] = []
     conflicts: OnConflict = "stop"
     unsure: OnUnsure = "stop"
     ignore_head: bool = False
@@ -46,6 +48,8 @@ class PlanParams(PagedParams, kw_only=True):
 class UndoParams(PlanParams, kw_only=True):
     # Each is "T3" or "T3..T7".
     turns: list[str] = []
+    # Only this call: the agent's id for it, or its turn and position, as in "T3.2".
+    call: Annotated[str, Meta(min_length=1, max_length=1000)] | None = None
     # Each is "PATH:LINE", for a line of the file as it is now. Only these are taken back, and `paths`.
     hunks: list[Annotated[str, Meta(pattern=r"^[^\x00]+:[0-9]{1,9}$")]] = []
 
@@ -83,6 +87,10 @@ class Detail(WithPath, kw_only=True):
     attribution: Attribution | None = None
     # The same in words: "edited by Claude".
     credit: str = ""
+    # Its `status` is `conflict` only because it is unsure who changed it.
+    unsure: bool = False
+    # It changed while an unknown program ran that did not name it, so it may be the user's work.
+    presumed: bool = False
     # A cache, build output or installed dependencies, of which no copy is kept.
     derived: bool = False
     # With `diffs`. `withheld` says why there are none.
@@ -105,6 +113,7 @@ class GitDetail(Result, kw_only=True):
     message: str = ""
     attribution: Attribution | None = None
     credit: str = ""
+    unsure: bool = False
 
 
 class Stop(Result, kw_only=True):

@@ -70,6 +70,15 @@ def check(edit: Edit, texts: Texts) -> Iterator[Hit]:
         yield RULE.hit(message, path=edit.path, content=content)
 
 
+def has_same_dependencies(path: str, one: str, other: str) -> bool:
+    """For two versions of a manifest or a lock file. Of a lock file, only the layout may differ."""
+    read = next((read for pattern, read in _MANIFESTS if pattern.search(path)), None)
+    try:
+        return read(one) == read(other) if read else "".join(one.split()) == "".join(other.split())
+    except (ValueError, RecursionError):
+        return False
+
+
 def _requirements(text: str) -> Dependencies:
     return {name: "".join(version.split()) for name, version in _REQUIREMENT.findall(text)}
 

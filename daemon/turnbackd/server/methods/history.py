@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from turnback.protocol.base import exact_fields, readable
+from turnback.protocol.base import WithPath, exact_fields, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.history import (
     CatParams,
@@ -28,6 +28,7 @@ from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.checks.opinions import OpinionLog
 from turnbackd.history import search
+from turnbackd.history.net import net_changes, worth_listing
 from turnbackd.history.patches import in_patch_order, patch_of
 from turnbackd.history.points import Points
 from turnbackd.history.timeline import Timeline, call_info, observed_info
@@ -108,6 +109,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
         turn = history.turn(params.turn) if params.turn else _latest(history.turns())
         nets = timeline.files_of(turn.number)
         start = position_of(params.cursor)
+        claimed = [] if params.cursor else worth_listing(net_changes(history.claimed_from(turn.number)))
         findings = Findings(history.database).matching(Filter(turns=[turn.number]))
         observed = history.observations(turn.number)
         return ShowResult(
@@ -123,6 +125,7 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
             else [call_info(call, observed.get(call.seq)) for call in history.calls(turn.number)],
             observed=observed_info(observed.get(None)),
             git=[] if params.cursor else timeline.git_infos(turn.number)[: PAGE_ITEMS // 4],
+            claimed=[WithPath(**exact_fields("path", net.path)) for net in claimed[:PAGE_ITEMS]],
             opinion=OpinionLog(history.database).latest(turn.number),
             next_cursor=page_of(nets, params.cursor)[1],
         )

@@ -80,9 +80,12 @@ async def end_call(request: Request, params: CallEndParams) -> CallEndResult:
         output=params.output,
         exit_code=params.exit_code,
     )
-    reading, changes, findings, _ = await call_ends.end_call(request, worker, _key(params), end)
+    ended = await call_ends.end_call(request, worker, _key(params), end)
     return CallEndResult(
-        changes=changes, findings=list(findings), advice=reading.advice, context=reading.context or None
+        changes=ended.changes,
+        findings=list(ended.findings),
+        advice=ended.reading.advice,
+        context=ended.context or None,
     )
 
 

@@ -1,18 +1,22 @@
-"""`undo`, `rewind`, `redo` and `restore`."""
+"""`undo`, `rewind`, `redo` and `restore`, and `mine`, which keeps a change out of them."""
 
 import asyncio
 from typing import TypeVar
 
 import msgspec
 
+from turnback.protocol.base import WithPath, exact_fields
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnback.protocol.history import MineParams, MineResult
 from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams, RewindParams, UndoParams
 from turnbackd.server.pages import PAGE_ITEMS
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.supervision import heartbeats
 from turnbackd.undo.undoing import Choose
+from turnbackd.workspace.access import do
 from turnbackd.workspace.crossing.together import take_back
+from turnbackd.workspace.writer import WorkspaceWriter
 
 _PROGRESS_INTERVAL_S = 0.5
 R = TypeVar("R", bound=Report)
@@ -22,7 +26,26 @@ R = TypeVar("R", bound=Report)
 async def undo(request: Request, params: UndoParams) -> Report:
     # Select each hunk's file. `Undoing` then narrows that file's part of the plan to the hunks.
     params.paths = [*params.paths, *(hunk.rpartition(":")[0] for hunk in params.hunks)]
+    if call := params.call:
+        return await _take_back(
+            request, params, "undo", lambda selector: selector.undo_call(call, params.turns)
+        )
     return await _take_back(request, params, "undo", lambda selector: selector.undo(params.turns))
+
+
+@method("mine", user_only="say whose a change is")
+async def mine(request: Request, params: MineParams) -> MineResult:
+    def correct(workspace: WorkspaceWriter) -> MineResult:
+        named = workspace.locate(params.paths)
+        if params.reverse:
+            turn, paths = workspace.credits.give_back(params.turn, named)
+            now_in = turn
+        else:
+            turn, paths, now_in = workspace.credits.claim(params.turn, named)
+        listed = [WithPath(**exact_fields("path", path or ".")) for path in paths[:PAGE_ITEMS]]
+        return MineResult(turn=turn, paths=listed, now_in=now_in)
+
+    return await do(await request.ready_worker(params.workspace), correct)
 
 
 @method("rewind")

@@ -9,7 +9,8 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import OnConflict, OnUnsure
 
 _USAGE = (
-    "the chat takes `turnback undo [TURN]...` and `turnback redo`, with `--path`, `--git`, `--conflicts`,"
+    "the chat takes `turnback undo [TURN]...` and `turnback redo`, with `--path`, `--keep`, `--call`,"
+    " `--git`, `--conflicts`,"
     " `--unsure` and `--ignore-head`; then `turnback yes` or `turnback no`"
 )
 
@@ -21,6 +22,8 @@ class ChatCommand:
     verb: str
     turns: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
+    call: str | None = None
     conflicts: OnConflict = "stop"
     unsure: OnUnsure = "stop"
     git: bool = False
@@ -39,11 +42,13 @@ def parse(prompt: str) -> ChatCommand:
     parser = _Parser(add_help=False, allow_abbrev=False)
     if verb == "undo":
         parser.add_argument("turns", nargs="*")
+        parser.add_argument("--call")
         parser.add_argument("--git", action="store_true")
     if verb in ("undo", "redo"):
         parser.add_argument("-y", "--yes", action="store_true")
         parser.add_argument("-n", "--dry-run", action="store_true")
         parser.add_argument("--path", dest="paths", action="append")
+        parser.add_argument("--keep", action="append")
         parser.add_argument("--conflicts", choices=get_args(OnConflict))
         parser.add_argument("--unsure", choices=get_args(OnUnsure))
         parser.add_argument("--ignore-head", action="store_true")

@@ -140,12 +140,16 @@ class Dialogue:
 
     def _params(self, command: ChatCommand) -> UndoParams:
         folder = self._message.folder
+
+        def located(paths: list[str]) -> list[str]:
+            return [os.path.normpath(os.path.join(folder, os.path.expanduser(each))) for each in paths]
+
         return UndoParams(
             workspace=self._conversation.root or folder or "/",
             turns=command.turns,
-            paths=[
-                os.path.normpath(os.path.join(folder, os.path.expanduser(each))) for each in command.paths
-            ],
+            call=command.call,
+            paths=located(command.paths),
+            keep=located(command.keep),
             conflicts=command.conflicts,
             unsure=command.unsure,
             git=command.git,
@@ -176,7 +180,10 @@ class Dialogue:
         def choose(selector: Selector) -> Selection:
             if verb == "redo":
                 return selector.redo()
-            return selector.preferring(self._conversation.key).undo(params.turns)
+            selector = selector.preferring(self._conversation.key)
+            return (
+                selector.undo_call(params.call, params.turns) if params.call else selector.undo(params.turns)
+            )
 
         worker = await self._requester.ready_worker(params.workspace)
         return await take_back(self._requester, worker, choose, params, agent=None)

@@ -83,6 +83,8 @@ class Choices(NamedTuple):
     since_seq: int = 0
     # Of the files that were moved here from another workspace.
     staying: Sequence["Staying"] = ()
+    # The files and folders to leave as they are.
+    keep: Sequence[WorkspacePath] = ()
 
 
 class Outcome(Enum):
@@ -144,6 +146,9 @@ class Item:
     derived: bool = False
     # An agent's edit tool made all of its changes, and no program.
     is_tool_edit: bool = False
+    is_presumed: bool = False
+    # Why it is unsure who changed it.
+    doubt: str = ""
     merged: bool = False
     overwrites: bool = False
     # A new spelling for its name, on a volume that treats both spellings as one name.

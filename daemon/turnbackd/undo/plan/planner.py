@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from turnback.protocol.base import readable
-from turnbackd.history.attribution import NAMING_KINDS, attribute, credit
+from turnbackd.history.attribution import NAMING_KINDS, attribute, credit, why_unsure
 from turnbackd.history.net import NetChange, Stretch, net_changes
+from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.queries import PastChange
-from turnbackd.paths import WorkspacePath, ancestors, by_parent
+from turnbackd.paths import WorkspacePath, ancestors, by_parent, is_within
 from turnbackd.storage.entries import LARGE, Directory, File, Kept, Reason, Unprotected, same_content
 from turnbackd.undo.plan.bundles import hold_bundles_together
 from turnbackd.undo.plan.model import Choices, Item, Outcome, Plan, Present, Remedy
@@ -18,7 +19,6 @@ from turnbackd.watching.databases import database_of
 
 _BACK = (Outcome.TAKEN_BACK, Outcome.ALREADY)
 _NO_WRITE = (Outcome.ALREADY, Outcome.NOT_BACK, Outcome.DERIVED)
-_UNSURE = "it is not sure who changed it"
 _STAYS_RENAMED = "stays, since it was renamed from {}"
 _NOBODYS_WORK = (Reason.DERIVED, Reason.TURNBACK)
 
@@ -42,6 +42,7 @@ def make_plan(
     halves = [(old, new) for old, new, is_name_reused in pairs if not is_name_reused]
     for old, new in halves:
         _carry_later_edits(old, new, nets[new.path], contents, choices)
+    _leave_kept(items.values(), choices)
     _skip_open_files(items.values(), present, choices)
     _keep_last_copies(items, nets.values())
     for path, old_name, outcome in choices.staying:
@@ -68,6 +69,14 @@ def _item_for(net: NetChange, present: Present, contents: Contents, choices: Cho
     item.is_tool_edit = attribution == "named" and all(
         any(owner.call_kind in NAMING_KINDS for owner in past.owners) for past in net.changes
     )
+    # A deletion is left out: to bring a file back takes nobody's work.
+    is_source = not (net.ignored or net.is_directory or net.after is None or is_cache_or_report(net.path))
+    item.is_presumed = (
+        is_source and attribution == "window" and any(past.change.presumed for past in net.changes)
+    )
+    item.doubt = (
+        why_unsure([past.owners for past in net.changes], choices.turns) if attribution == "unsure" else ""
+    )
     item.shared_inode = net.changes[-1].change.shared_inode
     if not net.stretches:
         item.outcome = Outcome.ALREADY
@@ -87,6 +96,13 @@ def _item_for(net: NetChange, present: Present, contents: Contents, choices: Cho
     if isinstance(target, Kept) and not same_content(target, now) and (why := present.why_gone(target)):
         item.leave(Outcome.NOT_BACK, f"its earlier copy was {why}")
     return item
+
+
+def _leave_kept(items: Iterable[Item], choices: Choices) -> None:
+    for item in items:
+        is_kept = any(is_within(item.path, path) for path in choices.keep)
+        if is_kept and item.outcome not in (Outcome.ALREADY, Outcome.DERIVED):
+            item.leave(Outcome.LEFT, "")
 
 
 def _is_derived(net: NetChange) -> bool:
@@ -253,11 +269,11 @@ def spare_open_files(plan: Plan, present: Present, choices: Choices) -> None:
 
 def _leave_unsure(item: Item, choices: Choices) -> None:
     if choices.unsure == "skip":
-        item.leave(Outcome.LEFT, _UNSURE)
+        item.leave(Outcome.LEFT, item.doubt)
     elif item.ignored:
-        item.leave(Outcome.NOT_BACK, _UNSURE, Remedy.INCLUDE)
+        item.leave(Outcome.NOT_BACK, item.doubt, Remedy.INCLUDE)
     else:
-        item.leave(Outcome.UNSURE, _UNSURE)
+        item.leave(Outcome.UNSURE, item.doubt)
 
 
 def _keep_unsure(item: Item, net: NetChange, contents: Contents, choices: Choices) -> None:

@@ -53,6 +53,8 @@ def _detail(path: WorkspacePath, item: Item, action: Action) -> Detail:
         message=item.message,
         attribution=item.attribution,
         credit=item.credit,
+        unsure=item.outcome == Outcome.UNSURE,
+        presumed=item.is_presumed and item.outcome == Outcome.TAKEN_BACK,
         derived=item.derived and item.bundle is None,
     )
 
@@ -85,10 +87,9 @@ def plan_stops(plan: Plan, first: Turn) -> list[Stop]:
         )
         stops.append(Stop(kind="conflict", message=message + _and_more(conflicts), hints=hints))
     if unsure := plan.with_outcome(Outcome.UNSURE):
-        message = (
-            f"it is unsure who changed {readable(unsure[0].path)}{_and_more(unsure)}:"
-            " someone else was at work too, or the call never reported its end"
-        )
+        first_one = unsure[0]
+        why = f" ({first_one.doubt})" if first_one.doubt else ""
+        message = f"it is unsure who changed {readable(first_one.path)}{why}{_and_more(unsure)}"
         hints = [f"`--unsure skip` {rest}; `--unsure include` takes the unsure changes back too"]
         stops.append(Stop(kind="unsure", message=message, hints=hints))
     return stops + open_file_stops(plan, f"`--conflicts skip` {rest}")

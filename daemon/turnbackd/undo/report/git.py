@@ -43,6 +43,7 @@ def git_details(plan: GitPlan) -> list[GitDetail]:
             git_dir=readable(item.net.git_dir),
             name=readable(item.net.name),
             subject=_subject(item),
+            unsure=item.outcome == Outcome.UNSURE,
             action=_action(item),
             status=_shown_as(item)[0],
             outcome=_shown_as(item)[1],

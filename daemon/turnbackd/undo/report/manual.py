@@ -12,9 +12,11 @@ from turnbackd.shell.places import Places
 _LISTED_EFFECTS = 1000
 
 
-def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> list[ManualEffect]:
+def manual_effects(
+    history: History, turns: Iterable[Turn], places: Places, only: Call | None = None
+) -> list[ManualEffect]:
     """Newest first, the order in which to reverse them."""
-    effects = [effect for turn in turns for effect in _of_turn(history, turn, places)]
+    effects = [effect for turn in turns for effect in _of_turn(history, turn, places, only)]
     if len(effects) > _LISTED_EFFECTS:
         message = f"and {len(effects) - _LISTED_EFFECTS:,} more, in this turn and earlier ones"
         effects[_LISTED_EFFECTS:] = [
@@ -23,14 +25,15 @@ def manual_effects(history: History, turns: Iterable[Turn], places: Places) -> l
     return effects
 
 
-def _of_turn(history: History, turn: Turn, places: Places) -> Iterator[ManualEffect]:
+def _of_turn(history: History, turn: Turn, places: Places, only: Call | None) -> Iterator[ManualEffect]:
     if turn.kind == "run" and (command := turn.began.command):
         # The project's scripts may have changed since, so only the command's own text is read.
         script = analyse(command, places.workspace, places, read=lambda path: None)
         # With `--split` nothing is saved first.
         for message in beyond_undo(script, places, saves_targets=not turn.began.by_gap):
             yield ManualEffect(turn=turn.id, tool="run", message=message, command=command)
-    for call in reversed(history.calls(turn.number)):
+    calls = [only] if only else history.calls(turn.number)
+    for call in reversed(calls):
         doubt = "" if call.outcome in ("ok", None) else f", if it got that far ({call.outcome})"
         for message in _of_call(call):
             began = call.began

@@ -4,9 +4,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from turnback.protocol.undo import Detail, Stop
+from turnback.protocol.errors import TurnbackError
+from turnback.protocol.undo import Stop
+from turnbackd.audit.changes.dependencies import has_same_dependencies
 from turnbackd.history.git_net import git_nets, worth_telling
-from turnbackd.history.net import describe_paths, live_work
+from turnbackd.history.net import ReadContent, describe_paths, live_work
 from turnbackd.history.open_turns import OpenWork
 from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
@@ -15,6 +17,8 @@ from turnbackd.shell.analysis import analyse
 from turnbackd.shell.model import WriteScope
 from turnbackd.shell.places import Places
 from turnbackd.shell.reach import reach_of
+from turnbackd.storage.entries import File
+from turnbackd.undo.plan.model import Item, Outcome, Plan
 from turnbackd.undo.report.manual import manual_effects
 from turnbackd.undo.selection import AGENT_KINDS, Selection
 
@@ -121,12 +125,12 @@ def what_stays(
             yield f"{turn.id} is still at work in the background ({running}); undo does not stop that"
 
 
-def install_notes(details: Sequence[Detail], root: AbsolutePath) -> Iterator[str]:
+def install_notes(plan: Plan, root: AbsolutePath, read: ReadContent) -> Iterator[str]:
     """Says what to install again where a manifest is restored, since installed dependencies are not."""
     by_folder: dict[str, list[str]] = {}
-    for detail in details:
-        folder, _, name = detail.path.rpartition("/")
-        if name in _INSTALLS and detail.status == "rewound" and detail.action != "chmod":
+    for item in plan.with_outcome(Outcome.TAKEN_BACK):
+        folder, _, name = item.path.rpartition("/")
+        if name in _INSTALLS and _changes_dependencies(item, plan, read):
             by_folder.setdefault(folder, []).append(name)
     for folder, changed in list(by_folder.items())[:_NAMED_TURNS]:
         present = [name for name in _INSTALLS if os.path.exists(os.path.join(root, folder, name))]
@@ -135,6 +139,16 @@ def install_notes(details: Sequence[Detail], root: AbsolutePath) -> Iterator[str
             tool = next(name for name in (*present, *changed) if _INSTALLS[name][0] == family)
             where = f" in {folder}" if folder else ""
             yield f"installed dependencies are not taken back: run `{_INSTALLS[tool][1]}`{where} to match"
+
+
+def _changes_dependencies(item: Item, plan: Plan, read: ReadContent) -> bool:
+    if not (isinstance(item.now, File) and isinstance(item.target, File)):
+        return True
+    try:
+        now, then = (plan.merged.get(each.sha256) or read(each.sha256) for each in (item.now, item.target))
+    except TurnbackError:
+        return True
+    return not has_same_dependencies(item.path, now.decode(errors="replace"), then.decode(errors="replace"))
 
 
 def describe(turn: Turn) -> str:

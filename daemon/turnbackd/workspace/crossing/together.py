@@ -16,8 +16,10 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import PlanParams, RedoParams, Report, RestoreParams, UndoParams
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.history.records import Crossing, UndoCommand
-from turnbackd.history.turn_ids import turn_id
+from turnbackd.history.turn_ids import turn_id, turn_number
+from turnbackd.history.turn_queries import Call
 from turnbackd.paths import AbsolutePath, WorkspacePath, is_within, workspace_path
+from turnbackd.undo.chosen_call import call_named
 from turnbackd.undo.plan.model import Outcome, Staying
 from turnbackd.undo.plan.renames import Rename, other_halves
 from turnbackd.undo.report.joining import joined, seen_from_elsewhere, with_missing_part
@@ -67,7 +69,9 @@ async def take_back(
     if isinstance(params, RestoreParams):
         return await _Part(worker, choose, params, agent).run(params)
     own = await _own_part(access, worker, choose, params, agent)
-    is_bare = isinstance(params, RedoParams) or (isinstance(params, UndoParams) and not params.turns)
+    is_bare = isinstance(params, RedoParams) or (
+        isinstance(params, UndoParams) and not (params.turns or params.call)
+    )
     if is_bare and not params.paths:
         checkout = await checkout_with_the_latest(access, worker, choose, params, agent, own.elsewhere)
         if checkout is not worker:
@@ -88,6 +92,9 @@ async def _own_part(
                 return set(), set()
             names = params.turns if isinstance(params, UndoParams) else ()
             named = {turn.number for name in names for turn in history.turns_in(name)}
+            if isinstance(params, UndoParams) and params.call:
+                call = call_named(history, params.call, names, agent)
+                return {turn_number(call.began.turn)} if call.began.crossing else set(), set()
             return named.intersection(crossing), set(crossing[:_LATEST_TURNS])
 
     named, latest = await do(worker, candidates)
@@ -106,12 +113,14 @@ async def _with_partners(access: Access, own: _Part) -> Report:
     selection, _ = await do(
         worker, lambda workspace: workspace.undoing.select(own.choose, params, own.agent, own.elsewhere)
     )
+    if selection.call and not selection.call.began.crossing:
+        return await own.run(params)
     numbers = [turn.number for turn in selection.turns]
     partners, unreachable = await find_partners(access, worker, numbers, with_git=params.git)
     turns: dict[Worker, list[TurnId]] = {worker: list(map(turn_id, numbers))}
     for each in partners:
         turns.setdefault(each.worker, []).append(each.turn)
-    own, *others = await _parts(own, turns)
+    own, *others = await _parts(own, turns, selection.call)
     missing = [each for each in unreachable if _concerns(params, worker, each.root)]
     if not others:
         return _with_missing(await own.run(own.params), missing)
@@ -180,7 +189,7 @@ def _writes(report: Report) -> bool:
     return bool(report.rewound) or any(each.status == "rewound" for each in report.git)
 
 
-async def _parts(own: _Part, turns: dict[Worker, list[TurnId]]) -> list[_Part]:
+async def _parts(own: _Part, turns: dict[Worker, list[TurnId]], call: Call | None) -> list[_Part]:
     """This workspace's part, and then those of the others."""
     params, worker = own.params, own.worker
     if params.paths and len(turns) > 1:
@@ -189,8 +198,14 @@ async def _parts(own: _Part, turns: dict[Worker, list[TurnId]]) -> list[_Part]:
         halves = other_halves(set(map(WorkspacePath, whole)), await renames_across(turns))
         params = replace(params, paths=sorted({*by_hunks, *whole, *halves}))
     command: UndoCommand = "redo" if isinstance(params, RedoParams) else "undo"
+
+    def choosing(named: list[TurnId]) -> Choose:
+        if call:
+            return partial(Selector.undo_part_of_call, named=named, crossing=call.began.crossing)
+        return partial(Selector.undo, named=named, command=command)
+
     others = [
-        _Part(other, partial(Selector.undo, named=its_turns, command=command), share, own.agent)
+        _Part(other, choosing(its_turns), share, own.agent)
         for other, its_turns in turns.items()
         if other is not worker and (share := _share(params, worker, other))
     ]
@@ -204,6 +219,7 @@ async def _parts(own: _Part, turns: dict[Worker, list[TurnId]]) -> list[_Part]:
 
 def _share(params: PlanParams, own: Worker, other: Worker) -> PlanParams | None:
     """The params for the other workspace. None if all the chosen paths lie elsewhere."""
+    params = replace(params, keep=[os.path.join(own.root, path) for path in params.keep])
     if not params.paths:
         return params
     chosen = [os.path.normpath(os.path.join(own.root, path)) for path in params.paths]

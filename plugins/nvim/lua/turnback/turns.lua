@@ -34,6 +34,7 @@ function M.line(turn)
   end
   tag(not turn.ended_at, "open", "DiagnosticOk")
   tag(turn.findings > 0, text.plural(turn.findings, "finding"), "DiagnosticWarn")
+  tag((turn.lost or "") ~= "", text.one_line(turn.lost or ""), "DiagnosticError")
   tag(turn.undone, "undone", "DiagnosticInfo")
   tag(turn.partly_undone and not turn.undone, "partly undone", "DiagnosticInfo")
   return line

@@ -97,10 +97,11 @@ def _refuse(app: Invocation, program: str, cause: str | None) -> NoReturn:
 
 def _summary(turn: api.TurnInfo) -> Text:
     prefix = [Styled("turnback: ", "dim"), Styled(turn.id, "bold yellow")]
-    if not turn.files:
+    if not (turn.files or turn.lost):
         return [prefix, " changed no files"]
     return [
         prefix,
+        [" ", Styled(turn.lost, "bold red"), "; it"] if turn.lost else "",
         " changed ",
         changed_files(turn),
         Styled(f"; `turnback undo {turn.id}` takes it back", "dim"),

@@ -6,7 +6,7 @@ from turnback.cli.invocation import Invocation
 from turnback.display.findings import finding_lines
 from turnback.display.opinions import opinion_line
 from turnback.display.terminal import Lines, Styled, Text, table
-from turnback.display.turns import change_lines, changed_files, git_lines, shown_author, turn_tags
+from turnback.display.turns import change_lines, changed_files, git_lines, shown_author, shown_path, turn_tags
 from turnback.display.words import ago, local_time, one_line, plural
 
 _OUTCOME_STYLES = {"ok": "green", "failed": "red", "denied": "bold red", "open": "cyan"}
@@ -22,7 +22,7 @@ def show(app: Invocation, turn: str | None) -> None:
 def _lines(result: api.ShowResult) -> Lines:
     turn = result.turn
     who = f"{turn.agent}, session {turn.session}" if turn.kind == "agent" else shown_author(turn.kind)
-    yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn, with_git=False)]
+    yield [Styled(turn.id, "bold yellow"), " ", who, turn_tags(turn, in_brief=False)]
     where = f", on {turn.branch}" if turn.branch else ""
     yield Styled(f"{local_time(turn.began_at)} ({ago(turn.began_at)}){where}", "dim")
     if result.observed.extent != "none" or result.observed.why:
@@ -30,8 +30,12 @@ def _lines(result: api.ShowResult) -> Lines:
     if turn.label:
         yield ""
         yield from (["  ", line] for line in turn.label.splitlines())
+    if turn.lost:
+        yield from ("", Styled(f"{turn.id} {turn.lost}", "bold red"))
     yield from ("", changed_files(turn) if result.changes else "No files changed.")
     yield from change_lines(result.changes, attributed=turn.kind == "agent")
+    if result.claimed:
+        yield Styled(f"  claimed by you: {one_line(', '.join(map(shown_path, result.claimed)), 400)}", "dim")
     if result.git:
         yield from ("", "In git")
         yield from git_lines(result.git, attributed=turn.kind == "agent")
@@ -42,7 +46,10 @@ def _lines(result: api.ShowResult) -> Lines:
         yield from ("", opinion_line(result.opinion))
     if result.calls:
         yield from ("", plural(len(result.calls), "call"))
-        yield from table([_call_cells(call) for call in result.calls], indent="  ")
+        numbered = enumerate(result.calls, start=1)
+        yield from table(
+            [[Styled(f"{turn.id}.{at}", "dim"), *_call_cells(call)] for at, call in numbered], indent="  "
+        )
 
 
 def _call_cells(call: api.CallInfo) -> list[Text]:

@@ -17,12 +17,15 @@ from turnback.cli.prompts import can_ask
         "turnback undo": "the latest turn of an agent or a run",
         "turnback undo T4 T7..T9": "just these, whatever came after",
         "turnback undo --path src/app.py": "one file only",
+        "turnback undo --keep notes.md": "all but that file",
+        "turnback undo --call T4.2": "one call of T4",
         "turnback undo --git": "its commits, switches and staging too",
         "turnback undo T4 --hunk src/app.py:120": "keep T4, but for the change at that line",
         "turnback undo --yes --conflicts skip": "in a script",
     },
 )
 @click.argument("turns", metavar="[TURN]...", nargs=-1, shell_complete=complete_turn)
+@click.option("--call", metavar="ID", help="Only this call: the id that a notice gave, or as in `show`.")
 @git_option
 @click.option(
     "--hunk",
@@ -43,6 +46,7 @@ def undo(app: Invocation, hunks: tuple[str, ...], patch: bool, **params: Any) ->
         if not can_ask():
             raise usage_error("`-p` needs a terminal", "name the hunks with `--hunk PATH:LINE`")
         asked = {name: value for name, value in params.items() if name != "yes"}
+        asked["keep"] = [*map(app.path, params["keep"])]
         asked |= {"paths": [*map(app.path, params["paths"])], "dry_run": True, "diffs": True, "reveal": True}
         params |= chosen_hunks(request_plan(app, api.UNDO, asked), app.call(api.LOG, limit=1).workspace)
     carry_out(app, api.UNDO, **params)

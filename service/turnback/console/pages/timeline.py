@@ -11,6 +11,7 @@ from turnback import api
 from turnback.console.pages.checks import check_states
 from turnback.console.routing import route
 from turnback.console.visit import Visit, is_bad_input
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _TURNS = 40
@@ -102,6 +103,15 @@ def pin(visit: Visit) -> Response:
     notice = f"{result.turn} is {'pinned: it never expires' if result.pinned else 'no longer pinned'}."
     path = visit.path()
     return visit.done(notice, "/files" if path else f"/turns/{result.turn}", path=path)
+
+
+@route("/turns/{turn}/mine", "POST")
+def mine(visit: Visit) -> Response:
+    if not (path := visit.path()):
+        raise TurnbackError(ErrorKind.INVALID_PARAMS, "name the file whose change was yours")
+    result = visit.call(api.MINE, turn=visit["turn"], paths=[path], reverse=bool(visit["reverse"]))
+    whose = f"{result.turn} again" if visit["reverse"] else f"you, as {result.now_in}"
+    return visit.done(f"The change to {readable(path)} is credited to {whose}.", f"/turns/{result.turn}")
 
 
 def _matching_turns(visit: Visit, query: str, page: dict[str, Any]) -> api.LogResult:

@@ -1,0 +1,1 @@
+"""What a call or a turn destroyed, and the words in which everyone is told of it."""
