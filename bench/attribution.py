@@ -8,9 +8,19 @@ from tests.support.sandbox import Sandbox, User
 from tests.support.simulation import Simulation
 
 SEEDS, STEPS = 20, 400
+MODES = {
+    "with no evidence": {},
+    "with dialogs, editors' files and known programs": {"with_evidence": True},
+}
 
 
 def main():
+    for title, mode in MODES.items():
+        print(title)
+        measure(**mode)
+
+
+def measure(**mode):
     counts, unnamed = Counter(), 0
     with tempfile.TemporaryDirectory() as folder:
         user = User(Path(folder))
@@ -18,7 +28,7 @@ def main():
             for seed in range(SEEDS):
                 box = Sandbox(user, Path(folder, str(seed))).watch()
                 with user.client() as client:
-                    simulation = Simulation(box, client, seed)
+                    simulation = Simulation(box, client, seed, **mode)
                     simulation.run(STEPS)
                 for path, verdict in simulation.credits().items():
                     counts["agents" if simulation.writers[path] else "user", verdict] += 1

@@ -327,3 +327,17 @@ def test_what_is_not_back_comes_first_and_a_rename_is_one_step(sandbox, agent):
     assert outcome.startswith("Not back:\n  local.txt")
     assert "Undid part of T1: 1 file changed, 1 not back" in outcome
     partial_undo.assert_only_the_rename_is_back(sandbox)
+
+
+@full
+def test_a_file_that_no_command_named_can_be_kept(sandbox, agent):
+    sandbox.watch()
+    agent.prompt()
+    call = agent.begin("Bash", {"command": "./build"})
+    sandbox.write({"made": "1\n", "notes": "mine\n"})
+    agent.end(call)
+    agent.stop()
+    assert "`--keep PATH` leaves one as it is" in say(agent, "turnback undo")
+    assert "1 left as you asked" in say(agent, "turnback undo --keep notes")
+    say(agent, "turnback yes")
+    assert sandbox.read("notes") == "mine\n" and not (sandbox.root / "made").exists()

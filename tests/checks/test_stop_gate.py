@@ -40,7 +40,7 @@ def test_warn_says_what_is_stale_and_what_was_falsely_claimed(sandbox, agent):
     assert agent.stop(last_assistant_message="Done. All tests pass!") == {
         "systemMessage": "Turnback: T1 changed 1 file: a.py\n"
         "  unit: stale (its last run no longer holds)\n"
-        "  lint: missing (it has never run)\n"
+        "  lint: not run yet\n"
         "The agent claims that tests pass, which is not verified: unit is stale.\n"
         "`turnback verify` runs what is stale or missing."
     }

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.hooked import HookedAgent
 from tests.support.stores import lose_a_change
 from tests.support.terminal import on_terminal
 
@@ -110,3 +111,17 @@ def test_a_plan_folds_caches_and_names_the_install_command(sandbox):
     (caches,) = [line for line in plan.splitlines() if "__pycache__" in line or "node_modules" in line]
     assert caches.endswith("left as they are: __pycache__, node_modules")
     assert "run `pnpm install` in web" in plan
+
+
+@pytest.mark.full
+def test_a_file_that_no_command_named_can_be_unticked(box):
+    with HookedAgent(box) as agent:
+        agent.prompt()
+        with agent.call("Bash", {"command": "./build"}):
+            box.write({"made": "1\n", "notes": "mine\n"})
+        agent.stop()
+    with on_terminal(box, "turnback", "undo") as terminal:
+        terminal.expect("No command named these").expect("[k]eep").type("k\n").expect("2  notes")
+        terminal.type("7\n").expect("Which are yours?").type("2\n").expect("1 left as you asked")
+        terminal.type("y\n").finish()
+    assert box.read("notes") == "mine\n" and not (box.root / "made").exists()

@@ -52,14 +52,18 @@ class Game:
         worktree = self.project / ".claude/worktrees/try"
         workspace = worktree if worktree.is_dir() and self.chance.random() < 0.2 else self.project
         self.edit_as_the_user(self.facts())
-        before = now = self.facts()
         with HookedAgent(self.box, cwd=workspace) as agent:
             agent.start_session()
             agent.prompt()
+            if self.chance.random() < 0.25:
+                self.claim_a_file(agent, workspace)
+            before = now = self.facts()
             for _ in range(self.chance.randint(1, 4)):
                 command = moves.next_move(self.chance, self.home, workspace, now, next(self.numbers))
-                self.play_move(agent, command)
+                call, earlier = self.play_move(agent, command), now
                 now = self.facts()
+                if differences(earlier, now) and self.chance.random() < 0.2:
+                    now = self.undo_call(call, earlier, workspace)
             agent.stop()
         if changed := differences(before, now):
             self.take_back(before, now, changed, workspace)
@@ -75,6 +79,27 @@ class Game:
         if not is_asked:
             self.story += filter(None, [agent.execute_as_claude(command).stderr.strip()])
         agent.end(call, tool_response={"stdout": ""})
+        return call
+
+    def undo_call(self, call, before, workspace):
+        """Takes back one call while the prompt goes on. Returns the facts afterwards."""
+        status, report = self.undo("--call", call.fields["tool_use_id"], "--git", cwd=workspace)
+        if status != 3:
+            assert status in (0, 5), report
+            self.check(report, status, before, workspace)
+        return self.facts()
+
+    def claim_a_file(self, agent, workspace):
+        """The user writes during an unknown program, and says so."""
+        path = workspace / f"mine{next(self.numbers)}.md"
+        call = agent.begin("Bash", {"command": "./unknown"})
+        path.write_text(f"{path.name} is the user's\n")
+        agent.end(call)
+        (turn, *_) = [
+            each for each in self.box.json("log", cwd=workspace)["turns"] if each["kind"] == "agent"
+        ]
+        self.box.turnback("mine", turn["id"], path, cwd=workspace)
+        self.story.append(f"user: mine {turn['id']} {path}")
 
     def edit_as_the_user(self, facts):
         """Appends a line to some file, and returns that line."""

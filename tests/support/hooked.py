@@ -78,9 +78,13 @@ class HookedAgent:
             prefix=f"export CLAUDE_ENV_FILE={shlex.quote(str(self._env_file))}; ",
         )
 
+    @property
+    def shell_start(self):
+        return self._env_file.read_text()
+
     def execute_as_claude(self, command):
         """Like `execute`, in a shell that has read that file, and so may run under the observer."""
-        text = f"{self._env_file.read_text()}\neval {shlex.quote(command)} </dev/null"
+        text = f"{self.shell_start}\neval {shlex.quote(command)} </dev/null"
         return self.execute(f"bash -c {shlex.quote(text)}")
 
     def send(self, payload, hook=None, prefix=""):

@@ -6,12 +6,27 @@ Every write goes to a new file, so the simulation knows who made each change.
 import base64
 import itertools
 import json
+import os
 import random
+import shlex
+import subprocess
+import time
 from dataclasses import dataclass, field
+
+from tests.support.hooked import HookedAgent
+from tests.support.programs import compiled
 
 # The kind of work, its weight, and its command. The first two write the file that they name.
 _CALLS = [("edit", 5, ""), ("plain", 3, "echo x > {}"), ("read", 5, "grep -r x ."), ("tests", 2, "pytest -q")]
 _CALLS += [("script", 2, "sh generate.sh")]
+# Programs whose writes are known. The second writes a lock file in a folder of its own.
+_KNOWN_CALLS = [("push", 1, "git push"), ("install", 1, "npm install")]
+# How often Claude Code asks before an unknown program, and how often the user's editor shows its save.
+_ASKS, _EDITOR_SHOWS = 0.5, 0.5
+_BACK_TO_THE_TERMINAL_S = 1.2
+_WRITES_ON_REQUEST = """char path[99]; setbuf(stdout, 0); puts("ready");
+    while (scanf("%98s", path) == 1) { int file = creat(path, 0644); write(file, "x", 1);
+    close(file); puts("done"); }"""
 
 
 @dataclass
@@ -23,6 +38,11 @@ class Work:
     fields: dict
     # What it has yet to write.
     path: str | None
+    # How many files had been written when its dialog opened, for as long as that is open.
+    waits_since: int | None = None
+    approved_at: float | None = None
+    # The real process, if it is observed.
+    process: subprocess.Popen | None = None
 
 
 @dataclass
@@ -39,7 +59,13 @@ class Session:
 
 
 class Simulation:
-    def __init__(self, box, client, seed):
+    def __init__(self, box, client, seed, *, with_evidence=False, is_observed=False):
+        """`with_evidence` adds permission dialogs, editors that show a save, and known programs.
+
+        `is_observed` runs scripts and tests as real programs, under the observer.
+        """
+        self.with_evidence = with_evidence
+        self.shell_start = self._prepare_observer(box) if is_observed else None
         self.box, self.client, self.random = box, client, random.Random(seed)
         self.sessions = [Session(f"{seed}-{name}") for name in "abc"]
         self.numbers = itertools.count()
@@ -49,20 +75,69 @@ class Simulation:
     def run(self, steps):
         for _ in range(steps):
             if self.random.random() < 0.08:
-                self.write(f"user{next(self.numbers)}", None)
+                self.write_as_the_user()
             else:
                 self.step(self.random.choice(self.sessions))
         for session in self.sessions:
             for call in (session.call, *(call for _, call in session.subagents.values())):
                 if call:
-                    self.send(session, "PostToolUse", **call.fields)
+                    self.approve(call)
+                    self.end(session, call)
+            for job in session.commands.values():
+                self.finish(job)
             self.send(session, "SessionEnd")
+
+    def write_as_the_user(self):
+        if self.with_evidence and self.random.random() < _EDITOR_SHOWS:
+            path = f"saved{next(self.numbers)}"
+            self.box.write({f".{path}.swp": "swap"})
+            self.write(path, None)
+        else:
+            self.write(f"user{next(self.numbers)}", None)
+
+    def approve(self, call):
+        if call.waits_since is not None:
+            if len(self.writers) > call.waits_since:
+                time.sleep(_BACK_TO_THE_TERMINAL_S)
+            call.waits_since, call.approved_at = None, time.time()
+
+    def end(self, session, call, **response):
+        if not response:
+            self.finish(call)
+        ran = {"duration_ms": round((time.time() - call.approved_at) * 1000)} if call.approved_at else {}
+        self.send(session, "PostToolUse", **call.fields, **ran, tool_response=response)
+
+    def finish(self, work):
+        if work.process:
+            work.process.communicate()
+
+    @staticmethod
+    def _prepare_observer(box):
+        """What Claude Code's shell runs before each command."""
+        (box.out / "bin").mkdir()
+        os.link(compiled(box.out / "bin/generate", _WRITES_ON_REQUEST), box.out / "bin/pytest")
+        with HookedAgent(box) as agent:
+            agent.start_session()
+            return agent.shell_start
+
+    def start_observed(self, command):
+        process = subprocess.Popen(
+            ["bash", "-c", f"{self.shell_start}\neval {shlex.quote(command)}"],
+            cwd=self.box.root,
+            env=self.box.env | {"PATH": f"{self.box.out}/bin:{self.box.env['PATH']}"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+        assert process.stdout.readline() == b"ready\n"
+        return process
 
     def step(self, session):
         roll = self.random.random()
         if session.commands and roll < 0.15:
             job = self.random.choice(sorted(session.commands))
             if not self.write_of(session.commands[job]):
+                self.finish(session.commands[job])
                 session.finished.append((job, session.commands.pop(job).prompt))
         elif session.subagents and roll < 0.4:
             self.step_subagent(session, self.random.choice(sorted(session.subagents)))
@@ -80,7 +155,10 @@ class Simulation:
             self.send(session, "PostToolUse", **call.fields, tool_response={"isAsync": True, "agentId": job})
             session.subagents[job] = (session.prompt, None)
         else:
-            session.call = self.begin_any(session, session.prompt)
+            call = session.call = self.begin_any(session, session.prompt)
+            if self.with_evidence and call.kind == "script" and self.random.random() < _ASKS:
+                self.send(session, "PermissionRequest", **call.fields)
+                call.waits_since = len(self.writers)
 
     def begin_prompt(self, session):
         if session.finished:
@@ -95,12 +173,14 @@ class Simulation:
 
     def step_call(self, session):
         call = session.call
-        if call.kind in ("plain", "script", "tests") and self.random.random() < 0.15:
+        if call.waits_since is not None:
+            self.approve(call)
+        elif call.kind in ("plain", "script", "tests") and self.random.random() < 0.15:
             job = call.fields["tool_use_id"]
-            self.send(session, "PostToolUse", **call.fields, tool_response={"backgroundTaskId": job})
+            self.end(session, call, backgroundTaskId=job)
             session.commands[job], session.call = call, None
         elif not self.write_of(call):
-            self.send(session, "PostToolUse", **call.fields)
+            self.end(session, call)
             session.call = None
 
     def step_subagent(self, session, job):
@@ -111,15 +191,20 @@ class Simulation:
         elif call is None:
             session.subagents[job] = (prompt, self.begin_any(session, prompt, agent_id=job))
         elif not self.write_of(call):
-            self.send(session, "PostToolUse", **call.fields)
+            self.end(session, call)
             session.subagents[job] = (prompt, None)
 
     def begin_any(self, session, prompt, **fields):
-        ((kind, _, command),) = self.random.choices(_CALLS, [weight for _, weight, _ in _CALLS])
-        path = f"{kind}{next(self.numbers)}"
+        calls = _CALLS + _KNOWN_CALLS * self.with_evidence
+        ((kind, _, command),) = self.random.choices(calls, [weight for _, weight, _ in calls])
+        path = f"{kind}{next(self.numbers)}" + "/package-lock.json" * (kind == "install")
+        if is_observed := self.shell_start and kind in ("script", "tests"):
+            command = f"{'generate' if kind == 'script' else command} {path}.py"
         tool = ("Bash", {"command": command.format(path)}) if command else ("Write", {"file_path": path})
         call = self.begin(session, prompt, kind, *tool, **fields)
-        call.path = None if kind == "read" or (kind == "tests" and self.random.random() < 0.9) else path
+        writes_nothing = kind in ("read", "push") or (kind == "tests" and self.random.random() < 0.9)
+        call.path = None if writes_nothing else path
+        call.process = self.start_observed(command) if is_observed else None
         return call
 
     def begin(self, session, prompt, kind, tool, arguments, **fields):
@@ -130,16 +215,20 @@ class Simulation:
     def write_of(self, work):
         path, work.path = work.path, None
         if path:
-            self.write(path, work.prompt)
+            self.write(path, work.prompt, work.process)
         return path
 
-    def write(self, path, writer):
-        self.box.write({path: "x"})
+    def write(self, path, writer, process=None):
+        if process:
+            process.stdin.write(f"{path}\n".encode())
+            assert process.stdout.readline() == b"done\n"
+        else:
+            self.box.write({path: "x"})
         self.writers[path] = writer
         calls = [
             call for each in self.sessions for call in (each.call, *(c for _, c in each.subagents.values()))
         ]
-        if any(call and call.kind == "script" for call in calls):
+        if any(call and call.kind == "script" and call.waits_since is None for call in calls):
             self.beside_script.add(path)
 
     def send(self, session, event, **fields):
@@ -153,6 +242,8 @@ class Simulation:
         for turn in self.box.turns():
             owner = None if turn["kind"] == "outside" else turn["label"]
             for change in self.box.call("show", turn=turn["id"])["changes"]:
+                if change["path"] not in self.writers:
+                    continue  # The folder of a lock file, or an editor's own file.
                 is_right = self.writers[change["path"]] == owner
                 verdict = "right" if is_right else "wrong" if owner else "nobody"
                 found[change["path"]] = "unsure" if change["attribution"] == "unsure" else verdict

@@ -15,7 +15,7 @@ from turnback.mcp.calling import as_text, bounded
 
 TOOLS = {
     *("list_agents", "run_task_loop", "run_safe_task", "get_task_lineage", "export_task_evidence_pack"),
-    *("get_safe_audit", "verify", "list_turns", "show_turn", "checkpoint", "undo_turn"),
+    *("get_safe_audit", "verify", "list_turns", "show_turn", "checkpoint", "undo_turn", "undo_call"),
     *("blame", "read_old_file", "judge_ask"),
 }
 

@@ -68,7 +68,7 @@ class Repository(Layout):
         if table:
             commit, reflog = table.get(f"refs/heads/{branch}" if branch else "HEAD"), len(self._table_log())
         else:
-            commit = self._resolve(read_line(self.git_dir / "HEAD"))
+            commit = self.resolve(read_line(self.git_dir / "HEAD"))
         # A Head goes into the journal, which is UTF-8.
         printable = branch and os.fsencode(branch).decode(errors="backslashreplace")
         return Head(printable, commit, reflog)
@@ -127,7 +127,10 @@ class Repository(Layout):
             start, end = log.rfind(left_from) + 1, len(log)
         return _REFLOG_ENTRY.findall(log, start, end)
 
-    def _resolve(self, value: str) -> str | None:
+    def resolve(self, value: str) -> str | None:
+        """The commit that a ref with this content stands for."""
+        if (table := refs.visible_refs(self)) and value.startswith("ref:"):
+            return table.get(value.removeprefix("ref:").strip())
         for _ in range(_MAX_SYMBOLIC_DEPTH):
             if not value.startswith("ref:"):
                 break

@@ -40,7 +40,8 @@ def fate_by_size(before: Entry | None, after: Entry | None) -> Fate | None:
 def is_replaced(old: bytes, new: bytes) -> bool:
     if not is_text(old):
         # A database or an image that was updated keeps its format, and about its size.
-        return old[:_MAGIC_BYTES] != new[:_MAGIC_BYTES] or 2 * len(new) < len(old)
+        is_other_format = len(old) > _MAGIC_BYTES and old[:_MAGIC_BYTES] != new[:_MAGIC_BYTES]
+        return is_other_format or 2 * len(new) < len(old)
     if _STAMP.fullmatch(old) and _STAMP.fullmatch(new):
         return False
     return surviving_share(old, new) < _EDITED_SHARE

@@ -311,8 +311,10 @@ class _Finder:
     @cached_property
     def _committed(self) -> CommittedFiles:
         repository, turn = self._project.repository, self._turn
-        latest = turn.ended.head if turn.ended else repository.head() if repository else None
-        return CommittedFiles(self._root, repository, commits_around([turn.began.head, latest], self._in_git))
+        if repository is None:
+            return CommittedFiles(self._root, None, [])
+        heads = [turn.began.head, turn.ended.head if turn.ended else repository.head()]
+        return CommittedFiles(self._root, repository, commits_around(repository, heads, self._in_git))
 
 
 def _identity(entry: Entry | None) -> object:

@@ -1,14 +1,13 @@
-"""Which changes to git lost something, and which commits may still have a file. Pure."""
+"""Which changes to git lost something, and which commits may still have a file."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-from turnbackd.git.repository import Head
+from turnbackd.git.repository import Head, Repository
 from turnbackd.git_state.pieces import REMOTES, Kind
 from turnbackd.history.git_net import GitNet, is_loss
 
-_MOST_COMMITS = 8
-_COMMIT = re.compile(r"[0-9a-f]{40,64}")
+_MOST_COMMITS = 12
 _LEAVES_FILES_ALONE = ("commit", "update by push", "fetch", "branch")
 _APPLIES_STASH = re.compile(r"\bstash\s+(?:pop|branch|apply)\b")
 # Git's own commands for tidying up. It refuses most of them where work would be lost.
@@ -47,15 +46,16 @@ def made_commits(nets: Sequence[GitNet]) -> set[str]:
     return {each.after.value for each in changes if each.after and any("commit" in move for move in each.how)}
 
 
-def commits_around(heads: Iterable[Head | None], nets: Sequence[GitNet]) -> list[str]:
+def commits_around(repository: Repository, heads: Iterable[Head | None], nets: Sequence[GitNet]) -> list[str]:
     """Those that were checked out, and the stashes that were made and are still there."""
     commits = [head.commit for head in heads if head and head.commit]
     for net in nets:
         if net.kind == Kind.STASH and net.after:
             # A stash keeps what was staged in its second parent, and untracked files in its third.
             commits += [net.name.partition(":")[2] + parent for parent in ("", "^2", "^3")]
-    for net in nets:
-        if net.kind in (Kind.REF, Kind.HEAD):
-            pieces = (piece for past in net.changes for piece in (past.change.before, past.change.after))
-            commits += [piece.value for piece in pieces if piece and _COMMIT.fullmatch(piece.value)]
+    for kind in (Kind.HEAD, Kind.REF):
+        changes = [past.change for net in nets if net.kind == kind for past in net.changes]
+        pieces = (piece for change in reversed(changes) for piece in (change.before, change.after))
+        values = list(dict.fromkeys(piece.value for piece in pieces if piece))[:_MOST_COMMITS]
+        commits += filter(None, map(repository.resolve, values))
     return list(dict.fromkeys(commits))[:_MOST_COMMITS]

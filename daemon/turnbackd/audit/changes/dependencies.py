@@ -9,6 +9,7 @@ from typing import Any
 from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.text.amounts import listed
+from turnbackd.text.words import words_in
 
 RULE = ChangeRule(
     id="dependency-changed",
@@ -70,11 +71,13 @@ def check(edit: Edit, texts: Texts) -> Iterator[Hit]:
         yield RULE.hit(message, path=edit.path, content=content)
 
 
-def has_same_dependencies(path: str, one: str, other: str) -> bool:
-    """For two versions of a manifest or a lock file. Of a lock file, only the layout may differ."""
+def is_only_reformatted(path: str, one: str, other: str) -> bool:
+    """For two versions of a manifest or a lock file."""
     read = next((read for pattern, read in _MANIFESTS if pattern.search(path)), None)
     try:
-        return read(one) == read(other) if read else "".join(one.split()) == "".join(other.split())
+        if read is None:
+            return "".join(one.split()) == "".join(other.split())
+        return read(one) == read(other) and words_in(one.encode()) == words_in(other.encode())
     except (ValueError, RecursionError):
         return False
 

@@ -71,8 +71,9 @@ def _item_for(net: NetChange, present: Present, contents: Contents, choices: Cho
     )
     # A deletion is left out: to bring a file back takes nobody's work.
     is_source = not (net.ignored or net.is_directory or net.after is None or is_cache_or_report(net.path))
+    by_calls = (past for past in net.changes if any(owner.call_kind for owner in past.owners))
     item.is_presumed = (
-        is_source and attribution == "window" and any(past.change.presumed for past in net.changes)
+        is_source and attribution == "window" and any(past.change.presumed for past in by_calls)
     )
     item.doubt = (
         why_unsure([past.owners for past in net.changes], choices.turns) if attribution == "unsure" else ""

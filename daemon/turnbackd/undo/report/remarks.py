@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.undo import Stop
-from turnbackd.audit.changes.dependencies import has_same_dependencies
+from turnbackd.audit.changes.dependencies import is_only_reformatted
 from turnbackd.history.git_net import git_nets, worth_telling
 from turnbackd.history.net import ReadContent, describe_paths, live_work
 from turnbackd.history.open_turns import OpenWork
@@ -148,7 +148,7 @@ def _changes_dependencies(item: Item, plan: Plan, read: ReadContent) -> bool:
         now, then = (plan.merged.get(each.sha256) or read(each.sha256) for each in (item.now, item.target))
     except TurnbackError:
         return True
-    return not has_same_dependencies(item.path, now.decode(errors="replace"), then.decode(errors="replace"))
+    return not is_only_reformatted(item.path, now.decode(errors="replace"), then.decode(errors="replace"))
 
 
 def describe(turn: Turn) -> str:
