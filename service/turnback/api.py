@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     from turnback.protocol.daemon import *
     from turnback.protocol.doctor import *
     from turnback.protocol.evidence import *
+    from turnback.protocol.excerpts import *
     from turnback.protocol.history import *
     from turnback.protocol.judge import *
     from turnback.protocol.listings import *
     from turnback.protocol.maintenance import *
     from turnback.protocol.questions import *
-    from turnback.protocol.review import *
     from turnback.protocol.settings import *
     from turnback.protocol.tasks import *
     from turnback.protocol.turns import *

@@ -7,8 +7,8 @@ from msgspec import Meta
 from turnback.protocol.audit import FindingInfo
 from turnback.protocol.base import Name, PagedParams, PagedResult, Result, TurnId, WithPath, WorkspaceParams
 from turnback.protocol.evidence import AuditVerdict, FinalStatus, RoundRole, StopReason, VerificationStatus
+from turnback.protocol.excerpts import ExcerptParams
 from turnback.protocol.judge import Opinion
-from turnback.protocol.review import ReviewParams
 from turnback.protocol.undo import Report
 
 RoundStatus = Literal["running", "done", "timeout", "failed", "cancelled", "interrupted"]
@@ -142,7 +142,7 @@ class TaskShowParams(TaskParams, kw_only=True):
     progress: bool = False
 
 
-class TaskDiffParams(ReviewParams, kw_only=True):
+class TaskDiffParams(ExcerptParams, kw_only=True):
     task: Name | None = None
 
 

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from turnback.protocol.base import AnyPath, PagedParams, PagedResult, Result, TurnId, WithPath
+from turnback.protocol.excerpts import DiffHunk, Withheld
 from turnback.protocol.history import Attribution, PointName, TurnPrompt
-from turnback.protocol.review import DiffHunk, Withheld
 
 OnConflict = Literal["stop", "skip", "overwrite"]
 OnUnsure = Literal["stop", "include", "skip"]

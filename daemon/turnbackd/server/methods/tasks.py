@@ -10,7 +10,7 @@ from contextlib import suppress
 from msgspec.structs import asdict, replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.review import DiffHunksResult
+from turnback.protocol.excerpts import DiffHunksResult
 from turnback.protocol.tasks import (
     AgentInfo,
     AgentsParams,
@@ -28,7 +28,7 @@ from turnback.protocol.tasks import (
 from turnbackd.evidence.task_lineage import current_info
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import TaskLog
-from turnbackd.server.methods.review import page_of_diffs
+from turnbackd.server.methods.excerpts import page_of_diffs
 from turnbackd.server.methods.undo import first_page, stopped
 from turnbackd.server.pages import position_of
 from turnbackd.server.request import Request

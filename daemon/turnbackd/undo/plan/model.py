@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import Generic, NamedTuple, Protocol
 
 from turnback.protocol.base import TurnId
+from turnback.protocol.excerpts import DiffHunk
 from turnback.protocol.history import Attribution
-from turnback.protocol.review import DiffHunk
 from turnback.protocol.undo import OnConflict, OnUnsure
 from turnbackd.history.queries import PastChange
 from turnbackd.paths import AnyPath, WorkspacePath

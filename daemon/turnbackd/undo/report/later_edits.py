@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from turnback.protocol.review import DiffHunk
+from turnback.protocol.excerpts import DiffHunk
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.tables import Standing

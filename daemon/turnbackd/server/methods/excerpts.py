@@ -10,16 +10,16 @@ from msgspec.structs import asdict, replace
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.review import (
+from turnback.protocol.excerpts import (
     CatTextParams,
     CatTextResult,
     DiffHunk,
     DiffHunksParams,
     DiffHunksResult,
+    ExcerptParams,
     FileDiff,
     LogFileParams,
     LogFileResult,
-    ReviewParams,
     Version,
     Withheld,
 )
@@ -116,7 +116,7 @@ async def cat_text(request: Request, params: CatTextParams) -> CatTextResult:
 
 
 def page_of_diffs(
-    nets: list[NetChange], root: str, timeline: Timeline, params: ReviewParams
+    nets: list[NetChange], root: str, timeline: Timeline, params: ExcerptParams
 ) -> DiffHunksResult:
     start = position_of(params.cursor)
     diffs = (_diff(net, root, timeline, params) for net in nets[start : start + params.limit])
@@ -141,7 +141,7 @@ def _page(items: Iterable[T], diff_of: Callable[[T], FileDiff | None]) -> list[T
     return page
 
 
-def _diff(net: NetChange, root: str, timeline: Timeline, params: ReviewParams) -> FileDiff:
+def _diff(net: NetChange, root: str, timeline: Timeline, params: ExcerptParams) -> FileDiff:
     diff = FileDiff(**asdict(timeline.change_infos([net])[0]))
     if not (net.is_directory or any(isinstance(entry, Unprotected) for entry in (net.before, net.after))):
         is_sensitive = not params.reveal and secret_kind(os.path.join(root, net.path))
@@ -149,7 +149,7 @@ def _diff(net: NetChange, root: str, timeline: Timeline, params: ReviewParams) -
     return diff
 
 
-def _fill(diff: FileDiff, net: NetChange, timeline: Timeline, params: ReviewParams) -> Withheld | None:
+def _fill(diff: FileDiff, net: NetChange, timeline: Timeline, params: ExcerptParams) -> Withheld | None:
     """Gives `diff` its hunks, or says why not."""
     if any(isinstance(entry, File) and entry.size > _LARGEST_FILE for entry in (net.before, net.after)):
         return "large"

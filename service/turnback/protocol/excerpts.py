@@ -26,7 +26,7 @@ class FileDiff(ChangeInfo, kw_only=True):
     more_lines: int = 0
 
 
-class ReviewParams(PagedParams, kw_only=True):
+class ExcerptParams(PagedParams, kw_only=True):
     """A page also ends once it holds 2,000 lines."""
 
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
@@ -36,7 +36,7 @@ class ReviewParams(PagedParams, kw_only=True):
     reveal: bool = False
 
 
-class DiffHunksParams(ReviewParams, kw_only=True):
+class DiffHunksParams(ExcerptParams, kw_only=True):
     turn: TurnId
     # Only this file.
     path: AnyPath | None = None
@@ -51,7 +51,7 @@ class DiffHunksResult(PagedResult, kw_only=True):
     total: int
 
 
-class LogFileParams(ReviewParams, kw_only=True):
+class LogFileParams(ExcerptParams, kw_only=True):
     path: AnyPath
 
 
