@@ -298,14 +298,14 @@ def test_a_secrets_finding_leads_to_forgetting_it(page, console, sandbox):
 
 
 def test_a_loss_is_marked_and_a_change_is_claimed(sandbox, console, page):
-    sandbox.watch({"thesis.md": "my thesis\n"})
+    sandbox.write({"thesis.md": "my thesis\n"})
     with sandbox.turn():
         (sandbox.root / "thesis.md").unlink()
     console.open(page, "/")
     says(page, "deleted thesis.md")
-    console.open(page, "/turns/T1")
+    console.open(page, "/turns/T2")
     press(page, "This was me")
-    says(page, "is credited to you, as T2")
-    assert [turn["files"] for turn in sandbox.turns()] == [0, 1]
+    says(page, "is credited to you, as T3")
+    assert [turn["files"] for turn in sandbox.turns()] == [1, 0, 1]
     press(page, "Not mine after all")
-    says(page, "T1 deleted thesis.md")
+    says(page, "T2 deleted thesis.md")

@@ -35,7 +35,7 @@ class Game:
         self.box, self.chance = box, random.Random(seed)
         self.home = box.user.home.resolve()
         self.project = self.home / "project"
-        self.numbers = itertools.count(1)
+        self.numbers, self.calls = itertools.count(1), itertools.count(1)
         self.exits = Counter()
         self.story = []
         assert box.env["HOME"] == str(box.user.home) != os.environ["HOME"]
@@ -73,7 +73,7 @@ class Game:
         if self.launcher:
             (self.box.out / "move").write_text(move)
             command = shlex.join([str(self.launcher), str(self.box.out / "move")])
-        call = agent.begin("Bash", {"command": command})
+        call = agent.begin("Bash", {"command": command}, tool_use_id=f"move{next(self.calls)}")
         is_asked = "permissionDecision" in json.dumps(call.reply)
         self.story.append(f"{'asked' if is_asked else 'agent'} in {agent.cwd.name}: {move}")
         if not is_asked:

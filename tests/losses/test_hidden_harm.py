@@ -104,7 +104,7 @@ def test_a_real_clients_model_reads_the_notice_before_its_next_step(own_sandbox,
             return Say("done")
 
         client.script(client.shell("sh lint.sh"), next_step)
-        client.run("lint")
+        client.run("run the linter")
         assert heard[:1] == [True]
     (call,) = [each for each in box.call("show", turn="T1")["calls"] if each["kind"] == "shell"]
     box.turnback("undo", "--call", call["id"], "--yes")

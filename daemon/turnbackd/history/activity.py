@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
-from turnbackd.history.editors import Editors
+from turnbackd.history.editors import Editors, leaves_editors_files
 from turnbackd.history.open_turns import OpenCall, OpenTurn, OpenWork, Run
 from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.turn_life import State
@@ -132,7 +132,9 @@ class Activity:
             behind = (*_seqs(others), *(run.turn.seq for run in runs if run.turn))
             return Candidates(naming, [], behind, _seqs([call for call in others if call not in sure]))
         if not (seen or is_destroyed) and self.editors.has_saved(path):
-            return Candidates([], [])
+            commands = [*(call.command for call in windows), *(run.command for run in runs)]
+            if not any(map(leaves_editors_files, commands)):
+                return Candidates([], [])
         # A write call that has just ended is only a guess, so it shares the change with other open calls.
         ended = [
             call for turn in self.session_turns for call in turn.ended_calls if key in rules.keys(call.paths)

@@ -21,6 +21,12 @@ _BESIDE_A_FILE = re.compile(
 _IN_A_FOLDER = re.compile(r"4913|\.goutputstream-\w{6}|\.subl\w+\.tmp")
 _ENDINGS = ("swp", "swo", "swn", "swx", "swm", "swl", "swk", "~", "#", "___", "tmp", "swap", "4913")
 _MARKS = (".#", ".goutputstream-", ".sb-")
+_MAKES_SUCH_FILES = re.compile(r"\b(?:n?vim?|ex|emacs|nano)\b|\b(?:patch|cp|mv)\b.* (?:-b|--backup)|-p?i ?~")
+
+
+def leaves_editors_files(command: str | None) -> bool:
+    """Whether a command runs an editor itself, or makes backups as one does."""
+    return bool(command and _MAKES_SUCH_FILES.search(command))
 
 
 class Editors:
