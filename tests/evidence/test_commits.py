@@ -222,6 +222,7 @@ def test_an_author_with_crlf_links_large_files_and_a_large_tree(sandbox):
     )
     box.bash(
         "git init -q && git config core.autocrlf true && ln -s a.txt link && seq 9000 > big && touch x.log"
+        " && ln -s https://me:Sw0rdfish71@host/x masked"
     )
     trusted(box, config='max_file_size = "10kB"', unit="true")
     as_user(box, f"git add -f x.log && {COMMIT} start && git switch -qc work")

@@ -123,7 +123,7 @@ class InputDigests:
         if name in PACK_FILES and self._capture.tree.entry(child_path(folder, ENVELOPE_FILE)):
             return 0
         if isinstance(entry, Symlink):
-            return content_term(path, entry.sha256 or entry.target, None)
+            return content_term(path, entry.digest, None)
         return content_term(path, entry.sha256, bool(entry.mode & 0o100))
 
     def _unstored_terms(self) -> Iterator[tuple[str, int]]:

@@ -45,7 +45,6 @@ def terms_of_commit(commits: Commits, tree: Tree, root: str, present: InputFiles
         if entry.mode != SUBMODULE_MODE and can_be_input(path) and path not in present.uncounted
     }
     digests = {entry.id: known for entry in files.values() if (known := _blob_digests.get(entry.id))}
-    links = dict(commits.blobs({entry.id for entry in files.values() if entry.mode == SYMLINK_MODE}))
     unread = {entry.id for entry in files.values()} - digests.keys()
     digests |= {blob: hashlib.sha256(content).hexdigest() for blob, content in commits.blobs(unread)}
     if len(_blob_digests) > _CACHED_BLOBS:
@@ -54,8 +53,9 @@ def terms_of_commit(commits: Commits, tree: Tree, root: str, present: InputFiles
     terms = {}
     for path, entry in files.items():
         is_link = entry.mode == SYMLINK_MODE
-        content = os.fsdecode(links[entry.id]) if is_link else digests[entry.id]
-        terms[path] = content_term(path, content, None if is_link else entry.mode == EXECUTABLE_MODE)
+        terms[path] = content_term(
+            path, digests[entry.id], None if is_link else entry.mode == EXECUTABLE_MODE
+        )
         if terms[path] != present.terms.get(path):
             on_disk = _on_disk(root, path, present, len(entry.id))
             if on_disk and entry in on_disk:
@@ -151,11 +151,12 @@ def _on_disk(root: str, path: str, present: InputFiles, id_length: int) -> list[
     file, algorithm = Path(root, path), "sha1" if id_length == 40 else "sha256"
     with suppress(OSError):
         if path in present.terms and file.is_symlink():
-            target = os.readlink(file)
-            terms = content_term(path, target, None), stat_term(path, file.lstat())
-            return [TreeEntry(SYMLINK_MODE, blob_id(os.fsencode(target), algorithm))] * (
-                present.terms[path] in terms
+            target = os.fsencode(os.readlink(file))
+            terms = (
+                content_term(path, hashlib.sha256(target).hexdigest(), None),
+                stat_term(path, file.lstat()),
             )
+            return [TreeEntry(SYMLINK_MODE, blob_id(target, algorithm))] * (present.terms[path] in terms)
         if path in present.terms:
             content, status = read_regular(file, limit=_LARGEST_READ), file.lstat()
             digest, is_executable = hashlib.sha256(content).hexdigest(), bool(status.st_mode & 0o100)
