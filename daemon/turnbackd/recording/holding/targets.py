@@ -34,6 +34,8 @@ def add_targets(
     may_link: bool,
 ) -> list[WorkspacePath]:
     """Returns the paths that it added to `hold`. `until` is on the monotonic clock."""
+    # A command that also writes may write to the linked file, as in `mv a b; echo >> b`.
+    may_link &= all(target.harm == "removes" for target in targets.paths)
     # A target that is only added to is saved too, but failing to save it is no reason to ask the user.
     at_risk, harmless = (Saver(capture, objects, until, may_link=may_link) for _ in range(2))
     search = _Search(capture, places, as_root=targets.as_root)
@@ -72,7 +74,8 @@ def add_targets(
 
 def _is_written_in_place(found: Found, target: Target) -> bool:
     """Where that is possible but not certain, only a small file is worth a copy."""
-    is_certain = target.harm == "rewrites" and not target.is_guess
+    is_appended_to = target.harm == "adds" and not target.deep
+    is_certain = (target.harm == "rewrites" or is_appended_to) and not target.is_guess
     return is_certain or (target.harm != "removes" and found.stat.st_size <= IGNORED_FILE_BYTES)
 
 
