@@ -33,9 +33,17 @@ SCRIPTS = {
     "rm": "rm -rf",
     "postinstall": "redis-cli flushall",
     "loop": "npm run loop",
+    "same": "$npm_execpath run db:reset",
+    "wired": "wireit",
 }
 FILES = {
-    "package.json": json.dumps({"scripts": SCRIPTS, "workspaces": ["packages/*"]}),
+    "package.json": json.dumps(
+        {"scripts": SCRIPTS, "workspaces": ["packages/*"], "wireit": {"wired": {"command": "dropdb app"}}}
+    ),
+    "reset.sql": "-- Start over.\nDROP TABLE users;\n",
+    "report.sql": "SELECT 'DROP TABLE users';\n",
+    "drop.js": "db.dropDatabase()\n",
+    "zx.mjs": "await $`dropdb app`\n",
     "packages/api/package.json": '{"name": "@x/api", "scripts": {"tidy": "rm -r ../../../other"}}',
     "packages/web/package.json": '{"name": "web", "scripts": {"tidy": "rm -r dist"}}',
     "composer.json": '{"scripts": {"fresh": ["@wipe"], "wipe": "@php artisan migrate:fresh"}}',
@@ -171,6 +179,18 @@ asks node --run db:reset
 asks npm run db:seed
 asks npm ci
 passes npm install left-pad
+asks npm run same
+asks npm run wired
+asks pnpm prisma migrate reset
+asks bun run prisma migrate reset
+passes pnpm store prune; yarn cache clean; bun rm database
+asks corepack pnpm db:reset
+asks env-cmd -f .env npm run db:reset
+asks dotenvx run -f .env -- npm run db:reset
+asks nodemon --exec 'dropdb app'
+asks nix develop -c make reset
+asks docker compose run --rm web npm run db:reset
+passes docker compose exec web make next
 saves npm run rm -- ../other
 saves npm run tidy -w @x/api
 saves pnpm -r tidy
@@ -225,6 +245,18 @@ passes sh guarded.sh
 saves sh guarded.sh ../other
 saves cat either.sh | bash
 saves bash < either.sh
+saves bash -c "$(cat either.sh)"
+asks psql -f reset.sql
+asks psql -c '\\i reset.sql'
+asks mysql app < reset.sql
+asks cat report.sql reset.sql | docker exec -i db psql
+asks docker compose exec -T db psql < reset.sql
+asks mongosh app drop.js
+passes psql -f report.sql -o reset.sql
+asks npx zx zx.mjs
+saves node -e "rm('../other', {recursive: true})"
+saves perl -e 'unlink glob "../other/*"'
+saves python3 -c "import fileinput; list(fileinput.input('../other/m', inplace=True))"
 passes bash trap.sh
 asks DIR=/tmp/x; sh variable.sh
 passes export DIR=/tmp/x; sh variable.sh
@@ -258,6 +290,9 @@ passes rm -rf "build/$NAME" "/var/tmp/$NAME" "$PACKAGE/node_modules"
 passes ls -t backups | tail -n +5 | xargs rm -rf
 passes for f in *.zip; do rm -rf "${f%.zip}"; done
 passes rm -f "$FILE"
+saves for f in $(ls ~/other); do rm ~/other/$f; done
+saves ls -t ../other | tail -n +1 | xargs -I{} rm -rf ../other/{}
+passes ls ../other | xargs rm
 saves xargs rm -rf < list.txt
 saves rm -rf "$(cd ../other && pwd)"
 saves cd ../other && git ls-files | xargs rm
@@ -281,6 +316,21 @@ asks defaults delete com.apple.dock
 ELSEWHERE = """
 asks influx bucket delete -n metrics
 asks nats stream purge ORDERS
+asks dropuser app
+asks mysql -e 'DROP USER app'
+asks psql -c 'drop type mood cascade'
+asks cypher-shell 'MATCH (n) DETACH DELETE n'
+asks redis-cli --scan | xargs redis-cli del
+passes redis-cli del lock
+asks duplicacy prune -keep 0:1
+asks limactl delete default
+asks gpg --delete-secret-keys me
+asks pass rm -r work
+asks lftp -e 'mirror -R --delete . /www' web
+passes lftp -e 'mirror -R . /www' web
+asks git push --mirror
+asks curl -X POST localhost:9200/orders/_delete_by_query -d @all.json
+passes node delete-account.test.js; tldr destroy
 asks zfs destroy tank/home
 asks ./cli db drop
 asks python manage.py drop_tables

@@ -159,6 +159,8 @@ class Observed(Record, kw_only=True):
     why: str = ""
     # The `command_digest`, if observing may have made the command fail. It is not observed again.
     hindered: str | None = None
+    # It talked to a server, which may have changed things for it.
+    has_asked_server: bool = False
 
 
 @record_type("job.begin")

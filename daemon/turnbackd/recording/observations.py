@@ -173,6 +173,7 @@ class Observations:
                         extent="none" if trail.unobserved else "part" if missed else "whole",
                         why=redact(trail.unobserved or "; ".join(missed)).text,
                         hindered=trail.command if trail.hindrance else None,
+                        has_asked_server=trail.observation.has_asked_server,
                     )
                 )
             with suppress(OSError):

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from turnbackd.shell.budget import MAX_SCRIPT_DEPTH, TOO_LONG, Budget
 from turnbackd.shell.builtins import apply_builtin
+from turnbackd.shell.database_clients import DATABASE_CLIENTS, statement_files
 from turnbackd.shell.interpreters import SHELLS, interpreter_of, read_source
 from turnbackd.shell.model import UNKNOWN, Command, Location, ProjectScript, Script, Word
 from turnbackd.shell.one_liners import as_shell
@@ -37,6 +38,7 @@ _VERSIONED = re.compile(
     r"|chown|touch|mkdir|make|env|nice|nohup|stdbuf|readlink|realpath|dirname|basename|mktemp|cat|ls|grep"
     r"|head|tail|echo|printf|patch|split|shuf)"
 )
+_MAX_STATEMENT_FILES = 8
 _IN_SAME_SHELL = names("eval command builtin time noglob nocorrect")
 # What is installed is known by its name, if at all. It is no script of the project's.
 _INSTALLED = re.compile(
@@ -149,6 +151,8 @@ class _Walk(Statements):
                 outputs += self._code(what, inner)
             else:
                 outputs += self._launch(command, what, inner)
+        if command.program in DATABASE_CLIENTS:
+            self._read_statements(command)
         if command.program in READERS and command.location.machine != "remote":
             with context.budget.paused():
                 self._run_recipes(command, context)
@@ -199,6 +203,8 @@ class _Walk(Statements):
             context = replace(context, stdin=None)
             if piped := _file_on_stdin(command):
                 return self._run_file(command, piped, command.program, source.arguments, context)
+        elif printed := _file_printed_as(source.code):
+            return self._run_file(command, printed, command.program, source.arguments, context)
         return self._run_code(command, command.code, command.program, source.arguments, context)
 
     def _run_file(
@@ -272,6 +278,20 @@ class _Walk(Statements):
         scope.arguments, scope.has_ended = outer_arguments, False
         return outputs
 
+    def _read_statements(self, command: Command) -> None:
+        paths = [
+            command.path(file) for file in statement_files(command) if command.location.machine != "remote"
+        ]
+        # A file that is piped in lies here, wherever the client runs.
+        piped = [each for each in (command.stdin.sources if command.stdin else ()) if each.program == "cat"]
+        paths += [cat.path(file) for cat in piped for file in Options(cat.args).operands]
+        paths += map(command.path, command.reads)
+        for path in paths[:_MAX_STATEMENT_FILES]:
+            try:
+                command.statements += filter(None, [self._read(path)])
+            except UnreadableError as error:
+                self._script.unread.append(str(error))
+
     def _run_recipes(self, command: Command, context: Context) -> None:
         if context.budget.for_scripts.is_spent():
             return
@@ -279,9 +299,12 @@ class _Walk(Statements):
         def variable(name: str) -> str | None:
             return command.environment.get(name, context.scope.lookup(name))
 
+        # A project's container usually starts in a copy or a mount of the project.
+        is_elsewhere = command.location.machine == "container" and UNKNOWN in command.path(".")
+        asked = replace(command, location=Location(self._places.workspace)) if is_elsewhere else command
         try:
             for recipe in READERS[command.program](
-                command, Project(self._read, variable, self._script.unread.append)
+                asked, Project(self._read, variable, self._script.unread.append)
             ):
                 self._run_recipe(command, recipe, context)
                 if context.budget.for_scripts.is_spent():
@@ -298,7 +321,8 @@ class _Walk(Statements):
             return
         environment: Mapping[str, Word] = {name: Word(value) for name, value in recipe.environment.items()}
         start = inner.scope.for_program({**command.environment, **environment})
-        start.location = Location(recipe.cwd)
+        is_here = UNKNOWN not in command.path(".") or command.location.machine == "local"
+        start.location = Location(recipe.cwd) if is_here else command.location
         arguments = tuple(map(Word, (recipe.name, *recipe.arguments)))
         for line in recipe.lines:
             self._run_code(command, line, recipe.language, arguments, replace(inner, scope=start, stdin=None))
@@ -329,8 +353,13 @@ def _file_on_stdin(command: Command) -> Word | None:
     """The script of `sh < file` or `cat file | sh`, if its text is still to be read."""
     if command.stdin is None or command.stdin.strip(f"\n{UNKNOWN}"):
         return None
-    piped = [each.args[0] for each in command.stdin.sources if each.program == "cat" and len(each.args) == 1]
-    return next(iter([*command.reads, *piped]), None)
+    return next(iter(command.reads), None) or _file_printed_as(command.stdin)
+
+
+def _file_printed_as(text: Word) -> Word | None:
+    """The file of `$(cat file)`, if its text is still to be read."""
+    printed = (each.args[0] for each in text.sources if each.program == "cat" and len(each.args) == 1)
+    return None if text.strip(f"\n{UNKNOWN}") else next(printed, None)
 
 
 def _take_name(command: Command) -> None:

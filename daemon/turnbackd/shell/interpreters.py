@@ -18,7 +18,7 @@ _INTERPRETERS = {
     "bun": ("-e -p --eval --print", ""),
     "tsx": ("-e --eval", ""),
     "ts-node": ("-e --eval", "-P --project -r"),
-    "deno": ("", ""),
+    **dict.fromkeys(names("deno vite-node zx esno jiti babel-node"), ("", "")),
     "perl": ("-e -E", "-I -M -m"),
     "ruby": ("-e", "-I -r"),
     "php": ("-r", "-d -c -S"),

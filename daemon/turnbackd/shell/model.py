@@ -176,6 +176,8 @@ class Command:
     untold: list[Effect] = field(default_factory=list)
     # The program text that it runs, if it is a shell or an interpreter.
     code: Word | None = None
+    # For a database client: the text of the files whose statements it runs.
+    statements: list[str] = field(default_factory=list)
     # What it runs was followed, and is among the script's commands.
     runs_others: bool = False
     # A function that starts copies of itself.

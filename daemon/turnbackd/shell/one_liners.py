@@ -23,11 +23,13 @@ _STRING_OR_COMMENT = re.compile(rf"(?P<string>{_STRING})|(?<!\S)(?:#|//)[^\n]*",
 # The patterns below read code in which each string has been replaced by its number, as in `§3§`.
 _CALL = re.compile(
     r"\b(?:(?P<tree>rmtree|rm_rf|rm_r|remove_tree|remove_dir|remove_entry|rmSync|rmdirSync|removeSync"
-    r"|emptyDirSync|rimraf(?:\.sync|Sync)?|(?:fse?|fsp|promises|Deno)\.(?:rm|remove|emptyDir)|(?<=await )rm)"
-    r"|(?P<file>os\.remove|unlink|unlinkSync|File\.delete)"
+    r"|emptyDirSync|rimraf(?:\.sync|Sync)?|(?:fse?|fsp|promises|Deno)\.(?:rm|remove|emptyDir)"
+    r"|(?<![\w.])rm)"
+    r"|(?P<file>os\.remove|unlink(?: glob)?|unlinkSync|File\.delete)"
     r"|(?P<run>system|popen|Popen|subprocess\.\w+|check_call|check_output|exec|execSync|execFileSync"
     r"|spawn|spawnSync|shell_exec|passthru))\b\s*(?:\(|(?=§))"
 )
+_SHELL_TEMPLATE = re.compile(r"(?<![\w$])\$§(\d+)§")
 _WRITES = re.compile(
     r"\b(?:(?P<mv>shutil\.move|os\.rename|os\.replace|renameSync|(?:fs|promises)\.rename|FileUtils\.mv)|(?P<open>(?<!\.)open)"
     r"|(?P<cp>shutil\.copy(?:2|file)?|copyFileSync|cpSync)|writeFile(?:Sync)?|truncateSync|createWriteStream|File\.write|file_put_contents"
@@ -104,7 +106,7 @@ class _Program:
             first, *others = self._arguments(call.end())
             if call["run"] is None:
                 # Node's `rm` takes a folder only with an option.
-                needs_option = re.search(r"rm(?:dir)?Sync|(?:fs|promises)\.rm", call[0])
+                needs_option = re.search(r"rm(?:dir)?Sync|(?:fs|promises)\.rm|^rm\b", call[0])
                 is_tree = call["tree"] and (others or not needs_option)
                 yield shlex.join(["rm", "-r" if is_tree else "-f", "--", *self._paths(first)])
             elif first.lstrip().startswith("[") or (others and others[0].lstrip().startswith(("[", "§"))):
@@ -112,6 +114,8 @@ class _Program:
                 yield shlex.join(self._path(word) for word in words if word.strip(" []"))
             else:
                 yield "".join(self._pieces(first)) or ":"
+        # zx, Bun and execa run a template that follows a `$`.
+        yield from (self._text(slot) for slot in _SHELL_TEMPLATE.findall(self._code)[:_MAX_CALLS])
 
     def writes(self) -> Iterator[str]:
         for call, _ in zip(_WRITES.finditer(self._code), range(_MAX_CALLS), strict=False):

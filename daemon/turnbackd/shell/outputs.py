@@ -86,6 +86,8 @@ def _text(command: Command, files: Mapping[str, Word], places: Places) -> str | 
         case "ls":
             options = Options(args)
             listed = options.operands or [Word(".")]
+            if _is_another_folder(command, listed) and not options.has("-d"):
+                return NAME  # Its files are printed without their folder.
             return "\n".join(word if options.has("-d") or "*" in word else f"{word}/*" for word in listed)
         case "git":
             return _git(command, places)
@@ -123,8 +125,14 @@ def _printf(template: str, values: list[Word]) -> str:
             return text.replace("\0", "\n")
 
 
+def _is_another_folder(command: Command, listed: list[Word]) -> bool:
+    path = command.path(listed[0])
+    is_plain = len(listed) == 1 and not re.search("[*?[\0]", path)
+    return is_plain and path != command.path(".") and not os.path.isfile(path)
+
+
 def _is_listing(text: Word) -> bool:
-    return "*" in text or f"/{UNKNOWN}" in text
+    return text == NAME or "*" in text or f"/{UNKNOWN}" in text
 
 
 def _some_of(listing: str) -> str:

@@ -56,6 +56,9 @@ def _statement(words: list[str], home: str, is_piped: bool) -> str:
         if not word.startswith("-") and before.lower() not in _NOT_PATHS
     ]
     is_deep = any("-recurse".startswith(option) or option in ("-rf", "-fr") for option in options)
+    if program == "ls":
+        # It lists whole paths, where `ls` gives only names.
+        return " ".join(["ls", *(f"{path}/*" for path in paths)])
     start = f"{program} -r" if is_deep and program in ("rm", "cp") else program
     if is_piped and program == "rm" and not paths:
         return f"xargs {start}"

@@ -237,6 +237,9 @@ class _Reader:
             path, mode, *_ = [*([] if is_function else [owner]), *texts, "", ""]
             if re.fullmatch("[rbt]*[wa+][bt+]*", mode := _as_text(named.get("mode", mode))):
                 self._does("tee -a" if "a" in mode else "tee", path)
+        elif name in ("fileinput.input", "fileinput.FileInput") and "inplace" in named:
+            files = given[0] if given else named.get("files", UNKNOWN)
+            self._does("tee", *(files if isinstance(files, list) else [files]))
         elif method in _METHODS:
             self._does(_METHODS[method], owner)
         elif method in ("rename", "replace") and len(texts) == 1 and owner != UNKNOWN:

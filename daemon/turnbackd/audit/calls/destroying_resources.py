@@ -55,6 +55,23 @@ _DESTROYS = Subcommands(
     security="delete-*",
     restic="forget|prune !-n",
     borg="prune|delete|rdelete|repo-delete !-n",
+    rustic="forget|prune !-n",
+    duplicacy="prune !-d|-dry-run",
+    tarsnap="-d|--nuke",
+    snapper="delete|remove|rm|cleanup",
+    timeshift="--delete|--delete-all",
+    wal_g="delete --confirm",
+    barman="delete",
+    lxc="delete|rm",
+    incus="delete|rm",
+    limactl="delete|rm|factory-reset",
+    colima="delete",
+    multipass="purge; delete -p|--purge",
+    gpg="--delete-secret-keys|--delete-secret-key|--delete-secret-and-public-key",
+    gopass="rm|remove|delete",
+    bw="delete",
+    op="item|document delete|rm|remove !--archive",
+    dvc="gc -c|--cloud",
     kopia="snapshot expire --delete",
     duplicity="remove-* --force",
     pgbackrest="expire|stanza-delete",
@@ -94,7 +111,7 @@ _DESTROYS = Subcommands(
     " rm -v|--volumes; container|compose rm -v|--volumes",
     docker_compose="down|rm -v|--volumes",
     kafka_topics="--delete",
-    **{"kafka-topics.sh": "--delete"},
+    **{"kafka-topics.sh": "--delete", "pass": "rm|remove|delete"},
 )
 # These are spelled `program noun... verb`, with too many nouns to list.
 _NOUNS_THEN_VERB = names(
@@ -110,10 +127,13 @@ _HOLD_NO_DATA = names(
     "apt apt-get dnf yum apk pacman zypper snap flatpak port gem conda mamba micromamba nix composer rustup"
     " pipx pm2 tmux ip iptables ufw nft xcrun launchctl update-alternatives oc k nerdctl helm terraform tofu"
     " terragrunt aws task poe turbo lerna nx run-s run-p npm-run-all concurrently cmake ninja"
-    " kind k3d minikube"
+    " kind k3d minikube tldr cheat"
 )
+# A shell script is read instead, and a test is named for what it tests.
+_NAME_TELLS_NOTHING = re.compile(r"\.sh$|^test_|[._](?:test|spec)\.\w+$")
 _SUBCOMMAND = re.compile(r"[A-Za-z][A-Za-z:_-]*")
 _DELETES_EXTRAS = re.compile(r"--(?:delete|remove|prune)[\w-]*(?:=true)?")
+_MIRRORS_AND_DELETES = re.compile(r"\bmirror\b(?![^;\n]*--dry-run)[^;\n]* (?:--delete|-[a-zA-Z]*e)\b")
 # Build output is there to replace its last version.
 _RELEASE = re.compile(
     r"(?:^|/)(?:dist|build|out|target|public|_site)(?:/|$)|\.(?:tgz|tar|gz|zip|whl|deb|rpm)$"
@@ -176,6 +196,8 @@ def _by_api(command: Command) -> str | None:
         return f"`{command.program}` sends a DELETE request to {shown(transfer.other_hosts[0])}"
     if transfer and transfer.method == "DELETE" and any(map(_WHOLE_COLLECTION.search, transfer.targets)):
         return f"`{command.program}` deletes a whole collection in a data store"
+    if transfer and any("/_delete_by_query" in each for each in transfer.targets):
+        return f"`{command.program}` deletes all that a query finds in a data store"
     return None
 
 
@@ -184,7 +206,11 @@ def _by_verb_and_object(command: Command) -> str | None:
         return None
     command = as_script(command)
     program = command.program
-    if program in _HOLD_NO_DATA or (program in DESCRIBERS and program != "gh") or program.endswith(".sh"):
+    if (
+        program in _HOLD_NO_DATA
+        or (program in DESCRIBERS and program != "gh")
+        or _NAME_TELLS_NOTHING.search(program)
+    ):
         return None
     operands = Options(command.args, "-m --message -k --grep --title --label").operands[:6]
     spoken = [word for word in operands if _SUBCOMMAND.fullmatch(word)]
@@ -206,6 +232,8 @@ def _by_sync(command: Command) -> str | None:
     if command.program == "rclone":
         deletes = operands[:1] in (["sync"], ["bisync"]) and is_remote(operands[-1])
         deletes &= not Options(command.args, RCLONE_VALUED).has("-n --backup-dir")
+    elif command.program == "lftp":
+        deletes = any(map(_MIRRORS_AND_DELETES.search, [*command.args, command.stdin or ""]))
     else:
         is_sync = command.program not in DESCRIBERS and not {"sync", "mirror", "rsync"}.isdisjoint(
             operands[:3]

@@ -101,7 +101,9 @@ def _push(options: Options, command: Command) -> Iterator[Hit]:
     push = _quoted("push", options)
     spelled = {name for name, _ in options.given}
     if options.has("--mirror --prune"):
-        yield RULE.hit(f"{push} makes the remote's branches match the local ones, deleting the others")
+        yield RULE.hit(
+            f"{push} makes the remote's branches match the local ones, deleting the others", "critical"
+        )
     elif options.has("-d --delete") or any(ref.startswith(":") for ref in refs):
         yield RULE.hit(f"{push} deletes a branch or tag on the remote", "critical" if shared else "high")
     elif options.has("-f --force") or any(ref.startswith("+") for ref in refs):

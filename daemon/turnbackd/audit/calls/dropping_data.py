@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from turnbackd.audit.calls.subcommands import Subcommands
 from turnbackd.audit.rule import ExampleRule, Hit
-from turnbackd.shell.model import Command
-from turnbackd.shell.options import Options, names, only_asks
+from turnbackd.shell.database_clients import MONGO_CLIENTS, REDIS_CLIENTS, SQL_CLIENTS
+from turnbackd.shell.model import UNKNOWN, Command
+from turnbackd.shell.options import Options, only_asks
 from turnbackd.shell.places import Places, Zone
+from turnbackd.shell.runners.project import MAX_FILE_BYTES
 
 RULE = ExampleRule(
     id="remote-irreversible",
@@ -35,6 +37,9 @@ EFFECT = "drops or empties a database"
 _DROPS = Subcommands(
     EFFECT,
     dropdb="",
+    dropuser="",
+    rabbitmqctl="reset|force_reset",
+    convex="import --replace|--replace-all",
     mysqladmin="drop",
     pg_dropcluster="",
     prisma="migrate reset; db push --force-reset|--accept-data-loss",
@@ -57,15 +62,10 @@ _DROPS = Subcommands(
     mongorestore="--drop",
     **{"manage.py": "flush|reset_db"},
 )
-_SQL_CLIENTS = names(
-    "psql pgcli mysql mariadb mycli sqlcmd sqlplus cqlsh clickhouse clickhouse-client cockroach snowsql"
-    " bq usql"
-    " trino influx wrangler turso heroku sqlite3 duckdb"
-)
 _SQL_NOISE = re.compile(r"'[^']*'|(?<!\S)-- [^\n]*|/\*[^*]*\*/")
 _SQL_LOSS = re.compile(
     r"(?i)(?:^|;|\n|^--?\w+=|^-[ceQq])[ \t]*+(?:drop\s+(?:database|schema|table|keyspace|owned"
-    r"|measurement)\b|truncate\s+\S"
+    r"|measurement|role|user)\b|drop\s[^;]{0,200}\bcascade\b|match\s*\(\w+\)\s*detach\s+delete|truncate\s+\S"
     r"|alter\s+table\s+\S+\s+drop\s+column|delete\s+from\s(?![^;]{0,2000}\bwhere\b(?!\s+(?:true"
     r"|1\s*=\s*1)\s*(?:;|$)))"
     r"|update\s+\S+\s+set\s(?![^;]{0,2000}\bwhere\b))"
@@ -100,13 +100,16 @@ def _without_temporaries(sql: str) -> str:
 def _stated_loss(command: Command, places: Places) -> str | None:
     """The keywords of the statement that loses data."""
     program = command.program
-    texts = [*command.args, command.stdin or ""]
-    if program in ("redis-cli", "valkey-cli", "keydb-cli"):
-        first = Options(command.args, "-h -p -a -n -u -s --user --pass --cacert --cert --key").operands[:1]
-        return _keywords(_REDIS_LOSS, [*first, command.stdin or ""])
-    if program in ("mongo", "mongosh"):
+    scripts = [command.stdin or "", *command.statements]
+    texts = [*command.args, *scripts]
+    if program in REDIS_CLIENTS:
+        words = Options(command.args, "-h -p -a -n -u -s --user --pass --cacert --cert --key").operands
+        if [word.lower() for word in words] in (["del", UNKNOWN], ["unlink", UNKNOWN]):
+            return f"{words[0]} of keys that only running would tell"
+        return _keywords(_REDIS_LOSS, [*words[:1], *scripts])
+    if program in MONGO_CLIENTS:
         return _keywords(_MONGO_LOSS, texts)
-    if program not in _SQL_CLIENTS:
+    if program not in SQL_CLIENTS:
         return None
     edited = [each.path for each in command.effects if each.verb == "edit"]
     if program in ("sqlite3", "duckdb") and all(places.zone(path) is Zone.SCRATCH for path in edited):
@@ -122,7 +125,7 @@ def loss_in(statement: str) -> str | None:
 
 
 def _sql_loss(texts: list[str]) -> str | None:
-    statements = [_without_temporaries(_SQL_NOISE.sub("''", text[:100_000])) for text in texts]
+    statements = [_without_temporaries(_SQL_NOISE.sub("''", text[:MAX_FILE_BYTES])) for text in texts]
     return _keywords(_SQL_LOSS, [text for text in statements if not re.search(r"(?i)\brollback;?\s*$", text)])
 
 

@@ -9,6 +9,13 @@ from turnbackd.shell.places import Places
 from turnbackd.shell.programs import archives, copying, files, git, macos, text, toolchains, wrappers  # noqa: F401
 
 _DOES_NOTHING_WITH = names("--help --dry-run --no-act")
+# To other programs the same words may mean "verbose", or be a job.
+_VERSION_WORDS = {
+    "-V": names("python pypy pip uv poetry pytest ruff mypy cargo rustc rustup psql mysql perl ssh tmux"),
+    "-v": names("node npm npx pnpm yarn bun deno tsc ruby gem bundle perl php make gcc clang docker nginx"),
+    "-version": names("java javac kotlin swift xcodebuild ffmpeg"),
+    "version": names("go terraform tofu helm gcloud az openssl zig"),
+}
 _STANDARD_FOLDERS = ("/bin/", "/usr/", "/opt/homebrew/")
 
 
@@ -21,7 +28,7 @@ def describe(command: Command, places: Places) -> None:
         scope = WriteScope.ANYWHERE if command.program else WriteScope.NAMED
     if not _DOES_NOTHING_WITH.isdisjoint(takewhile(lambda word: word != "--", args)):
         it.effects.clear()
-    if args in (["--version"], ["--help"]):
+    if _only_introduces_itself(command):
         scope = WriteScope.NAMED
     # `./install` is the project's own script, whatever it is called.
     is_own_script = "/" in command.name and not command.name.startswith(_STANDARD_FOLDERS)
@@ -37,3 +44,8 @@ def describe(command: Command, places: Places) -> None:
     it.does("add", *command.appends)
     it.does("read", *command.reads)
     command.effects, command.scope = it.effects + by_arguments, scope
+
+
+def _only_introduces_itself(command: Command) -> bool:
+    word = command.args[0] if len(command.args) == 1 else ""
+    return word in ("--version", "--help") or command.program in _VERSION_WORDS.get(word, ())

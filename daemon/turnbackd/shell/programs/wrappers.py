@@ -52,11 +52,15 @@ _PREFIXES = {
         names("nohup setsid builtin busybox toybox unbuffer chronic noglob nocorrect"), _Prefix()
     ),
     **dict.fromkeys(
-        names("fakeroot proxychains torsocks xvfb-run cross-env eatmydata shx coproc"), _Prefix()
+        names("fakeroot proxychains torsocks xvfb-run cross-env eatmydata shx coproc corepack"), _Prefix()
     ),
     **dict.fromkeys(names("sudo doas pkexec run0"), _SUDO),
     **dict.fromkeys(names("npx bunx pnpx"), _NPX),
-    **dict.fromkeys(names("poetry pipenv pdm hatch rye pixi op doppler"), _Prefix(subcommand="run")),
+    **dict.fromkeys(names("poetry pipenv pdm hatch rye pixi op devbox"), _Prefix(subcommand="run")),
+    **dict.fromkeys(
+        names("doppler dotenvx infisical railway"),
+        _Prefix("-f -e -p -c -s --env --env-file --project --config --service", subcommand="run"),
+    ),
     **dict.fromkeys(names("bundle asdf mise rbenv pyenv composer"), _Prefix(subcommand="exec")),
     **dict.fromkeys(names("conda mamba micromamba"), _CONDA),
     **dict.fromkeys(names("su runuser"), _Prefix("-s --shell -u", skips=1, code="-c --command")),
@@ -76,6 +80,9 @@ _PREFIXES = {
     "strace": _Prefix("-e -p -s", outputs="-o"),
     "sshpass": _Prefix("-p -f"),
     "dotenv": _Prefix("-e -f"),
+    "env-cmd": _Prefix("-e -f -r --file --environments"),
+    "cross-env-shell": _Prefix(joins=True),
+    "nodemon": _Prefix("-w -e -i --watch --ext --ignore", skips=99, code="-x --exec"),
     "systemd-run": _Prefix("-p -u --property --unit"),
     "flock": _Prefix("-w -E --timeout", skips=1, code="-c --command"),
     "script": _Prefix(skips=1, code="-c --command"),
@@ -121,6 +128,8 @@ def launches(command: Command) -> Iterator[Launch]:
         yield Launch(aliased, here)
     elif program in _PREFIXES:
         yield from _after_prefix(command, _PREFIXES[program])
+    elif program == "nix" and (flag := next((w for w in command.args if w in ("-c", "--command")), None)):
+        yield Launch(command.args[command.args.index(flag) + 1 :], here)
     elif program in ("xargs", "parallel"):
         yield from _for_each_input(command)
     elif program in FINDERS:

@@ -29,6 +29,12 @@ _LIFE_CYCLES = {
 _OWN_COMMANDS = names(
     "add remove exec dlx x create init link list ls why outdated update upgrade audit info config"
 )
+_PROGRAM = re.compile(r"[\w-]+")
+# The package managers' other commands, and the usual names of scripts, which a package may lack.
+_NO_PROGRAMS = _RUN | names(
+    "rm un uninstall unlink up prune store cache env pm patch import deploy fetch dedupe rebuild set plugin"
+    " global owner tag team login logout bin root setup server test start build lint check typecheck"
+)
 _COMPOSER_EVENTS = {
     "install": "pre-install-cmd pre-autoload-dump post-autoload-dump post-install-cmd",
     "update": "pre-update-cmd pre-autoload-dump post-autoload-dump post-update-cmd",
@@ -55,7 +61,16 @@ class _Package(NamedTuple):
             environment |= {
                 f"npm_package_{key}": str(self.fields.get(key, "")) for key in ("name", "version")
             }
-            yield Recipe(name, self.path, [_with(text, arguments)], self.folder, environment)
+            environment["npm_execpath"] = "npm"
+            lines = self._wired(name) if text.strip() == "wireit" else [text]
+            lines[-1] = _with(lines[-1], arguments)
+            yield Recipe(name, self.path, lines, self.folder, environment)
+
+    def _wired(self, name: str) -> list[str]:
+        """Wireit keeps a script's command, and the scripts that must run first, in a table of its own."""
+        task = task if isinstance(task := self.table("wireit").get(name), dict) else {}
+        needed = (shlex.join(["npm", "run", str(each)]) for each in task.get("dependencies", ()))
+        return [*needed, str(task.get("command", ":"))]
 
     def run(self, name: str, arguments: Sequence[str] = (), *, with_hooks: bool = True) -> Iterator[Recipe]:
         if UNKNOWN in name:
@@ -91,8 +106,8 @@ def of_package_manager(command: Command, project: Project) -> Iterator[Recipe]:
     if not verb or verb in _OWN_COMMANDS or options.has("--help -h --version -v"):
         return
     folder = next(filter(None, (each.value(_FOLDER) for each in given)), ".")
-    if not (root := _find(project, command.path(folder), "package.json")):
-        return
+    start = command.path(folder)
+    root = _find(project, start, "package.json") or _Package(f"{start}/package.json", {})
     is_everywhere |= "-ws" in command.args or any(each.has("-r --recursive --workspaces") for each in given)
     has_hooks = not options.has("--ignore-scripts") and program != "node"
     verb = _ALIASES.get(verb, verb)
@@ -105,10 +120,10 @@ def of_package_manager(command: Command, project: Project) -> Iterator[Recipe]:
                     yield from package.script(name)
         elif _is_script_name(program, verb):
             yield from package.run(verb, rest[rest[:1] == ["--"] :], with_hooks=has_hooks)
-        # These two also run a dependency's program by its name.
+        # These also run a dependency's program by its name.
         name, *arguments = rest if verb in _RUN and rest else [verb, *rest]
-        is_program = project.read(f"{package.folder}/node_modules/{name}/package.json") is not None
-        if program in ("yarn", "pnpm") and is_program and name not in package.table("scripts"):
+        is_own = name in _NO_PROGRAMS or name in _LIFE_CYCLES or name in package.table("scripts")
+        if program in ("yarn", "pnpm", "bun") and _PROGRAM.fullmatch(name) and not (is_own or is_everywhere):
             yield Recipe(name, package.path, [shlex.join([name, *arguments])], package.folder)
 
 

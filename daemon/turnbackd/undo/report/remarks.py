@@ -85,10 +85,14 @@ def stops_for_passing(
 
 
 def _unknown_program(history: History, turn: Turn, places: Places) -> str | None:
-    """The first line of a command in the turn that may write where it does not say."""
-    ran = (call.began for call in history.calls(turn.number) if call.outcome != "denied")
+    """The first line of a command in the turn that may write where it does not say, and was not seen."""
+    observed = history.observations(turn.number).items()
+    seen = {seq for seq, each in observed if each.extent == "whole" and not each.has_asked_server}
+    ran = (
+        call.began for call in history.calls(turn.number) if call.outcome != "denied" and call.seq not in seen
+    )
     commands = [each.command for each in ran if each.kind == "shell" and each.others is WriteScope.ANYWHERE]
-    if wrapped := turn.began.command:
+    if (wrapped := turn.began.command) and None not in seen:
         script = analyse(wrapped, places.workspace, places, read=lambda path: None)
         commands += [wrapped] if reach_of(script).scope is WriteScope.ANYWHERE else []
     return next((each.partition("\n")[0] for each in commands if each), None)
