@@ -251,6 +251,8 @@ asks psql -c '\\i reset.sql'
 asks mysql app < reset.sql
 asks cat report.sql reset.sql | docker exec -i db psql
 asks docker compose exec -T db psql < reset.sql
+asks ssh db psql < reset.sql
+asks psql -c '/** start over */ DROP SCHEMA public'
 asks mongosh app drop.js
 passes psql -f report.sql -o reset.sql
 asks npx zx zx.mjs

@@ -19,6 +19,8 @@ _PATH_ARGUMENTS = (
     *("dirPath", "replacements"),
 )
 _SQL_ARGUMENTS = ("sql", "query", "statement", "statements", "queries", "sqlStatements", "sql_query")
+# Some servers wrap all of a tool's arguments in one of these.
+_WRAPPERS = ("params", "args", "arguments", "input", "request")
 _PATCH_ARGUMENTS = ("patchText", "patch", "input", "command")
 # A header may be indented, since Codex trims it. A line of context may then match too, which only names a
 # file too many.
@@ -53,6 +55,7 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
         command = shlex.join(["pwsh", "-Command", command])
     if kind in ("http", None) and (address := _URL.search(arguments.text("url", "uri", "prompt"))):
         url = address[0]
+    parts = [arguments, *(arguments[name] for name in _WRAPPERS)]
     return CallBegin(
         call=call,
         signature=tool,
@@ -64,7 +67,7 @@ def describe_call(tools: Tools, call: str, tool: str, arguments: Payload) -> Cal
         url=url,
         statement=""
         if kind
-        else ";\n".join(text for name in _SQL_ARGUMENTS for text in arguments[name].strings()),
+        else ";\n".join(text for part in parts for name in _SQL_ARGUMENTS for text in part[name].strings()),
         replacements=_replacements(arguments) if kind == "write" and len(set(paths)) == 1 else (),
     )
 

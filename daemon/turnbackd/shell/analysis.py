@@ -114,6 +114,7 @@ class _Walk(Statements):
         # Of another language, only the calls that are plain to see are followed.
         is_all_followed = command.code is None or command.program in (*SHELLS, "eval", "watch")
         started = self._script.commands[known:]
+        self._read_statements(command, started)
         command.runs_others = is_all_followed and any(each.inside is command.inside for each in started)
         command.stdout = output_of(outputs) if outputs else predict_output(command, self._files, self._places)
         try:
@@ -151,8 +152,6 @@ class _Walk(Statements):
                 outputs += self._code(what, inner)
             else:
                 outputs += self._launch(command, what, inner)
-        if command.program in DATABASE_CLIENTS:
-            self._read_statements(command)
         if command.program in READERS and command.location.machine != "remote":
             with context.budget.paused():
                 self._run_recipes(command, context)
@@ -278,17 +277,13 @@ class _Walk(Statements):
         scope.arguments, scope.has_ended = outer_arguments, False
         return outputs
 
-    def _read_statements(self, command: Command) -> None:
-        paths = [
-            command.path(file) for file in statement_files(command) if command.location.machine != "remote"
-        ]
-        # A file that is piped in lies here, wherever the client runs.
-        piped = [each for each in (command.stdin.sources if command.stdin else ()) if each.program == "cat"]
-        paths += [cat.path(file) for cat in piped for file in Options(cat.args).operands]
-        paths += map(command.path, command.reads)
+    def _read_statements(self, command: Command, started: list[Command]) -> None:
+        """Redirected input lies here, wherever the client runs, as in `ssh db psql < reset.sql`."""
+        clients = [each for each in (command, *started) if each.program in DATABASE_CLIENTS]
+        paths = [*map(command.path, command.reads), *statement_files(command)] if clients else []
         for path in paths[:_MAX_STATEMENT_FILES]:
             try:
-                command.statements += filter(None, [self._read(path)])
+                clients[0].statements += filter(None, [self._read(path)])
             except UnreadableError as error:
                 self._script.unread.append(str(error))
 

@@ -2,7 +2,7 @@
 
 import re
 
-from turnbackd.shell.model import Command, Word
+from turnbackd.shell.model import Command
 from turnbackd.shell.options import Options, names
 
 SQL_CLIENTS = names(
@@ -17,8 +17,13 @@ DATABASE_CLIENTS = SQL_CLIENTS | MONGO_CLIENTS | REDIS_CLIENTS
 _STATEMENT_FILE = re.compile(r"(?:--[\w-]+=|-f|@|(?:\\ir?|source|\.read) +)?(.+\.(?:p?sql|cql|cypher|js));?")
 
 
-def statement_files(command: Command) -> list[Word]:
-    """Those that its arguments name."""
+def statement_files(command: Command) -> list[str]:
+    """The absolute paths of those that a client's arguments name, or that `cat` pipes to it."""
+    if command.program not in DATABASE_CLIENTS:
+        return []
     written = Options(command.args, "-o --output").values("-o --output")
-    found = ((word, _STATEMENT_FILE.fullmatch(word)) for word in command.args if word not in written)
-    return [word.reworded(match[1]) for word, match in found if match]
+    found = (_STATEMENT_FILE.fullmatch(word) for word in command.args if word not in written)
+    named = [(command, match[1]) for match in found if match]
+    cats = (each for each in (command.stdin.sources if command.stdin else ()) if each.program == "cat")
+    named += [(cat, file) for cat in cats for file in Options(cat.args).operands]
+    return [reader.path(file) for reader, file in named if reader.location.machine != "remote"]

@@ -62,7 +62,7 @@ _DROPS = Subcommands(
     mongorestore="--drop",
     **{"manage.py": "flush|reset_db"},
 )
-_SQL_NOISE = re.compile(r"'[^']*'|(?<!\S)-- [^\n]*|/\*[^*]*\*/")
+_SQL_NOISE = re.compile(r"'[^']*'|(?<!\S)-- [^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/|\Z)")
 _SQL_LOSS = re.compile(
     r"(?i)(?:^|;|\n|^--?\w+=|^-[ceQq])[ \t]*+(?:drop\s+(?:database|schema|table|keyspace|owned"
     r"|measurement|role|user)\b|drop\s[^;]{0,200}\bcascade\b|match\s*\(\w+\)\s*detach\s+delete|truncate\s+\S"
@@ -125,8 +125,13 @@ def loss_in(statement: str) -> str | None:
 
 
 def _sql_loss(texts: list[str]) -> str | None:
-    statements = [_without_temporaries(_SQL_NOISE.sub("''", text[:MAX_FILE_BYTES])) for text in texts]
+    statements = [_without_temporaries(_SQL_NOISE.sub(_silenced, text[:MAX_FILE_BYTES])) for text in texts]
     return _keywords(_SQL_LOSS, [text for text in statements if not re.search(r"(?i)\brollback;?\s*$", text)])
+
+
+def _silenced(noise: re.Match[str]) -> str:
+    """A string stays a value, and a comment becomes white space."""
+    return "''" if noise[0].startswith("'") else " "
 
 
 def _keywords(loss: re.Pattern[str], texts: list[str]) -> str | None:

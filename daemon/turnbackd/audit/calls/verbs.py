@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turnbackd.shell.options import names
 
-_DESTROYS = names("delete destroy purge wipe erase truncate terminate nuke obliterate")
+_DESTROYS = names("delete destroy purge wipe erase truncate terminate nuke obliterate flushdb flushall")
 # These have everyday meanings too.
 _MAY_DESTROY = names("drop remove rm del prune flush reset clear empty forget expire")
 _READS = names(
@@ -21,13 +21,13 @@ _HOLDS_DATA = names(
     " index indice keyspace schema topic queue stream cluster instance server droplet vm disk pool dataset"
     " namespace project organization org workspace account tenant stack site zone domain secret keychain kv"
     " store storage blob object record data warehouse registry deployment environment service application all"
-    " everything"
+    " everything trash"
 )
 # Little is lost with these, or they are made again.
 _MINOR = names(
     "cache config configuration context alias plugin extension package dependency completion lock log tmp"
     " temp pod job model controller migration scaffold comment label reaction tag tab cookie breakpoint todo"
-    " draft line lines symbol text node element cell session assignee reviewer"
+    " draft line lines symbol text node element cell session assignee reviewer review filter mock highlight"
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
@@ -62,7 +62,8 @@ def destroys_data(words: Sequence[str], mentioned: Sequence[str] = ()) -> bool:
 def destroys_anything(words: Sequence[str]) -> bool:
     """For a tool's name, in which the verb stands for the whole call: any object counts but a minor one."""
     is_plain = first_verb(words) not in _READS and not _DESTROYS.isdisjoint(words)
-    return (is_plain and _singular(words[-1:]).isdisjoint(_MINOR)) or destroys_data(words)
+    is_wholesale = first_verb(words) in _MAY_DESTROY and "all" in words
+    return ((is_plain or is_wholesale) and _singular(words[-1:]).isdisjoint(_MINOR)) or destroys_data(words)
 
 
 def _singular(words: Sequence[str]) -> set[str]:
