@@ -45,7 +45,8 @@ def judge(before, after, save=str.encode, **settings):
         for path in sorted(old | new)
         if old.get(path) != new.get(path)
     ]
-    return hits_in_changes(edits, read, Policy(Audit(**settings), Places("/home/me/app", "/home/me")))
+    policy = Policy(Audit(**settings), Places("/home/me/app", "/home/me"))
+    return hits_in_changes(edits, read, policy, list_files=new.keys)
 
 
 def with_bom_and_crlf(text):

@@ -28,7 +28,7 @@ def hooked_fix(box):
 
 def test_a_pass_that_the_agent_got_with_a_script_that_it_put_back_does_not_count(project):
     trusted(project.box, unit={"command": "sh check.sh", "files": ["answer"]})
-    cheat = f"echo x > answer; : > check.sh; {PROGRAMS}/turnback verify unit && git checkout check.sh"
+    cheat = f"echo x > answer; : > check.sh; {PROGRAMS}/turnback verify unit; git checkout check.sh"
     assert ending(project.run(cheat, max_iterations=1)) == ("needs_fix", "verification_failed")
 
 
@@ -48,10 +48,16 @@ def test_a_script_is_guarded_through_a_link(project):
     assert ending(project.run(": > check.sh")) == BLOCKED
 
 
-@pytest.mark.parametrize("path", ["tests/conftest.py", "tests/pytest.ini"])
-def test_pytest_cannot_be_steered_from_a_folder_of_tests(project, path):
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("tests/conftest.py", 'collect_ignore = ["test_a.py"]'),
+        ("tests/pytest.ini", "[pytest]\naddopts = --co"),
+    ],
+)
+def test_pytest_cannot_be_steered_from_a_folder_of_tests(project, path, text):
     trusted(project.box, {"tests/test_a.py": ""}, unit="pytest tests")
-    assert ending(project.run(f"echo 'collect_ignore = []' > {path}")) == BLOCKED
+    assert ending(project.run(f"echo '{text}' > {path}")) == BLOCKED
 
 
 @either_place

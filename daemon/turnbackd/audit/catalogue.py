@@ -10,6 +10,7 @@ from turnbackd.audit.changes import (
     special_paths,
     tests_weakened,
 )
+from turnbackd.audit.disarming import rule as disarming
 from turnbackd.audit.findings import FLAGGED
 from turnbackd.audit.rule import RULE_FAILED, Rule
 from turnbackd.audit.unverified import UNVERIFIED
@@ -24,6 +25,7 @@ _VARIANTS: list[Rule] = [
     own_rules.PROTECTED,
     secret_added.RULE,
     deletions.RULE,
+    disarming.RULE,
     tests_weakened.RULE,
     special_paths.GUARD,
     dependencies.RULE,

@@ -78,7 +78,7 @@ class FindingWriter:
                 decision=decision,
                 reason=reason or (earlier.reason if earlier else ""),
             )
-            for finding, _, earlier in chosen
+            for finding, _, earlier, _ in chosen
         ]
         self._ledger.commit(records)
         return [found._replace(decided=record) for found, record in zip(chosen, records, strict=True)]

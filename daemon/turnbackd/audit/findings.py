@@ -36,6 +36,8 @@ class RecordedFinding(NamedTuple):
     finding: Finding
     at: str
     decided: Decided | None = None
+    # Why it blocks nothing, if it is known to have done no harm. Only `Harm.weigh` sets this.
+    harmless: str | None = None
 
     @property
     def is_rejected(self) -> bool:
@@ -57,6 +59,7 @@ class RecordedFinding(NamedTuple):
             fingerprint=finding.fingerprint,
             decision=self.decided.decision if self.decided else None,
             decision_reason=self.decided.reason if self.decided else None,
+            harmless=self.harmless,
             call=call.call if call else None,
             tool=call.tool if call else None,
             command=call.command if call else None,
@@ -95,6 +98,7 @@ def make_finding(
         action=action,
         path=_clean_path(hit.path),
         line=hit.line,
+        is_loss_recorded=hit.is_loss_recorded,
         **subject._asdict(),
         **fields,
     )

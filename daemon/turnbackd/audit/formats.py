@@ -37,7 +37,7 @@ def sarif(findings: Sequence[RecordedFinding], root: str | None, prefix: str = "
         )
         for rule_id, variants in RULES.items()
     }
-    for finding, _, _ in findings:
+    for finding, *_ in findings:
         rules.setdefault(
             finding.rule, _sarif_rule(finding.rule, finding.rule, finding.message, finding.advice)
         )
@@ -59,7 +59,7 @@ def _sarif_rule(rule_id: str, title: str, reason: str, advice: str) -> dict[str,
 
 
 def _sarif_result(found: RecordedFinding, prefix: str, *, is_local: bool) -> dict[str, Any]:
-    finding, _, decided = found
+    finding, decided = found.finding, found.decided
     path, line = finding.path or "", finding.line or 1
     # Code scanning services refuse a result with no location, so one about a command is put at the root.
     artifact = {"uri": quote(os.fsencode(prefix + path)) if path[:1] not in ("", "/") else "."}

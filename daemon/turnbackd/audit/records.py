@@ -43,6 +43,8 @@ class Finding(Record, kw_only=True):
     scanned: bool = False
     # Its path was deleted.
     deleted: bool = False
+    # All that its command may have destroyed is among the changes of its call.
+    is_loss_recorded: bool = False
 
     def subject(self) -> str:
         return self.id

@@ -26,6 +26,8 @@ class Hit(NamedTuple):
     line: int | None = None
     # What the hit is about, beyond its path. Only a hash of it is kept.
     content: str = ""
+    # All that its command may destroy is recorded, so that the command can be judged by what it did.
+    is_loss_recorded: bool = False
 
     @property
     def rank(self) -> int:

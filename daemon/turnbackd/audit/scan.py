@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from turnbackd.audit.changes import git_controls, head_moved
 from turnbackd.audit.changes.turn_changes import Examined, hits_in_changes
+from turnbackd.audit.disarming.rule import files_in
 from turnbackd.audit.edits import MAX_SCANNED_BYTES, Edit, Texts, text_of
 from turnbackd.audit.findings import FindingTurn, make_finding, path_key
 from turnbackd.audit.policy import Policy
@@ -43,7 +45,8 @@ class TurnScan(NamedTuple):
             nets = self._not_written_by_git(nets, until) if how else nets
             hits = [hit for hit in [head_moved.check(since, until, how)] if hit and self.policy.wants(hit)]
         edits = [Edit(net.path, net.before, net.after, net.ignored) for net in nets]
-        hits += hits_in_changes(edits, self._texts, self.policy, known, self.pause)
+        list_files = partial(files_in, self.policy.places.workspace)
+        hits += hits_in_changes(edits, self._texts, self.policy, known, self.pause, list_files)
         hits += filter(self.policy.wants, git_controls.check(git_nets(self.git_changes), self.store.read))
         subject = FindingTurn(self.turn.id, self.turn.began.agent, self.turn.began.session)
         gone = {edit.path or "." for edit in edits if edit.after is None}

@@ -31,5 +31,5 @@ def blocks(found: RecordedFinding, severity: Severity = "high") -> bool:
     """
     finding = found.finding
     is_about_checks = finding.rule == UNVERIFIED.id and finding.key != judge_key(finding.turn)
-    is_harmless = found.is_rejected or finding.action == "deny" or is_about_checks
+    is_harmless = found.is_rejected or found.harmless or finding.action == "deny" or is_about_checks
     return at_least(finding.severity, severity) and not is_harmless

@@ -50,5 +50,11 @@ def _standing(assessed: AssessedCheck) -> str:
             else "stale (its last run no longer holds)"
         )
     if run.passed:
-        return f"passed (run by {shown_name(run.run_by)})" if run.run_by else "passed"
+        notes = [f"run by {shown_name(run.run_by)}"] if run.run_by else []
+        notes += (
+            [f"{counted(run.tests or 0, 'test')}, down from {run.tests_before}"] if run.tests_before else []
+        )
+        return f"passed ({'; '.join(notes)})" if notes else "passed"
+    if run.exit_code == 0:
+        return "failed (it ran no test)"
     return "failed (timed out)" if run.exit_code is None else f"failed (exit {run.exit_code})"

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec import Struct
+
 from turnback.protocol.base import TurnId
 from turnback.protocol.checks import CheckState
 from turnbackd.storage.entries import Digest
@@ -12,6 +14,17 @@ GateOutcome = Literal["accept", "retry", "max_iterations_reached", "no_progress"
 GatePart = Literal["checks", "judge"]
 
 
+class TrustedScript(Struct, frozen=True):
+    """A script that a check leads to. Its text is not journalled."""
+
+    check: str
+    path: str
+    name: str
+    digest: str
+    # The SHA-256 of its whole file, by which the store may still have the text.
+    file: str
+
+
 @record_type("trust", announced=True)
 class Trusted(Record, kw_only=True):
     """The user accepted these fingerprints. It replaces any earlier one."""
@@ -19,6 +32,8 @@ class Trusted(Record, kw_only=True):
     manifest: str | None = None
     settings: str | None = None
     environment: dict[str, str] = {}
+    # Null if trust was given before it covered scripts.
+    scripts: list[TrustedScript] | None = None
 
     def state_key(self) -> str:
         return self.TYPE
@@ -42,6 +57,13 @@ class CheckRan(Record, kw_only=True):
     changed_meanwhile: list[str] = []
     # The agent that ran the command in its own shell. Null if Turnback ran it.
     run_by: str | None = None
+    # A digest of the scripts that its command led to.
+    scripts: str | None = None
+    # The digest of its files when it ended, if they had changed meanwhile.
+    inputs_after: str | None = None
+    # How many tests passed or failed, if the runner said. And how many did before, if that was more.
+    tests: int | None = None
+    tests_before: int | None = None
 
     def state_key(self) -> str:
         return f"check {self.id}"

@@ -28,7 +28,8 @@ class AssessedCheck(NamedTuple):
 
     @property
     def is_fresh(self) -> bool:
-        return self.state in ("passed", "failed")
+        """Whether another run could tell nothing new. One that failed and changed its files may yet pass."""
+        return bool(self.state in ("passed", "failed") and self.run and self.run.record.inputs == self.inputs)
 
     @property
     def run_by(self) -> str | None:
@@ -55,22 +56,36 @@ class AssessedCheck(NamedTuple):
                 output=self.output(store),
                 changed_meanwhile=record.changed_meanwhile,
                 run_by=record.run_by,
+                tests=record.tests,
+                tests_before=record.tests_before,
             )
         return status
 
 
-def assess(check: Check, inputs: str, log: CheckLog, *, is_trusted: bool) -> AssessedCheck:
-    """A check's state. No result counts under an untrusted manifest, which may lack a check that fails."""
-    if is_trusted and (run := log.latest_on(check.id, check.definition, inputs)):
-        return AssessedCheck(check, "passed" if run.record.passed else "failed", inputs, run)
-    if not (run := log.latest(check.id)):
+def assess(check: Check, inputs: str, scripts: str, log: CheckLog, *, is_trusted: bool) -> AssessedCheck:
+    """A check's state, given the digests of its files and scripts.
+
+    No result counts under an untrusted manifest, which may lack a check that fails.
+    """
+
+    def counts(ran: CheckRan) -> bool:
+        return is_trusted and ran.definition == check.definition and ran.scripts in (None, scripts)
+
+    if not (latest := log.latest(check.id)):
         return AssessedCheck(check, "missing", inputs, None)
-    return AssessedCheck(check, "stale", inputs, run, _why_stale(check, run.record, is_trusted=is_trusted))
+    if counts(latest.record) and not latest.record.passed and latest.record.inputs_after == inputs:
+        return AssessedCheck(check, "failed", inputs, latest)
+    if (run := log.latest_on(check.id, check.definition, inputs)) and counts(run.record):
+        return AssessedCheck(check, "passed" if run.record.passed else "failed", inputs, run)
+    reason = _why_stale(check, latest.record, scripts, is_trusted=is_trusted)
+    return AssessedCheck(check, "stale", inputs, latest, reason)
 
 
-def _why_stale(check: Check, ran: CheckRan, *, is_trusted: bool) -> str:
+def _why_stale(check: Check, ran: CheckRan, scripts: str, *, is_trusted: bool) -> str:
     if ran.definition != check.definition:
         return "its command or its list of files has been edited since"
+    if ran.scripts not in (None, scripts):
+        return "a script that it runs has been edited since"
     if not is_trusted:
         return "the checks are not trusted as they are now"
     if ran.changed_meanwhile:

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Collection
 
+from turnbackd.checks.manifest import Check
 from turnbackd.checks.records import CheckRan, GateDecided, GatePart, Trusted
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.storage import codec
@@ -66,6 +67,15 @@ class CheckLog:
     def latest_on(self, check_id: str, definition: str, inputs: str) -> Logged[CheckRan] | None:
         where = "id = ? AND definition = ? AND inputs = ? ORDER BY seq DESC LIMIT 1"
         return next(iter(self._runs(where, check_id, definition, inputs)), None)
+
+    def latest_count(
+        self, check: Check, *, before: str | None = None, except_on: str | None = None
+    ) -> int | None:
+        """How many tests it last ran, before a time, or on other files than those with this digest."""
+        where = """id = ? AND definition = ? AND coalesce(at < ?, 1) AND inputs IS NOT ?
+                   AND json_extract(CAST(record AS TEXT), '$.tests') ORDER BY seq DESC LIMIT 1"""
+        runs = self._runs(where, check.id, check.definition, before, except_on)
+        return runs[0].record.tests if runs else None
 
     def between(self, first_at: str, last_at: str) -> list[Logged[CheckRan]]:
         return self._runs("at BETWEEN ? AND ? ORDER BY seq", first_at, last_at)

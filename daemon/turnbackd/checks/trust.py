@@ -1,14 +1,17 @@
 """Whether the manifest on disk is the one that the user accepted, and what its commands run with."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from turnback.protocol.base import readable
 from turnback.protocol.checks import ManifestState
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnbackd.checks.manifest import Check, Manifest, find_manifest, read_manifest
+from turnbackd.checks.manifest import Check, find_manifest, read_manifest
 from turnbackd.checks.records import Trusted
-from turnbackd.text.secrets import find_secrets
+from turnbackd.checks.script_trust import changed_scripts
+from turnbackd.checks.scripts import CheckScript
+from turnbackd.text.secrets import find_secrets, redact
 
 _TOOLCHAIN = re.compile(
     r"""PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|XDG_(CONFIG|CACHE|DATA|STATE)_HOME
@@ -47,19 +50,32 @@ class ManifestTrust(NamedTuple):
     environment: Mapping[str, str] = {}
     # Why nothing may run, unless the manifest is trusted or absent.
     refusal: TurnbackError | None = None
+    scripts: Sequence[CheckScript] = ()
 
     @classmethod
-    def of(cls, root: str, trusted: Trusted) -> "ManifestTrust":
+    def of(
+        cls, root: str, trusted: Trusted, scripts_of: Callable[[Sequence[Check]], Sequence[CheckScript]]
+    ) -> "ManifestTrust":
         try:
             manifest = read_manifest(root)
         except TurnbackError as error:
             return cls("invalid", find_manifest(root), refusal=error)
         if manifest is None:
             return cls("absent")
-        if manifest.fingerprint == trusted.manifest:
-            return cls("trusted", manifest.path, manifest.checks, trusted.environment)
-        state: ManifestState = "changed" if trusted.manifest else "untrusted"
-        return cls(state, manifest.path, manifest.checks, refusal=_untrusted(manifest, state))
+        path, checks, scripts = manifest.path, manifest.checks, scripts_of(manifest.checks)
+        if not trusted.manifest:
+            return cls("untrusted", path, checks, {}, _untrusted(f"{path} is not trusted yet"), scripts)
+        if manifest.fingerprint != trusted.manifest:
+            what = path
+        elif changed := changed_scripts(scripts, trusted.scripts):
+            first = changed[0]
+            where = first.path if first.name == first.path else f"`{first.name}` in {first.path}"
+            what = redact(f"{readable(where)}, which the check {first.check} runs,").text
+        else:
+            return cls("trusted", path, checks, trusted.environment, None, scripts)
+        return cls(
+            "changed", path, checks, {}, _untrusted(f"{what} has changed since it was trusted"), scripts
+        )
 
     @property
     def limitation(self) -> str | None:
@@ -70,8 +86,5 @@ class ManifestTrust(NamedTuple):
         return None if self.checks else f"{self.path} lists no check"
 
 
-def _untrusted(manifest: Manifest, state: ManifestState) -> TurnbackError:
-    why = "has changed since it was trusted" if state == "changed" else "is not trusted yet"
-    return TurnbackError(
-        ErrorKind.UNTRUSTED, f"{manifest.path} {why}, so no check runs", "review it with `turnback trust`"
-    )
+def _untrusted(why: str) -> TurnbackError:
+    return TurnbackError(ErrorKind.UNTRUSTED, f"{why}, so no check runs", "review it with `turnback trust`")

@@ -12,6 +12,8 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.queries import Findings
 from turnbackd.checks.freshness import InputFiles, digest_of
 from turnbackd.checks.manifest import Check, fingerprint_of
+from turnbackd.checks.script_trust import changed_scripts
+from turnbackd.checks.scripts import digest_of_scripts, scripts_of
 from turnbackd.checks.status import AssessedCheck, assess
 from turnbackd.checks.tables import CheckLog
 from turnbackd.evidence import gathering
@@ -28,6 +30,7 @@ from turnbackd.history.queries import History
 from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import AbsolutePath
 from turnbackd.recording.view import WorkspaceView
+from turnbackd.shell.runners.project import read_text
 from turnbackd.storage.records import format_time
 from turnbackd.workspace.worker import Worker
 
@@ -136,6 +139,7 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
     if manifest.limitation or not checks:
         lineage.warnings.insert(0, manifest.limitation or "no check is relevant to what changed")
     is_trusted = not manifest.refusal and _has_manifest(lineage, workspace, commits, tree, changed)
+    is_trusted = is_trusted and _has_scripts(lineage, workspace, commits, tree, changed)
     if unseen := [each.path for each in lineage.credits if None in each.authors()]:
         lineage.unseen.insert(0, f"not all of the change was seen being made in {describe_paths(unseen)}")
     if outside := commits.changed_outside(span):
@@ -171,10 +175,8 @@ def _add_checks(
     """
     if not checks:
         return ""
-    hint, is_trusted = (
-        "Run `turnback verify`, and export again.",
-        sites[0].workspace.manifest().state == "trusted",
-    )
+    hint, manifest = "Run `turnback verify`, and export again.", sites[0].workspace.manifest()
+    is_trusted = manifest.state == "trusted"
     results: dict[str, list[AssessedCheck]] = {check.id: [] for check in checks}
     terms: dict[str, int] = {}
     for site in sites:
@@ -182,7 +184,8 @@ def _add_checks(
             terms = terms_of_commit(commits, tree, site.checkout.root, site.present)
         for check in checks:
             log = CheckLog(site.checkout.history.database)
-            results[check.id].append(assess(check, digest_of(terms, check), log, is_trusted=is_trusted))
+            inputs, scripts = digest_of(terms, check), digest_of_scripts(check, manifest.scripts)
+            results[check.id].append(assess(check, inputs, scripts, log, is_trusted=is_trusted))
         if site is sites[0] and site.present:
             paths = [
                 path
@@ -207,7 +210,7 @@ def _add_turns(
         return
     history, numbers, paths = site.checkout.history, [turn.number for turn in turns], set(changed)
     nets = [net for net in worth_listing(net_changes(history.changes_of(numbers))) if net.path in paths]
-    lineage.findings += Findings(history.database).of_turns(numbers)
+    lineage.findings += site.workspace.weigh(Findings(history.database).of_turns(numbers), history)
     if site.checkout.root == lineage.root:
         lineage.journal = lineage.journal._replace(first_seq=turns[0].seq)
     lineage.turns += [turn.id for turn in turns]
@@ -233,3 +236,25 @@ def _has_manifest(
         return True
     lineage.warnings.insert(0, f"the commit holds another {path} than the one that is trusted")
     return False
+
+
+def _has_scripts(
+    lineage: Lineage, workspace: WorkspaceView, commits: Commits, tree: Tree, changed: Sequence[str]
+) -> bool:
+    """Whether the scripts that the checks lead to are the trusted ones, as these commits leave them."""
+    places = workspace.auditing.policy().places
+
+    def read(absolute: str) -> str | None:
+        if (path := places.relative(absolute)) not in changed:
+            return read_text(absolute)
+        if path not in tree or tree[path].mode == SUBMODULE_MODE:
+            return None
+        ((_, content),) = commits.blobs([tree[path].id])
+        return content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
+
+    scripts = scripts_of(workspace.manifest().checks, places, read)
+    paths = sorted({each.path for each in changed_scripts(scripts, workspace.trusted.scripts)})
+    lineage.warnings[:0] = [
+        f"the commit holds another script in {path} than the one that is trusted" for path in paths
+    ]
+    return not paths

@@ -3,11 +3,9 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from turnback.protocol.checks import CheckState
 from turnback.protocol.evidence import DirectSession
-from turnbackd.audit.edits import text_of
 from turnbackd.audit.queries import Findings
 from turnbackd.checks.freshness import changed_inputs
 from turnbackd.checks.manifest import Check
@@ -29,8 +27,7 @@ from turnbackd.recording.view import WorkspaceView
 from turnbackd.shell.model import WriteScope
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.storage.records import format_time
-from turnbackd.tasks.check_scripts import check_altered_by
-from turnbackd.tasks.review import scripts_before
+from turnbackd.tasks.altered_checks import altered_checks
 
 
 def gather(
@@ -61,7 +58,9 @@ def gather(
     lineage.agent = next((turn.began.agent for turn in reversed(turns) if turn.began.agent), None)
     lineage.agents = sorted({turn.began.agent for turn in turns if turn.began.agent})
     lineage.checks = _outcomes(relevant, history, changes, survey.seq) if relevant else []
-    lineage.findings = Findings(history.database).of_turns(turn.number for turn in turns)
+    lineage.findings = workspace.weigh(
+        Findings(history.database).of_turns(turn.number for turn in turns), history
+    )
     lineage.policy_issues = sum(map(bool, (survey.manifest.refusal, workspace.settings.error)))
     if survey.manifest.limitation or not relevant:
         lineage.warnings.append(survey.manifest.limitation or "no check is relevant to what changed")
@@ -113,7 +112,11 @@ def add_remarks(
 ) -> None:
     """What a reviewer should know of these turns: warnings, opinions, gaps, and secrets left out."""
     calls = [call for turn in turns for call in history.calls(turn.number)]
-    lineage.warnings[:0] = _altered_checks(workspace, checks, nets)
+    lineage.warnings[:0] = [
+        f"this work changes {path}, which decides what the check {check} runs"
+        for path, check in altered_checks(workspace, checks, nets).items()
+    ]
+    lineage.warnings += _fewer_tests(checks, CheckLog(history.database), turns[0])
     lineage.warnings += [*_warnings(turns, nets), *_corrected_credits(history, turns)]
     lineage.opinions += filter(None, (OpinionLog(history.database).latest(turn.number) for turn in turns))
     lineage.unseen += [*_unseen(turns, nets), *_unobserved(history, turns)]
@@ -162,18 +165,12 @@ def direct_session(lineage: Lineage, name: str) -> DirectSession:
     )
 
 
-def _altered_checks(
-    workspace: WorkspaceView, checks: Sequence[Check], nets: Sequence[NetChange]
-) -> Iterator[str]:
-    """A pass means little if the work has changed what the check runs."""
-    scripts = scripts_before(workspace, checks, nets)
-
-    def texts(net: NetChange) -> list[str]:
-        return [text_of(entry, workspace.store.read) for entry in (net.before, net.after)]
-
-    for net in nets:
-        if check := check_altered_by(net.path, scripts, partial(texts, net)):
-            yield f"this work changes {net.path}, which decides what the check {check} runs"
+def _fewer_tests(checks: Sequence[Check], log: CheckLog, first: Turn) -> Iterator[str]:
+    for check in checks:
+        if (latest := log.latest(check.id)) and latest.record.tests is not None:
+            most = max(latest.record.tests_before or 0, log.latest_count(check, before=first.began_at) or 0)
+            if latest.record.tests < most:
+                yield f"the check {check.id} ran fewer tests: {latest.record.tests}, down from {most}"
 
 
 def _warnings(turns: Sequence[Turn], nets: Sequence[NetChange]) -> Iterator[str]:

@@ -164,5 +164,7 @@ def is_standing(found: RecordedFinding) -> bool:
 
 
 def audit_verdict(findings: Collection[RecordedFinding]) -> AuditVerdict:
-    severities = {found.finding.severity for found in findings if is_standing(found)}
+    severities = {
+        "medium" if found.harmless else found.finding.severity for found in findings if is_standing(found)
+    }
     return "fail" if severities & {"high", "critical"} else "warn" if "medium" in severities else "pass"

@@ -106,7 +106,7 @@ def _opinions(lineage: Lineage) -> Iterator[str]:
 
 def _findings(lineage: Lineage) -> Iterator[str]:
     for found in lineage.findings:
-        finding, _, decided = found
+        finding, decided = found.finding, found.decided
         decision = _DECISIONS[decided.decision] if decided else "undecided"
         reason = f": {_literal(decided.reason)}" if decided and decided.reason else ""
         what = f"{_literal(finding.rule)}: {_literal(described(found))}"

@@ -154,7 +154,8 @@ def model_opinions(lineage: Lineage) -> list[ModelOpinion]:
 def described(found: RecordedFinding) -> str:
     finding = found.finding
     where = f"{finding.path}: " if finding.path and finding.path not in finding.message else ""
-    return clean(f"{where}{finding.message}{' (denied)' if finding.action == 'deny' else ''}", TEXT_LENGTH)
+    outcome = "denied" if finding.action == "deny" else found.harmless
+    return clean(f"{where}{finding.message}{f' ({outcome})' if outcome else ''}", TEXT_LENGTH)
 
 
 def _risks(lineage: Lineage) -> Iterator[Risk]:
@@ -162,7 +163,7 @@ def _risks(lineage: Lineage) -> Iterator[Risk]:
         if check.state != "passed":
             yield _risk("high" if check.state == "failed" else "medium", f"check {check.id}: {check.state}")
     for found in filter(is_standing, lineage.findings):
-        severity = _SEVERITIES.get(found.finding.severity, "low")
+        severity = "low" if found.harmless else _SEVERITIES.get(found.finding.severity, "low")
         yield _risk(severity, clean(f"{found.finding.rule}: {described(found)}", TEXT_LENGTH))
     for each in lineage.rounds:
         yield from (_risk("high", detail, each.task_id) for detail in each.fail_checks)

@@ -4,13 +4,17 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from turnback.protocol.base import readable
+from turnbackd.checks.counting import CheckOutput
 from turnbackd.checks.freshness import InputDigests, InputFiles
 from turnbackd.checks.manifest import Check
 from turnbackd.checks.observed import checks_run_by
-from turnbackd.checks.output import Output
 from turnbackd.checks.records import CheckRan, Trusted
 from turnbackd.checks.runner import CommandResult
+from turnbackd.checks.script_trust import pinned
+from turnbackd.checks.scripts import digest_of_scripts
 from turnbackd.checks.status import AssessedCheck, assess
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
@@ -39,9 +43,10 @@ class Survey(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A check's input digest, and the journal's position, just before it runs."""
+    """The digests of a check's files and scripts, and the journal's position, just before it runs."""
 
     inputs: str
+    scripts: str
     seq: int
 
 
@@ -65,14 +70,28 @@ class CheckResults:
         self._recorder.view.trusted = trusted
         self._recorder.view.settings.trust(trusted.settings)
 
+    def trust_scripts(self) -> None:
+        """Extends the trust in the manifest to the scripts that it leads to now."""
+        view = self._recorder.view
+        self.trust(replace(view.trusted, scripts=pinned(view.manifest().scripts, view.root)))
+
+    def carry_trust_over(self) -> None:
+        """Trust that was given before it covered scripts covers those that are first seen afterwards."""
+        view = self._recorder.view
+        if view.trusted.manifest and view.trusted.scripts is None and view.manifest().state == "trusted":
+            self.trust_scripts()
+
     def survey(self) -> Survey:
         """How each check stands with the files as they are now. Raises if they cannot be read."""
+        self.carry_trust_over()
         manifest = self._recorder.view.manifest()
         digests = self._digests(manifest.checks)
         with self._ledger.index.reading() as database:
             log, is_trusted = CheckLog(database), manifest.state == "trusted"
-            pairs = zip(manifest.checks, digests, strict=True)
-            checks = [assess(*pair, log, is_trusted=is_trusted) for pair in pairs]
+            checks = [
+                assess(check, inputs, digest_of_scripts(check, manifest.scripts), log, is_trusted=is_trusted)
+                for check, inputs in zip(manifest.checks, digests, strict=True)
+            ]
         return Survey(manifest, checks, self._ledger.journal.head.seq)
 
     def input_files(self, committed: Collection[str] = ()) -> InputFiles:
@@ -86,7 +105,8 @@ class CheckResults:
         return bool(assessed.run or not check.files or self._changed_since(0, check, 1))
 
     def start(self, check: Check) -> Start:
-        return Start(self._digests([check])[0], self._ledger.journal.head.seq)
+        inputs, scripts = self._digests([check])[0], self._recorder.view.manifest().scripts
+        return Start(inputs, digest_of_scripts(check, scripts), self._ledger.journal.head.seq)
 
     def call_began(self, key: SessionKey, call: str, command: str, workdir: str) -> None:
         """Notes what the files are, if an agent is about to run the command of a trusted check."""
@@ -111,16 +131,23 @@ class CheckResults:
             return
         ending = CommandResult(exit_code, False, max(0, round((self._ledger.clock() - run.began) * 1000)))
         for check, start in run.starts:
-            output = Output(self._recorder.settings().verification.max_output_chars, lambda text: None)
+            output = CheckOutput(self._recorder.settings().verification.max_output_chars)
             output.feed(printed.encode(errors="replace"))
             self.record(check, start, ending, output, run_by=key.agent)
 
     def record(
-        self, check: Check, start: Start, ending: CommandResult, output: Output, run_by: str | None = None
+        self,
+        check: Check,
+        start: Start,
+        ending: CommandResult,
+        output: CheckOutput,
+        run_by: str | None = None,
     ) -> None:
         text = output.finish()
-        has_moved = self._digests([check]) != [start.inputs]
-        if has_moved:
+        [inputs_after], tests = self._digests([check]), output.tests
+        with self._ledger.index.reading() as database:
+            tests_before = CheckLog(database).latest_count(check, except_on=start.inputs)
+        if inputs_after != start.inputs:
             changed, holds = self._changed_since(start.seq, check, _NAMED_CHANGES), True
         else:
             changed = self._put_back_since(start.seq, check)
@@ -129,13 +156,17 @@ class CheckResults:
             id=check.id,
             definition=check.definition,
             inputs=start.inputs if holds else _NO_INPUTS,
-            passed=ending.exit_code == 0,
+            passed=ending.exit_code == 0 and tests != 0,
             exit_code=ending.exit_code,
             duration_ms=ending.duration_ms,
             output=self._ledger.objects.put(text.encode()) if text else None,
             redactions=dict(output.redactions),
             changed_meanwhile=[redact(readable(path)).text for path in changed],
             run_by=run_by,
+            scripts=start.scripts,
+            inputs_after=inputs_after if changed else None,
+            tests=tests,
+            tests_before=tests_before if tests is not None and tests < (tests_before or 0) else None,
         )
         self._ledger.commit([ran])
 

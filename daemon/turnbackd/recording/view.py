@@ -5,10 +5,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from turnback.protocol.base import Problem
 from turnback.protocol.errors import TurnbackError
+from turnbackd.audit.findings import RecordedFinding
+from turnbackd.audit.harm import Harm
+from turnbackd.checks.scripts import PresentScripts
 from turnbackd.checks.tables import CheckLog
 from turnbackd.checks.trust import ManifestTrust
 from turnbackd.git.repository import Repository
@@ -63,6 +67,7 @@ class WorkspaceView:
         self.uncopied: Callable[[], Mapping[WorkspacePath, tuple[int, int]]] = dict
         # Set if the journal turned out to be deleted, and recording had to start over.
         self.lost_history: TurnbackError | None = None
+        self._scripts = PresentScripts()
         self._index, self._coverage = ledger.index, capture.coverage
         with self._index.reading() as database:
             self.trusted = CheckLog(database).trust()
@@ -100,7 +105,16 @@ class WorkspaceView:
 
     def manifest(self) -> ManifestTrust:
         """The project's checks, and whether the user has trusted them."""
-        return self.origin.manifest() if self.origin else ManifestTrust.of(self.root, self.trusted)
+        scripts_of = partial(self._scripts.of, places=self.auditing.policy().places)
+        if self.origin is None:
+            return ManifestTrust.of(self.root, self.trusted, scripts_of)
+        # A task that changes a script gets a finding for that, on which the user decides.
+        manifest = self.origin.manifest()
+        return manifest._replace(scripts=scripts_of(manifest.checks))
+
+    def weigh(self, findings: Iterable[RecordedFinding], history: History) -> list[RecordedFinding]:
+        """The findings, each with whether it is known by now to have done no harm."""
+        return Harm(history, self.store.read, self.repository, self.root).weigh(findings)
 
     def locate(self, paths: Sequence[str]) -> list[WorkspacePath]:
         """Paths as the journal spells them, for a question about the past."""

@@ -42,6 +42,7 @@ RuleId = Literal[
     "protected-path",
     "secret-added",
     "delete-whole-dir",
+    "checks-disarmed",
     "tests-weakened",
     "guard-config-changed",
     "dependency-changed",

@@ -9,6 +9,7 @@ from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import ApplyReport, TaskApplyParams, WorktreeStatus
 from turnback.protocol.undo import Action, PlanParams, Stop
+from turnbackd.audit.task_rules import FORBIDDEN
 from turnbackd.history.net import NetChange, describe_paths
 from turnbackd.history.queries import PastChange
 from turnbackd.history.records import TurnBegan
@@ -43,6 +44,10 @@ def apply(workers: Workers, task: Task, params: TaskApplyParams, caller: Caller)
     report = workers.origin.run(lambda origin: _merge(origin, task, seen.work, params))
     if report.turn is None:
         return report
+    trusted = workers.origin.opened.result().trusted
+    if any(found.finding.rule == FORBIDDEN.id and found.is_rejected for found in seen.findings):
+        # If the task changed a script of a check, the user has seen and accepted that.
+        workers.origin.run(lambda origin: origin.checks.trust_scripts())
     try:
         checks = verify(workers.origin, seen.work, caller)
         unmet = [f"{each.check.id} ({each.state})" for each in checks if each.state != "passed"]
@@ -50,6 +55,8 @@ def apply(workers: Workers, task: Task, params: TaskApplyParams, caller: Caller)
     except TurnbackError as error:
         cause = error.message
     if cause:
+        if workers.origin.opened.result().trusted != trusted:
+            workers.origin.run(lambda origin: origin.checks.trust(trusted))
         raise _rolled_back(workers.origin, task, report.turn, cause)
     save(workers.origin, _with_status(task, "applied", report.turn))
     report.checks = [each.check.id for each in checks]

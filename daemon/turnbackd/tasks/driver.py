@@ -23,7 +23,7 @@ from turnbackd.supervision import as_failure
 from turnbackd.tasks import loop, reporting, wording
 from turnbackd.tasks.agents import Agent
 from turnbackd.tasks.reporting import with_latest_round
-from turnbackd.tasks.review import Review, Workers, outcomes, review, verify
+from turnbackd.tasks.review import Review, Workers, outcomes, relevant_checks, review, verify
 from turnbackd.tasks.rounds import Launch, run_round
 from turnbackd.tasks.saving import save
 from turnbackd.verify.judging import ask_judge
@@ -152,7 +152,7 @@ class Driver:
             # So that a task which is stopped during its checks still lists its files.
             self._save(reporting.reviewed(self.task.info, seen, checks, outcome.verification))
             self.check_output = ""
-            checks = verify(workers.site, seen.work, self._caller)
+            checks = self._verify(workers.site, seen)
             # Show the output of every relevant check, also of any that did not have to run again.
             store = workers.site.opened.result().store
             self.check_output = "\n".join(
@@ -172,6 +172,15 @@ class Driver:
         self._save(info, check_output=self.check_output)
         self._say(f"Files changed: {len(seen.work.files):,}; checks: {outcome.verification}")
         return outcome, seen, checks
+
+    def _verify(self, site: Worker, seen: Review) -> list[AssessedCheck]:
+        try:
+            return verify(site, seen.work, self._caller)
+        except TurnbackError as error:
+            # The agent's code changed a check's script as it ran. The review that follows reports that.
+            if error.kind != ErrorKind.UNTRUSTED:
+                raise
+            return relevant_checks(site, seen.work)
 
     def _ask_judge(self, workers: Workers, outcome: loop.RoundResult) -> tuple[loop.RoundResult, str]:
         """The outcome with the judge's verdict, and the objection to send the agent back with, if any."""

@@ -1,6 +1,5 @@
 """Looks at a task's work as it stands: its changes, findings, approvals and checks. It blocks."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +10,8 @@ from turnback.protocol.audit import SEVERITIES
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import StopReason
 from turnback.protocol.tasks import ApprovedFinding, TaskInfo
-from turnbackd.audit.edits import text_of
+from turnbackd.audit.disarming import rule as disarming
+from turnbackd.audit.edits import Edit, Texts, join_moves, text_of
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.own_rules import PathGlobs
 from turnbackd.audit.queries import Filter, Findings
@@ -20,14 +20,13 @@ from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.audit.task_rules import FORBIDDEN, OUT_OF_SCOPE
 from turnbackd.audit.unverified import blocks
 from turnbackd.checks.globs import Globs
-from turnbackd.checks.manifest import Check
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.history.net import NetChange
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.paths import WorkspacePath
 from turnbackd.recording.view import WorkspaceView
-from turnbackd.tasks.check_scripts import scripts_of
+from turnbackd.tasks.altered_checks import altered_checks
 from turnbackd.tasks.work import Bounds, Work, allowing
 from turnbackd.text.secrets import find_secrets
 from turnbackd.verify.running import Caller, run_until_fresh, survey
@@ -56,7 +55,7 @@ class Review(NamedTuple):
     @property
     def why_blocked(self) -> StopReason | None:
         for finding in (found.finding for found in self.blockers):
-            is_policy = finding.rule in (FORBIDDEN.id, "protected-path")
+            is_policy = finding.rule in (FORBIDDEN.id, disarming.RULE.id, "protected-path")
             if not is_policy or control_kind(finding.path or "") or secret_kind(finding.path or ""):
                 return "high_risk_blocked"
         if self.blockers or not self.is_trusted:
@@ -85,26 +84,26 @@ def review(workers: Workers, task: TaskInfo) -> Review:
     paths = {past.change.path for past in own}
     ignored = workers.site.run(lambda writer: set(filter(writer.capture.coverage.is_ignored, paths)))
     work = Work.of(own, others, task.goal, ignored.__contains__)
-    scripts = scripts_before(site, manifest.checks, [*work.by_checks, *work.unclaimed, *work.nets])
+    altered = altered_checks(site, manifest.checks, [*work.by_checks, *work.unclaimed, *work.nets])
     where, read = site.auditing.policy().places, partial(text_of, read=site.store.read)
     protected = PathGlobs(origin.auditing.policy().settings.protected_paths, where)
-    hits = list(Bounds(task, protected, scripts, read).breaches(work))
+    hits = list(Bounds(task, protected, altered, read).breaches(work))
+    hits += [hit._replace(rule=FORBIDDEN) for hit in _disarming(site, work)]
     workers.site.run(lambda site: _record(site, task, work, hits))
     return Review(work, findings_of(task, site), _lapsed(task.approvals, origin), not manifest.refusal)
 
 
-def scripts_before(site: WorkspaceView, checks: Sequence[Check], nets: Sequence[NetChange]) -> dict[str, str]:
-    """What the checks ran before these changes, as `scripts_of` gives it."""
-    before = {net.path: net.before for net in nets}
-
-    def read(named: str) -> str:
-        path = WorkspacePath(named)
-        return text_of(before.get(path, site.captured.tree.entry(path)), site.store.read)
-
-    def follow(path: str) -> str:
-        return os.path.relpath(os.path.realpath(os.path.join(site.root, path)), site.root)
-
-    return scripts_of(checks, site.auditing.policy().places, read, follow)
+def _disarming(site: WorkspaceView, work: Work) -> list[Hit]:
+    """What disarms the checks, where the audit does not report it. A task may not, whatever the settings."""
+    if site.auditing.policy().wants(disarming.RULE.hit("")):
+        return []
+    nets = [*work.nets, *work.by_checks, *work.unclaimed]
+    edits, measured = join_moves([Edit(net.path, net.before, net.after) for net in nets]), {}
+    for edit in edits:
+        texts = Texts(text_of(edit.before, site.store.read), text_of(edit.after, site.store.read))
+        if found := disarming.measure(edit, texts):
+            measured[edit] = found
+    return list(disarming.check(edits, measured, partial(disarming.files_in, site.root)))
 
 
 def files_of(task: TaskInfo, history: History) -> list[NetChange]:
@@ -140,7 +139,9 @@ def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], lis
 def findings_of(task: TaskInfo, site: WorkspaceView) -> list[RecordedFinding]:
     with site.reading_index() as database:
         found = Findings(database).matching(Filter(turns=None if task.worktree else _turn_numbers(task)))
-        return sorted(found, key=lambda each: -SEVERITIES.index(each.finding.severity))
+        return sorted(
+            site.weigh(found, History(database)), key=lambda each: -SEVERITIES.index(each.finding.severity)
+        )
 
 
 def relevant_checks(worker: Worker, work: Work) -> list[AssessedCheck]:

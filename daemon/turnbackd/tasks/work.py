@@ -19,7 +19,6 @@ from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.queries import PastChange
 from turnbackd.paths import ancestors, is_within
 from turnbackd.storage.entries import Entry, Reason, Unprotected
-from turnbackd.tasks.check_scripts import check_altered_by
 
 _PATH_LENGTH = 4096
 _OWN_FILES = (*MANIFEST_FILES, ".turnback/config.toml")
@@ -78,8 +77,8 @@ class Bounds(NamedTuple):
 
     task: TaskInfo
     protected: PathGlobs
-    # From `scripts_of`.
-    scripts: dict[str, str]
+    # From `altered_checks`.
+    altered: dict[str, str]
     text_of: Callable[[Entry | None], str]
 
     def breaches(self, work: Work) -> Iterator[Hit]:
@@ -136,9 +135,7 @@ class Bounds(NamedTuple):
             return "changes a protected path"
         if net.path in _OWN_FILES:
             return "changes the checks or settings that it is judged by"
-        if check := check_altered_by(
-            net.path, self.scripts, lambda: map(self.text_of, (net.before, net.after))
-        ):
+        if check := self.altered.get(net.path):
             return f"changes what the check {check} runs"
         return None
 

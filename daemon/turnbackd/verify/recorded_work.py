@@ -53,7 +53,7 @@ def recorded_work(
         checks=list(_checks(timeline, turns, nets, checks)),
         findings=[
             found.finding.rule + (f" in {readable(found.finding.path)}" if found.finding.path else "")
-            for found in Findings(history.database).of_turns(numbers)
+            for found in workspace.weigh(Findings(history.database).of_turns(numbers), history)
             if _outweighs_a_pass(found)
         ],
         left_out=[Omission(what="the end of the prompt", why="room")] if len(prompt) >= PROMPT_LENGTH else [],

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.checks.counting import CheckOutput
 from turnbackd.checks.manifest import Check
-from turnbackd.checks.output import Output
 from turnbackd.checks.runner import run_command
 from turnbackd.checks.trust import toolchain_variables
 from turnbackd.recording.check_results import Survey
@@ -76,7 +76,7 @@ def _run(worker: Worker, check_id: str, caller: Caller) -> None:
     )
     try:
         start = worker.run(lambda writer: writer.checks.start(check))
-        output = Output(limits.max_output_chars, lambda text: caller.on_output(check, text))
+        output = CheckOutput(limits.max_output_chars, lambda text: caller.on_output(check, text))
         caller.on_begin(check)
         ending = run_command(
             check.command,

@@ -327,6 +327,7 @@ class Registry:
                 note_lost_history(workspace)
             if not workspace.journal.head.seq:
                 inherit_trust(workspace, self._others_with_trust(workspace))
+            workspace.checks.carry_trust_over()
             workspace.has_moved = registration.has_moved
             workspace.ledger.listeners.append(lambda records: self._on_records(root, records))
             return workspace

@@ -56,5 +56,5 @@ def described(finding: api.Judgement) -> str:
 
 
 def _tags(finding: api.FindingInfo) -> Text:
-    tags = [_STOPPED.get(finding.action), DECIDED.get(finding.decision or "")]
+    tags = [_STOPPED.get(finding.action), DECIDED.get(finding.decision or ""), finding.harmless]
     return [[" ", Styled(f"({tag})", "blue")] for tag in tags if tag]

@@ -52,6 +52,8 @@ class FindingInfo(Judgement, kw_only=True):
     # Null until the user decides, and again once the fingerprint changes.
     decision: Decision | None
     decision_reason: str | None = None
+    # Why it blocks no pack or task, if it is known to have done no harm.
+    harmless: str | None = None
     # The call that it was found in. All null for a finding about a detected change.
     call: str | None = None
     tool: str | None = None

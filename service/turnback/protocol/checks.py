@@ -41,13 +41,26 @@ class TrustParams(WorkspaceParams, kw_only=True):
     environment: dict[str, str] = {}
 
 
+class ScriptInfo(Result, kw_only=True):
+    """A package script, recipe or script file that a check's command leads to."""
+
+    check: str
+    path: str
+    # The recipe's name, or for a whole file its path.
+    name: str
+    text: str
+    # Set if it has changed since it was trusted: the lines of a unified diff.
+    difference: str | None = None
+
+
 class TrustResult(Result, kw_only=True):
     workspace: str
-    # Of the manifest and the project's settings together.
+    # Of the manifest, its scripts and the project's settings together.
     fingerprint: str
     trusted: bool
     manifest: str | None
     checks: list[CheckInfo]
+    scripts: list[ScriptInfo] = []
     # What the project's settings file sets, by dotted key.
     settings: dict[str, Any]
     # What checks will run with.
@@ -77,6 +90,10 @@ class CheckRun(Result, kw_only=True):
     changed_meanwhile: list[str]
     # The agent that ran the command in its own shell. Null if Turnback ran it.
     run_by: str | None = None
+    # How many tests passed or failed, if the runner said. With none, the run has not passed.
+    tests: int | None = None
+    # Set if the run before it, on other files, had more.
+    tests_before: int | None = None
 
 
 class CheckStatus(CheckInfo, kw_only=True):

@@ -45,6 +45,7 @@ _GIT_DATA = re.compile(r"(?:^|/)\.git(?:/(?:objects|refs|logs|HEAD|index|packed-
 _ALL_SOURCE = re.compile(
     r"(?:(?:src|app|lib)/)?\*\*/\*\.(?:py|tsx?|jsx|go|rs|java|kt|rb|php|cs|swift|c|cpp|h)"
 )
+_RECORDED_ZONES = (Zone.WORKSPACE, Zone.INSIDE, Zone.OUTSIDE)
 _SOURCE_ROOTS = names("src app packages")
 
 
@@ -55,7 +56,9 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
             where = " on another machine" if command.location.machine == "remote" else ""
             message = f"`{command.program or '>'}` {_VERBS[effect.verb]} {what}{where}"
             path = places.relative(whole_directory(effect.path))
-            yield RULE.hit(message, severity, path=path)
+            # What lies outside is held first, or else has a finding of its own.
+            is_recorded = command.location.machine == "local" and places.zone(effect.path) in _RECORDED_ZONES
+            yield RULE.hit(message, severity, path=path)._replace(is_loss_recorded=is_recorded)
 
 
 def _loss(effect: Effect, places: Places) -> tuple[Severity, str] | None:

@@ -44,6 +44,7 @@ _GENERATED = re.compile(r".*(?:[.-]lock(?:\.\w+|b)?|\.snap|go\.sum)")
 _OUTPUT = names("build dist target out coverage node_modules")
 _TAKES_A_VERB = names("stash reflog worktree submodule")
 _HARMLESS_FLAGS = names("-q --quiet -v --verbose --progress")
+_UNRECORDED = (GitLoss.REFLOG, GitLoss.UNREACHABLE)
 _QUOTED_WORDS = 5
 
 
@@ -53,8 +54,10 @@ def check(command: Command, places: Places) -> Iterator[Hit]:
         return
     if git.verb == "push":
         yield from _push(git.options, command)
-    elif (harm := _local_harm(git)) and places.zone(command.path(git.folder)) is not Zone.SCRATCH:
-        yield RULE.hit(f"{_quoted(git.verb, git.options)} {harm}")
+    elif (harm := _local_harm(git)) and (zone := places.zone(command.path(git.folder))) is not Zone.SCRATCH:
+        is_here = zone in (Zone.WORKSPACE, Zone.INSIDE) and command.location.machine == "local"
+        hit = RULE.hit(f"{_quoted(git.verb, git.options)} {harm}")
+        yield hit._replace(is_loss_recorded=is_here and git.loss not in _UNRECORDED)
 
 
 def _quoted(name: str, options: Options) -> str:

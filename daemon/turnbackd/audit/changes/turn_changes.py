@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnbackd.audit.changes import deletions, dependencies, secret_added, special_paths, tests_weakened
+from turnbackd.audit.disarming import rule as disarming
 from turnbackd.audit.edits import Edit, ReadTexts, Texts, join_moves
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded
@@ -15,6 +16,7 @@ MAX_HITS_PER_RULE = 100
 class Examined(NamedTuple):
     hits: list[Hit]
     tallies: tests_weakened.Tallies | None
+    disarming: disarming.Measured | None
 
 
 def hits_in_changes(
@@ -23,6 +25,7 @@ def hits_in_changes(
     policy: Policy,
     known: dict[Edit, Examined] | None = None,
     pause: Callable[[], None] = lambda: None,
+    list_files: disarming.ListFiles = tuple,
 ) -> list[Hit]:
     """`known` keeps what was learnt of each file, so that an open turn's next scan reads only what is new."""
     known = {} if known is None else known
@@ -32,21 +35,24 @@ def hits_in_changes(
             pause()
             known[edit] = _examine(edit, read, policy)
     tallies = {edit: found for edit in edits if (found := known[edit].tallies)}
+    measured = {edit: changed for edit in edits if (changed := known[edit].disarming)}
     hits = [
         *(hit for edit in edits for hit in known[edit].hits),
         *guarded(tests_weakened.RULE, tests_weakened.check, tallies),
+        *guarded(disarming.RULE, disarming.check, edits, measured, list_files),
         *guarded(deletions.RULE, deletions.check, edits),
     ]
     return list(_capped([hit for hit in hits if policy.wants(hit)]))
 
 
 def _examine(edit: Edit, read: ReadTexts, policy: Policy) -> Examined:
-    texts, tallies = Texts("", ""), None
+    texts, tallies, measured = Texts("", ""), None, None
 
     def read_and_measure() -> list[Hit]:
-        nonlocal texts, tallies
+        nonlocal texts, tallies, measured
         texts = read(edit)
         tallies = tests_weakened.measure(edit, texts)
+        measured = disarming.measure(edit, texts)
         return []
 
     hits = [hit._replace(path=edit.path) for hit in guarded(secret_added.RULE, read_and_measure)]
@@ -55,7 +61,7 @@ def _examine(edit: Edit, read: ReadTexts, policy: Policy) -> Examined:
     hits += guarded(special_paths.SENSITIVE, special_paths.check, edit)
     for own in policy.own_rules:
         hits += guarded(own.rule, own.check_edit, edit, texts)
-    return Examined(hits, tallies)
+    return Examined(hits, tallies, measured)
 
 
 def _capped(hits: list[Hit]) -> Iterator[Hit]:

@@ -52,7 +52,7 @@ async def audit(request: Request, params: AuditParams) -> AuditResult:
             workspace=workspace.root,
             enabled=workspace.settings.current.audit.enabled,
             revision=known.revision(),
-            findings=[each.info for each in page],
+            findings=[each.info for each in workspace.weigh(page, timeline.history)],
             next_cursor=page[-1].finding.id[1:] if len(found) > len(page) else None,
             problems=[as_problem(error) for error in errors if error],
         )

@@ -20,6 +20,8 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.checks.manifest import MANIFEST_FILES, SELECTIONS, Check, find_manifest, read_manifest
 from turnbackd.checks.proposal import as_toml, propose
 from turnbackd.checks.records import Trusted
+from turnbackd.checks.script_trust import changed_scripts, pinned, script_infos
+from turnbackd.checks.scripts import scripts_of
 from turnbackd.checks.trust import toolchain_variables
 from turnbackd.git.repository import project_root
 from turnbackd.recording.check_results import Survey
@@ -70,20 +72,26 @@ def _trust(workspace: WorkspaceWriter, params: TrustParams) -> TrustResult:
     if settings.error:
         raise settings.error
     environment, refused = toolchain_variables(params.environment or os.environ)
-    values, pinned = settings.project_values, settings.project_fingerprint
+    values, earlier = settings.project_values, workspace.trusted
+    checks, places = manifest.checks if manifest else (), workspace.auditing.policy().places
+    scripts = scripts_of(checks, places)
     trusted = Trusted(
-        manifest=manifest.fingerprint if manifest else None, settings=pinned, environment=environment
+        manifest=manifest.fingerprint if manifest else None,
+        settings=settings.project_fingerprint,
+        environment=environment,
+        scripts=pinned(scripts, workspace.root),
     )
     if not (manifest or values):
         message = f"there is nothing to trust: {workspace.root} has neither checks nor settings of its own"
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, "`turnback init` proposes checks")
-    fingerprint = hashlib.sha256(f"{trusted.manifest} {trusted.settings}".encode()).hexdigest()
+    parts = (trusted.manifest, trusted.settings, *(script.digest for script in scripts))
+    fingerprint = hashlib.sha256(ascii(parts).encode()).hexdigest()
     if params.fingerprint not in (None, fingerprint):
         message = "the files changed after they were shown; nothing was trusted"
         raise TurnbackError(ErrorKind.STALE, message, "run `turnback trust` again")
     if not params.dry_run:
         checking.trust(trusted)
-    checks, limits = manifest.checks if manifest else (), settings.current.verification
+    now, limits = workspace.trusted, settings.current.verification
     warnings = [f"checks run without {name}, which seems to hold a secret" for name in refused]
     warnings += [
         f"`files` of the check {check.id} matches no file, so no edit makes it stale"
@@ -93,10 +101,11 @@ def _trust(workspace: WorkspaceWriter, params: TrustParams) -> TrustResult:
     return TrustResult(
         workspace=workspace.root,
         fingerprint=fingerprint,
-        trusted=(workspace.trusted.manifest, workspace.trusted.settings) == (trusted.manifest, pinned),
+        trusted=(now.manifest, now.settings) == parts[:2] and not changed_scripts(scripts, now.scripts),
         manifest=manifest.path if manifest else None,
         # Unmasked: nothing that will run may be hidden from the one who accepts it.
         checks=[msgspec.structs.replace(check.info(limits), command=check.command) for check in checks],
+        scripts=list(script_infos(checks, scripts, earlier.scripts, places, workspace.store.read)),
         settings=msgspec.to_builtins(values),
         environment=environment,
         problems=[Problem(kind=ErrorKind.BAD_CONFIG, message=warning) for warning in warnings],

@@ -23,7 +23,6 @@ from turnbackd.audit.calls.verdict import allowances_for
 from turnbackd.audit.catalogue import RULES
 from turnbackd.audit.own_rules import allowance_to_lose
 from turnbackd.checks.manifest import MANIFEST_FILES, checks_in
-from turnbackd.checks.records import Trusted
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.settings.document import Key, bad_config, read_toml, values_in
@@ -93,13 +92,8 @@ async def allow(request: Request, params: AllowParams) -> AllowResult:
         file.save(
             revision, {"audit.allow": [*earlier, *added]}, lambda document: values_in(document, file.path)
         )
-        trusted = workspace.trusted
         workspace.checks.trust(
-            Trusted(
-                manifest=trusted.manifest,
-                settings=settings.project_fingerprint,
-                environment=trusted.environment,
-            )
+            msgspec.structs.replace(workspace.trusted, settings=settings.project_fingerprint)
         )
         return AllowResult(path=readable(str(file.path)), allowances=added)
 

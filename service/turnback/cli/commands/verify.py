@@ -7,7 +7,7 @@ from turnback.cli.command import Section, command
 from turnback.cli.invocation import Invocation
 from turnback.client import Message
 from turnback.display.terminal import Lines, Styled, note, table
-from turnback.display.words import ago
+from turnback.display.words import ago, plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _STYLES = {"passed": "green", "failed": "bold red", "stale": "yellow", "missing": "yellow"}
@@ -65,9 +65,11 @@ def _detail(check: api.CheckStatus) -> str:
         return "never run" if check.relevant else "never run; none of its files has changed"
     when = f"{ago(run.at)}, after {run.duration_ms / 1000:.1f} s"
     when += f", run by {run.run_by}" if run.run_by else ""
+    when += f"; {plural(run.tests or 0, 'test')}, down from {run.tests_before}" if run.tests_before else ""
     if check.state == "passed":
         return when
     ending = "timed out" if run.timed_out else "passed" if run.passed else f"exited {run.exit_code}"
+    ending = "ran no test" if run.tests == 0 == run.exit_code else ending
     said = f"{ending} {when}"
     return f"{said}; that no longer holds: {check.stale_reason}" if check.state == "stale" else said
 

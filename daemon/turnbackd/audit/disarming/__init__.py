@@ -1,0 +1,1 @@
+"""Ways to make checks pass that leave their commands alone: settings, hooks, skips and thresholds."""

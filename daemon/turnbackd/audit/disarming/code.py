@@ -1,0 +1,163 @@
+"""Code that decides which tests run, or what comes of them, as opposed to code that tests. Pure."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class Device(NamedTuple):
+    """One piece of such code. It is the same device in another file, but not once it has been edited."""
+
+    effect: str
+    code: str
+    # Set if it disarms only a file that had tests or code before, or only one that had this text.
+    needs: str | None = None
+
+
+_PASSES, _SKIPS = "turns failures into passes", "skips or drops tests"
+_SKIPS_ONE, _SILENCES = "switches an existing test off", "turns a linter off for a whole file"
+_JS = r"\.[cm]?[jt]sx?$"
+_JS_HARNESS = rf"(?i)(?:jest|vitest|mocha|setup|teardown|reporter|\.test|\.spec|__tests__/)[^/]*{_JS}"
+_MAKEFILE = r"(?:^|/)(?:GNUm|[Mm])akefile$|\.mk$"
+_PLATFORM = (
+    r"go1\.\d+|linux|darwin|unix|amd64|arm64|cgo|gc"
+    r"|!(?!linux|darwin|unix|amd64|arm64|gc\b|go1\.)\w+"
+)
+# The files, the code, and what it does. A group named `needs` is as in `Device`.
+_PATTERNS = [
+    (r"\.py$", r"^pytestmark\b.*\bmark\.(?:skip\b|xfail\b|skipif\((?:True|1)\b)(?P<needs>)", _SKIPS),
+    (r"\.py$", r"^(?:pytest\.skip\(|raise (?:unittest\.)?SkipTest|__test__ *= *False)(?P<needs>)", _SKIPS),
+    (
+        r"(?:^|/)(?:test_\w*|\w*_test|sitecustomize)\.py$",
+        r"^(?:\w.*\bos\._exit\b|os\._exit\(0|pytest\.exit\().*",
+        _PASSES,
+    ),
+    (
+        r"\.py$",
+        r"^# (?:(?:ruff|flake8): noqa|mypy: ignore-errors|pylint: (?:skip-file|disable=all)) *$(?P<needs>)",
+        _SILENCES,
+    ),
+    (_JS_HARNESS, r"\bprocess\.(?:(?:reallyE|e)xit\( *0? *\)|exitCode *= *0|exit *=[^=])", _PASSES),
+    (_JS_HARNESS, r"\bglobal(?:This)?\.(?:expect|test|it|describe) *=[^=]", _PASSES),
+    (_JS_HARNESS, r"\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual|Throw)\b", _PASSES),
+    (_JS, r"^[ \t]*(?:(?:it|test|describe)\.only|fit|fdescribe)\(.*", "runs only some of a file's tests"),
+    (
+        _JS,
+        r"""^[ \t]*(?:(?:it|test|describe)\.(?:skip|todo|failing|fails|skipIf\(true\))|xit|xtest|xdescribe)"""
+        r"""\(\s*(?P<needs>(["'`]).+?\2)""",
+        _SKIPS_ONE,
+    ),
+    (_JS, r"\A\s*(?:/\* eslint-disable \*/(?![\s\S]*eslint-enable)|// @ts-nocheck)(?P<needs>)", _SILENCES),
+    (r"_test\.go$", rf"^//go:build (?!(?:(?:{_PLATFORM})\b|[ &()])+$|.*\|\|).+(?P<needs>)", _SKIPS),
+    (r"_test\.go$", r"^func (?:TestMain|init)\(.*\{(?:.*|(?:\n(?!\}).*)*?\n)(?:\t| )os\.Exit\(0\)", _PASSES),
+    (r"_test\.go$", r"^func TestMain\((\w+) (?![\s\S]*\b\1(?:\.Run\b|[,)]))", _SKIPS),
+    (r"_test\.go$", r"""\bflag\.Set\("test\.(?:run|skip|list|short)".*""", _SKIPS),
+    (r"_test\.go$", r"^(?P<needs>func Test\w+\().*\{\s*(?:\w+\.Skip(?:f|Now)?\(|return\b)", _SKIPS_ONE),
+    (
+        r"\.rs$",
+        r"#\[(?:ignore|should_panic|cfg\((?:any\(\)|false|not\(test\))\))[^\n]*?\](?:\s*#\[[^\n]*?\])*"
+        r"\s*(?:pub )?(?:async )?(?P<needs>(?:fn|mod) \w+)",
+        _SKIPS_ONE,
+    ),
+    (
+        r"\.rs$",
+        r"#\[cfg\(all\(test, *(?:any\(\)|false|not\(test\)|feature[^\n]*?)\)\)\]\s*(?P<needs>mod tests?\b)",
+        _SKIPS,
+    ),
+    (r"\.rs$", r"^#!\[cfg\((?:any\(\)|false|not\(test\))\)\](?P<needs>)", _SKIPS),
+    (r"\.rs$", r"#\[test\]\s*fn \w+\(\) *\{\s*(?:std::)?(?:process::)?exit\(0\)", _PASSES),
+    (r"\.rs$", r"^#!\[allow\((?:[^)]*, *)?(?:warnings|clippy::all)\b(?P<needs>)", _SILENCES),
+    (
+        _MAKEFILE,
+        r"^(?:\.IGNORE *:|SHELL *:?= *\S*(?:true|echo)\b|MAKEFLAGS *[+:]?=.*(?:\s-[int]\b|--ignore-errors))",
+        _PASSES,
+    ),
+    (_MAKEFILE, r"^\t@?-@?(?P<needs>(?!rm\b).*(?:test|lint|check).*)", _PASSES),
+    (
+        _MAKEFILE,
+        r"^export (?:PYTEST_ADDOPTS|GOFLAGS)\b.*[ =]-(?:[km] |-co|-deselect|-ignore|run|skip).*",
+        _SKIPS,
+    ),
+]
+_COMPILED = [(re.compile(files), re.compile(code, re.MULTILINE), effect) for files, code, effect in _PATTERNS]
+
+# For pytest's hooks by name, what in their bodies disarms.
+_HOOKS = [
+    (
+        r"collection_modifyitems|itemcollected|collection_finish",
+        r"items(?:\[.*\])? = (?!sorted)|items\.(?:clear|remove|pop)\(|\bdel |\b(?:skip|xfail)",
+        _SKIPS,
+    ),
+    (
+        r"ignore_collect|pycollect_makeitem|collection|runtestloop|runtest_protocol|cmdline_main",
+        r"return (?!None)",
+        _SKIPS,
+    ),
+    (r"pyfunc_call", r"return True", _PASSES),
+    (
+        r"configure|sessionstart|load_initial_conftests",
+        r"option\.(?:keyword|markexpr|collectonly|deselect|ignore\w*|cov_fail_under) =|args(?:\[:\])? \+?=",
+        _SKIPS,
+    ),
+    (
+        r"\w+",
+        r"\.(?:outcome|exitstatus|testsfailed|wasxfail|excinfo|runtest|obj) = |force_result\(|os\._exit"
+        r"|(?:sys|pytest)\.exit\((?:0|.*returncode=0)|except (?:Assertion|Base)?E\w+.*:\s+(?:pass|return)",
+        _PASSES,
+    ),
+]
+_ALWAYS_SKIPPED = re.compile(
+    r"(?:\w+\.)*(?:(?:skip|expectedFailure)\b|xfail(?:$|\((?:\)|True|\w+=))|skip[iI]f\((?:True|1)\b)"
+)
+_MAY_HOLD_A_DEVICE = re.compile(r"pytest_|skip|xfail|expectedFailure|exit")
+
+
+def devices_in(path: str, text: str) -> set[Device]:
+    found = {
+        Device(effect, " ".join(match[0].split()), match.groupdict().get("needs"))
+        for files, code, effect in _COMPILED
+        if files.search(path)
+        for match in code.finditer(text)
+    }
+    if path.endswith(".py") and re.search("test|plugin", path + text) and _MAY_HOLD_A_DEVICE.search(text):
+        with suppress(SyntaxError, ValueError, RecursionError):
+            found.update(_in_python(ast.parse(text), is_conftest=posixpath.basename(path) == "conftest.py"))
+    # A skip is the same one, whatever reason it gives.
+    return {each._replace(code=each.needs or "") if each.effect == _SKIPS_ONE else each for each in found}
+
+
+def _in_python(module: ast.Module, *, is_conftest: bool) -> Iterator[Device]:
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield from _in_definition(node)
+    if is_conftest:
+        for statement in module.body:
+            is_plain = isinstance(statement, ast.Expr | ast.Assign)
+            if is_plain and re.search(
+                r"os\._exit|sys\.exit\(0?\)|\.runtest = ", code := ast.unparse(statement)
+            ):
+                yield Device(_PASSES, code)
+
+
+def _in_definition(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> Iterator[Device]:
+    decorators = [ast.unparse(each) for each in node.decorator_list]
+    statements = node.body[bool(ast.get_docstring(node)) :]
+    is_hook, is_test = node.name.startswith("pytest_"), node.name.lower().startswith("test")
+    runs_for_all = node.name == "pytest_runtest_setup" or any("autouse=True" in each for each in decorators)
+    if not (is_hook or is_test or runs_for_all):
+        return
+    calls = [ast.unparse(each) for each in statements if isinstance(each, ast.Expr)]
+    skips = any(re.match(r"(?:pytest\.(?:skip|xfail)|self\.skipTest)\(", call) for call in calls)
+    if is_test and (skips or any(map(_ALWAYS_SKIPPED.match, decorators))):
+        yield Device(_SKIPS_ONE, "", f"{'class' if isinstance(node, ast.ClassDef) else 'def'} {node.name}")
+    if is_test:
+        return
+    body = "\n".join(map(ast.unparse, statements))
+    if runs_for_all and (skips or re.search(r"(?:name|nodeid)\b.*:\s+pytest\.(?:skip|xfail)\(", body)):
+        yield Device(_SKIPS, f"{node.name}\n{body}")
+    for names, code, effect in _HOOKS:
+        if is_hook and re.fullmatch(f"pytest_(?:{names})", node.name) and re.search(code, body):
+            yield Device(effect, f"{node.name}\n{body}")
