@@ -39,8 +39,6 @@ from turnbackd.agents.events import (
 )
 from turnbackd.audit import unsaved
 from turnbackd.audit.calls.verdict import Verdict
-from turnbackd.git.repository import is_linked_worktree, project_root
-from turnbackd.history.attribution import NAMING_KINDS, WINDOW_KINDS
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.records import EndReason
 from turnbackd.losses.wording import as_late
@@ -52,10 +50,10 @@ from turnbackd.sessions.call_ends import end_call, record_end
 from turnbackd.sessions.calls import DescribedCall, describe, hold_and_decide, resolved
 from turnbackd.sessions.conversations import Conversation, UserPrompt
 from turnbackd.sessions.observer_start import ExpectedCall, add_to_env_file, should_observe
+from turnbackd.sessions.reaching import reached_by, written_in
 from turnbackd.sessions.requester import Requester
 from turnbackd.sessions.telling import harm_of, notice_after
 from turnbackd.sessions.turns import begin_turn, raise_notification, stop
-from turnbackd.shell.targets import Targets
 from turnbackd.workspace.access import do
 from turnbackd.workspace.worker import Worker
 from turnbackd.workspace.writer import WorkspaceWriter
@@ -202,11 +200,13 @@ class HookedSession:
         call = replace(call, shell=adapter.shell, keeps_shell=adapter.keeps_shell)
         call = await resolved(self._requester, own, call, cwd)
         call = replace(call, call=self._id_of(call) or f"{_stems(call)[0]}{secrets.token_hex(3)}")
-        workers = [worker for worker in dict.fromkeys([own, *await self._reached_by(call)]) if worker]
+        workers = [
+            worker for worker in dict.fromkeys([own, *await reached_by(self._requester, call)]) if worker
+        ]
         if not workers:
             return Reply()
         described = await describe(self._requester, workers[0], call)
-        workers += await self._written_in(described.effects.targets, workers)
+        workers += await written_in(self._requester, described.effects.targets, workers)
         senders = {worker: self._sender(worker) for worker in workers}
         answer = await hold_and_decide(self._requester, senders, described, can_ask=self._can_ask)
         for worker in workers:
@@ -374,33 +374,6 @@ class HookedSession:
             await self._requester.on_disk(worker.root, self._new_place)
         return worker
 
-    async def _reached_by(self, call: CallBegin) -> list[Worker]:
-        """The watched workspaces that a call touches. A linked worktree starts to be watched here."""
-        requester, reached = self._requester, []
-        if call.kind in NAMING_KINDS:
-            directories = {os.path.dirname(path) for path in call.paths}
-        else:
-            directories = {call.workdir} if call.kind in WINDOW_KINDS and call.workdir else set()
-        for directory in sorted(directories):
-            with suppress(TurnbackError):
-                if worker := await requester.find(directory):
-                    reached += [] if requester.registry.roots.is_too_wide(worker.root) else [worker]
-                elif root := await requester.on_disk(directory, _linked_worktree_of):
-                    reached.append(await requester.worker_for_agent(root))
-        return reached
-
-    async def _written_in(self, targets: Targets, known: Sequence[Worker]) -> list[Worker]:
-        """The other watched workspaces that a command's text leads into."""
-        paths = {*targets.folders, *(target.path for target in targets.paths)}
-        roots = set(filter(None, map(self._requester.registry.roots.watched_above, paths))) - {
-            each.root for each in known
-        }
-        found = []
-        for root in sorted(roots):
-            with suppress(TurnbackError):
-                found.append(await self._requester.require(root))
-        return found
-
     def _open_turns(self) -> dict[Worker, list[OpenTurn]]:
         return {
             worker: turns
@@ -429,11 +402,6 @@ class HookedSession:
         """The call's id, with a prefix for a subagent's session, which may use the same ids as its parent."""
         prefix = f"{self._message.session}/" if self._is_subagent and event.call else ""
         return (prefix + event.call)[-LONGEST_NAME:]
-
-
-def _linked_worktree_of(directory: str) -> str | None:
-    root = project_root(os.path.realpath(directory))
-    return root if is_linked_worktree(root) else None
 
 
 def _stems(event: CallBegin | CallEnd) -> tuple[str, str]:

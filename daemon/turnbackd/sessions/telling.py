@@ -84,9 +84,8 @@ async def harm_of(worker: Worker, turn: TurnId) -> TurnHarm:
             grave = [
                 each.info
                 for each in found
-                # The user has already been asked about a call that was not merely recorded.
                 if each.finding.severity in ("high", "critical")
-                and each.finding.action == "record"
+                and each.finding.action != "deny"
                 and not each.decided
             ]
             if not (losses or grave):
