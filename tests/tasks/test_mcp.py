@@ -105,7 +105,11 @@ def test_the_inspector_lists_and_calls_every_tool(own_project):
     assert [line["turn"] for line in call("blame", path="answer")["lines"]] == ["T2"]
     assert call("read_old_file", path="answer", after="T1")["text"] == "close\n"
     assert call("undo_turn", turn="T4")["details"][0]["action"] == "delete"
-    assert call("undo_call", call="T4.1")["error"]["kind"] == "not_found"
+    its = {"agent": "other", "session": "s", "call": "tidy"}
+    box.call("call.begin", **its, tool="sh", kind="shell", command="./tidy")
+    box.write({"made": ""})
+    box.call("call.end", **its)
+    assert [each["path"] for each in call("undo_call", call="tidy")["details"]] == ["made"]
     assert (box.root / "mine").exists()
     box.user.configure(f'{AGENT_SETTINGS}[judge]\nbackend = "jev"\nurl = "http://127.0.0.1:1"\n')
     questions = '{"q": {"type": "noul", "instructions": "Is it?"}}'
