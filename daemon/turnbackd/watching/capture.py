@@ -20,7 +20,7 @@ from turnbackd.paths import (
 )
 from turnbackd.paths.long_paths import lexists, lstat
 from turnbackd.settings.model import Settings
-from turnbackd.storage.entries import Unprotected
+from turnbackd.storage.entries import File, Unprotected
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.databases import database_of, is_database
 from turnbackd.watching.dirty import Boundary, DirtyPaths
@@ -275,7 +275,8 @@ class Capture:
     def _may_wait(self, boundary: Boundary, path: WorkspacePath) -> bool:
         """Whether a file that is written continuously can be left until a turn begins or ends.
 
-        It cannot if a call may have deleted it or replaced a database, since the call must get the credit.
+        It cannot if a call may have deleted it, cut it short or replaced a database, since the call must get
+        the credit.
         """
         if not self.coverage.is_ignored(path):
             return False
@@ -283,6 +284,9 @@ class Capture:
         try:
             size = lstat(main).st_size
         except OSError:
+            return boundary == Boundary.NONE
+        known = self.tree.get(database_of(path) or path)
+        if known and isinstance(known.entry, File) and 2 * size < known.entry.size:
             return boundary == Boundary.NONE
         return boundary == Boundary.NONE or size > IGNORED_FILE_BYTES or not is_database(main, size)
 
