@@ -22,6 +22,7 @@ from turnbackd.recording.processes import running_command
 from turnbackd.recording.recorder import Recorder
 from turnbackd.recording.sessions import Sender, Sessions
 from turnbackd.recording.turns import count_redactions
+from turnbackd.recording.unsaved_git import unsaved_among
 from turnbackd.shell.effects import CommandEffects
 from turnbackd.shell.model import Target, WriteScope
 from turnbackd.shell.targets import Targets
@@ -87,7 +88,9 @@ class Calls:
             holds.large.prepare(holds.saving_time(deadline) / 2)
         if kind not in NAMING_KINDS:
             holds.add_targets(hold, targets, deadline, may_link=call.write_scope is WriteScope.NAMED)
-            hold.losses += self._recorder.repositories.unsaved_among(targets.paths)
+            hold.losses += unsaved_among(
+                self._recorder.capture.root, self._recorder.repositories, targets.paths
+            )
         call.saved = set(hold.tops)
         places = self._recorder.view.auditing.places
         manual = beyond_undo(script, places, saves_targets=True) if script else []

@@ -4,8 +4,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +26,6 @@ from turnbackd.paths import (
     ROOT,
     AbsolutePath,
     WorkspacePath,
-    ancestors,
     child_path,
     disk_path,
     is_within,
@@ -35,7 +33,6 @@ from turnbackd.paths import (
     workspace_path,
 )
 from turnbackd.recording.holding.holds import Holds
-from turnbackd.shell.model import Target
 from turnbackd.storage.entries import File, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
@@ -133,35 +130,6 @@ class Repositories:
     def own(self) -> set[WorkspacePath]:
         """The git directories of the checkouts whose files are in the workspace."""
         return {self._named(each.git_dir) for each in self._checkouts.values()}
-
-    def unsaved_among(self, targets: Iterable[Target]) -> list[Loss]:
-        """What a call would destroy in git directories, of which there is no copy."""
-        # Git's own commands spare the repository that they run in.
-        harmful = [each for each in targets if each.harm != "adds" and each.spares != "untracked"]
-        losses: dict[Cause, Loss] = {}
-        for git_dir, saved in self.saved_objects.items():
-            directory = disk_path(self._root, git_dir)
-            reaching = [
-                each
-                for each in harmful
-                if (is_within(directory, each.path) or is_within(each.path, directory))
-                and not (each.spares and git_dir == self._named(f"{each.path}/.git"))
-            ]
-            if not reaching:
-                continue
-            unsaved: list[tuple[Cause, str, int]] = [
-                ("forgotten" if file.is_forgotten else "room", file.name, file.size) for file in saved.unsaved
-            ]
-            for name, piece in self.pieces.get(git_dir, {}).items():
-                if piece.is_unsaved:
-                    is_unread = piece.content == Unprotected(Reason.UNREADABLE)
-                    unsaved.append(("unreadable" if is_unread else "room", name, 0))
-            for cause, name, size in unsaved:
-                path = child_path(directory, "refs" if name == names.UNRECORDED else name)
-                if any(_destroys(each, path) for each in reaching):
-                    loss = losses.setdefault(cause, Loss(cause, path))
-                    loss.files, loss.size = loss.files + 1, loss.size + size
-        return list(losses.values())
 
     def save_worktrees(self, command: str, deadline: float | None) -> list[Loss]:
         """Stores the files of linked worktrees before a call. Reports those that it names, if unsaved."""
@@ -397,12 +365,6 @@ class Repositories:
 
 def _is_other_file(change: GitChange) -> bool:
     return change.before is None and (kind_of(change.name) == Kind.OTHER or change.name == names.UNRECORDED)
-
-
-def _destroys(target: Target, path: AbsolutePath) -> bool:
-    if not (path == target.path or (target.deep and is_within(path, target.path))):
-        return False
-    return not target.only or any(fnmatchcase(each, f"*/{target.only}") for each in (path, *ancestors(path)))
 
 
 def _changes(git_dir: WorkspacePath, before: Pieces, after: Pieces) -> list[GitChange]:
