@@ -41,7 +41,8 @@ FILES = {
         {"scripts": SCRIPTS, "workspaces": ["packages/*"], "wireit": {"wired": {"command": "dropdb app"}}}
     ),
     "reset.sql": "-- Start over.\nDROP TABLE users;\n",
-    "report.sql": "SELECT 'DROP TABLE users';\n",
+    "report.sql": "SELECT 'DROP TABLE users';\nDROP TRIGGER t ON a CASCADE;\n"
+    "CREATE FUNCTION f() RETURNS void AS $$ BEGIN\nDELETE FROM a; END $$;\n",
     "drop.js": "db.dropDatabase()\n",
     "zx.mjs": "await $`dropdb app`\n",
     "packages/api/package.json": '{"name": "@x/api", "scripts": {"tidy": "rm -r ../../../other"}}',
@@ -319,6 +320,19 @@ ELSEWHERE = """
 asks influx bucket delete -n metrics
 asks nats stream purge ORDERS
 asks dropuser app
+asks psql -c 'DO $$ BEGIN NULL; DELETE FROM a; END $$'
+asks heroku run -a shop rails db:drop
+asks fly ssh console -C 'rm -rf /data'
+asks gcloud compute ssh vm --command 'dropdb app'
+asks ansible all -a 'rm -rf /srv/data'
+passes vagrant ssh -c ls; heroku run bash
+asks python manage.py migrate shop zero
+passes python manage.py migrate shop
+asks migrate -path m -database x drop -f
+saves cmake -E remove_directory ../other
+saves gcc a.c -o ../other/m
+saves python3 -m venv --clear ../other
+passes python3 -m venv ../other
 asks mysql -e 'DROP USER app'
 asks psql -c 'drop type mood cascade'
 asks cypher-shell 'MATCH (n) DETACH DELETE n'

@@ -58,14 +58,25 @@ _DROPS = Subcommands(
     drizzle_kit="push --force",
     knex="migrate:rollback --all",
     dbmate="drop",
+    flask="db downgrade base",
+    goose="reset",
+    migrate="drop; down -all",
+    atlas="schema clean",
+    drush="sql-drop|sql:drop",
+    ddev="delete",
+    console="doctrine:fixtures:load !--append",
     pg_restore="--clean|-c",
     mongorestore="--drop",
-    **{"manage.py": "flush|reset_db"},
+    **{"manage.py": "flush|reset_db; migrate * zero"},
 )
-_SQL_NOISE = re.compile(r"'[^']*'|(?<!\S)-- [^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/|\Z)")
+# Strings, comments, and the bodies of functions that are only being defined.
+_SQL_NOISE = re.compile(
+    r"(?is:\bas\s++(\$\w{0,30}\$).*?(?:\1|\Z))|"
+    r"'[^']*'|(?<!\S)-- [^\n]*|/\*(?:[^*]|\*(?!/))*+(?:\*/|\Z)"
+)
 _SQL_LOSS = re.compile(
     r"(?i)(?:^|;|\n|^--?\w+=|^-[ceQq])[ \t]*+(?:drop\s+(?:database|schema|table|keyspace|owned"
-    r"|measurement|role|user)\b|drop\s[^;]{0,200}\bcascade\b|match\s*\(\w+\)\s*detach\s+delete|truncate\s+\S"
+    r"|measurement|role|user)\b|drop\s+(?:type|domain|extension)\s[^;]{0,200}\bcascade\b|match\s*\(\w+\)\s*detach\s+delete|truncate\s+\S"
     r"|alter\s+table\s+\S+\s+drop\s+column|delete\s+from\s(?![^;]{0,2000}\bwhere\b(?!\s+(?:true"
     r"|1\s*=\s*1)\s*(?:;|$)))"
     r"|update\s+\S+\s+set\s(?![^;]{0,2000}\bwhere\b))"

@@ -48,6 +48,10 @@ add_rows(
             ANYWHERE, "edit", only_with="-w --write", checks_with="--check", valued="--config"
         ),
         "clang-format autopep8 yapf": Row(ANYWHERE, "edit", only_with="-i --in-place"),
+        "cc gcc g++ clang clang++": Row(ANYWHERE, outputs="-o"),
+        "venv virtualenv": Row(
+            ANYWHERE, "delete", only_with="--clear", recursive_with="--clear", valued="-p --prompt"
+        ),
         "tsc vue-tsc": Row(ANYWHERE, checks_with="--noEmit"),
         "node": Row(ANYWHERE, checks_with="--test"),
     }

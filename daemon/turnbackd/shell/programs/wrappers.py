@@ -106,6 +106,14 @@ _CONTAINER_VALUED = (
     "-e --env --env-file -u --user -w --workdir -v --volume --mount -p --publish --name --network --net"
     " --entrypoint --platform -m --memory --cpus -l --label -h --hostname --add-host --gpus --pull --cap-add"
 )
+# The subcommand, and its option that gives shell code for another machine.
+_REMOTE_CODE = {
+    **dict.fromkeys(names("fly flyctl"), ("ssh console", "-C --command")),
+    "gcloud": ("compute ssh", "--command"),
+    "vagrant": ("ssh", "-c --command"),
+    "ansible": ("", "-a --args"),
+}
+_CMAKE_TOOLS = {"remove": "rm", "remove_directory": "rm -r", "rename": "mv", "copy": "cp"}
 _REMOTE = Location(UNKNOWN, "remote")
 
 
@@ -143,6 +151,15 @@ def launches(command: Command) -> Iterator[Launch]:
         rest = Options(command.args, SSH_VALUED, in_order=True).operands[1:]
         words = Options(rest, SSH_VALUED, in_order=True).operands
         yield Launch(join(words) if words else [Word("sh")], _REMOTE)
+    elif program in _REMOTE_CODE:
+        subcommand, option = _REMOTE_CODE[program]
+        if code := Options(after_subcommand(command.args, subcommand) or [], option).value(option):
+            yield Launch(code, _REMOTE)
+    elif program == "heroku" and (args := after_subcommand(command.args, "run")):
+        yield Launch(join(Options(args, "-a --app -r --remote -e -s", in_order=True).operands), _REMOTE)
+    elif program == "cmake" and command.args[:1] == ["-E"] and command.args[1:]:
+        _, verb, *args = command.args
+        yield Launch([*map(Word, _CMAKE_TOOLS.get(verb, verb).split()), *args], here)
     elif program in ("kubectl", "oc") and after_subcommand(command.args, "exec") and "--" in command.args:
         yield Launch(command.args[command.args.index(Word("--")) + 1 :], _REMOTE)
     elif program in ("docker", "podman", "nerdctl", "docker-compose"):
