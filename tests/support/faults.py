@@ -44,6 +44,7 @@ class FaultyDisk(Disk):
         self._durable = {}
         self._databases = {}
         self._mtimes = {}
+        self._moved_between = []
         # An open descriptor keeps an inode's number from being used again.
         self._pins = {}
         self._is_closed = False
@@ -112,6 +113,17 @@ class FaultyDisk(Disk):
         self._step()
         if not (self._is_closed or self._skip_sync(str(path))):
             self._remember(str(path))
+            # A directory has one parent at all times, so its move becomes durable in both or in neither.
+            for parents in [each for each in self._moved_between if str(path) in each]:
+                self._moved_between.remove(parents)
+                for parent in filter(os.path.isdir, parents):
+                    self._remember(parent)
+
+    def rename(self, source, target):
+        self._step()
+        super().rename(source, target)
+        if os.path.isdir(target) and not os.path.islink(target):
+            self._moved_between.append({os.path.dirname(source), os.path.dirname(target)})
 
     def sync_all(self, paths):
         for path in sorted(paths):
@@ -223,7 +235,6 @@ for _name in (
     "symlink",
     "link",
     "clone",
-    "rename",
     "make_dir",
     "remove_dir",
     "chmod",

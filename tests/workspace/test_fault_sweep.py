@@ -127,10 +127,14 @@ def test_a_rewrite_in_place_and_a_rename_survive_a_fault_at_every_operation(rig,
     def prepare():
         # In each trial, since a copy of the disk would have other inodes than those in its journal.
         os.link(root / "edited", root / "twin")
+        (root / "app/node_modules").mkdir(parents=True)
+        (root / "app/node_modules/index.js").write_text("installed\n")
+        (root / "app/main.js").write_text("written\n")
         rig.checkpoint()
         trees["undone"] = read_tree(root)
         (root / "edited").write_text("written in place\n")
         (root / "script").rename(root / "gone/renamed")
+        (root / "app").rename(root / "web")
         rig.checkpoint()
         trees["changed"] = read_tree(root)
         trees["inode"] = (root / "gone/renamed").stat().st_ino

@@ -347,6 +347,11 @@ class Selector:
         if outside is None:
             message = "nothing to undo: no turn has changes left to take back"
             hints = ["see `turnback log`"]
+            if self._paths:
+                message += f" at {describe_paths(sorted(self._paths))}"
+                hints.append(
+                    "caches and build output are not recorded: if a file was moved there, name its old path"
+                )
             if prompt and live_git_work(self._history.git_changes_of([prompt.number]), everything=True):
                 hints.append(f"`turnback undo --git` takes back what {prompt.id} did in git")
             raise TurnbackError(ErrorKind.NOTHING_TO_DO, message, *hints)

@@ -36,6 +36,8 @@ class PlanStep(Record, kw_only=True):
     new_name: str | None = None
     # If the file has this inode, it is rewritten in place.
     shared_inode: int | None = None
+    # Where it is renamed from, if there is no copy to write it from.
+    moves_from: WorkspacePath | None = None
 
     def object_names(self) -> Iterable[Digest]:
         return object_names(self.before, self.after)

@@ -88,7 +88,7 @@ def roll_back_unfinished(root: AbsolutePath, ledger: Ledger, disk: Disk) -> bool
         return False
     recorded = [record for record in later if isinstance(record, PlanStep)]
     steps = [
-        Step(step.path, step.before, step.after, step.new_name, shared_inode=step.shared_inode)
+        Step(step.path, step.before, step.after, step.new_name, step.moves_from, step.shared_inode)
         for step in recorded
     ]
     log.warning("rolling back plan %s in %s, which was cut short", began.plan, root)
@@ -104,8 +104,11 @@ def roll_back_unfinished(root: AbsolutePath, ledger: Ledger, disk: Disk) -> bool
 
 
 def _record_of(step: Step[WorkspacePath]) -> PlanStep:
-    path, before, after, new_name, _, shared_inode = step
-    return PlanStep(path=path, before=before, after=after, new_name=new_name, shared_inode=shared_inode)
+    path, before, after, new_name, source, shared_inode = step
+    source = source if step.is_carried else None
+    return PlanStep(
+        path=path, before=before, after=after, new_name=new_name, shared_inode=shared_inode, moves_from=source
+    )
 
 
 def _roll_back(

@@ -17,7 +17,7 @@ from turnbackd.paths import AbsolutePath, WorkspacePath, child_path, disk_path, 
 from turnbackd.paths.long_paths import lexists, listdir, lstat
 from turnbackd.recording.view import PlanProgress
 from turnbackd.storage.disk import Disk
-from turnbackd.storage.entries import Directory, Entry, File, Kept, same_content
+from turnbackd.storage.entries import Directory, Entry, File, Kept, Unprotected, same_content
 from turnbackd.storage.objects import ObjectStore
 from turnbackd.undo.apply.checking import Checker, read_as
 from turnbackd.undo.apply.directories import (
@@ -69,8 +69,11 @@ class Writer:
         self._carry_out(located, spare_open_files=True)
         self._renamer.rename(located)
         self.on_progress(PlanProgress("Verifying and recording"))
-        found, is_directory = {}, cache(is_real_directory)
+        found, is_directory = dict[WorkspacePath, Known | None](), cache(is_real_directory)
         for step in steps:
+            if step.is_carried and step.after:
+                found[step.path] = Known(step.after)
+                continue
             path = disk_path(self._root, final_path(step.path, renamed))
             known = found[step.path] = (
                 self._checker.written(path, step.after) if is_directory(parent_of(path)) else None
@@ -91,6 +94,11 @@ class Writer:
         self._remove_temporaries(located, but_for_markers=True)
         inverse: dict[AbsolutePath, Step[AbsolutePath]] = {}
         for step in located:
+            if step.is_carried and step.moves_from and lexists(step.path) and not lexists(step.moves_from):
+                inverse[step.path] = Step(step.path, step.after, None)
+                inverse[step.moves_from] = Step(step.moves_from, None, step.after, moves_from=step.path)
+            if _is_unprotected(step):
+                continue
             now = self._entry(step.path, step.before, step.after)
             parent = parent_of(step.path)
             has_parent = _is_directory(inverse[parent].after if parent in inverse else self._entry(parent))
@@ -103,7 +111,7 @@ class Writer:
                 if not all(child in inverse and inverse[child].after is None for child in children):
                     del inverse[path]
         try:
-            self._carry_out([step for step in inverse.values() if step.before or step.after])
+            self._carry_out([step for _, step in sorted(inverse.items()) if step.before or step.after])
         finally:
             self._remove_temporaries(located)
 
@@ -138,10 +146,13 @@ class Writer:
                 self._checker.confirm(path, before)
                 self._disk.chmod(path, after.mode)
 
+        self._rename_carried(steps)
+
         in_the_way = [
             step
             for step in reversed(steps)
             if step.before and (step.after is None or _is_directory(step.before) != _is_directory(step.after))
+            if not _is_unprotected(step)
         ]
         _for_each([step for step in in_the_way if not _is_directory(step.before)], remove)
         _in_order([step for step in in_the_way if _is_directory(step.before)], remove)
@@ -166,6 +177,17 @@ class Writer:
         }
         parents = {parent_of(step.path) for step in steps}
         self._disk.sync_all(in_place | {parent for parent in parents if is_real_directory(parent)})
+
+    def _rename_carried(self, steps: list[Step[AbsolutePath]]) -> None:
+        """There is no copy of these, so each one's new place is durable before its old folder goes."""
+        if moves := {step.moves_from: step.path for step in steps if step.is_carried and step.moves_from}:
+            made = (step.path for step in steps if _is_directory(step.after) and step.before is None)
+            self._disk.sync_all({parent_of(path) for path in made if lexists(path)})
+            for source, path in moves.items():
+                require_real_directory(parent_of(source))
+                self._checker.confirm_with_parent(path, None)
+                self._disk.rename(source, path)
+            self._disk.sync_all({parent_of(path) for path in (*moves, *moves.values())})
 
     def _prepare_directories(self, steps: list[Step[AbsolutePath]]) -> set[AbsolutePath]:
         """Makes directories writable, and makes new ones. Returns those that must wait for a file to go."""
@@ -288,6 +310,11 @@ def _for_each(steps: list[Step[AbsolutePath]], act: Callable[[Step[AbsolutePath]
 
 def _is_directory(entry: Entry | None) -> bool:
     return isinstance(entry, Directory)
+
+
+def _is_unprotected(step: Step[AbsolutePath]) -> bool:
+    """True of both halves of a rename that carries something without a copy."""
+    return isinstance(step.before or step.after, Unprotected)
 
 
 def _may_be_database(entry: Entry | None) -> bool:

@@ -13,7 +13,7 @@ from turnback.protocol.undo import OnConflict, OnUnsure
 from turnbackd.history.queries import PastChange
 from turnbackd.paths import AnyPath, WorkspacePath
 from turnbackd.paths.names import NameRules
-from turnbackd.storage.entries import Digest, Entry, File, Kept, same_content
+from turnbackd.storage.entries import Digest, Entry, File, Kept, Unprotected, same_content
 
 # From this many steps on, a plan is written in ways that cost more to set up and less for each file.
 LARGE_PLAN = 200
@@ -198,6 +198,11 @@ class Step(NamedTuple, Generic[AnyPath]):
     # The path that the file leaves in another step. It takes its inode along, or else its attributes.
     moves_from: AnyPath | None = None
     shared_inode: int | None = None
+
+    @property
+    def is_carried(self) -> bool:
+        """Whether it has no copy, and so comes from `moves_from` by a rename."""
+        return self.moves_from is not None and isinstance(self.after, Unprotected)
 
     @property
     def unlinks_file(self) -> bool:

@@ -7,7 +7,7 @@ from turnbackd.history.attribution import NAMING_KINDS, attribute, credit, why_u
 from turnbackd.history.net import NetChange, Stretch, net_changes
 from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.queries import PastChange
-from turnbackd.paths import WorkspacePath, ancestors, by_parent, is_within
+from turnbackd.paths import WorkspacePath, ancestors, by_parent, child_path, is_within, parent_of, split_path
 from turnbackd.storage.entries import LARGE, Directory, File, Kept, Reason, Unprotected, same_content
 from turnbackd.undo.plan.bundles import hold_bundles_together
 from turnbackd.undo.plan.model import Choices, Item, Outcome, Plan, Present, Remedy
@@ -49,6 +49,7 @@ def make_plan(
         if path in items and items[path].outcome == Outcome.TAKEN_BACK:
             items[path].leave(outcome, _STAYS_RENAMED.format(readable(old_name)))
     hold_bundles_together(items, present, choices)
+    _carry_derived(halves, items, present, choices)
     fit_together(items, present, choices)
     if _hold_halves_together(pairs):
         _leave_emptied_folders(halves, items)
@@ -169,6 +170,36 @@ def _carry_later_edits(old: Item, new: Item, net: NetChange, contents: Contents,
         old.target, old.merged = as_one_file.target, True
         new.leave(Outcome.TAKEN_BACK, "")
         new.target, new.overwrites = None, False
+
+
+def _carry_derived(
+    halves: Sequence[tuple[Item, Item]], items: dict[WorkspacePath, Item], present: Present, choices: Choices
+) -> None:
+    """Dependencies and build output go back with a renamed folder. They have no copy, so they are moved."""
+    derived = Unprotected(Reason.DERIVED)
+    moves = [
+        (path, child_path(old.path, split_path(path)[1]))
+        for old, new in halves
+        if isinstance(new.now, Directory) and not (old.now or new.target) and old.target
+        for path in present.children(new.path)
+        if present.entry(path) == derived
+    ]
+    if not moves:
+        return
+    # A folder goes back whole only if nothing in it stays or is in doubt.
+    unsettled = (item.path for item in items.values() if item.outcome not in (*_BACK, Outcome.DERIVED))
+    split = {each for path in (*unsettled, *choices.keep) for each in (path, *ancestors(path))}
+    # What has items of its own, for itself or its files, comes back from copies.
+    has_items = {
+        each for path, item in items.items() if not item.derived for each in (path, *ancestors(path))
+    }
+    for source, path in moves:
+        if has_items.isdisjoint((source, path)) and split.isdisjoint(map(parent_of, (source, path))):
+            going = items.setdefault(source, Item(source, derived, derived))
+            coming = items.setdefault(path, Item(path, None, None))
+            going.target, going.moves_to, coming.target, coming.moves_from = None, path, derived, source
+            for item in (going, coming):
+                item.outcome, item.message, item.derived = Outcome.TAKEN_BACK, "", False
 
 
 def _hold_halves_together(pairs: Sequence[tuple[Item, Item, bool]]) -> bool:
