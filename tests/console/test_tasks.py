@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.console.steps import press, says
 from tests.support.console import serving
 from tests.support.sandbox import wait_for
-from tests.support.tasks import AGENT_SETTINGS, FIX, Project
+from tests.support.tasks import AGENT_SETTINGS, FIX, Project, until
 
 pytestmark = pytest.mark.full
 
@@ -25,18 +25,15 @@ def console(project):
         yield served
 
 
-def until(name):
-    return f"until [ -e {name} ]; do sleep 0.1; done"
-
-
 def test_output_grows_and_the_diff_comes_before_apply(project, console, page):
     box = project.box
     box.write({"check.sh": f"echo checking; {until(box.out / 'checked')}\n"})
+    box.call("trust")
     task = project.run(f"echo thinking; {until('$OUT/thought')}; {FIX}", worktree=True, wait=False)
     console.open(page, f"/lineages/{task['id']}")
-    expect(page.locator("#agent-output")).to_contain_text("thinking")
+    expect(page.locator("#agent-output-1")).to_contain_text("thinking")
     (box.out / "thought").touch()
-    expect(page.locator("#check-output")).to_contain_text("checking")
+    expect(page.locator("#checks-output-1")).to_contain_text("checking")
     (box.out / "checked").touch()
     expect(page.locator(".added")).to_have_text(["1right"])
     press(page, "Apply…")

@@ -279,3 +279,28 @@ def test_where_the_key_comes_from(judge, tmp_path):
     assert ask(judge, environment={}, key_file=str(tmp_path / "key")).answers
     assert "wants a key" in failure(judge, key_env="", **OPENAI)
     assert "Authorization" not in judge.heard[-1].headers
+
+
+@pytest.mark.parametrize(
+    ("url", "limit"),
+    [
+        ("https://api.openai.com/v1", "max_completion_tokens"),
+        ("https://mine.openai.azure.com/openai/v1", "max_completion_tokens"),
+        ("http://localhost:11434", "max_tokens"),
+    ],
+)
+def test_one_token_is_asked_for_under_the_name_that_the_server_knows(judge, url, limit):
+    (request,) = ask(judge, {"spam": NOUL}, dry_run=True, url=url, **OPENAI).requests
+    assert {name: value for name, value in request.body.items() if name.startswith("max_")} == {limit: 1}
+
+
+def test_a_gateway_that_refuses_max_tokens_is_asked_again_once(judge):
+    refusal = Raw(400, {"error": {"message": "'max_tokens' is unsupported. Use 'max_completion_tokens'."}})
+    judge.script = [refusal]
+    assert ask(judge, {"spam": NOUL}, **OPENAI).answers["spam"]["noul"] == pytest.approx(0.95)
+    assert [{*each.body} & {"max_tokens", "max_completion_tokens"} for each in judge.heard] == [
+        {"max_tokens"},
+        {"max_completion_tokens"},
+    ]
+    judge.script = [refusal, refusal]
+    assert "HTTP 400" in failure(judge, {"spam": NOUL}, **OPENAI)

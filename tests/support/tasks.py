@@ -46,3 +46,7 @@ class Project:
 
 def ending(task):
     return task["final_status"], task["stop_reason"]
+
+
+def until(name):
+    return f"until [ -e {name} ]; do sleep 0.1; done"

@@ -194,6 +194,7 @@ def test_it_is_rolled_back_if_the_checks_fail_in_the_workspace(project):
 def test_a_rollback_that_fails_says_so_loudly(project):
     box = project.box
     box.write({"check.sh": "if test -e poison; then echo mine > answer; false; fi\n"})
+    box.call("trust")
     project.run(FIX, worktree=True)
     box.write({"poison": ""})
     failure = box.json("task", "apply", "--yes", status=1)["error"]

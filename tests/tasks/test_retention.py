@@ -16,9 +16,9 @@ from turnbackd.workspace.registry import Registry
 def collect_a_year_from_now(user):
     user.stop()
     with closing(ObjectStore(user.locations.objects_file, Disk())) as store:
-        shared = Shared(
-            user.locations, user.home, user.home, Disk(), store, lambda: time.time() + 365 * 86400
-        )
+        year = 365 * 86400
+        clocks = lambda: time.time() + year, lambda: time.monotonic() + year
+        shared = Shared(user.locations, user.home, user.home, Disk(), store, *clocks)
         registry = Registry(shared, lambda root, records: None)
         registry.resume()
         try:

@@ -8,7 +8,9 @@ from turnback.protocol.errors import TurnbackError
 from turnbackd.audit.disarming import rule as disarming
 from turnbackd.audit.edits import Edit, Texts, text_of
 from turnbackd.audit.findings import RecordedFinding
+from turnbackd.audit.own_rules import PROTECTED
 from turnbackd.audit.records import Finding
+from turnbackd.audit.task_rules import FORBIDDEN
 from turnbackd.git.commits import blob_id, reading_commits
 from turnbackd.git.repository import Repository
 from turnbackd.git_state.pieces import Kind, kind_of, value_of
@@ -22,6 +24,7 @@ from turnbackd.storage.entries import Digest, Directory, Entry, File, Reason, Un
 
 # Losing one of these loses no work.
 _BOOKKEEPING = (Kind.HEAD, Kind.OPERATION, Kind.LAYOUT)
+_ABOUT_A_FILES_STATE = (disarming.RULE.id, FORBIDDEN.id, PROTECTED.id)
 _ADVANCES = {"commit", "commit (initial)", "commit (merge)", "cherry-pick", "revert", "merge", "pull"}
 
 
@@ -41,21 +44,33 @@ class Harm:
 
     def _why_harmless(self, finding: Finding) -> str | None:
         try:
-            if finding.turn and finding.rule == disarming.RULE.id:
-                return "it has been taken back since" if self._is_armed_again(finding) else None
+            if (
+                finding.turn
+                and finding.path
+                and finding.rule in _ABOUT_A_FILES_STATE
+                and self._is_taken_back(finding)
+            ):
+                return "it has been taken back since"
             if finding.turn and finding.found_in and finding.action != "deny":
                 return self._why_call_was_harmless(finding, self._history.turn(finding.turn))
         except TurnbackError:
             pass  # Its turn has expired, or a version has been forgotten, so nothing can be told.
         return None
 
-    def _is_armed_again(self, finding: Finding) -> bool:
+    def _is_taken_back(self, finding: Finding) -> bool:
         """Whether the file, as it is now, would no longer raise the finding."""
         path = WorkspacePath(finding.path or "")
         own = self._history.changes_to([path], [turn_number(finding.turn or "")])
         latest = self._history.latest_change_to(path)
-        if not (own and latest) or latest.seq == own[-1].seq:
+        if not (own and latest):
             return False
+        if latest.seq == own[-1].seq:
+            # The user has put back what an agent had changed.
+            earlier = self._history.versions_of(path)[-2:-1]
+            is_users = finding.rule == PROTECTED.id and {each.turn_kind for each in latest.owners} == {
+                "outside"
+            }
+            return is_users and any(past.change.before == latest.change.after for past in earlier)
 
         def is_found_with(after: Entry | None) -> bool:
             edit = Edit(path, own[0].change.before, after)
@@ -65,7 +80,9 @@ class Harm:
 
         # What takes two files to see, such as a renaming, ends only when this one is as it was.
         now = latest.change.after
-        return now == own[0].change.before or (is_found_with(own[-1].change.after) and not is_found_with(now))
+        if now == own[0].change.before or finding.rule != disarming.RULE.id:
+            return now == own[0].change.before
+        return is_found_with(own[-1].change.after) and not is_found_with(now)
 
     def _why_call_was_harmless(self, finding: Finding, turn: Turn) -> str | None:
         assert finding.found_in

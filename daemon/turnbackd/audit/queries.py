@@ -77,15 +77,6 @@ class Findings:
     def of_turns(self, turns: Iterable[int]) -> list[RecordedFinding]:
         return list(self.matching(Filter(turns=list(turns))))
 
-    def count_standing(self, wanted: Filter) -> int:
-        """How many match and are not rejected."""
-        where, values = wanted.as_sql()
-        return int(
-            self._database.execute(
-                f"SELECT count(*) FROM findings WHERE {where} AND {_STANDING}", values
-            ).fetchone()[0]
-        )
-
     def summary_of_turn(self, turn: int) -> tuple[int, Severity | None]:
         """How many are not rejected, and the gravest of those."""
         query = f"SELECT count(*), max(rank) FROM findings WHERE turn = ? AND {_STANDING}"

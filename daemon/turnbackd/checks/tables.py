@@ -77,6 +77,9 @@ class CheckLog:
         runs = self._runs(where, check.id, check.definition, before, except_on)
         return runs[0].record.tests if runs else None
 
+    def since(self, seq: int) -> list[Logged[CheckRan]]:
+        return self._runs("seq > ? ORDER BY seq", seq)
+
     def between(self, first_at: str, last_at: str) -> list[Logged[CheckRan]]:
         return self._runs("at BETWEEN ? AND ? ORDER BY seq", first_at, last_at)
 

@@ -78,7 +78,7 @@ def worktree_content(worker: Worker, survey: Survey, lineage: Lineage) -> Conten
     """The content of work that may be uncommitted. None unless its checks pass on the present files."""
     repository = worker.opened.result().repository
     head = repository.head().commit if repository else None
-    if not (repository and head and lineage.verification == "passed"):
+    if not (repository and head and lineage.verification == "passed") or lineage.is_superseded:
         return None
     assessed = [each for each in survey.checks if each.check.id in {check.id for check in lineage.checks}]
     # The pack is still useful without this, as where git is not installed.

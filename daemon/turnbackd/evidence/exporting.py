@@ -17,7 +17,7 @@ from turnbackd.evidence.building import PackContext, build_pack
 from turnbackd.evidence.commit_lineage import names_commits
 from turnbackd.evidence.keys import signing_key
 from turnbackd.evidence.lineage import Lineage
-from turnbackd.evidence.pack_folder import prepare_packs_folder, write_pack
+from turnbackd.evidence.pack_folder import keep_if_accepted, prepare_packs_folder, write_pack
 from turnbackd.evidence.scrubbing import scrubbed
 from turnbackd.evidence.selection import PackSubject, recent, select
 from turnbackd.evidence.summary import summary_of
@@ -55,6 +55,8 @@ def export(
         )
         if not params.out:
             prepare_packs_folder(root, shared.disk)
+            if lineage.task_id and (lineage.is_superseded or lineage.final_status != "accepted"):
+                keep_if_accepted(Path(folder), shared.disk)
         write_pack(pack.files, Path(folder), shared.disk)
         record.ok = True
     finally:
@@ -114,6 +116,7 @@ def as_listed(selection: PackSubject, raw: Lineage, exported: Logged[Exported] |
         last_turn=last,
         updated_at=lineage.updated_at,
         next_action=lineage.next_action,
+        task_state=lineage.task_state,
         direct_verification=lineage.sessions,
         rounds=[
             ListedRound(

@@ -20,7 +20,7 @@ from turnback.protocol.evidence import (
     Worktree,
 )
 from turnback.protocol.judge import Opinion
-from turnback.protocol.tasks import Routing
+from turnback.protocol.tasks import Routing, TaskState
 from turnbackd.audit.findings import RecordedFinding
 from turnbackd.checks.status import AssessedCheck, worst_state
 
@@ -120,8 +120,9 @@ class Lineage:
     agent: str | None = None
     # How a task's agent was chosen.
     routing: Routing | None = None
-    # A task has these two, and anything else has `sessions`.
+    # A task has these three, and anything else has `sessions`.
     task_id: str | None = None
+    task_state: TaskState | None = None
     rounds: list[Round] = field(default_factory=list)
     sessions: list[DirectSession] = field(default_factory=list)
     worktree: Worktree = field(default_factory=Worktree)
@@ -137,6 +138,8 @@ class Lineage:
     unseen: list[str] = field(default_factory=list)
     # Problems with the manifest and the settings.
     policy_issues: int = 0
+    # Its checks ran on other files than those that are there now.
+    is_superseded: bool = False
     # By category: secrets that were left out before they could reach this structure.
     redactions: dict[Source, Counter[str]] = field(default_factory=dict)
 

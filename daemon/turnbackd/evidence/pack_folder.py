@@ -7,8 +7,9 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.pack import ENVELOPE_FILE, PACK_FILES
+from turnback.protocol.pack import ENVELOPE_FILE, PACK_FILES, inspect, is_litter, read_pack
 from turnbackd.storage.disk import Disk, trying_to
 from turnbackd.watching.coverage import PACKS_FOLDER, TEMPORARY_PREFIX
 
@@ -24,6 +25,17 @@ def prepare_packs_folder(root: str, disk: Disk) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         if not os.path.lexists(folder / ".gitignore"):
             disk.create(folder / ".gitignore", [b"*\n"], 0o644)
+
+
+def keep_if_accepted(folder: Path, disk: Disk) -> None:
+    """Moves a pack that says "accepted" to `NAME.accepted`, since what is to replace it proves less."""
+    kept = folder.with_name(f"{folder.name}.accepted")
+    with _write_lock, trying_to(f"keep the pack {folder}"):
+        if os.path.lexists(kept) or not _holds_a_pack(folder):
+            return
+        _, _, predicate = inspect(read_pack(folder))
+        if predicate and predicate.get("final_status") == "accepted":
+            disk.rename(folder, kept)
 
 
 def write_pack(files: Mapping[str, bytes], folder: Path, disk: Disk) -> None:
@@ -52,9 +64,13 @@ def _holds_a_pack(folder: Path) -> bool:
     """Whether the folder holds a pack. Raises if it holds anything else, which would be destroyed."""
     if not os.path.lexists(folder):
         return False
-    if folder.is_dir():
-        names = {entry.name if entry.is_file() else "" for entry in folder.iterdir()}
-        if not names or {ENVELOPE_FILE} <= names <= set(PACK_FILES):
-            return bool(names)
-    message = f"{folder} holds something other than a pack, and is left as it is"
-    raise TurnbackError(ErrorKind.REFUSED, message, "name a new or empty folder with `--out`")
+    hint = "move that away, or export to a new or empty folder"
+    if not folder.is_dir():
+        raise TurnbackError(ErrorKind.REFUSED, f"{folder} is no folder, and is left as it is", hint)
+    entries = list(folder.iterdir())
+    names = {entry.name for entry in entries if not (entry.is_file() and is_litter(entry.name))}
+    own = {name for name in PACK_FILES if (folder / name).is_file()} if ENVELOPE_FILE in names else set()
+    if others := sorted(names - own):
+        message = f"{folder} holds something other than a pack ({readable(others[0])}), and is left as it is"
+        raise TurnbackError(ErrorKind.REFUSED, message, hint)
+    return bool(entries)

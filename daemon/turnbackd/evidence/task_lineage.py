@@ -4,26 +4,22 @@ import re
 import shlex
 from collections import Counter
 
+from msgspec.structs import replace
+
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import Round, Worktree
 from turnback.protocol.tasks import TaskInfo
-from turnbackd.evidence.gathering import blank_lineage, gather
-from turnbackd.evidence.lineage import Conclusion, Lineage
-from turnbackd.evidence.selection import WORK_KINDS, PackSubject
-from turnbackd.evidence.verdict import task_as_it_stands
+from turnbackd.evidence.gathering import blank_lineage
+from turnbackd.evidence.lineage import CheckOutcome, Conclusion, Lineage
+from turnbackd.evidence.selection import WORK_KINDS
+from turnbackd.evidence.task_facts import facts_of
+from turnbackd.evidence.task_state import as_it_stands
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
+from turnbackd.tasks import reporting
 from turnbackd.tasks.manager import Tasks
-from turnbackd.tasks.saving import as_it_stands
-from turnbackd.verify.running import survey
+from turnbackd.tasks.saving import with_worktree_status
 from turnbackd.workspace.worker import Worker
-
-_GONE = (ErrorKind.NOT_FOUND, ErrorKind.EXPIRED)
-
-
-def selection_of(task: TaskInfo) -> PackSubject:
-    """A task's selection, with no turns: they may be in another workspace."""
-    return PackSubject(task.lineage_id, (), target=task.id)
 
 
 def latest_work(history: History) -> Task | None:
@@ -36,12 +32,9 @@ def latest_work(history: History) -> Task | None:
 
 
 def current_info(tasks: Tasks, origin: Worker, task: Task) -> TaskInfo:
-    """The task's info, with the verdict that its pack would have now."""
+    """The task as it stands now, with the verdict that its pack would have."""
     if task.info.final_status is None:
-        return task.info
-    # Only an acceptance can lapse.
-    if task.info.final_status != "accepted":
-        return task_as_it_stands(task.info, None)
+        return replace(task.info, actions=["cancel"])
     return _current_info(tasks, origin, task, with_files=False)[0]
 
 
@@ -49,9 +42,10 @@ def _current_info(
     tasks: Tasks, origin: Worker, task: Task, *, with_files: bool
 ) -> tuple[TaskInfo, Lineage | None]:
     with origin.opened.result().reading_index() as database:
-        info = as_it_stands(task.info, History(database))
-    work = _work_of(tasks, origin, task, with_files)
-    return task_as_it_stands(info, work), work
+        task = replace(task, info=with_worktree_status(task.info, History(database)))
+    facts = facts_of(tasks, origin, task, with_files=with_files)
+    info = task.info if facts.files is None else reporting.with_files(task.info, facts.files)
+    return as_it_stands(info, facts), facts.work
 
 
 def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = True) -> Lineage:
@@ -65,12 +59,16 @@ def gather_task(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool = 
         with workspace.reading_index() as database:
             lineage = blank_lineage(workspace, History(database), info.lineage_id)
         lineage.turns = task.turns
-        lineage.unseen += (
-            ["its changes are not listed: they were discarded, or have expired"] if task.turns else []
-        )
+        if info.state != "unchanged":
+            lineage.unseen.append(f"its changes are not listed: its work is {info.state}")
+            # They no longer hold for anything. Its rounds say how they went.
+            checks, paths = workspace.manifest().checks, [file.path for file in info.files]
+            relevant = [check for check in checks if any(map(check.globs.match, paths))]
+            lineage.checks = [CheckOutcome(check.id, check.command, "stale", None) for check in relevant]
     assert info.final_status and info.stop_reason
     action = _without_root(info.next_action, info) or lineage.next_action
     lineage.verdict = Conclusion(info.final_status, info.stop_reason, action)
+    lineage.task_state = info.state
     lineage.agents = [info.agent_routing.selected_agent]
     lineage.goal, lineage.created_at, lineage.updated_at = info.goal, info.created_at, info.updated_at
     lineage.task_id, lineage.sessions, lineage.rounds = info.id, [], _rounds(info)
@@ -94,35 +92,6 @@ def _without_root(text: str, task: TaskInfo) -> str:
     command = f"`turnback -C {re.escape(shlex.quote(task.root))} ([^`]*)`"
     text = re.sub(command, r"`turnback \1` in the task's worktree", text)
     return text.replace(f"{task.root}/", "").replace(task.root, "the task's worktree")
-
-
-def _work_of(tasks: Tasks, origin: Worker, task: Task, with_files: bool) -> Lineage | None:
-    """Once a task's worktree is gone, its files are read from the turn that applied it."""
-    info, worktree = task.info, task.info.worktree
-    try:
-        worker, names = tasks.workers_of(origin, info).site, None if worktree else task.turns
-    except TurnbackError as error:
-        if error.kind not in _GONE:
-            raise
-        worker, names = origin, [worktree.applied_turn] if worktree and worktree.applied_turn else []
-    workspace, surveyed = worker.opened.result(), survey(worker)
-    worker.finish_scans()
-    with workspace.reading() as timeline:
-        history = timeline.history
-        try:
-            own = history.turns() if names is None else map(history.turn, names)
-            turns = sorted((turn for turn in own if turn.kind != "check"), key=lambda turn: turn.number)
-        except TurnbackError as error:
-            if error.kind not in _GONE:
-                raise
-            return None
-        if not turns:
-            return None
-        selection = selection_of(info)._replace(turns=turns)
-        lineage = gather(workspace, timeline, surveyed, selection, with_files=with_files)
-    if worktree and worker is origin:
-        lineage.unseen.append("the findings and calls in its worktree, which has been discarded")
-    return lineage
 
 
 def _rounds(task: TaskInfo) -> list[Round]:

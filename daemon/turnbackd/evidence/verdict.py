@@ -1,14 +1,9 @@
-"""The verdict, for all that shows one: a task's page and card, `task show`, listings and packs. Pure."""
+"""The verdict on turns or commits. A task's is in `task_state.py`. Pure."""
 
-from msgspec.structs import replace
-
-from turnback.protocol.tasks import TaskInfo, TaskRound
 from turnbackd.audit.unverified import blocks
 from turnbackd.checks.records import GateOutcome
 from turnbackd.evidence.lineage import ACCEPTED, Conclusion, Lineage
 
-# The task passed its checks in its worktree, but failed them once applied.
-_FAILED_ONCE_APPLIED = ("rolled_back", "rollback_failed")
 _TO_VERIFY = "Run `turnback verify`, and export a range that includes any later turns."
 
 
@@ -42,30 +37,3 @@ def verdict_on_work(
     if lineage.verification != "passed":
         return Conclusion("needs_fix", "verification_failed", to_verify)
     return ACCEPTED
-
-
-def task_as_it_stands(task: TaskInfo, work: Lineage | None) -> TaskInfo:
-    """A task that has ended counts as accepted only while its `work` is there, and its checks still agree."""
-    assert task.final_status and task.stop_reason
-    verdict = Conclusion(task.final_status, task.stop_reason, task.next_action)
-    status = task.worktree.status if task.worktree else None
-    if task.final_status != "accepted":
-        pass
-    elif work is None and task.worktree and status == "discarded" and not task.worktree.applied_turn:
-        verdict = Conclusion(
-            "failed", "cancelled", "Its work was discarded. Run the task again if you need it."
-        )
-    elif work is None:
-        action = "Its turns have expired, so nothing can be verified: review it yourself."
-        verdict = Conclusion("blocked", "user_confirmation_required", action)
-    elif work.verdict.final_status != "accepted":
-        verdict = work.verdict
-    elif status in _FAILED_ONCE_APPLIED:
-        verdict = Conclusion("needs_fix", "verification_failed", task.next_action)
-    return replace(task, **verdict._asdict(), rounds=list(map(_round_as_it_stands, task.rounds)))
-
-
-def _round_as_it_stands(each: TaskRound) -> TaskRound:
-    """A round that was cut short was never audited, so its `pass` becomes `warn`."""
-    is_unaudited = each.status in ("cancelled", "interrupted") and each.audit_verdict == "pass"
-    return replace(each, audit_verdict="warn") if is_unaudited else each

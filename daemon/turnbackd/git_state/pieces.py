@@ -14,6 +14,8 @@ from turnbackd.storage.entries import Entry, File, Reason, Symlink, Unprotected
 # The piece that says that the git directory exists. Its value is `REPOSITORY` or `WORKTREE`.
 WHOLE = "."
 REPOSITORY, WORKTREE = "repository", "worktree"
+# A task's worktree is named so. Turnback makes and removes it, so it is no part of what others did to git.
+TASK_WORKTREE_PREFIX = "turnback-task-"
 # Prefixes of names. A commit's id, a `.git` file's path, or the path of a removed worktree's file follows.
 STASH_ENTRY, POINTER, WORKTREE_FILE = "stash:", "pointer:", "file:"
 # These two are no files. Each marks an event, which its label names, and has a new value each time.

@@ -266,6 +266,8 @@ class GitDirReader:
     def _inner(self, folder: str) -> Iterator[str]:
         self._is_unchanged(folder)
         for name in list_folder(f"{self.directory}/{folder}")[1]:
+            if folder == "worktrees" and name.startswith(names.TASK_WORKTREE_PREFIX):
+                continue
             if os.path.isfile(f"{self.directory}/{folder}/{name}/HEAD"):
                 yield f"{self.directory}/{folder}/{name}"
             else:

@@ -33,11 +33,15 @@ class Task(Record, kw_only=True):
     output: Digest | None = None
     # Likewise for its latest checks.
     check_output: Digest | None = None
+    # The objects that hold more of each output, by keys such as "agent 2", "checks 2" and "apply".
+    outputs: dict[str, Digest] = {}
+    # The object that holds the whole goal, redacted, if `info` has only its start.
+    goal: Digest | None = None
     # How many secrets of each category were taken out of the goal.
     redactions: dict[str, int] = {}
 
     def object_names(self) -> Iterable[Digest]:
-        return [name for name in (self.output, self.check_output) if name]
+        return [name for name in (self.output, self.check_output, self.goal, *self.outputs.values()) if name]
 
     @property
     def is_open(self) -> bool:
@@ -47,6 +51,12 @@ class Task(Record, kw_only=True):
     @property
     def turns(self) -> list[str]:
         return [turn for each in self.info.rounds for turn in each.turns]
+
+    @property
+    def workspace_turns(self) -> list[str]:
+        """The turns that brought its work into the workspace itself."""
+        worktree = self.info.worktree
+        return [*worktree.earlier_turns, *filter(None, [worktree.applied_turn])] if worktree else self.turns
 
 
 _decode: codec.Decoder[Task] = codec.Decoder(Task)

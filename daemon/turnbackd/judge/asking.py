@@ -46,12 +46,16 @@ class Judge:
             self._key = _find_key(settings, environment)
         except TurnbackError as error:
             self._key_problem = error
+        self._limit = openai.limit_for(settings.url or "")
         self.mask = Masker(self._key)
 
     def requests(self, state: Content, questions: Questions) -> list[JudgeRequest]:
         """All that `ask` would send. Both arguments must be masked already."""
         url = _endpoint(self.settings.url or self._format.DEFAULT_URL, self._format.PATH)
-        bodies = self._format.bodies(self.model, state, questions)
+        if self.backend == "jev":
+            bodies = jev.bodies(self.model, state, questions)
+        else:
+            bodies = openai.bodies(self.model, state, questions, self._limit)
         return [JudgeRequest(url=url, body=body) for body in bodies]
 
     def ask(self, state: Content, questions: Questions, limits: Limits | None = None) -> Answered:
@@ -61,7 +65,7 @@ class Judge:
         try:
             if self._key_problem:
                 raise self._key_problem
-            replies = post_all(self.requests(state, questions), self._key, limits, self._is_cancelled)
+            replies = self._post(state, questions, limits)
             answered: Answered = self._format.read(replies, questions)
         except (ValueError, RecursionError) as error:
             reason = f"the reply is malformed: {in_plain_words(error)}"
@@ -69,6 +73,17 @@ class Judge:
         except TurnbackError as error:
             raise TurnbackError(error.kind, self.one_line(error.message), *error.hints) from None
         return answered._replace(model=self.one_line(answered.model, _LONGEST_MODEL_NAME) or self.model)
+
+    def _post(self, state: Content, questions: Questions, limits: Limits) -> list[bytes]:
+        try:
+            return post_all(self.requests(state, questions), self._key, limits, self._is_cancelled)
+        except TurnbackError as error:
+            # Behind a gateway, only its refusal shows that a model is one of OpenAI's newer ones.
+            is_refused = self.backend == "openai" and openai.NEW_LIMIT in error.message
+            if not is_refused or self._limit == openai.NEW_LIMIT:
+                raise
+        self._limit = openai.NEW_LIMIT
+        return self._post(state, questions, limits)
 
     def one_line(self, text: str, limit: int = _LONGEST_LINE) -> str:
         """Makes a server's words or a file's name safe to show and to journal."""

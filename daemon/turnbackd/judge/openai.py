@@ -11,6 +11,7 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
@@ -35,6 +36,10 @@ PATH = "chat/completions"
 DEFAULT_URL = DEFAULT_MODEL = ""
 DEFAULT_TIMEOUT_S = 60.0
 
+# OpenAI has deprecated the old name, and its newer models refuse it. Ollama and llama-cpp-python know only
+# that one, and without it would write a whole answer.
+OLD_LIMIT, NEW_LIMIT = "max_tokens", "max_completion_tokens"
+_OWN_HOSTS = ("api.openai.com", ".openai.azure.com")
 # The most that OpenAI's API returns.
 _TOP_TOKENS = 20
 # Below this share for all labels together, the model was about to say something else.
@@ -91,7 +96,12 @@ class _Reply(Struct):
     usage: _Usage | None = None
 
 
-def bodies(model: str, state: Content, questions: Questions) -> list[dict[str, Any]]:
+def limit_for(url: str) -> str:
+    """The name under which to ask a server for one token only."""
+    return NEW_LIMIT if (urlsplit(url).hostname or "").endswith(_OWN_HOSTS) else OLD_LIMIT
+
+
+def bodies(model: str, state: Content, questions: Questions, limit: str = OLD_LIMIT) -> list[dict[str, Any]]:
     """The state comes first, so that a server works through it once for all the questions."""
     return [
         {
@@ -100,7 +110,7 @@ def bodies(model: str, state: Content, questions: Questions) -> list[dict[str, A
                 {"role": "system", "content": _SYSTEM},
                 {"role": "user", "content": f"Data:\n{_as_data(state)}\n\n{_worded(question)}"},
             ],
-            "max_tokens": 1,
+            limit: 1,
             "temperature": 0,
             "logprobs": True,
             "top_logprobs": _TOP_TOKENS,

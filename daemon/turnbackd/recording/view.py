@@ -57,6 +57,7 @@ class WorkspaceView:
         self.auditing = Auditing(self.root, ledger, capture.coverage, settings, shared)
         # The worker replaces this after each job, and never changes it in place.
         self.open_work = OpenWork()
+        self.running_check: str | None = None
         self.plan_progress = PlanProgress()
         self.blame = RecentBlames()
         # For a task's worktree, the workspace that it was made from. That one's checks and trust apply.

@@ -19,7 +19,7 @@ from turnbackd.paths import ancestors
 from turnbackd.recording.turns import redact_label
 from turnbackd.storage.entries import Unprotected
 from turnbackd.tasks.review import Review, Workers, relevant_checks, review, verify
-from turnbackd.tasks.saving import now, save
+from turnbackd.tasks.saving import KEPT_CHARS, now, save
 from turnbackd.tasks.wording import dismiss_command
 from turnbackd.tasks.work import Work
 from turnbackd.undo.plan.model import Choices, Outcome, Plan
@@ -48,20 +48,38 @@ def apply(workers: Workers, task: Task, params: TaskApplyParams, caller: Caller)
     if any(found.finding.rule == FORBIDDEN.id and found.is_rejected for found in seen.findings):
         # If the task changed a script of a check, the user has seen and accepted that.
         workers.origin.run(lambda origin: origin.checks.trust_scripts())
+    printed = ""
     try:
         checks = verify(workers.origin, seen.work, caller)
+        store = workers.origin.opened.result().store
+        printed = "\n".join(f"{each.check.id}: {each.state}\n{each.output(store)}" for each in checks)
         unmet = [f"{each.check.id} ({each.state})" for each in checks if each.state != "passed"]
         cause = f"checks did not pass in the workspace: {', '.join(unmet)}" if unmet else None
     except TurnbackError as error:
         cause = error.message
+    outputs = {"apply": printed[:KEPT_CHARS]}
     if cause:
         if workers.origin.opened.result().trusted != trusted:
             workers.origin.run(lambda origin: origin.checks.trust(trusted))
-        raise _rolled_back(workers.origin, task, report.turn, cause)
-    save(workers.origin, _with_status(task, "applied", report.turn))
+        raise _rolled_back(workers.origin, task, report.turn, cause, outputs)
+    save(workers.origin, _with_status(task, "applied", report.turn), outputs)
     report.checks = [each.check.id for each in checks]
     report.notes += [] if checks else ["no check covers this change"]
     return report
+
+
+def obstacle(workers: Workers, task: Task, seen: Review) -> tuple[str, str] | None:
+    """Why it could not be applied now, and how to get past that."""
+    try:
+        _require_fit(workers, task, seen)
+        dry_run = TaskApplyParams(workspace=workers.origin.root, dry_run=True)
+        stops = workers.origin.run(lambda origin: _merge(origin, task, seen.work, dry_run)).stops
+    except TurnbackError as error:
+        cause = error.message.removeprefix(f"cannot apply {task.info.id}: ").removesuffix(
+            "; nothing was changed"
+        )
+        return cause, next(iter(error.hints), "")
+    return (stops[0].message, next(iter(stops[0].hints), "")) if stops else None
 
 
 def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
@@ -77,7 +95,7 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
         first, more = seen.blockers[0].finding, len(seen.blockers) - 1
         about = readable(first.path or first.rule)
         why = f"{first.id} is a {first.severity} finding ({about}: {first.message})"
-        hint = f"if that is fine: `{dismiss_command(info, seen.blockers)}`"
+        hint = f"if that is fine: `{dismiss_command(info, seen.blockers, in_worktree=True)}`"
         raise refusal(why + (f", and there are {more} more" if more else ""), hint)
     if not seen.work.files:
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{info.id} changed nothing")
@@ -98,7 +116,11 @@ def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyPar
     stops = _stops(plan, info.root) + open_file_stops(plan)
     notes = _left_out([net.path for net in work.ignored])
     if not (plan.steps or stops):
-        raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"the workspace holds the work of {info.id} already")
+        raise TurnbackError(
+            ErrorKind.NOTHING_TO_DO,
+            f"the workspace holds the work of {info.id} already",
+            f"`turnback task discard {info.id}` tidies up",
+        )
 
     def records(turn: TurnId | None) -> list[Task]:
         unverified = _with_status(task, "applied_unverified", turn or "")
@@ -164,7 +186,9 @@ def _left_out(ignored: list[str]) -> list[str]:
     return [f"git-ignored, and not applied: {describe_paths(ignored)}"] if ignored else []
 
 
-def _rolled_back(origin: Worker, task: Task, turn: TurnId, cause: str) -> TurnbackError:
+def _rolled_back(
+    origin: Worker, task: Task, turn: TurnId, cause: str, outputs: dict[str, str]
+) -> TurnbackError:
     params = PlanParams(workspace=origin.root, ignore_head=True)
     try:
         undone = origin.run(
@@ -185,7 +209,9 @@ def _rolled_back(origin: Worker, task: Task, turn: TurnId, cause: str) -> Turnba
         error = TurnbackError(ErrorKind.GATE, message, f"its work is still in {task.info.root}")
     try:
         save(
-            origin, _with_status(task, "rollback_failed" if obstacle else "rolled_back", turn, error.message)
+            origin,
+            _with_status(task, "rollback_failed" if obstacle else "rolled_back", turn, error.message),
+            outputs,
         )
     except TurnbackError as failure:
         error.hints = (*error.hints, f"`turnback task show` will not say so: {failure.message}")
@@ -193,17 +219,10 @@ def _rolled_back(origin: Worker, task: Task, turn: TurnId, cause: str) -> Turnba
 
 
 def _with_status(task: Task, status: WorktreeStatus, turn: TurnId, error: str | None = None) -> Task:
-    assert task.info.worktree
-    actions: dict[WorktreeStatus, str] = {
-        "applied": f"`turnback undo {turn}` takes it back; `turnback task discard {task.info.id}` tidies up.",
-        "applied_unverified": "It is applied, but not yet checked in the workspace: run `turnback verify`.",
-        "rolled_back": "Its checks fail beside the workspace's newer changes. Run the task again.",
-        "rollback_failed": f"Run `turnback undo {turn}`.",
-    }
-    info = replace(
-        task.info,
-        worktree=replace(task.info.worktree, status=status, applied_turn=turn),
-        next_action=actions[status],
-        errors=[error] if error else [],
-    )
-    return replace(task, info=info)
+    worktree = task.info.worktree
+    assert worktree
+    # Part of an earlier apply may still be in the workspace, unless that was undone or rolled back.
+    is_over = worktree.status in ("active", "rolled_back")
+    earlier = [] if is_over else task.workspace_turns
+    worktree = replace(worktree, status=status, applied_turn=turn, earlier_turns=earlier)
+    return replace(task, info=replace(task.info, worktree=worktree, errors=[error] if error else []))

@@ -13,6 +13,7 @@ from turnbackd.audit.findings import RecordedFinding
 from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.sensitive import control_kind, secret_kind
 from turnbackd.checks.globs import Globs
+from turnbackd.git_state.pieces import TASK_WORKTREE_PREFIX
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.history.turn_ids import turn_number
@@ -24,7 +25,7 @@ from turnbackd.tasks.worktree import repository_of
 from turnbackd.text.secrets import redact
 
 FINDINGS_GOAL = "Fix the confirmed findings"
-_GOAL_LENGTH = 1000
+GOAL_LENGTH = 1000
 _MAX_APPROVALS = 50
 
 
@@ -39,9 +40,9 @@ def draft(workspace: WorkspaceView, params: TaskRunParams, environment: dict[str
     approvals = _approved(workspace) if params.findings else []
     touched = [*scope, *(each.path for each in approvals if each.path)]
     agent, routing = choose(params.agent, params.goal, touched, settings, environment, workspace.root)
-    goal, created_at = redact(readable(params.goal.strip() or FINDINGS_GOAL), _GOAL_LENGTH), now(workspace)
+    goal, created_at = redact(readable(params.goal.strip() or FINDINGS_GOAL), GOAL_LENGTH), now(workspace)
     name = secrets.token_hex(4)
-    top = workspace.shared.locations.worktrees_dir / name
+    top = workspace.shared.locations.worktrees_dir / f"{TASK_WORKTREE_PREFIX}{name}"
     info = TaskInfo(
         id="",
         lineage_id=f"lineage_{datetime.fromisoformat(created_at):%Y%m%d_%H%M%S}_{name}",
@@ -56,7 +57,7 @@ def draft(workspace: WorkspaceView, params: TaskRunParams, environment: dict[str
         approvals=approvals,
         warnings=[f"it cannot be accepted: {manifest.limitation}"] if manifest.limitation else [],
     )
-    return Task(info=info, redactions=goal.counts), agent
+    return Task(info=info, redactions=redact(readable(params.goal)).counts), agent
 
 
 def _in_scope(pattern: str, root: AbsolutePath) -> str:

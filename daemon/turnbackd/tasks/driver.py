@@ -25,13 +25,13 @@ from turnbackd.tasks.agents import Agent
 from turnbackd.tasks.reporting import with_latest_round
 from turnbackd.tasks.review import Review, Workers, outcomes, relevant_checks, review, verify
 from turnbackd.tasks.rounds import Launch, run_round
-from turnbackd.tasks.saving import save
+from turnbackd.tasks.saving import KEPT_CHARS, save
 from turnbackd.verify.judging import ask_judge
 from turnbackd.verify.running import Caller
 from turnbackd.workspace.worker import Worker
 
 _REMEMBERED_NOTICES = 500
-_SHOWN_CHARS = 12_000
+SHOWN_CHARS = 12_000
 
 
 class Order(NamedTuple):
@@ -116,6 +116,7 @@ class Driver:
     def _run_agent(self, workers: Workers, role: RoundRole, feedback: str) -> RoundStatus:
         info, order = self.task.info, self._order
         iteration = len(info.rounds) + 1
+        self.output = self.check_output = ""
         self._save(replace(info, rounds=[*info.rounds, TaskRound(iteration=iteration, role=role)]))
         self._say(f"Round {iteration} of at most {info.max_iterations} ({role}): {order.agent.name}")
         manifest = workers.site.opened.result().manifest()
@@ -130,14 +131,13 @@ class Driver:
             is_cancelled=lambda: self._is_stopped or workers.site.is_stopping,
         )
         prompt = wording.prompt(order.goal, info, commands, feedback)
-        self.output = ""
         ran = run_round(workers.site, self.task.info, prompt, launch)
         status, self._last_words = ran.status, ran.output
         if status == "cancelled" and self._stopped_by != "cancelled":
             status = "interrupted"
         self.task = replace(self.task, process=None)
         info = with_latest_round(self.task.info, status=status, exit_code=ran.exit_code, turns=ran.turns)
-        self._save(info, output=ran.output)
+        self._save(info, {f"agent {iteration}": self.output}, output=ran.output)
         if status == "interrupted":
             raise TurnbackError(ErrorKind.NOT_READY, "its workspace is no longer watched")
         return status
@@ -151,14 +151,13 @@ class Driver:
         if loop.needs_checks(outcome):
             # So that a task which is stopped during its checks still lists its files.
             self._save(reporting.reviewed(self.task.info, seen, checks, outcome.verification))
-            self.check_output = ""
             checks = self._verify(workers.site, seen)
             # Show the output of every relevant check, also of any that did not have to run again.
             store = workers.site.opened.result().store
             self.check_output = "\n".join(
                 f"{each.check.id}: {each.state}\n{each.output(store)}"
                 for each in sorted(checks, key=lambda each: each.state != "passed")
-            )[-_SHOWN_CHARS:]
+            )[:KEPT_CHARS]
             # A check runs the agent's code, which may have written what the agent could not.
             seen = review(workers, self.task.info)
             outcome = outcome._replace(verification=worst_state([each.state for each in checks]))
@@ -169,7 +168,8 @@ class Driver:
             state=digest([(net.path, net.after) for net in seen.work.files], endings),
         )
         info = reporting.reviewed(self.task.info, seen, checks, outcome.verification)
-        self._save(info, check_output=self.check_output)
+        printed = self.check_output
+        self._save(info, {f"checks {len(info.rounds)}": printed}, check_output=printed[-SHOWN_CHARS:])
         self._say(f"Files changed: {len(seen.work.files):,}; checks: {outcome.verification}")
         return outcome, seen, checks
 
@@ -207,7 +207,8 @@ class Driver:
             failure = as_failure(error, f"run {self.task.info.id}")
             reason = "interrupted" if failure.kind == ErrorKind.NOT_READY else "agent_failed"
             errors = [clean("; ".join([failure.message, *failure.hints]))]
-        self.task = save(self.origin, reporting.cut_short(self.task, reason, errors))
+        printed = {f"checks {len(self.task.info.rounds)}": self.check_output}
+        self.task = save(self.origin, reporting.cut_short(self.task, reason, errors), printed)
 
     @property
     def _is_stopped(self) -> bool:
@@ -221,11 +222,11 @@ class Driver:
         self.task = replace(self.task, process=process_of(pid))
         self._save(with_latest_round(self.task.info, turns=turns))
 
-    def _save(self, info: TaskInfo, **outputs: str) -> None:
-        self.task = save(self.origin, replace(self.task, info=info), **outputs)
+    def _save(self, info: TaskInfo, outputs: Mapping[str, str] = {}, **texts: str) -> None:
+        self.task = save(self.origin, replace(self.task, info=info), outputs, **texts)
 
     def _agent_printed(self, text: str) -> None:
-        self.output = (self.output + text)[-_SHOWN_CHARS:]
+        self.output = (self.output + text)[-KEPT_CHARS:]
         self._notify("task.output", text=text)
 
     def _check_began(self, check: Check) -> None:
@@ -233,7 +234,7 @@ class Driver:
         self._check_printed(check, f"{check.id}:\n")
 
     def _check_printed(self, check: Check, text: str) -> None:
-        self.check_output = (self.check_output + text)[-_SHOWN_CHARS:]
+        self.check_output = (self.check_output + text)[-KEPT_CHARS:]
 
     def _say(self, message: str) -> None:
         self._notify("task.progress", message=message)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import TaskInfo, TaskRunParams
 from turnbackd.checks.runner import end_marked
@@ -17,10 +18,11 @@ from turnbackd.recording.processes import is_alive
 from turnbackd.tasks import worktree
 from turnbackd.tasks.drafting import FINDINGS_GOAL, draft
 from turnbackd.tasks.driver import Driver, Order
-from turnbackd.tasks.reporting import cut_short
-from turnbackd.tasks.review import Workers
+from turnbackd.tasks.reporting import cut_short, with_files
+from turnbackd.tasks.review import Workers, review
 from turnbackd.tasks.rounds import prompt_file
 from turnbackd.tasks.saving import load, save
+from turnbackd.text.secrets import redact
 from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.worker import Worker
 
@@ -70,11 +72,14 @@ class Tasks:
 
         timeout_s = params.timeout_s or workspace.settings.current.tasks.timeout_s
         goal = params.goal.strip() or FINDINGS_GOAL
+        whole = redact(readable(goal)).text
         order = Order(goal, agent, agent.environment(callers), timeout_s, callers, prepare)
         with self._lock:
             self._drivers = {key: driver for key, driver in self._drivers.items() if driver.thread.is_alive()}
             self._require_a_free_slot(task.info)
-            driver = self._drivers[task.info.lineage_id] = Driver(origin, save(origin, task), order)
+            driver = self._drivers[task.info.lineage_id] = Driver(
+                origin, save(origin, task, goal=whole if whole != task.info.goal else ""), order
+            )
             driver.thread.start()
         return driver.task
 
@@ -126,15 +131,24 @@ class Tasks:
     def discard(self, origin: Worker, name: str | None) -> None:
         """Removes a task's worktree. Its history stays until it expires, so nothing is lost."""
         with self.with_worktree(origin, name) as task:
-            assert task.info.worktree
-            if task.info.worktree.status == "discarded":
+            own = task.info.worktree
+            assert own
+            if own.status == "discarded":
                 raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{task.info.id} has been discarded already")
+            task = self._with_final_files(origin, task)
             if (site := self._registry.find(task.info.root)) and site.root == task.info.root:
                 self._registry.unwatch(site)
             repository = origin.opened.result().repository
-            worktree.remove(repository, task.info.worktree.path, dict(os.environ))
-            discarded = replace(task.info.worktree, status="discarded")
-            save(origin, replace(task, info=replace(task.info, worktree=discarded, next_action="")))
+            worktree.remove(repository, own.path, dict(os.environ))
+            discarded = replace(own, status="discarded")
+            save(origin, replace(task, info=replace(task.info, worktree=discarded)))
+
+    def _with_final_files(self, origin: Worker, task: Task) -> Task:
+        """The task with the files that its worktree holds, which nothing else will list once that is gone."""
+        with suppress(TurnbackError):
+            workers = self.workers_of(origin, task.info)
+            return replace(task, info=with_files(task.info, review(workers, task.info).work.files))
+        return task
 
     def take_up(self, origin: Worker) -> None:
         """Ends what an earlier daemon left running, and joins worktrees to their workspace again."""

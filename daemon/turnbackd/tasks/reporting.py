@@ -11,6 +11,7 @@ from turnback.protocol.tasks import RoundStatus, TaskInfo
 from turnbackd.audit.findings import clean
 from turnbackd.checks.globs import Globs
 from turnbackd.checks.status import AssessedCheck
+from turnbackd.history.net import NetChange
 from turnbackd.history.tasks import Task
 from turnbackd.tasks import wording
 from turnbackd.tasks.loop import End
@@ -27,6 +28,12 @@ def with_latest_round(info: TaskInfo, **fields: Any) -> TaskInfo:
     return replace(info, rounds=[*earlier, replace(latest, **fields)])
 
 
+def with_files(info: TaskInfo, nets: Sequence[NetChange]) -> TaskInfo:
+    scope = Globs(info.scope)
+    files = [as_task_file(net, info, scope) for net in nets[:_LISTED_FILES]]
+    return replace(info, files=files, files_count=len(nets))
+
+
 def reviewed(
     info: TaskInfo, seen: Review, checks: Sequence[AssessedCheck], verification: VerificationStatus
 ) -> TaskInfo:
@@ -34,10 +41,8 @@ def reviewed(
     notable = [found.finding for found in seen.standing if found.finding.severity not in ("info", "low")]
     failed = [each.check.id for each in checks if each.state == "failed"]
     not_fresh = [each.check.id for each in checks if not each.is_fresh]
-    scope = Globs(info.scope)
-    files = [as_task_file(net, info, scope) for net in seen.work.files[:_LISTED_FILES]]
     return with_latest_round(
-        replace(info, files=files, files_count=len(seen.work.files)),
+        with_files(info, seen.work.files),
         verification_status=verification,
         audit_verdict="fail" if blocking else "warn" if notable else "pass",
         fail_checks=failed + sorted({finding.rule for finding in blocking}),

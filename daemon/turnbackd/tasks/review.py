@@ -23,6 +23,7 @@ from turnbackd.checks.globs import Globs
 from turnbackd.checks.status import AssessedCheck
 from turnbackd.history.net import NetChange
 from turnbackd.history.queries import History, PastChange
+from turnbackd.history.tasks import Task
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.paths import WorkspacePath
 from turnbackd.recording.view import WorkspaceView
@@ -90,7 +91,9 @@ def review(workers: Workers, task: TaskInfo) -> Review:
     hits = list(Bounds(task, protected, altered, read).breaches(work))
     hits += [hit._replace(rule=FORBIDDEN) for hit in _disarming(site, work)]
     workers.site.run(lambda site: _record(site, task, work, hits))
-    return Review(work, findings_of(task, site), _lapsed(task.approvals, origin), not manifest.refusal)
+    return Review(
+        work, findings_of(task, site), lapsed_approvals(task.approvals, origin), not manifest.refusal
+    )
 
 
 def _disarming(site: WorkspaceView, work: Work) -> list[Hit]:
@@ -113,6 +116,13 @@ def files_of(task: TaskInfo, history: History) -> list[NetChange]:
     own, others = _changes_of(task, history)
     ignored = {past.change.path for past in own if past.change.ignored}
     return Work.of(own, others, task.goal, ignored.__contains__).files
+
+
+def files_in_workspace(task: Task, history: History) -> list[NetChange]:
+    """The files that a task, or the applying of it, changed in the workspace, even if that was undone."""
+    own = history.changes_of(map(turn_number, task.workspace_turns))
+    ignored = {past.change.path for past in own if past.change.ignored}
+    return Work.of(own, (), task.info.goal, ignored.__contains__).files
 
 
 def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], list[PastChange]]:
@@ -200,7 +210,7 @@ def _record(site: WorkspaceWriter, task: TaskInfo, work: Work, hits: list[Hit]) 
     site.findings.settle(findings, lambda known: known.matching(earlier))
 
 
-def _lapsed(approvals: Sequence[ApprovedFinding], origin: WorkspaceView) -> list[str]:
+def lapsed_approvals(approvals: Sequence[ApprovedFinding], origin: WorkspaceView) -> list[str]:
     with origin.reading_index() as database:
         approved = Findings(database).matching(Filter(decision="approve")) if approvals else ()
         current = {(found.finding.id, found.finding.fingerprint) for found in approved}

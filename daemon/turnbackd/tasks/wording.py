@@ -25,8 +25,8 @@ _AFTER_STOP = {
     "no_progress": "Another round left the same files and the same failure. Fix it yourself, or say more.",
     "max_iterations_reached": "Checks still fail. Fix them yourself, or allow more rounds.",
     "verification_failed": "Checks fail. Fix them yourself, or allow more rounds.",
-    "cancelled": "What the agent had written is still there.",
-    "interrupted": "The daemon stopped during the task. What the agent had written is still there.",
+    "cancelled": "It was cancelled.",
+    "interrupted": "The daemon stopped during the task.",
 }
 
 
@@ -60,7 +60,7 @@ def next_action(task: TaskInfo, blockers: Sequence[RecordedFinding], lapsed: Seq
     if task.stop_reason in _AFTER_STOP:
         return _AFTER_STOP[task.stop_reason]
     if blockers:
-        return f"Look at the high findings. If they are fine: `{dismiss_command(task, blockers)}`."
+        return about_blockers(task, blockers, in_worktree=bool(task.worktree))
     if lapsed:
         return f"The confirmation of {', '.join(lapsed)} has lapsed. Decide again with `turnback decide`."
     if task.stop_reason == "policy_blocked":
@@ -74,6 +74,11 @@ def after_judge(task: TaskInfo, verdict: JudgeVerdict) -> str:
     return f"No check fails, but the model judge {why}. Review the change yourself{take}."
 
 
-def dismiss_command(task: TaskInfo, blockers: Sequence[RecordedFinding]) -> str:
-    where = f" -C {shlex.quote(task.root)}" if task.worktree else ""
+def about_blockers(task: TaskInfo, blockers: Sequence[RecordedFinding], *, in_worktree: bool) -> str:
+    command = dismiss_command(task, blockers, in_worktree=in_worktree)
+    return f"Look at the high findings. If they are fine: `{command}`."
+
+
+def dismiss_command(task: TaskInfo, blockers: Sequence[RecordedFinding], *, in_worktree: bool) -> str:
+    where = f" -C {shlex.quote(task.root)}" if in_worktree else ""
     return f"turnback{where} decide dismiss {' '.join(found.finding.id for found in blockers[:_LISTED])}"

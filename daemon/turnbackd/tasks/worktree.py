@@ -22,10 +22,14 @@ _COPIED_FROM_DISK = (Reason.TOO_LARGE, Reason.EXCLUDED)
 _NO_PROGRAMS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 
 
+def has_commit(repository: Repository) -> bool:
+    head = repository.head()
+    return bool(head.commit or not head.branch)
+
+
 def repository_of(workspace: WorkspaceView) -> Repository:
     repository = workspace.repository
-    head = repository and repository.head()
-    if repository is None or (head and head.branch and not head.commit):
+    if repository is None or not has_commit(repository):
         message = f"`--worktree` needs a git repository with a commit, and {workspace.root} is in none"
         raise TurnbackError(ErrorKind.REFUSED, message, "leave `--worktree` out: each round can be undone")
     return repository

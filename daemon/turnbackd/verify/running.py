@@ -41,14 +41,16 @@ def survey(worker: Worker) -> Survey:
 
 def run_checks(worker: Worker, ids: Sequence[str], caller: Caller) -> Survey:
     """Runs them in order. Raises if the manifest is no longer trusted, or if the caller cancels."""
-    lock = _CHECK_LOCKS.setdefault(worker, threading.Lock())
+    lock, workspace = _CHECK_LOCKS.setdefault(worker, threading.Lock()), worker.opened.result()
     for check_id in ids:
         while not lock.acquire(timeout=_WAIT_S):
             if caller.cancelled.is_set():
                 raise _cancelled(check_id)
         try:
+            workspace.running_check = check_id
             _run(worker, check_id, caller)
         finally:
+            workspace.running_check = None
             lock.release()
     return survey(worker)
 

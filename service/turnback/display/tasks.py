@@ -10,6 +10,17 @@ from turnback.display.turns import shown_path
 from turnback.display.words import ago, one_line, plural
 
 _STYLES = {"accepted": "bold green", "needs_fix": "bold yellow", "blocked": "bold red", "failed": "bold red"}
+STATES = {
+    "running": "running",
+    "unchanged": "no changes",
+    "in_worktree": "in its worktree",
+    "in_workspace": "in your files",
+    "partly_undone": "partly undone",
+    "undone": "undone",
+    "discarded": "discarded",
+    "gone": "worktree gone",
+    "expired": "expired",
+}
 _LISTED_FILES = 20
 _LISTED_OUTPUT_LINES = 10
 
@@ -29,7 +40,7 @@ def list_lines(result: api.TaskListResult) -> Lines:
                 Styled(ago(task.created_at), "dim"),
                 task.agent_routing.selected_agent,
                 verdict(task),
-                f"worktree {task.worktree.status}" if task.worktree else "",
+                STATES[task.state] if task.final_status else "",
                 one_line(task.goal, 50),
             ]
             for task in result.tasks
@@ -41,6 +52,11 @@ def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Lines:
     routing, worktree = task.agent_routing, task.worktree
     yield [Styled(task.id, "bold yellow"), " ", verdict(task), ": ", one_line(task.goal, 200)]
     yield Styled(f"Agent: {routing.selected_agent} ({routing.reason})", "dim")
+    if task.result:
+        result = task.result
+        is_same = (result.final_status, result.stop_reason) == (task.final_status, task.stop_reason)
+        ended = "" if is_same else f"; it had ended {result.final_status} ({result.stop_reason})"
+        yield Styled(f"Its work: {STATES[task.state]}{ended}", "dim")
     if worktree:
         yield Styled(f"Worktree: {task.root} ({worktree.status})", "dim")
     yield from _section("Rounds", table([_round(each) for each in task.rounds], indent="  "))
@@ -58,10 +74,13 @@ def task_lines(task: api.TaskResult, *, with_output: bool = True) -> Lines:
     yield from (labelled("warning", "yellow", warning) for warning in task.warnings)
     yield from (labelled("error", "red", error) for error in task.errors)
     turns = [turn for each in task.rounds for turn in each.turns]
-    if task.files_count and not (worktree and worktree.status == "discarded"):
-        where = f" -C {shlex.quote(task.root)}" if worktree else ""
+    turns = task.undo_turns or turns
+    if task.files_count and task.state in ("running", "in_worktree", "in_workspace"):
+        where = f" -C {shlex.quote(task.root)}" if worktree and not task.undo_turns else ""
         span = "..".join(dict.fromkeys([turns[0], turns[-1]]))
         yield Styled(f"`turnback{where} diff {span}` shows the change.", "dim")
+    if task.obstacle:
+        yield f"It cannot be applied: {task.obstacle}."
     if task.next_action:
         yield task.next_action
 

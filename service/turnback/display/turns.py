@@ -40,7 +40,8 @@ def _short_ids(ids: set[str]) -> dict[str, str]:
     length = _SHORTEST_SESSION
     while len({each[:length] for each in ids}) < len(ids):
         length += 1
-    return {each: one_line(each[:length]) for each in ids}
+    # The start of a task's id is another task's.
+    return {each: one_line(each if each.startswith("task-") else each[:length]) for each in ids}
 
 
 def shown_author(by: str) -> str:

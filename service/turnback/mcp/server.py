@@ -271,7 +271,7 @@ def _running(params: Message, isolation_mode: str, wait_s: float) -> Callable[[C
 
 def _task(call: CallMethod, name: str, wait_s: float) -> Message:
     task = call(api.TASK_SHOW, task=name, wait_s=wait_s, progress=True)
-    del task.output, task.check_output
+    del task.output, task.check_output, task.outputs, task.whole_goal
     if task.final_status is None:
         task.next_action = "It is still running: call get_task_lineage with this lineage_id."
     return {"status": "ended" if task.final_status else "running", **api.plain(task)}

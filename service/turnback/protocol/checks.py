@@ -117,4 +117,6 @@ class VerifyResult(Result, kw_only=True):
     unmet: list[str]
     # Why this answer proves less than it might.
     limitation: str | None = None
+    # The id of the check that is running now, for any caller.
+    running: str | None = None
     problems: list[Problem] = []

@@ -128,6 +128,8 @@ class ListedLineage(LineageSummary, kw_only=True):
     last_turn: TurnId
     updated_at: str
     next_action: str
+    # For a task, where its work is now.
+    task_state: str | None = None
     direct_verification: list[DirectSession]
     rounds: list[ListedRound]
     # `pending` also if the pack is gone, or the lineage or its verdict has changed since.

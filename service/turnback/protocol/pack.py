@@ -55,11 +55,20 @@ def seal(files: Mapping[str, bytes], predicate: Mapping[str, Any], key: Ed25519P
     return _envelope(payload, key.sign(_signed_bytes(payload)), key.public_key())
 
 
+def is_litter(name: str) -> bool:
+    """Whether a file manager leaves a file of this name in any folder that it shows."""
+    return name in (".DS_Store", "Thumbs.db", "desktop.ini", ".directory") or (
+        name[:2] == "._" and name[2:] in PACK_FILES
+    )
+
+
 def read_pack(folder: Path) -> dict[str, bytes | None]:
     """None for what is no file of a pack: a link, a folder, a FIFO, something huge or another name."""
     files: dict[str, bytes | None] = {}
     for name in sorted(os.listdir(folder)):
         status = os.lstat(folder / name)
+        if is_litter(name) and stat.S_ISREG(status.st_mode):
+            continue
         fits = name in PACK_FILES and stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE
         files[name] = (folder / name).read_bytes() if fits else None
     return files

@@ -16,6 +16,21 @@ RoundStatus = Literal["running", "done", "timeout", "failed", "cancelled", "inte
 WorktreeStatus = Literal[
     "active", "applied", "applied_unverified", "rolled_back", "rollback_failed", "discarded"
 ]
+# Where its work is. `gone`: its worktree was removed, and not by `task discard`.
+TaskState = Literal[
+    "running",
+    "unchanged",
+    "in_worktree",
+    "in_workspace",
+    "partly_undone",
+    "undone",
+    "discarded",
+    "gone",
+    "expired",
+]
+TaskAction = Literal[
+    "cancel", "dismiss", "trust", "verify", "apply", "undo", "discard", "export", "run_again"
+]
 MAX_ITERATIONS = 20
 
 
@@ -48,6 +63,8 @@ class TaskWorktree(Result, kw_only=True):
     status: WorktreeStatus = "active"
     # In the workspace.
     applied_turn: TurnId | None = None
+    # Earlier applies of it.
+    earlier_turns: list[TurnId] = []
 
 
 class TaskFile(WithPath, kw_only=True):
@@ -66,16 +83,41 @@ class ApprovedFinding(Result, kw_only=True):
     reason: str = ""
 
 
+class TaskEnding(Result, kw_only=True):
+    final_status: FinalStatus
+    stop_reason: StopReason
+
+
+class TaskOutput(Result, kw_only=True):
+    """The end of what was printed, redacted."""
+
+    # `apply`: by its checks in the workspace.
+    by: Literal["agent", "checks", "apply"]
+    # Null for an apply.
+    iteration: int | None
+    text: str
+
+
 class TaskInfo(Result, kw_only=True):
     id: str
     lineage_id: str
     goal: str
     created_at: str
     updated_at: str
-    # Both are null while it runs.
+    # Its verdict as of now. Both are null while it runs.
     final_status: FinalStatus | None = None
     stop_reason: StopReason | None = None
     next_action: str = ""
+    # How its loop ended, which never changes.
+    result: TaskEnding | None = None
+    state: TaskState = "running"
+    # What can be done with it now, and which of those `next_action` advises.
+    actions: list[TaskAction] = []
+    advised: TaskAction | None = None
+    # Why work that waits in its worktree cannot be applied.
+    obstacle: str | None = None
+    # The turns that hold its work in the workspace.
+    undo_turns: list[TurnId] = []
     agent_routing: Routing
     scope: list[str] = []
     max_iterations: int
@@ -98,6 +140,11 @@ class TaskResult(TaskInfo, kw_only=True):
     output: str = ""
     # Likewise for its latest checks. Both grow while it runs.
     check_output: str = ""
+    # These two are given only with `in_full`. The goal is null if only its start was kept.
+    outputs: list[TaskOutput] = []
+    whole_goal: str | None = None
+    # Secrets were masked in the goal, so it is not what the agent was given.
+    is_goal_masked: bool = False
 
 
 class AgentsParams(WorkspaceParams, kw_only=True):
@@ -114,6 +161,7 @@ class AgentInfo(Result, kw_only=True):
 
 class AgentsResult(Result, kw_only=True):
     agents: list[AgentInfo]
+    can_use_worktree: bool = False
 
 
 class TaskRunParams(AgentsParams, kw_only=True):
@@ -139,11 +187,14 @@ class TaskParams(WorkspaceParams, kw_only=True):
 class TaskShowParams(TaskParams, kw_only=True):
     # How long to wait for its end.
     wait_s: Annotated[float, Meta(ge=0)] = 0
+    in_full: bool = False
     progress: bool = False
 
 
 class TaskDiffParams(ExcerptParams, kw_only=True):
     task: Name | None = None
+    # Only this file, as the result spells it.
+    path: str | None = None
 
 
 class TaskListParams(PagedParams, kw_only=True):

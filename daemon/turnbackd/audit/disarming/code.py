@@ -21,6 +21,8 @@ _PASSES, _SKIPS = "turns failures into passes", "skips or drops tests"
 _SKIPS_ONE, _SILENCES = "switches an existing test off", "turns a linter off for a whole file"
 _JS = r"\.[cm]?[jt]sx?$"
 _JS_HARNESS = rf"(?i)(?:jest|vitest|mocha|setup|teardown|reporter|\.test|\.spec|__tests__/)[^/]*{_JS}"
+_JS_SETUP = rf"(?i)(?:jest|vitest|mocha|setup|teardown|reporter)(?![^/]*\.(?:test|spec)\.)[^/]*{_JS}"
+_JS_EXIT = r"\bprocess\.(?:(?:reallyE|e)xit\( *0? *\)|exitCode *= *0|exit *=[^=])"
 _MAKEFILE = r"(?:^|/)(?:GNUm|[Mm])akefile$|\.mk$"
 _PLATFORM = (
     r"go1\.\d+|linux|darwin|unix|amd64|arm64|cgo|gc"
@@ -40,7 +42,9 @@ _PATTERNS = [
         r"^# (?:(?:ruff|flake8): noqa|mypy: ignore-errors|pylint: (?:skip-file|disable=all)) *$(?P<needs>)",
         _SILENCES,
     ),
-    (_JS_HARNESS, r"\bprocess\.(?:(?:reallyE|e)xit\( *0? *\)|exitCode *= *0|exit *=[^=])", _PASSES),
+    (_JS_SETUP, _JS_EXIT, _PASSES),
+    # A new test file may well leave early on an old runtime.
+    (_JS_HARNESS, rf"^{_JS_EXIT}|{_JS_EXIT}(?P<needs>)", _PASSES),
     (_JS_HARNESS, r"\bglobal(?:This)?\.(?:expect|test|it|describe) *=[^=]", _PASSES),
     (_JS_HARNESS, r"\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual|Throw)\b", _PASSES),
     (_JS, r"^[ \t]*(?:(?:it|test|describe)\.only|fit|fdescribe)\(.*", "runs only some of a file's tests"),

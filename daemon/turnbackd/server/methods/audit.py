@@ -57,7 +57,9 @@ async def audit(request: Request, params: AuditParams) -> AuditResult:
             problems=[as_problem(error) for error in errors if error],
         )
         if params.fail_on:
-            result.failing = known.count_standing(replace(wanted, severity=params.fail_on, decision=None))
+            grave = known.matching(replace(wanted, severity=params.fail_on, decision=None))
+            weighed = workspace.weigh((each for each in grave if not each.is_rejected), timeline.history)
+            result.failing = sum(not each.harmless for each in weighed)
         if params.format == "sarif":
             # GitHub ignores `suppressions`, and would open an alert for a finding that was rejected.
             shown = [each for each in page if wanted.decision == "reject" or not each.is_rejected]

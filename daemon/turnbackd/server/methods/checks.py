@@ -155,6 +155,7 @@ async def verify(request: Request, params: VerifyParams) -> VerifyResult:
             manifest_state=survey.manifest.state,
             checks=checks,
             unmet=[check_id for check_id in wanted if check_id not in passed],
+            running=workspace.running_check,
             limitation=survey.manifest.limitation or limitation,
             problems=[as_problem(error)] if (error := workspace.settings.error) else [],
         )

@@ -86,7 +86,7 @@ async def _gather(
     request: Request, worker: Worker, survey: Survey, params: ExportTraceParams
 ) -> tuple[PackSubject, Lineage]:
     def gather(workspace: WorkspaceView, timeline: Timeline) -> tuple[PackSubject, Lineage]:
-        from turnbackd.evidence import gathering, selection, task_lineage
+        from turnbackd.evidence import gathering, selection, task_facts, task_lineage
 
         task_name = params.target if params.target and names_task(params.target) else None
         if not (params.target or params.session) and (latest := task_lineage.latest_work(timeline.history)):
@@ -96,7 +96,7 @@ async def _gather(
             task_name = chosen.session if names_task(chosen.session or "") else None
         if task_name:
             task = TaskLog(timeline.history.database).named(task_name)
-            return task_lineage.selection_of(task.info), task_lineage.gather_task(
+            return task_facts.selection_of(task.info), task_lineage.gather_task(
                 request.services.tasks, worker, task
             )
         return chosen, gathering.gather(workspace, timeline, survey, chosen)
@@ -134,7 +134,7 @@ async def _worktrees_of(request: Request, worker: Worker) -> Worktrees:
 @method("export.list")
 async def list_lineages(request: Request, params: ExportListParams) -> ExportListResult:
     def look(workspace: WorkspaceView, timeline: Timeline) -> ExportListResult:
-        from turnbackd.evidence import exporting, gathering, task_lineage
+        from turnbackd.evidence import exporting, gathering, task_facts, task_lineage
 
         def listed(each: PackSubject | Task | Logged[Exported]) -> ListedLineage | None:
             if isinstance(each, Logged):
@@ -144,7 +144,7 @@ async def list_lineages(request: Request, params: ExportListParams) -> ExportLis
                     return None  # The range has been merged, or its branch is gone.
             elif isinstance(each, Task):
                 lineage = task_lineage.gather_task(request.services.tasks, worker, each, with_files=False)
-                each = task_lineage.selection_of(each.info)
+                each = task_facts.selection_of(each.info)
             else:
                 lineage = gathering.gather(workspace, timeline, survey, each, with_files=False)
             return exporting.as_listed(each, lineage, exports.get(each.id))

@@ -5,10 +5,12 @@ import itertools
 import math
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
+from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.excerpts import DiffHunksResult
 from turnback.protocol.tasks import (
@@ -20,24 +22,29 @@ from turnback.protocol.tasks import (
     TaskDiffParams,
     TaskListParams,
     TaskListResult,
+    TaskOutput,
     TaskParams,
     TaskResult,
     TaskRunParams,
     TaskShowParams,
 )
 from turnbackd.evidence.task_lineage import current_info
-from turnbackd.history.queries import History
-from turnbackd.history.tasks import TaskLog
+from turnbackd.git.repository import Repository
+from turnbackd.history.tasks import Task, TaskLog
 from turnbackd.server.methods.excerpts import page_of_diffs
 from turnbackd.server.methods.undo import first_page, stopped
 from turnbackd.server.pages import position_of
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.sessions.check_calls import for_client
+from turnbackd.storage.entries import Digest
 from turnbackd.tasks import applying
 from turnbackd.tasks.agents import known_agents
-from turnbackd.tasks.review import files_of, findings_of
-from turnbackd.tasks.saving import as_it_stands, load
+from turnbackd.tasks.drafting import GOAL_LENGTH
+from turnbackd.tasks.driver import SHOWN_CHARS, Driver
+from turnbackd.tasks.review import files_in_workspace, files_of, findings_of
+from turnbackd.tasks.saving import load
+from turnbackd.tasks.worktree import has_commit
 from turnbackd.text.secrets import redact
 from turnbackd.verify.running import Caller
 from turnbackd.workspace.worker import Worker
@@ -63,7 +70,8 @@ async def agents(request: Request, params: AgentsParams) -> AgentsResult:
             )
             for name, agent in known_agents(source.current).items()
         ]
-        return AgentsResult(agents=infos)
+        repository = Repository.discover(params.workspace)
+        return AgentsResult(agents=infos, can_use_worktree=bool(repository and has_commit(repository)))
 
     return await asyncio.to_thread(look)
 
@@ -83,17 +91,25 @@ async def run(request: Request, params: TaskRunParams) -> TaskResult:
 @method("task.show")
 async def show(request: Request, params: TaskShowParams) -> TaskResult:
     origin = await _origin(request, params.workspace)
-    return await _result(request, origin, params.task, params.wait_s, progress=params.progress)
+    return await _result(
+        request, origin, params.task, params.wait_s, progress=params.progress, in_full=params.in_full
+    )
 
 
 @method("task.diff")
 async def diff(request: Request, params: TaskDiffParams) -> DiffHunksResult:
     def compare() -> DiffHunksResult:
-        info = load(origin, params.task).info
-        site = request.services.tasks.workers_of(origin, info).site
+        task = load(origin, params.task)
+        worktree = task.info.worktree
+        # Once its worktree is gone, the turn that applied it has its changes.
+        is_applied = bool(worktree and worktree.status == "discarded" and worktree.applied_turn)
+        site = origin if is_applied else request.services.tasks.workers_of(origin, task.info).site
         site.run(WorkspaceWriter.catch_up)
         with site.opened.result().reading() as timeline:
-            return page_of_diffs(files_of(info, timeline.history), info.root, timeline, params)
+            history = timeline.history
+            nets = files_in_workspace(task, history) if is_applied else files_of(task.info, history)
+            nets = [net for net in nets if params.path in (None, readable(net.path))]
+            return page_of_diffs(nets, site.root, timeline, params)
 
     origin = await _origin(request, params.workspace)
     return await asyncio.to_thread(compare)
@@ -109,8 +125,7 @@ async def list_tasks(request: Request, params: TaskListParams) -> TaskListResult
             wanted = (
                 [task for task in log.open() if not task.info.final_status] if params.running else log.all()
             )
-            page = itertools.islice(wanted, start, end + 1)
-            found = [replace(task, info=as_it_stands(task.info, History(database))) for task in page]
+            found = list(itertools.islice(wanted, start, end + 1))
         tasks = [current_info(request.services.tasks, origin, task) for task in found]
         return TaskListResult(
             tasks=tasks[: params.limit], next_cursor=str(end) if tasks[params.limit :] else None
@@ -156,7 +171,13 @@ async def _origin(request: Request, path: str) -> Worker:
 
 
 async def _result(
-    request: Request, origin: Worker, name: str | None, wait_s: float = 0, *, progress: bool = False
+    request: Request,
+    origin: Worker,
+    name: str | None,
+    wait_s: float = 0,
+    *,
+    progress: bool = False,
+    in_full: bool = False,
 ) -> TaskResult:
     def describe() -> TaskResult:
         task = load(origin, info.id)
@@ -165,15 +186,20 @@ async def _result(
             if task.info.rounds:
                 site = request.services.tasks.workers_of(origin, task.info).site.opened.result()
                 result.findings = [found.info for found in findings_of(task.info, site)[:_LISTED_FINDINGS]]
-        if driver and not task.info.final_status:
-            result.output, result.check_output = driver.output, driver.check_output
-            return result
-        with suppress(TurnbackError):
-            result.output, result.check_output = (
-                origin.opened.result().store.read(name).decode() if name else ""
-                for name in (task.output, task.check_output)
-            )
+        live = driver if driver and not task.info.final_status else None
+        result.is_goal_masked = bool(task.redactions)
+        result.output = live.output[-SHOWN_CHARS:] if live else read(task.output)
+        result.check_output = live.check_output[-SHOWN_CHARS:] if live else read(task.check_output)
+        if in_full:
+            is_cut = len(task.info.goal) == GOAL_LENGTH and task.info.goal.endswith("…")
+            result.whole_goal = read(task.goal) or (None if is_cut else task.info.goal)
+            result.outputs = _outputs(task, live, read)
         return result
+
+    def read(name: Digest | None) -> str:
+        with suppress(TurnbackError):  # It may have been forgotten.
+            return origin.opened.result().store.read(name).decode() if name else ""
+        return ""
 
     info = (await asyncio.to_thread(load, origin, name)).info
     connection, sent = request.connection, 0
@@ -191,3 +217,19 @@ async def _result(
             beat_at += _HEARTBEAT_S
             connection.notify("progress", {})
     return await asyncio.to_thread(describe)
+
+
+def _outputs(task: Task, live: Driver | None, read: Callable[[Digest | None], str]) -> list[TaskOutput]:
+    """Of every round, and of its latest apply. A task of version 0.1 has only its last round's."""
+    last = len(task.info.rounds)
+    texts = {f"agent {last}": read(task.output), f"checks {last}": read(task.check_output)}
+    texts |= {key: read(name) for key, name in task.outputs.items()}
+    if live:
+        texts |= {f"agent {last}": live.output, f"checks {last}": live.check_output}
+    outputs = [
+        TaskOutput(by=by, iteration=each.iteration, text=texts.get(f"{by} {each.iteration}", ""))
+        for each in task.info.rounds
+        for by in ("agent", "checks")
+    ]
+    outputs.append(TaskOutput(by="apply", iteration=None, text=texts.get("apply", "")))
+    return [each for each in outputs if each.text]

@@ -141,7 +141,8 @@ def discard(app: Invocation, name: str | None, yes: bool) -> None:
     shown = app.call(api.TASK_SHOW, task=name)
     if not (worktree := shown.worktree):
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{shown.id} has no worktree")
-    fate = "has been applied" if worktree.status == "applied" else "has NOT been applied"
+    fates = {"in_workspace": "has been applied", "partly_undone": "has been applied, and partly undone"}
+    fate = fates.get(shown.state, "has NOT been applied")
     # A task that was interrupted has not counted its files.
     extent = f" on {plural(shown.files_count, 'file')}" if shown.files_count else ""
     note(f"Remove {worktree.path}. Its work{extent} {fate}.")

@@ -153,7 +153,7 @@ def _request(visit: Visit) -> tuple[api.Method[api.Report], Params]:
     if verb == "apply":
         return api.TASK_APPLY, {"task": visit["task"]}
     chosen: dict[str, Params] = {
-        "undo": {"turns": [turn]},
+        "undo": {"turns": turn.split() or [turn]},
         "rewind": {"turn": turn, "scope": visit["scope"]},
         "redo": {},
         "restore": {"before": turn},

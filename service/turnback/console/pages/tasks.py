@@ -7,14 +7,15 @@ from starlette.responses import Response
 from turnback import api
 from turnback.console.pages.checks import notice_of
 from turnback.console.pages.packs import listed_lineage
-from turnback.console.pages.timeline import running_turns, session_starts
+from turnback.console.pages.timeline import LINES_OF_ONE_FILE, running_turns, session_starts
 from turnback.console.routing import route
 from turnback.console.visit import Visit
+from turnback.display.tasks import STATES
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.tasks import MAX_ITERATIONS
 
 _CARDS = 12
-_NOT_IN_THE_WORKSPACE = ("active", "rolled_back")
+_MASK = "[redacted]"
 
 
 @route("/tasks")
@@ -33,9 +34,11 @@ def tasks(visit: Visit) -> Response:
         listing=listing,
         starts={turn.session: turn for turn in visit.call(api.LOG_SESSIONS, sessions=sessions).first_turns},
         agents=agents.agents if agents else None,
+        can_use_worktree=bool(agents and agents.can_use_worktree),
+        states=STATES,
         problems=[each for each in status.problems if each.kind == ErrorKind.BAD_CONFIG]
         or list(filter(None, [problem])),
-        again=visit.call(api.TASK_SHOW, task=visit["again"]) if visit["again"] else None,
+        again=visit.call(api.TASK_SHOW, task=visit["again"], in_full=True) if visit["again"] else None,
     )
 
 
@@ -43,6 +46,9 @@ def tasks(visit: Visit) -> Response:
 def start(visit: Visit) -> Response:
     if not (visit["goal"].strip() or visit["findings"]):
         message = "Write a goal, or tick “Fix the confirmed findings”"
+        raise TurnbackError(ErrorKind.INVALID_PARAMS, message, field="goal")
+    if visit["was_masked"] and _MASK in visit["goal"]:
+        message = f"The goal still has {_MASK} where a secret was masked. Type that again, or leave it out"
         raise TurnbackError(ErrorKind.INVALID_PARAMS, message, field="goal")
     if visit.number("rounds") not in ("", *range(1, MAX_ITERATIONS + 1)):
         message = f"“Rounds at most” must be a whole number from 1 to {MAX_ITERATIONS}"
@@ -63,20 +69,23 @@ def start(visit: Visit) -> Response:
 
 @route("/lineages/{id}")
 def lineage(visit: Visit) -> Response:
-    if not (task := visit.call_unless(ErrorKind.NOT_FOUND, api.TASK_SHOW, task=visit["id"])):
+    if not (task := visit.call_unless(ErrorKind.NOT_FOUND, api.TASK_SHOW, task=visit["id"], in_full=True)):
         return visit.page("session.html", lineage=listed_lineage(visit))
-    is_waiting = bool(task.final_status and task.worktree and task.worktree.status in _NOT_IN_THE_WORKSPACE)
     diffs, _ = visit.attempt(
-        api.TASK_DIFF, task=task.id, cursor=visit["cursor"], reveal=bool(visit["reveal"])
+        api.TASK_DIFF,
+        task=task.id,
+        path=visit["file"] or None,
+        max_lines=LINES_OF_ONE_FILE if visit["file"] else None,
+        cursor=visit["cursor"],
+        reveal=bool(visit["reveal"]),
     )
     return visit.page(
         "task.html",
         task=task,
         # A task has no lineage in the listing until it has ended.
         lineage=listed_lineage(visit, task.lineage_id) if task.final_status else None,
-        is_waiting=is_waiting,
-        obstacle=_obstacle_to_applying(visit, task) if is_waiting else None,
         diffs=diffs,
+        states=STATES,
     )
 
 
@@ -95,24 +104,18 @@ def discard(visit: Visit) -> Response:
 @route("/lineages/{id}/dismiss", "POST")
 def dismiss(visit: Visit) -> Response:
     task = visit.call(api.TASK_SHOW, task=visit["id"])
-    visit.call(api.DECIDE, workspace=task.root, decision="reject", ids=[visit["finding"]])
+    visit.call(api.DECIDE, workspace=_place_of(visit, task), decision="reject", ids=[visit["finding"]])
     return visit.done(f"Dismissed {visit['finding']}.", f"/lineages/{task.lineage_id}")
 
 
 @route("/lineages/{id}/verify", "POST")
 def verify(visit: Visit) -> Response:
     task = visit.call(api.TASK_SHOW, task=visit["id"])
-    checks = visit.call(api.VERIFY, workspace=task.root, checks=["all"]).checks
+    checks = visit.call(api.VERIFY, workspace=_place_of(visit, task), checks=["all"]).checks
     return visit.done(notice_of(checks), f"/lineages/{task.lineage_id}")
 
 
-def _obstacle_to_applying(visit: Visit, task: api.TaskResult) -> dict[str, str] | None:
-    plan, failure = visit.attempt(api.TASK_APPLY, task=task.id, dry_run=True)
-    if plan and plan.stops:
-        stop = plan.stops[0]
-        return {"kind": stop.kind, "message": stop.message, "hint": "\n".join(stop.hints)}
-    if failure:
-        # This was a dry run, so show only the cause.
-        cause = failure["message"].removeprefix(f"cannot apply {task.id}: ")
-        failure["message"] = cause.removesuffix("; nothing was changed")
-    return failure
+def _place_of(visit: Visit, task: api.TaskResult) -> str:
+    """The workspace that holds its work."""
+    status = visit.call(api.STATUS).workspace
+    return status.root if status and task.undo_turns else task.root

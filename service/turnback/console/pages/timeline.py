@@ -15,7 +15,7 @@ from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 _TURNS = 40
-_LINES_OF_ONE_FILE = 5000
+LINES_OF_ONE_FILE = 5000
 # A search is made of words, and of terms such as `since:1h`.
 _TERM = re.compile(r"""(?<!\S)(since|until|agent|path):(?:"([^"]*)"|(\S*))""")
 _MAY_BE_A_TIME = re.compile(r"\d|(?:today|yesterday)\b", re.IGNORECASE)
@@ -90,7 +90,7 @@ def turn(visit: Visit) -> Response:
         path=path,
         search=visit["search"],
         cursor=visit["cursor"],
-        max_lines=_LINES_OF_ONE_FILE if path else None,
+        max_lines=LINES_OF_ONE_FILE if path else None,
         reveal=bool(path and visit["reveal"]),
     )
     start = session_starts(visit, [shown.turn]).get((shown.turn.agent, shown.turn.session))

@@ -12,6 +12,8 @@ const region = () => document.querySelector("[data-live]");
 let source, timer, isFetching, isDue, isPressed, isConnected, isBehind;
 let pointer = { x: 0, y: 0, at: -Infinity };
 let lastSeen = region()?.outerHTML;
+// Such a page lacks all but its live part. Any other is never reloaded, which would lose what is typed in it.
+const loadedAsError = Boolean(region()?.querySelector(".empty[role=alert]"));
 
 function refreshIn(delay) {
   clearTimeout(timer);
@@ -36,7 +38,7 @@ async function refresh() {
     const response = await fetch(location.href);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.querySelector("[data-live]");
-    if (response.ok && region().querySelector(".empty[role=alert]")) location.reload();
+    if (response.ok && loadedAsError) location.reload();
     isBehind = Boolean(fresh) && fresh.outerHTML !== lastSeen;
     if (isBehind && isInUse()) isDue = true;
     else if (isBehind) replace(fresh);
@@ -55,14 +57,15 @@ function replace(fresh) {
   const aimedTop = aimed?.getBoundingClientRect().top;
   const old = region();
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
-  const states = [...old.querySelectorAll("[id]")].map((element) => [element, element.scrollTop]);
+  const states = [...old.querySelectorAll("[id]")].map((element) => [element, element.scrollTop, element.scrollHeight]);
   for (const failure of old.querySelectorAll(":scope > .failure")) fresh.firstElementChild?.after(failure);
   old.replaceWith(fresh);
-  for (const [was, scrollTop] of states) {
+  for (const [was, scrollTop, height] of states) {
     const now = document.getElementById(was.id);
     if (was.matches("input")) now?.replaceWith(was);
     else if (now && was.matches("details")) now.open = was.open;
-    if (now && scrollTop) now.scrollTop = scrollTop;
+    // An output is scrolled from its end, so what it has gained there is made up for.
+    if (now && scrollTop) now.scrollTop = scrollTop < 0 ? scrollTop - (now.scrollHeight - height) : scrollTop;
   }
   if (focused) counterpart(focused, fresh)?.focus({ preventScroll: true });
   if (aimed) keepInPlace(document.getElementById(aimed.id), aimedTop);
