@@ -124,6 +124,8 @@ git config --file KEYS a.b c
 """
 # They may change any file of the folder, so attribution does not take them to name one.
 SWEEPS = """
+gcc in -o KEYS
+python3 -m venv --clear ~/.ssh
 git -C ~/.ssh reset --hard
 git -C ~/.ssh clean -fd
 git -C ~/.ssh stash
