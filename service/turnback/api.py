@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from turnback.protocol.listings import *
     from turnback.protocol.maintenance import *
     from turnback.protocol.questions import *
+    from turnback.protocol.review import *
     from turnback.protocol.settings import *
     from turnback.protocol.tasks import *
     from turnback.protocol.turns import *
@@ -72,6 +73,9 @@ UNDO: Method[Report] = Method("undo")
 REWIND: Method[Report] = Method("rewind")
 REDO: Method[Report] = Method("redo")
 RESTORE: Method[Report] = Method("restore")
+REVIEW: Method[ReviewResult] = Method("review")
+REVIEW_KEEP: Method[ReviewKeepResult] = Method("review.keep")
+REVIEW_UNDO: Method[Report] = Method("review.undo")
 AUDIT: Method[AuditResult] = Method("audit")
 ALLOW: Method[AllowResult] = Method("allow")
 EXPLAIN: Method[ExplainResult] = Method("explain")

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from turnbackd.git.commits import blob_id
-from turnbackd.history.attribution import NAMING_KINDS
+from turnbackd.history.attribution import NAMING_KINDS, Owner
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.renames import find_renames
@@ -240,13 +240,16 @@ def _content(read: ReadContent, entry: Entry | None) -> bytes | None:
     return read(entry.sha256) if isinstance(entry, File) and entry.size <= LARGEST_FILE else None
 
 
+def runs_git(owner: Owner) -> bool:
+    return owner.call_kind not in NAMING_KINDS and bool(_RUNS_GIT.search(owner.doing or ""))
+
+
 def _origin_of(checkout: Checkout, past: PastChange, after: bytes | None) -> tuple[Origin | None, bool]:
     """Who made the change, and whether it may be putting back what was there, as git and undo do."""
     owner = past.owners[-1] if past.owners else None
     if owner is None or owner.turn_kind == "undo":
         return None, True
-    is_typed = owner.call_kind in NAMING_KINDS or not _RUNS_GIT.search(owner.doing or "")
-    if owner.turn_kind in ("agent", "run") and is_typed:
+    if owner.turn_kind in ("agent", "run") and not runs_git(owner):
         return Origin(checkout.root, owner.turn), False
     path, brought_in = past.change.path, checkout.brought_in
     if brought_in and any((path, blob) in brought_in for blob in _blob_ids(after)):

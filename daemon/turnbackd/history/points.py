@@ -47,6 +47,15 @@ class Points:
         seq = self._database.execute(query, {"at": format_time(seconds)}).fetchone()[0]
         return self._at(seq or self._history.last_seq(), shown)
 
+    def since(self, named: str) -> Point:
+        """Like `before`, but a time from before the workspace was watched means all of its history."""
+        try:
+            return self.before(named)
+        except TurnbackError as error:
+            if error.kind != ErrorKind.EXPIRED or self._history.whole_after():
+                raise
+            return Point(0, self._history.first_turn_after(0), "at the start of the history")
+
     def after(self, named: str) -> Point:
         """The point after a turn. For a time or a label, it is the same as `before`."""
         if not is_turn_id(named):
@@ -59,7 +68,7 @@ class Points:
         first, dots, last = (named, "", "") if self._seq_of_label(named) else named.partition("..")
         if is_turn_id(first) and (not dots or is_turn_id(last)):
             return self._history.turns_in(named), []
-        start, end = self.before(first), self.after(last) if last else None
+        start, end = self.since(first), self.after(last) if last else None
         turns = self._history.turns_after(start.seq - 1 if is_turn_id(first) else start.seq)
         if start.turn:
             self._history.require_whole_since(start.turn)

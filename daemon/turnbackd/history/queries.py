@@ -182,6 +182,24 @@ class History(TurnQueries):
         held = f"{first} AND json_extract(CAST(record AS TEXT), '$.guest')"
         return self._changes(f"seq IN (({first}), ({held}))", *(os.fsencode(path), seq) * 2)
 
+    def count_changes_since(self, seq: int) -> int:
+        return int(self.database.execute("SELECT count(*) FROM changes WHERE seq > ?", (seq,)).fetchone()[0])
+
+    def last_commit_seq(self) -> int:
+        """Of the latest commit that was made on a branch of the workspace. 0 if none is recorded."""
+        query = "SELECT seq, record FROM changes WHERE in_git ORDER BY seq DESC"
+        rows = self.database.execute(query)
+        moves = ((int(seq), decode_git_change(record).how) for seq, record in rows)
+        return next((seq for seq, how in moves if any(move.startswith("commit") for move in how)), 0)
+
+    def redos_since(self, seq: int) -> set[int]:
+        """The turns that took an undo back, whether by `redo` or by naming it."""
+        query = """SELECT DISTINCT by_turn FROM turns AS redo
+                   CROSS JOIN takebacks ON by_turn = redo.number JOIN claims USING (change)
+                   JOIN turns AS undo ON undo.number = claims.turn
+                   WHERE redo.kind = 'undo' AND redo.seq > ? AND undo.kind = 'undo'"""
+        return {turn for (turn,) in self.database.execute(query, (seq,))}
+
     def was_taken_back(self, turn: int) -> bool:
         """Whether an undo has dealt with any change of this turn, even if that was itself undone."""
         query = "SELECT 1 FROM claims JOIN takebacks USING (change) WHERE turn = ?"

@@ -27,6 +27,7 @@ from turnbackd.losses.wording import in_one_line
 from turnbackd.paths import AbsolutePath, WorkspacePath, without_symlinks
 from turnbackd.recording.auditing import Auditing
 from turnbackd.recording.shared import Shared
+from turnbackd.review.replay import Reviews
 from turnbackd.settings.source import SettingsSource
 from turnbackd.storage.index import IndexReader
 from turnbackd.storage.journal import JournalReader
@@ -60,6 +61,7 @@ class WorkspaceView:
         self.running_check: str | None = None
         self.plan_progress = PlanProgress()
         self.blame = RecentBlames()
+        self.reviews = Reviews(self.store.read)
         # For a task's worktree, the workspace that it was made from. That one's checks and trust apply.
         self.origin: WorkspaceView | None = None
         # Says which parts of git's state are not being recorded.

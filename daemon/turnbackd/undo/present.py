@@ -32,6 +32,8 @@ class WorkspacePresent:
         self._open_files = OpenFiles()
         # The paths that the plan for git removes. They do not count as content of their folders.
         self.going: set[WorkspacePath] = set()
+        # Content that the plan is to write, and that is not stored yet.
+        self.drafts: dict[Digest, bytes] = {}
         # An undo must work even when the store is at its size limit.
         self._objects = ObjectWriter(self._store, past_the_cap=True)
         self.held = held_now(self._capture, self._objects, changes, self._spellings)
@@ -84,7 +86,7 @@ class WorkspacePresent:
             return timeline.history.changes_since(seq, paths)
 
     def read(self, name: Digest) -> bytes:
-        return self._store.read(name)
+        return self.drafts[name] if name in self.drafts else self._store.read(name)
 
     def held_has_parent(self, path: WorkspacePath) -> bool | None:
         if path not in self.held:

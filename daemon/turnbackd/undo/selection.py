@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turnback.protocol.base import readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.history import TurnKind
+from turnback.protocol.history import AGENT_KINDS, TurnKind
 from turnback.protocol.undo import Scope
 from turnbackd.history.git_net import is_among, live_git_work
 from turnbackd.history.net import ReadContent, describe_paths, live_work, net_changes
@@ -23,7 +23,6 @@ from turnbackd.undo.chosen_call import call_named
 from turnbackd.undo.chosen_paths import at_or_below, last_deletions, with_emptied_folders
 from turnbackd.undo.plan.renames import Rename, other_halves, renames_among
 
-AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 _DAY_S = 24 * 60 * 60
 
 

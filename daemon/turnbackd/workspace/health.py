@@ -68,6 +68,7 @@ def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
     with workspace.reading() as timeline:
         open_turns = [timeline.turn_info(turn) for turn in timeline.history.open_turns()]
         turns = timeline.history.last_number()
+        unreviewed = workspace.reviews.count(timeline.history)
     return WorkspaceStatus(
         root=summary.root,
         state=summary.state,
@@ -76,6 +77,7 @@ def status_of(worker: Worker, workspace: WorkspaceView) -> WorkspaceStatus:
         journal_dir=str(workspace.journal.directory),
         turns=turns,
         open_turns=open_turns,
+        unreviewed=unreviewed,
         unprotected=[
             UnprotectedPath(**exact_fields("path", path or "."), reason=reason_for(path)) for path in listed
         ],

@@ -29,6 +29,7 @@ from turnbackd.recording.runs import Runs
 from turnbackd.recording.sessions import Sessions
 from turnbackd.recording.shared import Shared
 from turnbackd.recording.view import WorkspaceView
+from turnbackd.review.records import REVIEW_TABLES
 from turnbackd.storage.disk import trying_to
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import parse_time
@@ -55,6 +56,7 @@ TABLES = [
     OPINION_TABLES,
     EXPORT_TABLES,
     TASK_TABLES,
+    REVIEW_TABLES,
 ]
 
 # How often an open turn is checked for having gone quiet, or for the death of its process.

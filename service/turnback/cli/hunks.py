@@ -6,7 +6,7 @@ from typing import Any
 
 from turnback import api
 from turnback.cli.prompts import choose
-from turnback.display.patches import patch_lines
+from turnback.display.patches import hunk_patch
 from turnback.display.reports import shown_names
 from turnback.display.terminal import Lines, Styled, note
 from turnback.display.turns import shown_path
@@ -20,7 +20,7 @@ def diff_lines(plan: api.Report) -> Lines:
         if detail.status == "rewound":
             yield _heading(detail)
             for hunk in detail.hunks or ():
-                yield from _hunk_lines(hunk)
+                yield from hunk_patch(hunk)
 
 
 def chosen_hunks(plan: api.Report, root: str) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def chosen_hunks(plan: api.Report, root: str) -> dict[str, Any]:
     for detail, hunk in _choices(plan):
         if answer not in ("all", "done"):
             shown = [hunk] if hunk else detail.hunks or []
-            note(_heading(detail), *(line for each in shown for line in _hunk_lines(each)))
+            note(_heading(detail), *(line for each in shown for line in hunk_patch(each)))
             question = "Take this rename back?" if detail.to else "Take this back?"
             if (answer := choose(question, _ANSWERS)) is None:
                 raise TurnbackError(ErrorKind.REFUSED, "cancelled; nothing was changed")
@@ -60,10 +60,4 @@ def _choices(plan: api.Report) -> Iterator[tuple[api.Detail, api.PlanHunk | None
 def _heading(detail: api.Detail) -> Styled:
     return Styled(
         f"{detail.action} {shown_names(detail)}" + (" (binary or large)" if detail.withheld else ""), "bold"
-    )
-
-
-def _hunk_lines(hunk: api.PlanHunk) -> Lines:
-    return patch_lines(
-        "".join(f"{line}\n" for line in (f"@@ -{hunk.old_start} +{hunk.new_start} @@", *hunk.lines)).encode()
     )

@@ -84,8 +84,13 @@ def carry_out(app: Invocation, method: PlanMethod, *, yes: bool, dry_run: bool, 
         return
     if not yes:
         params = _agreed(app, method, params)
+    apply_plan(app, method, params, listed=yes)
+
+
+def apply_plan(app: Invocation, method: PlanMethod, params: dict[str, Any], *, listed: bool) -> None:
+    """`listed` is for a user who has not seen the plan."""
     report = request_plan(app, method, params)
-    app.emit(report, lambda report: outcome_lines(method, report, listed=yes))
+    app.emit(report, lambda report: outcome_lines(method, report, listed=listed))
     if report.turn and not app.json:
         note(hint_line(f"`{way_back(method, report)}` takes this back"))
         _mention_replaced_directory(app)
@@ -164,7 +169,7 @@ def stopped(method: str, plan: api.Report) -> TurnbackError:
     action = (
         f"apply {cast(api.ApplyReport, plan).id}"
         if method == api.TASK_APPLY
-        else f"{method} {turn_names(plan)}"
+        else f"{method.rpartition('.')[2]} {turn_names(plan)}"
     )
     message = f"cannot {action}: {causes}\nNothing was changed."
     return TurnbackError(ErrorKind.CONFLICT, message, *hints, report=plan)

@@ -61,9 +61,14 @@ def choose(question: str, choices: Mapping[str, str]) -> str | None:
 
 
 def _ask(question: str) -> str:
+    return ask(question).lower()
+
+
+def ask(question: str, at_end: str = "") -> str:
+    """`at_end` is the answer that Ctrl-D gives."""
     prompt = rendered(Styled(question, "bold"), colour=has_colour(sys.stderr))
     print(prompt, end=" ", file=sys.stderr, flush=True)
     answer = sys.stdin.buffer.readline()
     if not answer.endswith(b"\n"):
         print(file=sys.stderr)
-    return answer.decode(errors="replace").strip().lower()
+    return answer.decode(errors="replace").strip() if answer else at_end

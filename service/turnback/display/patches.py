@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 from itertools import groupby, takewhile
 
+from turnback import api
 from turnback.display.terminal import Lines, Styled, Text
 
 _STYLES = {"header": "bold", "@": "cyan", "-": "red", "+": "green", "\\": "dim"}
@@ -23,6 +24,11 @@ def patch_lines(patch: bytes) -> Lines:
         else:
             # A CR is worth showing only where it is what changed.
             yield from (Styled(line.removesuffix("\r"), _STYLES.get(kind, "")) for line in lines)
+
+
+def hunk_patch(hunk: api.DiffHunk) -> Lines:
+    lines = (f"@@ -{hunk.old_start} +{hunk.new_start} @@", *hunk.lines)
+    return patch_lines("".join(f"{line}\n" for line in lines).encode())
 
 
 def _classified(lines: list[str]) -> Iterator[tuple[str, str]]:

@@ -29,6 +29,7 @@ _WORDS = {
     "undo": ("Undo {}", "Undid {}"),
     "rewind": ("Rewind {}", "Rewound {}"),
     "redo": ("Take back the undo {}", "Took back the undo {}"),
+    "review.undo": ("Take back hunks of {}", "Took back hunks of {}"),
     "restore": ("Restore to before {}", "Restored to before {}"),
 }
 

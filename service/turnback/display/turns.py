@@ -30,7 +30,8 @@ def timeline(turns: Sequence[api.TurnInfo], *, indent: str = "") -> Lines:
         tags = turn_tags(turn)
         room = max(screen.columns - taken - width(tags) - 2, _SHORTEST_LABEL) if screen else None
         label = one_line(turn.label, room)
-        row += [Styled(os.path.basename(turn.workspace), "green")] if turn.workspace else []
+        if turn.workspace:
+            row[0] = [Styled(f"{os.path.basename(turn.workspace)}:", "green"), Styled(turn.id, "bold yellow")]
         row.append([Styled(label, "dim" if turn.undone else ""), tags if label else tags[1:]])
     return table(rows, right=(0, 1, 3), indent=indent)
 

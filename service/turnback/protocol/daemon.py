@@ -99,6 +99,8 @@ class WorkspaceStatus(WorkspaceSummary, kw_only=True):
     # At most 1,000, the least expected first. `unprotected_count` is the true number.
     unprotected: list[UnprotectedPath]
     unprotected_count: int
+    # How many hunks wait for `review`. Null if too much has changed to count while you wait.
+    unreviewed: int | None = None
 
 
 class TelemetryStatus(Result, kw_only=True):

@@ -18,6 +18,8 @@ from turnback.protocol.base import (
 from turnback.protocol.judge import Opinion
 
 TurnKind = Literal["agent", "run", "outside", "undo", "apply", "check"]
+# The turns that are an agent's work.
+AGENT_KINDS: tuple[TurnKind, ...] = ("agent", "run", "apply")
 CallKind = Literal["write", "delete", "shell", "http", "read", "other"]
 # `lost`: the call never reported its end.
 CallOutcome = Literal["ok", "failed", "denied", "interrupted", "lost"]
@@ -199,6 +201,12 @@ class DiffParams(PagedParams, kw_only=True):
     # "T3" or "T3..T7", both ends included; from a time or label, all since.
     # Default: the latest turn that changed something.
     turns: str | None = None
+    # Compares two attempts: from the tree as `turns` left it, to the tree as this turn did.
+    # Either may be in a sibling worktree, as in "try:T3".
+    against: str | None = None
+    # Only this session's or agent's turns; of all, if `turns` is not given.
+    session: str | None = None
+    agent: Name | None = None
     paths: list[AnyPath] = []
     # Give binary files as patches that `git apply` takes, rather than as a one-line notice.
     binary: bool = True

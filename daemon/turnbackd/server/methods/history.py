@@ -1,11 +1,10 @@
-"""Methods that read history: `log`, `show`, `diff`, `diff.file` and `cat`."""
+"""Methods that read history: `log`, `show`, `diff.file` and `cat`."""
 
 import asyncio
 import base64
 import itertools
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -16,8 +15,6 @@ from turnback.protocol.history import (
     CatResult,
     DiffFileParams,
     DiffFileResult,
-    DiffParams,
-    DiffResult,
     LogParams,
     LogResult,
     ShowParams,
@@ -29,13 +26,12 @@ from turnbackd.audit.sensitive import secret_kind
 from turnbackd.checks.opinions import OpinionLog
 from turnbackd.history import search
 from turnbackd.history.net import net_changes, worth_listing
-from turnbackd.history.patches import in_patch_order, patch_of
 from turnbackd.history.points import Points
 from turnbackd.history.timeline import Timeline, call_info, observed_info
 from turnbackd.history.turn_queries import Turn
-from turnbackd.paths import ROOT, is_within
+from turnbackd.paths import ROOT
 from turnbackd.recording.view import WorkspaceView
-from turnbackd.server.pages import PAGE_BYTES, PAGE_ITEMS, page_of, position_of
+from turnbackd.server.pages import PAGE_ITEMS, page_of, position_of
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.storage.entries import File, Symlink, Unprotected
@@ -133,27 +129,6 @@ async def show(request: Request, params: ShowParams) -> ShowResult:
     return await request.read(params.workspace, describe, scan_patience_s=_SHOW_SCAN_PATIENCE_S)
 
 
-@dataclass
-class _DiffPages:
-    """A patch can be far larger than memory should hold, so it is made as it is fetched."""
-
-    pages: Iterator[DiffResult]
-
-
-@method("diff")
-async def diff(request: Request, params: DiffParams) -> DiffResult:
-    if params.cursor:
-        rest = request.services.pages.take(params.cursor, _DiffPages)
-    else:
-        rest = await request.read(
-            params.workspace, lambda *view: _diff_pages(params, request.connection.timezone, *view)
-        )
-    page = await asyncio.to_thread(next, rest.pages)
-    if page.next_cursor:
-        page.next_cursor = request.services.pages.hold(rest)
-    return page
-
-
 @method("diff.file")
 async def diff_file(request: Request, params: DiffFileParams) -> DiffFileResult:
     def read_sides(workspace: WorkspaceView, timeline: Timeline) -> DiffFileResult:
@@ -205,46 +180,6 @@ async def cat(request: Request, params: CatParams) -> CatResult:
         text=content.decode(errors="replace") if params.text else None,
         next_cursor=None if is_last else str(number + 1),
     )
-
-
-def _diff_pages(
-    params: DiffParams, timezone: str | None, workspace: WorkspaceView, timeline: Timeline
-) -> _DiffPages:
-    """Reads the index now. The pages are made later, from the store alone."""
-    history = timeline.history
-    notes: list[str] = []
-    if params.turns:
-        turns, notes = Points(history, workspace.shared.clock(), timezone).turns_in(params.turns)
-    else:
-        turns = [_latest(turn for turn in history.turns() if timeline.turn_info(turn).files)]
-    within = workspace.locate(params.paths)
-    nets = in_patch_order(timeline.net_of([turn.number for turn in turns]))
-    nets = [net for net in nets if not within or any(is_within(net.path, path) for path in within)]
-
-    def page(patch: bytes, listed: slice, *, more: bool) -> DiffResult:
-        text = patch.decode(errors="replace")
-        return DiffResult(
-            turns=[turn.id for turn in turns],
-            patch=text,
-            notes=notes,
-            patch_b64=None if text.encode() == patch else _base64(patch),
-            changes=timeline.change_infos(nets, listed) if listed.start < listed.stop else [],
-            next_cursor="more" if more else None,
-        )
-
-    def pages() -> Iterator[DiffResult]:
-        pending, listed = bytearray(), 0
-        for count, net in enumerate(nets, start=1):
-            pending += patch_of(net, timeline, binary=params.binary)
-            while len(pending) > PAGE_BYTES or count - listed >= PAGE_ITEMS:
-                # A cut at the end of a line leaves each character whole.
-                cut = pending.rfind(b"\n", 0, PAGE_BYTES) + 1 or PAGE_BYTES
-                yield page(bytes(pending[:cut]), slice(listed, count), more=True)
-                del pending[:cut]
-                listed = count
-        yield page(bytes(pending), slice(listed, len(nets)), more=False)
-
-    return _DiffPages(pages())
 
 
 def _is_all_ignored(timeline: Timeline, turn: Turn) -> bool:

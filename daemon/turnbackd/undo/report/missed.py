@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from turnback.protocol.base import Problem
+from turnback.protocol.history import AGENT_KINDS
 from turnback.protocol.undo import Stop
 from turnbackd.history.net import describe_paths, live_work
 from turnbackd.history.queries import History
@@ -12,7 +13,6 @@ from turnbackd.history.turn_queries import Turn
 from turnbackd.paths import WorkspacePath
 from turnbackd.recording.hook_trail import Drop
 from turnbackd.storage.records import format_time, parse_time
-from turnbackd.undo.selection import AGENT_KINDS
 
 
 class Missed(NamedTuple):

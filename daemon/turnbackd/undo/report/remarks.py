@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from turnback.protocol.errors import TurnbackError
+from turnback.protocol.history import AGENT_KINDS
 from turnback.protocol.undo import Stop
 from turnbackd.audit.changes.dependencies import is_only_reformatted
 from turnbackd.history.git_net import git_nets, worth_telling
@@ -20,7 +21,7 @@ from turnbackd.shell.reach import reach_of
 from turnbackd.storage.entries import File
 from turnbackd.undo.plan.model import Item, Outcome, Plan
 from turnbackd.undo.report.manual import manual_effects
-from turnbackd.undo.selection import AGENT_KINDS, Selection
+from turnbackd.undo.selection import Selection
 
 # The ecosystem and install command of each lock file and manifest. Lock files come first, and so win.
 _INSTALLS = {

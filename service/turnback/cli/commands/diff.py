@@ -21,20 +21,25 @@ from turnback.display.turns import change_lines
         "turnback diff": "the latest turn that changed something",
         "turnback diff T3..T7 --path src": "these five turns together, in src/ only",
         "turnback diff 14:30": "all that has changed since then",
+        "turnback diff T3 try:T1": "from what T3 left to what T1 left in the worktree `try`",
+        "turnback diff today --agent codex": "all that Codex has changed today",
         "turnback diff T4 > change.patch": "a patch for `git apply`",
     },
 )
 @click.argument("turns", metavar="[TURN[..TURN]]", required=False, shell_complete=complete_turn)
+@click.argument("against", metavar="[TURN]", required=False, shell_complete=complete_turn)
+@click.option("--session", metavar="ID", help="Only this session's turns.")
+@click.option("--agent", metavar="NAME", help="Only this agent's turns.")
 @paths_option
 @click.option("--stat", is_flag=True, help="List the files with their line counts instead.")
-def diff(app: Invocation, turns: str | None, paths: tuple[str, ...], stat: bool) -> None:
-    """Show what turns changed, as a patch.
+def diff(app: Invocation, paths: tuple[str, ...], stat: bool, **wanted: str | None) -> None:
+    """Show what turns changed, or how two attempts differ, as a patch.
 
     On a terminal it is coloured and paged. Elsewhere it is exact, binary files included, for `git apply`.
     """
     for_reading = is_terminal(sys.stdout) and not app.json
     pages = app.pages(
-        api.DIFF, turns=turns, paths=[app.path(path) for path in paths], binary=not (for_reading or stat)
+        api.DIFF, paths=[app.path(path) for path in paths], binary=not (for_reading or stat), **wanted
     )
     result = next(pages)
 

@@ -72,6 +72,9 @@ def _lines(result: api.StatusResult, directory: str, everything: bool) -> Lines:
 def _workspace_lines(workspace: api.WorkspaceStatus, limit: int | None) -> Lines:
     yield [Styled(workspace.root, "bold"), ": ", _state(workspace), Styled(f" ({workspace.watcher})", "dim")]
     yield f"{plural(workspace.files, 'file')} protected, {plural(workspace.turns, 'turn')} recorded."
+    if workspace.unreviewed != 0:
+        count = plural(workspace.unreviewed, "hunk") if workspace.unreviewed else "Many changes"
+        yield f"{count} to go through with `turnback review`."
     if workspace.open_turns:
         yield from ("", Styled("Open turns", "bold"))
         yield from timeline(workspace.open_turns, indent="  ")

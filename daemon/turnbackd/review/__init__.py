@@ -1,0 +1,1 @@
+"""Which of the agents' changes the user has not reviewed yet: a view of the journal."""
