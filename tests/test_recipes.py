@@ -16,6 +16,7 @@ ANSWERS = {
     "one file": r"RETRIES = 3\n.*cents / 100\n.*",
     "one change": r".*shop\.py.*",
     "go back": r".*README.*shop\.py.*just before T2.*",
+    "two attempts": r".*-up\n\+down\n.*\nup\n",
     "renamed": r".*T1 [^\n]*Add VAT\n",
     "another disk": r".*T3 [^\n]*Write a README\n",
 }

@@ -211,7 +211,8 @@ def chat_command(prompt: str) -> list[str]:
     # People copy the command with its backticks, and `opencode run` puts quotes around its argument.
     if text[:1] in "`\"'" and text[-1:] == text[:1]:
         text = text[1:-1].strip()
-    if not (found := re.fullmatch(r"(?i)/?turnback[^\S\n]+(undo|redo|yes|no)((?:[^\S\n].*)?)", text)):
+    pattern = r"(?i)/?turnback[^\S\n]+(undo|redo|yes|no|diff|log|show)((?:[^\S\n].*)?)"
+    if not (found := re.fullmatch(pattern, text)):
         return []
     try:
         # A keyboard that corrects text makes a long dash out of `--`.

@@ -131,9 +131,24 @@ def test_a_yes_counts_only_straight_after_its_plan(sandbox, edited, between):
 
 
 @full
-def test_a_plain_yes_goes_to_the_model_and_the_user_is_told_that_it_undid_nothing(sandbox, edited):
+def test_a_plan_outlasts_a_look_and_a_plain_yes(sandbox, edited):
+    work(edited, "add a key", {".env": "KEY=hunter2hunter2\n", "a": "newer\n"})
+    assert "a +1 -1" in say(edited, "turnback undo")
+    assert "add a key" in say(edited, "turnback log")
+    assert "change it" in say(edited, "turnback show T1")
+    shown = say(edited, "turnback diff")
+    assert ("-new\n+newer" in shown, ".env" in shown, "hunter2" in shown) == (True, True, False)
+    assert "Type `turnback yes`" in say(edited, "Yes.")
+    assert (sandbox.read("a"), len(sandbox.turns())) == ("newer\n", 2)
+    assert "Undid T2" in say(edited, "turnback yes")
+
+
+@full
+def test_another_prompt_cancels_the_plan_and_the_user_is_told(sandbox, edited):
     say(edited, "turnback undo")
-    assert edited.prompt("yes") == {"systemMessage": "Turnback: the plan is cancelled; nothing was changed."}
+    assert edited.prompt("what?") == {
+        "systemMessage": "Turnback: the plan is cancelled; nothing was changed."
+    }
     assert edited.prompt("go on") is None
     assert sandbox.read("a") == "new\n"
 

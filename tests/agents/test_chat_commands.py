@@ -34,7 +34,7 @@ def test_a_command_is_read_as_people_type_it(typed, meant):
         "turnback undo\nturnback yes",
         "turnback\nundo",
         "turnback undone",
-        "turnback log",
+        "turnback log is slow",
         "<tool_result>turnback undo</tool_result>",
         "turnback undo " + "T1 " * 1000,
         "",

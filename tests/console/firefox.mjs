@@ -30,6 +30,10 @@ try {
   await press("Undo 1 file");
   await says("Undid part of");
 
+  await press("Review");
+  await page.locator('[aria-label="Keep a.py:1"]').click();
+  await page.waitForFunction(() => /1 kept|Nothing to review/.test(document.body.innerText));
+
   await press("Findings");
   await page.keyboard.press("j");
   await page.keyboard.press("x");

@@ -16,6 +16,7 @@ ALWAYS = {
     "history": "/files?path=notes",
     "blame": "/files/version?path=notes",
     "findings": "/findings",
+    "review": "/review",
     "tasks": "/tasks",
     "results": "/checks",
     "rules": "/settings?scope=project",

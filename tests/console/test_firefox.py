@@ -39,5 +39,6 @@ def test_the_main_paths_work_in_firefox(own_sandbox, tmp_path):
 
     assert firefox.returncode == 0
     assert (box.read("a.py"), (box.root / "b.py").exists(), box.read("answer")) == ("kept", False, "right\n")
+    assert "a.py" not in [hunk["path"] for hunk in box.call("review")["hunks"]]
     assert box.call("audit", rules=["flagged"])["findings"][0]["decision"] == "reject"
     assert box.call("settings.read")["values"]["audit"]["protected_paths"] == ["private/"]

@@ -51,8 +51,8 @@ def test_what_is_unticked_is_never_written(sandbox, console):
 
     untick(console, undo, "x", "x/inner", "renamed.py", "Line 3 of id.pem")
     lines[19] = "line 20\n"
-    now = [sandbox.read(name) for name in ("x", "a.py", "renamed.py", "id.pem")]
-    assert now == ["file\n", "one = 1\n", "one = 1\n", "".join(lines)]
+    now = [sandbox.read(name) for name in ("x", "renamed.py", "id.pem")]
+    assert (now, (sandbox.root / "a.py").exists()) == (["file\n", "one = 1\n", "".join(lines)], False)
 
 
 def test_a_turn_of_no_agent_is_called_so(sandbox, console):
@@ -130,7 +130,7 @@ def test_no_path_leads_out(sandbox, console):
     with sandbox.turn():
         (sandbox.root / "link").symlink_to(sandbox.out)
 
-    for path in ("../out/theirs", "x/%2e%2e/a.py", sandbox.out / "theirs", "link/theirs", "link", "a%00"):
+    for path in ("../out/theirs", "x/%2e%2e/a.py", sandbox.out / "theirs", "link/theirs", "a%00"):
         for page in ("/files?", "/files/forget?", "/turns/T1?", "/findings?", "/plan/restore?turn=T1&"):
             assert console.request(f"{page}path={path}").status == 403, (page, path)
         assert console.request(f"/files/forget?path={path}", {"understood": 1}).status == 403

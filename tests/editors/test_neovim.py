@@ -44,6 +44,24 @@ def test_a_turn_is_listed_shown_undone_and_redone(box, shell_call):
         assert (editor.text(1), editor.text(2)) == ("new", "added")
 
 
+def test_unreviewed_hunks_are_marked_kept_and_taken_back(box, shell_call):
+    box.watch({"a": LINES})
+    with shell_call():
+        box.write({"a": LINES.replace("one", "1").replace("five", "5")})
+    marks = """vim.tbl_map(function(mark) return mark[2] + 1 end,
+        vim.api.nvim_buf_get_extmarks(1, vim.api.nvim_create_namespace("turnback.review"), 0, -1, {}))"""
+    with neovim(box, "a") as editor:
+        wait_for(lambda: editor.lua(marks) == [1, 5])
+        editor.type(":Turnback keep<CR>")
+        wait_for(lambda: editor.lua(marks) == [5])
+        editor.type("G:Turnback takeback<CR>")
+        editor.shows("Take back a hunk of T1")
+        editor.type("ga")
+        editor.says("took back a hunk of T1")
+        wait_for(lambda: not editor.lua(marks))
+    assert box.read("a") == LINES.replace("one", "1")
+
+
 def test_blame_names_the_prompt_that_wrote_the_line(box, shell_call):
     box.watch({"a": LINES})
     with shell_call("Spell *it* out"):

@@ -71,6 +71,24 @@ def test_a_hover_names_the_prompt_that_wrote_the_line(box, shell_call, open_wind
     expect(hover.get_by_role("link")).to_have_count(0)
 
 
+def test_unreviewed_hunks_are_marked_kept_and_taken_back(box, shell_call, open_window, page):
+    box.watch({"app.txt": LINES})
+    with shell_call("Use digits"):
+        box.write({"app.txt": LINES.replace("one", "1").replace("five", "5")})
+    window = open_window()
+    expect(window.row("Use digits")).to_be_visible()
+    window.open("app.txt")
+    lenses = page.locator(".codelens-decoration")
+    expect(lenses).to_have_count(2)
+    screenshot(page, "review-lenses")
+    lenses.get_by_text("Keep").first.click()
+    expect(lenses).to_have_count(1)
+    lenses.get_by_text("Take Back").click()
+    window.answer("Take Back")
+    expect(lenses).to_have_count(0)
+    wait_for(lambda: box.read("app.txt") == LINES.replace("one", "1"))
+
+
 def test_undoing_a_turn_keeps_a_save_made_during_its_shell_call(box, shell_call, open_window, page):
     box.watch({"app.txt": LINES, "src/old.py": "print('old')\n"})
     window = open_window()

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.stores import alter_journal, is_stored, noise
 from turnback import TurnbackError
+from turnback.protocol.audit import DecideParams
 from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.records import Finding
 from turnbackd.checks.records import CheckRan, Trusted
@@ -180,7 +181,9 @@ def test_decisions_trust_and_the_latest_results_survive(rig):
     turn, ledger, findings = rig.turn({"a": "1"}), rig.workspace.ledger, rig.workspace.findings
     common = {"id": "", "fingerprint": "f", "rule": "r", "severity": "high", "message": "m", "advice": ""}
     decided, _ = findings.add([Finding(**common, key=key, action="record", turn=turn) for key in "ab"])
-    findings.decide([decided.finding.id], "reject", "it is a fixture", None)
+    findings.decide(
+        DecideParams(workspace="/", ids=[decided.finding.id], decision="reject", reason="it is a fixture")
+    )
     for version in ("old", "new"):
         rig.workspace.checks.trust(Trusted(manifest=version))
         output = ledger.objects.put(version.encode())

@@ -13,10 +13,10 @@ def with_lines(**replaced):
 
 @pytest.fixture
 def box(sandbox):
-    sandbox.watch({"a": with_lines(), "b": "1\n", "yarn.lock": with_lines()})
+    sandbox.watch({"a": with_lines(), "b": with_lines(), "yarn.lock": with_lines()})
     with sandbox.turn("rename \x1b[2Jthings"):
         changed = with_lines(n5="five", n20="twenty", n35="thirty-five")
-        sandbox.write({"a": changed, "b": "2\n", "yarn.lock": changed})
+        sandbox.write({"a": changed, "b": with_lines(n1="one"), "yarn.lock": changed})
     return sandbox
 
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from turnback.protocol.audit import Decision
+from turnback.protocol.audit import DecideParams
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.findings import RecordedFinding, clean
-from turnbackd.audit.queries import Findings
-from turnbackd.audit.records import Decided, Finding, FindingWithdrawn
+from turnbackd.audit.queries import Filter, Findings
+from turnbackd.audit.records import Decided, Finding, FindingWithdrawn, Reopened
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Record
 
@@ -57,10 +57,9 @@ class FindingWriter:
                 self._write(replace(finding, found_in=found_in), match[0] if match else None)
         self._finish([*(FindingWithdrawn(id=old.id) for old in stale if old.key not in keys), *also])
 
-    def decide(
-        self, names: Sequence[str], decision: Decision, reason: str, expected_revision: int | None
-    ) -> list[RecordedFinding]:
+    def decide(self, params: DecideParams) -> list[RecordedFinding]:
         """Records the decision for all the named findings, or raises and records none."""
+        expected_revision, decision = params.expected_revision, params.decision
         with self._current() as known:
             if expected_revision not in (None, revision := known.revision()):
                 raise TurnbackError(
@@ -69,8 +68,16 @@ class FindingWriter:
                     "look at them again with `turnback audit`",
                     revision=revision,
                 )
-            chosen = list({found.finding.id: found for found in map(known.named, names)}.values())
-        reason = clean(reason.strip(), _REASON_LENGTH)
+            chosen = list({found.finding.id: found for found in map(known.named, params.ids)}.values())
+            if params.seen_revision is not None:
+                changed = {found.finding.id for found in known.matching(Filter(since=params.seen_revision))}
+                if stale := sorted(changed & {found.finding.id for found in chosen}):
+                    message = f"{stale[0]} has changed since you saw it; nothing was decided"
+                    raise TurnbackError(ErrorKind.STALE, message, "look at it again, and then decide")
+        if decision == "reopen":
+            self._ledger.commit([Reopened(finding=found.finding.id) for found in chosen])
+            return [found._replace(decided=None) for found in chosen]
+        reason = clean(params.reason.strip(), _REASON_LENGTH)
         records = [
             Decided(
                 finding=finding.id,

@@ -74,6 +74,10 @@ class Findings:
         where, values = wanted.as_sql()
         return self._found(f"{where} AND number < ?", *values, before or 2**62, order="DESC")
 
+    def rules(self) -> list[str]:
+        query = "SELECT DISTINCT rule FROM findings WHERE NOT withdrawn ORDER BY rule"
+        return [rule for (rule,) in self._database.execute(query)]
+
     def of_turns(self, turns: Iterable[int]) -> list[RecordedFinding]:
         return list(self.matching(Filter(turns=list(turns))))
 

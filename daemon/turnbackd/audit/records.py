@@ -72,6 +72,16 @@ class Decided(Record, kw_only=True):
         return self.finding
 
 
+@record_type("decision.reopen", announced=True)
+class Reopened(Record, kw_only=True):
+    """The user has taken their decision on a finding back."""
+
+    finding: str
+
+    def subject(self) -> str:
+        return self.finding
+
+
 @record_type("audit.scanned")
 class TurnScanned(Record, kw_only=True):
     """A turn has ended, and the rules have seen its records up to `through`."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from turnback.protocol.audit import SEVERITIES
 from turnbackd.audit.changes.git_controls import is_control
-from turnbackd.audit.records import Decided, Finding, FindingWithdrawn, GitControlsSeen, TurnScanned
+from turnbackd.audit.records import Decided, Finding, FindingWithdrawn, GitControlsSeen, Reopened, TurnScanned
 from turnbackd.git_state.records import GitChange
 from turnbackd.history.records import TurnEnded
 from turnbackd.history.turn_ids import turn_number
@@ -75,6 +75,11 @@ def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
                 "UPDATE findings SET decision = ?, decided = ?, revision = ? WHERE number = ? AND"
                 " fingerprint = ?",
                 (record.decision, codec.encode(record), seq, int(record.finding[1:]), record.fingerprint),
+            )
+        case Reopened():
+            database.execute(
+                "UPDATE findings SET decision = NULL, decided = NULL, revision = ? WHERE number = ?",
+                (seq, int(record.finding[1:])),
             )
         case GitChange() if is_control(record.name):
             _note_changes(database, [logged])

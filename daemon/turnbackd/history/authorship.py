@@ -17,6 +17,7 @@ from turnbackd.history.attribution import NAMING_KINDS, Owner
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.renames import find_renames
+from turnbackd.history.turn_queries import LARGEST_NUMBER
 from turnbackd.paths import WorkspacePath
 from turnbackd.storage.entries import Entry, File
 from turnbackd.text.diff import hunks
@@ -200,6 +201,21 @@ class RenameSources:
         files = {path: old for path, past in gone.items() if isinstance(old := past.change.before, File)}
         sources = find_renames(files, {creation.change.path: new}, self._read).values()
         return next((gone[path] for path in sources), None)
+
+
+def former_names(
+    history: History, read: ReadContent, path: WorkspacePath
+) -> Iterator[tuple[WorkspacePath, int]]:
+    """Each name that the file has had, the latest first, with the turn that renamed it."""
+    source_of, until = RenameSources(history, read), LARGEST_NUMBER
+    while creations := [
+        past for past in history.versions_of(path) if past.change.before is None and past.seq < until
+    ]:
+        made = creations[-1].change.after
+        if not (isinstance(made, File) and (source := source_of(creations[-1], made))):
+            return
+        path, until = source.change.path, min(source.seq, creations[-1].seq)
+        yield path, creations[-1].owners[-1].turn
 
 
 class RecentBlames:

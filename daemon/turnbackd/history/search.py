@@ -66,7 +66,13 @@ def conditions(words: str | None, path: str | None, either: str | None) -> Itera
     if path:
         yield _HAS_PATH, readable(path)
     if either:
-        yield f"({_HAS_WORDS} OR {_HAS_PATH})", folded(either), readable(either)
+        named = either.strip().upper()
+        yield (
+            f"({_HAS_WORDS} OR {_HAS_PATH} OR 'T' || number = ?)",
+            folded(either),
+            readable(either),
+            readable(named),
+        )
 
 
 SEARCH_TABLES = Tables(_SCHEMA, _apply)

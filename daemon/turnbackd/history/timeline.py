@@ -51,6 +51,7 @@ class Summary(msgspec.Struct, array_like=True):
     git: list[str] = []
     git_changes: int = 0
     lost: str = ""
+    stays_in_git: bool = False
 
 
 class FreshSummary(NamedTuple):
@@ -172,6 +173,7 @@ class Timeline:
         live = Standing.LIVE in standings
         summary = Summary(len(nets), additions, deletions, undone and not live, undone and live)
         summary.git, summary.git_changes = [each.summary for each in in_git[:_GIT_SUMMARIES]], len(in_git)
+        summary.stays_in_git = summary.undone and not all(each.undone for each in in_git)
         summary.lost = self._lost_in(self.history, turn) if nets or in_git else ""
         self.fresh_summaries.append(FreshSummary(turn.number, turn.revision, msgspec.json.encode(summary)))
         return summary

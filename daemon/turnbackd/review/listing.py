@@ -14,7 +14,7 @@ from turnbackd.history.attribution import attribute
 from turnbackd.history.queries import History
 from turnbackd.history.turn_ids import turn_id
 from turnbackd.losses.finding import Project, lost_in_turn
-from turnbackd.losses.model import LostWork
+from turnbackd.losses.model import Gravity, LostWork
 from turnbackd.losses.ordinary import has_generated_name, says_it_is_generated
 from turnbackd.losses.wording import in_one_line
 from turnbackd.review.replay import OpenHunk
@@ -46,14 +46,15 @@ def ranked(hunks: Sequence[OpenHunk], history: History, project: Project) -> lis
         for lost in lost_in_turn(project, history, history.turn(turn))
         for seq in lost.changes
     }
-    entries, rank = [], dict[str, tuple[int, int, bool]]()
+    entries, rank = [], dict[str, tuple[int, bool, int]]()
     for each in hunks:
         turns, path = set(map(turn_id, each.turns)), each.file.path
         lost = next((losses[past.seq] for past in each.changes if past.seq in losses), None)
         own = [found for found in findings.get(readable(path), []) if found.turn in turns]
-        entries.append(entry := Ranked(each, lost, own, not (lost or own) and _is_generated(each)))
-        severity = max((SEVERITIES.index(found.severity) + 1 for found in own), default=0)
-        key = (lost.gravity - 100 if lost else 0, -severity, entry.is_folded)
+        severity = max((SEVERITIES.index(found.severity) for found in own), default=-1)
+        is_folded = not lost and severity < SEVERITIES.index("high") and _is_generated(each)
+        entries.append(Ranked(each, lost, own, is_folded))
+        key = (lost.gravity if lost else len(Gravity), is_folded, -severity)
         rank[path] = min(rank.get(path, key), key)
     return sorted(entries, key=lambda entry: rank[entry.open.file.path])
 

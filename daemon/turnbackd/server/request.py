@@ -2,12 +2,16 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
 
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.recording.shared import Shared
 from turnbackd.server.connection import Connection
 from turnbackd.server.events import Events
 from turnbackd.server.pages import HeldPages
+from turnbackd.server.table import METHODS
 from turnbackd.sessions.conversations import Conversations
 from turnbackd.sessions.requester import Requester
 from turnbackd.supervision import SupervisedThread, heartbeats
@@ -47,6 +51,10 @@ class Request(Requester):
             services.registry, services.lookups, services.conversations, connection, connection.peer.pid
         )
         self.services = services
+
+    async def ask(self, method: str, /, **params: object) -> Any:
+        handler, declared, _ = METHODS[method]
+        return await handler(self, msgspec.convert(params, declared))
 
     async def until_ready(self, worker: Worker, *, progress: bool = False) -> None:
         if worker.ready.done():

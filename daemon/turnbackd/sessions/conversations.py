@@ -41,6 +41,8 @@ class ShownPlan(NamedTuple):
     verb: str
     # The call that applies it, with its `plan_id`.
     params: UndoParams
+    # Those that it takes back in this workspace, newest first.
+    turns: list[str]
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Protocol
@@ -33,7 +34,7 @@ class Channel(Protocol):
     def notify(self, method: str, params: Any) -> None: ...
 
 
-class Requester(Access):
+class Requester(Access, ABC):
     def __init__(
         self,
         registry: Registry,
@@ -48,6 +49,10 @@ class Requester(Access):
         self.pid = pid
         # When a hook stops waiting and lets the agent go on, in seconds since the epoch.
         self.deadline: float | None = None
+
+    @abstractmethod
+    async def ask(self, method: str, /, **params: object) -> Any:
+        """Answers one of the socket's methods that only read, as if the requester had called it."""
 
     @cached_property
     def ancestor_pids(self) -> list[int]:

@@ -101,6 +101,20 @@ def _places(old: list[Entry], wanted: list[Entry]) -> list[int]:
         free = range(places[-1] + 1 if places else 0, len(old))
         if not free:
             break
-        same = (at for at in free if old[at] == entry or ("id" in entry and old[at].get("id") == entry["id"]))
-        places.append(next(same, free[0]))
+        # It is no likeness if a later entry has the table's id.
+        taken = {each["id"] for each in wanted[len(places) + 1 :] if "id" in each}
+        end = next((at for at in free if old[at].get("id") in taken), free.stop)
+        alike = [
+            (_likeness(old[at], entry), -at)
+            for at in free
+            if at < end or old[at].get("id") == entry.get("id")
+        ]
+        places.append(-max(alike)[1] if alike else free[0])
     return places
+
+
+def _likeness(old: Entry, new: Entry) -> tuple[bool, int]:
+    """An entry that was renamed is known by its other values."""
+    return "id" in new and old.get("id") == new["id"], sum(
+        old.get(name) == value for name, value in new.items()
+    )

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,6 @@ class _File:
         self._stamp: object = None
         self.values: Values = {}
         self.error: TurnbackError | None = None
-        self.warnings: list[TurnbackError] = []
 
     def refresh(self) -> bool:
         previous, self._stamp = self._stamp, stamp(self._path)
@@ -45,9 +45,11 @@ class _File:
             if self._copy:
                 # That table may hold a key, and nothing is sent while the file is broken anyway.
                 self._copy.keep({name: each for name, each in document.items() if name != "telemetry"})
-        hint = "correct it; the rest of the file applies"
-        self.warnings = [bad_config(self._path, warning, hint) for warning in warnings_about(self.values)]
         return True
+
+    def warnings(self, rules: Collection[str]) -> list[TurnbackError]:
+        hint = "correct it; the rest of the file applies"
+        return [bad_config(self._path, warning, hint) for warning in warnings_about(self.values, rules)]
 
     def _checked(self, document: dict[str, Any]) -> Values:
         if self._is_project:
@@ -74,6 +76,7 @@ class SettingsSource:
         self.current = Settings()
         # The project's keys that wait for trust, dotted.
         self.withheld: list[str] = []
+        self.warnings: list[TurnbackError] = []
         self.refresh()
 
     @property
@@ -81,8 +84,10 @@ class SettingsSource:
         return self._user.error or (self._project.error if self._project else None)
 
     @property
-    def warnings(self) -> list[TurnbackError]:
-        return self._user.warnings + (self._project.warnings if self._project else [])
+    def custom_rules(self) -> list[str]:
+        """The ids of those in both files."""
+        files = filter(None, (self._user, self._project))
+        return [rule.id for file in files for rule in file.values.get(("audit", "custom"), ())]
 
     @property
     def project_values(self) -> dict[str, object]:
@@ -105,6 +110,9 @@ class SettingsSource:
         """Returns whether `current` changed. For any thread."""
         with self._lock:
             reread = [file.refresh() for file in (self._user, self._project) if file]
+            if any(reread):
+                files = filter(None, (self._user, self._project))
+                self.warnings = [each for file in files for each in file.warnings(self.custom_rules)]
             return any(reread) and self._combine()
 
     def _combine(self) -> bool:

@@ -132,7 +132,7 @@ def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyPar
     proposal = Proposal(plan, present, unstored, began, records, stops, notes)
     report = carry_out(origin.recorder, proposal, params.plan_id, dry_run=params.dry_run)
     if params.diffs:
-        add_diffs(report.details, plan, origin, reveal=params.reveal)
+        add_diffs(report.details[: params.diffed_files], plan, origin, reveal=params.reveal)
     report.details = [replace(each, action=_ACTIONS.get(each.action, each.action)) for each in report.details]
     return ApplyReport(
         **asdict(report), id=info.id, final_status=info.final_status, stop_reason=info.stop_reason

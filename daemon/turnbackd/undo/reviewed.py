@@ -70,7 +70,7 @@ def take_back_hunks(
     proposal = Proposal(plan, present, unstored, began, records, _stops(plan), [], ids, ends_turns=False)
     report = carry_out(recorder, proposal, params.plan_id, dry_run=params.dry_run)
     if params.diffs:
-        add_diffs(report.details, plan, recorder.view, reveal=params.reveal)
+        add_diffs(report.details[: params.diffed_files], plan, recorder.view, reveal=params.reveal)
     return report
 
 

@@ -32,7 +32,7 @@ from turnbackd.undo.report.details import plan_stops
 from turnbackd.undo.report.diffs import add_diffs
 from turnbackd.undo.report.git import git_notes, git_stops
 from turnbackd.undo.report.head_guard import head_notes, head_stops
-from turnbackd.undo.report.later_edits import name_later_edits
+from turnbackd.undo.report.later_edits import name_later_edits, name_later_moves
 from turnbackd.undo.report.manual import manual_effects
 from turnbackd.undo.report.missed import as_stop, missed_work
 from turnbackd.undo.report.remarks import install_notes, passed_over, stops_for_passing, what_stays
@@ -77,7 +77,12 @@ class Undoing:
             with self._calls.keeping_open(agent):
                 report = carry_out(self._recorder, proposal, params.plan_id, dry_run=params.dry_run)
             if params.diffs:
-                add_diffs(report.details, proposal.plan, self._view, reveal=params.reveal and not agent)
+                add_diffs(
+                    report.details[: params.diffed_files],
+                    proposal.plan,
+                    self._view,
+                    reveal=params.reveal and not agent,
+                )
             if report.turn or report.dry_run:
                 report.notes += install_notes(proposal.plan, self._view.root, self._view.store.read)
         report.prompts = [prompt_of(turn) for turn in selection.turns[:_DESCRIBED_TURNS]]
@@ -180,6 +185,7 @@ class Undoing:
                 elif missed.turn not in turns and missed.turn.number >= turns[-1].number - 1:
                     notes.append(f"{missed.message}; {missed.hint}")
             name_later_edits(plan, changes, history, present.read)
+            name_later_moves(git.plan, history)
             stops += plan_stops(plan, turns[-1])
         began = TurnBegan(
             turn="",

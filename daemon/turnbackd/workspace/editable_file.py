@@ -26,8 +26,11 @@ _NOT_SAVED = "nothing was saved"
 class EditableFile:
     """A settings file, as it was when this object was made."""
 
-    def __init__(self, workspace: WorkspaceWriter, name: str | None) -> None:
-        """`name` is the path of a project's file from its root. None means the user's own file."""
+    def __init__(self, workspace: WorkspaceWriter, name: str | None, read_from: str | None = None) -> None:
+        """`name` is the path of a project's file from its root. None means the user's own file.
+
+        `read_from` is the file that stands in for it while it does not exist.
+        """
         self._workspace = workspace
         self.path = Path(workspace.root, name) if name else Path(workspace.shared.locations.config_file)
         self._target = Path(os.path.realpath(self.path))
@@ -35,7 +38,12 @@ class EditableFile:
             message = f"{name} leads out of the workspace, through a symlink"
             raise TurnbackError(ErrorKind.REFUSED, message, "edit that file yourself")
         self._content = self._read()
-        self.revision = hashlib.sha256(self._content).hexdigest()[:32]
+        self._stand_in = Path(workspace.root, read_from) if read_from and not self.path.exists() else None
+        shown = self._content
+        if self._stand_in:
+            with suppress(OSError):
+                shown = read_regular(self._stand_in, limit=MAX_FILE_BYTES)
+        self.revision = hashlib.sha256(shown).hexdigest()[:32]
 
     def save(
         self, revision: str, values: Mapping[str, Any], check: Callable[[dict[str, Any]], object]
@@ -43,7 +51,8 @@ class EditableFile:
         """`check` raises if the document that would result is wrong. Runs on the worker."""
         with _SAVING:
             if revision != self.revision or self._read() != self._content:
-                message = f"{self.path} has changed since it was read; {_NOT_SAVED}"
+                changed = self._stand_in if self._stand_in and self._stand_in.exists() else self.path
+                message = f"{changed} has changed since it was read; {_NOT_SAVED}"
                 raise TurnbackError(ErrorKind.STALE, message, "load it again, and repeat your changes")
             content = self._edited(values, check)
             if content != self._content:

@@ -9,6 +9,7 @@ import { Daemon } from "./daemon";
 import { Documents, FileInTurn } from "./documents";
 import { Findings } from "./findings";
 import { report } from "./messages";
+import { ChosenHunks, Review } from "./review";
 import { Row } from "./rows";
 import { announceSaves } from "./saving";
 import { Undoing } from "./undoing";
@@ -41,15 +42,18 @@ export function activate(context: vscode.ExtensionContext): void {
   const turns = new TurnsView("turnback.turns", daemon, workspaces);
   const history = new HistoryView("turnback.history", daemon, workspaces);
   const findings = new Findings(daemon, workspaces);
+  const review = new Review(daemon, workspaces);
   const checks = new Checks(daemon, workspaces, documents);
 
   // Findings wait for the audit's scans, and the views must not wait for them.
   const refreshFindings = gathered(() => findings.refresh());
+  const refreshReview = gathered(() => review.refresh());
   const refresh = gathered(async () => {
     await workspaces.refresh();
     turns.refresh();
     history.refresh();
     void refreshFindings();
+    void refreshReview();
     await checks.refresh();
   });
 
@@ -72,6 +76,8 @@ export function activate(context: vscode.ExtensionContext): void {
     },
     undo: inWorkspace((workspace) => undoing.offer("undo", { workspace })),
     redo: inWorkspace((workspace) => undoing.offer("redo", { workspace })),
+    keep: (chosen: ChosenHunks) => daemon.call("review.keep", chosen),
+    takeBack: (chosen: ChosenHunks) => undoing.offer("review.undo", chosen),
     runChecks: inWorkspace((workspace) => checks.run(workspace)),
     showHistory: () => vscode.commands.executeCommand("turnback.history.focus"),
     undoTurn: ({ turn }: Row) => turn && undoing.offer("undo", { workspace: turn.workspace, turns: [turn.turn] }),
@@ -94,10 +100,14 @@ export function activate(context: vscode.ExtensionContext): void {
     turns,
     history,
     findings,
+    review,
     checks,
     announceSaves(daemon),
     showBlameOnHover(daemon, workspaces),
     vscode.window.onDidChangeActiveTextEditor((editor) => history.follow(editor)),
+    vscode.window.onDidChangeVisibleTextEditors(refreshReview),
+    // A reload from the disk shifts the marks.
+    vscode.workspace.onDidChangeTextDocument(({ document }) => document.isDirty || refreshReview()),
     // A change inside an open turn is no event, yet it can make a check stale.
     vscode.workspace.onDidSaveTextDocument(refresh),
     vscode.window.onDidChangeWindowState(({ focused }) => focused && refresh()),

@@ -3,12 +3,13 @@
 import { Detail, PlanParams, Report, Turn } from "./protocol";
 import { author, exactPath, joined, oneLine, plural, title } from "./text";
 
-export type PlanMethod = "undo" | "redo" | "restore";
+export type PlanMethod = "undo" | "redo" | "restore" | "review.undo";
 
 export const TURNS_DESCRIBED = 3;
 export const WORDS = {
   undo: { button: "Undo", question: "Undo", done: "Undid" },
   redo: { button: "Redo", question: "Take back the undo", done: "Took back the undo" },
+  "review.undo": { button: "Take Back", question: "Take back a hunk of", done: "Took back a hunk of" },
   restore: { button: "Restore", question: "Restore to before", done: "Restored to before" },
 };
 /** By kind of stop: the buttons that lift it. */

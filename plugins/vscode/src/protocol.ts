@@ -67,6 +67,8 @@ export interface Report extends Paged {
 export interface PlanParams {
   workspace: string;
   turns?: string[];
+  /** Of hunks, in a review. */
+  ids?: string[];
   before?: string;
   paths?: string[];
   conflicts?: "skip" | "overwrite";
@@ -74,6 +76,15 @@ export interface PlanParams {
   ignore_head?: boolean;
   dry_run?: boolean;
   plan_id?: string;
+}
+
+export interface ReviewHunk {
+  id: string;
+  line: number;
+  turns: string[];
+  kind: string;
+  additions: number;
+  deletions: number;
 }
 
 export interface Blame {
@@ -124,6 +135,9 @@ export interface Methods {
   undo: [PlanParams, Report];
   redo: [PlanParams, Report];
   restore: [PlanParams, Report];
+  review: [In<{ paths: string[] }>, { workspace: string; hunks: ReviewHunk[] }];
+  "review.keep": [In<{ ids: string[] }>, object];
+  "review.undo": [PlanParams, Report];
   audit: [In<{ turns?: string }>, Paged & { findings: Finding[] }];
   verify: [In<{ status?: boolean; checks?: string[] }>, Verified];
   "editor.saving": [{ path: string }, object];

@@ -57,7 +57,7 @@ export class Undoing {
       });
     }
     if (plan.stops[0]) {
-      for (const [button, lifted] of Object.entries(WAYS_ON[plan.stops[0].kind] ?? {})) {
+      for (const [button, lifted] of Object.entries(params.ids ? {} : (WAYS_ON[plan.stops[0].kind] ?? {}))) {
         choices.set(button, () => this.offer(method, { ...params, ...lifted }));
       }
     } else {

@@ -65,9 +65,11 @@ class Visit:
         """The `path` that was asked for, from the root. Empty if there is none."""
         if not (named := self["path"]):
             return ""
-        absolute = os.path.join(self.root, named)
+        absolute = os.path.normpath(os.path.join(self.root, named))
         is_plain = ".." not in named.split("/") and "\0" not in named
-        if not (is_plain and os.path.commonpath([self.root, os.path.realpath(absolute)]) == self.root):
+        # A symlink at its end is the file that is meant, wherever it leads.
+        folder = absolute if absolute == self.root else os.path.dirname(absolute)
+        if not (is_plain and os.path.commonpath([self.root, os.path.realpath(folder)]) == self.root):
             message = f"{readable(named)[:200]} leads out of the workspace, or holds `..`"
             raise TurnbackError(ErrorKind.REFUSED, message, "for such a path, use the command line")
         return os.path.relpath(absolute, self.root)

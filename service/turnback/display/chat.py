@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 from turnback import api
+from turnback.display.one_turn import turn_lines
+from turnback.display.patches import hunk_patch
 from turnback.display.reports import outcome_lines, plan_lines, tally, turn_names, way_back
 from turnback.display.terminal import Lines, hint_line, labelled, rendered
+from turnback.display.turns import shown_path, timeline
 from turnback.display.words import plural
 
 # Agents cut a hook's message off at about 10,000 characters, and its end says what to do.
 _ROOM_FOR_LIST = 6000
 _LONGEST_LINE = 400
-_LISTED_FILES = 20
+LISTED_FILES = 20
 _IN_A_TERMINAL = "in a terminal, `--dry-run` lists them all"
 
 
@@ -25,9 +28,34 @@ def report_text(verb: str, report: api.Report, *, is_renewed: bool = False, has_
         hints = [rendered(hint_line(f"`{way_back(verb, report)}` takes this back"))] if report.turn else []
         return "\n".join([*_fitting(listed), result, *hints])
     renewed = ["The files have changed since that plan, so nothing was done. This is the plan now.", ""]
-    listed = _fitting(_plain(plan_lines(verb, report, limit=_LISTED_FILES, for_all=_IN_A_TERMINAL)))
+    listed = _fitting(_plain(plan_lines(verb, report, limit=LISTED_FILES, for_all=_IN_A_TERMINAL)))
     closing = _plain(_closing_lines(verb, report, has_dialog=has_dialog))
     return "\n".join([*(renewed if is_renewed else []), *listed, "", *closing])
+
+
+def log_text(log: api.LogResult) -> str:
+    return "\n".join(_fitting(_plain(timeline(log.turns)))) or "No turns yet."
+
+
+def show_text(shown: api.ShowResult) -> str:
+    return "\n".join(_fitting(_plain(turn_lines(shown))))
+
+
+def diff_text(turn: str, diffs: api.DiffHunksResult) -> str:
+    return "\n".join(_fitting(_plain(_diff_lines(turn, diffs))))
+
+
+def _diff_lines(turn: str, diffs: api.DiffHunksResult) -> Lines:
+    yield f"{turn} changed {plural(diffs.total, 'file')}."
+    for file in diffs.files:
+        why = "it may hold a secret" if file.withheld in ("sensitive", "secret") else file.withheld
+        yield from ("", f"{file.status} {shown_path(file)}" + (f" (not shown here: {why})" if why else ""))
+        for hunk in file.hunks:
+            yield from hunk_patch(hunk)
+        if file.more_lines:
+            yield f"  … and {plural(file.more_lines, 'more line')}"
+    if left_out := diffs.total - len(diffs.files):
+        yield f"… and {plural(left_out, 'more file')}; `--path` shows one"
 
 
 def _closing_lines(verb: str, plan: api.Report, *, has_dialog: bool) -> Lines:

@@ -150,12 +150,18 @@ def _rows(details: list[api.Detail], *, credited: bool = True) -> list[list[Text
     return [
         [
             _verb(first),
-            names if others else shown_names(first),
+            names if others else shown_names(first) + _line_counts(first),
             *([_credit(first)] if credited else []),
             Styled(plural(len(others) + 1, "file") if others else first.message, "dim"),
         ]
         for names, (first, *others) in groups.items()
     ]
+
+
+def _line_counts(detail: api.Detail) -> str:
+    """Only a plan with diffs has them."""
+    marks = [line[0] for hunk in detail.hunks or () for line in hunk.lines]
+    return "".join(f" {mark}{marks.count(mark):,}" for mark in "+-" if mark in marks)
 
 
 def _moved_folder(detail: api.Detail) -> str | None:

@@ -77,7 +77,7 @@ def turn_tags(turn: api.TurnInfo, *, in_brief: bool = True) -> list[Text]:
         (severity != "info", f"{plural(turn.findings, 'finding')}, {severity}", SEVERITY_STYLES[severity]),
         (turn.git and in_brief, f"git: {one_line(', '.join(turn.git), 60)}{more}", "cyan"),
         (turn.pinned, "pinned", "cyan"),
-        (turn.undone, "undone", "blue"),
+        (turn.undone, "undone, but not in git" if turn.stays_in_git else "undone", "blue"),
         (turn.partly_undone and not turn.undone, "partly undone", "blue"),
         (turn.partly_covered, "began before the first snapshot", "yellow"),
     ]

@@ -101,6 +101,8 @@ class AuditResult(PagedResult, kw_only=True):
     # This page's findings as a SARIF 2.1.0 log, or as the lines of an audit log.
     sarif: dict[str, Any] | UnsetType = UNSET
     lines: list[dict[str, object]] | UnsetType = UNSET
+    # Each rule that has a finding in this workspace, whatever the filters.
+    rules: list[str] = []
     problems: list[Problem] = []
 
 
@@ -120,11 +122,14 @@ class ExplainResult(Result, kw_only=True):
 
 
 class DecideParams(WorkspaceParams, kw_only=True):
-    decision: Decision
+    # `reopen` takes an earlier decision back.
+    decision: Decision | Literal["reopen"]
     ids: Annotated[list[Name], Meta(min_length=1, max_length=1000)]
     reason: Annotated[str, Meta(max_length=2000)] = ""
     # Refused as `stale` unless this is still the audit's `revision`.
     expected_revision: int | None = None
+    # Refused as `stale` only if one of these findings has changed since this `revision`.
+    seen_revision: int | None = None
 
 
 class DecideResult(Result, kw_only=True):

@@ -57,6 +57,8 @@ class TurnInfo(Result, kw_only=True):
     # The first few of its changes to git, such as "deleted branch feat", and how many there are.
     git: list[str] = []
     git_changes: int = 0
+    # It is undone, but for what it made or moved in git.
+    stays_in_git: bool = False
     # The work that it destroyed and that has not been taken back: "deleted thesis.md (never committed)".
     lost: str = ""
     # Only in a `log` of several worktrees: the root of the one that has this turn.
@@ -84,7 +86,7 @@ class LogParams(PagedParams, kw_only=True):
     grep: Annotated[str, Meta(max_length=4000)] | None = None
     # Text in a path that the turn changed, in either case of A to Z.
     path_part: Annotated[str, Meta(max_length=4000)] | None = None
-    # Text that either `grep` or `path_part` would find.
+    # Text that either `grep` or `path_part` would find, or a turn's id.
     search: Annotated[str, Meta(max_length=4000)] | None = None
     # Text that the turn added to a file or removed from one.
     pickaxe: Annotated[str, Meta(min_length=1, max_length=4000)] | None = None

@@ -95,4 +95,5 @@ class ReviewUndoParams(PagedParams, kw_only=True):
     dry_run: bool = False
     plan_id: str | None = None
     diffs: bool = False
+    diffed_files: Annotated[int, Meta(ge=0)] | None = None
     reveal: bool = False

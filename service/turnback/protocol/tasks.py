@@ -216,6 +216,7 @@ class TaskApplyParams(TaskParams, kw_only=True):
     plan_id: str | None = None
     # As for `undo`.
     diffs: bool = False
+    diffed_files: Annotated[int, Meta(ge=0)] | None = None
     reveal: bool = False
     # Send `check.begin` and `check.output` notifications.
     progress: bool = False

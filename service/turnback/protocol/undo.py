@@ -41,6 +41,8 @@ class PlanParams(PagedParams, kw_only=True):
     # Give each file's `hunks`. Those of credentials are withheld, unless `reveal`.
     diffs: bool = False
     reveal: bool = False
+    # With `diffs`: only for this many of the `details`.
+    diffed_files: Annotated[int, Meta(ge=0)] | None = None
     # Send `progress` notifications with `step`, `done` and `total`.
     progress: bool = False
 
@@ -97,6 +99,8 @@ class Detail(WithPath, kw_only=True):
     hunks: list[PlanHunk] | None = None
     # For a conflict: the lines that clash, from what the turns left to what is there now.
     clash: list[DiffHunk] | None = None
+    # Which of the turns those lines are from.
+    blocked_turn: TurnId | None = None
     withheld: Withheld | None = None
 
 

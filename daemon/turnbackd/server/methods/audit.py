@@ -54,6 +54,7 @@ async def audit(request: Request, params: AuditParams) -> AuditResult:
             revision=known.revision(),
             findings=[each.info for each in workspace.weigh(page, timeline.history)],
             next_cursor=page[-1].finding.id[1:] if len(found) > len(page) else None,
+            rules=known.rules(),
             problems=[as_problem(error) for error in errors if error],
         )
         if params.fail_on:
@@ -125,11 +126,11 @@ async def explain(request: Request, params: ExplainParams) -> ExplainResult:
 async def decide_on_findings(request: Request, params: DecideParams) -> DecideResult:
     def record(workspace: WorkspaceWriter) -> DecideResult:
         findings = workspace.findings
-        decided = findings.decide(params.ids, params.decision, params.reason, params.expected_revision)
+        decided = findings.decide(params)
         return DecideResult(revision=findings.revision(), findings=[found.info for found in decided])
 
     worker = await request.require(params.workspace)
-    if params.expected_revision is not None:
+    if params.expected_revision is not None or params.seen_revision is not None:
         # Changes on disk that are not scanned yet may make that revision stale.
         await catch_up(worker)
         await finish_scans(worker)

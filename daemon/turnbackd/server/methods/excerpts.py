@@ -24,10 +24,12 @@ from turnback.protocol.excerpts import (
     Withheld,
 )
 from turnbackd.audit.sensitive import secret_kind
+from turnbackd.history.authorship import former_names
 from turnbackd.history.net import NetChange, net_changes
 from turnbackd.history.points import Point
 from turnbackd.history.timeline import Timeline
 from turnbackd.history.turn_queries import Turn
+from turnbackd.paths import WorkspacePath
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.server.pages import position_of
 from turnbackd.server.request import Request
@@ -54,7 +56,10 @@ async def diff_hunks(request: Request, params: DiffHunksParams) -> DiffHunksResu
         nets = timeline.net_of([timeline.history.turn(params.turn).number])
         if params.path:
             (path,) = workspace.locate([params.path])
-            nets = [net for net in nets if net.path == path]
+            # Blame leads here with the file's present name.
+            former = (name for name, _ in former_names(timeline.history, workspace.store.read, path))
+            by_path = {net.path: net for net in nets}
+            nets = next(([by_path[name]] for name in itertools.chain([path], former) if name in by_path), [])
         nets = [net for net in nets if params.search.casefold() in readable(net.path).casefold()]
         return page_of_diffs(nets, workspace.root, timeline, params)
 
@@ -66,18 +71,26 @@ async def log_file(request: Request, params: LogFileParams) -> LogFileResult:
     def list_versions(workspace: WorkspaceView, timeline: Timeline) -> LogFileResult:
         history = timeline.history
         (path,) = workspace.locate([params.path])
-        found = history.turns(before=position_of(params.cursor) or history.last_number() + 1, path=path)
-        turns = list(itertools.islice(found, params.limit + 1))
+        end = position_of(params.cursor) or history.last_number() + 1
+        names = [(path, end), *former_names(history, workspace.store.read, path)]
+        found = {
+            turn.number: (turn, name)
+            for name, renamed_in in reversed(names)
+            for turn in itertools.islice(
+                history.turns(before=min(end, renamed_in), path=name), params.limit + 1
+            )
+        }
+        turns = [found[number] for number in sorted(found, reverse=True)]
 
-        def version(turn: Turn) -> Version:
-            nets = [net for net in net_changes(history.changes_to([path], [turn.number])) if net.stretches]
+        def version(turn: Turn, name: WorkspacePath) -> Version:
+            nets = [net for net in net_changes(history.changes_to([name], [turn.number])) if net.stretches]
             change = _diff(nets[0], workspace.root, timeline, params) if nets else None
             return Version(turn=timeline.turn_info(turn), change=change)
 
-        versions = _page(map(version, turns[: params.limit]), lambda each: each.change)
+        versions = _page(itertools.starmap(version, turns[: params.limit]), lambda each: each.change)
         has_more = len(turns) > len(versions)
         return LogFileResult(
-            versions=versions, next_cursor=str(turns[len(versions) - 1].number) if has_more else None
+            versions=versions, next_cursor=str(turns[len(versions) - 1][0].number) if has_more else None
         )
 
     return await request.read(params.workspace, list_versions)

@@ -47,9 +47,8 @@ async def save_settings(request: Request, params: SettingsSaveParams) -> Setting
     def save(workspace: WorkspaceWriter) -> SettingsResult:
         def check(document: dict[str, Any]) -> None:
             values = values_in(document, file.path)
-            for warning in warnings_about(
-                {key: values[key] for key in values if _is_among(key, params.values)}
-            ):
+            saved = {key: values[key] for key in values if _is_among(key, params.values)}
+            for warning in warnings_about(saved, workspace.settings.custom_rules):
                 raise bad_config(file.path, warning)
 
         file = _settings_file(workspace, params.scope)
@@ -114,7 +113,7 @@ async def save_checks(request: Request, params: ChecksSaveParams) -> ChecksResul
             except ValueError as error:
                 raise bad_config(file.path.relative_to(workspace.root), str(error)) from error
 
-        file = EditableFile(workspace, MANIFEST_FILES[0])
+        file = EditableFile(workspace, MANIFEST_FILES[0], read_from=MANIFEST_FILES[1])
         checks = [{key: value for key, value in each.items() if value is not None} for each in params.checks]
         values: dict[str, Any] = {"checks": checks or None}
         if not checks and os.path.lexists(os.path.join(workspace.root, MANIFEST_FILES[1])):
@@ -147,7 +146,7 @@ def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResul
     )
     try:
         document = read_toml(file.path)
-        result.slips = list(warnings_about(values_in(document, file.path)))
+        result.slips = list(warnings_about(values_in(document, file.path), workspace.settings.custom_rules))
         result.values = {key: value for key, value in document.items() if key not in USERS_OWN_TABLES}
     except TurnbackError as error:
         result.problems.append(as_problem(error))
@@ -155,7 +154,8 @@ def _settings(workspace: WorkspaceWriter, scope: SettingsScope) -> SettingsResul
 
 
 def _checks(workspace: WorkspaceWriter) -> ChecksResult:
-    file, manifest = EditableFile(workspace, MANIFEST_FILES[0]), workspace.manifest()
+    file = EditableFile(workspace, MANIFEST_FILES[0], read_from=MANIFEST_FILES[1])
+    manifest = workspace.manifest()
     if manifest.path == MANIFEST_FILES[0] and manifest.state != "invalid":
         checks = read_toml(file.path).get("checks", [])
     else:

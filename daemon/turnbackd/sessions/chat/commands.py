@@ -11,8 +11,13 @@ from turnback.protocol.undo import OnConflict, OnUnsure
 _USAGE = (
     "the chat takes `turnback undo [TURN]...` and `turnback redo`, with `--path`, `--keep`, `--call`,"
     " `--git`, `--conflicts`,"
-    " `--unsure` and `--ignore-head`; then `turnback yes` or `turnback no`"
+    " `--unsure` and `--ignore-head`; then `turnback yes` or `turnback no`. To look first, it takes"
+    " `turnback log`, `turnback show [TURN]` and `turnback diff [TURN]`"
 )
+
+
+# These only look, so a plan that was shown still waits afterwards.
+LOOKING = ("diff", "log", "show")
 
 
 @dataclass
@@ -36,6 +41,10 @@ def is_command(prompt: str) -> bool:
     return bool(chat_command(prompt))
 
 
+def is_plain_yes(prompt: str) -> bool:
+    return prompt.strip(' \t\n.!"').casefold() in ("y", "yes", "yes please", "yep", "ok", "okay", "go ahead")
+
+
 def parse(prompt: str) -> ChatCommand:
     """`prompt` has passed `is_command`."""
     verb, *arguments = chat_command(prompt)
@@ -44,6 +53,10 @@ def parse(prompt: str) -> ChatCommand:
         parser.add_argument("turns", nargs="*")
         parser.add_argument("--call")
         parser.add_argument("--git", action="store_true")
+    if verb in ("diff", "show"):
+        parser.add_argument("turns", nargs="*")
+    if verb in ("diff", "log"):
+        parser.add_argument("--path", dest="paths", action="append")
     if verb in ("undo", "redo"):
         parser.add_argument("-y", "--yes", action="store_true")
         parser.add_argument("-n", "--dry-run", action="store_true")

@@ -6,7 +6,7 @@ import time
 
 from msgspec.structs import replace
 
-from turnback.display.chat import error_text, report_text
+from turnback.display.chat import LISTED_FILES, diff_text, error_text, log_text, report_text, show_text
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.undo import Report, UndoParams
 from turnbackd.agents import ADAPTERS
@@ -21,7 +21,7 @@ from turnbackd.agents.events import (
     Stop,
     Typed,
 )
-from turnbackd.sessions.chat.commands import ChatCommand, is_command, parse
+from turnbackd.sessions.chat.commands import LOOKING, ChatCommand, is_command, is_plain_yes, parse
 from turnbackd.sessions.chat.origin import doubt_about
 from turnbackd.sessions.conversations import Conversation, ShownPlan
 from turnbackd.sessions.requester import Requester
@@ -34,6 +34,10 @@ _ANSWER_EARLY_S = 0.6
 _PATIENCE_S = 7.0
 _NO_PLAN = "No plan is waiting for an answer. `turnback undo` shows one."
 _CANCELLED = "Turnback: the plan is cancelled; nothing was changed."
+_STILL_WAITING = (
+    "Nothing was changed yet. Type `turnback yes` to apply the plan, or `turnback no` to cancel it."
+)
+_LOGGED_TURNS = 15
 _NOT_SCHEDULED = "Turnback: only the user may type that command. Ask them to."
 
 # A reply, and the plan that it shows if a yes may apply that.
@@ -60,6 +64,8 @@ class Dialogue:
             return None
         if isinstance(event, Prompt | Typed) and self._is_command(event):
             return await self._answer(event.text, isinstance(event, Typed) and event.has_dialog, is_echo)
+        if isinstance(event, Prompt | Typed) and self._is_plain_yes(event):
+            return Reply(instead=_STILL_WAITING)
         # Any other step cancels the plan, so neither the model nor a stop hook can supply the yes later.
         if isinstance(event, Prompt | PossiblePrompt | Notification | CallBegin) or (
             isinstance(event, Stop) and self._conversation.is_working
@@ -79,11 +85,17 @@ class Dialogue:
         return chat.answer.result()[0].instead if chat.is_applying else ""
 
     def _is_command(self, event: Prompt | Typed) -> bool:
+        return self._is_typed(event) and is_command(event.text)
+
+    def _is_plain_yes(self, event: Prompt | Typed) -> bool:
+        """It may be meant for the plan or for the model, so neither gets it."""
+        return self._chat.shown is not None and self._is_typed(event) and is_plain_yes(event.text)
+
+    def _is_typed(self, event: Prompt | Typed) -> bool:
+        """By the user, in an agent that lets us answer in the model's place."""
         if isinstance(event, Prompt) and not ADAPTERS[self._conversation.key.agent].can_hold_prompt:
             return False
-        return is_command(event.text) and not any(
-            each.prompt.strip() == event.text.strip() for each in self._conversation.wake_ups
-        )
+        return not any(each.prompt.strip() == event.text.strip() for each in self._conversation.wake_ups)
 
     async def _answer(self, text: str, has_dialog: bool, is_echo: bool) -> Reply:
         if doubt := self._doubt():
@@ -124,11 +136,35 @@ class Dialogue:
             self._requester.finish()
 
     async def _obey(self, command: ChatCommand, shown: ShownPlan | None, has_dialog: bool) -> _Answer:
+        if command.verb in LOOKING:
+            return Reply(instead=await self._look(command, shown)), shown
         if shown and self._confirms(command, shown):
             return await self._apply(shown, has_dialog)
         if command.verb in ("yes", "no"):
             return Reply(instead="Cancelled; nothing was changed." if shown else _NO_PLAN), None
         return await self._show(command.verb, self._params(command), has_dialog)
+
+    async def _look(self, command: ChatCommand, shown: ShownPlan | None) -> str:
+        """With no turn named, it is the waiting plan's, or else the session's latest."""
+        params, ask = self._params(command), self._requester.ask
+        where = {"workspace": params.workspace, "path": params.paths[0] if params.paths else None}
+        if len(params.turns) > 1 or len(params.paths) > 1:
+            raise TurnbackError(
+                ErrorKind.INVALID_PARAMS, f"in the chat, `{command.verb}` takes one turn and one path"
+            )
+        if command.verb == "log":
+            return log_text(await ask("log", **where, limit=_LOGGED_TURNS, fold_ignored=True))
+        turns = params.turns or (shown.turns if shown else [])
+        for session in (self._conversation.key.session, None):
+            if not turns:
+                log = await ask("log", **where, session=session)
+                turns = [turn.id for turn in log.turns if turn.files or turn.git]
+        if not turns:
+            raise TurnbackError(ErrorKind.NOT_FOUND, "nothing has changed in this workspace yet")
+        if command.verb == "show":
+            return show_text(await ask("show", workspace=params.workspace, turn=turns[0]))
+        # The model may read the chat later, and this method withholds secrets.
+        return diff_text(turns[0], await ask("diff.hunks", **where, turn=turns[0], limit=LISTED_FILES))
 
     def _confirms(self, command: ChatCommand, shown: ShownPlan) -> bool:
         """`turnback yes` confirms. So does `--yes`, on the bare verb or on the command that made the plan."""
@@ -159,21 +195,23 @@ class Dialogue:
     async def _show(
         self, verb: str, params: UndoParams, has_dialog: bool, is_renewed: bool = False
     ) -> _Answer:
-        plan = await self._run(verb, replace(params, dry_run=True, plan_id=None))
+        plan = await self._run(
+            verb, replace(params, dry_run=True, plan_id=None, diffs=True, diffed_files=LISTED_FILES)
+        )
         text = await asyncio.to_thread(report_text, verb, plan, is_renewed=is_renewed, has_dialog=has_dialog)
         if plan.stops:
             return Reply(instead=text), None
-        shown = ShownPlan(verb, replace(params, plan_id=plan.plan_id))
+        shown = ShownPlan(verb, replace(params, plan_id=plan.plan_id), [] if plan.worktree else plan.turns)
         return Reply(instead=text, decision="ask" if has_dialog else "pass"), shown
 
     async def _apply(self, shown: ShownPlan, has_dialog: bool) -> _Answer:
         self._chat.is_applying = True
         try:
-            report = await self._run(*shown)
+            report = await self._run(shown.verb, shown.params)
         except TurnbackError as error:
             if error.kind != ErrorKind.STALE:
                 raise
-            return await self._show(*shown, has_dialog, is_renewed=True)
+            return await self._show(shown.verb, shown.params, has_dialog, is_renewed=True)
         return Reply(instead=await asyncio.to_thread(report_text, shown.verb, report)), None
 
     async def _run(self, verb: str, params: UndoParams) -> Report:

@@ -52,6 +52,7 @@ class GitItem:
     message: str = ""
     # Only lost settings are put back. Those that the turn added stay, unless `--git` is given.
     is_partial: bool = False
+    overwrites: bool = False
 
     @property
     def writes(self) -> bool:

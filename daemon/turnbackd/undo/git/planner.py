@@ -76,7 +76,7 @@ def _take_back(item: GitItem, present: GitPresent, contents: Contents, choices: 
             if choices.conflicts != "overwrite":
                 _meet_conflict(item, result.why, choices)
                 return
-            item.message, result = f"{result.why}; that is overwritten", before
+            item.overwrites, item.message, result = True, f"{result.why}; that is overwritten", before
         target = result
     item.target = target
     if not item.writes:

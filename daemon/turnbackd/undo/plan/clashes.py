@@ -15,6 +15,12 @@ from turnbackd.undo.plan.reversal import MAX_MERGE_BYTES, Conflict, Contents, Im
 _TRIED = 200
 
 
+def blocked_part(own: Sequence[PastChange], now: Entry | None, contents: Contents) -> Sequence[PastChange]:
+    """`own` from the latest change on that cannot be taken back. A session's other turns may be fine."""
+    starts = reversed(range(max(len(own) - _TRIED, 0), len(own)))
+    return next((own[start:] for start in starts if _first_conflict(own[start:], now, contents)), own)
+
+
 def clashing_change(
     own: Sequence[PastChange], later: Sequence[PastChange], contents: Contents
 ) -> PastChange | None:

@@ -164,7 +164,8 @@ class Item:
     is_indivisible: bool = False
     # Set if the path cannot be read now: what it should hold.
     unreadable_was: Entry | None = None
-    # For a conflict: the later turn that is in the way, and the lines where they clash.
+    # For a conflict: the turn that cannot go back, the later one in its way, and the lines where they clash.
+    blocked_turn: TurnId | None = None
     clashes_with: TurnId | None = None
     clash: Sequence[DiffHunk] = ()
 

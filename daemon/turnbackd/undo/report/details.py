@@ -80,7 +80,8 @@ def plan_stops(plan: Plan, first: Turn) -> list[Stop]:
     if conflicts := plan.with_outcome(Outcome.CONFLICT):
         message, hints = f"{readable(conflicts[0].path)} {conflicts[0].message}", []
         if later := conflicts[0].clashes_with:
-            hints.append(f"see both edits with `turnback diff {first.id}` and `turnback diff {later}`")
+            own = conflicts[0].blocked_turn or first.id
+            hints.append(f"see both edits with `turnback diff {own}` and `turnback diff {later}`")
         hints.append(
             f"`--conflicts skip` {rest}; `--conflicts overwrite` also drops every later edit of such a file"
             " (`turnback redo` brings them back)"

@@ -39,4 +39,5 @@ def add_diffs(details: list[Detail], plan: Plan, view: WorkspaceView, *, reveal:
                 detail.withheld = "secret"
             else:
                 detail.hunks, detail.clash = hunks, list(item.clash) or None
+                detail.blocked_turn = item.blocked_turn
                 room -= len(text) + 1000

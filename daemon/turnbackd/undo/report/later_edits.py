@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from turnback.protocol.excerpts import DiffHunk
+from turnbackd.git_state.pieces import Kind
+from turnbackd.history.git_net import position
 from turnbackd.history.net import ReadContent
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.tables import Standing
@@ -10,7 +12,8 @@ from turnbackd.history.turn_ids import turn_id
 from turnbackd.text.amounts import listed
 from turnbackd.text.diff import Hunk
 from turnbackd.text.lines import split_lines
-from turnbackd.undo.plan.clashes import clashing_change, clashing_lines
+from turnbackd.undo.git.plan import GitPlan
+from turnbackd.undo.plan.clashes import blocked_part, clashing_change, clashing_lines
 from turnbackd.undo.plan.model import Item, Outcome, Plan
 from turnbackd.undo.plan.reversal import Contents
 
@@ -30,8 +33,10 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
         return [past for past in since if past.seq not in by_seq and past.owners]
 
     for item in plan.with_outcome(Outcome.CONFLICT)[:_EXPLAINED_FILES]:
-        own, contents = [by_seq[seq] for seq in item.changes], Contents(read)
-        later = later_than(item)
+        contents = Contents(read)
+        own = blocked_part([by_seq[seq] for seq in item.changes], item.now, contents)
+        later = [past for past in later_than(item) if not own or past.seq > own[0].seq]
+        item.blocked_turn = turn_id(own[0].owners[-1].turn) if own and own[0].owners else None
         same_path = [past for past in later if past.change.path == item.path]
         # If the path itself has no later change, the conflict is with something inside that folder.
         if past := clashing_change(own, same_path, contents) if same_path else next(reversed(later), None):
@@ -45,6 +50,20 @@ def name_later_edits(plan: Plan, changes: Sequence[PastChange], history: History
     for item in plan.items:
         if item.overwrites and item.changes and (turns := _still_standing(later_than(item))):
             item.message += f", which drops all that {listed(turns, _NAMED)} did to it, clashing or not"
+
+
+def name_later_moves(plan: GitPlan, history: History) -> None:
+    """To overwrite a branch takes later commits off it, so each is named."""
+    for item in (item for item in plan.items if item.overwrites and item.net.kind == Kind.REF):
+        own, ref = {past.seq for past in item.net.changes}, (item.net.git_dir, item.net.name)
+        later = [
+            position(change.after) + "".join(f" ({turn_id(owner.turn)})" for owner in owners[-1:])
+            for seq, change, standing, owners in history.git_changes_since(min(own))
+            if (change.path, change.name) == ref and seq not in own
+            if change.after and standing == Standing.LIVE
+        ]
+        if later:
+            item.message += f", and these later commits leave it: {listed(later, _NAMED)}"
 
 
 def _still_standing(changes: list[PastChange]) -> list[str]:

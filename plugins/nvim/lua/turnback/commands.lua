@@ -6,6 +6,17 @@ local text = require("turnback.text")
 
 local M = {}
 
+local function saved_line(here)
+  if here.is_modified then
+    error({ message = "this buffer has unsaved edits, so its lines are not the file's", hint = "write it first" })
+  end
+  return here.line
+end
+
+local function hunk_under_cursor(here)
+  return { workspace = here.place, ids = { require("turnback.review").id_at(here.buffer, saved_line(here)) } }
+end
+
 ---@type table<string, { usage: string, most: integer, run: fun(here: table, words: string[]) }>
 local SUBCOMMANDS = {
   log = {
@@ -27,10 +38,29 @@ local SUBCOMMANDS = {
     usage = "blame",
     most = 0,
     run = function(here)
-      if here.is_modified then
-        error({ message = "this buffer has unsaved edits, so its lines are not the file's", hint = "write it first" })
-      end
-      require("turnback.blame").hover(here.locate("%"), here.line)
+      require("turnback.blame").hover(here.locate("%"), saved_line(here))
+    end,
+  },
+  review = {
+    usage = "review",
+    most = 0,
+    run = function(here)
+      require("turnback.review").list(here.place)
+    end,
+  },
+  keep = {
+    usage = "keep",
+    most = 0,
+    run = function(here)
+      local left = daemon.call("review.keep", hunk_under_cursor(here)).left
+      vim.notify(("turnback: kept; %s left to review"):format(text.plural(left, "hunk")))
+    end,
+  },
+  takeback = {
+    usage = "takeback",
+    most = 0,
+    run = function(here)
+      require("turnback.plan").preview("review.undo", hunk_under_cursor(here))
     end,
   },
   undo = {
@@ -78,6 +108,7 @@ local function surroundings()
     place = buffers.current_place(),
     directory = directory,
     locate = locate,
+    buffer = vim.api.nvim_get_current_buf(),
     line = vim.fn.line("."),
     is_modified = vim.bo.modified,
   }

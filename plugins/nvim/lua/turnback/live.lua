@@ -3,6 +3,7 @@
 local buffers = require("turnback.buffers")
 local daemon = require("turnback.daemon")
 local findings = require("turnback.findings")
+local review = require("turnback.review")
 local socket = require("turnback.socket")
 local text = require("turnback.text")
 
@@ -55,14 +56,16 @@ local function refresh()
       pcall(redraw)
     end
   end
-  local summaries, by_path = {}, {}
+  local summaries, by_path, hunks = {}, {}, {}
   for _, root in ipairs(workspaces_in_use()) do
     local failure, verified = daemon.try("verify", { workspace = root, status = true })
     summaries[root] = failure and "checks: unknown" or summary_of(verified)
     findings.collect(root, by_path)
+    review.collect(root, hunks)
   end
   checks = summaries
   findings.show(buffers.files(), by_path)
+  review.show(buffers.files(), hunks)
   vim.cmd("redrawstatus!")
 end
 

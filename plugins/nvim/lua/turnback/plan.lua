@@ -13,6 +13,7 @@ local TURNS_DESCRIBED = 5
 local WORDS = {
   undo = { "Undo %s", "undid %s" },
   redo = { "Take back the undo %s", "took back the undo %s" },
+  ["review.undo"] = { "Take back a hunk of %s", "took back a hunk of %s" },
   restore = { "Restore to before %s", "restored to before %s" },
 }
 -- By kind of stop: the keys that lift it.
@@ -144,7 +145,7 @@ local function apply(method, params, plan, warned_of)
   vim.notify(table.concat(lines, "\n"), report.complete and vim.log.levels.INFO or vim.log.levels.WARN)
 end
 
----@param method "undo"|"redo"|"restore"
+---@param method "undo"|"redo"|"restore"|"review.undo"
 ---@param notice string? Why the plan is shown again.
 function M.preview(method, params, notice)
   local root = daemon.call("log", { workspace = params.workspace, limit = 1 }).workspace
@@ -175,7 +176,7 @@ function M.preview(method, params, notice)
     end)
   end
   if plan.stops[1] then
-    for _, way in ipairs(WAYS_ON[plan.stops[1].kind] or {}) do
+    for _, way in ipairs(not params.ids and WAYS_ON[plan.stops[1].kind] or {}) do
       offer(way.key, way.does, function()
         M.preview(method, with(params, way.params))
       end)

@@ -13,7 +13,7 @@ from turnback.display.findings import DECISIONS, finding_lines
         "turnback decide confirm F52 F53": "these are real problems",
     },
 )
-@click.argument("decision", type=click.Choice(list(DECISIONS)), metavar="confirm|dismiss|defer")
+@click.argument("decision", type=click.Choice([*DECISIONS, "reopen"]), metavar="confirm|dismiss|defer|reopen")
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @click.option("-m", "--reason", metavar="TEXT", help="Why.")
 @click.option(
@@ -25,9 +25,14 @@ def decide(
     """Record your decision on findings.
 
     confirm: this is a real problem, fix it. dismiss: this is fine. defer: decide later.
+    reopen: take your decision back.
     A decision lapses if what was found changes. In JSON, confirm is `approve` and dismiss is `reject`.
     """
     result = app.call(
-        api.DECIDE, decision=DECISIONS[decision], ids=ids, reason=reason, expected_revision=expected_revision
+        api.DECIDE,
+        decision=DECISIONS.get(decision, decision),
+        ids=ids,
+        reason=reason,
+        expected_revision=expected_revision,
     )
     app.emit(result, lambda result: finding_lines(result.findings))

@@ -1,5 +1,7 @@
 """Finding a file, its history, its versions and blame, and erasing its history."""
 
+import os
+
 from starlette.responses import Response
 
 from turnback import api
@@ -22,7 +24,10 @@ def history(visit: Visit) -> Response:
     log = visit.call(
         api.LOG_FILE, path=path, limit=_VERSIONS, cursor=visit["cursor"], reveal=bool(visit["reveal"])
     )
-    return visit.page("history.html", log=log, path=path)
+    absolute = os.path.join(visit.root, path)
+    is_file = os.path.isfile(absolute) and not os.path.islink(absolute)
+    has_content = any(not each.change or each.change.kind in ("file", "dir") for each in log.versions)
+    return visit.page("history.html", log=log, path=path, is_file=is_file, has_content=has_content)
 
 
 @route("/files/version")

@@ -6,13 +6,14 @@ from typing import Any
 from starlette.responses import Response
 
 from turnback import api
+from turnback.console import forms
 from turnback.console.routing import route
 from turnback.console.visit import Visit, is_bad_input, status_of
 from turnback.display.findings import DECIDED
 from turnback.display.words import plural
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
-_FILTERS = ("show", "severity", "rule", "turn", "path")
+_FILTERS = ("show", "severity", "rule", "turn", "path", "cursor")
 _SHOWN = ("none", "all", *DECIDED)
 
 
@@ -32,7 +33,8 @@ def findings(visit: Visit) -> Response:
         status=max(map(status_of, faults.values()), default=200),
         audit=audit,
         show=show,
-        rules=sorted({finding.rule for finding in audit.findings} | {visit["rule"]} - {""}),
+        rules=sorted({*audit.rules, visit["rule"]} - {""}),
+        turned_off_in=None if audit.enabled else _scope_that_turned_it_off(visit),
         is_narrowed=bool(filters),
         faults=faults,
     )
@@ -60,9 +62,16 @@ def decide(visit: Visit) -> Response:
     if not ids:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "no finding is selected", "tick one or more")
     revision = visit.number("revision")
-    visit.call(api.DECIDE, decision=decision, ids=ids, reason=visit["reason"], expected_revision=revision)
-    notice = f"{DECIDED[decision].capitalize()} {ids[0] if len(ids) == 1 else plural(len(ids), 'finding')}."
+    visit.call(api.DECIDE, decision=decision, ids=ids, reason=visit["reason"], seen_revision=revision)
+    which = ids[0] if len(ids) == 1 else plural(len(ids), "finding")
+    notice = f"{DECIDED.get(decision, 'reopened').capitalize()} {which}."
     return visit.done(notice, "/findings", **{name: visit[name] for name in _FILTERS})
+
+
+def _scope_that_turned_it_off(visit: Visit) -> str:
+    project = visit.call(api.SETTINGS_READ, scope="project")
+    is_off = forms.value_at(project.values, "audit.enabled") is False
+    return "project" if is_off and "audit.enabled" not in project.withheld else "user"
 
 
 def _filters(visit: Visit) -> tuple[dict[str, Any], dict[str, TurnbackError]]:

@@ -5,7 +5,9 @@ from typing import Any
 from starlette.responses import Response
 
 from turnback import api
+from turnback.console import ticks
 from turnback.console.routing import route
+from turnback.console.ticks import Unticked, has_hunks_to_tick, hunk_keys
 from turnback.console.visit import Notice, Visit
 from turnback.display.reports import tally, turn_names
 from turnback.display.turns import shown_path
@@ -22,6 +24,7 @@ _DONE = {
     "rewind": "Rewound {}",
     "redo": "Took back {}",
     "restore": "Restored to before {}",
+    "review": "Took back hunks of {}",
     "apply": "Applied the task",
 }
 
@@ -39,7 +42,7 @@ def carry_out(visit: Visit) -> Response:
     if not visit["plan_id"]:
         raise TurnbackError(ErrorKind.INVALID_PARAMS, "only a plan that was shown can be applied")
     params["plan_id"] = visit["plan_id"]
-    unticked = set(visit.form.get("offered", [])) - set(visit.form.get("ticked", []))
+    unticked = _unticked(visit)
     try:
         report = visit.call(method, **_without(unticked, visit, method, params) if unticked else params)
     except TurnbackError as error:
@@ -56,6 +59,8 @@ def carry_out(visit: Visit) -> Response:
     notice = Notice(text, "good" if report.turn and report.complete else "warn")
     if not report.turn or report.worktree:
         return visit.done(notice, "/")
+    if method == api.REVIEW_UNDO:
+        return visit.done(notice, "/review", since=visit["since"])
     if method == api.TASK_APPLY:
         return visit.done(notice, f"/lineages/{visit['task']}")
     return visit.done(notice, f"/turns/{report.turn}")
@@ -67,20 +72,28 @@ def _not_back(report: api.Report) -> str:
     return f"Not back: {one_line(', '.join(names), 200)}. " if names else ""
 
 
-def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], params: Params) -> Params:
-    """The params of the rest of the plan. A file is named by its position, and a hunk by `POSITION:LINE`."""
+def _unticked(visit: Visit) -> Unticked:
+    return Unticked(visit["unticked"], visit.form.get("offered", []), visit.form.get("ticked", []))
+
+
+def _without(unticked: Unticked, visit: Visit, method: api.Method[api.Report], params: Params) -> Params:
+    """The params of the rest of the plan."""
     shown = _whole_plan(visit, method, params)
-    paths, hunks, left = [], [], []
-    for position, detail in enumerate(shown.details):
-        path, lines = shown_path(detail), [hunk.line for hunk in detail.hunks or ()]
-        kept = [line for line in lines if f"{position}:{line}" not in unticked]
-        if str(position) in unticked or detail.status != "rewound":
+    paths, hunks, left, spared = [], [], [], set()
+    for detail in shown.details:
+        path, keys = shown_path(detail), hunk_keys(detail)
+        if unticked.has_whole(detail, by_hunk=has_hunks_to_tick(detail, shown, visit["verb"])):
+            spared.add(path)
+        if path in spared or detail.status != "rewound":
             left.append(path)
-        elif kept == lines:
+        elif unticked.keys.isdisjoint(keys):
             paths.append(path)
         else:
             left.append(path)
-            hunks += [f"{path}:{line}" for line in kept]
+            ticked = (
+                hunk for hunk, key in zip(detail.hunks or (), keys, strict=True) if key not in unticked.keys
+            )
+            hunks += [f"{path}:{hunk.line}" for hunk in ticked]
     # A folder's path would select everything in it, unticked files too.
     paths = [path for path in paths if not any(path == "." or each.startswith(f"{path}/") for each in left)]
     paths += sorted({detail.git_dir for detail in shown.git if detail.status == "rewound"})
@@ -88,18 +101,17 @@ def _without(unticked: set[str], visit: Visit, method: api.Method[api.Report], p
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, "nothing is ticked, so nothing was changed")
     rest = params | {"paths": paths, "hunks": hunks or None, "plan_id": None}
     narrowed = _whole_plan(visit, method, rest)
-    _refuse_unticked_writes(shown, narrowed, unticked)
+    _refuse_unticked_writes(narrowed, spared)
     rest["plan_id"] = narrowed.plan_id
     # Fails as stale if the plan that the user saw has changed meanwhile.
     visit.call(method, **params, dry_run=True)
     return rest
 
 
-def _refuse_unticked_writes(shown: api.Report, rest: api.Report, unticked: set[str]) -> None:
+def _refuse_unticked_writes(rest: api.Report, unticked: set[str]) -> None:
     """Refuses if a ticked path needs an unticked one changed, as a file may need its folder back."""
-    kept = {shown_path(detail) for position, detail in enumerate(shown.details) if str(position) in unticked}
     for detail in rest.details:
-        if detail.status == "rewound" and shown_path(detail) in kept:
+        if detail.status == "rewound" and shown_path(detail) in unticked:
             raise TurnbackError(
                 ErrorKind.REFUSED,
                 f"what is ticked cannot be done without changing {readable(shown_path(detail))},"
@@ -109,7 +121,12 @@ def _refuse_unticked_writes(shown: api.Report, rest: api.Report, unticked: set[s
 
 
 def _whole_plan(visit: Visit, method: api.Method[api.Report], params: Params) -> api.Report:
-    report = page = visit.call(method, **params, dry_run=True, diffs=True, reveal=bool(visit["reveal"]))
+    diffs = {
+        "diffs": True,
+        "reveal": bool(visit["reveal"]),
+        "diffed_files": None if visit["all"] else _LISTED_FILES,
+    }
+    report = page = visit.call(method, **params, **diffs, dry_run=True)
     while page.next_cursor:
         page = visit.call(method, **params, dry_run=True, cursor=page.next_cursor)
         report.details += page.details
@@ -118,7 +135,14 @@ def _whole_plan(visit: Visit, method: api.Method[api.Report], params: Params) ->
 
 def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
     method, params = _request(visit)
-    report = _whole_plan(visit, method, params)
+    try:
+        report = _whole_plan(visit, method, params)
+    except TurnbackError as error:
+        if error.kind not in (ErrorKind.NOTHING_TO_DO, ErrorKind.STALE):
+            raise
+        return visit.page("no_plan.html", status=409 if was_overtaken else 200, why=error.summary())
+    unticked = _unticked(visit)
+    visit.query["unticked"] = str(unticked)
     details = report.details if visit["all"] else report.details[:_LISTED_FILES]
     # The turns of a task or a linked worktree are not in this workspace.
     described = report.turns[:_DESCRIBED_TURNS] if method != api.TASK_APPLY and not report.worktree else []
@@ -134,6 +158,8 @@ def _plan_page(visit: Visit, *, was_overtaken: bool = False) -> Response:
         tally=tally(report, "to change"),
         path=visit.path(),
         was_overtaken=was_overtaken,
+        unticked=unticked,
+        ticks=ticks,
     )
 
 
@@ -152,6 +178,8 @@ def _request(visit: Visit) -> tuple[api.Method[api.Report], Params]:
     verb, turn, path = visit["verb"], visit["turn"], visit.path()
     if verb == "apply":
         return api.TASK_APPLY, {"task": visit["task"]}
+    if verb == "review":
+        return api.REVIEW_UNDO, {"ids": visit["take"].split(","), "since": visit["since"]}
     chosen: dict[str, Params] = {
         "undo": {"turns": turn.split() or [turn]},
         "rewind": {"turn": turn, "scope": visit["scope"]},

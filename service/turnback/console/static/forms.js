@@ -13,7 +13,7 @@ function controlAt(form, field, entry) {
   return entry === undefined ? named[0] : named.filter((each) => isFilled(each.closest(".entry")))[entry];
 }
 
-function showFailure(form, { message, hint, field, entry }) {
+export function showFailure(form, { message, hint, field, entry }) {
   const banner = Object.assign(document.createElement("p"), { className: "banner bad failure", role: "alert" });
   const advice = Object.assign(document.createElement("span"), { className: "hint" });
   advice.append(...prose(hint));
@@ -32,11 +32,11 @@ function showFailure(form, { message, hint, field, entry }) {
   banner.scrollIntoView({ block: "nearest" });
 }
 
-async function send(form, button) {
-  const body = new URLSearchParams(new FormData(form, button));
+export async function post(address, fields) {
+  const body = new URLSearchParams(fields);
   try {
     const headers = { accept: "application/json" };
-    const response = await fetch(form.getAttribute("action"), { method: "POST", body, headers });
+    const response = await fetch(address, { method: "POST", body, headers });
     return await response.json();
   } catch {
     return { error: { message: "The console did not answer.", hint: "Is `turnback ui` still running?" } };
@@ -54,7 +54,7 @@ addEventListener("submit", async (event) => {
   event.preventDefault();
   for (const old of document.querySelectorAll(".failure")) old.remove();
   for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
-  const answer = await send(form, button);
+  const answer = await post(form.getAttribute("action"), new FormData(form, button));
   if (answer.location) {
     delete form.dataset.unsaved;
     return location.assign(answer.location);

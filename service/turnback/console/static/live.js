@@ -8,6 +8,8 @@ const IDLE_MS = 60000;
 const AIMING_MS = 1000;
 
 const indicator = document.getElementById("connection");
+const arrived = document.getElementById("arrived");
+const unseen = new Set();
 const region = () => document.querySelector("[data-live]");
 let source, timer, isFetching, isDue, isPressed, isConnected, isBehind;
 let pointer = { x: 0, y: 0, at: -Infinity };
@@ -69,6 +71,16 @@ function replace(fresh) {
   }
   if (focused) counterpart(focused, fresh)?.focus({ preventScroll: true });
   if (aimed) keepInPlace(document.getElementById(aimed.id), aimedTop);
+  const known = new Set(states.map(([was]) => was.id));
+  for (const row of fresh.querySelectorAll("[data-row][id]")) if (!known.has(row.id)) unseen.add(row.id);
+  showArrivals();
+}
+
+// Says so when rows have arrived above what is in sight.
+function showArrivals() {
+  const top = Math.max(document.querySelector(".top").getBoundingClientRect().bottom, 0);
+  for (const id of unseen) if (!(document.getElementById(id)?.getBoundingClientRect().top < top)) unseen.delete(id);
+  [arrived.hidden, arrived.textContent] = [!unseen.size, `↑ ${unseen.size} new`];
 }
 
 // The row under the pointer stays there, and the page moves around it. A short page is given room for that.
@@ -114,6 +126,11 @@ addEventListener("pointermove", ({ clientX: x, clientY: y, target }) => {
 document.documentElement.addEventListener("pointerleave", () => { pointer = { x: 0, y: 0, at: -Infinity }; });
 addEventListener("pointerdown", () => { isPressed = true; });
 for (const end of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(end, () => { isPressed = false; });
+addEventListener("scroll", showArrivals, { passive: true });
+arrived.addEventListener("click", () => {
+  document.body.style.minHeight = "";
+  scrollTo(scrollX, 0);
+});
 addEventListener("pagehide", () => source?.close());
 addEventListener("pageshow", listen);
 document.addEventListener("visibilitychange", listen);
