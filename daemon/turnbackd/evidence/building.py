@@ -158,6 +158,9 @@ def _evidence(lineage: Lineage, summary: LineageSummary, context: PackContext) -
             tool_manifest_sha256=hashlib.sha256("\n".join(sorted(context.tools)).encode()).hexdigest(),
         ),
         not_seen=lineage.unseen[:most],
+        review=documents.ReviewShare(kept_lines=lineage.kept_lines, unreviewed_lines=lineage.unreviewed_lines)
+        if lineage.kept_lines or lineage.unreviewed_lines
+        else msgspec.UNSET,
         omitted=_OMITTED,
         next_action=lineage.next_action,
         bounded=True,

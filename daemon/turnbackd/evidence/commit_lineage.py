@@ -216,6 +216,7 @@ def _add_turns(
     lineage.turns += [turn.id for turn in turns]
     lineage.updated_at = max(lineage.updated_at, *(turn.ended_at or turn.began_at for turn in turns))
     gathering.add_remarks(lineage, site.workspace, history, turns, nets, checks)
+    gathering.add_review(lineage, site.workspace, history, turns)
 
 
 def _has_manifest(

@@ -191,6 +191,13 @@ class Catalog(Struct, kw_only=True):
     tool_manifest_sha256: str
 
 
+class ReviewShare(Struct, kw_only=True):
+    """The lines that agents added or removed: those that the author kept in a review, and the rest."""
+
+    kept_lines: int = 0
+    unreviewed_lines: int = 0
+
+
 class FileNames(Struct, kw_only=True):
     json: str
     markdown: str
@@ -215,6 +222,7 @@ class Evidence(Struct, kw_only=True):
     omitted: list[str]
     next_action: str
     bounded: bool
+    review: ReviewShare | UnsetType = UNSET
 
 
 class FileHashes(Struct, kw_only=True):

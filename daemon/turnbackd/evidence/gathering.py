@@ -74,6 +74,7 @@ def gather(
     lineage.verdict = verdict_on_work(lineage, has_changes=bool(nets), is_trusted=is_trusted, gate=gate)
     lineage.sessions = [direct_session(lineage, selection.session or selection.target or "")]
     if with_files:
+        add_review(lineage, workspace, history, turns)
         lineage.files, lineage.redactions["files"] = file_changes(nets, timeline)
         runs = [*log.between(lineage.created_at, lineage.updated_at), *(each.run for each in relevant)]
         in_output = {run.seq: run.record.redactions for run in runs if run}.values()
@@ -124,6 +125,17 @@ def add_remarks(
     in_journal = [record.redactions for turn in turns for record in (turn.began, turn.ended) if record]
     for found in (*in_journal, *(call.began.redactions for call in calls)):
         lineage.redactions.setdefault("prompts_and_commands", Counter()).update(found)
+
+
+def add_review(lineage: Lineage, workspace: WorkspaceView, history: History, turns: Sequence[Turn]) -> None:
+    """Counts the lines of these turns that the user has kept in a review, and those that wait for one."""
+    if not turns:
+        return
+    review = workspace.reviews.unreviewed(history, min(turn.seq for turn in turns))
+    own = {past.seq for past in history.changes_of(turn.number for turn in turns)}
+    waiting = {mark for each in review.hunks for mark in each.hunk.marks}
+    lineage.kept_lines += sum(seq in own and part == "line" for seq, part, _ in review.kept)
+    lineage.unreviewed_lines += sum(seq in own and part == "line" for seq, part, _ in waiting)
 
 
 def _outcomes(

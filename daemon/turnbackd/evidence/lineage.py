@@ -132,6 +132,9 @@ class Lineage:
     findings: list[RecordedFinding] = field(default_factory=list)
     # The judge's latest on each turn. They do not enter into the verdict.
     opinions: list[Opinion] = field(default_factory=list)
+    # Lines of the agents' that were kept in a review, and that wait for one.
+    kept_lines: int = 0
+    unreviewed_lines: int = 0
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     # What Turnback did not, or could not, see.

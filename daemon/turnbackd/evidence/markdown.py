@@ -56,6 +56,7 @@ def as_markdown(lineage: Lineage, evidence: Evidence, diffstat: Diffstat) -> str
         *([] if lineage.base else [f"- Goal: {_literal(lineage.goal)}"]),
         f"- Verification: {lineage.verification}",
         f"- Changed files: {diffstat.count:,} (+{totals.additions:,} -{totals.deletions:,})",
+        *_review(lineage),
         f"- Next: {_literal(lineage.next_action.replace('`', ''))}",
         *_section("Where the diff came from", list(_shares(lineage))),
         *_section("Checks", checks, "No check covers this change, so nothing is verified."),
@@ -93,6 +94,11 @@ def _shares(lineage: Lineage) -> Iterator[str]:
         percent = "under 1%" if 0 < part < 0.01 else "over 99%" if 0.99 < part < 1 else f"{part:.0%}"
         counts = f"+{each.additions:,} -{each.deletions:,} in {counted(each.files, 'file')}"
         yield f"{who}: {percent} ({counts})" if each.files else f"{who}: none"
+
+
+def _review(lineage: Lineage) -> Iterator[str]:
+    if total := lineage.kept_lines + lineage.unreviewed_lines:
+        yield f"- Reviewed by its author: {lineage.kept_lines:,} of the {total:,} lines that agents changed"
 
 
 def _opinions(lineage: Lineage) -> Iterator[str]:

@@ -96,7 +96,15 @@ def _unknown_program(history: History, turn: Turn, places: Places) -> str | None
     if (wrapped := turn.began.command) and None not in seen:
         script = analyse(wrapped, places.workspace, places, read=lambda path: None)
         commands += [wrapped] if reach_of(script).scope is WriteScope.ANYWHERE else []
-    return next((each.partition("\n")[0] for each in commands if each), None)
+    return next(
+        (each.partition("\n")[0] for each in commands if each and not _is_only_git(each, places)), None
+    )
+
+
+def _is_only_git(command: str, places: Places) -> bool:
+    """Its hooks may write anywhere, but what git itself did is recorded, and named in a note."""
+    script = analyse(command, places.workspace, places, read=lambda path: None)
+    return {each.program for each in script.commands if each.scope is WriteScope.ANYWHERE} == {"git"}
 
 
 def what_stays(
