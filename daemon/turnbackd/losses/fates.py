@@ -13,6 +13,7 @@ from turnbackd.text.words import surviving_share
 _EDITED_SHARE = 1 / 3
 # A version, a date or a counter. Replacing it is how it is edited.
 _STAMP = re.compile(rb"\s*\S{0,64}\d\S{0,64}\s*")
+_MANY_LINES = 10
 _MAGIC_BYTES = 4
 _WAS_WORK = (*LARGE, Reason.UNSAVED, Reason.BUSY)
 
@@ -44,7 +45,15 @@ def is_replaced(old: bytes, new: bytes) -> bool:
         return is_other_format or 2 * len(new) < len(old)
     if _STAMP.fullmatch(old) and _STAMP.fullmatch(new):
         return False
-    return surviving_share(old, new) < _EDITED_SHARE
+    return _is_cut_down(old, new) or surviving_share(old, new) < _EDITED_SHARE
+
+
+def _is_cut_down(old: bytes, new: bytes) -> bool:
+    """Whether half of its lines were removed, with none in their place but one that was cut short."""
+    if 3 * len(new) > 2 * len(old):
+        return False
+    lost = lines_only_in(old, [new])
+    return lost >= max(_MANY_LINES, _lines(old).total() // 2) and lines_only_in(new, [old]) <= 1
 
 
 def lines_only_in(content: bytes, others: Iterable[bytes]) -> int:

@@ -25,11 +25,12 @@ from turnbackd.history.open_turns import OpenCall, Run
 from turnbackd.observing.briefing import briefing
 from turnbackd.paths import AbsolutePath
 from turnbackd.recording.observations import Trail, owner_id
+from turnbackd.sessions.approvals import approval_of
 from turnbackd.sessions.calls import record_hits
 from turnbackd.sessions.observer_start import ExpectedCall
 from turnbackd.sessions.requester import Requester
 from turnbackd.shell.effects import effects_of
-from turnbackd.shell.model import Harm, Script, Target
+from turnbackd.shell.model import Command, Harm, Script, Target
 from turnbackd.shell.places import Zone
 from turnbackd.storage.entries import Reason, Unprotected
 from turnbackd.watching.dirty import Boundary
@@ -117,60 +118,70 @@ def _hold(writer: WorkspaceWriter, params: ObserveChangeParams) -> ObserveResult
     neighbours = [
         Target(AbsolutePath(each), "removes", is_guess=not params.is_output) for each in params.neighbours
     ]
-    losses = writer.calls.hold_before_change(*holder, target, params.deadline, likely_next=neighbours)
+    if params.is_unsaved:
+        losses = [Loss("room", path)]
+    elif params.is_on_loan:
+        losses = recorder.holds.copy_before_write(path, params.deadline)
+    else:
+        losses = writer.calls.hold_before_change(*holder, target, params.deadline, likely_next=neighbours)
     trail.held_at, known = time.monotonic(), recorder.holds.of(holder[1]).known
     if not losses and entry_of(known.get(relative(path))) == Unprotected(Reason.UNSAVED):
         losses = [Loss("room", path)]  # The program is trying again.
     # A move destroys nothing, and the user chose what is excluded.
-    losses = [
-        each
-        for each in losses
-        if each.cause in ("room", "time") and params.verb not in ("move", "append", "chmod")
-    ]
-    if losses and not (trail.observation.has_approved_losses or params.is_output):
+    losses = [each for each in losses if each.cause in ("room", "time") and not params.is_output]
+    if (
+        losses
+        and params.verb not in ("move", "append", "chmod")
+        and not trail.observation.has_approved_losses
+    ):
         verdict = decide([], writer.auditing.policy(), losses, can_ask=False)
         way = ["--lose", losses[0].path]
         if refusal := _refusal(writer, owner, trail, verdict, "a program was kept from going on", way):
             return ObserveResult(refusal=refusal)
     entries = (entry_of(known.get(relative(each.path))) for each in neighbours)
     return ObserveResult(
-        held=[at for at, entry in enumerate(entries) if not isinstance(entry, Unprotected | None)]
+        held=[at for at, entry in enumerate(entries) if not isinstance(entry, Unprotected | None)],
+        is_unsaved=bool(losses),
     )
 
 
 async def before_program(requester: Requester, params: ObserveProgramParams) -> ObserveResult:
     worker = await requester.require(params.workspace)
     auditing = (await asyncio.wrap_future(worker.opened)).auditing
-    program, verdict = await asyncio.to_thread(lambda: _judge(params, auditing.policy()))
-    if verdict.decision == "pass":
+    command, verdict = await asyncio.to_thread(lambda: _judge(params, auditing.policy()))
+    if command is None or verdict.decision == "pass":
         return ObserveResult()
 
     def stop(writer: WorkspaceWriter) -> ObserveResult:
         if not (found := writer.recorder.observations.find(params.owner)):
             return ObserveResult(is_over=True)
-        if program in found[1].observation.approved_programs:
+        if found[1].observation.approved_programs & {command.program, approval_of(command)}:
             return ObserveResult()
         way = [shlex.join(words_without_secrets(params.arguments))]
         return ObserveResult(
-            refusal=_refusal(writer, *found, verdict, f"`{program}` was not started", way, params)
+            refusal=_refusal(writer, *found, verdict, f"`{command.program}` was not started", way, params)
         )
 
     return await do(worker, stop)
 
 
-def _judge(params: ObserveProgramParams, policy: Policy) -> tuple[str, Verdict]:
-    """The program's name, and the verdict that it would get if it were typed."""
+def _judge(params: ObserveProgramParams, policy: Policy) -> tuple[Command | None, Verdict]:
+    """The program's command, and the verdict that it would get if it were typed."""
     script, _, targets = effects_of(shlex.join(params.arguments), params.cwd, policy.places, shell="sh")
     if not (script and script.commands):
-        return "", Verdict()
-    program = script.commands[0].program
+        return None, Verdict()
+    first = script.commands[0]
     # Test suites do their worst to repositories of their own.
-    if program == "git" and policy.places.zone(f"{params.cwd}/.git") is Zone.SCRATCH:
-        return program, Verdict()
+    if first.program == "git" and policy.places.zone(f"{params.cwd}/.git") is Zone.SCRATCH:
+        return first, Verdict()
     # What it starts on this machine is judged in turn, when it is known for certain.
-    own = [each for each in script.commands if each.location.machine != "local" or each is script.commands[0]]
+    is_module = first.program == "python" and "-m" in first.args[:3]
+    in_process = 2 if is_module else 1
+    own = [
+        each for at, each in enumerate(script.commands) if at < in_process or each.location.machine != "local"
+    ]
     hits = hits_on(ProposedCall("observed", "shell", (), Script(own)), policy)
-    return program, decide(hits, policy, saved={target.path for target in targets.paths}, can_ask=False)
+    return first, decide(hits, policy, saved={target.path for target in targets.paths}, can_ask=False)
 
 
 def _refusal(

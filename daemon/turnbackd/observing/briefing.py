@@ -26,10 +26,7 @@ _USERS_OWN = names(
     " .config/git .config/fish .config/autostart .config/systemd"
 )
 # These only start other programs, each of which is judged, or only change files, which is seen directly.
-_STARTERS = names(
-    "sh bash dash zsh env nice nohup timeout time xargs make gmake just npm npx pnpm yarn node python"
-    " perl ruby uv pytest"
-)
+_STARTERS = names("sh bash dash zsh env nice nohup timeout time xargs make gmake just npx perl pytest")
 # Builds start these thousands of times.
 _INERT = names(
     "cc c++ gcc g++ clang clang++ cc1 cc1plus as ld collect2 ar ranlib rustc compile asm link cat sed grep"

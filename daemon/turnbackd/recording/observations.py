@@ -26,6 +26,7 @@ from turnbackd.storage.entries import Entry, File, Kept
 from turnbackd.storage.ledger import Ledger
 from turnbackd.text.secrets import redact
 from turnbackd.watching.capture import Capture
+from turnbackd.watching.databases import is_database
 from turnbackd.watching.open_files import OpenFiles
 from turnbackd.watching.stamps import UNTRUSTED, file_stamp
 
@@ -225,13 +226,25 @@ class Observations:
     def _is_recorded(self, path: WorkspacePath) -> bool | None:
         """Whether the tree has the file as it is now. None if it cannot tell, now or later."""
         tree, absolute = self._capture.tree, disk_path(self._capture.root, path)
-        if os.path.isabs(path) or not isinstance(tree.entry(path), File | None):
+        if os.path.isabs(path):
+            return self._is_held_as_it_is(path)
+        # A held path's change is recorded apart from the tree's, and later.
+        if self._holds.is_held(path) or not isinstance(tree.entry(path), File | None):
             return None
         if (known := tree.get(path)) is None:
             return not lexists(absolute)
         with suppress(OSError):
             return None if known.stamp == UNTRUSTED else known.stamp == file_stamp(lstat(absolute))
         return False
+
+    def _is_held_as_it_is(self, path: WorkspacePath) -> bool | None:
+        """For a plain file outside the tree. A database may have changed although its stamp has not."""
+        known = self._holds.known(path)
+        if not (known and isinstance(known.entry, File)) or is_database(AbsolutePath(path), known.entry.size):
+            return None
+        with suppress(OSError):
+            return None if known.stamp == UNTRUSTED else known.stamp == file_stamp(lstat(AbsolutePath(path)))
+        return None
 
 
 def owner_id(owner: OpenCall | Run) -> str:

@@ -37,7 +37,6 @@ from turnbackd.agents.events import (
     Stop,
     TurnEnd,
 )
-from turnbackd.audit import unsaved
 from turnbackd.audit.calls.verdict import Verdict
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.history.records import EndReason
@@ -46,10 +45,11 @@ from turnbackd.paths import ancestors
 from turnbackd.recording.hook_trail import note_drop
 from turnbackd.recording.processes import agent_process, cwd_of
 from turnbackd.recording.sessions import Sender
+from turnbackd.sessions.approvals import expected_call
 from turnbackd.sessions.call_ends import end_call, record_end
 from turnbackd.sessions.calls import DescribedCall, describe, hold_and_decide, resolved
 from turnbackd.sessions.conversations import Conversation, UserPrompt
-from turnbackd.sessions.observer_start import ExpectedCall, add_to_env_file, should_observe
+from turnbackd.sessions.observer_start import add_to_env_file, should_observe
 from turnbackd.sessions.reaching import reached_by, written_in
 from turnbackd.sessions.requester import Requester
 from turnbackd.sessions.telling import harm_of, notice_after
@@ -222,25 +222,13 @@ class HookedSession:
 
     async def _expect(self, workers: Sequence[Worker], described: DescribedCall, verdict: Verdict) -> bool:
         """Has the call observed once its shell starts, if it should be."""
-        (own, *others), (call, effects, *_) = workers, described
+        own, (call, effects, *_) = workers[0], described
         if not (ADAPTERS[self._key.agent].can_be_observed and call.kind == "shell" and call.command):
             return False
         if not await asyncio.to_thread(should_observe, own.opened.result(), call.command, effects):
             return False
-        # If it runs after a question, the user has said yes.
-        asked = [hit for hit, action in verdict.hits if action == "ask"]
-        programs = (
-            frozenset(each.program for each in effects.script.commands)
-            if asked and effects.script
-            else frozenset()
-        )
-        other_roots, has_losses = (
-            tuple(each.root for each in others),
-            any(hit.rule is unsaved.RULE for hit in asked),
-        )
         self._requester.conversations.expectations.expect(
-            ExpectedCall(own, self._key, call.call, call.command, other_roots, programs, has_losses),
-            self._requester.registry.shared.locations,
+            expected_call(workers, self._key, described, verdict), self._requester.registry.shared.locations
         )
         return True
 

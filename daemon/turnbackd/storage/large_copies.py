@@ -172,7 +172,24 @@ class LargeCopies:
             finally:
                 loan.copying.release()
 
-    def _copy(self, name: Digest, loan: Loan) -> None:
+    def copy_before_write(self, stat: os.stat_result, deadline: float) -> bool:
+        """Copies what is on loan of a file, under any name. False for lack of time. Raises if it fails."""
+        for name, loan in self._loans.copy().items():
+            if os.path.samestat(loan.stat, stat):
+                if not can_copy_by(deadline, room_for(loan.stat)):
+                    return False
+                with loan.copying, trying_to("keep files whole"):
+                    loan.is_needed = loan.is_returned = True
+                    try:
+                        self._copy(name, loan, may_have_grown=True)
+                    finally:
+                        loan.is_returned = False
+        return True
+
+    def _copy(self, name: Digest, loan: Loan, *, may_have_grown: bool = False) -> None:
+        def is_whole() -> bool:
+            return loan.is_unchanged or (may_have_grown and loan.has_only_grown)
+
         with self._lock:
             self._unlink(name, loan, even_if_many=True)
             if self._loans.get(name) is not loan or loan.descriptor is None:
@@ -180,7 +197,7 @@ class LargeCopies:
             descriptor = os.dup(loan.descriptor)
         path = self._kept.path_of(name, KeptKind.LARGE)
         with closed_after(descriptor), self._kept.temporary_for(path) as temporary:
-            if loan.is_unchanged:
+            if is_whole():
                 self.admit(room_for(loan.stat))
                 self._disk.create(temporary, pieces_of(descriptor, loan.stat.st_size))
                 self._disk.set_mtime(temporary, loan.stat.st_mtime_ns)
@@ -188,7 +205,7 @@ class LargeCopies:
             with self._lock:
                 if self._loans.get(name) is not loan:
                     return
-                if loan.is_unchanged:
+                if is_whole():
                     self._disk.rename(temporary, path)
                 else:
                     self._kept.mark(name, KeptState.OVERWRITTEN)

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from turnback.display.terminal import is_terminal
 
-_FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
+_FROM_KEYBOARD = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
 _AWAITED = {*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGCHLD}
 # Python ignores these for itself, and a child would inherit that.
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -39,19 +39,27 @@ def signals_held() -> Iterator[None]:
 
 def run_child(command: Sequence[str]) -> int:
     """Returns the exit code, or minus the signal that ended it. Call this within `signals_held`."""
-    pid = _spawn(command)
+    pid, is_suspending = _spawn(command), False
     while True:
         number, reached_child = _next_signal()
+        is_suspending |= number == signal.SIGTSTP
         if number != signal.SIGCHLD and not reached_child:
             with suppress(PermissionError):
                 os.kill(pid, number)
         changed, status = os.waitpid(pid, os.WNOHANG | os.WUNTRACED)
         if changed and not os.WIFSTOPPED(status):
             return os.waitstatus_to_exitcode(status)
-        if changed and is_terminal(sys.stdin):
-            # A full-screen program suspends itself on Ctrl-Z. The shell takes over only once we stop too.
-            os.kill(os.getpid(), signal.SIGTSTP)
+        if changed and (is_suspending or is_terminal(sys.stdin) or signal.SIGTSTP in signal.sigpending()):
+            _suspend()
+            is_suspending = False
             os.kill(pid, signal.SIGCONT)
+
+
+def _suspend() -> None:
+    """The shell takes over once we stop. A child that had not stopped yet could read what is typed next."""
+    os.kill(os.getpid(), signal.SIGTSTP)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTSTP})
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
 
 
 def exit_as(status: int) -> NoReturn:

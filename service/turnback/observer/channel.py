@@ -82,8 +82,14 @@ class Trail:
         self._said: set[tuple[str, str]] = set()
 
     def note(self, kind: str, text: str = "") -> None:
+        self._append(f"{kind}{text}\0")
+
+    def note_each(self, kind: str, texts: list[str]) -> None:
+        self._append("".join(f"{kind}{text}\0" for text in texts))
+
+    def _append(self, notes: str) -> None:
         try:  # noqa: SIM105 (contextlib is slow to import)
-            os.write(self.descriptor, os.fsencode(f"{kind}{text}\0"))
+            os.write(self.descriptor, os.fsencode(notes))
         except OSError:
             pass  # The disk is full. Without an `ENDED`, the daemon takes the trail for incomplete.
 

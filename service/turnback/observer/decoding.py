@@ -6,7 +6,7 @@ import os
 import struct
 
 from .kernel import Memory
-from .syscalls import EXECS, FOLLOWING_LINKS, NO_ARGUMENT, OPENS, PATHS, verb_of_open
+from .syscalls import EXCHANGE, EXCHANGE_FLAG, EXECS, FOLLOWING_LINKS, NO_ARGUMENT, OPENS, PATHS, verb_of_open
 
 _AT_FDCWD = -100 & 0xFFFFFFFF
 _AF_UNIX, _AF_INET, _AF_INET6, _DNS_PORT = 1, 2, 10, 53
@@ -32,22 +32,27 @@ class Decoder:
         self._memory = Memory()
 
     def changes(self, name: str, thread: int, arguments: tuple[int, ...]) -> list[tuple[str, str]]:
-        """What the call does, and to which paths. Empty if it is bound to fail."""
+        """What the call does, and to which paths. Empty if it is bound to fail, or can destroy nothing."""
         if name in OPENS:
             folder, text, at = OPENS[name]
             flags = arguments[at]
             if name == "openat2":
                 (flags,) = struct.unpack("Q", self._memory.read(thread, flags, 8))
             paths = [(verb, folder, text)] if (verb := verb_of_open(flags)) else []
+            needs_file = not flags & os.O_CREAT
         else:
-            paths = PATHS[name]
+            paths = EXCHANGE if name == "renameat2" and arguments[4] & EXCHANGE_FLAG else PATHS[name]
+            needs_file = name.startswith(("rename", "truncate", "ftruncate"))
         try:
-            return [
+            changes = [
                 (verb, self._path(thread, arguments, folder, text, follow=verb in FOLLOWING_LINKS))
                 for verb, folder, text in paths
             ]
+            size = os.lstat(changes[0][1]).st_size if changes and needs_file else 0
         except (FileNotFoundError, NotADirectoryError):
             return []
+        # Its file was judged when it was opened. Only cutting most of it off is more than was expected then.
+        return [] if name == "ftruncate" and 2 * arguments[1] >= size else changes
 
     def program(self, name: str, thread: int, arguments: tuple[int, ...]) -> str | None:
         """The file that is to be run. None if there is none, as in most tries along the `PATH`."""

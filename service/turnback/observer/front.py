@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from mmap import mmap
     from typing import Any, NoReturn
 
-_FROM_KEYBOARD = {_signal.SIGINT, _signal.SIGQUIT}
+_FROM_KEYBOARD = {_signal.SIGINT, _signal.SIGQUIT, _signal.SIGTSTP}
 _PASSED_ON = {*_FROM_KEYBOARD, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGUSR1, _signal.SIGUSR2}
 _AWAITED = {*_PASSED_ON, _signal.SIGIO}
 # A pending SIGCONT shows that we were stopped along with the command, and that both are running again.
@@ -89,6 +89,7 @@ def _stand_in(reports: int) -> None:
     fcntl.fcntl(reports, fcntl.F_SETOWN, os.getpid())
     fcntl.fcntl(reports, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
     command, pending, to_send, said = 0, b"", list[int](), set[str]()
+    is_suspending = False
     while True:
         try:
             if not (chunk := os.read(reports, 1 << 16)):
@@ -97,6 +98,7 @@ def _stand_in(reports: int) -> None:
                 _exit_as(-_signal.SIGKILL)  # Both processes that could tell how it ended were killed.
         except BlockingIOError:
             received = _signal.sigwaitinfo(_AWAITED)
+            is_suspending |= received.si_signo == _signal.SIGTSTP
             # What the terminal sends reaches the command by itself.
             if received.si_signo in _PASSED_ON and not (
                 received.si_signo in _FROM_KEYBOARD and received.si_code > 0
@@ -109,16 +111,24 @@ def _stand_in(reports: int) -> None:
                 command = int(text)
             elif kind == supervisor.EXITED:
                 _exit_as(int(text))
-            elif kind == supervisor.STOPPED and not _was_continued() and os.isatty(0):
-                # A full-screen program suspends itself on Ctrl-Z. The shell takes over only once we stop too.
-                os.kill(os.getpid(), _signal.SIGTSTP)
-                _was_continued()
-                to_send.append(_signal.SIGCONT)
+            elif kind == supervisor.STOPPED and not _was_continued():
+                if is_suspending or os.isatty(0) or _signal.SIGTSTP in _signal.sigpending():
+                    _suspend()
+                    is_suspending = False
+                    to_send.append(_signal.SIGCONT)
             elif kind == supervisor.MESSAGE and text not in said and len(said) < _MOST_MESSAGES:
                 said.add(text)
                 _say(text)
         while command and to_send:
             _quietly(os.kill, command, to_send.pop(0))
+
+
+def _suspend() -> None:
+    """The shell takes over once we stop. A command that had not stopped yet could read what is typed next."""
+    os.kill(os.getpid(), _signal.SIGTSTP)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [_signal.SIGTSTP])
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTSTP])
+    _was_continued()
 
 
 def _was_continued() -> bool:

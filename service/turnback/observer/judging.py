@@ -8,7 +8,7 @@ import time
 
 from . import channel, zones
 from .channel import Daemon, Trail
-from .syscalls import APPEND, CHMOD, CREATE, MOVE, REMOVE, REPLACE, REWRITE, TRUNCATE
+from .syscalls import APPEND, CHMOD, CREATE, FOLLOWING_LINKS, LINK, MOVE, REMOVE, REPLACE, REWRITE, TRUNCATE
 from .zones import Zones
 
 TYPE_CHECKING = False
@@ -32,6 +32,12 @@ _TICK_NS = 10_000_000
 _SYSTEM_SERVERS = ("nscd", "systemd", "dbus", "/bus", "/dev/log", "X11", "wayland", "pulse", "sss", "agent")
 _SYSTEM_FOLDERS = ("/run/", "/var/", "/dev/", "/tmp/.X11", "/tmp/dbus", "/tmp/ssh-")
 _OUR_PROGRAMS = ("turnbackd", "turnback", "turnback-hook")
+# It is part of the code with which Python starts an observer.
+_OBSERVERS_IMPORT = "from observer.front import main"
+_INTERPRETERS = ("python", "node", "ruby", "perl")
+_DATABASE_LOGS = ("-wal", "-shm", "-journal")
+# When a folder with more paths than this is moved, all that changes below it counts as the command's.
+_MOST_LISTED = 2000
 
 
 class Judge:
@@ -61,6 +67,13 @@ class Judge:
         self._held_ahead: dict[str, int] = {}
         # When the command made each new path in `_TOOLS_ZONES`.
         self._drafts: dict[str, float] = {}
+        # The daemon may only be holding these open, with all below them. A write in place needs a copy first.
+        self._on_loan: set[str] = set()
+        self._copied: set[str] = set()
+        # Where something that could not be saved was moved from and to. A move destroys nothing yet.
+        self._unsaved: set[str] = set()
+        # The earlier name of each file that the command made a hard link to, by its device and inode.
+        self._linked_from: dict[tuple[int, int], str] = {}
         self._allowed: set[tuple[str, ...]] = set()
 
     def changes(self, thread: int, changes: list[tuple[str, str]]) -> bool:
@@ -68,18 +81,29 @@ class Judge:
         if time.monotonic() - self._last_held_at > _FORGETS_AFTER_S:
             self._made, self._held, self._held_ahead = set(), {}, {}
             self._last_held_at, self.is_released = time.monotonic(), self._trail.is_deleted()
-        notes: list[tuple[str, str]] = []
-        moves_a_folder = changes[0][0] == MOVE and os.path.isdir(changes[0][1])
         if self.is_released:
             return True
-        if not all(self._change(thread, verb, path, notes, moves_a_folder) for verb, path in changes):
+        notes: list[tuple[str, str]] = []
+        first_verb, first = changes[0]
+        if first_verb == LINK:
+            self._note_link(first)
+            changes = changes[1:]
+        elif first_verb in FOLLOWING_LINKS and (other := self._other_name_of(first)):
+            changes = [(first_verb, other), *changes]
+        if first_verb in _IN_PLACE and not all(self._end_loan(thread, path) for _, path in changes):
             return False
+        if self._unsaved and not all(self._may_lose(verb, path) for verb, path in changes):
+            return False
+        folders = [path for verb, path in changes if verb == MOVE and _is_folder(path)]
+        if not all(self._change(thread, verb, path, notes, bool(folders)) for verb, path in changes):
+            return False
+        if first_verb == MOVE:
+            self._note_move([path for _, path in changes], folders, notes)
         for kind, path in notes:
             self._trail.note(kind, path)
             if kind == channel.MADE:
                 self._last_held_at = time.monotonic()
-                # What is moved there may be all that is left of something that could not be saved.
-                if changes[0][0] != MOVE or changes[0][1] in self._held or self._is_made(changes[0][1]):
+                if first_verb != MOVE or first in self._held or _is_among(first, self._made):
                     self._made.add(path)
             self._written.add(path)
         return True
@@ -90,7 +114,7 @@ class Judge:
         if not self._unjudged.isdisjoint((name, name.rstrip("0123456789.-").rpartition("-")[2])):
             return True
         cwd, words = os.readlink(f"/proc/{thread}/cwd"), [name, *arguments()[1:]]
-        if (cwd, *words) in self._allowed or self._is_ours(thread):
+        if (cwd, *words) in self._allowed or _runs_inline_code(words) or self._is_ours(thread):
             return True
         is_allowed = self._is_allowed(self._ask("observe.program", arguments=words, cwd=cwd))
         if is_allowed:
@@ -102,6 +126,10 @@ class Judge:
         if not (is_system or address == os.path.realpath(self._daemon.socket_path)):
             self.has_asked_server = True
             self._trail.note(channel.ASKED_SERVER, address)
+
+    def listener(self, thread: int) -> None:
+        if not self._is_ours(thread):
+            self.hindered("it wants to observe its own children, and the kernel allows only one observer")
 
     def missed(self, why: str) -> None:
         self._trail.note_once(channel.MISSED, why)
@@ -126,9 +154,9 @@ class Judge:
         if zone == zones.GIT:
             self._trail.note_once(channel.WROTE_BELOW, self._git_dir_of(path))
             return True
-        kind = channel.WROTE_BELOW if is_folder else channel.WROTE
+        kind = channel.WROTE
         is_plain = not is_folder and (verb == CREATE or path in self._written)
-        if is_plain if zone == zones.COVERED else self._is_made(path):
+        if is_plain if zone == zones.COVERED else _is_among(path, self._made):
             notes.append((kind, path))
             return True
         if zone in _TOOLS_ZONES and self._is_draft(path):
@@ -146,10 +174,57 @@ class Judge:
         if zone == zones.OUTPUT and verb not in (REMOVE, MOVE):
             return True
         is_own_state = zone == zones.HIDDEN and self._zones.is_own_state(path, _program_of(thread))
-        if is_own_state and verb in (APPEND, CHMOD, REWRITE):
+        is_database_log = verb == TRUNCATE and path.endswith(_DATABASE_LOGS)
+        if is_own_state and (verb in (APPEND, CHMOD, REWRITE) or is_database_log):
             return True  # A program that opens its own log or database is only at work.
         notes.append((kind, path))
         return self._is_safe(verb, path, stat, zone) or self._hold(thread, verb, path, stat, is_own_state)
+
+    def _note_link(self, path: str) -> None:
+        if self._zones.of(path) not in (zones.PASSED, zones.GIT) and (inode := _inode_of(path)):
+            self._linked_from.setdefault(inode, path)
+
+    def _other_name_of(self, path: str) -> str | None:
+        """A write through a new hard link changes the file under its earlier name too."""
+        if not (self._linked_from and (inode := _inode_of(path))):
+            return None
+        other = self._linked_from.get(inode, path)
+        return other if other != path and _inode_of(other) == inode else None
+
+    def _note_move(self, paths: list[str], folders: list[str], notes: list[tuple[str, str]]) -> None:
+        """Claims what a folder holds now, so that a file which someone else adds later stays theirs."""
+        if any(path in self._held or _is_among(path, self._on_loan) for path in paths):
+            self._on_loan.update(paths)
+            self._copied.clear()
+        if any(_is_among(path, self._unsaved) for path in paths):
+            self._unsaved.update(paths)
+        recorded = {path for _, path in notes}
+        if not recorded:
+            return
+        for below in map(_paths_below, folders):
+            for top in recorded:
+                if below is None:
+                    self._trail.note(channel.WROTE_BELOW, top)
+                else:
+                    self._trail.note_each(channel.WROTE, [top + each for each in below])
+
+    def _may_lose(self, verb: str, path: str) -> bool:
+        if verb not in (REMOVE, REPLACE, *_IN_PLACE) or not (
+            _is_among(path, self._unsaved) and os.path.isfile(path)
+        ):
+            return True
+        return self._is_allowed(self._ask("observe.change", verb=verb, path=path, is_unsaved=True))
+
+    def _end_loan(self, thread: int, path: str) -> bool:
+        """Before a write in place, has the daemon copy a file that it may only be holding open."""
+        if path in self._copied or not (self._on_loan and _is_among(path, self._on_loan)):
+            return True
+        if not os.path.isfile(path) or self._is_ours(thread):
+            return True
+        if not self._is_allowed(self._ask("observe.change", verb=REWRITE, path=path, is_on_loan=True)):
+            return False
+        self._copied.add(path)
+        return True
 
     def _is_safe(self, verb: str, path: str, stat: os.stat_result, zone: str) -> bool:
         """Whether the daemon already has all that this change would destroy."""
@@ -158,6 +233,8 @@ class Judge:
             return self._held_ahead[path] == stat.st_ctime_ns and not is_in_place
         if kinds.S_ISDIR(stat.st_mode) and verb in (MOVE, REPLACE):
             return zone == zones.COVERED and not self._zones.holds(path, zones.UNCOVERED)
+        if kinds.S_ISDIR(stat.st_mode) and verb == CHMOD:
+            return zone == zones.COVERED
         if path in self._held:
             return self._held[path] or not is_in_place
         if zone != zones.COVERED:
@@ -190,6 +267,10 @@ class Judge:
         self._last_held_at = time.monotonic()
         self._held_ahead.pop(path, None)
         self._held[path] = verb in _IN_PLACE
+        if verb in (APPEND, CHMOD):
+            self._on_loan.add(path)
+        if answer and answer.get("is_unsaved") and verb == MOVE:
+            self._unsaved.add(path)
         if answer:
             self._held_ahead.update(map(list(neighbours.items()).__getitem__, answer["held"]))
         # The daemon follows the folders above a held path by itself.
@@ -241,11 +322,6 @@ class Judge:
         )
         return False
 
-    def _is_made(self, path: str) -> bool:
-        while path and path not in self._made:
-            path = path.rpartition("/")[0]
-        return bool(path)
-
     def _is_draft(self, path: str) -> bool:
         return path in self._drafts and time.monotonic() - self._drafts[path] < _DRAFT_FOR_S
 
@@ -264,6 +340,8 @@ class Judge:
         is_other_group = stat.st_mode & kinds.S_ISGID and stat.st_gid != os.getegid()
         if (is_other_user or is_other_group) and os.geteuid() != 0:
             self.hindered(f"{program} cannot have its privileges then")
+        if not kinds.S_ISREG(stat.st_mode):
+            return  # It cannot be run, and opening a FIFO would wait for ever.
         try:
             with open(program, "rb", buffering=0) as file:
                 if file.read(5) == b"\x7fELF\x01":
@@ -272,12 +350,47 @@ class Judge:
             pass  # A program that can be run but not read hides its memory too, which is noticed later.
 
 
+def _runs_inline_code(words: list[str]) -> bool:
+    """Test runners start their workers so. What the code does is seen as it happens."""
+    return words[0].startswith(_INTERPRETERS) and not {"-c", "-e"}.isdisjoint(words[1:3])
+
+
+def _is_among(path: str, tops: set[str]) -> bool:
+    while path and path not in tops:
+        path = path.rpartition("/")[0]
+    return bool(path)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def _inode_of(path: str) -> tuple[int, int] | None:
+    try:
+        stat = os.lstat(path)
+    except OSError:
+        return None
+    return stat.st_dev, stat.st_ino
+
+
+def _paths_below(folder: str) -> list[str] | None:
+    """Each begins with a slash. None if there are too many."""
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder):
+        found += [f"{parent[len(folder) :]}/{name}" for name in (*folders, *files)]
+        if len(found) > _MOST_LISTED:
+            return None
+    return found
+
+
 def _program_of(thread: int) -> str:
     """For an interpreter, the name of its script or module."""
     with open(f"/proc/{thread}/cmdline", "rb") as file:
         program, *arguments = (word.rpartition("/")[2] for word in os.fsdecode(file.read(4096)).split("\0"))
+    if any(_OBSERVERS_IMPORT in word for word in arguments[:3]):
+        return "turnback"
     if "-m" in arguments[:4] and program.startswith("python"):
         program = arguments[arguments.index("-m") + 1]
-    elif program.startswith(("python", "node", "ruby", "perl")):
+    elif program.startswith(_INTERPRETERS):
         program = next((word for word in arguments if word[:1] != "-"), program)
     return program.partition(".")[0]

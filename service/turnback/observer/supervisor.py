@@ -143,7 +143,7 @@ class Supervisor:
             if not judge.has_asked_server and (address := decoder.local_server(thread, arguments)):
                 judge.server(address)
         elif name == "seccomp":
-            judge.hindered("it wants to observe its own children, and the kernel allows only one observer")
+            judge.listener(thread)
         elif changes := decoder.changes(name, thread, arguments):
             return judge.changes(thread, changes)
         return True

@@ -13,6 +13,7 @@ TRUNCATE = "truncate"
 REMOVE = "remove"
 MOVE = "move"  # Takes it to another name, with all that it holds.
 REPLACE = "replace"  # Puts another file in its place.
+LINK = "link"  # Gives it another name, by which it can be overwritten.
 
 WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # For a path that is relative to the working directory, or a call that has only a descriptor.
@@ -27,13 +28,14 @@ ARCHITECTURES = {
         | {"rmdir": 84, "creat": 85, "link": 86, "unlink": 87, "symlink": 88, "chmod": 90, "fchmod": 91}
         | {"mknod": 133, "mkdirat": 258, "mknodat": 259, "unlinkat": 263, "renameat": 264, "linkat": 265}
         | {"symlinkat": 266, "fchmodat": 268, "renameat2": 316, "seccomp": 317, "execveat": 322}
+        | {"ftruncate": 77}
         | _SINCE_LINUX_5,
     ),
     "aarch64": (
         0xC00000B7,
         {"openat": 56, "mknodat": 33, "mkdirat": 34, "unlinkat": 35, "symlinkat": 36, "linkat": 37}
         | {"renameat": 38, "truncate": 45, "fchmod": 52, "fchmodat": 53, "connect": 203, "execve": 221}
-        | {"renameat2": 276, "seccomp": 277, "execveat": 281}
+        | {"renameat2": 276, "seccomp": 277, "execveat": 281, "ftruncate": 46}
         | _SINCE_LINUX_5,
     ),
 }
@@ -50,8 +52,8 @@ PATHS: dict[str, list[tuple[str, int, int]]] = {
     "mkdirat": [(CREATE, 0, 1)],
     "mknod": [(CREATE, NO_ARGUMENT, 0)],
     "mknodat": [(CREATE, 0, 1)],
-    "link": [(CREATE, NO_ARGUMENT, 1)],
-    "linkat": [(CREATE, 2, 3)],
+    "link": [(LINK, NO_ARGUMENT, 0), (CREATE, NO_ARGUMENT, 1)],
+    "linkat": [(LINK, 0, 1), (CREATE, 2, 3)],
     "symlink": [(CREATE, NO_ARGUMENT, 1)],
     "symlinkat": [(CREATE, 1, 2)],
     "chmod": [(CHMOD, NO_ARGUMENT, 0)],
@@ -59,8 +61,11 @@ PATHS: dict[str, list[tuple[str, int, int]]] = {
     "fchmodat": [(CHMOD, 0, 1)],
     "fchmodat2": [(CHMOD, 0, 1)],
     "truncate": [(TRUNCATE, NO_ARGUMENT, 0)],
+    "ftruncate": [(TRUNCATE, 0, NO_ARGUMENT)],
     "creat": [(TRUNCATE, NO_ARGUMENT, 0)],
 }
+# With this flag `renameat2` swaps its two paths.
+EXCHANGE_FLAG, EXCHANGE = 2, [(MOVE, 0, 1), (MOVE, 2, 3)]
 # Likewise, with the argument that holds the flags. For `openat2` that one points to them.
 OPENS = {"open": (NO_ARGUMENT, 0, 1), "openat": (0, 1, 2), "openat2": (0, 1, 2)}
 # Likewise, with the argument that holds the program's arguments.

@@ -21,7 +21,11 @@ HIDDEN = "hidden"
 # A folder such as `build` or `out`. Tools rewrite it all the time, so only what they delete or move is held.
 OUTPUT = "output"
 
-_STATE_WORDS = ("token", "credential", "auth", "login", "session", "cookie", "history", "state", "telemetry")
+_STATE_WORDS = frozenset(
+    {"token", "credential", "auth", "oauth", "login", "session", "cookie", "history", "state", "telemetry"}
+)
+# They hold the files of many programs.
+_SHARED_FOLDERS = ("local", "share", "config")
 _MOST_CACHED = 50_000
 
 
@@ -60,10 +64,10 @@ class Zones:
     def is_own_state(self, path: str, program: str) -> bool:
         """Whether a hidden file is the program's own business, such as its login or its history."""
         hidden = path[len(self._hidden_prefix) :].lower()
-        is_named_for_it = len(program) > 1 and any(
-            part.lstrip(".").startswith(program.lower()) for part in hidden.split("/")[:3]
-        )
-        return is_named_for_it or any(word in hidden for word in _STATE_WORDS)
+        parts = [part.lstrip(".") for part in hidden.split("/")[:3] if part not in _SHARED_FOLDERS]
+        is_named_for_it = len(program) > 1 and any(part.startswith(program.lower()) for part in parts)
+        words = "".join(each if each.isalpha() else " " for each in hidden).split()
+        return is_named_for_it or any(word.removesuffix("s") in _STATE_WORDS for word in words)
 
 
 def _slashes(path: str) -> list[int]:

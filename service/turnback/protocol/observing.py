@@ -43,6 +43,10 @@ class ObserveChangeParams(_ObservedParams, kw_only=True):
     is_output: bool = False
     # Someone else has written the file since the command began.
     is_edited: bool = False
+    # It was held before, perhaps under another name. All that is left to do is to turn a loan into a copy.
+    is_on_loan: bool = False
+    # It could not be saved when it was moved here.
+    is_unsaved: bool = False
     # Files that the program will probably remove next.
     neighbours: Annotated[list[AnyPath], Meta(max_length=1000)] = []
 
@@ -57,5 +61,7 @@ class ObserveResult(Result, kw_only=True):
     refusal: str = ""
     # The positions of the neighbours that were saved.
     held: list[int] = []
+    # The change may go ahead although some of the path has no copy.
+    is_unsaved: bool = False
     # The call or run has ended, so nothing more of it is recorded.
     is_over: bool = False

@@ -9,9 +9,12 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from turnback.protocol.base import readable
+from turnback.protocol.errors import TurnbackError
+from turnbackd.audit.unsaved import Loss
 from turnbackd.history.queries import History
 from turnbackd.history.records import CallBegan, CallHeld, NamedPath
-from turnbackd.paths import WorkspacePath, disk_path, is_within, parent_of
+from turnbackd.paths import AbsolutePath, WorkspacePath, disk_path, is_within, parent_of
+from turnbackd.paths.long_paths import lstat
 from turnbackd.recording.holding.hold import Hold
 from turnbackd.recording.holding.large_files import LargeFiles
 from turnbackd.recording.holding.saver import Saver
@@ -159,6 +162,23 @@ class Holds:
             hold, targets, self._capture, self._ledger.objects, self._places, until, may_link=may_link
         )
         return [NamedPath(path, entry_of(hold.known[path])) for path in added]
+
+    def copy_before_write(self, path: AbsolutePath, deadline: float) -> list[Loss]:
+        """For a held file that is about to be written in place, which a loan would not outlast."""
+        try:
+            stat = lstat(path)
+        except OSError:
+            return []
+        until = time.monotonic() + self.saving_time(deadline)
+        try:
+            is_copied = self._ledger.store.large.copy_before_write(stat, until)
+        except TurnbackError:
+            return [Loss("room", path, files=1, size=stat.st_size)]
+        return [] if is_copied else [Loss("time", path, files=1, size=stat.st_size)]
+
+    def known(self, path: WorkspacePath) -> Known | None:
+        """What a held path was when its changes were last recorded."""
+        return next((hold.known[path] for hold in reversed(self._at_work) if path in hold.known), None)
 
     def is_held(self, path: WorkspacePath) -> bool:
         return any(path in hold.known for hold in self._at_work)
