@@ -1,13 +1,14 @@
 """A call ends: its changes are recorded, and its output is read for secrets and for why it failed."""
 
 import asyncio
+import hashlib
 import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from turnback.protocol.audit import Advice, FindingInfo
-from turnbackd.agents.events import CallEnd
+from turnbackd.agents.events import CallBegin, CallEnd
 from turnbackd.audit.calls import output
 from turnbackd.audit.records import FoundIn
 from turnbackd.audit.rule import Hit, guarded
@@ -172,3 +173,13 @@ def _record_reading(
     if call := turn.calls.get(end.call):
         found_in = FoundIn(call.seq, call.id, call.tool, call.kind, call.command)
     return record_hits(workspace, turn, found_in, [(hit, "record") for hit in reading.hits])
+
+
+def id_stems(event: CallBegin | CallEnd) -> tuple[str, str]:
+    """Two prefixes of the id that we make for a call without one: from tool and arguments, and from tool.
+
+    The second finds a call whose arguments another hook has rewritten.
+    """
+    parts = event.signature.partition("\0")[::2]
+    tool, arguments = (hashlib.sha256(part.encode()).hexdigest()[:6] for part in parts)
+    return f"{tool}{arguments}-", tool

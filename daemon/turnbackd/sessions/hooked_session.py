@@ -5,7 +5,6 @@ one, that gets a turn for the same prompt too: only there can the change be cred
 """
 
 import asyncio
-import hashlib
 import os
 import secrets
 import sys
@@ -46,7 +45,7 @@ from turnbackd.recording.hook_trail import note_drop
 from turnbackd.recording.processes import agent_process, cwd_of
 from turnbackd.recording.sessions import Sender
 from turnbackd.sessions.approvals import expected_call
-from turnbackd.sessions.call_ends import end_call, record_end
+from turnbackd.sessions.call_ends import end_call, id_stems, record_end
 from turnbackd.sessions.calls import DescribedCall, describe, hold_and_decide, resolved
 from turnbackd.sessions.conversations import Conversation, UserPrompt
 from turnbackd.sessions.observer_start import add_to_env_file, should_observe
@@ -199,7 +198,7 @@ class HookedSession:
         adapter = ADAPTERS[self._key.agent]
         call = replace(call, shell=adapter.shell, keeps_shell=adapter.keeps_shell)
         call = await resolved(self._requester, own, call, cwd)
-        call = replace(call, call=self._id_of(call) or f"{_stems(call)[0]}{secrets.token_hex(3)}")
+        call = replace(call, call=self._id_of(call) or f"{id_stems(call)[0]}{secrets.token_hex(3)}")
         workers = [
             worker for worker in dict.fromkeys([own, *await reached_by(self._requester, call)]) if worker
         ]
@@ -245,7 +244,7 @@ class HookedSession:
             self._prompt.jobs.add(end.job)
         # Of several alike the latest, since an earlier one may have been denied, and will never end.
         latest_first = [call for calls in open_calls.values() for call in calls][::-1]
-        alike = (call for stem in _stems(end) for call in latest_first if call.startswith(stem))
+        alike = (call for stem in id_stems(end) for call in latest_first if call.startswith(stem))
         end = replace(end, call=self._id_of(end) or next(alike, ""))
         if not end.job:
             self._stop_expecting(end.call)
@@ -390,13 +389,3 @@ class HookedSession:
         """The call's id, with a prefix for a subagent's session, which may use the same ids as its parent."""
         prefix = f"{self._message.session}/" if self._is_subagent and event.call else ""
         return (prefix + event.call)[-LONGEST_NAME:]
-
-
-def _stems(event: CallBegin | CallEnd) -> tuple[str, str]:
-    """Two prefixes of the id that we make for a call without one: from tool and arguments, and from tool.
-
-    The second finds a call whose arguments another hook has rewritten.
-    """
-    parts = event.signature.partition("\0")[::2]
-    tool, arguments = (hashlib.sha256(part.encode()).hexdigest()[:6] for part in parts)
-    return f"{tool}{arguments}-", tool

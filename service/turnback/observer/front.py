@@ -4,8 +4,10 @@
       guardian    lets all calls go ahead if the supervisor dies, since they would fail with nobody to answer
         supervisor
           command
+          probe     makes a last call if the command fails, to show whether a signal withdrew the one before
 
-The two in the middle have sessions of their own, so that they outlast Ctrl-C and serve what is left running.
+The guardian, the supervisor and the probe have sessions of their own, so that they outlast Ctrl-C and
+serve what is left running.
 """
 
 from __future__ import annotations
@@ -219,8 +221,10 @@ def _supervise(
                     "another observer is there" if error.errno == errno.EBUSY else str(error),
                 )
                 os._exit(0)
-            for holder in (guardian, theirs):
-                _send_listener(holder, listener)
+            if (probe := kernel.fork_sibling()) == 0:
+                _probe(theirs)
+            _send_listener(guardian, listener, os.getpid())
+            _send_listener(theirs, listener, probe)
             supervisor.report(front, supervisor.STARTED, os.getpid())
             _become(command, mask)
         theirs.close()
@@ -231,11 +235,20 @@ def _supervise(
             judge = Judge(
                 told, daemon, trail, lambda text: supervisor.report(front, supervisor.MESSAGE, text)
             )
-            looking = supervisor.Supervisor(held_calls, judge, latest_call)
+            looking = supervisor.Supervisor(held_calls, judge, latest_call, received[1], ours.close)
             supervisor.Family(held_calls, pid, front, trail).serve(looking.on_call, looking.on_exit)
         status = 0
     finally:
         os._exit(status)
+
+
+def _probe(supervisor: _socket.socket) -> NoReturn:
+    try:
+        _detach(keep=[supervisor.fileno()])
+        supervisor.recv(1)
+        os.rmdir("/proc/self")  # It is held like any other, and cannot succeed.
+    finally:
+        os._exit(0)
 
 
 def _note_inherited_files(trail: Trail) -> None:
@@ -254,12 +267,12 @@ def _detach(keep: list[int]) -> None:
         _quietly(os.close, descriptor)
 
 
-def _send_listener(holder: _socket.socket, listener: int) -> None:
+def _send_listener(holder: _socket.socket, listener: int, pid: int) -> None:
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, listener.to_bytes(4, sys.byteorder))
-    holder.sendmsg([str(os.getpid()).encode()], [rights])
+    holder.sendmsg([str(pid).encode()], [rights])
 
 
 def _receive_listener(sender: _socket.socket) -> tuple[int, int] | None:
-    """The listener, and the command's pid. None if the filter could not be had."""
+    """The listener, and the pid sent with it. None if the filter could not be had."""
     pid, rights, _, _ = sender.recvmsg(32, _socket.CMSG_SPACE(4))
     return (int.from_bytes(rights[0][2][:4], sys.byteorder), int(pid)) if rights else None

@@ -11,6 +11,7 @@ import struct
 from .syscalls import ARCHITECTURES, WRITING_FLAGS
 
 _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_CLONE, _CLONE_PARENT, _SIGCHLD = {"x86_64": 56, "aarch64": 220}, 0x8000, 17
 _SET_MODE_FILTER = 1
 NEW_LISTENER = 8
 # The first spares the command a slower speculation mode. The second keeps signals from a call that we hold.
@@ -72,6 +73,13 @@ def _filter(architecture: int, numbers: dict[str, int]) -> list[tuple[int, int, 
 def adopt_orphans() -> None:
     """Keeps this process an ancestor of all that it starts, as Yama asks of one that reads their memory."""
     _prctl(_PR_SET_CHILD_SUBREAPER)
+
+
+def fork_sibling() -> int:
+    """Like `os.fork`, but the new process is a child of this one's parent, so `wait` here never sees it."""
+    flags, nothing = ctypes.c_ulong(_CLONE_PARENT | _SIGCHLD), ctypes.c_ulong(0)
+    pid: int = _libc.syscall(_CLONE[os.uname().machine], flags, nothing, nothing, nothing, nothing)
+    return pid
 
 
 def _prctl(option: int) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # A command that fails this soon after a signal withdrew a held call may have failed of that.
 _SUSPECT_FOR_S = 1.0
+_PROBE_WAIT_S = 0.5
 # What the front process is told, one line each.
 STARTED, STOPPED, EXITED, MESSAGE = "started", "stopped", "exited", "message"
 
@@ -83,10 +84,9 @@ class Family:
                     report(self._front, STOPPED)
                 elif waited[0] == self._command:
                     status, self._is_running = os.waitstatus_to_exitcode(waited[1]), False
+                    on_exit(status)
         except ChildProcessError:
             has_children = False
-        if status is not None:
-            on_exit(status)
         if not has_children:
             self._trail.note(channel.ENDED)
         elif status is not None:
@@ -97,8 +97,11 @@ class Family:
 
 
 class Supervisor:
-    def __init__(self, listener: Listener, judge: Judge, latest_call: mmap) -> None:
+    def __init__(
+        self, listener: Listener, judge: Judge, latest_call: mmap, probe: int, wake_probe: Callable[[], None]
+    ) -> None:
         """`latest_call` is memory that the guardian shares, so that it can answer a call that we left."""
+        self._probe, self._wake_probe = probe, wake_probe
         self._listener, self._judge, self._latest_call = listener, judge, latest_call
         self._names = {number: name for name, number in ARCHITECTURES[os.uname().machine][1].items()}
         self._decoder = Decoder()
@@ -129,8 +132,27 @@ class Supervisor:
             self._listener.answer(call, 0 if is_allowed else errno.EPERM)
 
     def on_exit(self, status: int) -> None:
+        self._end_probe(wants_its_call=status > 0)
         if status > 0 and time.monotonic() - self._interrupted_at < _SUSPECT_FOR_S:
             self._judge.hindered("a signal interrupted one of its calls")
+
+    def _end_probe(self, *, wants_its_call: bool) -> None:
+        """A withdrawn call shows only as a gap before the next, and a program that fails of it makes none."""
+        if self._probe < 0:
+            return  # It could not be started.
+        poller, until = select.poll(), time.monotonic() + (_PROBE_WAIT_S if wants_its_call else 0)
+        poller.register(self._listener.descriptor, select.POLLIN)
+        self._wake_probe()
+        try:
+            while not os.waitpid(self._probe, os.WNOHANG)[0]:
+                if time.monotonic() >= until:
+                    os.kill(self._probe, _signal.SIGKILL)
+                    os.waitpid(self._probe, 0)
+                    return
+                if any(events & select.POLLIN for _, events in poller.poll(1)):
+                    self.on_call()
+        except ChildProcessError:
+            pass  # Someone has killed it.
 
     def _look(self, name: str, thread: int, arguments: tuple[int, ...]) -> bool:
         judge, decoder = self._judge, self._decoder
