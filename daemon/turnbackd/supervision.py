@@ -7,10 +7,14 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+import psutil
+
 from turnback.protocol.errors import ErrorKind, TurnbackError
 
 log = logging.getLogger(__name__)
 
+# What a question about a process may raise. On macOS psutil lets a SystemError through for some.
+PROCESS_ERRORS = (psutil.Error, SystemError)
 _FIRST_REST_S = 0.1
 _LONGEST_REST_S = 5.0
 # A thread that has run this long since it last failed has recovered.

@@ -26,6 +26,8 @@ _REQUEST = (
     b'{"jsonrpc":"2.0","id":1,"method":"hook","params":'
     b'{"agent":"%s",%s"deadline":%.3f,"child_of_agent":true,"payload_b64":"%s"}}\n'
 )
+# A last argument that says which of several hooks this is.
+_SCOPES = ("project", "shared", "self-test")
 _OUTPUT_FIELD = b'"output_b64":"'
 _LONGEST_CHAT_COMMAND = 1000
 _CHAT_FLAGS_WITH_VALUE = ("--path", "--keep", "--call", "--conflicts", "--unsure", "--hunk", "--plan-id")
@@ -100,7 +102,7 @@ def _exchange(agent: str, payload: bytes, state_dir: str, config_file: str) -> b
         payload = _shortened(payload)
     if not (agent.isascii() and agent.isalnum()):
         raise _DroppedError("unreadable")
-    scope = b'"scope":"project",' if sys.argv[2:] == ["project"] else b""
+    scope = b'"scope":"%s",' % sys.argv[-1].encode() if sys.argv[-1] in _SCOPES else b""
     request = _REQUEST % (agent.encode(), scope, now + patience, binascii.b2a_base64(payload, newline=False))
     try:
         connection = _connect(state_dir) or _start_daemon(state_dir, config_file)

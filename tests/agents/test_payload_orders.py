@@ -213,6 +213,18 @@ def test_clines_run_is_one_turn_in_whatever_order_its_first_events_arrive(sandbo
     assert recorded(sandbox) == [(f"run {run}", ["ok"], {f"file{run}": "named"}) for run in (1, 2)]
 
 
+def test_clines_extension_gives_its_output_and_last_message_as_text():
+    def event(**fields):
+        return ADAPTERS["cline"].read(Payload(fields)).events[-1]
+
+    call = {"toolName": "execute_command", "parameters": {"command": "make"}, "result": "no rule"}
+    assert event(hookName="PostToolUse", postToolUse=call).output == "no rule"
+    assert (
+        event(hookName="TaskComplete", taskComplete={"taskMetadata": {"result": "Done"}}).last_message
+        == "Done"
+    )
+
+
 def test_clines_extension_has_other_names_and_no_ids(sandbox):
     cline = Session(sandbox, "cline", taskId=str(sandbox.root), workspaceRoots=[str(sandbox.root)])
     write = {"toolName": "write_to_file", "parameters": {"path": "a", "content": "x"}}

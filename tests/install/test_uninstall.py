@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -173,10 +174,10 @@ def installed_commands(home):
     commands = set()
     for path in mentions(home):
         for line in path.read_text().splitlines():
-            quoted = line[line.find('"/') :].rstrip(",")
+            quoted = re.sub(r'^.*?(?="(\{ )?/)', "", line).rstrip(",")
             if is_hook_command(line):
                 commands.add(f"'{path}'")
-            elif quoted.endswith('|| true"'):
+            elif quoted.endswith(('|| true"', '|| true; }"')) and "is not installed" not in quoted:
                 commands.add(json.loads(quoted))
     return commands
 

@@ -5,6 +5,7 @@ import struct
 import sys
 import unicodedata
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -16,10 +17,12 @@ from tests.support.trees import read_tree
 from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.history.open_turns import OpenCall
 from turnbackd.paths.names import EXACT, LOOSEST, NameRules
+from turnbackd.recording.processes import agent_process, environment_of
 from turnbackd.server import connection
 from turnbackd.undo.apply.records import PlanStep
-from turnbackd.watching import capture, names, open_files
+from turnbackd.watching import capture, names, open_files, scan
 from turnbackd.watching.names import Names, Spellings, with_known_root
+from turnbackd.watching.reading import is_dataless
 from turnbackd.watching.sources import HintSource
 
 NFC, NFD = (unicodedata.normalize(form, "Café") for form in ("NFC", "NFD"))
@@ -131,6 +134,45 @@ def test_on_macos_a_boundary_does_not_wait_for_a_late_hint(tmp_path, monkeypatch
         assert isinstance(rig.workspace.capture.source, HintSource)
         rig.undo(rig.turn({"new": "1"}))
         assert os.listdir(rig.root) == []
+    finally:
+        rig.stop()
+
+
+@pytest.mark.parametrize("failure", [RuntimeError, SystemError])
+def test_on_macos_a_workspace_opens_though_fsevents_does_not_start(tmp_path, monkeypatch, failure):
+    monkeypatch.setattr(capture, "sys", MACOS)
+    monkeypatch.setattr(HintSource, "_start_observer", Mock(side_effect=failure))
+    rig = Rig(tmp_path)
+    rig.start()
+    try:
+        rig.turn({"a": "1"})
+        rig.undo("T1")
+        assert os.listdir(rig.root) == []
+    finally:
+        rig.stop()
+
+
+def test_on_macos_a_process_that_cannot_be_read_is_passed_over(monkeypatch):
+    for method in ("cmdline", "name", "environ"):
+        monkeypatch.setattr(psutil.Process, method, Mock(side_effect=SystemError))
+    assert (environment_of(os.getpid()), agent_process([0, os.getpid()], ())) == ({}, None)
+
+
+def test_on_macos_what_is_only_in_icloud_is_named_and_never_read(tmp_path, monkeypatch):
+    assert is_dataless(SimpleNamespace(st_flags=0x40000020))
+    rig = Rig(tmp_path)
+    (rig.root / "folder").mkdir(parents=True)
+    for name in ("here", "evicted", "folder/below"):
+        (rig.root / name).write_text(name)
+    evicted = {(rig.root / name).stat().st_ino for name in ("evicted", "folder")}
+    monkeypatch.setattr(scan, "is_dataless", lambda stat: stat.st_ino in evicted)
+    rig.start()
+    try:
+        tree = rig.workspace.capture.tree
+        assert {path: entry.reason for path, entry in tree.unprotected.items()} == dict.fromkeys(
+            ("evicted", "folder"), "in-cloud"
+        )
+        assert (tree.get("folder/below"), tree.entry("here").size) == (None, 4)
     finally:
         rig.stop()
 

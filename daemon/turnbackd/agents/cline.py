@@ -78,7 +78,8 @@ def _events(payload: Payload) -> tuple[Event, ...]:
             text = payload["userPromptSubmit"].text("prompt")
             return () if text.startswith("[SYSTEM]") else (Prompt(_typed_part(text) or text),)
         case "agent_end" | "TaskComplete":
-            return (Stop(last_message=payload["turn"].text("outputText")),)
+            of_extension = payload["taskComplete"]["taskMetadata"].text("result")
+            return (Stop(last_message=payload["turn"].text("outputText") or of_extension),)
         case "agent_error" | "TaskError":
             return (TurnEnd(),)
         # The CLI says that the session shuts down whenever a run is cut short.
@@ -118,7 +119,7 @@ def _script(arguments: Payload) -> str:
 def _end(of_cli: Payload, of_extension: Payload) -> CallEnd:
     """A tool that fails mostly says so inside its output, which has one result for each command or file."""
     call = _call(of_cli, of_extension)
-    output = of_cli["output"] or of_extension["result"].unpacked()
+    output = of_cli["output"].unpacked() or of_extension["result"].unpacked()
     results = output.items() or [output]
     has_failed = of_cli["error"] or any(each["success"].is_false for each in (of_extension, *results))
     code = None

@@ -96,7 +96,7 @@ def write(payload: Payload, reply: Reply) -> Output:
         case "beforeSubmitPrompt" if reply.instead:
             return {"continue": False, "user_message": reply.instead}
         case "beforeSubmitPrompt":
-            return {"continue": True}
+            return {"continue": True, **without_blanks(additional_context=reply.context)}
         case "stop":
             return without_blanks(followup_message=reply.send_back)
     return {}
@@ -112,5 +112,4 @@ ADAPTER = Adapter(
     shows_stop_message=False,
     takes_context_after_failure=False,
     can_hold_prompt=True,
-    takes_context_at_prompt=False,
 )

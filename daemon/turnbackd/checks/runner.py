@@ -14,6 +14,7 @@ from typing import NamedTuple
 import psutil
 
 from turnbackd.storage.disk import trying_to
+from turnbackd.supervision import PROCESS_ERRORS
 
 # Marks every process of one run, so that those which left its process group can still be found.
 _MARKER = "TURNBACK_MARK"
@@ -126,12 +127,12 @@ def end_marked(mark: str, leader: int | None = None) -> None:
 
 def _members(leader: int | None, mark: str) -> set[psutil.Process]:
     members = set()
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         if leader:
             top = psutil.Process(leader)
             members = {top, *top.children(recursive=True)}
     for pid in set(psutil.pids()) - {os.getpid()}:
-        with suppress(psutil.Error, OSError):
+        with suppress(*PROCESS_ERRORS, OSError):
             process = psutil.Process(pid)
             if os.getsid(pid) == leader or process.environ().get(_MARKER) == mark:
                 members.add(process)
@@ -140,12 +141,12 @@ def _members(leader: int | None, mark: str) -> set[psutil.Process]:
 
 def _send(processes: set[psutil.Process], number: signal.Signals) -> None:
     for process in processes:
-        with suppress(psutil.Error):
+        with suppress(*PROCESS_ERRORS):
             process.send_signal(number)
 
 
 def _is_running(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
 

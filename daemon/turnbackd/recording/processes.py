@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 
 from turnbackd.history.records import Process
+from turnbackd.supervision import PROCESS_ERRORS
 
 # Start times are compared loosely: they derive from the time of boot, which moves when the clock is set.
 _SAME_START_S = 2.0
@@ -15,13 +16,13 @@ LAUNCHERS = frozenset({"sh", "bash", "dash", "zsh", "fish", "ksh", "env", "timeo
 
 
 def process_of(pid: int | None) -> Process | None:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         return Process(pid, psutil.Process(pid).create_time()) if pid else None
     return None
 
 
 def cwd_of(pid: int | None) -> str:
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         return psutil.Process(pid).cwd() if pid else ""
     return ""
 
@@ -31,7 +32,7 @@ def is_alive(process: Process) -> bool:
         found = psutil.Process(process.pid)
         is_same = abs(found.create_time() - process.started) < _SAME_START_S
         return is_same and found.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
+    except PROCESS_ERRORS:
         return False
 
 
@@ -40,7 +41,7 @@ def agent_process(hook_ancestors: Sequence[int], earlier_ancestors: Collection[i
 
     A process that was also an ancestor of an earlier hook has outlived it, so it is more than a launcher.
     """
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         for pid in hook_ancestors[1:]:
             found = psutil.Process(pid)
             if pid in earlier_ancestors or not _launches_hook(found):
@@ -59,9 +60,9 @@ def running_command(agent: Process | None, command: str) -> Process | None:
     """The process below the agent that runs this shell command, if there is one."""
     if not (agent and command):
         return None
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         for child in psutil.Process(agent.pid).children(recursive=True):
-            with suppress(psutil.Error):
+            with suppress(*PROCESS_ERRORS):
                 # A shell that is given one command becomes that command.
                 if command.strip() in " ".join(child.cmdline()) and child.status() != psutil.STATUS_ZOMBIE:
                     return Process(child.pid, child.create_time())
@@ -71,7 +72,7 @@ def running_command(agent: Process | None, command: str) -> Process | None:
 def ancestor_pids(pid: int | None) -> list[int]:
     """`pid`, its parent, and so on up."""
     pids: list[int] = []
-    with suppress(psutil.Error):
+    with suppress(*PROCESS_ERRORS):
         while pid and pid not in pids:
             pids.append(pid)
             pid = psutil.Process(pid).ppid()
@@ -81,5 +82,5 @@ def ancestor_pids(pid: int | None) -> list[int]:
 def environment_of(pid: int) -> dict[str, str]:
     try:
         return psutil.Process(pid).environ()
-    except psutil.Error:
+    except PROCESS_ERRORS:
         return {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
+from turnback.protocol.hooks import HookParams
 from turnback.protocol.undo import UndoParams
 from turnbackd.agents.events import CallBegin, CallEnd, Message, Prompt, Reply, WakeUp
 from turnbackd.history.open_turns import SessionKey
@@ -139,10 +140,12 @@ class Conversation:
             prompt.jobs.add(subagent)
         return prompt
 
-    def is_echo(self, message: Message, hook: str, scope: str | None) -> bool:
-        """Whether this event has been delivered already. `hook` and `scope` are what the command names."""
-        is_repeat = self._repeats_latest(message, hook)
-        return (bool(message.delivery) and self._came_by_another_hook(message, hook, scope)) or is_repeat
+    def is_echo(self, message: Message, sent: HookParams) -> bool:
+        """Whether this event has been delivered already."""
+        is_repeat = self._repeats_latest(message, sent.agent)
+        # An agent gives the user's hook and a project's shared one the same bytes.
+        key = hash((message.delivery, message.events) if message.delivery else sent.payload_b64)
+        return self._came_by_another_hook(key, sent.agent, sent.scope) or is_repeat
 
     def _repeats_latest(self, message: Message, hook: str) -> bool:
         """For hooks that name no scope, whose copies from the user's and the project's settings are alike."""
@@ -153,9 +156,8 @@ class Conversation:
         self._latest = (hash(message) if may_come_twice or isinstance(event, Prompt) else 0, now)
         return 0 != latest == self._latest[0] and (may_come_twice or now - heard_at < _ECHO_S)
 
-    def _came_by_another_hook(self, message: Message, hook: str, scope: str | None) -> bool:
+    def _came_by_another_hook(self, key: int, hook: str, scope: str | None) -> bool:
         """Each hook delivers each event once, so one is new only if no hook has delivered as many like it."""
-        key = hash((message.delivery, message.events))
         counts = self._deliveries[key] = self._deliveries.pop(key, Counter())
         most = max(counts.values(), default=0)
         counts[hook, scope] += 1

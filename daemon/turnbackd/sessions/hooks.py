@@ -30,7 +30,7 @@ async def reply_to(requester: Requester, params: HookParams, adapter: Adapter, m
     requester.deadline = params.deadline
     if message.parent:
         conversation.parent = SessionKey(adapter.name, message.parent[:LONGEST_NAME])
-    is_echo = conversation.is_echo(message, params.agent, params.scope)
+    is_echo = conversation.is_echo(message, params)
     if adapter.runs_hooks_in_cwd and params.child_of_agent:
         message = with_folder(requester, conversation, message)
     dialogue = Dialogue(requester, conversation, message)

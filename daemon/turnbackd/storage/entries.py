@@ -18,6 +18,7 @@ class Reason(StrEnum):
 
     UNREADABLE = "unreadable"
     UNMOUNTED = "unmounted"
+    IN_CLOUD = "in-cloud"
     BUSY = "busy"
     TOO_LARGE = "too-large"
     IGNORED_FILE_TOO_LARGE = "ignored-file-too-large"
@@ -42,6 +43,7 @@ LARGE = (Reason.TOO_LARGE, Reason.IGNORED_FILE_TOO_LARGE, Reason.IGNORED_FOLDER_
 _EXPLANATIONS = {
     Reason.UNREADABLE: "unreadable (permission denied, or an I/O error)",
     Reason.UNMOUNTED: "its volume is not mounted",
+    Reason.IN_CLOUD: "it is only in iCloud, and is not downloaded",
     Reason.BUSY: "a database that was written without pause, so no consistent copy could be made",
     Reason.TOO_LARGE: "too large (over max_file_size)",
     Reason.IGNORED_FILE_TOO_LARGE: "git-ignored and too large (over 10 MiB)",

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -301,7 +302,10 @@ class Capture:
                 from turnbackd.watching.inotify import InotifySource
 
                 return InotifySource(self.root, self.mark)
-            return HintSource(self.root, self.mark)
+            # FSEvents fails to start with these. It only gives hints, so the scan does without.
+            with suppress(RuntimeError, SystemError):
+                return HintSource(self.root, self.mark)
+            return EventSource()
         except OSError as error:
             return EventSource(
                 Problem(

@@ -14,6 +14,7 @@ from turnback.protocol.base import readable
 from turnbackd.paths import AbsolutePath
 from turnbackd.paths.long_paths import opened_directory
 from turnbackd.paths.names import LOOSEST
+from turnbackd.supervision import PROCESS_ERRORS
 from turnbackd.watching.names import is_same_path
 
 _HAS_PROC = sys.platform == "linux"
@@ -69,7 +70,7 @@ class OpenFiles:
         if pid not in self._by_process:
             files = self._by_process[pid] = {}
             # KeyError: psutil has no name for the access mode 3, which some drivers are opened with.
-            with suppress(psutil.Error, OSError, KeyError):
+            with suppress(*PROCESS_ERRORS, OSError, KeyError):
                 process = psutil.Process(pid)
                 name = process.name()
                 for file in process.open_files():

@@ -26,6 +26,7 @@ DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # O_NONBLOCK, in case a FIFO has just taken its place.
 FILE_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ATTEMPTS = 3
+_SF_DATALESS = 0x40000000
 
 
 class ContentSink(Protocol):
@@ -45,6 +46,11 @@ class HashOnly:
         for chunk in chunks:
             whole.update(chunk)
         return Digest(whole.hexdigest())
+
+
+def is_dataless(stat: os.stat_result) -> bool:
+    """Whether macOS has moved its content to iCloud. To read or list it would fetch that, and may hang."""
+    return bool(getattr(stat, "st_flags", 0) & _SF_DATALESS)
 
 
 def unprotected(reason: Reason, stat: os.stat_result) -> Known:
@@ -82,6 +88,8 @@ def read_leaf(
             )
         if not kinds.S_ISREG(stat.st_mode):
             return unprotected(Reason.SPECIAL, stat)
+        if is_dataless(stat):
+            return unprotected(Reason.IN_CLOUD, stat)
         descriptor = os.open(name, FILE_FLAGS, dir_fd=directory)
         try:
             if may_be_database(stat.st_size) and has_database_header(descriptor):

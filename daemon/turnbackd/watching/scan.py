@@ -28,7 +28,7 @@ from turnbackd.watching.data_directories import server_of
 from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders
 from turnbackd.watching.names import Names, other_spellings
-from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, unprotected
+from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, is_dataless, read_leaf, unprotected
 from turnbackd.watching.sources import EventSource
 from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file_stamp
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches
@@ -192,7 +192,9 @@ class Scan:
         except OSError:
             self._report(path, old, Known(Unprotected(Reason.UNREADABLE)), assumed_before)
         else:
-            if kinds.S_ISDIR(stat.st_mode):
+            if is_dataless(stat):
+                self._report(path, old, unprotected(Reason.IN_CLOUD, stat), assumed_before, emptied=True)
+            elif kinds.S_ISDIR(stat.st_mode):
                 self._visit_directory(parent, name, path, stat, context, assumed_before)
             elif reason := self._coverage.of_file(path, stat.st_size, context):
                 self._report(path, old, unprotected(reason, stat), assumed_before, emptied=True)

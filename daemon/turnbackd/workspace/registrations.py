@@ -38,6 +38,8 @@ class Registration(msgspec.Struct, frozen=True):
     has_moved: bool = False
     # Where it was before, since other workspaces' journals still name it so.
     earlier_roots: tuple[AbsolutePath, ...] = ()
+    # The user's home folder when this was saved, so that a home copied to a new machine is recognised.
+    home: str | None = None
 
 
 _decode: codec.Decoder[Registration] = codec.Decoder(Registration)

@@ -1,6 +1,9 @@
 """The roots that are registered, watched or not, and which of them a path belongs to. It has no threads."""
 
 import os
+import re
+
+from msgspec.structs import replace
 
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.git.repository import Repository
@@ -12,6 +15,8 @@ from turnbackd.watching.names import is_same_path, with_known_root
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace import registrations
 from turnbackd.workspace.registrations import Registration
+
+_USUAL_HOME = re.compile(r"/(?:home|Users)/[^/]+(?=/)")
 
 
 class Roots:
@@ -31,6 +36,8 @@ class Roots:
             self._add(registration)
 
     def save(self, registration: Registration) -> None:
+        if registration.home is None and is_within(registration.root, self.home):
+            registration = replace(registration, home=self.home)
         registrations.save(registration, self._shared)
         self._add(registration)
 
@@ -38,6 +45,7 @@ class Roots:
         """The history of `old_root` replaces any that the new root has."""
         if moved.root in self.registrations:
             self.remove(moved.root)
+        moved = replace(moved, home=self.home if is_within(moved.root, self.home) else None)
         registrations.move(old_root, moved, self._shared)
         self._discard(old_root)
         self._add(moved)
@@ -82,10 +90,20 @@ class Roots:
         """The watched root that this folder was moved from, if no other folder has taken its place there."""
         if directory in self.registrations or (identity := identity_of(directory)) is None:
             return None
-        same = (each.root for each in self.watched() if each.identity == identity)
+        same = (
+            each.root
+            for each in self.watched()
+            if each.identity == identity or self._copy_of(each) == directory
+        )
         return next(
             (root for root in same if without_symlinks(root) == directory or not os.path.lexists(root)), None
         )
+
+    def _copy_of(self, registration: Registration) -> str | None:
+        """Where its folder is now, if the store came along with a home folder that had another path."""
+        usual = _USUAL_HOME.match(registration.root)
+        old_home = registration.home or (usual[0] if usual else self.home)
+        return None if old_home == self.home else self.home + registration.root.removeprefix(old_home)
 
     def moved_to_another_volume(self, path: str) -> tuple[AbsolutePath, AbsolutePath] | None:
         """The old and the new root for `path`. Only a symlink at the old one tells of such a move."""

@@ -9,9 +9,20 @@ import sys
 from typing import NoReturn
 
 
+def _run_shared_hook(agent: str) -> None:
+    """An agent waits for this twice a call, so it is spared the import of click. It does not return."""
+    from turnback import hook
+    from turnback.paths import Locations
+
+    locations = Locations.from_environment()
+    hook.main(agent, str(locations.state_dir), str(locations.config_file))
+
+
 def main() -> NoReturn:
     # What imports create lives to the end, so the collector need never look at it.
     gc.disable()
+    if sys.argv[1:2] == ["hook"] and sys.argv[3:] == ["shared"]:
+        _run_shared_hook(sys.argv[2])
     from turnback.cli.app import run_app
 
     gc.freeze()

@@ -14,6 +14,23 @@ from turnback.cli.errors import as_turnback_error, report_error
 from turnback.cli.invocation import Invocation
 from turnback.protocol import VERSION
 
+# What `turnback --help` lists.
+_DAILY = (
+    "audit",
+    "blame",
+    "diff",
+    "doctor",
+    "hooks",
+    "log",
+    "redo",
+    "restore",
+    "review",
+    "run",
+    "status",
+    "ui",
+    "undo",
+)
+
 
 class _Root(Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -41,7 +58,10 @@ class _Root(Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        lists_all = ctx.meta.get("lists_all")
+        found = {
+            name: self.get_command(ctx, name) for name in (self.list_commands(ctx) if lists_all else _DAILY)
+        }
         width = max(map(len, found))
         for section in Section:
             rows = [
@@ -52,6 +72,9 @@ class _Root(Group):
             if rows:
                 with formatter.section(section.value):
                     formatter.write_dl(rows)
+        if not lists_all:
+            formatter.write_paragraph()
+            formatter.write_text("`turnback help --all` lists the other commands.")
 
 
 root = click.version_option(VERSION, message="turnback %(version)s")(
@@ -60,9 +83,8 @@ root = click.version_option(VERSION, message="turnback %(version)s")(
         help="Undo, audit and proof for whatever a coding agent does to your files.",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         examples={
-            "turnback watch": "protect this folder",
-            "turnback run -- ./migrate.sh": "record a command as one turn",
-            "turnback diff": "see what it changed",
+            "turnback hooks install": "once, for every coding agent on this machine",
+            "turnback diff": "see what the last prompt changed",
             "turnback undo": "take it back, and keep your own edits",
         },
     )

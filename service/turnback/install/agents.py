@@ -40,6 +40,17 @@ class Agent(KnownAgent):
             raise TurnbackError(ErrorKind.REFUSED, message, f"run `turnback hooks install {self.name}`")
         return self.connection.path(project / self.project_folder, project=True)
 
+    def shared_file(self, project: Path) -> Path:
+        """For hooks that the project commits."""
+        if not self.can_share:
+            message = f"{self.name} has no hooks that a project could share"
+            raise TurnbackError(ErrorKind.REFUSED, message, f"run `turnback hooks install {self.name}`")
+        return self.connection.path(project / (self.project_folder or ""), project=False)
+
+    @property
+    def can_share(self) -> bool:
+        return isinstance(self.hooks, HookFile) and self.project_folder is not None
+
     def is_present(self) -> bool:
         programs = [self.name, *self.task_command.split()[:1]]
         traces = (path for pattern in self.traces.split() for path in Path.home().glob(pattern))

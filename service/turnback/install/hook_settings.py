@@ -10,7 +10,7 @@ from turnback.install.json_text import Address, JsonText
 from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookFile
 from turnback.system.edits import Edit, left_alone, read_text
-from turnback.system.hook_program import hook_command, is_hook_command
+from turnback.system.hook_program import MISSING, hook_command, is_hook_command
 
 # The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
 TIMEOUT_S = 20
@@ -34,9 +34,14 @@ class HookSettings(HookFile):
     def path(self, folder: Path, *, project: bool) -> Path:
         return folder / (self.project_file if project and self.project_file else self.file)
 
-    def command(self, program: Path, *, project: bool = False) -> str:
+    def command(self, program: Path, *, project: bool = False, event: str = "") -> str:
+        prompt_event, field = self.says_if_missing
         return hook_command(
-            program, self.agent, project=project and self.names_scope, never_silent=self.never_silent
+            program,
+            self.agent,
+            project=project and self.names_scope,
+            never_silent=self.never_silent,
+            if_missing=json.dumps({field: MISSING}) if field and event == prompt_event else "",
         )
 
     def install(self, path: Path, program: Path, *, project: bool) -> list[Edit]:
@@ -49,8 +54,8 @@ class HookSettings(HookFile):
             document.add([], {}, "hooks")
         elif document.value["hooks"] is None:
             document.replace(["hooks"], {})
-        command = {self.command_field: self.command(program, project=project)}
         for event, timeout in self.timeouts.items():
+            command = {self.command_field: self.command(program, project=project, event=event)}
             handler = {**self.handler_fields, **command, **dict.fromkeys(self.timeout_fields, timeout)}
             self._put(document, event, {**handler, **(self.stop_fields if event == self.stop else {})})
         edits = [Edit(path, before, document.text)] if document.text != before else []

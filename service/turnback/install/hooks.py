@@ -13,8 +13,8 @@ from turnback.install.receipts import Receipts
 from turnback.paths import Locations
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import HEARD_DIR
-from turnback.system.edits import Edit
-from turnback.system.hook_program import PROGRAM_NAME, is_program_usable, program_path
+from turnback.system.edits import Edit, read_text
+from turnback.system.hook_program import PROGRAM_NAME, SHARED, is_program_usable, program_path
 
 # `outdated`: ours, but not what this version would write, or for another state folder.
 State = Literal["installed", "outdated", "not installed", "unreadable"]
@@ -55,8 +55,10 @@ class Status:
     notes: list[str]
 
 
-def plan_install(names: Sequence[str], project: Path | None, locations: Locations) -> list[Plan]:
-    agents = _named(names) or [agent for agent in _usable(project) if agent.is_present()]
+def plan_install(
+    names: Sequence[str], project: Path | None, locations: Locations, *, shared: bool = False
+) -> list[Plan]:
+    agents = _named(names) or [agent for agent in _usable(project, shared=shared) if agent.is_present()]
     if not agents:
         raise TurnbackError(
             ErrorKind.NOT_FOUND,
@@ -66,18 +68,19 @@ def plan_install(names: Sequence[str], project: Path | None, locations: Location
     plans = [Plan(agent, installs=True) for agent in agents]
     for plan in plans:
         with plan.noting_errors():
-            plan.file = plan.agent.file(project)
-            plan.edits = plan.agent.connection.install(
-                plan.file, program_path(locations), project=project is not None
-            )
+            plan.file = _file(plan.agent, project, shared=shared)
+            program = SHARED if shared else program_path(locations)
+            plan.edits = plan.agent.connection.install(plan.file, program, project=project is not None)
     return plans
 
 
-def plan_uninstall(names: Sequence[str], project: Path | None, locations: Locations) -> list[Plan]:
-    plans = [Plan(agent) for agent in _named(names) or _usable(project)]
+def plan_uninstall(
+    names: Sequence[str], project: Path | None, locations: Locations, *, shared: bool = False
+) -> list[Plan]:
+    plans = [Plan(agent) for agent in _named(names) or _usable(project, shared=shared)]
     for plan in plans:
         with plan.noting_errors():
-            plan.file = plan.agent.file(project)
+            plan.file = _file(plan.agent, project, shared=shared)
             plan.edits = _removal(plan.agent, plan.file, locations)
     return plans
 
@@ -92,7 +95,8 @@ def plan_uninstall_everywhere(projects: Sequence[Path], locations: Locations) ->
     for agent, file in places:
         plan = Plan(agent, file)
         with plan.noting_errors():
-            plan.edits = _removal(agent, file, locations)
+            # Shared hooks are the team's.
+            plan.edits = [] if _is_shared(agent, file) else _removal(agent, file, locations)
         if plan.edits or (plan.error and _may_hold_hooks(file)):
             plans.setdefault((agent.name, os.path.realpath(file)), plan)
     return list(plans.values())
@@ -125,8 +129,17 @@ def _named(names: Sequence[str]) -> list[Agent]:
     return [AGENTS[name] for name in dict.fromkeys(names)]
 
 
-def _usable(project: Path | None) -> list[Agent]:
-    return [agent for agent in AGENTS.values() if project is None or agent.project_folder]
+def _usable(project: Path | None, *, shared: bool = False) -> list[Agent]:
+    usable = [agent for agent in AGENTS.values() if project is None or agent.project_folder]
+    return [agent for agent in usable if agent.can_share or not shared]
+
+
+def _file(agent: Agent, project: Path | None, *, shared: bool) -> Path:
+    return agent.shared_file(project) if shared and project else agent.file(project)
+
+
+def _is_shared(agent: Agent, file: Path) -> bool:
+    return agent.can_share and f"turnback hook {agent.name} shared" in (read_text(file) or "")
 
 
 def _removal(agent: Agent, file: Path, locations: Locations) -> list[Edit]:
@@ -160,8 +173,8 @@ def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -
     status = Status(
         agent.name, agent.is_present(), False, "not installed", [], _last_heard(agent, locations), []
     )
-    program = program_path(locations)
     files = [(agent.file(scope), scope is not None) for scope in scopes if agent in _usable(scope)]
+    files += [(agent.shared_file(scope), True) for scope in scopes if scope and agent.can_share]
     for file in dict(files):
         is_projects = (file, False) not in files
         try:
@@ -169,11 +182,13 @@ def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -
                 continue
             status.installed = True
             status.files.append(str(file))
-            if agent.connection.install(file, program, project=is_projects) or not is_program_usable(
-                locations
-            ):
+            is_shared = _is_shared(agent, file)
+            program = SHARED if is_shared else program_path(locations)
+            is_usable = is_shared or is_program_usable(locations)
+            if agent.connection.install(file, program, project=is_projects) or not is_usable:
                 status.state = "outdated"
-                status.notes.append(f"run `turnback hooks install {agent.name}` again to update {file}")
+                command = f"turnback hooks install {agent.name}{' --shared' * is_shared}"
+                status.notes.append(f"run `{command}` again to update {file}")
             elif status.state == "not installed":
                 status.state = "installed"
             if obstacle := agent.obstacle(file):

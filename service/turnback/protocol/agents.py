@@ -31,6 +31,8 @@ class HookFile:
     command_field: str = "command"
     # The agent runs both the user's and the project's hooks, so the project's command says which it is.
     names_scope: bool = False
+    # The event of a prompt, and the field of its reply in which the hook says that Turnback is missing.
+    says_if_missing: tuple[str, str] = ("", "")
     # The hooks belong to a plugin, which this file in the agent's folder declares.
     manifest: str | None = None
 
@@ -84,6 +86,7 @@ class KnownAgent:
         return self.hooks.folder if isinstance(self.hooks, HookFolder) else self.hooks.file
 
 
+_AT_A_PROMPT = ("UserPromptSubmit", "systemMessage")
 _PROVIDERS = "ANTHROPIC_* OPENAI_* GEMINI_* GOOGLE_* OPENROUTER_API_KEY"
 
 # fmt: off
@@ -96,7 +99,7 @@ KNOWN_AGENTS = (
             "PermissionRequest PermissionDenied PreSkillShellCommand SubagentStart SubagentStop StopFailure",
             leaving="Interrupt SessionEnd",
             # The command holds a path of this machine, so it stays out of the file that a team shares.
-            project_file="settings.local.json", never_silent=True,
+            project_file="settings.local.json", never_silent=True, says_if_missing=_AT_A_PROMPT,
         ),
         ".claude", {"CLAUDE_CONFIG_DIR": ""}, ".claude",
         "claude --permission-mode acceptEdits -p",
@@ -112,7 +115,7 @@ KNOWN_AGENTS = (
         "codex",
         HookFile(
             "hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse SubagentStop",
-            leaving="Interrupt SessionEnd",
+            leaving="Interrupt SessionEnd", says_if_missing=_AT_A_PROMPT,
         ),
         ".codex", {"CODEX_HOME": ""}, ".codex",
         "codex exec --sandbox workspace-write --skip-git-repo-check", "OPENAI_* CODEX_HOME CODEX_API_KEY",
@@ -124,6 +127,7 @@ KNOWN_AGENTS = (
             "settings.json", "SessionStart BeforeAgent BeforeTool AfterTool", stop="AfterAgent",
             timeout_units_per_s=1000, allows_comments=True,
             handler_fields={"name": "turnback", "type": "command"},
+            says_if_missing=("BeforeAgent", "systemMessage"),
         ),
         ".gemini", {"GEMINI_CLI_HOME": ".gemini"}, ".gemini",
         "gemini --approval-mode auto_edit -p", "GEMINI_* GOOGLE_*",
@@ -137,7 +141,7 @@ KNOWN_AGENTS = (
             stop="stop", leaving="sessionEnd", allows_comments=True, grouped=False, never_silent=True,
             handler_fields={}, required_settings={"version": 1},
             # The daemon counts how often it sends the agent back. Cursor would stop listening after five.
-            stop_fields={"loop_limit": None},
+            stop_fields={"loop_limit": None}, says_if_missing=("beforeSubmitPrompt", "additional_context"),
         ),
         ".cursor", {}, ".cursor",
         "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY", shell_variable="CURSOR_AGENT",
@@ -150,7 +154,7 @@ KNOWN_AGENTS = (
         "pi", "extensions/turnback.js", ".pi/agent", {"PI_CODING_AGENT_DIR": ""}, ".pi",
         "pi -p", f"{_PROVIDERS} PI_*", shell_variable="PI_SESSION_ID",
     ),
-    KnownAgent("dsh", "turnback.mjs", ".dsh", {"DSH_HOME": ""}, None),
+    KnownAgent("dsh", "turnback.mjs", ".dsh", {"DSH_HOME": ""}, None, shell_variable="DSH_SESSION_ID"),
     KnownAgent(
         "copilot",
         HookFile(
@@ -174,7 +178,7 @@ KNOWN_AGENTS = (
             "SubagentStart SubagentStop StopFailure",
             # It reads 1000 and more as milliseconds, and older versions read every number so.
             timeout_units_per_s=1000, allows_comments=True,
-            handler_fields={"name": "turnback", "type": "command"},
+            handler_fields={"name": "turnback", "type": "command"}, says_if_missing=_AT_A_PROMPT,
         ),
         ".qwen", {"QWEN_HOME": ""}, ".qwen",
         "qwen --approval-mode auto-edit -p", f"{_PROVIDERS} QWEN_* DASHSCOPE_*", shell_variable="QWEN_CODE",

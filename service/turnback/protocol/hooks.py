@@ -8,6 +8,8 @@ DROPS_FILES = ("hook-drops.log", "hook-drops.log.1")
 LARGEST_DROPS_FILE = 64 << 10
 # An empty file for each agent, touched when that agent is heard from.
 HEARD_DIR = "heard"
+# The `scope` of the hook that `doctor --self-test` runs. No agent is heard from by that.
+SELF_TEST = "self-test"
 
 
 class HookParams(Params, kw_only=True):

@@ -12,7 +12,17 @@ from turnback.system.edits import write_atomically
 
 PROGRAM_NAME = "turnback-hook"
 _PROGRAM = rf"""[^\s']*/{PROGRAM_NAME}|'([^']|'"'"')*/{PROGRAM_NAME}'"""
-_HOOK_COMMAND = re.compile(rf"({_PROGRAM}) \w+ (project )?2>/dev/null( \|\| echo \{{\}})? \|\| true")
+# Stands for the program in hooks that a project commits.
+SHARED = Path("turnback")
+# An agent that was started from the Dock lacks pipx's folder.
+_SHARED_CALL = "PATH=$PATH:~/.local/bin turnback hook"
+_CALL = rf"(({_PROGRAM}) \w+ (project )?|{re.escape(_SHARED_CALL)} \w+ shared )2>/dev/null"
+_SAYS_ONCE = r"""( \|\| \{ mkdir [^']* && echo '\{[^']*\}'; \})?"""
+_HOOK_COMMAND = re.compile(rf"(\{{ )?{_CALL}{_SAYS_ONCE}( \|\| echo \{{\}})? \|\| true(; \}})?")
+MISSING = (
+    "Turnback is not installed here, so nothing is recorded and undo will not work."
+    " Install it with `pipx install .` in its clone, and run `turnback hooks install`."
+)
 _LONGEST_SHEBANG = 127
 
 _BODY = """\
@@ -33,14 +43,25 @@ def program_path(locations: Locations) -> Path:
     return locations.state_dir / PROGRAM_NAME
 
 
-def hook_command(program: Path, agent: str, *, project: bool = False, never_silent: bool = False) -> str:
-    """The shell command in an agent's settings.
+def hook_command(
+    program: Path, agent: str, *, project: bool = False, never_silent: bool = False, if_missing: str = ""
+) -> str:
+    """The shell command in an agent's settings. `if_missing` is the reply if Turnback is gone.
 
-    It succeeds even if Turnback is gone, and hides stderr, which Gemini would read as our reply. Codex's
-    approval is tied to this text.
+    It succeeds even then, and hides stderr, which Gemini would read as our reply. Codex's approval is tied to
+    this text.
     """
-    scope, fallback = " project" if project else "", " || echo {}" if never_silent else ""
-    return f"{shlex.quote(str(program))} {agent}{scope} 2>/dev/null{fallback} || true"
+    call = f"{shlex.quote(str(program))} {agent}{' project' * project}"
+    steps = [f"{_SHARED_CALL} {agent} shared" if program == SHARED else call]
+    steps[0] += " 2>/dev/null"
+    if if_missing:
+        # The shell's parent is the agent, so this folder can be made once in a session.
+        folder = '"${TMPDIR:-/tmp}/turnback-missing-$PPID"'
+        steps.append(f"{{ mkdir {folder} 2>/dev/null && echo {shlex.quote(if_missing)}; }}")
+    if never_silent:
+        # Cursor appends the event as a here-document, which without the braces would go to `true` alone.
+        return f"{{ {' || '.join(steps)} || echo {{}} || true; }}"
+    return f"{' || '.join(steps)} || true"
 
 
 def is_hook_command(text: object) -> bool:

@@ -6,7 +6,7 @@ import json
 
 from turnback.protocol.base import LONGEST_NAME
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.hooks import HookParams, HookResult
+from turnback.protocol.hooks import SELF_TEST, HookParams, HookResult
 from turnbackd.agents import ADAPTERS, adapter_for
 from turnbackd.agents.events import Adapter, Message, Reply
 from turnbackd.agents.payload import Payload
@@ -29,7 +29,8 @@ async def hook(request: Request, params: HookParams) -> HookResult:
         # Copilot runs Claude Code's hooks too, and here only the session shows that it is the sender.
         adapter = ADAPTERS["copilot"]
         message = adapter.read(payload)
-    note_heard(request.services.shared.locations, adapter.name)
+    if params.scope != SELF_TEST:
+        note_heard(request.services.shared.locations, adapter.name)
     reply = await hooks.reply_to(request, params, adapter, message) if message.events else Reply()
     output = adapter.write(payload, reply)
     printed = b"" if output is None else json.dumps(output).encode() + b"\n"

@@ -9,10 +9,13 @@ import psutil
 from turnback.protocol.agents import SHELL_VARIABLES
 from turnbackd.history.open_turns import OpenTurn
 from turnbackd.recording.processes import LAUNCHERS, environment_of
+from turnbackd.supervision import PROCESS_ERRORS
 
-_HOOK_PROGRAM = "turnback-hook"
+_HOOK_PROGRAM = re.compile(r"turnback-hook|turnback hook \w+ shared")
 # A client writes the payload to the hook's input. A command line with `<` or `|` supplies one of its own.
 _FEEDS_INPUT = re.compile(r"<|(?<!\|)\|(?!\|)")
+# Cursor is the exception: it appends the payload to our command.
+_HERE_DOCUMENT = re.compile(r"(?<=\|\| true; \}) <<\s*['\"]?(\w+)['\"]?\n.*\n\1\s*\Z", re.DOTALL)
 
 
 def doubt_about(agent: str, ancestor_pids: Sequence[int], open_turns: Sequence[OpenTurn]) -> str | None:
@@ -26,7 +29,7 @@ def doubt_about(agent: str, ancestor_pids: Sequence[int], open_turns: Sequence[O
             return "this client was started by an agent"
         # A shell that is given one command becomes that command, and so is missing from the ancestors.
         commands = [call.command or "" for call in (*turn.calls.values(), *turn.background_calls)]
-        if turn.process and turn.process.pid == client and any(_HOOK_PROGRAM in each for each in commands):
+        if turn.process and turn.process.pid == client and any(map(_HOOK_PROGRAM.search, commands)):
             return "the agent is running the hook itself"
     if marks := SHELL_VARIABLES & environment_of(client).keys():
         return f"this client was started by an agent, as its variable {min(marks)} shows"
@@ -44,8 +47,10 @@ def _client_of(agent: str, ancestor_pids: Sequence[int]) -> int | None:
             if process.name() not in LAUNCHERS:
                 return pid
             line = " ".join(process.cmdline())
-            if _HOOK_PROGRAM not in line or _FEEDS_INPUT.search(line):
+            if agent == "cursor" and SHELL_VARIABLES.isdisjoint(environment_of(pid)):
+                line = _HERE_DOCUMENT.sub("", line)
+            if not _HOOK_PROGRAM.search(line) or _FEEDS_INPUT.search(line):
                 break
-    except psutil.Error:
+    except PROCESS_ERRORS:
         pass
     return None

@@ -24,16 +24,19 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
     Section.MAINTAIN,
     examples={
         "turnback doctor": "is everything set up?",
-        "turnback doctor --run": "and does undo work here?",
+        "turnback doctor --self-test": "and do the hook and undo work here?",
     },
 )
 @click.option("--run", "trial", is_flag=True, help="Also watch, edit and undo in a temporary folder.")
-def doctor(app: Invocation, trial: bool) -> None:
+@click.option(
+    "--self-test", is_flag=True, help="Prove that the installed hook records and that undo restores."
+)
+def doctor(app: Invocation, trial: bool, self_test: bool) -> None:
     """Look for faults in the setup, and give each one's remedy.
 
     Exits 4 if something does not work. Warnings alone exit 0.
     """
-    found = _diagnoses(app, trial=trial)
+    found = _diagnoses(app, trial=trial, self_test=self_test)
     problems = sum(each.status == "problem" for each in found)
     result = {"ok": not problems, "diagnoses": found}
     if not (problems and app.json):
@@ -42,16 +45,18 @@ def doctor(app: Invocation, trial: bool) -> None:
         raise TurnbackError(ErrorKind.GATE, f"{plural(problems, 'problem')} found", report=result)
 
 
-def _diagnoses(app: Invocation, *, trial: bool) -> list[api.Diagnosis]:
+def _diagnoses(app: Invocation, *, trial: bool, self_test: bool) -> list[api.Diagnosis]:
     # `--help` loads every command, and must not wait for these.
     from msgspec import to_builtins
 
     from turnback.install import doctor as look
+    from turnback.install.self_test import self_test as play
 
     locations = Locations.from_environment()
     found = [*look.of_agents(Path(app.directory), locations)]
     try:
         found += [look.of_daemon(api.ask(app.client, api.HELLO).version), *app.call(api.DOCTOR).diagnoses]
+        found += play(app.client, locations) if self_test else []
     except TurnbackError as error:
         found.append(look.of_failure("environment", error))
     found += [look.of_service(locations), *([look.of_trial()] if trial else [])]

@@ -8,7 +8,8 @@ from turnback.paths import Locations
 
 @command(examples={"turnback hook claude < event.json": "as Claude Code would run it"})
 @click.argument("agent")
-def hook(app: Invocation, agent: str) -> None:
+@click.argument("scope", metavar="[shared]", type=click.Choice(["shared"]), required=False)
+def hook(app: Invocation, agent: str, scope: str | None) -> None:
     """Take one event on stdin, and reply in that agent's dialect.
 
     It always exits 0, so that the agent goes on. `turnback hooks install` sets up a faster form of it.

@@ -34,6 +34,7 @@ hooks = Group(
     examples={
         "turnback hooks install": "for every agent on this machine",
         "turnback hooks install codex --project": "for one agent, in this project only",
+        "turnback hooks install claude --shared": "for everyone who clones it",
         "turnback hooks status": "are they working?",
     },
 )
@@ -41,6 +42,9 @@ _agents_argument = click.argument(
     "agents", metavar="[AGENT]...", nargs=-1, type=click.Choice(list(AGENTS), case_sensitive=False)
 )
 _project_option = click.option("--project", is_flag=True, help="In this project's settings, not the user's.")
+_shared_option = click.option(
+    "--shared", is_flag=True, help="In the settings that this project commits, for all."
+)
 _dry_run_option = click.option("-n", "--dry-run", is_flag=True, help="Only show the edit.")
 
 
@@ -56,12 +60,15 @@ class _Outcome:
 @command(parent=hooks)
 @_agents_argument
 @_project_option
+@_shared_option
 @_dry_run_option
 @yes_option
-def install(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool, yes: bool) -> None:
+def install(
+    app: Invocation, agents: Sequence[str], project: bool, shared: bool, dry_run: bool, yes: bool
+) -> None:
     """Add the hooks to agents' settings. With no agent named, to those present."""
     locations = Locations.from_environment()
-    plans = plan_install(agents, _project(app) if project else None, locations)
+    plans = plan_install(agents, _project(app) if project or shared else None, locations, shared=shared)
     if _agreed(plans, "Install", dry_run=dry_run, yes=yes):
         # An older daemon may not know these agents, and a hook never replaces one.
         retire_older_daemon(locations)
@@ -73,13 +80,16 @@ def install(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool
 @command(parent=hooks)
 @_agents_argument
 @_project_option
+@_shared_option
 @_dry_run_option
 @yes_option
-def uninstall(app: Invocation, agents: Sequence[str], project: bool, dry_run: bool, yes: bool) -> None:
+def uninstall(
+    app: Invocation, agents: Sequence[str], project: bool, shared: bool, dry_run: bool, yes: bool
+) -> None:
     """Take the hooks out again. History stays, and folders stay watched."""
     refuse_an_agent("uninstall the hooks")
     locations = Locations.from_environment()
-    plans = plan_uninstall(agents, _project(app) if project else None, locations)
+    plans = plan_uninstall(agents, _project(app) if project or shared else None, locations, shared=shared)
     plans = [plan for plan in plans if agents or plan.edits or plan.error]
     if _agreed(plans, "Uninstall", dry_run=dry_run, yes=yes):
         carry_out(plans, locations)
