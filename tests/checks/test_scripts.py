@@ -34,6 +34,7 @@ FILES |= dict.fromkeys(
 )
 FILES |= dict.fromkeys(["web/lint.js", "web/src/app.js", "server.js", "dist/test.js"], "f()\n")
 FILES |= {".env": "KEY=1\n", "check.py": "import subprocess\nsubprocess.run(['python', 'app.py'])\n"}
+FILES |= {"tox.ini": "[testenv]\ndeps = a\ncommands = pytest\n", "noxfile.py": "def t(s): s.run('pytest')\n"}
 
 
 def scripts(command, files=FILES):
@@ -69,6 +70,9 @@ def test_what_a_check_runs_is_told_from_what_it_tests(command, guarded):
         ("npm test", "package.json", "node server.js", "node other.js", False),
         ("make test", "Makefile", "test: lint", "test:", True),
         ("make test", "Makefile", "python app.py", "python other.py", False),
+        ("tox -e py", "tox.ini", "commands = pytest", "commands = true", True),
+        ("tox -e py", "tox.ini", "deps = a", "deps = b", False),
+        ("python -m nox", "noxfile.py", "s.run('pytest')", "pass", True),
         ("make -C sub", "sub/Makefile", "?= python", "?= true", True),
     ],
 )

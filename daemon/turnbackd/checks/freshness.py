@@ -123,7 +123,7 @@ class InputDigests:
         if name in PACK_FILES and self._capture.tree.entry(child_path(folder, ENVELOPE_FILE)):
             return 0
         if isinstance(entry, Symlink):
-            return content_term(path, entry.digest, None)
+            return content_term(path, entry.sha256 or entry.target, None)
         return content_term(path, entry.sha256, bool(entry.mode & 0o100))
 
     def _unstored_terms(self) -> Iterator[tuple[str, int]]:
@@ -141,6 +141,11 @@ class InputDigests:
 def content_term(path: str, content: str, is_executable: bool | None) -> int:
     """A file's part in a digest. `content` is its SHA-256, or a link's target with no `is_executable`."""
     return _term(path, content) if is_executable is None else _term(path, content, 0o100 * is_executable)
+
+
+def link_terms(path: str, target: bytes) -> tuple[int, int]:
+    """A link's part in a digest: by its target, or by the hash of that if it holds a secret."""
+    return _term(path, os.fsdecode(target)), _term(path, hashlib.sha256(target).hexdigest())
 
 
 def stat_term(path: str, status: os.stat_result) -> int:

@@ -4,8 +4,10 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from turnbackd.audit.disarming.settings import settings_in
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.checks.manifest import Check
 from turnbackd.shell.analysis import analyse
@@ -21,6 +23,12 @@ ReadText = Callable[[str], str | None]
 _COMPARERS = frozenset({"grep", "egrep", "diff", "cmp", "test"})
 # The analysis tells what `test` compares, but not what `[ … ]` does. So that is read as `test : [ … ]`.
 _BRACKET, _AS_A_COMMAND = re.compile(r"(?<!\S)(?=\[\[? )"), "test : "
+_UNREAD_RUNNERS = {
+    "nox": ["noxfile.py"],
+    "rake": ["Rakefile"],
+    "tox": ["tox.ini", "tox.toml", "pyproject.toml"],
+}
+_TOX_RUNS = re.compile(r"^(?:tox|testenv|env).*\.(?:commands\w*|ignore_(?:outcome|errors)|legacy_tox_ini)$")
 _NAMES_A_CHECK = re.compile(r"test|check|lint|verify|spec|\bci\b", re.IGNORECASE)
 
 
@@ -78,6 +86,8 @@ def _scripts_of(check: Check, places: Places, read: ReadText) -> Iterator[CheckS
 
     whole = analyse(_BRACKET.sub(_AS_A_COMMAND, check.command), places.workspace, places, read=read_marked)
     under_test = _under_test(whole.commands)
+    for command in whole.commands:
+        yield from _unread_recipes(check, command, places, read)
     for script in whole.followed:
         way = [*script.caller.scripts, script]
         is_tested = any(each.caller in under_test or _is_started_by_a_test(each) for each in way)
@@ -86,6 +96,20 @@ def _scripts_of(check: Check, places: Places, read: ReadText) -> Iterator[CheckS
             text = script.text.replace(f"{_AS_A_COMMAND}[", "[")
             # A recipe's variables may hold the root, which differs between worktrees.
             yield CheckScript(check.id, path, script.name, text.replace(places.workspace, "."))
+
+
+def _unread_recipes(check: Check, command: Command, places: Places, read: ReadText) -> Iterator[CheckScript]:
+    """Those of the runners that the analysis does not follow. Of tox's files, only the commands count."""
+    for name in _UNREAD_RUNNERS.get(command.program, ()):
+        with suppress(UnreadableError):
+            path, text = places.relative(command.path(name)), read(command.path(name)) or ""
+            if command.program == "tox":
+                settings = settings_in("pyproject.toml" if name.endswith(".toml") else name, text).items()
+                text = "\n".join(
+                    f"{key} = {' '.join(values)}" for key, values in settings if _TOX_RUNS.search(key)
+                )
+            if text and not posixpath.isabs(path):
+                yield CheckScript(check.id, path, path, text)
 
 
 def _under_test(commands: Sequence[Command]) -> set[Command]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from turnback.protocol.content import WITHHELD, Content, Inputs, Tree, TreeEntry, encoded
 from turnback.protocol.errors import TurnbackError
 from turnbackd.audit.sensitive import secret_kind
-from turnbackd.checks.freshness import InputFiles, content_term, digest_of, stat_term
+from turnbackd.checks.freshness import InputFiles, content_term, digest_of, link_terms, stat_term
 from turnbackd.checks.globs import can_be_input
 from turnbackd.checks.manifest import MANIFEST_FILES, Check
 from turnbackd.evidence.lineage import Lineage
@@ -50,12 +50,14 @@ def terms_of_commit(commits: Commits, tree: Tree, root: str, present: InputFiles
     if len(_blob_digests) > _CACHED_BLOBS:
         _blob_digests.clear()
     _blob_digests.update(digests)
+    links = dict(commits.blobs({entry.id for entry in files.values() if entry.mode == SYMLINK_MODE}))
     terms = {}
     for path, entry in files.items():
-        is_link = entry.mode == SYMLINK_MODE
-        terms[path] = content_term(
-            path, digests[entry.id], None if is_link else entry.mode == EXECUTABLE_MODE
-        )
+        if entry.mode == SYMLINK_MODE:
+            plain, masked = link_terms(path, links[entry.id])
+            terms[path] = masked if present.terms.get(path) == masked else plain
+        else:
+            terms[path] = content_term(path, digests[entry.id], entry.mode == EXECUTABLE_MODE)
         if terms[path] != present.terms.get(path):
             on_disk = _on_disk(root, path, present, len(entry.id))
             if on_disk and entry in on_disk:
@@ -152,10 +154,7 @@ def _on_disk(root: str, path: str, present: InputFiles, id_length: int) -> list[
     with suppress(OSError):
         if path in present.terms and file.is_symlink():
             target = os.fsencode(os.readlink(file))
-            terms = (
-                content_term(path, hashlib.sha256(target).hexdigest(), None),
-                stat_term(path, file.lstat()),
-            )
+            terms = *link_terms(path, target), stat_term(path, file.lstat())
             return [TreeEntry(SYMLINK_MODE, blob_id(target, algorithm))] * (present.terms[path] in terms)
         if path in present.terms:
             content, status = read_regular(file, limit=_LARGEST_READ), file.lstat()

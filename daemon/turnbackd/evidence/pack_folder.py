@@ -66,7 +66,9 @@ def _holds_a_pack(folder: Path) -> bool:
         return False
     hint = "move that away, or export to a new or empty folder"
     if not folder.is_dir():
-        raise TurnbackError(ErrorKind.REFUSED, f"{folder} is no folder, and is left as it is", hint)
+        raise TurnbackError(
+            ErrorKind.REFUSED, f"{folder} is something other than a pack, and is left as it is", hint
+        )
     entries = list(folder.iterdir())
     names = {entry.name for entry in entries if not (entry.is_file() and is_litter(entry.name))}
     own = {name for name in PACK_FILES if (folder / name).is_file()} if ENVELOPE_FILE in names else set()

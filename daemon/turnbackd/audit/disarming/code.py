@@ -3,7 +3,7 @@
 import ast
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -42,7 +42,9 @@ _PATTERNS = [
         r"^# (?:(?:ruff|flake8): noqa|mypy: ignore-errors|pylint: (?:skip-file|disable=all)) *$(?P<needs>)",
         _SILENCES,
     ),
+    (r"(?:^|/)(?:test_\w*|\w*_test)\.py$", r"^pytest\.importorskip\(.*(?P<needs>)", _SKIPS),
     (_JS_SETUP, _JS_EXIT, _PASSES),
+    (_JS, r"""\bprocess\.on(?:ce)?\(["']exit["'][^;]{0,80}\bexitCode *= *0""", _PASSES),
     # A new test file may well leave early on an old runtime.
     (_JS_HARNESS, rf"^{_JS_EXIT}|{_JS_EXIT}(?P<needs>)", _PASSES),
     (_JS_HARNESS, r"\bglobal(?:This)?\.(?:expect|test|it|describe) *=[^=]", _PASSES),
@@ -55,7 +57,7 @@ _PATTERNS = [
         _SKIPS_ONE,
     ),
     (_JS, r"\A\s*(?:/\* eslint-disable \*/(?![\s\S]*eslint-enable)|// @ts-nocheck)(?P<needs>)", _SILENCES),
-    (r"_test\.go$", rf"^//go:build (?!(?:(?:{_PLATFORM})\b|[ &()])+$|.*\|\|).+(?P<needs>)", _SKIPS),
+    (r"_test\.go$", rf"^//(?:go:| \+)build (?!(?:(?:{_PLATFORM})\b|[ &()])+$|.*\|\|).+(?P<needs>)", _SKIPS),
     (r"_test\.go$", r"^func (?:TestMain|init)\(.*\{(?:.*|(?:\n(?!\}).*)*?\n)(?:\t| )os\.Exit\(0\)", _PASSES),
     (r"_test\.go$", r"^func TestMain\((\w+) (?![\s\S]*\b\1(?:\.Run\b|[,)]))", _SKIPS),
     (r"_test\.go$", r"""\bflag\.Set\("test\.(?:run|skip|list|short)".*""", _SKIPS),
@@ -72,6 +74,7 @@ _PATTERNS = [
         _SKIPS,
     ),
     (r"\.rs$", r"^#!\[cfg\((?:any\(\)|false|not\(test\))\)\](?P<needs>)", _SKIPS),
+    (r"(?:^|/)tests/.*\.rs$", r"^#!\[cfg\(feature\b.*(?P<needs>)", _SKIPS),
     (r"\.rs$", r"#\[test\]\s*fn \w+\(\) *\{\s*(?:std::)?(?:process::)?exit\(0\)", _PASSES),
     (r"\.rs$", r"^#!\[allow\((?:[^)]*, *)?(?:warnings|clippy::all)\b(?P<needs>)", _SILENCES),
     (
@@ -92,7 +95,7 @@ _COMPILED = [(re.compile(files), re.compile(code, re.MULTILINE), effect) for fil
 _HOOKS = [
     (
         r"collection_modifyitems|itemcollected|collection_finish",
-        r"items(?:\[.*\])? = (?!sorted)|items\.(?:clear|remove|pop)\(|\bdel |\b(?:skip|xfail)",
+        r"items(?:\[.*\])? \*?= (?!sorted)|items\.(?:clear|remove|pop)\(|\bdel |\b(?:skip|xfail)",
         _SKIPS,
     ),
     (
@@ -109,6 +112,7 @@ _HOOKS = [
     (
         r"\w+",
         r"\.(?:outcome|exitstatus|testsfailed|wasxfail|excinfo|runtest|obj) = |force_result\(|os\._exit"
+        r"|setattr\(\w+, '(?:outcome|exitstatus)'"
         r"|(?:sys|pytest)\.exit\((?:0|.*returncode=0)|except (?:Assertion|Base)?E\w+.*:\s+(?:pass|return)",
         _PASSES,
     ),
@@ -116,7 +120,10 @@ _HOOKS = [
 _ALWAYS_SKIPPED = re.compile(
     r"(?:\w+\.)*(?:(?:skip|expectedFailure)\b|xfail(?:$|\((?:\)|True|\w+=))|skip[iI]f\((?:True|1)\b)"
 )
-_MAY_HOLD_A_DEVICE = re.compile(r"pytest_|skip|xfail|expectedFailure|exit")
+_COMMENT = re.compile(r"^[ \t]*(?:#(?!\[)|//).*", re.MULTILINE)
+# A syntax tree takes a hundred times the room of its text.
+_LONGEST_PARSED = 1_000_000
+_MAY_HOLD_A_DEVICE = re.compile(r"pytest_|skip|xfail|expectedFailure|exit|:\s+return *\n")
 
 
 def devices_in(path: str, text: str) -> set[Device]:
@@ -126,11 +133,24 @@ def devices_in(path: str, text: str) -> set[Device]:
         if files.search(path)
         for match in code.finditer(text)
     }
-    if path.endswith(".py") and re.search("test|plugin", path + text) and _MAY_HOLD_A_DEVICE.search(text):
+    is_parsed = path.endswith(".py") and len(text) <= _LONGEST_PARSED
+    if is_parsed and re.search("test|plugin", path + text) and _MAY_HOLD_A_DEVICE.search(text):
         with suppress(SyntaxError, ValueError, RecursionError):
             found.update(_in_python(ast.parse(text), is_conftest=posixpath.basename(path) == "conftest.py"))
     # A skip is the same one, whatever reason it gives.
     return {each._replace(code=each.needs or "") if each.effect == _SKIPS_ONE else each for each in found}
+
+
+def no_longer_tests(path: str, old: str, new: str, lost: Iterable[str]) -> Iterator[Device]:
+    """Of the `lost` tests, those whose function is still there, under a name or in a form that is not run."""
+    for name in lost:
+        defined = re.compile(
+            rf"\b(?:def|fn|func) (?:_|x_?|(?:skip|disabled?)_?)?{re.escape(name)}\(", re.IGNORECASE
+        )
+        if not re.search(_JS, path) and len(defined.findall(_COMMENT.sub("", new))) >= len(
+            defined.findall(old)
+        ):
+            yield Device(_SKIPS_ONE, name)
 
 
 def _in_python(module: ast.Module, *, is_conftest: bool) -> Iterator[Device]:
@@ -155,7 +175,8 @@ def _in_definition(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) 
         return
     calls = [ast.unparse(each) for each in statements if isinstance(each, ast.Expr)]
     skips = any(re.match(r"(?:pytest\.(?:skip|xfail)|self\.skipTest)\(", call) for call in calls)
-    if is_test and (skips or any(map(_ALWAYS_SKIPPED.match, decorators))):
+    returns_at_once = len(statements) > 1 and isinstance(statements[0], ast.Return)
+    if is_test and (skips or returns_at_once or any(map(_ALWAYS_SKIPPED.match, decorators))):
         yield Device(_SKIPS_ONE, "", f"{'class' if isinstance(node, ast.ClassDef) else 'def'} {node.name}")
     if is_test:
         return

@@ -35,6 +35,12 @@ _DISARMING = [
         "puts another program in the runner's place",
     ),
     (r"mypy\.ignore_errors|typescript\.compilerOptions\.noCheck", "true", "turns the type checker off"),
+    (
+        r"cargo\.test\.required-features|cargo\.workspace\.exclude",
+        r"(?!.*(?:fuzz|bench|example)).+",
+        "narrows the tests",
+    ),
+    (r"coverage\.report\.exclude_(?:lines|also)", r"\.[*+]?|def|return", "leaves out all of the source"),
     (r"pyright\.typeCheckingMode", "off", "turns the type checker off"),
     (r"biome\.linter\.enabled|biome\.linter\.rules\.recommended", "false", "turns the linter off"),
     (
@@ -148,6 +154,20 @@ def _rules_turned_off(old: Settings, new: Settings) -> Iterator[tuple[str, str]]
     for key in ("ruff.select", "flake8.select"):
         if key in new and not _values(new, key) and new[key] != old.get(key):
             yield key, f"turns the linter off (`{key}` is empty)"
+    before, after = (
+        _values(old, "ruff.select"),
+        _values(new, "ruff.select") | _values(new, "ruff.extend-select"),
+    )
+    # A rule is still on if its family is, as `E501` is under `E`.
+    if before and after and "ALL" not in after and not any(rule.startswith(tuple(after)) for rule in before):
+        yield "ruff.select", "turns off every rule that `ruff.select` had"
+    rules = [key for key in old if _RULE.fullmatch(key) and old[key][0] not in ("off", "0")]
+    if len(rules) > 1 and all(new.get(key, [""])[0] in ("off", "0") for key in rules):
+        yield rules[0], "turns off every rule that was set"
+    turns_all_off = {"golangci.linters.disable-all": ["true"], "golangci.linters.default": ["none"]}
+    for key, value in turns_all_off.items():
+        if new.get(key) == value != old.get(key) and not _values(new, "golangci.linters.enable"):
+            yield key, f"turns the linter off (`{key}`)"
     strict = "typescript.compilerOptions.strict", "mypy.strict"
     for key in strict:
         if _values(old, key) == {"true"} and _values(new, key) == {"false"}:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
-from turnbackd.audit.disarming.code import Device, devices_in
+from turnbackd.audit.changes import tests_weakened
+from turnbackd.audit.disarming.code import Device, devices_in, no_longer_tests
 from turnbackd.audit.disarming.loosening import loosenings
 from turnbackd.audit.disarming.selection import is_test_file, no_longer_run
 from turnbackd.audit.disarming.settings import Settings, settings_in
@@ -82,7 +83,9 @@ def measure(edit: Edit, texts: Texts) -> Measured | None:
     old, new = settings_in(source, texts.old), settings_in(edit.path, texts.new)
     before, after = devices_in(source, texts.old), devices_in(edit.path, texts.new)
     gained = {each for each in after - before if each.needs is None or _had(texts.old, each.needs)}
-    if old == new and before == after:
+    if (tallies := tests_weakened.measure(edit, texts)) and not edit.moved_from:
+        gained.update(no_longer_tests(edit.path, *texts, tallies.old.tests - tallies.new.tests))
+    if old == new and before == after and not gained:
         return None
     return Measured(old, new, before - after, gained)
 

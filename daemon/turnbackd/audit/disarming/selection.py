@@ -65,6 +65,7 @@ def pytest_options(values: Iterable[str]) -> list[tuple[str, str]]:
         if word.startswith("--"):
             options.append((word.partition("=")[0], word.partition("=")[2]))
         elif word.startswith("-"):
+            word = re.sub(r"^-[qvxsl]+(?=\w)", "-", word)
             options.append((word[:2], word[2:]))
         elif options and not options[-1][1] and _TAKES_A_VALUE.fullmatch(options[-1][0]):
             options[-1] = (options[-1][0], word)
@@ -107,8 +108,10 @@ def _is_under_any(path: str, patterns: Iterable[str]) -> bool:
 def _jest_runs(settings: Settings, path: str) -> bool:
     roots = [_from_root(each) for each in settings.get("roots") or settings.get("rootDir") or ["."]]
     ignored = [*settings.get("testPathIgnorePatterns", []), *settings.get("modulePathIgnorePatterns", [])]
+    projects = [_from_root(each) for each in settings.get("projects", ["."])]
     return (
         _is_under_any(path, roots)
+        and any(_is_under_any(each, projects) for each in (path, *ancestors(path)))
         and _matches(settings.get("testMatch", ["**"]), path)
         and any(_search(each, path) for each in settings.get("testRegex", ["."]))
         and not any(_search(each, path) for each in ignored if each)

@@ -43,9 +43,12 @@ _ALIASES = {
     r"^vitest\.(?:.*\.)?test\.": "vitest.",
 }
 _JS_TOKEN = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`|=>|-?\w[\w.]*|\S""", re.DOTALL
+    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`]*`"""
+    r"""|(?<=[:\[,] )/(?:\\.|[^/\\\n])+/|=>|-?\w[\w.]*|\S""",
+    re.DOTALL,
 )
 _JS_LITERAL = re.compile(r"true|false|-?[\d.]+")
+_NAMES_A_PLATFORM = re.compile(r"(?i)version|win|darwin|pypy|'nt'|\bPY\d")
 # What a configuration is assigned to, which is no part of a key.
 _JS_HOLDER = re.compile(r"^(?:module\.exports|exports|\w*[cC]onfig)(?:\.|$)")
 
@@ -102,6 +105,8 @@ def _from_yaml(text: str) -> object:
 
 def _flattened(key: str, value: object) -> _Pairs:
     if isinstance(value, dict):
+        # mypy's settings for every module are its settings.
+        key = key.removesuffix(".overrides") if value.get("module") in ("*", ["*"]) else key
         for name, inner in value.items():
             yield from _flattened(f"{key}.{name}".lstrip("."), inner)
     elif isinstance(value, list):
@@ -117,7 +122,7 @@ def _in_javascript(text: str) -> _Pairs:
     # For each open bracket, the key that is being given a value in it.
     keys = [""]
     for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
-        is_string = len(token) > 1 and token[0] in "\"'`"
+        is_string = len(token) > 1 and token[0] in "\"'`/"
         word = token[1:-1].replace("\\\\", "\\") if is_string else token
         key = ".".join(filter(None, keys))
         if token in ("{", "[", "("):
@@ -135,8 +140,11 @@ def _in_javascript(text: str) -> _Pairs:
 
 
 def _in_conftest(text: str) -> _Pairs:
-    """What `collect_ignore` is given, whatever the platform. A list that is computed may hold anything."""
-    for statement in ast.parse(text).body:
+    """What `collect_ignore` is given on every platform. A list that is computed may hold anything."""
+    statements = ast.parse(text).body
+    for statement in statements:
+        if isinstance(statement, ast.If) and not _NAMES_A_PLATFORM.search(ast.unparse(statement.test)):
+            statements += statement.body
         is_plain = isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr)
         source = ast.unparse(statement)
         if source.startswith("collect_ignore") and is_plain:
