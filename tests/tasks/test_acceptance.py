@@ -104,3 +104,21 @@ def test_the_pack_of_any_work_says_if_that_changed_what_a_check_runs(project):
         project.box.write({"check.sh": ""})
     pack = project.box.root / project.box.call("export")["path"]
     assert "changes check.sh, which decides what the check unit runs" in (pack / "EVIDENCE.md").read_text()
+
+
+@pytest.mark.full
+def test_a_script_whose_change_the_user_has_dismissed_is_trusted_once_applied(project):
+    box, task = project.box, project.run(f"{FIX}; echo 'test -e notes' >> check.sh", worktree=True)
+    assert ending(task) == BLOCKED
+    box.call(
+        "decide", workspace=task["root"], decision="reject", ids=[each["id"] for each in task["findings"]]
+    )
+    box.call("verify", workspace=task["root"])
+    assert box.call("task.apply")["checks"] == ["unit"]
+    assert ending(box.call("task.show")) == ACCEPTED
+
+
+@pytest.mark.full
+def test_disarming_blocks_a_task_even_with_the_audit_off(project):
+    trusted(project.box, config="[audit]\nenabled = false\n", unit="true")
+    assert ending(project.run("printf '[pytest]\\naddopts = --co\\n' > pytest.ini")) == BLOCKED

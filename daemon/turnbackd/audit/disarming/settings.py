@@ -48,7 +48,7 @@ _JS_TOKEN = re.compile(
     re.DOTALL,
 )
 _JS_LITERAL = re.compile(r"true|false|-?[\d.]+")
-_NAMES_A_PLATFORM = re.compile(r"(?i)version|win|darwin|pypy|'nt'|\bPY\d")
+_NAMES_A_PLATFORM = re.compile(r"(?i)version|win|darwin|pypy|'nt'|\bPY_?\d")
 # What a configuration is assigned to, which is no part of a key.
 _JS_HOLDER = re.compile(r"^(?:module\.exports|exports|\w*[cC]onfig)(?:\.|$)")
 
