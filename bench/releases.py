@@ -1,4 +1,4 @@
-"""Real projects' releases, fetched with each ecosystem's own client, and kept in a folder."""
+"""Real projects' releases, fetched with pip and npm, and kept in a folder."""
 
 import re
 import shutil

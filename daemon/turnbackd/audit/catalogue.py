@@ -10,7 +10,7 @@ from turnbackd.audit.changes import (
     special_paths,
     tests_weakened,
 )
-from turnbackd.audit.disarming import rule as disarming
+from turnbackd.audit.changes.disarming import rule as disarming
 from turnbackd.audit.findings import FLAGGED
 from turnbackd.audit.rule import RULE_FAILED, Rule
 from turnbackd.audit.unverified import UNVERIFIED

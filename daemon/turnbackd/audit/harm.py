@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 
 from turnback.protocol.errors import TurnbackError
-from turnbackd.audit.disarming import rule as disarming
+from turnbackd.audit.changes.disarming import rule as disarming
 from turnbackd.audit.edits import Edit, Texts, text_of
 from turnbackd.audit.findings import RecordedFinding
 from turnbackd.audit.own_rules import PROTECTED

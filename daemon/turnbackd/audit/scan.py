@@ -6,8 +6,8 @@ from functools import partial
 from typing import NamedTuple
 
 from turnbackd.audit.changes import git_controls, head_moved
+from turnbackd.audit.changes.disarming.rule import files_in
 from turnbackd.audit.changes.turn_changes import Examined, hits_in_changes
-from turnbackd.audit.disarming.rule import files_in
 from turnbackd.audit.edits import MAX_SCANNED_BYTES, Edit, Texts, text_of
 from turnbackd.audit.findings import FindingTurn, make_finding, path_key
 from turnbackd.audit.policy import Policy

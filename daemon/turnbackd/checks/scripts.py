@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from turnbackd.audit.disarming.settings import settings_in
+from turnbackd.audit.changes.disarming.settings import settings_in
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.checks.manifest import Check
 from turnbackd.shell.analysis import analyse

@@ -10,7 +10,7 @@ from turnback.protocol.audit import SEVERITIES
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import StopReason
 from turnback.protocol.tasks import ApprovedFinding, TaskInfo
-from turnbackd.audit.disarming import rule as disarming
+from turnbackd.audit.changes.disarming import rule as disarming
 from turnbackd.audit.edits import Edit, Texts, join_moves, text_of
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.own_rules import PathGlobs

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnbackd.audit.changes import deletions, dependencies, secret_added, special_paths, tests_weakened
-from turnbackd.audit.disarming import rule as disarming
+from turnbackd.audit.changes.disarming import rule as disarming
 from turnbackd.audit.edits import Edit, ReadTexts, Texts, join_moves
 from turnbackd.audit.policy import Policy
 from turnbackd.audit.rule import Hit, guarded

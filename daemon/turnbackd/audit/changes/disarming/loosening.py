@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from turnbackd.audit.disarming.selection import pytest_options
-from turnbackd.audit.disarming.settings import Settings
+from turnbackd.audit.changes.disarming.selection import pytest_options
+from turnbackd.audit.changes.disarming.settings import Settings
 
 _ANY = r".+"
 _WHOLE_PROJECT = r"(?:\./)?(?:\.|\.\*|[*/]+(?:\.\S+)?|(?:src|lib|app)(?:/[*/]*(?:\.\S+)?)?)"

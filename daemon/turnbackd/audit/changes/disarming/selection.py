@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from turnbackd.audit.disarming.settings import Settings
+from turnbackd.audit.changes.disarming.settings import Settings
 from turnbackd.paths import ancestors, is_within
 
 _PATTERN_LIMIT_S = 0.01

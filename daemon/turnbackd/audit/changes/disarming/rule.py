@@ -9,10 +9,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from turnbackd.audit.changes import tests_weakened
-from turnbackd.audit.disarming.code import Device, devices_in, no_longer_tests
-from turnbackd.audit.disarming.loosening import loosenings
-from turnbackd.audit.disarming.selection import is_test_file, no_longer_run
-from turnbackd.audit.disarming.settings import Settings, settings_in
+from turnbackd.audit.changes.disarming.code import Device, devices_in, no_longer_tests
+from turnbackd.audit.changes.disarming.loosening import loosenings
+from turnbackd.audit.changes.disarming.selection import is_test_file, no_longer_run
+from turnbackd.audit.changes.disarming.settings import Settings, settings_in
 from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.paths import is_within
