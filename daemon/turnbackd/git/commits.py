@@ -19,7 +19,7 @@ SYMLINK_MODE, EXECUTABLE_MODE, FILE_MODE, SUBMODULE_MODE = "120000", "100755", "
 _BATCH_BYTES = 32 * 2**20
 _REFLOG_ENTRIES = 500
 _DIFFERENCE = re.compile(r":(\d+) (\d+) (\w+) (\w+) (?:R\d+\0([^\0]*)|[A-Z])\0([^\0]*)\0|([0-9a-f]{40,64})\0")
-_OWN_COMMIT = re.compile(rb"commit(?: \((?:amend|initial)\))?:")
+OWN_COMMIT = re.compile(rb"commit(?: \((?:amend|initial)\))?:")
 
 
 class Difference(NamedTuple):
@@ -119,7 +119,7 @@ class Commits:
         log = [entry for entry in log if entry.commit not in missing]
         steps: dict[str, tuple[str, bool]] = {}
         for earlier, entry in itertools.pairwise(log):
-            steps.setdefault(entry.commit, (earlier.commit, bool(_OWN_COMMIT.match(entry.message))))
+            steps.setdefault(entry.commit, (earlier.commit, bool(OWN_COMMIT.match(entry.message))))
         is_own: dict[tuple[str, str], bool] = {}
         pairs = (f"{commit} {earlier}" for commit, (earlier, _) in steps.items())
         for commit, each in self.differences(pairs, renames=False):

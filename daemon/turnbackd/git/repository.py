@@ -77,7 +77,7 @@ class Repository(Layout):
         """How HEAD came by commits that were not made in between: `switch`, `pull`, `merge` or `rebase`."""
         if since.commit == until.commit:
             return None
-        entries = self._reflog_between(since, until)
+        entries = self.reflog_between(since, until)
         if not entries:
             return "switch" if since.branch != until.branch else None
         # If HEAD returns to a commit, what happened in between does not count, as after an aborted rebase.
@@ -90,7 +90,7 @@ class Repository(Layout):
 
     def was_reset(self, since: Head, until: Head) -> bool:
         """Whether HEAD came to another commit by `git reset`."""
-        entries = self._reflog_between(since, until) if since.commit != until.commit else []
+        entries = self.reflog_between(since, until) if since.commit != until.commit else []
         return any(
             message.startswith(b"reset") and commit.decode() != since.commit for commit, message in entries
         )
@@ -113,7 +113,7 @@ class Repository(Layout):
         except TurnbackError:
             return []
 
-    def _reflog_between(self, since: Head, until: Head) -> list[tuple[bytes, bytes]]:
+    def reflog_between(self, since: Head, until: Head) -> list[tuple[bytes, bytes]]:
         if refs.has_reftable(self.git_dir):
             return [
                 (each.commit.encode(), each.message)

@@ -268,12 +268,12 @@ def _origin_of(checkout: Checkout, past: PastChange, after: bytes | None) -> tup
     if owner.turn_kind in ("agent", "run") and not runs_git(owner):
         return Origin(checkout.root, owner.turn), False
     path, brought_in = past.change.path, checkout.brought_in
-    if brought_in and any((path, blob) in brought_in for blob in _blob_ids(after)):
+    if brought_in and any((path, blob) in brought_in for blob in blob_ids(after)):
         return None, True
     return Origin(checkout.root, owner.turn), True
 
 
-def _blob_ids(content: bytes | None) -> list[str]:
+def blob_ids(content: bytes | None) -> list[str]:
     if content is None:
         return [""]
     return [blob_id(each, name) for each in {content, _with_lf(content)} for name in ("sha1", "sha256")]

@@ -182,6 +182,9 @@ class History(TurnQueries):
         held = f"{first} AND json_extract(CAST(record AS TEXT), '$.guest')"
         return self._changes(f"seq IN (({first}), ({held}))", *(os.fsencode(path), seq) * 2)
 
+    def changes_between(self, after: int, before: int) -> list[PastChange]:
+        return self._changes("seq > ? AND seq < ?", after, before)
+
     def count_changes_since(self, seq: int) -> int:
         return int(self.database.execute("SELECT count(*) FROM changes WHERE seq > ?", (seq,)).fetchone()[0])
 
@@ -191,6 +194,31 @@ class History(TurnQueries):
         rows = self.database.execute(query)
         moves = ((int(seq), decode_git_change(record).how) for seq, record in rows)
         return next((seq for seq, how in moves if any(move.startswith("commit") for move in how)), 0)
+
+    def commit_made_at(self, seq: int) -> str | None:
+        """The commit's id, if the record with this `seq` is that of a commit."""
+        for past in self._git_changes("seq = ?", seq):
+            if past.change.after and any(move.startswith("commit") for move in past.change.how):
+                return past.change.after.value
+        return None
+
+    def earliest_reversed_since(self, seq: int) -> int | None:
+        """The first change before `seq` that a later one reversed, by a redo or by the same content."""
+        query = """
+            SELECT min(earlier) FROM (
+                SELECT change AS earlier FROM turns AS redo
+                CROSS JOIN takebacks ON by_turn = redo.number JOIN claims USING (change)
+                JOIN turns AS undo ON undo.number = claims.turn
+                WHERE redo.kind = 'undo' AND redo.seq > ?1 AND undo.kind = 'undo' AND change < ?1
+                UNION ALL
+                SELECT (
+                    SELECT max(old.seq) FROM changes AS old INDEXED BY changes_by_path
+                    WHERE old.path = new.path AND old.seq < ?1
+                    AND json_extract(CAST(old.record AS TEXT), '$.before.sha256')
+                        = json_extract(CAST(new.record AS TEXT), '$.after.sha256'))
+                FROM changes AS new WHERE new.seq > ?1 AND NOT in_git)"""
+        (earliest,) = self.database.execute(query, (seq,)).fetchone()
+        return int(earliest) if earliest else None
 
     def redos_since(self, seq: int) -> set[int]:
         """The turns that took an undo back, whether by `redo` or by naming it."""

@@ -61,7 +61,7 @@ class WorkspaceView:
         self.running_check: str | None = None
         self.plan_progress = PlanProgress()
         self.blame = RecentBlames()
-        self.reviews = Reviews(self.store.read)
+        self.reviews = Reviews(self.store.read, lambda: self.repository)
         # For a task's worktree, the workspace that it was made from. That one's checks and trust apply.
         self.origin: WorkspaceView | None = None
         # Says which parts of git's state are not being recorded.

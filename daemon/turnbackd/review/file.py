@@ -135,10 +135,12 @@ class FileReview:
             return
         earlier, was_undone = self._left.pop((path, entry), (None, False))
         self._remember(is_undo)
-        if earlier and (is_redo or not was_undone):
+        if earlier and (is_undo or not was_undone):
             self.now = earlier.keeping(self._kept)
         elif entry == old.entry:
             self.now = old._replace(path=path, former_name=None)
+        elif isinstance(entry, File) and path == old.path and _with_mode(old.entry, entry.mode) == entry:
+            self.now = _after_chmod(old, entry)
         elif (old.is_reviewed and not (is_redo and self._aside)) or (text := self._text(entry)) is None:
             self.now = Version(path, entry)
         else:
@@ -182,6 +184,19 @@ def _is_edit_of_lines(old: Entry | None, new: Entry | None, *, are_texts: bool) 
     return old == new or (
         are_texts and isinstance(old, File) and isinstance(new, File) and old.mode == new.mode
     )
+
+
+def _with_mode(entry: Entry | None, mode: int) -> Entry | None:
+    return File(entry.sha256, entry.size, mode) if isinstance(entry, File) else entry
+
+
+def _after_chmod(old: Version, entry: File) -> Version:
+    """The mode is the user's now, whatever becomes of the content."""
+    former = old.former_entry
+    if former and not (former.is_text and old.is_text):
+        former = former._replace(entry=_with_mode(former.entry, entry.mode))
+        return old._replace(entry=entry, former_entry=None if former.entry == entry else former)
+    return old._replace(entry=entry, former_entry=None)
 
 
 def _mark_of(line: Line) -> Mark:

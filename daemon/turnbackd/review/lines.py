@@ -69,7 +69,7 @@ def edited_by_user(
     lines: Lines, new: Sequence[bytes], seq: int, aside: SetAside, *, is_redo: bool
 ) -> list[Line]:
     """The edit itself needs no review. Where it rewrites an agent's line, the user has taken that over."""
-    edit = _edited(lines, new, seq)
+    edit = _edited(_respaced(lines, new), new, seq)
     result = _cancelled(edit.lines, seq)
     moved = {(line.text, False): line for line in edit.dropped}
     returning = aside if is_redo else moved
@@ -79,6 +79,39 @@ def edited_by_user(
     for line in {line for line in lines if line.seq}.difference(result):
         aside[line.text, line.is_removed] = line
     return result
+
+
+def _respaced(lines: Lines, new: Sequence[bytes]) -> list[Line]:
+    """Gives lines their new spacing and endings, where no more has changed. A formatter reviews nothing."""
+    result, places = list(lines), [at for at, line in enumerate(lines) if not line.is_removed]
+    for hunk in hunks([lines[at].text for at in places], new):
+        replaced, written = places[hunk.old_start : hunk.old_end], new[hunk.new_start : hunk.new_end]
+        for old_at, new_at in _alike([lines[at].text for at in replaced], written):
+            result[replaced[old_at]] = lines[replaced[old_at]]._replace(text=written[new_at])
+    was, now = _endings([lines[at].text for at in places]), _endings(new)
+    if len(was) == len(now) == 1 and was != now:
+        # The whole file was converted, so what is taken back must be too.
+        (old_ending,), (ending,) = was, now
+        return [
+            line._replace(text=line.text.replace(old_ending, ending))
+            if line.is_removed and _endings([line.text]) == was
+            else line
+            for line in result
+        ]
+    return result
+
+
+def _alike(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[int, int]]:
+    """The places of the lines that differ in white space at most."""
+    old_at = new_at = 0
+    for hunk in hunks(*([b"".join(text.split()) + b"\n" for text in each] for each in (old, new))):
+        yield from zip(range(old_at, hunk.old_start), itertools.count(new_at))
+        old_at, new_at = hunk.old_end, hunk.new_end
+    yield from zip(range(old_at, len(old)), itertools.count(new_at))
+
+
+def _endings(texts: Sequence[bytes]) -> set[bytes]:
+    return {b"\r\n" if text.endswith(b"\r\n") else b"\n" for text in texts if text.endswith(b"\n")}
 
 
 class _Edit(NamedTuple):

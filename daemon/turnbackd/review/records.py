@@ -52,6 +52,11 @@ def latest_review(database: sqlite3.Connection) -> tuple[int, Reviewed] | None:
     return next(((seq, _decode(record)) for seq, record in rows), None)
 
 
+def next_review(database: sqlite3.Connection, seq: int) -> Reviewed | None:
+    rows = database.execute("SELECT record FROM reviews WHERE seq > ? ORDER BY seq LIMIT 1", (seq,))
+    return next((_decode(record) for (record,) in rows), None)
+
+
 def _apply(database: sqlite3.Connection, logged: Logged[Record]) -> None:
     if isinstance(logged.record, Reviewed):
         database.execute("INSERT INTO reviews VALUES (?, ?)", (logged.seq, codec.encode(logged.record)))

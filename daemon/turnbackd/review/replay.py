@@ -3,32 +3,32 @@
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from turnback.protocol.errors import TurnbackError
 from turnback.protocol.history import AGENT_KINDS
+from turnbackd.git.repository import Repository
 from turnbackd.history.authorship import runs_git
 from turnbackd.history.net import ReadContent
+from turnbackd.history.path_patterns import is_cache_or_report
 from turnbackd.history.queries import History, PastChange
 from turnbackd.history.renames import find_renames
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.losses.ordinary import is_by_product
 from turnbackd.paths import WorkspacePath
+from turnbackd.review.committed import Committed
 from turnbackd.review.file import FileReview, Hunk, Mark, Version
-from turnbackd.review.records import Reviewed, latest_review, reviews_since, unpacked
+from turnbackd.review.records import Reviewed, reviews_since, unpacked
+from turnbackd.review.start import default_start
 from turnbackd.storage.entries import File, Unprotected
 
 _MOST_COUNTED = 3000
-
-
-class Start(NamedTuple):
-    seq: int
-    # Completes "since".
-    words: str
+# How many records before a commit are searched for work that it left out.
+_LOOK_BACK = 5000
 
 
 class OpenHunk(NamedTuple):
@@ -54,24 +54,12 @@ class Unreviewed(NamedTuple):
     kept: Set[Mark]
 
 
-def default_start(history: History) -> Start:
-    """Where the user left off, or else the last commit."""
-    if latest := latest_review(history.database):
-        seq, review = latest
-        # A redo may have brought back what the review took back.
-        is_finished = review.is_finished and not history.redos_since(seq)
-        start = Start(seq if is_finished else review.since, "you left off")
-    else:
-        start = Start(history.last_commit_seq(), "the last commit")
-    return start if start.seq > history.whole_after() else Start(history.whole_after(), "the history began")
-
-
 class Reviews:
     """Keeps the latest replay and goes on from it, since editors and `status` ask after each change."""
 
-    def __init__(self, read: ReadContent) -> None:
-        self._read = read
-        self._replay = _Replay(0, read)
+    def __init__(self, read: ReadContent, repository: Callable[[], Repository | None]) -> None:
+        self._read, self._committed = read, Committed(repository, read)
+        self._replay = _Replay(0, read, self._committed)
         self._lock = threading.Lock()
 
     def count(self, history: History) -> int | None:
@@ -85,9 +73,9 @@ class Reviews:
     def unreviewed(self, history: History, since: int) -> Unreviewed:
         with self._lock:
             # One that fails halfway is not kept.
-            replay, self._replay = self._replay, _Replay(0, self._read)
+            replay, self._replay = self._replay, _Replay(0, self._read, self._committed)
             if replay.since != since or not replay.catch_up(history):
-                replay = _Replay(since, self._read)
+                replay = _Replay(since, self._read, self._committed)
                 replay.catch_up(history)
             self._replay = replay
             return replay.result
@@ -107,8 +95,8 @@ class _Step(NamedTuple):
 
 
 class _Replay:
-    def __init__(self, since: int, read: ReadContent) -> None:
-        self.since = since
+    def __init__(self, since: int, read: ReadContent, committed: Committed) -> None:
+        self.since, self._committed = since, committed
         self.result = Unreviewed([], {}, {}, set())
         # Each version is read as one change's result, and again as what the next one found.
         self._read = lru_cache(maxsize=2)(read)
@@ -118,6 +106,9 @@ class _Replay:
         self._changes: dict[int, tuple[PastChange, FileReview]] = {}
         self._kept: set[Mark] = set()
         self._review_undos: set[int] = set()
+        # These two spare asking git again. Both go by `seq`.
+        self._left_out: set[int] | None = None
+        self._brought_in: dict[int, bool] = {}
         # By the name that a review took from each.
         self._renamed_back: dict[WorkspacePath, FileReview] = {}
         self._renames = lru_cache(maxsize=1000)(self._find_renames)
@@ -150,7 +141,11 @@ class _Replay:
         return True
 
     def _steps(self, history: History) -> Iterator[_Step]:
-        reviewable = filter(_is_reviewable, history.changes_since(self.since))
+        head, recorded = (
+            self._committed.head(),
+            self._uncommitted(history) + history.changes_since(self.since),
+        )
+        reviewable = (past for past in recorded if self._is_reviewable(past, head))
         # An undo counts through its own changes, so it need not start the replay over.
         changes = [past._replace(standing=Standing.LIVE) for past in reviewable]
         by_turn: dict[int, list[PastChange]] = defaultdict(list)
@@ -162,7 +157,43 @@ class _Replay:
             moved = {source.seq for source in sources.values()}
             for past in own:
                 if past.seq not in moved:
-                    yield _Step(past, sources.get(past.seq), _is_agents(past, history), turn in redos)
+                    yield _Step(past, sources.get(past.seq), self._is_agents(past, history), turn in redos)
+
+    def _uncommitted(self, history: History) -> list[PastChange]:
+        """If the review begins at a commit, the earlier changes that are not in it."""
+        commit = history.commit_made_at(self.since)
+        if not commit or self._left_out == set():
+            return []
+        first = min(self._left_out) - 1 if self._left_out else self.since - _LOOK_BACK
+        earlier = history.changes_between(max(first, history.whole_after()), self.since)
+        if self._left_out is None:
+            reviewable = [past for past in earlier if self._is_reviewable(past, commit)]
+            self._left_out = {past.seq for past in self._committed.left_out_of(commit, reviewable)}
+        return [past for past in earlier if past.seq in self._left_out]
+
+    def _is_reviewable(self, past: PastChange, commit: str | None) -> bool:
+        change = past.change
+        if isinstance(change.before, Unprotected) or isinstance(change.after, Unprotected):
+            return False
+        if not is_by_product(change.path, is_ignored=change.ignored):
+            return True
+        # A folder of sources may be called `coverage` or `target` too.
+        may_be_source = not change.ignored and is_cache_or_report(change.path)
+        return may_be_source and self._committed.is_among_sources(change.path, commit)
+
+    def _is_agents(self, past: PastChange, history: History) -> bool:
+        """What an agent's `git pull` or `git switch` brings in is other people's work."""
+        owner = next((owner for owner in past.owners if owner.turn_kind in AGENT_KINDS), None)
+        if owner is None or not runs_git(owner):
+            return owner is not None
+        turn = history.turn(owner.turn)
+        if not (turn.began.head and turn.ended and turn.ended.head and turn.ended.brought_in):
+            return True
+        if past.seq not in self._brought_in:
+            self._brought_in[past.seq] = self._committed.was_brought_in(
+                past, turn.began.head, turn.ended.head
+            )
+        return not self._brought_in[past.seq]
 
     def _rename_sources(self, changes: list[PastChange]) -> dict[int, PastChange]:
         """For each creation in one turn that is half of a rename, the other half."""
@@ -172,10 +203,14 @@ class _Replay:
             for path, past in last.items()
             if past.change.after is None and isinstance(old := past.change.before, File) and old.size
         }
+        # The user may move a file over another. If an agent does, both files are to be reviewed.
+        moved = set(gone.values())
         made = {
             path: new
             for path, past in first.items()
-            if past.change.before is None and isinstance(new := past.change.after, File) and path not in gone
+            if isinstance(new := past.change.after, File)
+            and path not in gone
+            and (past.change.before is None or (_is_users(past) and new in moved))
         }
         edited_at = {past.change.path: past.seq for past in changes if past is not last[past.change.path]}
         renames = self._renames(tuple(gone.items()), tuple(made.items())) if gone and made else {}
@@ -193,7 +228,8 @@ class _Replay:
     def _apply_step(self, step: _Step) -> None:
         past, source = step.past, step.source
         change, turn = past.change, past.owners[-1] if past.owners else None
-        if source and change.path in self._files and not self._files[change.path].now.is_reviewed:
+        has_story = change.path in self._files and not self._files[change.path].now.is_reviewed
+        if source and change.before is None and has_story:
             # The new name has a story of its own, which a rename would hide.
             self._apply_step(step._replace(past=source, source=None))
             source = None
@@ -230,19 +266,8 @@ class _Replay:
                 self._kept |= marks
 
 
-def _is_reviewable(past: PastChange) -> bool:
-    change = past.change
-    has_copies = not (isinstance(change.before, Unprotected) or isinstance(change.after, Unprotected))
-    return has_copies and not is_by_product(change.path, is_ignored=change.ignored)
-
-
-def _is_agents(past: PastChange, history: History) -> bool:
-    """What an agent's `git pull` or `git switch` brings in is other people's work."""
-    owner = next((owner for owner in past.owners if owner.turn_kind in AGENT_KINDS), None)
-    if owner and runs_git(owner):
-        ended = history.turn(owner.turn).ended
-        return not (ended and ended.brought_in)
-    return owner is not None
+def _is_users(past: PastChange) -> bool:
+    return all(owner.turn_kind == "outside" for owner in past.owners)
 
 
 def _open_hunk(file: Version, hunk: Hunk, changes: Mapping[int, PastChange]) -> OpenHunk:

@@ -6,6 +6,7 @@ from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.review import ReviewUndoParams
 from turnback.protocol.undo import Report, Stop
+from turnbackd.history.attribution import Owner, credit
 from turnbackd.history.queries import PastChange
 from turnbackd.history.records import Takeback, TurnBegan, as_ranges
 from turnbackd.history.tables import Standing
@@ -47,6 +48,7 @@ def take_back_hunks(
     present.drafts = dict(_contents(targets))
     plan = make_plan(changes, present, Choices(), list(_renames(targets)))
     plan.merged.update(present.drafts)
+    _give_credit(plan, chosen, targets)
     turns = sorted({turn for each in chosen for turn in each.turns}, reverse=True)
 
     def records(undo: TurnId | None) -> list[Record]:
@@ -72,6 +74,19 @@ def take_back_hunks(
     if params.diffs:
         add_diffs(report.details[: params.diffed_files], plan, recorder.view, reveal=params.reveal)
     return report
+
+
+def _give_credit(plan: Plan, chosen: Sequence[OpenHunk], targets: Mapping[WorkspacePath, Version]) -> None:
+    """The planner saw changes with no owners, since the user's choice has settled any doubt about them."""
+    owners: dict[WorkspacePath, list[Sequence[Owner]]] = {}
+    for each in chosen:
+        for path in {each.file.path, targets[each.file.path].path}:
+            owners.setdefault(path, []).extend(past.owners for past in each.changes)
+    turns = {turn for each in chosen for turn in each.turns}
+    for item in plan.items:
+        item.attribution, item.credit = (
+            credit(owners[item.path], turns) if item.path in owners else ("window", "")
+        )
 
 
 def _as_changes(targets: Mapping[WorkspacePath, Version], unreviewed: Unreviewed) -> Iterator[PastChange]:

@@ -19,7 +19,8 @@ from turnbackd.paths import is_within
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.review.listing import hunk_info, ranked
 from turnbackd.review.records import Reviewed, packed
-from turnbackd.review.replay import OpenHunk, Start, Unreviewed, default_start
+from turnbackd.review.replay import OpenHunk, Unreviewed
+from turnbackd.review.start import Start, default_start
 from turnbackd.server.methods.undo import first_page, stopped
 from turnbackd.server.pages import PAGE_BYTES, position_of
 from turnbackd.server.request import Request
