@@ -62,8 +62,9 @@ class OpenCall:
     was_asked_about: bool = False
     # When each of its changes was journalled, by `seq`.
     recorded_at: dict[int, float] = field(default_factory=dict)
-    # One of those changes was to git, or to something that existed.
+    # Since it was last looked at for a notice, it has changed git, or something that existed.
     may_have_destroyed: bool = False
+    last_notice: str = ""
 
     @property
     def is_exactly_observed(self) -> bool:
@@ -158,6 +159,8 @@ class OpenTurn:
     calls: dict[str, OpenCall] = field(default_factory=dict)
     ended_calls: list[OpenCall] = field(default_factory=list)
     jobs: dict[str, Job] = field(default_factory=dict)
+    # The observed calls whose processes outlived them. The agent is never woken for those.
+    left_running: list[OpenCall] = field(default_factory=list)
     # Replaces its label when it ends.
     last_label: str = ""
 

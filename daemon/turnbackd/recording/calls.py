@@ -285,6 +285,7 @@ class Calls:
                 # What it left running is still observed, and claims only what it is seen to write.
                 call.command_scope, call.writes = WriteScope.NAMED, call.outputs
                 self._sessions.begin_job(turn, Job(call.id, call, process=trail.left_running))
+                turn.left_running.append(call)
         elif call.detaches and call.can_write and outcome in ("ok", "failed"):
             self._sessions.begin_job(turn, Job(call.id, call))
         elif call.kind in NAMING_KINDS and outcome == "ok":

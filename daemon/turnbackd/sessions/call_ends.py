@@ -15,7 +15,7 @@ from turnbackd.audit.rule import Hit, guarded
 from turnbackd.history.open_turns import SessionKey
 from turnbackd.sessions.calls import record_hits
 from turnbackd.sessions.requester import Requester
-from turnbackd.sessions.telling import notice_after
+from turnbackd.sessions.telling import late_notices, notice_after
 from turnbackd.supervision import ends_within
 from turnbackd.workspace.access import do
 from turnbackd.workspace.worker import Worker
@@ -74,7 +74,8 @@ def record_end(
     changes = workspace.calls.end(key, end.call, end.outcome, end.job, began_running(end, heard_at))
     if not (turn and call) or end.outcome == "denied":
         return changes, ""
-    return changes, notice_after(workspace, turn, call, cwd)
+    notices = [notice_after(workspace, turn, call, cwd), *late_notices(workspace, key, cwd)]
+    return changes, "\n".join(filter(None, notices))
 
 
 async def end_call(

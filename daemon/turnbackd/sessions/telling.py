@@ -12,7 +12,7 @@ from turnback.protocol.audit import FindingInfo
 from turnback.protocol.base import TurnId
 from turnback.protocol.errors import TurnbackError
 from turnbackd.audit.queries import Filter, Findings
-from turnbackd.history.open_turns import OpenCall, OpenTurn
+from turnbackd.history.open_turns import OpenCall, OpenTurn, SessionKey
 from turnbackd.history.queries import History
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_number
@@ -45,8 +45,9 @@ class TurnHarm(NamedTuple):
 
 def notice_after(workspace: WorkspaceWriter, turn: OpenTurn, call: OpenCall, cwd: str) -> str:
     """Empty unless the call, which is over, destroyed what it did not name. Runs on the worker."""
-    if not call.may_have_destroyed or call.write_scope is WriteScope.NAMED:
+    if not call.may_have_destroyed or (call.write_scope is WriteScope.NAMED and not call.observation):
         return ""
+    call.may_have_destroyed = False
 
     def find() -> tuple[list[LostWork], str]:
         with workspace.credits.current() as history:
@@ -63,7 +64,15 @@ def notice_after(workspace: WorkspaceWriter, turn: OpenTurn, call: OpenCall, cwd
         return ""
     elsewhere = [] if not cwd or is_within(cwd, workspace.root) else ["-C", workspace.root]
     command = shlex.join(["turnback", *elsewhere, "undo", "--call", name, "--yes"])
-    return wording.notice(losses, command) if losses else ""
+    told, call.last_notice = call.last_notice, wording.notice(losses, command) if losses else ""
+    return "" if call.last_notice == told else call.last_notice
+
+
+def late_notices(workspace: WorkspaceWriter, key: SessionKey, cwd: str) -> list[str]:
+    """Of what the processes that earlier calls left running have destroyed since. Runs on the worker."""
+    turns = workspace.recorder.activity.sessions.of(key)
+    notices = (notice_after(workspace, turn, call, cwd) for turn in turns for call in turn.left_running)
+    return [wording.as_late(notice) for notice in notices if notice]
 
 
 def _name_of(history: History, call: Call) -> str:
