@@ -1,6 +1,7 @@
 """The one way to change a workspace: a plan is checked, reported, written, and journalled as one turn."""
 
 import hashlib
+import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -95,7 +96,9 @@ def _check_what_was_hidden(plan: Plan, present: WorkspacePresent) -> None:
 
 
 def _write(recorder: Recorder, proposal: Proposal, plan_id: str) -> TurnId | None:
-    plan, held, ledger, capture = proposal.plan, proposal.present.held, recorder.ledger, recorder.capture
+    plan, ledger, capture = proposal.plan, recorder.ledger, recorder.capture
+    # What is carried along with a folder has no record of its own, and may go outside the tree too.
+    held = {*proposal.present.held, *(step.path for step in plan.steps if os.path.isabs(step.path))}
     recorder.end_outside("done")
     if proposal.ends_turns:
         recorder.end_turns("undone", proposal.takes_back)

@@ -116,7 +116,7 @@ class Capture:
             self._rescan_all = True
 
     def mark(self, paths: Iterable[WorkspacePath]) -> None:
-        if paths := list(paths):
+        if paths := [path for path in paths if not os.path.isabs(path)]:
             self.dirty.mark(paths, time.monotonic())
             self._on_dirty()
 

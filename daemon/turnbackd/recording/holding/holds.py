@@ -246,7 +246,7 @@ class Holds:
                 for hold in self._by_owner.values():
                     if path in hold.named:
                         hold.add_named(self._saver(), path)
-        capture.mark(path for path in self._early if not os.path.isabs(path))
+        capture.mark(self._early)
         self._early.clear()
 
     @property

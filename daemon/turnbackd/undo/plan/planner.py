@@ -194,6 +194,9 @@ def _carry_derived(
         each for path, item in items.items() if not item.derived for each in (path, *ancestors(path))
     }
     for source, path in moves:
+        # A database that comes back from a copy has its logs in it, and the writer removes them.
+        if database_of(source) in has_items:
+            continue
         if has_items.isdisjoint((source, path)) and split.isdisjoint(map(parent_of, (source, path))):
             going = items.setdefault(source, Item(source, derived, derived))
             coming = items.setdefault(path, Item(path, None, None))
