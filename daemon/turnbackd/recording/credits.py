@@ -54,7 +54,9 @@ class Credits:
 
         So did it whatever else changed at that moment. Returns whether any credit has changed.
         """
-        lost = {seq for loss in losses if loss.is_unsure for seq in loss.changes}
+        # To overwrite a file is no such evidence, since a person's edit of a short one looks the same.
+        evidence = [loss for loss in losses if loss.is_unsure and loss.fate != "overwrote"]
+        lost = {seq for loss in evidence for seq in loss.changes}
         if not lost or self._recorder.activity.editors.has_saved_since(call.announced_at):
             return False
         with self.current() as history:
