@@ -170,7 +170,10 @@ def _moved_folder(detail: api.Detail) -> str | None:
     now, then = (shown_path(each).split("/") for each in (detail, detail.to))
     if now[-1] != then[-1]:
         return None
-    while now and then and now[-1] == then[-1]:
+    # "./ -> /home/me/" would read as if the whole workspace moved.
+    fewest = 1 if "" in (now[0], then[0]) else 0
+    now, then = now[:-1], then[:-1]
+    while min(len(now), len(then)) > fewest and now[-1] == then[-1]:
         now, then = now[:-1], then[:-1]
     return f"{'/'.join(now) or '.'}/ -> {'/'.join(then) or '.'}/"
 
