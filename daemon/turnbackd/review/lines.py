@@ -49,10 +49,11 @@ def taken_back(lines: Lines, is_chosen: Callable[[Line], bool]) -> list[Line]:
     ]
     # What used to be the last line may have no newline, and now have others after it.
     last = max((at for at, line in enumerate(left) if not line.is_removed), default=0)
+    ending = b"\r\n" if _endings([line.text for line in lines if not line.is_removed]) == {b"\r\n"} else b"\n"
     return [
         line
         if at >= last or line.is_removed or line.text.endswith(b"\n")
-        else line._replace(text=line.text + b"\n")
+        else line._replace(text=line.text + ending)
         for at, line in enumerate(left)
     ]
 
@@ -104,10 +105,14 @@ def _respaced(lines: Lines, new: Sequence[bytes]) -> list[Line]:
 def _alike(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[int, int]]:
     """The places of the lines that differ in white space at most."""
     old_at = new_at = 0
-    for hunk in hunks(*([b"".join(text.split()) + b"\n" for text in each] for each in (old, new))):
+    for hunk in hunks([*map(_unspaced, old)], [*map(_unspaced, new)]):
         yield from zip(range(old_at, hunk.old_start), itertools.count(new_at))
         old_at, new_at = hunk.old_end, hunk.new_end
     yield from zip(range(old_at, len(old)), itertools.count(new_at))
+
+
+def _unspaced(text: bytes) -> bytes:
+    return b"".join(text.split()) + b"\n"
 
 
 def _endings(texts: Sequence[bytes]) -> set[bytes]:
@@ -138,7 +143,12 @@ def _edited(lines: Lines, new: Sequence[bytes], seq: int) -> _Edit:
                 edit.lines.append(Line(line.text, seq, -number - 1))
             else:
                 edit.dropped.append(line)
-                edit.taken_over.update(removed_earlier[-1:] if added else [])
+                # To delete a line that an agent has only respaced is to delete the original.
+                edit.taken_over.update(
+                    old
+                    for old in removed_earlier[-1:]
+                    if added or _unspaced(old.text) == _unspaced(line.text)
+                )
             edit.lines.extend([added.pop()] if added else [])
             done = places[number] + 1
         edit.lines.extend(reversed(added))
