@@ -48,7 +48,7 @@ def edited(sandbox, agent):
 def test_the_plan_is_shown_then_applied_and_the_agent_learns_of_it(sandbox, edited):
     plan = say(edited, "turnback undo")
     assert plan.splitlines()[0] == "Undo T1"
-    assert "restore  a  (edited by Claude)" in plan
+    assert "restore  a +1 -1  (edited by Claude)" in plan
     assert sandbox.read("a") == "new\n"
 
     assert say(edited, "turnback yes").startswith("Undid T1: 1 file changed (recorded as T2).")
@@ -94,11 +94,11 @@ def test_an_unsure_change_waits_for_a_choice(sandbox, agent):
     sandbox.watch({"a": "old\n"})
     agent.prompt()
     with agent.call("Bash", {"command": "pytest"}):
-        sandbox.write({"a": "whose?\n"})
+        sandbox.write({"a": "old\nwhose?\n"})
     agent.stop()
     assert "`--unsure include`" in say(agent, "turnback undo")
     say(agent, "turnback yes")
-    assert sandbox.read("a") == "whose?\n"
+    assert sandbox.read("a") == "old\nwhose?\n"
     say(agent, "turnback undo --unsure include")
     say(agent, "turnback yes")
     assert sandbox.read("a") == "old\n"

@@ -31,8 +31,8 @@ try {
   await says("Undid part of");
 
   await press("Review");
-  await page.locator('[aria-label="Keep a.py:1"]').click();
-  await page.waitForFunction(() => /1 kept|Nothing to review/.test(document.body.innerText));
+  await leave(page.locator('[aria-label="Keep a.py:1"]').click());
+  await says("Nothing to review");
 
   await press("Findings");
   await page.keyboard.press("j");

@@ -167,6 +167,7 @@ def test_no_link_or_button_of_a_rich_history_leads_to_an_error(sandbox, console,
         ({"Program": "kubectl", "With arguments": "delete "}, "ends with a space"),
         ({"Program": "kubectl", "With arguments": "delete pods"}, "is read as one argument"),
         ({"Paths": "*.sql, *.db"}, "is read as one pattern"),
+        ({"Paths": "*.sql,*.db"}, "is read as one pattern"),
         ({"Added lines": "TODO"}, "cannot deny"),
     ],
 )

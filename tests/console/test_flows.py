@@ -51,7 +51,7 @@ def test_only_the_plan_that_was_shown_is_applied(sandbox, console, page):
     press(page, "Skip them")
     press(page, "Rewind 2 files")
 
-    says(page, "2 files changed, 1 skipped")
+    says(page, "2 files changed, 1 left as you asked")
     assert {file.name: file.read_text() for file in sandbox.root.iterdir()} == {
         "a.py": "mine\n",
         "b.py": "two = 2\n",

@@ -41,3 +41,11 @@ def test_a_hunk_that_changed_under_the_page_is_not_kept(sandbox, page, changed):
     press(page, "Keep f:3")
     expect(page.get_by_role("alert")).to_contain_text("changed meanwhile")
     assert sandbox.call("review")["total"] == 4
+
+
+def test_the_end_of_the_list_does_not_deny_what_was_skipped(sandbox, console, page):
+    turn(sandbox, {"new.py": "1"})
+    console.open(page, "/review?cursor=1")
+    says(page, "That was the last hunk")
+    press(page, "Go to the first")
+    says(page, "new.py")

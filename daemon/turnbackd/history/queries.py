@@ -204,19 +204,20 @@ class History(TurnQueries):
 
     def earliest_reversed_since(self, seq: int) -> int | None:
         """The first change before `seq` that a later one reversed, by a redo or by the same content."""
-        query = """
+        before, after = (
+            f"json_extract(CAST(record AS TEXT), '$.{side}.sha256')" for side in ("before", "after")
+        )
+        query = f"""
+            WITH later AS (SELECT path, {after} FROM changes WHERE seq > ?1 AND NOT in_git)
             SELECT min(earlier) FROM (
                 SELECT change AS earlier FROM turns AS redo
                 CROSS JOIN takebacks ON by_turn = redo.number JOIN claims USING (change)
                 JOIN turns AS undo ON undo.number = claims.turn
                 WHERE redo.kind = 'undo' AND redo.seq > ?1 AND undo.kind = 'undo' AND change < ?1
                 UNION ALL
-                SELECT (
-                    SELECT max(old.seq) FROM changes AS old INDEXED BY changes_by_path
-                    WHERE old.path = new.path AND old.seq < ?1
-                    AND json_extract(CAST(old.record AS TEXT), '$.before.sha256')
-                        = json_extract(CAST(new.record AS TEXT), '$.after.sha256'))
-                FROM changes AS new WHERE new.seq > ?1 AND NOT in_git)"""
+                SELECT max(seq) FROM changes INDEXED BY changes_by_path
+                WHERE path IN (SELECT path FROM later) AND seq < ?1
+                AND (path, {before}) IN later GROUP BY path, {before})"""
         (earliest,) = self.database.execute(query, (seq,)).fetchone()
         return int(earliest) if earliest else None
 

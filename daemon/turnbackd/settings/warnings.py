@@ -42,11 +42,13 @@ def _never_matching(entry: CustomRule | Allowance, rules: Collection[str]) -> It
     for field, word in (("command", entry.command or ""), *(("args", word) for word in entry.args)):
         if word != word.strip():
             yield field, f"{word!r} begins or ends with a space, so it matches nothing"
-        elif isinstance(entry, CustomRule) and " " in word and not {*"*?"} & {*word}:
+        elif isinstance(entry, CustomRule) and len(word.split()) > 1 and not {*"*?"} & {*word}:
             yield (
                 field,
                 f"{word!r} is read as one argument; give each by itself, or write `?` for a space in one",
             )
+    if entry.command and entry.command != "." and re.search(r"[,;]|\.$", entry.command):
+        yield "command", f"{entry.command!r} is no program's name; give one, with no punctuation"
     if isinstance(entry, Allowance):
         if not fnmatch.filter(rules, entry.rule):
             yield "rule", f"there is no rule {entry.rule!r}"
@@ -59,7 +61,7 @@ def _never_matching(entry: CustomRule | Allowance, rules: Collection[str]) -> It
 
 def _useless(patterns: Sequence[str]) -> Iterator[str]:
     for pattern in filter(str.strip, patterns):
-        if re.search(r",\s|\s\*\.\w", re.sub(r"\{.*?\}|\\.", "", pattern)):
+        if re.search(r"[,;]\s|[\s,;]\*\.\w", re.sub(r"\{.*?\}|\\.", "", pattern)):
             yield f"{pattern!r} is read as one pattern; give each by itself, or escape the space"
         try:
             ignore_lines(pattern)
