@@ -29,10 +29,12 @@ def test_each_recipe_runs_as_written_and_answers_its_question(sandbox):
     check_recipes(sandbox, [script for _, script in recipes])
 
 
-def check_recipes(sandbox, scripts):
+def check_recipes(sandbox, scripts, without=()):
+    """`without` names the recipes that an earlier release did not have."""
+    expected = [(word, pattern) for word, pattern in ANSWERS.items() if word not in without]
     answers = sandbox.bash("printf '\\0'\n".join(scripts)).stdout.split("\0")
 
-    for answer, (word, pattern) in zip(answers, ANSWERS.items(), strict=True):
+    for answer, (word, pattern) in zip(answers, expected, strict=True):
         assert re.fullmatch(pattern, answer, re.DOTALL), f"{word}\n{answer}"
     assert sandbox.read("morning/shop.py").startswith("RETRIES = 3")
     assert sandbox.read("copy/shop.py") == sandbox.read("morning/shop.py").replace("3", "5")

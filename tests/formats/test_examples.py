@@ -35,7 +35,7 @@ def test_the_tour(sandbox, examples):
 
 
 def test_the_recipes(sandbox, examples):
-    check_recipes(sandbox, examples["sh"]["docs/recipes.md"])
+    check_recipes(sandbox, examples["sh"]["docs/recipes.md"], without=["two attempts"])
 
 
 def test_a_script_applies_the_plan_that_it_saw(sandbox, examples):
