@@ -1,6 +1,7 @@
 """Replays the changes and reviews since some moment, to find what is left to review."""
 
 import hashlib
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -29,6 +30,7 @@ from turnbackd.storage.entries import File, Unprotected
 _MOST_COUNTED = 3000
 # How many records before a commit are searched for work that it left out.
 _LOOK_BACK = 5000
+_POPS_A_STASH = re.compile(r"\bstash\s+(?:pop|apply)\b")
 
 
 class OpenHunk(NamedTuple):
@@ -186,6 +188,8 @@ class _Replay:
         owner = next((owner for owner in past.owners if owner.turn_kind in AGENT_KINDS), None)
         if owner is None or not runs_git(owner):
             return owner is not None
+        if _POPS_A_STASH.search(owner.doing or "") and _returns_what_the_user_stashed(past, history):
+            return False
         turn = history.turn(owner.turn)
         if not (turn.began.head and turn.ended and turn.ended.head and turn.ended.brought_in):
             return True
@@ -268,6 +272,11 @@ class _Replay:
 
 def _is_users(past: PastChange) -> bool:
     return all(owner.turn_kind == "outside" for owner in past.owners)
+
+
+def _returns_what_the_user_stashed(past: PastChange, history: History) -> bool:
+    earlier = (each for each in reversed(history.versions_of(past.change.path)) if each.seq < past.seq)
+    return next((_is_users(each) for each in earlier if each.change.before == past.change.after), False)
 
 
 def _open_hunk(file: Version, hunk: Hunk, changes: Mapping[int, PastChange]) -> OpenHunk:
