@@ -73,6 +73,8 @@ _CAMEL_CASE = {
 # An empty name is an event that we ignore.
 _EVENT_BY_FIELD = {
     "tool_result": "PostToolUse",
+    # Only its `permissionRequest`, which it sends to Claude Code's hook of that name, has this one.
+    "toolInput": "",
     "tool_name": "PreToolUse",
     "transformedPrompt": "",
     "prompt": "UserPromptSubmit",

@@ -1,5 +1,6 @@
 """What an index stages, as git itself reads it, whatever the index's version, and if split or sparse."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -23,6 +24,14 @@ def listing_of(index: bytes, scratch: Scratch) -> bytes:
         return b""
     (scratch.directory / "index").write_bytes(index)
     return scratch.git("ls-files", "--stage", "-v", "-z")
+
+
+def has_sound_checksum(index: bytes) -> bool:
+    """git lists an index whose checksum is wrong. With `index.skipHash`, that is all zeros."""
+    return index.endswith(bytes(20)) or any(
+        digest(index[:-size]).digest() == index[-size:]
+        for digest, size in ((hashlib.sha1, 20), (hashlib.sha256, 32))
+    )
 
 
 def staged_in(index: bytes, scratch: Scratch) -> Staged:

@@ -193,7 +193,7 @@ class GitDirReader:
         try:
             with scratch_beside(self.common_dir) as scratch:
                 staging.borrow_shared_indexes(scratch, Path(self.directory))
-                listing = staging.listing_of(index, scratch)
+                listing = staging.listing_of(index, scratch) if staging.has_sound_checksum(index) else index
         except TurnbackError:
             listing = index  # It is damaged, or there is no git to read it.
         if not listing:
