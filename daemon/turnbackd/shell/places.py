@@ -38,8 +38,10 @@ _SYSTEM = names(
 # Tools make these again by themselves.
 CACHE_NAMES = names(
     "node_modules __pycache__ .cache .pytest_cache .mypy_cache .ruff_cache .tox .nox .next .nuxt .turbo"
-    " .parcel-cache .venv venv _cacache _npx Caches caches DerivedData .DS_Store htmlcov"
+    " .parcel-cache .venv venv _cacache _npx DerivedData .DS_Store htmlcov"
 )
+# Anywhere else, a folder of that name may be somebody's work.
+_TOOLS_CACHES = re.compile(r"/(?:Library|\.[^/]+)/[Cc]aches(?:/|$)")
 _BUILD_OUTPUT = names("build dist target out coverage")
 _SURELY_DERIVED = CACHE_NAMES | names(
     "bower_components Pods zig-out .zig-cache .svelte-kit .vite .angular .gradle .dart_tool .eggs .hypothesis"
@@ -95,9 +97,8 @@ class Places:
         # Straight under the home directory, a folder called `build` may be anything.
         in_project = parts[1:] if base == self.workspace != self.home else parts[2:]
         is_output = not _BUILD_OUTPUT.isdisjoint(in_project)
-        return (
-            is_output or not CACHE_NAMES.isdisjoint([*folders, name]) or bool(_DERIVED_FILE.fullmatch(name))
-        )
+        is_cache = not CACHE_NAMES.isdisjoint([*folders, name]) or _TOOLS_CACHES.search(path[len(base) :])
+        return bool(is_output or is_cache or _DERIVED_FILE.fullmatch(name))
 
     def is_surely_derived(self, path: str) -> bool:
         """Only a tool uses such a name. `out`, `build`, `logs` and `*.obj` may also be somebody's work."""
@@ -112,7 +113,7 @@ class Places:
         ):
             return True
         start = len(self.home) if is_within(path, self.home) else 0
-        return not CACHE_NAMES.isdisjoint(path[start:].split("/"))
+        return not CACHE_NAMES.isdisjoint(path[start:].split("/")) or bool(_TOOLS_CACHES.search(path[start:]))
 
     def relative(self, path: str) -> str:
         """As findings give paths: relative to the workspace, and absolute outside it."""
