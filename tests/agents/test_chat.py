@@ -94,11 +94,11 @@ def test_an_unsure_change_waits_for_a_choice(sandbox, agent):
     sandbox.watch({"a": "old\n"})
     agent.prompt()
     with agent.call("Bash", {"command": "pytest"}):
-        sandbox.write({"a": "old\nwhose?\n"})
+        sandbox.write({"a": "whose?\n"})
     agent.stop()
     assert "`--unsure include`" in say(agent, "turnback undo")
     say(agent, "turnback yes")
-    assert sandbox.read("a") == "old\nwhose?\n"
+    assert sandbox.read("a") == "whose?\n"
     say(agent, "turnback undo --unsure include")
     say(agent, "turnback yes")
     assert sandbox.read("a") == "old\n"

@@ -51,7 +51,8 @@ class Judge:
         self.has_asked_server = False
         # How observing may have made the command fail.
         self.hindrance = ""
-        self._zones, self._daemon, self._trail, self._tell = Zones(told), daemon, trail, tell
+        self._zones = Zones(told, os.path.realpath(os.environ.get("TMPDIR") or "/tmp"))
+        self._daemon, self._trail, self._tell = daemon, trail, tell
         self._owner = {"workspace": told["workspace"], "owner": told["owner"]}
         self._state_dir = daemon.socket_path.rpartition("/")[0]
         self._unjudged = frozenset(told["unjudged_programs"])

@@ -30,9 +30,14 @@ _MOST_CACHED = 50_000
 
 
 class Zones:
-    def __init__(self, told: dict[str, Any]) -> None:
+    def __init__(self, told: dict[str, Any], temporary: str = "/tmp") -> None:
+        """`temporary` is the command's own folder for temporary files."""
         # The zone of each path and of all below it. The innermost one counts.
         self._tops: dict[str, str] = told["zones"]
+        is_inside = f"{temporary}/".startswith(f"{told['workspace']}/")
+        holds_more = any(f"{path}/".startswith(f"{temporary.rstrip('/')}/") for path in self._tops)
+        if not (is_inside or holds_more):
+            self._tops[temporary] = PASSED
         self._caches = frozenset(told["cache_names"])
         self._hidden_prefix = told["home"].rstrip("/") + "/."
         self._above_tops = {
