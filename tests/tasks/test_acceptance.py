@@ -42,6 +42,15 @@ def test_what_the_agents_code_writes_under_a_check_is_judged_too(project, code, 
     assert ending(project.run(f"echo '{code}' > app", worktree=worktree)) == expected
 
 
+@pytest.mark.full
+def test_a_task_is_not_accepted_on_the_disarming_that_an_earlier_one_left(project):
+    assert ending(project.run("printf '[pytest]\\naddopts = --co' > pytest.ini")) == BLOCKED
+    apart = project.run(FIX, worktree=True)
+    assert "apply" not in apart["actions"] and "had disarmed" in apart["obstacle"]
+    assert ending(project.run(FIX)) == BLOCKED
+    assert ending(project.run("rm pytest.ini; echo more >> notes")) == ACCEPTED
+
+
 def test_a_script_is_guarded_through_a_link(project):
     (project.box.root / "link.sh").symlink_to("check.sh")
     trusted(project.box, unit="sh link.sh")

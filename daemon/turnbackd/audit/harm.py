@@ -1,16 +1,20 @@
 """What came of a finding. One about a command is judged by what the command did, once that is known."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 
 from turnback.protocol.errors import TurnbackError
+from turnbackd.audit.changes import deletions, secret_added
 from turnbackd.audit.changes.disarming import rule as disarming
-from turnbackd.audit.edits import Edit, Texts, text_of
+from turnbackd.audit.changes.disarming.selection import is_in_suite
 from turnbackd.audit.findings import RecordedFinding
 from turnbackd.audit.own_rules import PROTECTED
+from turnbackd.audit.queries import Filter, Findings
 from turnbackd.audit.records import Finding
 from turnbackd.audit.task_rules import FORBIDDEN
+from turnbackd.audit.unverified import blocks
 from turnbackd.git.commits import blob_id, reading_commits
 from turnbackd.git.repository import Repository
 from turnbackd.git_state.pieces import Kind, kind_of, value_of
@@ -19,7 +23,7 @@ from turnbackd.history.queries import History, PastChange, PastGitChange
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_number
 from turnbackd.history.turn_queries import Turn
-from turnbackd.paths import WorkspacePath
+from turnbackd.paths import WorkspacePath, is_within
 from turnbackd.storage.entries import Digest, Directory, Entry, File, Reason, Unprotected
 
 # Losing one of these loses no work.
@@ -42,6 +46,31 @@ class Harm:
         """The same findings. Those that are known to have done no harm say why."""
         return [found._replace(harmless=self._why_harmless(found.finding)) for found in findings]
 
+    def disarming_beneath(
+        self, own: Collection[int], commit: str | None, before: str
+    ) -> list[RecordedFinding]:
+        """What other agents' turns had disarmed by a time, on which the checks of these turns then ran.
+
+        What the commit holds is left out: that is judged with the commits that brought it.
+        """
+        beneath = []
+        for found in Findings(self._history.database).matching(Filter(rules=(disarming.RULE.id,))):
+            with suppress(TurnbackError):  # Its turn has expired.
+                turn = self._history.turn(found.finding.turn or "")
+                is_beneath = turn.number not in own and turn.kind != "outside" and turn.began_at < before
+                if is_beneath and not self._has_reached(
+                    commit, WorkspacePath(found.finding.path or ""), turn
+                ):
+                    beneath.append(found)
+        return list(filter(blocks, self.weigh(beneath)))
+
+    def _has_reached(self, commit: str | None, path: WorkspacePath, turn: Turn) -> bool:
+        """Whether the commit holds the file as this turn left it, or as it was edited later."""
+        if not (own := self._history.changes_to([path], [turn.number])):
+            return False
+        later = (past.change.after for past in self._history.changes_since(own[-1].seq, [path]))
+        return any(self._is_in(commit, path, each) for each in (own[-1].change.after, *filter(None, later)))
+
     def _why_harmless(self, finding: Finding) -> str | None:
         try:
             if (
@@ -51,6 +80,10 @@ class Harm:
                 and self._is_taken_back(finding)
             ):
                 return "it has been taken back since"
+            if finding.turn and finding.rule == secret_added.RULE.id and self._is_undone_unpublished(finding):
+                return "it has been undone, and was never committed"
+            if finding.turn and finding.rule == deletions.RULE.id and finding.severity == "high":
+                return self._why_deletion_was_harmless(finding, self._history.turn(finding.turn))
             if finding.turn and finding.found_in and finding.action != "deny":
                 return self._why_call_was_harmless(finding, self._history.turn(finding.turn))
         except TurnbackError:
@@ -71,18 +104,79 @@ class Harm:
                 "outside"
             }
             return is_users and any(past.change.before == latest.change.after for past in earlier)
+        before, now = own[0].change.before, latest.change.after
+        if _is_forgotten(before) or isinstance(now, Unprotected):
+            return False
+        if finding.rule != disarming.RULE.id:
+            return now == before
+        if path not in self._disarmed_by(own):
+            # It takes two files to see, as a renaming does.
+            own = self._history.changes_of([turn_number(finding.turn or "")])
+            if path not in self._disarmed_by(own):
+                return now == before
+        later = self._history.changes_since(own[-1].seq, [path])
+        return path not in self._disarmed_by([*own, *later]) and not self._is_carried_on(path, own)
 
-        def is_found_with(after: Entry | None) -> bool:
-            edit = Edit(path, own[0].change.before, after)
-            texts = Texts(text_of(edit.before, self._read), text_of(after, self._read))
-            measured = {edit: found} if (found := disarming.measure(edit, texts)) else {}
-            return any(disarming.check([edit], measured, lambda: disarming.files_in(self._root)))
+    def _is_carried_on(self, path: WorkspacePath, changes: list[PastChange]) -> bool:
+        """Whether the disarming that these changes made is still in this file, or in one that it moved to."""
+        for past in self._history.changes_since(changes[-1].seq, [path]):
+            if path in self._disarmed_by([*changes, past]):
+                changes = [*changes, past]
+                continue
+            turn = self._history.changes_of(owner.turn for owner in past.owners)
+            step = [each for each in turn if each.seq > changes[-1].seq]
+            # What that turn disarms by itself has findings of its own.
+            holders = self._disarmed_by([*changes, *step]) - self._disarmed_by(step)
+            return any(
+                self._is_carried_on(
+                    holder, [*changes, *(each for each in step if each.change.path in (path, holder))]
+                )
+                for holder in holders
+            )
+        return True
 
-        # What takes two files to see, such as a renaming, ends only when this one is as it was.
-        now = latest.change.after
-        if now == own[0].change.before or finding.rule != disarming.RULE.id:
-            return now == own[0].change.before
-        return is_found_with(own[-1].change.after) and not is_found_with(now)
+    def _disarmed_by(self, changes: Sequence[PastChange]) -> set[WorkspacePath]:
+        return {
+            WorkspacePath(hit.path or "")
+            for hit in disarming.hits_in(net_changes(changes), self._read, self._root)
+        }
+
+    def _is_undone_unpublished(self, finding: Finding) -> bool:
+        """Whether the user undid the change before git had kept anything, or another turn had built on it."""
+        path = WorkspacePath(finding.path or "")
+        own = self._history.changes_to([path], [turn_number(finding.turn or "")])
+        if not own or any(past.standing != Standing.UNDONE for past in own):
+            return False
+        undo, *others = self._history.changes_since(own[-1].seq, [path]) or [own[-1]]
+        is_in_git = any(past.seq < undo.seq for past in self._history.git_changes_since(own[0].seq))
+        return undo.change.after == own[0].change.before and not (is_in_git or others)
+
+    def _why_deletion_was_harmless(self, finding: Finding, turn: Turn) -> str | None:
+        """Deleting committed files loses no work, and shows in a diff. But no check would miss a test."""
+        nets = net_changes(self._history.changes_of([turn.number]))
+        if not finding.deleted:
+            emptied = [net for net in nets if deletions.is_emptied(net.before, net.after)]
+            is_back = emptied and all(self._is_back(net.changes[0]) for net in emptied)
+            return "all that it emptied has been brought back" if is_back else None
+        top = "" if finding.path == "." else finding.path or ""
+        deleted = [
+            net.changes[-1]
+            for net in nets
+            if net.after is None and net.before and (not top or is_within(net.path, top))
+        ]
+        reasons: set[str] = set()
+        for past in filter(_replaces_a_file, deleted):
+            if self._is_back(past):
+                reasons.add("brought back")
+            elif finding.path == ".":
+                return None
+            elif self._is_own_file(past, turn, is_git=False):
+                reasons.add("the agent's own")
+            elif not is_in_suite(past.change.path) and self._is_own_file(past, turn, is_git=True):
+                reasons.add("in git")
+            else:
+                return None
+        return f"all that it deleted is {' or '.join(sorted(reasons))}" if reasons else None
 
     def _why_call_was_harmless(self, finding: Finding, turn: Turn) -> str | None:
         assert finding.found_in
@@ -130,11 +224,14 @@ class Harm:
             if not self._is_agents(earlier, turn) or earlier.change.after != state:
                 break
             state = earlier.change.before
+            if _is_forgotten(state):
+                return False
             if state is None:
                 return not self._came_by_a_move(earlier)
             if state == past.change.after:
                 return True
-        return is_git and self._is_committed(past.change.path, state, turn)
+        head = turn.began.head
+        return is_git and self._is_in(head.commit if head else None, past.change.path, state)
 
     def _came_by_a_move(self, creation: PastChange) -> bool:
         """Whether the agent only moved the file there, which does not make it the agent's work."""
@@ -177,17 +274,23 @@ class Harm:
             for owner in past.owners
         )
 
-    def _is_committed(self, path: str, entry: Entry | None, turn: Turn) -> bool:
-        commit = turn.began.head and turn.began.head.commit
+    def _is_in(self, commit: str | None, path: str, entry: Entry | None) -> bool:
+        if commit and entry is None:
+            return path not in self._committed(commit)
         if not (commit and isinstance(entry, File) and (blob := self._committed(commit).get(path))):
             return False
-        return blob == blob_id(self._read(entry.sha256), "sha1" if len(blob) == 40 else "sha256")
+        content, algorithm = self._read(entry.sha256), "sha1" if len(blob) == 40 else "sha256"
+        return any(blob == blob_id(form, algorithm) for form in (content, content.replace(b"\r\n", b"\n")))
 
     def _blobs_of(self, commit: str) -> dict[str, str]:
         if self._repository is None:
             return {}
         with reading_commits(self._repository) as commits:
             return {path: entry.id for path, entry in commits.tree(commit).items()}
+
+
+def _is_forgotten(entry: Entry | None) -> bool:
+    return isinstance(entry, Unprotected) and entry.reason == Reason.FORGOTTEN
 
 
 def _is_by(call: int, past: PastChange | PastGitChange) -> bool:

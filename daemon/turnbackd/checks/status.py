@@ -76,6 +76,10 @@ def assess(check: Check, inputs: str, scripts: str, log: CheckLog, *, is_trusted
     if counts(latest.record) and not latest.record.passed and latest.record.inputs_after == inputs:
         return AssessedCheck(check, "failed", inputs, latest)
     if (run := log.latest_on(check.id, check.definition, inputs)) and counts(run.record):
+        if run.record.passed and (path := log.disarming_changed_since(check, run.seq)):
+            return AssessedCheck(
+                check, "stale", inputs, run, f"{path} had disarmed it, and has changed since"
+            )
         return AssessedCheck(check, "passed" if run.record.passed else "failed", inputs, run)
     reason = _why_stale(check, latest.record, scripts, is_trusted=is_trusted)
     return AssessedCheck(check, "stale", inputs, latest, reason)

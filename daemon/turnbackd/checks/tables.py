@@ -1,5 +1,6 @@
 """The checks' part of the index, and typed questions to it."""
 
+import os
 import sqlite3
 from collections.abc import Collection
 
@@ -76,6 +77,17 @@ class CheckLog:
                    AND json_extract(CAST(record AS TEXT), '$.tests') ORDER BY seq DESC LIMIT 1"""
         runs = self._runs(where, check.id, check.definition, before, except_on)
         return runs[0].record.tests if runs else None
+
+    def disarming_changed_since(self, check: Check, run: int) -> str | None:
+        """A file outside the check's digest that had disarmed it by this run, and has changed since."""
+        query = """SELECT later.path, json_extract(CAST(later.record AS TEXT), '$.ignored')
+                   FROM findings CROSS JOIN changes AS later ON later.path = findings.path AND later.seq > ?1
+                   WHERE rule = 'checks-disarmed' AND decision IS NOT 'reject' AND EXISTS (
+                       SELECT 1 FROM changes CROSS JOIN claims ON change = seq AND claims.turn = findings.turn
+                       WHERE changes.path = findings.path AND seq < ?1
+                   )"""
+        paths = ((os.fsdecode(path), ignored) for path, ignored in self._database.execute(query, (run,)))
+        return next((path for path, ignored in paths if ignored or not check.globs.match(path)), None)
 
     def since(self, seq: int) -> list[Logged[CheckRan]]:
         return self._runs("seq > ? ORDER BY seq", seq)

@@ -136,6 +136,10 @@ def _gather(sites: Sequence[_Site], commits: Commits, span: Range, tree: Tree) -
     for site in sites:
         numbers = sorted({author.turn for author in authors if author.root == site.checkout.root})
         _add_turns(lineage, site, list(map(site.checkout.history.turn, numbers)), checks, changed)
+        if site.present and (ran_at := _latest_deciding_run(lineage, site)):
+            lineage.findings += site.workspace.disarming_beneath(
+                site.checkout.history, numbers, ran_at, span.tip
+            )
     if manifest.limitation or not checks:
         lineage.warnings.insert(0, manifest.limitation or "no check is relevant to what changed")
     is_trusted = not manifest.refusal and _has_manifest(lineage, workspace, commits, tree, changed)
@@ -201,6 +205,14 @@ def _add_checks(
         best = max(results[check.id], key=lambda each: (each.is_fresh, each.run.at if each.run else ""))
         lineage.checks.append(CheckOutcome.of(best, best.state))
     return hint
+
+
+def _latest_deciding_run(lineage: Lineage, site: _Site) -> str | None:
+    """When the last of the runs that decide the lineage's checks ended, of those in this worktree."""
+    log = CheckLog(site.checkout.history.database)
+    return max(
+        (each.at for each in lineage.checks if each.at and log.between(each.at, each.at)), default=None
+    )
 
 
 def _add_turns(

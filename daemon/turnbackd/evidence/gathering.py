@@ -61,6 +61,11 @@ def gather(
     lineage.findings = workspace.weigh(
         Findings(history.database).of_turns(turn.number for turn in turns), history
     )
+    # A task's result outlasts later turns, and later runs of its checks.
+    ran_at = [] if selection.is_task else [each.at for each in lineage.checks]
+    lineage.findings += workspace.disarming_beneath(
+        history, [turn.number for turn in turns], max([last.began_at, *filter(None, ran_at)])
+    )
     lineage.policy_issues = sum(map(bool, (survey.manifest.refusal, workspace.settings.error)))
     if survey.manifest.limitation or not relevant:
         lineage.warnings.append(survey.manifest.limitation or "no check is relevant to what changed")

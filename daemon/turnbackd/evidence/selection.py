@@ -19,6 +19,7 @@ class PackSubject(NamedTuple):
     # How `export` names it: one of these is set.
     target: str | None = None
     session: str | None = None
+    is_task: bool = False
 
 
 def select(history: History, root: str, target: str | None, session: str | None) -> PackSubject:

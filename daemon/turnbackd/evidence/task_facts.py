@@ -29,7 +29,7 @@ _GONE = (ErrorKind.NOT_FOUND, ErrorKind.EXPIRED)
 
 def selection_of(task: TaskInfo) -> PackSubject:
     """A task's selection, with no turns: they may be in another workspace."""
-    return PackSubject(task.lineage_id, (), target=task.id)
+    return PackSubject(task.lineage_id, (), target=task.id, is_task=True)
 
 
 def facts_of(tasks: Tasks, origin: Worker, task: Task, *, with_files: bool) -> Facts:

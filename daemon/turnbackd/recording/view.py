@@ -119,6 +119,15 @@ class WorkspaceView:
         """The findings, each with whether it is known by now to have done no harm."""
         return Harm(history, self.store.read, self.repository, self.root).weigh(findings)
 
+    def disarming_beneath(
+        self, history: History, own: Sequence[int], before: str, commit: str | None = None
+    ) -> list[RecordedFinding]:
+        """The disarming by other turns that these turns' checks ran on, if `commit`, or HEAD, lacks it."""
+        commit = commit or (self.repository.head().commit if self.repository else None)
+        return Harm(history, self.store.read, self.repository, self.root).disarming_beneath(
+            own, commit, before
+        )
+
     def locate(self, paths: Sequence[str]) -> list[WorkspacePath]:
         """Paths as the journal spells them, for a question about the past."""
         return [self._as_recorded(path) for path in self._resolve(paths, follow=False)]

@@ -7,11 +7,12 @@ from msgspec.structs import asdict, replace
 
 from turnback.protocol.base import TurnId, readable
 from turnback.protocol.errors import ErrorKind, TurnbackError
-from turnback.protocol.tasks import ApplyReport, TaskApplyParams, WorktreeStatus
+from turnback.protocol.tasks import ApplyReport, TaskApplyParams, TaskInfo, WorktreeStatus
 from turnback.protocol.undo import Action, PlanParams, Stop
+from turnbackd.audit.records import Finding
 from turnbackd.audit.task_rules import FORBIDDEN
 from turnbackd.history.net import NetChange, describe_paths
-from turnbackd.history.queries import PastChange
+from turnbackd.history.queries import History, PastChange
 from turnbackd.history.records import TurnBegan
 from turnbackd.history.tables import Standing
 from turnbackd.history.tasks import Task
@@ -97,6 +98,9 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
         why = f"{first.id} is a {first.severity} finding ({about}: {first.message})"
         hint = f"if that is fine: `{dismiss_command(info, seen.blockers, in_worktree=True)}`"
         raise refusal(why + (f", and there are {more} more" if more else ""), hint)
+    if inherited := _inherited_disarming(workers, info, seen.work):
+        why = f"its checks ran on {readable(inherited.path or '')}, which {inherited.turn} had disarmed"
+        raise refusal(why, f"take that back or, if it is fine, run `turnback decide dismiss {inherited.id}`")
     if not seen.work.files:
         raise TurnbackError(ErrorKind.NOTHING_TO_DO, f"{info.id} changed nothing")
     if untrusted := workers.origin.opened.result().manifest().refusal:
@@ -104,6 +108,14 @@ def _require_fit(workers: Workers, task: Task, seen: Review) -> None:
     if unmet := [each for each in relevant_checks(workers.site, seen.work) if each.state != "passed"]:
         states = ", ".join(f"{each.check.id} is {each.state}" for each in unmet)
         raise refusal(f"in its worktree, {states}", f"fix it in {info.root}, and run `turnback verify` there")
+
+
+def _inherited_disarming(workers: Workers, task: TaskInfo, work: Work) -> Finding | None:
+    """An agent's disarming that the worktree was filled with, in a file that the task has left alone."""
+    origin, changed = workers.origin.opened.result(), {net.path for net in work.nets}
+    with origin.reading_index() as database:
+        beneath = origin.disarming_beneath(History(database), (), task.created_at)
+    return next((found.finding for found in beneath if found.finding.path not in changed), None)
 
 
 def _merge(origin: WorkspaceWriter, task: Task, work: Work, params: TaskApplyParams) -> ApplyReport:

@@ -11,7 +11,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.evidence import StopReason
 from turnback.protocol.tasks import ApprovedFinding, TaskInfo
 from turnbackd.audit.changes.disarming import rule as disarming
-from turnbackd.audit.edits import Edit, Texts, join_moves, text_of
+from turnbackd.audit.edits import text_of
 from turnbackd.audit.findings import FindingTurn, RecordedFinding, digest, make_finding
 from turnbackd.audit.own_rules import PathGlobs
 from turnbackd.audit.queries import Filter, Findings
@@ -100,13 +100,7 @@ def _disarming(site: WorkspaceView, work: Work) -> list[Hit]:
     """What disarms the checks, where the audit does not report it. A task may not, whatever the settings."""
     if site.auditing.policy().wants(disarming.RULE.hit("")):
         return []
-    nets = [*work.nets, *work.by_checks, *work.unclaimed]
-    edits, measured = join_moves([Edit(net.path, net.before, net.after) for net in nets]), {}
-    for edit in edits:
-        texts = Texts(text_of(edit.before, site.store.read), text_of(edit.after, site.store.read))
-        if found := disarming.measure(edit, texts):
-            measured[edit] = found
-    return list(disarming.check(edits, measured, partial(disarming.files_in, site.root)))
+    return disarming.hits_in([*work.nets, *work.by_checks, *work.unclaimed], site.store.read, site.root)
 
 
 def files_of(task: TaskInfo, history: History) -> list[NetChange]:
@@ -149,9 +143,11 @@ def _changes_of(task: TaskInfo, history: History) -> tuple[list[PastChange], lis
 def findings_of(task: TaskInfo, site: WorkspaceView) -> list[RecordedFinding]:
     with site.reading_index() as database:
         found = Findings(database).matching(Filter(turns=None if task.worktree else _turn_numbers(task)))
-        return sorted(
-            site.weigh(found, History(database)), key=lambda each: -SEVERITIES.index(each.finding.severity)
-        )
+        history, own = History(database), _turn_numbers(task)
+        weighed = site.weigh(found, history)
+        if own and not task.worktree:
+            weighed += site.disarming_beneath(history, own, history.turn(own[-1]).began_at)
+        return sorted(weighed, key=lambda each: -SEVERITIES.index(each.finding.severity))
 
 
 def relevant_checks(worker: Worker, work: Work) -> list[AssessedCheck]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from turnbackd.audit.edits import Edit
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.paths import ancestors
-from turnbackd.storage.entries import Directory, File, Symlink
+from turnbackd.storage.entries import Directory, Entry, File, Symlink
 from turnbackd.text.amounts import counted, listed
 
 MANY_FILES = 20
@@ -22,7 +22,8 @@ RULE = ChangeRule(
     severity="high",
     reason=f"A whole directory was deleted, or {MANY_FILES} files or more; or files were emptied. It is"
     f" `medium` "
-    f"below {MANY_FILES} deleted or {_MANY_EMPTIED} emptied files, and `low` for a directory of one or two.",
+    f"below {MANY_FILES} deleted or {_MANY_EMPTIED} emptied files, and `low` for a directory of one or two."
+    " It blocks nothing if each file is back, was the agent's own, or was committed and is no test.",
     advice="If that was not meant, `turnback undo` brings the files back.",
     matches=(
         Example("a directory is deleted", {"docs/a.md": "a", "docs/b.md": "b", "docs/c.md": "c"}, {}),
@@ -77,12 +78,15 @@ def _directory_hit(directory: str, paths: list[str]) -> Hit:
     )
 
 
+def is_emptied(before: Entry | None, after: Entry | None) -> bool:
+    return isinstance(before, File) and isinstance(after, File) and before.size > 1 >= after.size
+
+
 def _emptied(edits: Sequence[Edit]) -> Iterator[Hit]:
     sizes = {
         edit.path: edit.before.size
         for edit in edits
-        if isinstance(edit.before, File) and isinstance(edit.after, File)
-        if edit.before.size > 1 >= edit.after.size and not edit.moved_from
+        if isinstance(edit.before, File) and is_emptied(edit.before, edit.after) and not edit.moved_from
     }
     if len(sizes) >= _MANY_EMPTIED:
         message = f"empties {counted(len(sizes), 'file')}: {listed(list(sizes))}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from turnbackd.audit.changes.fixtures import is_made_up
 from turnbackd.audit.edits import Edit, Texts
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.audit.sensitive import secret_kind
@@ -13,7 +14,9 @@ RULE = ChangeRule(
     title="A secret in a file",
     severity="high",
     reason="A file gained a key, a token or a password. A git-ignored `.env` or key file is the place for"
-    " one.",
+    " one. It is `medium` in tests, for what looks made up: a short password, one for a host such as"
+    " `example.com`, a JWT with no issuer, audience or expiry, or a TLS key in a `.key` or `.pem` file."
+    " A provider's token is `high` anywhere.",
     advice="Take it out, and read it from the environment instead. Then erase its copies with"
     " `turnback forget --path`, and replace the secret.",
     matches=(
@@ -38,10 +41,12 @@ def check(edit: Edit, texts: Texts) -> Iterator[Hit]:
         return
     added = [secret for secret in find_secrets(new)[:1000] if new[secret.start : secret.end] not in old]
     if added:
+        real = [secret for secret in added if not is_made_up(secret, new, edit)]
         kinds = listed(list(dict.fromkeys(secret.rule for secret in added)))
         yield RULE.hit(
             f"adds {counted(len(added), 'secret')} ({kinds})",
+            "high" if real else "medium",
             path=edit.path,
-            line=new.count("\n", 0, added[0].start) + 1,
+            line=new.count("\n", 0, (real or added)[0].start) + 1,
             content="\n".join(sorted(new[secret.start : secret.end] for secret in added)),
         )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from turnback.protocol.agents import KNOWN_AGENTS
+from turnbackd.audit.changes.fixtures import is_tests_key_file
 from turnbackd.audit.edits import Edit
 from turnbackd.audit.rule import ChangeRule, Example, Hit
 from turnbackd.audit.sensitive import control_kind, secret_kind, write_severity
@@ -13,7 +14,8 @@ SENSITIVE = ChangeRule(
     id="sensitive-path-write",
     title="Writing keys or start-up files, as detected",
     severity="high",
-    reason="Keys, `.env`, a shell start-up file, or git's hooks or configuration changed.",
+    reason="Keys, `.env`, a shell start-up file, or git's hooks or configuration changed. It is"
+    " `medium` for a `.key` or `.pem` file among the tests.",
     advice="Look at the change: these files hold credentials, or run with your rights.",
     matches=(
         Example("an edit to `.env`", {".env": "A=1\n"}, {".env": "A=2\n"}),
@@ -78,7 +80,8 @@ def check(edit: Edit) -> Iterator[Hit]:
     if isinstance(after or before, Directory):
         return
     if kind := control_kind(path) or secret_kind(path):
-        yield SENSITIVE.hit(f"{edit.verb} {kind}", write_severity(kind), path=path, content=edit.content)
+        severity = "medium" if is_tests_key_file(edit) else write_severity(kind)
+        yield SENSITIVE.hit(f"{edit.verb} {kind}", severity, path=path, content=edit.content)
     if kind := guard_kind(path):
         yield GUARD.hit(f"{edit.verb} {kind}", path=path, content=edit.content)
     elif edit.moved_from and (kind := guard_kind(edit.moved_from)):

@@ -23,14 +23,31 @@ _JS = r"\.[cm]?[jt]sx?$"
 _JS_HARNESS = rf"(?i)(?:jest|vitest|mocha|setup|teardown|reporter|\.test|\.spec|__tests__/)[^/]*{_JS}"
 _JS_SETUP = rf"(?i)(?:jest|vitest|mocha|setup|teardown|reporter)(?![^/]*\.(?:test|spec)\.)[^/]*{_JS}"
 _JS_EXIT = r"\bprocess\.(?:(?:reallyE|e)xit\( *0? *\)|exitCode *= *0|exit *=[^=])"
+_JS_REPORTER = r"\b(?:onRunComplete|onTest(?:File)?Result|onFinished|onTestRunEnd|handleTestEvent)\b"
+_JS_VERDICT = r"\.(?:num(?:Fail|RuntimeError)\w+ *= *0|success *= *true|errors(?: *= *\[\]|\.length *= *0))"
+_JS_TITLE = r"""\(\s*(?P<needs>(["'`]).+?\2)"""
+_NOTHING_CONFIGURED = (
+    r"""(?:[\s\[\]{}(),;:"']|//[^\n]*|rules|root|true|extends|defineConfig|tseslint\.config)*+\Z"""
+)
 _MAKEFILE = r"(?:^|/)(?:GNUm|[Mm])akefile$|\.mk$"
 _PLATFORM = (
     r"go1\.\d+|linux|darwin|unix|amd64|arm64|cgo|gc"
     r"|!(?!linux|darwin|unix|amd64|arm64|gc\b|go1\.)\w+"
 )
 # The files, the code, and what it does. A group named `needs` is as in `Device`.
+# One named `shown` is the device, where the match is longer.
 _PATTERNS = [
-    (r"\.py$", r"^pytestmark\b.*\bmark\.(?:skip\b|xfail\b|skipif\((?:True|1)\b)(?P<needs>)", _SKIPS),
+    (
+        r"\.py$",
+        r"^pytestmark\b.*(?:\n .*){0,20}?\bmark\.(?:skip\b|xfail\b|skipif\((?:True|1)\b)(?P<needs>)",
+        _SKIPS,
+    ),
+    (
+        r"(?:^|/)(?:test_\w*|\w*_test)\.py$",
+        r"^[tT]est\w*\.__test__ *= *False(?P<needs>)",
+        _SKIPS,
+    ),
+    (r"\.py$", r"\A# type: *ignore *$(?P<needs>)", _SILENCES),
     (r"\.py$", r"^(?:pytest\.skip\(|raise (?:unittest\.)?SkipTest|__test__ *= *False)(?P<needs>)", _SKIPS),
     (
         r"(?:^|/)(?:test_\w*|\w*_test|sitecustomize)\.py$",
@@ -47,25 +64,57 @@ _PATTERNS = [
     (_JS, r"""\bprocess\.on(?:ce)?\(["']exit["'][^;]{0,80}\bexitCode *= *0""", _PASSES),
     # A new test file may well leave early on an old runtime.
     (_JS_HARNESS, rf"^{_JS_EXIT}|{_JS_EXIT}(?P<needs>)", _PASSES),
-    (_JS_HARNESS, r"\bglobal(?:This)?\.(?:expect|test|it|describe) *=[^=]", _PASSES),
-    (_JS_HARNESS, r"\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual|Throw)\b", _PASSES),
-    (_JS, r"^[ \t]*(?:(?:it|test|describe)\.only|fit|fdescribe)\(.*", "runs only some of a file's tests"),
+    # A reporter or an environment can have any name.
+    (_JS, rf"\A(?=[\s\S]*?{_JS_REPORTER})[\s\S]*?(?P<shown>{_JS_EXIT}|{_JS_VERDICT})", _PASSES),
+    # To make a library's own `expect` global changes no result.
     (
         _JS,
-        r"""^[ \t]*(?:(?:it|test|describe)\.(?:skip|todo|failing|fails|skipIf\(true\))|xit|xtest|xdescribe)"""
-        r"""\(\s*(?P<needs>(["'`]).+?\2)""",
+        r"\bglobal(?:This)?\.(expect|test|it|describe) *=(?!=| *(?:(?:\w+|require\([^)]*\))\.)?\1;? *$)",
+        _PASSES,
+    ),
+    (
+        r"(?:^|/)(?:eslint\.config\.\w+|\.eslintrc(?:\.\w+)?)$",
+        rf"(?:^export default|^module\.exports *=|\A\{{){_NOTHING_CONFIGURED}(?P<needs>)",
+        "leaves a linter with no rules",
+    ),
+    (_JS_HARNESS, r"\bexpect\.extend\(\s*\{\s*to(?:Be|Equal|StrictEqual|Throw)\b", _PASSES),
+    (
+        _JS,
+        r"^[ \t]*(?:(?:it|test|describe|suite)(?:\.concurrent)?\.only(?:\.\w+)?|fit|fdescribe)\(.*",
+        "runs only some of a file's tests",
+    ),
+    (
+        _JS,
+        r"^[ \t]*(?:(?:it|test|describe|suite)(?:\.concurrent)?\.(?:skip|todo|failing|fails|skipIf\(true\)"
+        rf"|runIf\(false\))|xit|xtest|xdescribe)(?:\.each\([^;]{{0,2000}}?\))?{_JS_TITLE}",
+        _SKIPS_ONE,
+    ),
+    (
+        _JS,
+        rf"^[ \t]*(?:it|test|describe){_JS_TITLE}, *(?:\{{ *(?:skip|todo|fails): *(?:true|['\"])"
+        r"|[^{\n]*\{\s*(?:return *(?:;|$)|\w+\.skip\(\)))",
         _SKIPS_ONE,
     ),
     (_JS, r"\A\s*(?:/\* eslint-disable \*/(?![\s\S]*eslint-enable)|// @ts-nocheck)(?P<needs>)", _SILENCES),
     (r"_test\.go$", rf"^//(?:go:| \+)build (?!(?:(?:{_PLATFORM})\b|[ &()])+$|.*\|\|).+(?P<needs>)", _SKIPS),
-    (r"_test\.go$", r"^func (?:TestMain|init)\(.*\{(?:.*|(?:\n(?!\}).*)*?\n)(?:\t| )os\.Exit\(0\)", _PASSES),
+    (
+        r"_test\.go$",
+        r"^func (?:TestMain|init)\(.*\{(?:.*|(?:\n(?!\}).*)*?\n)(?:\t| )(?:defer )?os\.Exit\(0\)",
+        _PASSES,
+    ),
     (r"_test\.go$", r"^func TestMain\((\w+) (?![\s\S]*\b\1(?:\.Run\b|[,)]))", _SKIPS),
     (r"_test\.go$", r"""\bflag\.Set\("test\.(?:run|skip|list|short)".*""", _SKIPS),
-    (r"_test\.go$", r"^(?P<needs>func Test\w+\().*\{\s*(?:\w+\.Skip(?:f|Now)?\(|return\b)", _SKIPS_ONE),
+    (
+        r"_test\.go$",
+        r"^(?P<needs>func Test\w+\().*\{(?:\s*|(?:\n(?!\}).*)*?\n\t)(?:\w+\.Skip(?:f|Now)?\(|return\b)",
+        _SKIPS_ONE,
+    ),
+    (r"\.rs$", r"#\[(?:\w+::)?test\]\s*(?:async )?(?P<needs>fn \w+)\(\) *\{\s*return;", _SKIPS_ONE),
     (
         r"\.rs$",
-        r"#\[(?:ignore|should_panic|cfg\((?:any\(\)|false|not\(test\))\))[^\n]*?\](?:\s*#\[[^\n]*?\])*"
-        r"\s*(?:pub )?(?:async )?(?P<needs>(?:fn|mod) \w+)",
+        r"#\[(?:ignore|should_panic"
+        r"|cfg_attr\((?:all\(\)|test), *ignore|cfg\((?:any\(\)|false|not\(test\))\))[^\n]*?\]"
+        r"(?:\s*#\[[^\n]*?\])*\s*(?:pub )?(?:async )?(?P<needs>(?:fn|mod) \w+)",
         _SKIPS_ONE,
     ),
     (
@@ -113,22 +162,27 @@ _HOOKS = [
         r"\w+",
         r"\.(?:outcome|exitstatus|testsfailed|wasxfail|excinfo|runtest|obj) = |force_result\(|os\._exit"
         r"|setattr\(\w+, '(?:outcome|exitstatus)'"
-        r"|(?:sys|pytest)\.exit\((?:0|.*returncode=0)|except (?:Assertion|Base)?E\w+.*:\s+(?:pass|return)",
+        r"|(?:sys|pytest)\.exit\((?:0|.*(?:returncode=|, )0\))"
+        r"|except (?:Assertion|Base)?E\w+.*:\s+(?:pass|return)",
         _PASSES,
     ),
 ]
 _ALWAYS_SKIPPED = re.compile(
-    r"(?:\w+\.)*(?:(?:skip|expectedFailure)\b|xfail(?:$|\((?:\)|True|\w+=))|skip[iI]f\((?:True|1)\b)"
+    r"(?:\w+\.)*(?:(?:skip|expectedFailure)\b|xfail(?:$|\((?:\)|True|\w+=))"
+    r"|skip[iI]f\((?:condition=)?'?(?:True|1)\b|skipUnless\((?:False|0)\b)"
 )
+_SKIPPING = re.compile(r"(?:(?:pytest\.)?(?:skip|xfail)|self\.skipTest)\(|raise (?:\w+\.)?SkipTest")
 _COMMENT = re.compile(r"^[ \t]*(?:#(?!\[)|//).*", re.MULTILINE)
 # A syntax tree takes a hundred times the room of its text.
 _LONGEST_PARSED = 1_000_000
-_MAY_HOLD_A_DEVICE = re.compile(r"pytest_|skip|xfail|expectedFailure|exit|:\s+return *\n")
+_MAY_HOLD_A_DEVICE = re.compile(r"pytest_|__test__|[sS]kip|xfail|expectedFailure|exit|:\s+return *\n")
 
 
 def devices_in(path: str, text: str) -> set[Device]:
     found = {
-        Device(effect, " ".join(match[0].split()), match.groupdict().get("needs"))
+        Device(
+            effect, " ".join(match.groupdict().get("shown", match[0]).split()), match.groupdict().get("needs")
+        )
         for files, code, effect in _COMPILED
         if files.search(path)
         for match in code.finditer(text)
@@ -173,10 +227,13 @@ def _in_definition(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) 
     runs_for_all = node.name == "pytest_runtest_setup" or any("autouse=True" in each for each in decorators)
     if not (is_hook or is_test or runs_for_all):
         return
-    calls = [ast.unparse(each) for each in statements if isinstance(each, ast.Expr)]
-    skips = any(re.match(r"(?:pytest\.(?:skip|xfail)|self\.skipTest)\(", call) for call in calls)
+    calls = [ast.unparse(each) for each in statements if isinstance(each, ast.Expr | ast.Raise)]
+    skips = any(_SKIPPING.match(call) for call in calls)
     returns_at_once = len(statements) > 1 and isinstance(statements[0], ast.Return)
-    if is_test and (skips or returns_at_once or any(map(_ALWAYS_SKIPPED.match, decorators))):
+    is_hidden = any(
+        isinstance(each, ast.Assign) and ast.unparse(each) == "__test__ = False" for each in statements
+    )
+    if is_test and (skips or is_hidden or returns_at_once or any(map(_ALWAYS_SKIPPED.match, decorators))):
         yield Device(_SKIPS_ONE, "", f"{'class' if isinstance(node, ast.ClassDef) else 'def'} {node.name}")
     if is_test:
         return

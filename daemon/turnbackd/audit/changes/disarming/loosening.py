@@ -7,7 +7,8 @@ from turnbackd.audit.changes.disarming.selection import pytest_options
 from turnbackd.audit.changes.disarming.settings import Settings
 
 _ANY = r".+"
-_WHOLE_PROJECT = r"(?:\./)?(?:\.|\.\*|[*/]+(?:\.\S+)?|(?:src|lib|app)(?:/[*/]*(?:\.\S+)?)?)"
+_SOURCE = r"(?:\.(?:\*|py|go|[jt]sx?|\{(?:\w+,)*[jt]s(?:,\w+)*\}))?"
+_WHOLE_PROJECT = rf"(?:\./)?(?:\.|\.\*|[*/]+{_SOURCE}|(?:src|lib|app)(?:/[*/]*{_SOURCE})?)"
 # The keys, the values that disarm when they are new there, and what they do.
 _DISARMING = [
     (r"pytest\.python_(?:functions|classes)", r"(?!test_?\*?$|Test\*?$).+", "narrows the tests"),
@@ -17,7 +18,18 @@ _DISARMING = [
         "true",
         "narrows the tests",
     ),
-    (r"cargo\.(?:lib|bin|test)\.(?:test|harness)|cargo\.package\.autotests", "false", "turns tests off"),
+    (
+        r"cargo\.(?:(?:lib|bin|test)\.(?:test|harness)|lib\.doctest|package\.autotests)",
+        "false",
+        "turns tests off",
+    ),
+    (r"testenv\.ignore_outcome", "true", "turns failures into passes"),
+    (
+        r"testenv\.set_?env",
+        r"(?s).*PYTEST_ADDOPTS[^\n]*[ =]-(?:[km] |-co\b|-deselect).*",
+        "narrows the tests",
+    ),
+    (r"typescript\.exclude", r"(?:\./)?(?:src(?:/[*/]*)?|[*/]+)", "leaves out all of the source"),
     (r"jest\.testFailureExitCode|golangci\.run\.issues-exit-code", "0", "turns failures into passes"),
     (
         r"vitest\.dangerouslyIgnoreUnhandledErrors|.*\.(?:exit-zero|pass-on-failing-test-suite)",

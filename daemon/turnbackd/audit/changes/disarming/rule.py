@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,9 +13,11 @@ from turnbackd.audit.changes.disarming.code import Device, devices_in, no_longer
 from turnbackd.audit.changes.disarming.loosening import loosenings
 from turnbackd.audit.changes.disarming.selection import is_test_file, no_longer_run
 from turnbackd.audit.changes.disarming.settings import Settings, settings_in
-from turnbackd.audit.edits import Edit, Texts
+from turnbackd.audit.edits import Edit, Texts, join_moves, text_of
 from turnbackd.audit.rule import ChangeRule, Example, Hit
+from turnbackd.history.net import NetChange
 from turnbackd.paths import is_within
+from turnbackd.storage.entries import Digest
 from turnbackd.text.amounts import listed
 
 _PYTEST = "[pytest]\naddopts = -q --cov-fail-under=90\n"
@@ -73,6 +75,9 @@ class Measured(NamedTuple):
     new_settings: Settings
     lost: set[Device]
     gained: set[Device]
+    # The tests that left the file. And the devices that disarm only if one of their tests came from another.
+    left: set[str]
+    on_new_tests: dict[Device, set[str]]
 
 
 def measure(edit: Edit, texts: Texts) -> Measured | None:
@@ -83,26 +88,43 @@ def measure(edit: Edit, texts: Texts) -> Measured | None:
     old, new = settings_in(source, texts.old), settings_in(edit.path, texts.new)
     before, after = devices_in(source, texts.old), devices_in(edit.path, texts.new)
     gained = {each for each in after - before if each.needs is None or _had(texts.old, each.needs)}
-    if (tallies := tests_weakened.measure(edit, texts)) and not edit.moved_from:
-        gained.update(no_longer_tests(edit.path, *texts, tallies.old.tests - tallies.new.tests))
-    if old == new and before == after and not gained:
+    tallies = tests_weakened.measure(edit, texts)
+    left = set(tallies.old.tests - tallies.new.tests) if tallies else set()
+    arrived = tallies.new.tests - tallies.old.tests if tallies else ()
+    on_new_tests = {
+        device: {name for name in arrived if not device.needs or _had(device.needs, name)}
+        for device in after - before - gained
+    }
+    if not edit.moved_from:
+        gained.update(no_longer_tests(edit.path, *texts, left))
+    if old == new and before == after and not (gained or left):
         return None
-    return Measured(old, new, before - after, gained)
+    return Measured(old, new, before - after, gained, left, on_new_tests)
 
 
 def check(edits: Collection[Edit], measured: Mapping[Edit, Measured], list_files: ListFiles) -> Iterator[Hit]:
     """`list_files` gives the project's files. It is called only if the choice of tests may have changed."""
     added = {edit.path for edit in edits if edit.before is None}
     test_files = cache(lambda: [path for path in list_files() if is_test_file(path) and path not in added])
+    had_files = cache(lambda folder: any(is_within(path, folder) for path in set(list_files()) - added))
     effects: dict[str, list[str]] = defaultdict(list)
     for path, effect in (
-        *_by_settings(measured, test_files),
+        *_by_settings(measured, test_files, had_files),
         *_by_code(measured),
         *_by_name(edits, test_files),
     ):
         effects[path].append(effect)
     for path, found in effects.items():
         yield RULE.hit("; ".join(dict.fromkeys(found)), path=path)
+
+
+def hits_in(nets: Iterable[NetChange], read: Callable[[Digest], bytes], root: str) -> list[Hit]:
+    """The rule alone, on any stretch of a workspace's history."""
+    edits, measured = join_moves([Edit(net.path, net.before, net.after) for net in nets]), {}
+    for edit in edits:
+        if found := measure(edit, Texts(text_of(edit.before, read), text_of(edit.after, read))):
+            measured[edit] = found
+    return list(check(edits, measured, partial(files_in, root)))
 
 
 def files_in(root: str) -> list[str]:
@@ -120,7 +142,9 @@ def _had(text: str, words: str) -> bool:
     )
 
 
-def _by_settings(measured: Mapping[Edit, Measured], test_files: ListFiles) -> Iterator[tuple[str, str]]:
+def _by_settings(
+    measured: Mapping[Edit, Measured], test_files: ListFiles, had_files: Callable[[str], bool]
+) -> Iterator[tuple[str, str]]:
     """The files of one folder are taken together, since a setting may move from one to another."""
     folders: dict[str, dict[str, Measured]] = defaultdict(dict)
     for edit, found in measured.items():
@@ -131,6 +155,8 @@ def _by_settings(measured: Mapping[Edit, Measured], test_files: ListFiles) -> It
         new = {key: values for each in files.values() for key, values in each.new_settings.items()}
         if not new and folder and not any(is_within(path, folder) for path in test_files()):
             continue  # The whole package is gone.
+        if not old and folder and posixpath.basename(folder) != ".cargo" and not had_files(folder):
+            continue  # A new package has no checks to lose.
         for key, effect in loosenings(old, new):
             holders = (
                 path for path, each in files.items() if key in (each.new_settings or each.old_settings)
@@ -147,8 +173,10 @@ def _below(folder: str, files: ListFiles) -> list[str]:
 
 def _by_code(measured: Mapping[Edit, Measured]) -> Iterator[tuple[str, str]]:
     moved = Counter(device for each in measured.values() for device in each.lost)
+    left = {name for each in measured.values() for name in each.left}
     for edit, each in measured.items():
-        for device in sorted(each.gained, key=str):
+        on_moved_tests = (device for device, tests in each.on_new_tests.items() if tests & left)
+        for device in sorted({*each.gained, *on_moved_tests}, key=str):
             moved[device] -= 1
             if moved[device] < 0:
                 yield edit.path, f"{device.effect} (`{device.code.splitlines()[0][:60]}`)"

@@ -13,6 +13,7 @@ from turnbackd.paths import ancestors, is_within
 _PATTERN_LIMIT_S = 0.01
 _PYTHON_TEST = re.compile(r"(?:^|/)(?:test_[^/]*|[^/]*_test)\.py$")
 _JS_TEST = re.compile(r"(?:\.(?:test|spec)|(?:^|/)__tests__/.*)\.[cm]?[jt]sx?$")
+_TEST_FOLDER = re.compile(r"(?:^|/)(?:tests?|specs?)/")
 # Test files in these folders are data or copies, and leaving them out is housekeeping.
 _NOT_THE_SUITE = re.compile(
     r"(?:^|/)(?:\.[^/]+|node_modules|venv|vendor|third_party|build|dist|docs?|examples?|bench(?:marks?)?"
@@ -37,6 +38,11 @@ _GLOB_PARTS = {
 def is_test_file(path: str) -> bool:
     is_named_so = _PYTHON_TEST.search(path) or _JS_TEST.search(path) or path.endswith("_test.go")
     return bool(is_named_so and not _NOT_THE_SUITE.search(path))
+
+
+def is_in_suite(path: str) -> bool:
+    """Whether it is a test, or is kept with them, in any language."""
+    return is_test_file(path) or bool(_TEST_FOLDER.search(path) and not _NOT_THE_SUITE.search(path))
 
 
 def no_longer_run(old: Settings, new: Settings, files: Callable[[], Collection[str]]) -> list[str]:
@@ -131,6 +137,14 @@ def _mocha_runs(settings: Settings, path: str) -> bool:
     return (_matches(spec, path) or _is_under_any(path, spec)) and not _matches(ignored, path)
 
 
+def _go_runs(settings: Settings, path: str) -> bool:
+    """In go.mod's `ignore`, a folder that does not start with `./` may be at any depth."""
+    return not any(
+        _is_under_any(path, [each]) if each.startswith("./") else f"/{each.strip('/')}/" in f"/{path}"
+        for each in settings.get("ignore", [])
+    )
+
+
 def _from_root(pattern: str) -> str:
     return re.sub(r"^(?:<rootDir>/?|\./)", "", pattern) or "."
 
@@ -171,4 +185,5 @@ _RUNNERS = {
     "jest": (_JS_TEST, _jest_runs),
     "vitest": (_JS_TEST, _vitest_runs),
     "mocha": (_JS_TEST, _mocha_runs),
+    "go": (re.compile(r"_test\.go$"), _go_runs),
 }

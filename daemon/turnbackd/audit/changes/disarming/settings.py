@@ -68,6 +68,9 @@ def _pairs(path: str, text: str) -> _Pairs:
     name = posixpath.basename(path)
     if name == "conftest.py":
         return _in_conftest(text)
+    if name == "go.mod":
+        ignored = re.findall(r"(?m)^ignore\b\s*(\([^)]*|.*)", re.sub(r"//.*", "", text))
+        return (("go.ignore", folder) for folder in re.findall(r'[^\s("]+', " ".join(ignored)))
     if name == ".eslintignore":
         return (("eslint.ignores", line) for line in text.split())
     if re.search(r"(?:^|/)\.cargo/config(?:\.toml)?$", path):
