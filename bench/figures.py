@@ -1,15 +1,28 @@
 """Prints a benchmark's figures as a Markdown table, and draws the chart."""
 
+import argparse
 import math
 import os
 import platform
 import re
+from collections.abc import Callable
 from pathlib import Path
 from xml.sax.saxutils import escape
 
 import psutil
 
 _BAR, _LEFT, _WIDTH = 22, 190, 520
+
+
+def print_parts(description: str | None, *parts: Callable[[], None]) -> None:
+    """A benchmark's command line: it runs each part, or those that `--only` names."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", choices=by_name, action="append")
+    chosen = parser.parse_args().only or by_name
+    heading()
+    for name in chosen:
+        by_name[name]()
 
 
 def heading() -> None:

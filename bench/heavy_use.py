@@ -1,6 +1,5 @@
 """Hundreds of worktrees, the scan watcher's hooks, and turns of tens of thousands of files."""
 
-import argparse
 import os
 import shutil
 import statistics
@@ -120,10 +119,4 @@ def _require_no_drops(box: Sandbox) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (worktrees, scan_watcher, prompt_after_undo, large_undo)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    figures.heading()
-    for name in [only] if only else parts:
-        parts[name]()
+    figures.print_parts(__doc__, worktrees, scan_watcher, prompt_after_undo, large_undo)

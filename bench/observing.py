@@ -1,6 +1,5 @@
 """What observing costs: the same commands with and without the observer, in interleaved rounds."""
 
-import argparse
 import shutil
 import statistics
 import subprocess
@@ -92,10 +91,4 @@ def deleting_elsewhere() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, work, many_files, deleting_elsewhere)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    figures.heading()
-    for name in [only] if only else parts:
-        parts[name]()
+    figures.print_parts(__doc__, start, work, many_files, deleting_elsewhere)

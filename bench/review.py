@@ -1,6 +1,5 @@
 """How soon a review shows its first hunk, beside `git diff`, and how soon the console shows a large plan."""
 
-import argparse
 import random
 
 from bench import figures
@@ -64,10 +63,4 @@ def large_plan() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (first_hunk, large_plan)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    figures.heading()
-    for name in [only] if only else parts:
-        parts[name]()
+    figures.print_parts(__doc__, first_hunk, large_plan)
