@@ -260,7 +260,7 @@ def test_a_command_starts_the_daemon_and_errors_say_what_to_do(box):
         editor.type(":Turnback undo T9<CR>")
         editor.says("there is no turn T9")
         editor.type(":Turnback frobnicate<CR>")
-        editor.says("use blame, diff, log, redo, undo, watch")
+        editor.says("use blame, diff, keep, log, redo, review, takeback, undo, watch")
         editor.type(":checkhealth turnback<CR>")
         report = editor.shows(f"watching: {box.root}")
         assert "WARNING" not in report and "ERROR" not in report
