@@ -172,10 +172,12 @@ def limits(examples):
 
 @pytest.mark.parametrize("examples", [6, pytest.param(100, marks=pytest.mark.full)])
 @pytest.mark.parametrize("watcher", WATCHERS)
+@pytest.mark.timeout(600)
 def test_rewind_and_redo_are_exact(tmp_path, watcher, examples):
     run_state_machine_as_test(lambda: Work(tmp_path, WATCHERS[watcher]), settings=limits(examples))
 
 
 @pytest.mark.full
+@pytest.mark.timeout(600)
 def test_rewind_and_redo_are_exact_on_a_disk_that_ignores_case(tmp_path, exfat_folder):
     run_state_machine_as_test(lambda: WorkIgnoringCase(tmp_path, exfat_folder), settings=limits(100))
