@@ -33,8 +33,6 @@ from turnbackd.watching.stamps import UNTRUSTED, file_stamp
 # By then a noted call has surely gone ahead.
 _NOTE_SETTLES_S = 0.3
 _CLAIMS_AT_ONCE = 2000
-# About what it takes to look at one held path.
-_LOOK_S = 0.0001
 
 
 @dataclass(eq=False)
@@ -140,11 +138,8 @@ class Observations:
     def take_unchecked_holds(self) -> bool:
         """Whether a command has paused after paths were held for it. Their changes can be recorded then."""
         now = time.monotonic()
-        # Each look goes over all held paths, so with many it waits for a longer pause.
         paused = [
-            each
-            for each in self._trails.values()
-            if each.held_at and now - each.held_at > _NOTE_SETTLES_S + _LOOK_S * len(each.observation.written)
+            each for each in self._trails.values() if each.held_at and now - each.held_at > _NOTE_SETTLES_S
         ]
         for trail in paused:
             trail.held_at = None
