@@ -64,6 +64,8 @@ def test_a_hover_names_the_prompt_that_wrote_the_line(box, shell_call, open_wind
     window = open_window()
     expect(window.row("Spell")).to_be_visible()
     window.open("app.txt")
+    # The review's lens pushes the line down when it arrives, away from a pointer that is already there.
+    expect(page.locator(".codelens-decoration").get_by_text("Keep")).to_be_visible()
     window.editor.get_by_text("second").hover()
     hover = page.locator(".monaco-hover").filter(has_text="T1")
     expect(hover).to_contain_text("codex")
