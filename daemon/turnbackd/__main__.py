@@ -112,9 +112,11 @@ def _run(locations: Locations, on_listening: Callable[[], None], *, echo_log: bo
     gc.disable()
     import asyncio
 
+    from turnbackd.paths.icloud import forbid_fetching
     from turnbackd.server.daemon import serve
     from turnbackd.server.table import load_methods
 
+    forbid_fetching()
     load_methods()
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)

@@ -16,13 +16,14 @@ from tests.support.sandbox import wait_for
 from tests.support.trees import read_tree
 from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.history.open_turns import OpenCall
+from turnbackd.paths import icloud
 from turnbackd.paths.names import EXACT, LOOSEST, NameRules
+from turnbackd.recording.holding import saver
 from turnbackd.recording.processes import agent_process, environment_of
 from turnbackd.server import connection
 from turnbackd.undo.apply.records import PlanStep
 from turnbackd.watching import capture, names, open_files, scan
 from turnbackd.watching.names import Names, Spellings, with_known_root
-from turnbackd.watching.reading import is_dataless
 from turnbackd.watching.sources import HintSource
 
 NFC, NFD = (unicodedata.normalize(form, "Café") for form in ("NFC", "NFD"))
@@ -159,7 +160,7 @@ def test_on_macos_a_process_that_cannot_be_read_is_passed_over(monkeypatch):
 
 
 def test_on_macos_what_is_only_in_icloud_is_named_and_never_read(tmp_path, monkeypatch):
-    assert is_dataless(SimpleNamespace(st_flags=0x40000020))
+    assert icloud.is_dataless(SimpleNamespace(st_flags=0x40000020))
     rig = Rig(tmp_path)
     (rig.root / "folder").mkdir(parents=True)
     for name in ("here", "evicted", "folder/below"):
@@ -175,6 +176,33 @@ def test_on_macos_what_is_only_in_icloud_is_named_and_never_read(tmp_path, monke
         assert (tree.get("folder/below"), tree.entry("here").size) == (None, 4)
     finally:
         rig.stop()
+
+
+@pytest.mark.parametrize("evicted", ["large", "folder"])
+def test_on_macos_destroying_what_is_only_in_icloud_is_asked_about(tmp_path, monkeypatch, evicted):
+    rig, notes = Rig(tmp_path), tmp_path / "home/notes"
+    (notes / "folder").mkdir(parents=True)
+    (notes / "large").write_bytes(b"x" * 20_000_000)
+    inode = (notes / evicted).stat().st_ino
+    monkeypatch.setattr(saver, "is_dataless", lambda stat: stat.st_ino == inode)
+    rig.start()
+    try:
+        [loss] = rig.command(f"rm -r {notes}/{evicted}", runs="true")
+        assert (loss.cause, loss.path) == ("in-cloud", str(notes / evicted))
+        assert list(rig.locations.state_dir.glob("kept/*")) == []
+    finally:
+        rig.stop()
+
+
+def test_on_macos_the_kernel_is_told_to_fetch_nothing_but_for_the_users_programs(monkeypatch):
+    calls = []
+    system = SimpleNamespace(setiopolicy_np=lambda *arguments: calls.append(arguments))
+    monkeypatch.setattr(icloud, "sys", MACOS)
+    monkeypatch.setattr(icloud, "ctypes", SimpleNamespace(CDLL=lambda name: system))
+    icloud.forbid_fetching()
+    icloud.allowing_fetches()()
+    # IOPOL_TYPE_VFS_MATERIALIZE_DATALESS_FILES, for the process: off, and then on.
+    assert calls == [(3, 0, 1), (3, 0, 2)]
 
 
 def test_on_macos_the_peer_is_read_from_two_local_options(monkeypatch):

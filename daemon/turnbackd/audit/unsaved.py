@@ -18,12 +18,15 @@ RULE = Rule(
     advice="Undo cannot bring this back. Go ahead only if the user agrees to lose it, or has a backup.",
 )
 
-Cause = Literal["room", "time", "excluded", "unreadable", "foreign", "store", "pruned", "forgotten"]
+Cause = Literal[
+    "room", "time", "excluded", "unreadable", "in-cloud", "foreign", "store", "pruned", "forgotten"
+]
 _CAUSES: dict[Cause, str] = {
     "room": "the store has no room for a copy",
     "time": "there was no time to save a copy",
     "excluded": "the `exclude` setting leaves it unsaved",
     "unreadable": "it could not be read",
+    "in-cloud": "it is only in iCloud, and Turnback does not download it",
     "foreign": "only root could put it back",
     "pruned": "that repository is not watched",
     "forgotten": "`turnback forget` erased its copy",

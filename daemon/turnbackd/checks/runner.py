@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import psutil
 
+from turnbackd.paths.icloud import allowing_fetches
 from turnbackd.storage.disk import trying_to
 from turnbackd.supervision import PROCESS_ERRORS
 
@@ -58,6 +59,7 @@ def run_command(
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
+            preexec_fn=allowing_fetches(),
         )
     assert process.stdout
     exit_code, cancelled = None, False

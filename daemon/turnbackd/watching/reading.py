@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from turnbackd.paths import AbsolutePath
+from turnbackd.paths.icloud import is_dataless
 from turnbackd.paths.long_paths import shortened
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
@@ -26,7 +27,6 @@ DIRECTORY_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # O_NONBLOCK, in case a FIFO has just taken its place.
 FILE_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ATTEMPTS = 3
-_SF_DATALESS = 0x40000000
 
 
 class ContentSink(Protocol):
@@ -46,11 +46,6 @@ class HashOnly:
         for chunk in chunks:
             whole.update(chunk)
         return Digest(whole.hexdigest())
-
-
-def is_dataless(stat: os.stat_result) -> bool:
-    """Whether macOS has moved its content to iCloud. To read or list it would fetch that, and may hang."""
-    return bool(getattr(stat, "st_flags", 0) & _SF_DATALESS)
 
 
 def unprotected(reason: Reason, stat: os.stat_result) -> Known:

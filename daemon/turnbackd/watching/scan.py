@@ -22,13 +22,14 @@ from turnbackd.paths import (
     disk_path,
     parent_of,
 )
+from turnbackd.paths.icloud import is_dataless
 from turnbackd.storage.entries import Directory, Entry, File, Reason, Unprotected
 from turnbackd.watching.coverage import MARKERS, PLAIN, Context, Coverage
 from turnbackd.watching.data_directories import server_of
 from turnbackd.watching.fuse_cache import refresh_content
 from turnbackd.watching.ignored_folders import IgnoredFolders
 from turnbackd.watching.names import Names, other_spellings
-from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, is_dataless, read_leaf, unprotected
+from turnbackd.watching.reading import DIRECTORY_FLAGS, ContentSink, read_leaf, unprotected
 from turnbackd.watching.sources import EventSource
 from turnbackd.watching.stamps import UNTRUSTED, Expected, directory_stamp, file_stamp
 from turnbackd.watching.stat_helpers import CORES, shared_mismatches

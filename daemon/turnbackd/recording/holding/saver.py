@@ -11,6 +11,7 @@ from typing import NamedTuple
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.unsaved import Cause, Loss
 from turnbackd.paths import AbsolutePath, WorkspacePath, child_path, disk_path
+from turnbackd.paths.icloud import is_dataless
 from turnbackd.paths.long_paths import listdir, lstat
 from turnbackd.storage.copying import can_copy_by, room_for
 from turnbackd.storage.entries import LARGE, Directory, Kept, Reason, Unprotected
@@ -104,6 +105,8 @@ class Saver:
             if not kinds.S_ISDIR(stat.st_mode):
                 if is_wanted:
                     yield Found(path, stat)
+            elif is_dataless(stat):
+                self.record_unsaved("in-cloud", path, is_partial=True)
             elif (listing := self.listing(path, stat)) is None:
                 self.record_unsaved("unreadable", path)
             elif not (is_derived_folder(name, listing.names, ignored=False) or self._is_left_out(path)):
@@ -125,6 +128,8 @@ class Saver:
             return self._unsaved("excluded", path, stat) if is_file else None
         if not is_file:
             return read_path(absolute, self._objects)
+        if is_dataless(stat):
+            return self._unsaved("in-cloud", path, stat)
         if self.is_late:
             return self._unsaved("time", path, stat)
         if is_stored_with_its_database(absolute, coverage.max_file_size):
@@ -171,7 +176,7 @@ class Saver:
     def save_changed(self, path: WorkspacePath, old: Known | None, stat: os.stat_result) -> Known | None:
         """Like `save`, for a path whose stamp is no longer that of `old`."""
         kept = old.entry if old else None
-        if not (old and isinstance(kept, Kept) and kept.describes(stat)):
+        if not (old and isinstance(kept, Kept) and kept.describes(stat)) or is_dataless(stat):
             return self.save(path, stat)
         absolute = disk_path(self.capture.root, path)
         if old.stamp == file_stamp(stat) or self._large.has_same_content(kept, absolute):
@@ -243,6 +248,7 @@ class Saver:
         absolute, entry = disk_path(self.capture.root, path), self._large.entry_for(stat)
         if (
             not kinds.S_ISREG(stat.st_mode)
+            or is_dataless(stat)
             or self.capture.coverage.of_held(path, stat.st_size) != Reason.TOO_LARGE
         ):
             return None
@@ -276,5 +282,5 @@ class Saver:
 
     def _unsaved(self, cause: Cause, path: WorkspacePath, stat: os.stat_result) -> Known:
         self.record_unsaved(cause, path, stat.st_size)
-        reasons = {"excluded": Reason.EXCLUDED, "unreadable": Reason.UNREADABLE}
+        reasons = {"excluded": Reason.EXCLUDED, "unreadable": Reason.UNREADABLE, "in-cloud": Reason.IN_CLOUD}
         return Known(Unprotected(reasons.get(cause, Reason.UNSAVED)), file_stamp(stat))
