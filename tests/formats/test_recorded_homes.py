@@ -46,5 +46,32 @@ def test_it_gives_the_same_answers_and_every_prompt_is_undone(box, index):
     assert box.call("fsck")["problems"] == []
 
 
+@pytest.mark.full
+def test_it_is_whole_after_another_history_is_put_before_it(box):
+    def story():
+        turns = box.call("log", limit=1000)["turns"]
+        label_of = {turn["id"]: turn["label"] for turn in turns if turn["kind"] != "undo"}
+        findings = box.call("audit")["findings"]
+        return (
+            [(turn["kind"], turn["began_at"], turn["files"], turn["undone"]) for turn in turns],
+            [(each["message"], each["decision"], label_of.get(each["turn"])) for each in findings],
+            [(task["goal"], task["state"], task["files"]) for task in box.call("task.list")["tasks"]],
+        )
+
+    before, old = story(), box.out / "old"
+    old.mkdir()
+    box.turnback("run", "--", "sh", "-c", "mkdir d; touch d/x", cwd=old)
+    box.turnback("run", "--", "rm", "-r", "d", cwd=old)
+    box.turnback("watch", "--from", old)
+
+    for was, now in zip(before, story(), strict=True):
+        assert was and [each for each in now if each in was] == was
+    box.call("gc")
+    for _, is_back in reversed(PROMPTS.values()):
+        box.turnback("undo", "--yes")
+        box.bash(is_back)
+    assert box.call("fsck")["problems"] == []
+
+
 def test_its_evidence_pack_verifies(box):
     box.turnback("verify-pack", box.out / "pack", "--require", "accepted")

@@ -1,5 +1,6 @@
 """Retention by its schedule, over real workers and workspaces that come and go."""
 
+import hashlib
 import shutil
 from functools import partial
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import pytest
 from tests.support.rig import Clock
 from tests.support.stores import is_stored, noise
 from turnback.paths import Locations
+from turnbackd.maintenance import collector
 from turnbackd.maintenance.jobs import Maintenance
 from turnbackd.maintenance.stored_workspace import open_through
 from turnbackd.recording.shared import Shared
@@ -118,3 +120,22 @@ def test_a_workspace_whose_registration_is_lost_keeps_its_content(daemon):
     daemon.registry.roots = Roots(daemon.registry.shared)
     daemon.after_days(100)
     assert is_stored(daemon.locations, noise(1))
+
+
+def test_a_history_that_moves_while_the_journals_are_read_keeps_its_content(daemon, tmp_path, monkeypatch):
+    daemon.watch("a", b"first\n")
+    worker = daemon.watch("b", b"only copy\n")
+    (tmp_path / "b/file").write_bytes(b"overwritten\n")
+    checkpoint(worker)
+    read = collector.sound_references
+
+    def move_and_read(stored):
+        if (tmp_path / "b").exists():
+            (tmp_path / "b").rename(tmp_path / "c")
+            daemon.registry.find(str(tmp_path / "c")).ready.result()
+        return read(stored)
+
+    monkeypatch.setattr(collector, "sound_references", move_and_read)
+    daemon.maintenance.collect()
+
+    assert daemon.registry.shared.store.read(hashlib.sha256(b"only copy\n").hexdigest()) == b"only copy\n"

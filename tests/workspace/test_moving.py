@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.hooked import HookedAgent
 from tests.support.trees import read_tree
+from turnbackd.storage.records import Record
+from turnbackd.workspace import renumbering
 
 
 @pytest.fixture
@@ -53,10 +55,66 @@ def test_a_copy_is_new_unless_the_user_says_where_it_came_from(box):
     assert (copy / "src/a").read_text() == "old\n"
 
 
-def test_two_histories_are_never_made_one(box):
-    (other := box.out / "other").mkdir()
-    box.turnback("run", "--", "touch", "x", cwd=other)
-    assert "has a history of its own" in box.turnback("watch", other, "--from", box.root, status=1).stderr
+def labels(box, root):
+    return [(turn["id"], turn["label"]) for turn in box.call("log", workspace=root)["turns"][::-1]]
+
+
+@pytest.mark.parametrize("old_place", ["is gone", pytest.param("is still there", marks=pytest.mark.full)])
+def test_a_history_is_put_before_the_turns_that_the_new_place_already_has(box, old_place):
+    old, new = box.root, shutil.copytree(box.root, box.out / "new")
+    box.root = new
+    (new / "b").write_text("edited on the way\n")
+    if old_place == "is gone":
+        shutil.rmtree(old)
+    with HookedAgent(box) as agent:
+        for prompt in ("first", "second"):
+            agent.prompt(prompt)
+            agent.shell(f"echo {prompt} >> src/a")
+            agent.stop()
+        box.turnback("undo", "--yes")
+        agent.prompt("unfinished")
+        agent.shell("echo 1 > c")
+
+        box.turnback("watch", "--from", old)
+
+        agent.shell("echo 2 > d")
+        agent.stop()
+
+    turns = labels(box, new)
+    second = next(turn for turn, label in turns if label == "second")
+    assert [label for _, label in turns if "was moved" not in label][:6] == [
+        *("edit", "changed on the way to the project's new place"),
+        *("first", "second", f"undo {second}", "unfinished"),
+    ]
+    blamed = [dict(turns)[line["turn"]] for line in box.json("blame", "src/a")["lines"]]
+    assert blamed == ["edit", "first"]
+    box.user.stop()
+    box.call("gc")
+    assert box.call("fsck")["ok"]
+    box.turnback("rewind", "T1", "--scope", "everyone", "--yes")
+    assert {path.name: path.read_text() for path in new.rglob("*") if path.is_file()} == {
+        "a": "old\n",
+        "b": "b\n",
+    }
+
+
+@pytest.mark.full
+def test_a_history_that_is_no_longer_whole_is_refused_and_both_go_on(box):
+    new = shutil.copytree(box.root, box.out / "new")
+    for name in "xy":
+        box.turnback("run", "--", "touch", name, cwd=new)
+    box.turnback("forget", "--before", "T2", "--yes", cwd=new)
+    before = labels(box, new), labels(box, box.root)
+
+    assert "both are as they were" in box.turnback("watch", new, "--from", box.root, status=1).stderr
+
+    assert [each["state"] for each in box.call("status")["workspaces"]].count("asleep") == 0
+    assert (labels(box, new), labels(box, box.root)) == before
+
+
+def test_every_kind_of_record_but_an_expiry_can_be_renumbered():
+    kinds = {each.__name__ for each in Record.__subclasses__() if each.__module__.startswith("turnbackd")}
+    assert kinds - vars(renumbering).keys() == {"Expired"}
 
 
 def test_a_new_folder_does_not_inherit_from_a_deleted_one_with_its_inode(box):

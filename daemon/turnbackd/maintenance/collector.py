@@ -121,11 +121,10 @@ class Collector:
         Raises if content in `must_go` could not be deleted because a writer has reserved it.
         """
         store = self.shared.store
-        live: set[bytes] = set()
         self._must_go.update(map(bytes.fromhex, must_go))
         self.for_each(finish_dropping)
         with store.reservations.collecting() as is_reserved:
-            self.for_each(lambda one: live.update(bytes.fromhex(each.name) for each in sound_references(one)))
+            live = self._named_content()
             deleted = delete_unless(store, live, is_reserved)
         if any(map(store.holds, self._must_go - live)):
             raise _not_erased_yet("the same content is being read from a file right now", "wait for that")
@@ -138,6 +137,17 @@ class Collector:
                 store.database.empty_log(patience_s=1)
                 self.for_each(lambda stored: stored.index.database.empty_log())
         return deleted
+
+    def _named_content(self) -> set[bytes]:
+        """Reads the journals again if one was moved meanwhile, since it may then have been missed."""
+        named: set[bytes] = set()
+        while True:
+            moves = len(self.shared.moved_histories)
+            self.for_each(
+                lambda one: named.update(bytes.fromhex(each.name) for each in sound_references(one))
+            )
+            if moves == len(self.shared.moved_histories):
+                return named
 
     def _drop_large_files(self, *, is_requested: bool) -> int:
         limit, store = self._limit, self.shared.store

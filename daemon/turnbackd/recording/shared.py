@@ -61,6 +61,8 @@ class Shared:
     # It counts from the computer's start, and nobody can set it.
     uptime: Callable[[], float] = time.monotonic
     priority: JobPriority = field(default_factory=JobPriority)
+    # The root that each history was moved to, since the daemon started.
+    moved_histories: list[str] = field(default_factory=list)
 
     def settings(self, root: str | None = None, directory: Path | None = None) -> SettingsSource:
         """The user's, with those of the project at `root`. `directory` holds its state, if it has any."""

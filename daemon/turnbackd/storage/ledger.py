@@ -30,6 +30,7 @@ class Ledger:
         tables: Sequence[Tables],
         clock: Callable[[], float] = time.time,
     ) -> None:
+        self.disk = disk
         self.store = store
         self.clock = clock
         self.objects = ObjectWriter(store, directory)
@@ -66,9 +67,12 @@ class Ledger:
         """Makes all of `records` durable, from `next_seq` on. If it raises, none of them ever happened."""
         self.flush()
         at = format_time(self.clock())
-        logged = [Logged(seq, at, record) for seq, record in enumerate(records, start=self.next_seq)]
-        self.journal.append(logged, atomic=True)
-        self._publish(logged)
+        self.commit_logged([Logged(seq, at, each) for seq, each in enumerate(records, start=self.next_seq)])
+
+    def commit_logged(self, records: Sequence[Logged[Record]]) -> None:
+        """Like `commit`, for records that have their numbers and times already. Nothing may be pending."""
+        self.journal.append(records, atomic=True)
+        self._publish(records)
 
     def settle(self) -> None:
         """Flushes, and ends the reservations on content. Call it only between two jobs of the worker."""

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,18 +17,20 @@ from turnbackd.git.repository import Repository, is_linked_worktree, project_roo
 from turnbackd.paths import AbsolutePath, workspace_path
 from turnbackd.recording.shared import Shared
 from turnbackd.recording.view import WorkspaceView
+from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.folder_identity import identity_of
 from turnbackd.watching.names import real_path
 from turnbackd.watching.saved_tree import CACHE_NAME
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace import registrations
+from turnbackd.workspace.moving import append_history
 from turnbackd.workspace.opening import are_siblings, inherit_trust, note_lost_history
 from turnbackd.workspace.registrations import Fingerprints, Registration
 from turnbackd.workspace.roots import Roots
 from turnbackd.workspace.sleep import MOST_AWAKE_FOR_AGENTS, due_to_sleep, is_deleted, may_sleep
 from turnbackd.workspace.worker import Job, Worker
-from turnbackd.workspace.writer import WorkspaceWriter
+from turnbackd.workspace.writer import TABLES, WorkspaceWriter
 
 log = logging.getLogger(__name__)
 
@@ -216,30 +218,17 @@ class Registry:
         return self.watch(path, requested=False)
 
     def move_history(self, old_root: AbsolutePath, root: AbsolutePath) -> Worker:
-        """Gives `root` the history of `old_root`, in place of any that it has itself."""
+        """Gives `root` the history of `old_root`. Any turns that it has itself then come after those."""
         self.roots.require_watchable(root)
-        mounted_at, identity = mount_point(root), identity_of(root)
+        moved = Registration(root, mount_point(root), True, identity=identity_of(root), has_moved=True)
         with self._lock:
             if old_root in self.roots.registrations:  # Or another request has just done this.
-                for each in (old_root, root):
-                    if worker := self._workers.get(each):
-                        self._close(worker, lambda writer: writer.save_stamps())
-                old = self.roots.registrations[old_root]
-                moved = Registration(
-                    root,
-                    mounted_at,
-                    True,
-                    old.requested,
-                    identity=identity,
-                    has_moved=True,
-                    earlier_roots=(*old.earlier_roots, old_root),
-                )
-                with (
-                    self._journal_locks[self.directory_of(old_root)],
-                    self._journal_locks[self.directory_of(root)],
-                ):
-                    self.roots.move(old_root, moved)
-                log.info("the history of %s has followed it to %s", old_root, root)
+                try:
+                    self._move(old_root, moved)
+                except TurnbackError:
+                    for each in (old_root, root):
+                        self._awake(each)
+                    raise
             worker = self._workers.get(root) or self._start(self.roots.registrations[root])
         self._mark_in_outer_workspace(root)
         return worker
@@ -247,7 +236,7 @@ class Registry:
     def unwatch(self, worker: Worker) -> None:
         with self._lock:
             self.roots.save(replace(self.roots.registrations[worker.root], watched=False))
-        self._close(worker, lambda writer: writer.finish(for_good=True))
+        self._close(worker, _end_all_turns)
         self._mark_in_outer_workspace(worker.root)
 
     def remove_if_gone(self, root: AbsolutePath) -> None:
@@ -256,7 +245,7 @@ class Registry:
             return
         with self._lock:
             if worker := self._workers.get(root):
-                self._close(worker, lambda writer: writer.finish(for_good=True))
+                self._close(worker, _end_all_turns)
             self.roots.remove(root)
 
     def stop(self) -> None:
@@ -264,6 +253,21 @@ class Registry:
             self._is_stopped = True
             for worker in self.workers():
                 worker.stop(lambda writer: writer.finish(for_good=False))
+
+    def _move(self, old_root: AbsolutePath, moved: Registration) -> None:
+        old, own = self.roots.registrations[old_root], self.roots.registrations.get(moved.root)
+        for each in (old_root, moved.root):
+            if worker := self._workers.get(each):
+                self._close(worker, _end_all_turns if own else WorkspaceWriter.save_stamps)
+        earlier_roots = (*old.earlier_roots, old_root, *(own.earlier_roots if own else ()))
+        source, target = self.directory_of(old_root), self.directory_of(moved.root)
+        with self._journal_locks[source], self._journal_locks[target]:
+            if own:
+                with closing(Ledger(source, self.shared.disk, self.shared.store, TABLES)) as ledger:
+                    append_history(ledger, target)
+            self.roots.move(old_root, replace(moved, requested=old.requested, earlier_roots=earlier_roots))
+            self.shared.moved_histories.append(moved.root)
+        log.info("the history of %s has followed it to %s", old_root, moved.root)
 
     def _note_identity(self, root: AbsolutePath) -> None:
         """Its folder may have been replaced, as by an undo."""
@@ -351,6 +355,10 @@ class Registry:
         """Tells the workspace around `root`, if any, to look again: an inner workspace is no part of it."""
         if (outer := self.find(os.path.dirname(root))) and outer.root != self.roots.home:
             outer.submit(lambda workspace: workspace.capture.mark([workspace_path(outer.root, root)]))
+
+
+def _end_all_turns(writer: WorkspaceWriter) -> None:
+    writer.finish(for_good=True)
 
 
 def _stop(worker: Worker, last_job: Job[object], journal_lock: threading.Lock) -> None:

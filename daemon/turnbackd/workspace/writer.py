@@ -12,14 +12,12 @@ from turnbackd.checks.opinions import OPINION_TABLES
 from turnbackd.checks.tables import CHECK_TABLES, CheckLog
 from turnbackd.history.git_tables import GIT_TABLES
 from turnbackd.history.open_turns import OpenTurn
-from turnbackd.history.records import Takeback, TurnEnded, as_ranges
 from turnbackd.history.retention import RETENTION_TABLES
 from turnbackd.history.search import SEARCH_TABLES
 from turnbackd.history.tables import HISTORY_TABLES
 from turnbackd.history.tasks import TASK_TABLES
-from turnbackd.history.turn_ids import turn_id
 from turnbackd.history.turn_life import State
-from turnbackd.paths import ROOT, AbsolutePath
+from turnbackd.paths import AbsolutePath
 from turnbackd.recording.calls import Calls
 from turnbackd.recording.check_results import CheckResults
 from turnbackd.recording.credits import Credits
@@ -39,9 +37,9 @@ from turnbackd.undo.undoing import Undoing
 from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import Surroundings
 from turnbackd.watching.dirty import SETTLE_S, Boundary
-from turnbackd.watching.records import Change
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, save_tree, snapshot_of
-from turnbackd.watching.tree import Known, Tree
+from turnbackd.watching.tree import Tree
+from turnbackd.workspace.moving import take_back_disappearance
 
 log = logging.getLogger(__name__)
 
@@ -104,8 +102,8 @@ class WorkspaceWriter(WorkspaceView):
             tree = load_tree(self.ledger, self._cache_file, self.shared.disk)
         if tree:
             self.capture.adopt(tree, is_current=False)
-        if self.has_moved:
-            _take_back_disappearance(self.recorder)
+            if self.has_moved and os.path.isdir(self.root):
+                take_back_disappearance(self.ledger, self.capture.tree)
         with self.reading() as timeline:
             history = timeline.history
             for turn in reversed(history.open_turns()):
@@ -177,34 +175,3 @@ class WorkspaceWriter(WorkspaceView):
         self.recorder.holds.large.close()
         self.capture.close()
         self.ledger.close()
-
-
-def _take_back_disappearance(recorder: Recorder) -> None:
-    """The move was first recorded as the deletion of everything. This marks that deletion as undone.
-
-    The files return as changes that belong to no turn, so only edits made since the move open one.
-    """
-    tree, ledger = recorder.capture.tree, recorder.ledger
-    if not recorder.capture.has_tree or tree.root or not os.path.isdir(recorder.view.root):
-        return
-    with recorder.view.reading() as timeline:
-        gone = timeline.history.deletions_along_with(ROOT)
-        # A turn that also holds edits from just before the move keeps its label and findings.
-        only_moved = {
-            owner.turn
-            for owner in {owner for past in gone for owner in past.owners if owner.turn_kind == "outside"}
-            if timeline.history.changes_of([owner.turn])[0].seq >= gone[0].seq
-        }
-    turns = sorted({owner.turn for past in gone for owner in past.owners})
-    takeback = Takeback(turn=None, turns=[*map(turn_id, turns)], undone=as_ranges(past.seq for past in gone))
-    back = [
-        Change(path=change.path, open=[], before=None, after=change.before, ignored=change.ignored)
-        for change in sorted((past.change for past in gone), key=lambda change: change.path)
-    ]
-    ends = [
-        TurnEnded(turn=turn_id(turn), reason="moved", label="the project's folder was moved")
-        for turn in only_moved
-    ]
-    ledger.commit([*back, takeback, *ends])
-    for change in back:
-        tree.put(change.path, Known(change.after) if change.after else None)

@@ -6,6 +6,7 @@ import os
 from turnback.protocol.base import WorkspaceParams
 from turnback.protocol.daemon import UnwatchResult, WatchParams, WatchResult
 from turnback.protocol.errors import ErrorKind, TurnbackError
+from turnbackd.history.tasks import TaskLog
 from turnbackd.paths import AbsolutePath, without_symlinks
 from turnbackd.server.request import Request
 from turnbackd.server.table import method
@@ -50,11 +51,15 @@ def _follow(registry: Registry, old_root: AbsolutePath, root: AbsolutePath, know
     if old_root not in registry.roots.registrations or old_root == root:
         message = f"there is no history of {old_root} to bring here"
         raise TurnbackError(ErrorKind.NOT_FOUND, message, "`turnback status --all` lists the workspaces")
-    if root in registry.roots.registrations:
-        with (known or registry.watch(root)).opened.result().reading() as timeline:
-            if turn := next(timeline.history.turns(), None):
-                message = f"{root} has a history of its own, up to {turn.id}, and two cannot be joined"
-                raise TurnbackError(ErrorKind.REFUSED, message, "`turnback forget --all` there erases it")
+    if known and known.root == root:
+        with known.opened.result().index.reading() as database:
+            if task := next(
+                (each.info for each in TaskLog(database).open() if not each.info.final_status), None
+            ):
+                message = f"{task.id} is running here, and its turns would get new numbers"
+                raise TurnbackError(
+                    ErrorKind.NOT_READY, message, f"wait, or `turnback task cancel {task.id}`"
+                )
     registry.move_history(old_root, root)
 
 
