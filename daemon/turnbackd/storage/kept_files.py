@@ -102,7 +102,7 @@ class KeptFiles:
         with self.lock:
             with suppress(FileNotFoundError):
                 found = os.lstat(self.path_of(kept.name, kept.kind))
-                if found.st_size == kept.size and kept.mtime_ns in (None, found.st_mtime_ns):
+                if found.st_size == kept.size and _has_its_time(found, kept):
                     return KeptState.INTACT
                 return KeptState.DAMAGED if kept.mtime_ns is None else KeptState.OVERWRITTEN
             if not on_disk and (loan := self.loans.get(kept.name)):
@@ -290,6 +290,13 @@ class KeptFiles:
             if int(size) > kept.size:
                 return KeptFile(Digest(name), KeptKind.LARGE, int(size), int(mtime_ns))
         return None
+
+
+def _has_its_time(found: os.stat_result, kept: KeptFile) -> bool:
+    if kept.mtime_ns in (None, found.st_mtime_ns):
+        return True
+    # `tar`, and the `rsync` of macOS, cut times to whole seconds when they carry the store to a new machine.
+    return found.st_nlink == 1 and found.st_mtime_ns == (kept.mtime_ns or 0) // 10**9 * 10**9
 
 
 def bytes_by_path(folder: Path) -> dict[Path, int]:
