@@ -25,6 +25,7 @@ def allow(app: Invocation, words: tuple[str, ...], lose: tuple[str, ...]) -> Non
     """Stop asking about a command in this project.
 
     Only what it would be asked about now is allowed. If its scripts come to destroy more, you are asked.
+    COMMAND may also be the name of a tool.
     """
     if not (words or lose):
         raise click.UsageError("give a COMMAND, or --lose PATH")

@@ -16,6 +16,7 @@ def blame(app: Invocation, path: str) -> None:
     """Show the turn, agent and prompt of each line.
 
     It follows renames. A line that an undo or git brought back keeps the turn that wrote it.
+    It takes text files of up to 8 MiB.
     """
     app.emit(app.call(api.BLAME, path=app.path(path), text=True), _lines, paged=True)
 

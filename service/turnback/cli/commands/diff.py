@@ -36,6 +36,8 @@ def diff(app: Invocation, paths: tuple[str, ...], stat: bool, **wanted: str | No
     """Show what turns changed, or how two attempts differ, as a patch.
 
     On a terminal it is coloured and paged. Elsewhere it is exact, binary files included, for `git apply`.
+    What a patch cannot express, such as an empty folder, is named on stderr. Two turns compare the trees
+    that they left; `try:T3` is a turn in the sibling worktree `try`.
     """
     for_reading = is_terminal(sys.stdout) and not app.json
     pages = app.pages(

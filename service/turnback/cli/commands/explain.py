@@ -26,7 +26,10 @@ _OUTCOMES = {
 )
 @click.argument("words", metavar="COMMAND", nargs=-1, required=True)
 def explain(app: Invocation, words: tuple[str, ...]) -> None:
-    """Say what the rules make of a shell command, without running it."""
+    """Say what the rules make of a shell command, without running it.
+
+    `-` reads a script from stdin.
+    """
     if words == ("-",):
         text = sys.stdin.buffer.read().decode(errors="replace")
     else:
