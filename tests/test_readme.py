@@ -1,16 +1,16 @@
-import re
-from pathlib import Path
+import pytest
 
-README = (Path(__file__).parents[1] / "README.md").read_text()
-
-
-def test_the_tour_runs_as_written_and_does_what_it_says(sandbox):
-    tour = README.partition("## A two-minute tour")[2].partition("\n## ")[0]
-    check_tour(sandbox, re.findall(r"```sh\n(.*?)```", tour, re.DOTALL))
+from tests.support.manual import SHELLS, blocks, paste, text_of
 
 
-def check_tour(sandbox, scripts):
-    shown = sandbox.bash("".join(scripts)).stdout
+@pytest.mark.parametrize("shell", SHELLS)
+def test_the_tour_runs_as_written_and_does_what_it_says(sandbox, shell):
+    tour = text_of("README.md").partition("## A two-minute tour")[2].partition("\n## ")[0]
+    check_tour(sandbox, blocks(tour), shell)
+
+
+def check_tour(sandbox, scripts, shell="bash"):
+    shown = paste(sandbox, shell, "".join(scripts)).stdout
 
     assert sandbox.read("tour/notes/ideas.txt") == "my only copy\n"
     assert "cents / 100\n" in sandbox.read("tour/shop.py")

@@ -1,9 +1,10 @@
 import re
-from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text()
+from tests.support.manual import SHELLS, paste, text_of
+
+PAGE = text_of("docs/recipes.md")
 # A word of each question, and a pattern for its whole answer.
 ANSWERS = {
     "Recipes": r".*",
@@ -23,16 +24,17 @@ ANSWERS = {
 
 
 @pytest.mark.full
-def test_each_recipe_runs_as_written_and_answers_its_question(sandbox):
+@pytest.mark.parametrize("shell", SHELLS)
+def test_each_recipe_runs_as_written_and_answers_its_question(sandbox, shell):
     recipes = re.findall(r"^##? (.*?)\n.*?```sh\n(.*?)```", PAGE, re.DOTALL | re.MULTILINE)
     assert all(word in question for (question, _), word in zip(recipes, ANSWERS, strict=True))
-    check_recipes(sandbox, [script for _, script in recipes])
+    check_recipes(sandbox, [script for _, script in recipes], shell=shell)
 
 
-def check_recipes(sandbox, scripts, without=()):
+def check_recipes(sandbox, scripts, without=(), shell="bash"):
     """`without` names the recipes that an earlier release did not have."""
     expected = [(word, pattern) for word, pattern in ANSWERS.items() if word not in without]
-    answers = sandbox.bash("printf '\\0'\n".join(scripts)).stdout.split("\0")
+    answers = paste(sandbox, shell, "printf '\\0'\n".join(scripts)).stdout.split("\0")
 
     for answer, (word, pattern) in zip(answers, expected, strict=True):
         assert re.fullmatch(pattern, answer, re.DOTALL), f"{word}\n{answer}"

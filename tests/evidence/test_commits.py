@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import textwrap
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from tests.support.checks import MANIFEST, manifest, trusted
 from tests.support.conda import conda_install
 from tests.support.hooked import HookedAgent
+from tests.support.manual import SHELLS, blocks, paste, text_of
 from tests.support.npm import npm_install
 from tests.support.packs import exported
 from tests.support.sandbox import Sandbox
@@ -285,14 +285,15 @@ def test_sarif_fits_its_published_schema_and_an_alert_keeps_its_identity(box):
 
 
 @pytest.mark.full
-def test_the_page_for_teams_works_as_written(box):
-    page = (Path(__file__).parents[2] / "docs/teams.md").read_text()
-    joining, pull_request = re.findall(r"(?s)```sh\n(.*?)```", page)
+@pytest.mark.parametrize("shell", SHELLS)
+def test_the_page_for_teams_works_as_written(box, shell):
+    page = text_of("docs/teams.md")
+    joining, pull_request = blocks(page)
     (job,) = re.findall(r"run: \|\n((?: {10}.*\n)+)", page)
-    box.bash(f"git switch -q main\n{joining}{COMMIT} keys && git switch -qC work")
+    paste(box, shell, f"git switch -q main\n{joining}{COMMIT} keys && git switch -qC work")
     box.bash("git update-ref refs/remotes/origin/main main")
     three_commits(box)
-    box.bash(pull_request)
+    paste(box, shell, pull_request)
     runner = {
         "GITHUB_BASE_REF": "main",
         "RUNNER_TEMP": str(box.out),
