@@ -31,7 +31,7 @@ def test_a_prompt_becomes_a_turn_that_undo_takes_back_exactly(own_sandbox, name)
     [turn] = wait_for(lambda: [turn for turn in box.turns() if turn["ended_at"]])
     assert (turn["agent"], turn["label"].strip('"')) == (name, "do the task")
     shown = box.json("show")
-    assert [(call["kind"], call["outcome"]) for call in shown["calls"]] == [
+    assert [(call["kind"], call["outcome"]) for call in shown["calls"] if call["kind"] != "read"] == [
         ("write", "ok"),
         ("write", "ok"),
         ("shell", "ok"),
@@ -62,8 +62,9 @@ def test_under_run_it_is_recorded_once_held_to_its_rights_and_told_of_an_undo(ow
 
         box.turnback("undo", "--yes")
         assert not client.model.has_read("an undo or redo has changed")
-        client.run("second", resume=True)
-        assert client.model.has_read("an undo or redo has changed")
+        if client.resume_words:
+            client.run("second", resume=True)
+            assert client.model.has_read("an undo or redo has changed")
 
 
 @pytest.mark.parametrize("name", CLIENTS)
@@ -99,5 +100,5 @@ def test_a_denied_call_is_not_made_and_the_model_is_told_why(own_sandbox, name):
     findings = box.json("audit")["findings"]
     assert [(each["rule"], each["action"]) for each in findings] == [
         ("no-touch", "deny"),
-        ("dangerous-shell", "ask" if name == "claude" else "deny"),  # It refuses by itself.
+        ("dangerous-shell", "ask" if name in ("claude", "dsh") else "deny"),  # They refuse by themselves.
     ]

@@ -86,7 +86,7 @@ def test_having_no_relevant_check_is_said_once_for_the_same_files(sandbox):
 
 @pytest.mark.full
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "pi", "opencode"])
+@pytest.mark.parametrize("name", ["claude", "codex", "gemini", "pi", "opencode", "dsh"])
 def test_a_real_agent_is_believed_for_what_it_ran(own_sandbox, name):
     box = trusted(own_sandbox, FILES, unit=UNIT, grep="grep -q absent a.py")
     seen = []

@@ -190,7 +190,7 @@ def test_a_hook_waits_for_a_check_that_outlasts_its_own_patience(sandbox, agent)
 
 @pytest.mark.full
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", ["codex", "gemini", "pi"])
+@pytest.mark.parametrize("name", ["codex", "gemini", "pi", "dsh"])
 def test_a_real_agent_breaks_a_test_is_sent_back_and_fixes_it(own_sandbox, name):
     test = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
     box = own_sandbox

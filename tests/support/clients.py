@@ -12,7 +12,7 @@ import os
 import subprocess
 
 from tests.support.model import ScriptedModel, Tool
-from tests.support.npm import node_bin, npm_install
+from tests.support.npm import node_bin, npm_install, pnpm_install
 
 
 class RealClient:
@@ -22,7 +22,7 @@ class RealClient:
 
     def __init__(self, home, project):
         self.home, self.project = home, project
-        programs = npm_install(self.package, *self.npm_flags)
+        programs = self.install()
         self.program = str(programs / self.name)
         self.model = ScriptedModel()
         # Codex refuses to set itself up if its home is below the temporary folder.
@@ -43,6 +43,9 @@ class RealClient:
 
     def __exit__(self, *_):
         self.model.close()
+
+    def install(self):
+        return npm_install(self.package, *self.npm_flags)
 
     def script(self, *steps):
         """Adds steps, or lists of them. A function is called when its time comes, and returns the step."""
@@ -225,4 +228,38 @@ class Opencode(RealClient):
         return Tool("bash", {"command": command, "description": "x"})
 
 
-CLIENTS = {client.name: client for client in (Claude, Codex, Gemini, Pi, Opencode)}
+class Dsh(RealClient):
+    name, package = "dsh", "@deepseek-ai/dsh@0.1.0-rc.8"
+    resume_words = ()  # Each headless run is a new session. `dsh_web.py` has one that lasts.
+
+    def install(self):
+        # With the later versions that it allows of these, it fails at its start.
+        plugins = {"hmr": "1.0.16", "include": "1.0.6", "loader": "1.0.2", "timer": "1.1.3", "group": "1.0.1"}
+        overrides = {f"@deepseek-ai/cordis-plugin-{name}": version for name, version in plugins.items()}
+        return pnpm_install(self.package, {"@deepseek-ai/cordis": "4.0.1", **overrides})
+
+    def configure(self):
+        addresses = ("DEEPSEEK_BASE_URL", "DEEPSEEK_SEARCH_BASE_URL", "DSH_TELEMETRY_OTLP_URL")
+        return {
+            **dict.fromkeys(addresses, self.model.url),
+            "DEEPSEEK_API_KEY": "dummy",
+            "DSH_TELEMETRY_DISABLED": "1",
+            "DSH_PERMISSION_MODE": "danger-full-access",
+        }
+
+    def command(self, prompt, *more):
+        return [self.program, "--profile", "headless", *more, prompt]
+
+    def write(self, path, content):
+        return Tool("write", {"file_path": path, "content": content})
+
+    def edit(self, path, old_line, new_line):
+        """It edits only a file that it has read."""
+        change = {"old_string": old_line, "new_string": new_line}
+        return [Tool("read", {"file_path": path}), Tool("edit", {"file_path": path, **change})]
+
+    def shell(self, command, **options):
+        return Tool("bash", {"command": command, "description": "x", **options})
+
+
+CLIENTS = {client.name: client for client in (Claude, Codex, Gemini, Pi, Opencode, Dsh)}

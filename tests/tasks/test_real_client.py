@@ -5,6 +5,7 @@ from tests.support.hooked import hooked_client
 from tests.support.model import Say
 from tests.support.sandbox import PROGRAMS
 from tests.support.trees import read_tree
+from turnback.install.agents import AGENTS
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
@@ -16,7 +17,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("name", CLIENTS)
+@pytest.mark.parametrize("name", [name for name in CLIENTS if AGENTS[name].task_command])
 def test_a_preset_fails_fixes_and_is_applied_around_the_users_edit(own_sandbox, name):
     box = own_sandbox
     box.write(FILES)

@@ -17,8 +17,9 @@ TOOLS = tool_table(
     read="read read_image glob grep web_search skill todo_write ask_user_question exit_plan_mode subagent "
     "subagent_fork wait_agent send_message list_agents interrupt_agent job_output job_list job_kill",
 )
-# DSH tells a command's fate only in the text that the model reads.
+# DSH's own bridge, and its persistent shell, tell a command's fate only in the text that the model reads.
 _EXIT_CODE = re.compile(r"\[exit code: (\d{1,3})\]\s*\Z")
+_CUT_SHORT = re.compile(r"\[(?:timed out after|killed by signal:) [^\]\n]{1,40}\]\s*\Z")
 _STARTED = re.compile(r"started background (?:subagent )?job (\S+)")
 _JOB_IS_OVER = re.compile(r"\[status: (?:completed|killed|failed)\b[^\n]*\]\s*\Z")
 _FINISHED = re.compile(r"^background job (\S+)", re.MULTILINE)
@@ -43,13 +44,21 @@ def _events(payload: Payload) -> tuple[Event, ...]:
         case [CallEnd(outcome="ok") as end] if started := _STARTED.fullmatch(end.output.strip()):
             return (replace(end, job=started[1]),)
         case [CallEnd(outcome="ok", signature="bash" | "pwsh") as end]:
-            code = int(found[1]) if (found := _EXIT_CODE.search(end.output)) else None
-            return (replace(end, exit_code=code, outcome="failed" if code else "ok"),)
+            return (_with_fate(end, payload),)
         case [CallEnd(outcome="ok") as end] if end.signature == "job_kill" or (
             end.signature == "job_output" and _JOB_IS_OVER.search(end.output[-1000:])
         ):
             return (JobEnd(payload["tool_input"].text("job_id")), end)
     return events
+
+
+def _with_fate(end: CallEnd, payload: Payload) -> CallEnd:
+    code = payload.number("exit_code")
+    if code is None and (found := _EXIT_CODE.search(end.output)):
+        code = int(found[1])
+    has_failed = _CUT_SHORT.search(end.output) if code is None else code
+    end = replace(end, exit_code=code, duration_ms=payload.number("duration_ms"))
+    return replace(end, outcome="failed") if has_failed else end
 
 
 ADAPTER = Adapter(
