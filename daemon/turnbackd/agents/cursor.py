@@ -25,11 +25,14 @@ TOOLS = {
         write="StrReplace EditNotebook ApplyPatch",
         delete="Delete",
         shell="Shell",
+        http="Fetch",
         read="List ReadLints SemanticSearch AskQuestion SwitchMode",
     ),
 }
 # Cursor may call a hook that it imported from Claude Code with Claude Code's name for the event.
 _CLAUDE_NAMES = {"UserPromptSubmit": "beforeSubmitPrompt"}
+# Cursor drops a longer context whole. Its limit is 10,000 UTF-16 units, of which a character may take two.
+_LONGEST_CONTEXT = 5000
 
 
 def read(payload: Payload) -> Message:
@@ -88,15 +91,18 @@ def _events(payload: Payload) -> tuple[Event, ...]:
 
 
 def write(payload: Payload, reply: Reply) -> Output:
+    context = without_blanks(additional_context=reply.context[:_LONGEST_CONTEXT])
     match _event_name(payload):
         case "preToolUse" if reply.decision != "pass":
             return {"permission": "deny", "user_message": reply.reason, "agent_message": reply.reason}
-        case "sessionStart" | "postToolUse":
-            return without_blanks(additional_context=reply.context)
+        case "sessionStart" | "postToolUse" | "postToolUseFailure":
+            return context
+        case "beforeSubmitPrompt" if reply.is_echo:
+            return {"continue": False}  # Cursor joins the messages of all hooks, and another has this one.
         case "beforeSubmitPrompt" if reply.instead:
             return {"continue": False, "user_message": reply.instead}
         case "beforeSubmitPrompt":
-            return {"continue": True, **without_blanks(additional_context=reply.context)}
+            return {"continue": True, **context}
         case "stop":
             return without_blanks(followup_message=reply.send_back)
     return {}
@@ -110,6 +116,5 @@ ADAPTER = Adapter(
     can_ask=False,
     has_stop_gate=True,
     shows_stop_message=False,
-    takes_context_after_failure=False,
     can_hold_prompt=True,
 )

@@ -195,6 +195,8 @@ class Reply(Struct, frozen=True, kw_only=True):
     send_back: str = ""
     # In reply to a chat command: for the user to read. The prompt must then not reach the model.
     instead: str = ""
+    # Another of our hooks has delivered the same chat command, and got the same answer.
+    is_echo: bool = False
     # In reply to a `CallBegin`: the script that its shell should read first, so as to be observed.
     start_script: str = ""
 
@@ -222,8 +224,6 @@ class Adapter(Struct, frozen=True, kw_only=True):
     can_hold_prompt: bool = False
     # If not, context waits for the end of the next call.
     takes_context_at_prompt: bool = True
-    # If not, context waits for the end of a call that succeeds.
-    takes_context_after_failure: bool = True
     # Whether the user gets to see `Reply.message` at a stop.
     shows_stop_message: bool = True
     # A command that has not reported its end by the stop may still be running.

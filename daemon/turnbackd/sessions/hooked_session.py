@@ -258,11 +258,7 @@ class HookedSession:
         ended = await end_call(
             self._requester, first, self._key, end, cwd=self._cwd, tell_later=self._tell_later
         )
-        context = "\n".join(filter(None, [ended.context, *elsewhere]))
-        if end.outcome != "ok" and not ADAPTERS[self._key.agent].takes_context_after_failure:
-            self._tell_later(context)
-            return Reply()
-        return Reply(context=context)
+        return Reply(context="\n".join(filter(None, [ended.context, *elsewhere])))
 
     def _tell_later(self, notice: str) -> None:
         self._conversation.context = "\n\n".join(filter(None, [self._conversation.context, as_late(notice)]))

@@ -35,7 +35,7 @@ async def reply_to(requester: Requester, params: HookParams, adapter: Adapter, m
         message = with_folder(requester, conversation, message)
     dialogue = Dialogue(requester, conversation, message)
     if answer := await dialogue.reply_to(message.events[0], is_echo=is_echo):
-        return answer
+        return replace(answer, is_echo=is_echo)
     if is_echo or isinstance(message.events[0], Typed):
         return Reply()
     message = replace(message, events=await Normaliser(requester, adapter, conversation, message).events())

@@ -56,7 +56,8 @@ def hook_command(
     steps[0] += " 2>/dev/null"
     if if_missing:
         # The shell's parent is the agent, so this folder can be made once in a session.
-        folder = '"${TMPDIR:-/tmp}/turnback-missing-$PPID"'
+        # Cursor also runs Claude Code's hook and ignores its message, so each agent's hook has its own.
+        folder = f'"${{TMPDIR:-/tmp}}/turnback-missing-{agent}-$PPID"'
         steps.append(f"{{ mkdir {folder} 2>/dev/null && echo {shlex.quote(if_missing)}; }}")
     if never_silent:
         # Cursor appends the event as a here-document, which without the braces would go to `true` alone.
