@@ -34,7 +34,8 @@ _BUILTIN = re.compile(
 )
 _OUT_OF_HOME = (
     "a script that wipes your home folder takes the store with it. To keep it on another volume, run"
-    " `turnback stop`, move this folder there, and set TURNBACK_HOME to it wherever you start agents",
+    " `turnback stop`, move this folder to DIR/state and your config.toml to DIR, set TURNBACK_HOME to DIR"
+    " wherever you start agents, and run `turnback hooks install`",
     "large files are then copied and not linked, so more of their deletions are asked about",
 )
 _MAY_CHANGE_PATH = re.compile(r"\bPATH=|(^|[;&|\s])(source|\.|eval)\s")
