@@ -91,6 +91,10 @@ i=0; while true; do touch f$i; i=$((i+1)); done
 tar xf a.tar
 docker run -v .:/w image cat /w/a
 ./grep x
+python -m test
+python3 -m sort data
+python -m export
+python -m watch
 echo 'unclosed
 """
 

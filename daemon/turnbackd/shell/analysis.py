@@ -13,7 +13,8 @@ from dataclasses import replace
 from turnbackd.shell.budget import MAX_SCRIPT_DEPTH, TOO_LONG, Budget
 from turnbackd.shell.builtins import apply_builtin
 from turnbackd.shell.database_clients import DATABASE_CLIENTS, statement_files
-from turnbackd.shell.interpreters import SHELLS, interpreter_of, read_source
+from turnbackd.shell.description import DESCRIBERS
+from turnbackd.shell.interpreters import PYTHON_TOOLS, SHELLS, interpreter_of, read_source
 from turnbackd.shell.model import UNKNOWN, Command, Location, ProjectScript, Script, Word
 from turnbackd.shell.one_liners import as_shell
 from turnbackd.shell.options import Options, names
@@ -192,6 +193,9 @@ class _Walk(Statements):
             for file in (f"{module}.py", f"{module}/__main__.py"):
                 if self._read_from_disk(command.path(file)) is not None:
                     self._run_file(command, Word(file), "python", (Word(file), *source.arguments), context)
+            # `python -m test` runs a package of that name, and not the shell's `test`.
+            if source.module in DESCRIBERS and source.module not in PYTHON_TOOLS:
+                return []
             return self._launch(command, [source.module, *source.arguments], context)
         if source.file:
             return self._run_file(command, source.file, command.program, source.arguments, context)

@@ -8,6 +8,11 @@ from turnbackd.shell.options import Options, names
 from turnbackd.shell.words import join
 
 SHELLS = names("sh bash zsh dash ksh ash fish csh tcsh source .")
+# The described programs that `python -m` starts under the same name.
+PYTHON_TOOLS = names(
+    "json.tool pip venv virtualenv uv poetry pdm hatch pipenv pytest unittest coverage tox nox playwright"
+    " mypy pyright basedpyright ty ruff black isort autopep8 yapf flake8 pylint pycodestyle bandit yamllint"
+)
 
 # The options that give code, and the other options that take a value.
 _INTERPRETERS = {
