@@ -27,12 +27,16 @@ RELEASES = {
 
 def releases_of(registry: str, name: str, cache: Path) -> Iterator[tuple[str, Path]]:
     for version in RELEASES[registry, name].split():
-        folder = cache / re.sub(r"\W", "-", name) / version
-        if not folder.exists():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                shutil.copytree(_fetch(registry, name, version, Path(scratch)), folder)
-        yield version, folder
+        yield version, release(registry, name, version, cache)
+
+
+def release(registry: str, name: str, version: str, cache: Path) -> Path:
+    folder = cache / re.sub(r"\W", "-", name) / version
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            shutil.copytree(_fetch(registry, name, version, Path(scratch)), folder)
+    return folder
 
 
 def _fetch(registry: str, name: str, version: str, scratch: Path) -> Path:
