@@ -1,5 +1,6 @@
 """What observing costs: the same commands with and without the observer, in interleaved rounds."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -47,6 +48,14 @@ def _fill(top: Path, files: int) -> None:
         (folder / f"file{number}").write_text(f"{number}\n" * 20)
 
 
+def _evict(top: Path) -> None:
+    """Otherwise a small tree is read from memory, and a large one in part from the disk."""
+    os.sync()
+    for path in top.glob("*/*"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def start() -> None:
     with throwaway() as box:
         observed, bare = _both(box.watch({"a": "1"}), 30, ["true"])
@@ -84,6 +93,7 @@ def deleting_elsewhere() -> None:
             for _ in range(3 if files == 10_000 else 1):
                 shutil.rmtree(data, ignore_errors=True)
                 _fill(data, files)
+                _evict(data)
                 rounds.append(_timed(box, ["find", str(data), "-delete"], observed=True))
                 assert box.call("show")["turn"]["files"] == files
             times[files] = statistics.median(rounds)

@@ -1,18 +1,15 @@
 """The scan of a first snapshot. Every file has to be read, so the kernel is told ahead which come next."""
 
 import os
-import sys
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from stat import S_ISREG
 from typing import NamedTuple
 
 from turnbackd.paths import ROOT, AbsolutePath, WorkspacePath
 from turnbackd.storage.entries import Entry
-from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.watching.coverage import Context
-from turnbackd.watching.reading import FILE_FLAGS, ContentSink, HashOnly, read_leaf
+from turnbackd.watching.reading import ContentSink, HashOnly, read_ahead, read_leaf
 from turnbackd.watching.scan import Observation, Scan, ScanState
 from turnbackd.watching.tree import Tree
 
@@ -109,7 +106,7 @@ class FirstScan(Scan):
             directory, batch, self._batch = os.dup(parent), self._batch, []
             self._ahead.append((directory, batch))
             for leaf in batch:
-                _read_ahead(directory, leaf)
+                read_ahead(leaf.name, directory, leaf.stat)
         if len(self._ahead) > _BATCHES_AHEAD:
             self._read_oldest()
 
@@ -134,13 +131,3 @@ def _has_more_names_than(limit: int, root: AbsolutePath) -> bool:
         except OSError:
             return True
     return limit < 0
-
-
-def _read_ahead(directory: int, leaf: _Leaf) -> None:
-    if sys.platform == "linux" and S_ISREG(leaf.stat.st_mode):
-        with suppress(OSError):
-            descriptor = os.open(leaf.name, FILE_FLAGS, dir_fd=directory)
-            try:
-                os.posix_fadvise(descriptor, 0, CHUNK_BYTES, os.POSIX_FADV_WILLNEED)
-            finally:
-                os.close(descriptor)

@@ -3,13 +3,16 @@
 import hashlib
 import os
 import stat as kinds
+import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Protocol
 
 from turnbackd.paths import AbsolutePath
 from turnbackd.paths.icloud import is_dataless
 from turnbackd.paths.long_paths import shortened
+from turnbackd.storage.copying import closed_after
 from turnbackd.storage.entries import Digest, Directory, File, Reason, Symlink, Unprotected
 from turnbackd.storage.packing import CHUNK_BYTES
 from turnbackd.text.secrets import redact
@@ -96,6 +99,13 @@ def read_leaf(
         return None
     except OSError:
         return Known(Unprotected(Reason.UNREADABLE), file_stamp(stat))
+
+
+def read_ahead(name: str, directory: int | None, stat: os.stat_result) -> None:
+    """Has the kernel fetch the file's start, so that many files can be on their way from the disk at once."""
+    if sys.platform == "linux" and kinds.S_ISREG(stat.st_mode):
+        with suppress(OSError), closed_after(os.open(name, FILE_FLAGS, dir_fd=directory)) as descriptor:
+            os.posix_fadvise(descriptor, 0, CHUNK_BYTES, os.POSIX_FADV_WILLNEED)
 
 
 def _symlink(target: str, sink: ContentSink) -> Symlink:

@@ -17,10 +17,13 @@ from turnbackd.watching.capture import Capture
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, is_editors_file
 from turnbackd.watching.databases import LOGS, database_of, is_database, is_stored_with_its_database
 from turnbackd.watching.fuse_cache import outlast_other_spellings
+from turnbackd.watching.reading import read_ahead
 
 _WORTH_SAVING = (*LARGE, Reason.EXCLUDED, Reason.FOLDER, Reason.OTHER_WORKSPACE, Reason.DERIVED)
 # A folder with such a file says itself that a tool made it.
 _MADE_BY_TOOLS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
+# Reading small files one by one mostly waits for the disk. These limits bound what is asked for in advance.
+_READ_AHEAD_FILES, _READ_AHEAD_BYTES = 2000, 64 * 1024
 
 
 def add_targets(
@@ -50,6 +53,9 @@ def add_targets(
     at_risk.expect([each for each, target in wanted if target.harm != "adds"])
     harmless.expect([each for each, target in wanted if target.harm == "adds"])
     changed_otherwise = [target.path for target in targets.paths if target.harm != "adds"]
+    for each, _ in wanted[1:_READ_AHEAD_FILES]:
+        if each.stat.st_size <= _READ_AHEAD_BYTES:
+            read_ahead(disk_path(capture.root, each.path), None, each.stat)
     for each, target in wanted:
         is_only_added_to = target.harm == "adds" and not any(
             is_within(target.path, top) for top in changed_otherwise
