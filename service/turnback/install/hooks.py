@@ -69,7 +69,7 @@ def plan_install(
     for plan in plans:
         with plan.noting_errors():
             plan.file = _file(plan.agent, project, shared=shared)
-            program = SHARED if shared else program_path(locations)
+            program = SHARED if shared else _program_for(plan.agent, plan.file, locations)
             plan.edits = plan.agent.connection.install(plan.file, program, project=project is not None)
     return plans
 
@@ -95,8 +95,8 @@ def plan_uninstall_everywhere(projects: Sequence[Path], locations: Locations) ->
     for agent, file in places:
         plan = Plan(agent, file)
         with plan.noting_errors():
-            # Shared hooks are the team's.
-            plan.edits = [] if _is_shared(agent, file) else _removal(agent, file, locations)
+            is_teams = _is_shared(agent, file) and file != agent.file(None)
+            plan.edits = [] if is_teams else _removal(agent, file, locations)
         if plan.edits or (plan.error and _may_hold_hooks(file)):
             plans.setdefault((agent.name, os.path.realpath(file)), plan)
     return list(plans.values())
@@ -136,6 +136,27 @@ def _usable(project: Path | None, *, shared: bool = False) -> list[Agent]:
 
 def _file(agent: Agent, project: Path | None, *, shared: bool) -> Path:
     return agent.shared_file(project) if shared and project else agent.file(project)
+
+
+def _program_for(agent: Agent, file: Path, locations: Locations) -> Path:
+    """The program that its hooks run. Settings that a container mounts must go on working on its host."""
+    import psutil
+
+    program, home = program_path(locations), Path.home()
+    # `os.path.ismount` would miss a folder that is mounted from the same device.
+    mounts = (Path(mount.mountpoint) for mount in psutil.disk_partitions(all=True))
+    if not any(home in mount.parents and file.is_relative_to(mount) for mount in mounts):
+        return program
+    texts = [edit.before or "" for edit in agent.connection.uninstall(file, {})]
+    if not texts or any(str(program) in text for text in texts):
+        return program
+    if agent.can_share:
+        return SHARED
+    raise TurnbackError(
+        ErrorKind.REFUSED,
+        f"{agent.name} is not recorded here: {file} is mounted, and holds the hooks of another machine",
+        f"give this container its own copy of {agent.folder()}",
+    )
 
 
 def _is_shared(agent: Agent, file: Path) -> bool:
@@ -187,7 +208,7 @@ def _status(agent: Agent, scopes: Sequence[Path | None], locations: Locations) -
             is_usable = is_shared or is_program_usable(locations)
             if agent.connection.install(file, program, project=is_projects) or not is_usable:
                 status.state = "outdated"
-                command = f"turnback hooks install {agent.name}{' --shared' * is_shared}"
+                command = f"turnback hooks install {agent.name}{' --shared' * (is_shared and is_projects)}"
                 status.notes.append(f"run `{command}` again to update {file}")
             elif status.state == "not installed":
                 status.state = "installed"
