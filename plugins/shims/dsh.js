@@ -78,7 +78,7 @@ export function apply(ctx) {
     // Plugins, this one included, also put messages before the model. Those are not prompts.
     const typed = messages.filter((message) => message.source?.kind === "user");
     const prompt = () => ({ prompt: typed.map((message) => textOf(message.content)).join("\n") });
-    const context = typed.length > 0 && contextIn(await tell(agent.session, "UserPromptSubmit", prompt));
+    const context = typed.length > 0 && (contextIn(await tell(agent.session, "UserPromptSubmit", prompt)) ?? missingNotice());
     const notices = messages.filter(({ source }) => source?.plugin === "tool-jobs" || source?.senderSessionId);
     if (notices.length > 0) {
       await tell(agent.session, "Woken", () => ({

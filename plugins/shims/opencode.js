@@ -44,7 +44,9 @@ export const Turnback = async ({ client, directory }) => {
   const tellPrompt = harmless(async (input, parts) => {
     const texts = parts.map(({ text, synthetic }) => ({ text, synthetic }));
     const { context } = await tell(input.sessionID, "chat.message", { input, output: { parts: texts } });
-    contexts.set(input.sessionID, context);
+    const missing = missingNotice();
+    if (missing) void harmless(toast)(missing);
+    contexts.set(input.sessionID, context ?? missing);
     lastMessages.delete(input.sessionID);
   });
 

@@ -47,7 +47,7 @@ export default function turnback(pi) {
 
   on("before_agent_start", async ({ prompt }, ctx) => {
     lastMessage = "";
-    const { context } = await tell("before_agent_start", { prompt }, ctx);
+    const { context = missingNotice() } = await tell("before_agent_start", { prompt }, ctx);
     if (context) return { message: forModel(context) };
   });
 

@@ -2,6 +2,9 @@
 import { spawn } from "node:child_process";
 
 const HOOK_PROGRAM = "@HOOK_PROGRAM@";
+const MISSING = "@MISSING@";
+let isMissing = false;
+let hasSaidMissing = false;
 
 /** Turnback's reply to one event. The hook keeps the deadline. Never rejects: that would block the tool. */
 function send(agent, payload) {
@@ -9,7 +12,11 @@ function send(agent, payload) {
     const input = JSON.stringify(payload);
     const hook = spawn(HOOK_PROGRAM, [agent], { cwd: "/", stdio: ["pipe", "pipe", "ignore"] });
     const chunks = [];
-    hook.on("error", () => resolve(""));
+    hook.on("spawn", () => (isMissing = false));
+    hook.on("error", ({ code }) => {
+      isMissing = code === "ENOENT";
+      resolve("");
+    });
     hook.on("close", () => resolve(Buffer.concat(chunks).toString()));
     hook.stdout.on("data", (chunk) => chunks.push(chunk));
     hook.stdin.on("error", () => {});
@@ -17,6 +24,13 @@ function send(agent, payload) {
   })
     .then((text) => JSON.parse(text) ?? {})
     .catch(() => ({}));
+}
+
+/** For a prompt that was just sent: that Turnback is not installed, if that has not been said yet. */
+function missingNotice() {
+  if (!isMissing || hasSaidMissing) return undefined;
+  hasSaidMissing = true;
+  return MISSING;
 }
 
 /** Whether the daemon should be asked if this is one of its commands. */

@@ -6,7 +6,6 @@ from tests.support.clients import CLIENTS
 from tests.support.hooked import hooked_client
 from tests.support.sandbox import PROGRAMS, wait_for
 from tests.support.trees import read_tree
-from turnback.system.hook_program import program_path
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
@@ -65,15 +64,6 @@ def test_under_run_it_is_recorded_once_held_to_its_rights_and_told_of_an_undo(ow
         if client.resume_words:
             client.run("second", resume=True)
             assert client.model.has_read("an undo or redo has changed")
-
-
-@pytest.mark.parametrize("name", CLIENTS)
-def test_with_turnback_gone_and_its_hooks_left_behind_the_agent_still_works(own_sandbox, name):
-    with hooked_client(own_sandbox, CLIENTS[name]) as client:
-        program_path(own_sandbox.user.locations).unlink()
-        client.script(client.write("a.txt", "written\n"))
-        client.run("do the task")
-    assert own_sandbox.read("a.txt") == "written\n"
 
 
 @pytest.mark.parametrize("name", CLIENTS)

@@ -75,7 +75,7 @@ def test_the_model_hears_at_once_of_what_a_failed_command_lost(box):
         assert "deleted thesis.md" in cursor.shell("sh lint.sh; false")["additional_context"]
 
 
-@pytest.mark.parametrize("setup", ["the user's", "shared", "all at once"])
+@pytest.mark.parametrize("setup", SETUPS)
 def test_with_turnback_gone_it_is_said_once_and_nothing_is_blocked(box, setup):
     install(box, setup)
     program_path(box.user.locations).unlink()

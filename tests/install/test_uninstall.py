@@ -170,14 +170,16 @@ def test_an_agent_may_neither_uninstall_nor_purge(box):
 
 
 def installed_commands(home):
-    """Each agent's command, as its files have it."""
+    """Each agent's command, as its files have it. Not the one event's that says that Turnback is missing."""
     commands = set()
     for path in mentions(home):
         for line in path.read_text().splitlines():
             quoted = re.sub(r'^.*?(?="(\{ )?/)', "", line).rstrip(",")
+            if "is not installed" in line:
+                continue
             if is_hook_command(line):
                 commands.add(f"'{path}'")
-            elif quoted.endswith(('|| true"', '|| true; }"')) and "is not installed" not in quoted:
+            elif quoted.endswith(('|| true"', '|| true; }"')):
                 commands.add(json.loads(quoted))
     return commands
 
@@ -195,7 +197,7 @@ def test_hooks_that_are_left_behind_succeed_and_say_nothing(box, gone):
         body = body.replace("service/turnback", "gone") if gone == "the package" else body
         program.write_text(f"#!{python} -IS\n{body}")
     commands = installed_commands(box.user.home)
-    assert len(commands) == 16  # One for each of eight agents, and Cline's eight scripts.
+    assert len(commands) == 15  # One for each of eight agents, and seven of Cline's scripts.
     payload = json.dumps({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(box.root)})
     for command in commands:
         finished = box.execute("sh", "-c", command, input=payload)

@@ -69,6 +69,9 @@ class RealClient:
     def make_default(self):
         """Has the scripted model chosen with no flag, as a task's preset gives none."""
 
+    def trust_project(self):
+        """Has it run the hooks in the project's settings."""
+
     def save(self, relative, content):
         path = self.home / relative
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -121,6 +124,10 @@ class Codex(RealClient):
             'env_key = "MOCK_KEY"\nwire_api = "responses"\n',
         )
         return {"MOCK_KEY": "dummy"}
+
+    def trust_project(self):
+        with open(self.home / ".codex/config.toml", "a") as config:
+            config.write(f'[projects."{self.project}"]\ntrust_level = "trusted"\n')
 
     def command(self, prompt, *more):
         flags = ["-s", "workspace-write", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]

@@ -14,7 +14,7 @@ from turnback.install.hook_settings import TIMEOUT_S
 from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookList
 from turnback.system.edits import Edit, left_alone, read_text
-from turnback.system.hook_program import hook_command, is_hook_command
+from turnback.system.hook_program import hook_command, is_hook_command, reply_if_missing
 
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _FIELD = rf"""["']?(?:event|command|matcher|timeout)["']?[ \t]*=[ \t]*(?:{_STRING}|[\d_]+)"""
@@ -38,7 +38,9 @@ class ListedHooks(HookList):
         ours = [
             {
                 "event": event,
-                "command": hook_command(program, self.agent),
+                "command": hook_command(
+                    program, self.agent, if_missing=reply_if_missing(self.if_missing, event)
+                ),
                 "timeout": self.longest_timeout_s if event == "Stop" else TIMEOUT_S,
             }
             for event in self.events.split()

@@ -10,7 +10,7 @@ from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookFolder
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.edits import Edit, read_text
-from turnback.system.hook_program import hook_command, is_hook_command
+from turnback.system.hook_program import hook_command, is_hook_command, reply_if_missing
 
 _SIGNATURE = "# Written by `turnback hooks install`, and removed by `turnback hooks uninstall`."
 _ONLY_SHEBANG = re.compile(r"\ufeff?(#!.*)?\s*")
@@ -29,9 +29,10 @@ class HookScripts(HookFolder):
         return (folder.with_name(".cline") if os.path.isfile(folder) else folder) / self.folder.lower()
 
     def install(self, path: Path, program: Path, *, project: bool) -> list[Edit]:
-        command = hook_command(program, self.agent, project=project)
         edits = []
         for event in self.events.split():
+            if_missing = reply_if_missing(self.if_missing, event)
+            command = hook_command(program, self.agent, project=project, if_missing=if_missing)
             names = _names(path, event)
             file = next((name for name in names if _our_script(name)), None) or _first_free(names)
             before = _our_script(file)

@@ -10,7 +10,7 @@ from turnback.install.json_text import Address, JsonText
 from turnback.install.receipts import Originals
 from turnback.protocol.agents import HookFile
 from turnback.system.edits import Edit, left_alone, read_text
-from turnback.system.hook_program import MISSING, hook_command, is_hook_command
+from turnback.system.hook_program import hook_command, is_hook_command, reply_if_missing
 
 # The hook gives up well before this. Only at a stop does it wait longer, while checks are running.
 TIMEOUT_S = 20
@@ -35,13 +35,12 @@ class HookSettings(HookFile):
         return folder / (self.project_file if project and self.project_file else self.file)
 
     def command(self, program: Path, *, project: bool = False, event: str = "") -> str:
-        prompt_event, field = self.says_if_missing
         return hook_command(
             program,
             self.agent,
             project=project and self.names_scope,
             never_silent=self.never_silent,
-            if_missing=json.dumps({field: MISSING}) if field and event == prompt_event else "",
+            if_missing=reply_if_missing(self.if_missing, event),
         )
 
     def install(self, path: Path, program: Path, *, project: bool) -> list[Edit]:

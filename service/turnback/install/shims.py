@@ -8,6 +8,7 @@ from pathlib import Path
 from turnback.install.receipts import Originals
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.system.edits import Edit, left_alone, read_text
+from turnback.system.hook_program import MISSING
 from turnback.system.shipped import shipped
 
 _SIGNATURE = "// Written by `turnback hooks install`"
@@ -37,6 +38,7 @@ class Shim:
             )
         parts = [shipped(f"plugins/shims/{name}.js").read_text("utf-8") for name in ("send", self.agent)]
         source = "\n".join(parts).replace('"@HOOK_PROGRAM@"', json.dumps(str(program)))
+        source = source.replace('"@MISSING@"', json.dumps(MISSING))
         return [Edit(path, before, source)] if source != before else []
 
     def uninstall(self, path: Path, originals: Originals) -> list[Edit]:

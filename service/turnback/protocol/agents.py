@@ -5,6 +5,15 @@ Each row has an adapter of the same name in `turnbackd/agents/`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class MissingNotice(NamedTuple):
+    """How a hook says that Turnback is not installed."""
+
+    event: str
+    # The reply to that event, as JSON with `$notice` for the text.
+    reply: str
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,7 @@ class HookFile:
     # The events that we listen to, by the agent's names. `stop` and `leaving` (the events at its exit) are
     # listed apart, since they have other timeouts.
     events: str
+    if_missing: MissingNotice
     stop: str = "Stop"
     leaving: str = "SessionEnd"
     timeout_fields: tuple[str, ...] = ("timeout",)
@@ -31,8 +41,6 @@ class HookFile:
     command_field: str = "command"
     # The agent runs both the user's and the project's hooks, so the project's command says which it is.
     names_scope: bool = False
-    # The event of a prompt, and the field of its reply in which the hook says that Turnback is missing.
-    says_if_missing: tuple[str, str] = ("", "")
     # The hooks belong to a plugin, which this file in the agent's folder declares.
     manifest: str | None = None
 
@@ -43,6 +51,7 @@ class HookList:
 
     file: str
     events: str
+    if_missing: MissingNotice
     longest_timeout_s: int
 
 
@@ -52,6 +61,7 @@ class HookFolder:
 
     folder: str
     events: str
+    if_missing: MissingNotice
 
 
 @dataclass(frozen=True)
@@ -86,7 +96,12 @@ class KnownAgent:
         return self.hooks.folder if isinstance(self.hooks, HookFolder) else self.hooks.file
 
 
-_AT_A_PROMPT = ("UserPromptSubmit", "systemMessage")
+# The model is told too, since a client with no screen shows no message.
+_AT_A_PROMPT = MissingNotice(
+    "UserPromptSubmit",
+    '{"systemMessage": $notice, '
+    '"hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "additionalContext": $notice}}',
+)
 _PROVIDERS = "ANTHROPIC_* OPENAI_* GEMINI_* GOOGLE_* OPENROUTER_API_KEY"
 
 # fmt: off
@@ -99,7 +114,7 @@ KNOWN_AGENTS = (
             "PermissionRequest PermissionDenied PreSkillShellCommand SubagentStart SubagentStop StopFailure",
             leaving="Interrupt SessionEnd",
             # The command holds a path of this machine, so it stays out of the file that a team shares.
-            project_file="settings.local.json", never_silent=True, says_if_missing=_AT_A_PROMPT,
+            project_file="settings.local.json", never_silent=True, if_missing=_AT_A_PROMPT,
         ),
         ".claude", {"CLAUDE_CONFIG_DIR": ""}, ".claude",
         "claude --permission-mode acceptEdits -p",
@@ -115,7 +130,7 @@ KNOWN_AGENTS = (
         "codex",
         HookFile(
             "hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse SubagentStop",
-            leaving="Interrupt SessionEnd", says_if_missing=_AT_A_PROMPT,
+            leaving="Interrupt SessionEnd", if_missing=_AT_A_PROMPT,
         ),
         ".codex", {"CODEX_HOME": ""}, ".codex",
         "codex exec --sandbox workspace-write --skip-git-repo-check", "OPENAI_* CODEX_HOME CODEX_API_KEY",
@@ -127,7 +142,7 @@ KNOWN_AGENTS = (
             "settings.json", "SessionStart BeforeAgent BeforeTool AfterTool", stop="AfterAgent",
             timeout_units_per_s=1000, allows_comments=True,
             handler_fields={"name": "turnback", "type": "command"},
-            says_if_missing=("BeforeAgent", "systemMessage"),
+            if_missing=MissingNotice("BeforeAgent", '{"systemMessage": $notice}'),
         ),
         ".gemini", {"GEMINI_CLI_HOME": ".gemini"}, ".gemini",
         "gemini --approval-mode auto_edit -p", "GEMINI_* GOOGLE_*",
@@ -141,7 +156,8 @@ KNOWN_AGENTS = (
             stop="stop", leaving="sessionEnd", allows_comments=True, grouped=False, never_silent=True,
             handler_fields={}, required_settings={"version": 1},
             # The daemon counts how often it sends the agent back. Cursor would stop listening after five.
-            stop_fields={"loop_limit": None}, says_if_missing=("beforeSubmitPrompt", "additional_context"),
+            stop_fields={"loop_limit": None},
+            if_missing=MissingNotice("beforeSubmitPrompt", '{"additional_context": $notice}'),
         ),
         ".cursor", {}, ".cursor",
         "cursor-agent --sandbox enabled --trust -p", "CURSOR_API_KEY", shell_variable="CURSOR_AGENT",
@@ -165,6 +181,10 @@ KNOWN_AGENTS = (
             command_field="bash",
             # The CLI's name for it, and VS Code's.
             timeout_fields=("timeoutSec", "timeout"),
+            # The CLI shows a progress line, and VS Code a system message.
+            if_missing=MissingNotice(
+                "UserPromptSubmit", '{"type": "progress", "message": $notice, "systemMessage": $notice}'
+            ),
         ),
         ".copilot", {"COPILOT_HOME": ""}, ".github",
         "copilot --allow-tool write -p", "COPILOT_* GH_TOKEN GH_HOST GITHUB_TOKEN",
@@ -178,7 +198,7 @@ KNOWN_AGENTS = (
             "SubagentStart SubagentStop StopFailure",
             # It reads 1000 and more as milliseconds, and older versions read every number so.
             timeout_units_per_s=1000, allows_comments=True,
-            handler_fields={"name": "turnback", "type": "command"}, says_if_missing=_AT_A_PROMPT,
+            handler_fields={"name": "turnback", "type": "command"}, if_missing=_AT_A_PROMPT,
         ),
         ".qwen", {"QWEN_HOME": ""}, ".qwen",
         "qwen --approval-mode auto-edit -p", f"{_PROVIDERS} QWEN_* DASHSCOPE_*", shell_variable="QWEN_CODE",
@@ -189,7 +209,7 @@ KNOWN_AGENTS = (
             "config.toml",
             "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure SubagentStart "
             "SubagentStop Notification Stop StopFailure Interrupt SessionEnd",
-            longest_timeout_s=600,
+            longest_timeout_s=600, if_missing=MissingNotice("UserPromptSubmit", '{"message": $notice}'),
         ),
         ".kimi-code", {"KIMI_CODE_HOME": ""}, None,
     ),
@@ -199,6 +219,7 @@ KNOWN_AGENTS = (
             "Hooks",
             "TaskStart UserPromptSubmit PreToolUse PostToolUse TaskComplete TaskCancel TaskError "
             "SessionShutdown",
+            MissingNotice("PostToolUse", '{"cancel": false, "contextModification": $notice}'),
         ),
         # Its CLI and its editor extension both read these.
         "Documents/Cline", {}, ".clinerules",
@@ -208,7 +229,7 @@ KNOWN_AGENTS = (
         "goose",
         HookFile(
             "hooks/hooks.json", "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure",
-            manifest="plugin.json",
+            manifest="plugin.json", if_missing=MissingNotice("SessionStart", '{"banner": $notice}'),
         ),
         ".agents/plugins/turnback", {"GOOSE_PATH_ROOT": ".agents/plugins/turnback"},
         ".agents/plugins/turnback", traces=".config/goose",

@@ -1,13 +1,16 @@
 """The program that agents run. It lives in the state folder, so their settings outlast an upgrade."""
 
+import json
 import os
 import re
 import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
+from string import Template
 
 from turnback.paths import Locations
+from turnback.protocol.agents import MissingNotice
 from turnback.system.edits import write_atomically
 
 PROGRAM_NAME = "turnback-hook"
@@ -56,13 +59,17 @@ def hook_command(
     steps[0] += " 2>/dev/null"
     if if_missing:
         # The shell's parent is the agent, so this folder can be made once in a session.
-        # Cursor also runs Claude Code's hook and ignores its message, so each agent's hook has its own.
-        folder = f'"${{TMPDIR:-/tmp}}/turnback-missing-{agent}-$PPID"'
+        folder = '"${TMPDIR:-/tmp}/turnback-missing-$PPID"'
         steps.append(f"{{ mkdir {folder} 2>/dev/null && echo {shlex.quote(if_missing)}; }}")
     if never_silent:
         # Cursor appends the event as a here-document, which without the braces would go to `true` alone.
         return f"{{ {' || '.join(steps)} || echo {{}} || true; }}"
     return f"{' || '.join(steps)} || true"
+
+
+def reply_if_missing(notice: MissingNotice, event: str) -> str:
+    """Empty for every event but the one that carries the notice."""
+    return Template(notice.reply).substitute(notice=json.dumps(MISSING)) if event == notice.event else ""
 
 
 def is_hook_command(text: object) -> bool:
