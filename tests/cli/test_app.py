@@ -19,7 +19,8 @@ def test_each_command_has_help_and_the_shared_options(name):
     command = root.get_command(context, name)
     assert command.name == name
     assert {"-C", "--json"} <= {flag for param in command.params for flag in param.opts}
-    assert command.hidden or "Examples:" in command.get_help(context)
+    examples = command.get_help(context).partition("Examples:")[2]
+    assert (command.hidden or examples) and "#" not in examples
 
 
 def test_shared_options_work_before_and_after_the_command(sandbox):

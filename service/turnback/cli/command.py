@@ -57,7 +57,9 @@ class Subcommand(click.Command):
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if self.examples:
             with formatter.section("Examples"):
-                formatter.write_dl([(line, f"# {does}") for line, does in self.examples.items()], col_max=44)
+                # Each command has a line to itself, since zsh takes a pasted `#` comment for arguments.
+                for line, does in self.examples.items():
+                    formatter.write(f"  {line}\n      {does}\n")
         super().format_epilog(ctx, formatter)
 
 
