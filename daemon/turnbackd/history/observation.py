@@ -9,6 +9,8 @@ from turnbackd.paths import WorkspacePath, ancestors
 class Observation:
     # Names the call or run to its observer.
     owner: str
+    # Until the observer says so, the command may be running without it.
+    is_filtered: bool = False
     # What the command's processes have written, or may still be writing.
     written: set[WorkspacePath] = field(default_factory=set)
     written_below: set[WorkspacePath] = field(default_factory=set)
@@ -25,7 +27,7 @@ class Observation:
     @property
     def is_exact(self) -> bool:
         """Whether a change that it does not cover is surely someone else's."""
-        return not (self.missed or self.has_asked_server)
+        return self.is_filtered and not (self.missed or self.has_asked_server)
 
     def covers(self, path: WorkspacePath) -> bool:
         if path in self.written:

@@ -165,6 +165,8 @@ class Observations:
         at_work = {owner_id(owner) for owner in self._owners()} if self._trails else set()
         for name in self._trails.keys() - at_work:
             trail = self._trails.pop(name)
+            if not (trail.observation.is_filtered or trail.observation.missed):
+                trail.unobserved = "the observer did not start"
             missed = trail.observation.missed or ([] if trail.has_ended else ["it was not seen to its end"])
             for turn in trail.turns:
                 self._ledger.add(
@@ -255,6 +257,8 @@ def owner_id(owner: OpenCall | Run) -> str:
 
 def _take_note(trail: Trail, kind: str, text: str) -> None:
     match kind:
+        case channel.FILTERED:
+            trail.observation.is_filtered = True
         case channel.MISSED:
             trail.observation.missed.append(text)
         case channel.UNOBSERVED:

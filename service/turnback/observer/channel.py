@@ -16,6 +16,7 @@ PATIENCE_S = 8.0
 _PAUSE_AFTER_FAILURE_S, _PAUSE_AFTER_TIMEOUT_S = 1, 60
 
 # Each note in the trail is one of these letters, a text, and a NUL.
+FILTERED = "f"  # The filter is in place, and the command is about to start.
 WROTE = "w"  # A path.
 WROTE_BELOW = "b"  # A folder, anything in which may have changed.
 MADE = "m"  # A path that is not covered, and did not exist.
@@ -115,7 +116,7 @@ def _encoded(value: object) -> str:
 
 
 class _JsonOptions:
-    strict, object_hook, object_pairs_hook = True, None, None
+    strict, object_hook, object_pairs_hook, array_hook = True, None, None, None
     parse_float, parse_int, parse_constant = float, int, float
 
 

@@ -221,6 +221,7 @@ def _supervise(
                     "another observer is there" if error.errno == errno.EBUSY else str(error),
                 )
                 os._exit(0)
+            trail.note(channel.FILTERED)
             if (probe := kernel.fork_sibling()) == 0:
                 _probe(theirs)
             _send_listener(guardian, listener, os.getpid())
