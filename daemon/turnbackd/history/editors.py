@@ -1,7 +1,7 @@
 """Tells a person's save from the files that an editor keeps beside the one that it writes. No I/O."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from turnbackd.paths import WorkspacePath
 
@@ -35,8 +35,13 @@ class Editors:
         self._shown_at: dict[str, float] = {}
         self._last_save = float("-inf")
 
-    def saw(self, touched: Iterable[WorkspacePath], now: float) -> None:
-        """`touched` are the paths that had an event or a change, whether or not they are still there."""
+    def saw(
+        self, touched: Iterable[WorkspacePath], now: float, lasts: Callable[[WorkspacePath], bool]
+    ) -> None:
+        """`touched` are the paths that had an event or a change, whether or not they are still there.
+
+        `lasts` tells whether a path was there long enough to be recorded.
+        """
         self._shown_at = {path: at for path, at in self._shown_at.items() if now - at <= _SAVE_S}
         for path in touched:
             if not (path.endswith(_ENDINGS) or any(mark in path for mark in _MARKS)):
@@ -45,7 +50,8 @@ class Editors:
             if found := _BESIDE_A_FILE.fullmatch(name):
                 self._shown_at[folder + slash + found[found.lastindex or 0]] = now
                 self._shown_at[path] = now
-            elif _IN_A_FOLDER.fullmatch(name):
+            # Vim removes its test at once, so a file of that name that lasts is one of a numbered series.
+            elif _IN_A_FOLDER.fullmatch(name) and not (name == "4913" and lasts(path)):
                 self._shown_at[f"{folder}/"] = now
 
     def has_saved(self, path: WorkspacePath) -> bool:

@@ -87,8 +87,13 @@ class Recorder:
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
             captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
         self.observations.read_trails()
-        self._env_files.read([change.path for change in captured.changes])
-        self.activity.editors.saw([*captured.touched, *(each.path for each in captured.changes)], now)
+        changed = [change.path for change in captured.changes]
+        self._env_files.read(changed)
+        self.activity.editors.saw(
+            [*captured.touched, *changed],
+            now,
+            lasts=lambda path: path in changed or self.capture.tree.get(path) is not None,
+        )
         self.release_holds()
         count = self._record(captured.changes, captured.continuous, held=False)
         held = self.holds.changes(captured.changes, at_boundary=boundary != Boundary.NONE)
