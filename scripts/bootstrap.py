@@ -28,8 +28,9 @@ def install(requirements: Path) -> None:
 
 
 def main() -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036 (this is the check that the rest relies on)
-        sys.exit(f"error: Turnback needs Python 3.11 or newer, and {sys.executable} is older")
+    if not (3, 11) <= sys.version_info[:2] <= (3, 15):
+        version = sys.version.split()[0]
+        sys.exit(f"error: Turnback needs Python 3.11 to 3.15, and {sys.executable} is {version}")
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:

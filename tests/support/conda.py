@@ -14,7 +14,7 @@ def conda_install(package):
     with open(f"{prefix}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / ".installed").exists():
-            assert shutil.which("micromamba"), "the tests with real editors need micromamba"
+            assert shutil.which("micromamba"), f"{package} is installed with micromamba, which is missing"
             shutil.rmtree(prefix, ignore_errors=True)
             places = ["--root-prefix", prefix.parent / "micromamba", "--prefix", prefix]
             channel = ["--override-channels", "--channel", "conda-forge"]

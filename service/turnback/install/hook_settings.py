@@ -1,6 +1,7 @@
 """Our entries in the JSON settings of an agent that runs commands as hooks."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -143,11 +144,14 @@ class HookSettings(HookFile):
             document.remove_if_empty(handler[:2])
 
     def _explain(self, error: json.JSONDecodeError) -> str:
-        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        after = error.doc[error.pos :]
         if after.startswith(("//", "/*")) and not self.allows_comments:
             return f"{self.agent} allows no comments in this file"
-        if before.endswith(",") and after.startswith(("}", "]")):
-            return f"JSON allows no comma before {after[0]}"
+        # Python points at the comma since 3.13, and at the bracket before that.
+        last_comma = error.doc.rfind(",", 0, error.pos + 1)
+        comma = re.match(r",\s*([]}])", error.doc[last_comma:])
+        if comma and error.pos < last_comma + comma.end():
+            return f"JSON allows no comma before {comma[1]}"
         if after[:1] and not after[0].isascii():
             return f"JSON does not allow the character U+{ord(after[0]):04X} here"
         return f"not valid JSON ({error.msg})"
