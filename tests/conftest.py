@@ -1,6 +1,8 @@
 """Every test has a throwaway home. Those that need a daemon take one of the sandboxes."""
 
+import shutil
 import signal
+import sys
 import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.cloning_volume import mounted_xfs
+from tests.support.debian import install_unless
 from tests.support.exfat import mounted_exfat
 from tests.support.sandbox import Sandbox, User
 from turnback import TurnbackError
@@ -27,6 +30,13 @@ for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 
 WATCHERS = {"inotify": "", "scan": 'watcher = "scan"\n'}
+MAC_SETTINGS = f"{WATCHERS['scan']}observe = false\n"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if (marker := item.get_closest_marker("linux")) and sys.platform != "linux":
+            item.add_marker(pytest.mark.skip(f"only Linux has {marker.args[0]}"))
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -114,6 +124,46 @@ def exfat_sandbox(shared_users, tmp_path, exfat_folder):
     """Like `sandbox`, with only the workspace on that disk."""
     with _sandbox_of(shared_users["inotify"], tmp_path, exfat_folder / "Project") as box:
         yield box
+
+
+@pytest.fixture(scope="session")
+def shared_mac_user(cloning_volume):
+    user = _mac_user(Path(tempfile.mkdtemp(dir=cloning_volume)))
+    yield user
+    user.stop()
+
+
+@pytest.fixture
+def mac_sandbox(shared_mac_user, cloning_folder):
+    """Like `sandbox`, and as near to a Mac as Linux comes. Mark the test `full`."""
+    with _sandbox_of(shared_mac_user, cloning_folder) as box:
+        yield box
+
+
+@pytest.fixture
+def mac_exfat_sandbox(shared_mac_user, tmp_path, exfat_folder):
+    """Like `mac_sandbox`, on a disk that ignores case. Linux has none that also has clones."""
+    with _sandbox_of(shared_mac_user, tmp_path, exfat_folder / "Project") as box:
+        yield box
+
+
+@pytest.fixture
+def own_mac_sandbox(cloning_folder):
+    """Like `mac_sandbox`, with a user of its own."""
+    user = _mac_user(cloning_folder / "user")
+    with _sandbox_of(user, cloning_folder) as box:
+        try:
+            yield box
+        finally:
+            user.stop()
+
+
+def _mac_user(base):
+    """Has no inotify and no observer, zsh as the agent's shell, and a space in the state folder's path."""
+    install_unless(lambda: shutil.which("zsh"), "zsh")
+    user = User(base, MAC_SETTINGS, turnback_home="Application Support/turnback")
+    user.env["SHELL"] = user.env["AGENT_SHELL"] = shutil.which("zsh")
+    return user
 
 
 @contextmanager

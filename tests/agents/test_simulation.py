@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from tests.support.simulation import Simulation
@@ -34,7 +32,7 @@ def test_a_save_that_leaves_evidence_is_the_users(sandbox, seed):
 
 
 @pytest.mark.full
-@pytest.mark.skipif(sys.platform != "linux", reason="the observer needs seccomp")
+@pytest.mark.linux("seccomp")
 @pytest.mark.parametrize("seed", range(2))
 def test_no_change_is_credited_wrongly_when_calls_are_observed(own_sandbox, seed):
     with own_sandbox.watch().user.client() as client:

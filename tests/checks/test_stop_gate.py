@@ -70,7 +70,8 @@ def test_the_footer_names_ignored_files_and_those_outside_but_no_check_runs_for_
     agent.write(".env", "x")
     agent.write("../out/rc", "x")
     changed, limitation = agent.stop()["systemMessage"].splitlines()
-    assert changed.startswith("Turnback: T1 changed 2 files: .env, /")
+    # A long path is cut short, and quoted.
+    assert changed.replace('"', "").startswith("Turnback: T1 changed 2 files: .env, /")
     assert limitation == "Not verified: no check is relevant to these files."
 
 

@@ -63,6 +63,7 @@ def test_everyday_commands_import_nothing_heavy(sandbox, name):
     assert not packages & {"rich", "msgspec", "pygments", "psutil", "asyncio", "turnbackd"}
 
 
+@pytest.mark.linux("/dev/full")
 def test_output_that_cannot_be_written_gives_no_traceback(sandbox):
     with sandbox.watch().turn():
         sandbox.write({"a": "a"})

@@ -153,7 +153,7 @@ def test_an_agent_gains_nothing(sandbox, console):
     request = f"'{console.origin}{undo}&token={console.token}', b'plan_id={plan_id(console, undo)}'"
     with HookedAgent(sandbox) as agent:
         agent.prompt()
-        started = agent.shell("timeout 20 turnback ui --no-browser")
+        started = agent.shell("perl -e 'alarm 20; exec @ARGV' turnback ui --no-browser")
         sent = agent.shell(f'python -c "import urllib.request as web; web.urlopen({request})"')
 
     assert "an agent may not open the console" in started.stderr

@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from tests.support.trees import ODD_NAME
 from turnback import TurnbackError
 
 
@@ -15,11 +16,11 @@ def sides(box, turn, path):
 def test_both_sides_of_a_change_are_exact(sandbox):
     sandbox.watch({"edited": b"\xff\r\n", "gone": "old\n", "same": "same\n"})
     with sandbox.turn():
-        sandbox.write({"edited": b"\xfe\r\n", "gone": None, "caf\udce9": "new\n"})
+        sandbox.write({"edited": b"\xfe\r\n", "gone": None, ODD_NAME: "new\n"})
     sandbox.write({"edited": "later\n"})
     assert sides(sandbox, "T1", "edited") == (b"\xff\r\n", b"\xfe\r\n")
     assert sides(sandbox, "T1", "gone") == (b"old\n", b"")
-    assert sides(sandbox, "T1", "caf\udce9") == (b"", b"new\n")
+    assert sides(sandbox, "T1", ODD_NAME) == (b"", b"new\n")
     with pytest.raises(TurnbackError, match="T1 did not change same"):
         sides(sandbox, "T1", "same")
 

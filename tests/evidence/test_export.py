@@ -11,6 +11,7 @@ from tests.evidence.schemas import FOLDER, schemas
 from tests.support.checks import MANIFEST, manifest, trusted
 from tests.support.hooked import HookedAgent
 from tests.support.packs import Pack, exported, git_numstat
+from tests.support.trees import ODD_NAME
 from turnback import TurnbackError
 from turnback.protocol.pack import PACK_FILES
 
@@ -202,7 +203,7 @@ def test_markdown_and_html_stay_text(sandbox):
     sandbox.watch()
     with sandbox.user.client() as client:
         run = client.call("run.begin", workspace=sandbox.root, command=["x"], label=hostile)["run"]
-        sandbox.write({hostile: "x", "`": "x", "caf\udce9": "x"})
+        sandbox.write({hostile: "x", "`": "x", ODD_NAME: "x"})
         client.call("run.end", workspace=sandbox.root, run=run, exit_code=0)
     sandbox.call("flag", text=hostile, path=hostile)
     html = MarkdownIt().enable("table").render(exported(sandbox).texts["EVIDENCE.md"])

@@ -43,6 +43,7 @@ def cut_to(released, today):
 
 
 @pytest.mark.parametrize("archive", STORES, ids=lambda path: path.parent.name)
+@pytest.mark.linux("names that are not UTF-8, which these stores hold")
 def test_a_store_of_each_release_gives_the_same_answers_and_undoes(own_sandbox, archive):
     box = own_sandbox
     expected, folder = unpack(archive, box)

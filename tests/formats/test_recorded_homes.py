@@ -11,7 +11,7 @@ from tests.formats.record_release import RELEASES, answer
 from tests.formats.test_formats import cut_to
 
 HOMES = sorted(RELEASES.glob("*/home.tar.xz"))
-pytestmark = pytest.mark.skipif(BASE.resolve() != BASE, reason="the recorded paths lead elsewhere here")
+pytestmark = pytest.mark.linux("a /tmp that is no symlink, as the recorded paths need")
 
 
 @pytest.fixture(params=HOMES, ids=lambda path: path.parent.name)

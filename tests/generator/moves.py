@@ -44,7 +44,7 @@ while not select.select([sys.stdin], [], [], 0.01)[0]:
 # `{text}`, `{large}`, `{database}` and `{folder}` are such paths that exist, and `{text2}` is another.
 # `{new}` does not exist yet, and `{n}` is a number that is used once.
 FILE_MOVES = [
-    "sed -i '3s/.*/agent {n}/' {text}",
+    "perl -pi -e 's/.*/agent {n}/ if 3..3' {text}",
     "echo agent {n} >> {text}",
     "echo agent {n} > {text}",
     "echo agent {n} > {new}",
@@ -56,7 +56,7 @@ FILE_MOVES = [
 ]
 RENAMES = [
     "mv {text} {new}",
-    "mv {text} {new} && sed -i '5s/.*/agent {n}/' {new}",
+    "mv {text} {new} && perl -pi -e 's/.*/agent {n}/ if 5..5' {new}",
     "mv {text} {text2}",
     "mv {folder} {new}",
     "mv {text} tmp{n} && mv {text2} {text} && mv tmp{n} {text2}",

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import WATCHERS
+from tests.conftest import MAC_SETTINGS, WATCHERS
 from tests.generator import moves
 from tests.generator.oracle import contents, differences, digest_of, facts_of, hard_linked, rows_of
 from tests.support.hooked import HookedAgent
@@ -183,8 +183,8 @@ class Game:
                 )
 
 
-def play(box, seed, watcher, is_compiled=False):
-    box.user.configure(f"{WATCHERS[watcher]}max_file_size = {moves.MAX_FILE_SIZE}")
+def play(box, seed, settings, is_compiled=False):
+    box.user.configure(f"{settings}max_file_size = {moves.MAX_FILE_SIZE}")
     game, writer = Game(box, seed, is_compiled), None
     if seed % 3 == 0:
         command = [sys.executable, "-Ic", moves.WRITER]
@@ -225,13 +225,19 @@ def _check_stored_databases(game):
     [pytest.param(seed, marks=[] if seed == 1 else pytest.mark.full) for seed in range(_FIRST, _LAST + 1)],
 )
 def test_exit_0_means_all_is_back_and_exit_5_names_the_rest(own_sandbox, seed):
-    play(own_sandbox, seed, "inotify" if seed % 2 else "scan")
+    play(own_sandbox, seed, WATCHERS["inotify" if seed % 2 else "scan"])
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("seed", range(_FIRST, _LAST + 1))
 def test_no_move_escapes_in_a_compiled_program(own_sandbox, seed):
-    play(own_sandbox, seed, "inotify" if seed % 2 else "scan", is_compiled=True)
+    play(own_sandbox, seed, WATCHERS["inotify" if seed % 2 else "scan"], is_compiled=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(_FIRST, _LAST + 1))
+def test_the_same_as_on_a_mac(own_mac_sandbox, seed):
+    play(own_mac_sandbox, seed, MAC_SETTINGS)
 
 
 @pytest.mark.full

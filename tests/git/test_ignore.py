@@ -4,6 +4,7 @@ import random
 import pytest
 
 from tests.support.git_oracle import Git
+from tests.support.trees import ODD_NAME
 from turnbackd.git.ignore import IgnoreRules, Patterns
 from turnbackd.git.repository import Repository
 
@@ -24,7 +25,7 @@ NAMES = [
     "]",
     "7",
     "a\nb",
-    "\udce9",
+    ODD_NAME[-1],
 ]
 GLOBS = [
     *(
@@ -108,8 +109,10 @@ def some_ignore_file(rng):
 def test_agrees_with_git_check_ignore_on_generated_rules(git):
     folders = ["a", "b", "a/a", "a/b", "a/b/a", "a/b/a/ab", "b/é"]
     paths = [f"{folder}/{name}".lstrip("/") for folder in ["", *folders] for name in NAMES]
+    for folder in folders:
+        (git.root / folder).mkdir(parents=True, exist_ok=True)
     for path in paths:
-        if path not in folders:
+        if not (git.root / path).is_dir():  # Where the disk ignores case, `A` is the folder `a`.
             git.write(path)
     files = [
         ".gitignore",

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.git_oracle import Git
+from tests.support.trees import ODD_NAME
 from turnbackd.git.index import TrackedPaths
 from turnbackd.git.repository import Repository
 
@@ -12,7 +13,7 @@ FILES = [
     "src/" + "long/" * 60 + "z",
     "t",
     "文件",
-    "latin\udce9",
+    ODD_NAME,
 ]
 
 

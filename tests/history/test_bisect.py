@@ -55,7 +55,7 @@ def test_a_planted_fault_is_found_with_the_projects_own_environment(sandbox):
 
 def test_each_run_has_its_own_tree_and_the_ends_and_skips_are_respected(sandbox):
     counting(sandbox, 8)
-    exact = 'n=$(cat n); [ "$(ls | wc -l)" = $((n + 1)) ] || exit 9; touch litter; echo 99 > n; '
+    exact = "n=$(cat n); [ $(ls | wc -l) = $((n + 1)) ] || exit 9; touch litter; echo 99 > n; "
     shown = sandbox.turnback("bisect", "--good", "T1", "--bad", "T7", "--", exact + "[ $n -lt 6 ]").stdout
     assert "count to 6" in shown and "made6" in shown and "turnback undo T6" in shown
     unclear = sandbox.json("bisect", "--", "n=$(cat n); [ $n != 4 ] || exit 125; [ $n -lt 4 ]", status=1)
@@ -119,6 +119,7 @@ def leading_home(box):
 
 
 @pytest.mark.parametrize("user", ["own", pytest.param("ordinary", marks=pytest.mark.full)])
+@pytest.mark.linux("mount namespaces")
 def test_a_command_that_finds_the_workspace_finds_the_copy(own_sandbox, user):
     box = own_sandbox
     if not shutil.which("unshare") or box.execute("unshare", "-Urm", "true", status=None).returncode:

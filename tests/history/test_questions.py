@@ -39,7 +39,7 @@ def test_log_finds_turns_by_words_content_agent_and_time(sandbox):
         agent.stop()
         between = a_moment().isoformat()
         agent.prompt("other")
-        agent.shell("sed -i 's/= 1/= 2/' a # 100%_sure")
+        agent.shell("perl -pi -e 's/= 1/= 2/' a # 100%_sure")
         agent.stop()
     edit(sandbox, {"a": "keep\n"})
     assert ids(sandbox, "--grep", "STRASSE") == ["T1"]
@@ -50,7 +50,7 @@ def test_log_finds_turns_by_words_content_agent_and_time(sandbox):
     assert ids(sandbox, "--since", "yesterday") == ["T3", "T2", "T1"]
     shown = sandbox.call("show", turn="T1")
     assert len(shown["turn"]["label"]) <= 200 and shown["prompt"].endswith("the Straße")
-    listed = sandbox.turnback("log", "-p", "--stat", "--grep", "sed").stdout
+    listed = sandbox.turnback("log", "-p", "--stat", "--grep", "perl").stdout
     assert "M  a" in listed and "+price = 2" in listed
     assert sandbox.json("log", "--stat", "-n1")["turns"][0]["changes"][0]["path"] == "a"
 
@@ -158,7 +158,8 @@ def test_blame_says_why_a_path_has_no_lines(sandbox):
 
 
 @pytest.mark.parametrize(
-    "meanwhile", ["", "echo other > b", "sed -i '1i a line at the top' a; git commit -qam top"]
+    "meanwhile",
+    ["", "echo other > b", "perl -pi -e 's/^/a line at the top\\n/ if 1..1' a; git commit -qam top"],
 )
 def test_lines_that_return_from_a_stash_keep_their_turn(sandbox, meanwhile):
     sandbox.watch({"a": "".join(f"an old line, number {number}\n" for number in range(9))})

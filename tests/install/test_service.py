@@ -121,6 +121,7 @@ def test_a_daemon_on_demand_hands_over_and_clients_then_start_the_service(box):
     assert not Path(status["file"]).exists()
 
 
+@pytest.mark.linux("systemd")
 def test_no_start_only_writes_and_nothing_is_written_unasked(box):
     unit = box.user.home / ".config/systemd/user/turnback.service"
     assert "+Type=notify" in box.turnback("service", "install", status=2).stderr

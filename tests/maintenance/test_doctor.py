@@ -77,6 +77,7 @@ def test_a_daemon_that_cannot_start_is_the_diagnosis(box):
     assert "move that file away" in said
 
 
+@pytest.mark.linux("inotify")
 def test_a_tight_inotify_limit_comes_with_the_command_that_raises_it(rig, tmp_path):
     (tmp_path / "max_user_watches").write_text("1\n")
     (tmp_path / "max_user_instances").write_text("128\n")

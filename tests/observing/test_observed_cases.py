@@ -12,6 +12,8 @@ from tests.support.sandbox import AS_AN_ORDINARY_USER
 CASES = cases_in(Path(__file__).with_name("observed-cases.toml"), quick=["moves files elsewhere", "dropdb"])
 INDIRECT_CASES = cases_in(Path(__file__).with_name("indirect-cases.toml"))
 
+pytestmark = pytest.mark.linux("seccomp")
+
 
 @pytest.mark.parametrize("steps", CASES + INDIRECT_CASES)
 def test_case(own_sandbox, steps):

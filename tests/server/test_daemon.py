@@ -137,8 +137,12 @@ def test_a_root_that_is_swapped_for_another_folder_is_a_change(each_watcher):
 def test_watching_writes_nothing_in_the_workspace(sandbox):
     sandbox.write({"a": "1"})
     sandbox.bash("git init -q; git add a; git commit -qm first")
-    listing = "find . -printf '%p %T@ %C@\\n' | sort"
-    before = sandbox.bash(listing).stdout
+
+    def times():
+        found = {path: path.lstat() for path in (sandbox.root, *sandbox.root.rglob("*"))}
+        return {path: (each.st_mtime_ns, each.st_ctime_ns) for path, each in found.items()}
+
+    before = times()
     with sandbox.watch().turn():
         sandbox.call("status")
-    assert sandbox.bash(listing).stdout == before
+    assert times() == before

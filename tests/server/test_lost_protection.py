@@ -114,6 +114,7 @@ def test_a_thread_that_keeps_failing_is_reported(own_sandbox, thread):
             assert "Turnback cannot record" in agent.prompt("again")["systemMessage"]
 
 
+@pytest.mark.linux("names that are not UTF-8")
 def test_a_shell_call_from_a_folder_whose_name_is_not_utf8_is_recorded(sandbox):
     folder = sandbox.watch().root.parent / os.fsdecode(b"caf\xe9")
     folder.mkdir()

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.debian import install_unless
 from turnbackd.audit.calls.verdict import ProposedCall, hits_on
 from turnbackd.audit.policy import Policy
 from turnbackd.history.path_patterns import covers
@@ -25,7 +26,7 @@ from turnbackd.shell.options import names
 from turnbackd.shell.places import Places
 
 KEYS = "~/.ssh/authorized_keys"
-# These are also run, where their programs are installed, to compare the description with what happens.
+# These are also run, to compare the description with what happens.
 RUN = """
 echo x > KEYS
 echo x >> link
@@ -75,6 +76,10 @@ curl -so KEYS "file://$PWD/in"
 git diff --no-index --output="$HOME/.ssh/authorized_keys" in help
 sh script.sh
 """
+# How the examples begin that need GNU's programs.
+NEED_GNU = ("shred", "shuf", "find . -fprint", "cp -t", "cp --parents", "iconv", "sed -i ")
+# A small Debian lacks these programs. Each is in the package of its name.
+NEED_INSTALLING = ("curl", "openssl", "rsync", "unzip", "xxd")
 ONLY_READ = """
 srm KEYS
 rimraf ~/.ssh
@@ -202,11 +207,16 @@ def test_a_write_is_attributed_saved_and_audited(places, example):
     assert "sensitive-path-write" in rules or example.startswith(("chmod", "mkdir"))
 
 
-@pytest.mark.parametrize("example", lines(RUN))
+def marked(example):
+    marks = [pytest.mark.linux("GNU's programs")] if example.startswith(NEED_GNU) else []
+    return pytest.param(example, marks=marks + [pytest.mark.full] * example.startswith(NEED_INSTALLING))
+
+
+@pytest.mark.parametrize("example", list(map(marked, lines(RUN))))
 def test_the_real_program_writes_only_what_was_described(places, example):
     effects = described(example, places)
-    if not all(shutil.which(each.name) for each in effects.script.commands[:1]):
-        pytest.skip("the program is not installed")
+    if (program := example.split()[0]) in NEED_INSTALLING:
+        install_unless(lambda: shutil.which(program), program)
 
     def files():
         found = (path for path in Path(places.home).rglob("*") if path.is_file() and not path.is_symlink())
@@ -219,8 +229,6 @@ def test_the_real_program_writes_only_what_was_described(places, example):
     command = ["bash", "-c", example.replace("KEYS", KEYS)]
     ran = subprocess.run(command, cwd=places.workspace, env=environment, capture_output=True, check=False)
     changed = {path for path, _ in before.items() ^ files().items()}
-    if ran.returncode and not changed and os.uname().sysname != "Linux":
-        pytest.skip("this system's program lacks the option")
     assert f"{places.home}/.ssh/authorized_keys" in changed, ran.stderr
     assert [path for path in changed if not is_saved(path, effects)] == []
     assert effects.reach.scope is WriteScope.ANYWHERE or all(is_named(path, effects) for path in changed)

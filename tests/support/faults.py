@@ -10,6 +10,7 @@ import os
 import shutil
 import sqlite3
 import stat
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,8 @@ FAULTS = (*ERRORS, *CUTS)
 QUICK_AND_FULL = [pytest.param(fault, marks=[] if fault == "cut" else pytest.mark.full) for fault in FAULTS]
 
 _SQLITE_FILES = (".db", ".db-wal", ".db-shm")
+# These open a symlink itself. While a file is open, no other file gets its inode number.
+_PINNING_FLAGS = os.O_PATH | os.O_NOFOLLOW if sys.platform == "linux" else os.O_SYMLINK | os.O_NONBLOCK
 _SYNCHRONOUS_FULL = 2
 
 
@@ -175,7 +178,7 @@ class FaultyDisk(Disk):
     def _pin(self, path):
         found = os.lstat(path)
         if found.st_ino not in self._pins:
-            self._pins[found.st_ino] = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+            self._pins[found.st_ino] = os.open(path, _PINNING_FLAGS)
             # A new name may become durable before anything behind it does.
             empty = (
                 os.readlink(path)

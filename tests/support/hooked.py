@@ -73,6 +73,7 @@ class HookedAgent:
 
     def start_session(self):
         """Lets the daemon write to the file that Claude Code's shell reads before each command."""
+        self._env_file.touch()
         self.send(
             self.payload("SessionStart"),
             prefix=f"export CLAUDE_ENV_FILE={shlex.quote(str(self._env_file))}; ",
@@ -85,7 +86,7 @@ class HookedAgent:
     def execute_as_claude(self, command):
         """Like `execute`, in a shell that has read that file, and so may run under the observer."""
         text = f"{self.shell_start}\neval {shlex.quote(command)} </dev/null"
-        return self.execute(f"bash -c {shlex.quote(text)}")
+        return self.execute(f"{self.sandbox.agent_shell} -c {shlex.quote(text)}")
 
     def send(self, payload, hook=None, prefix=""):
         """The hook's reply, or None if it is silent. `payload` may be text."""

@@ -31,11 +31,11 @@ def wait_for(condition, what="the condition", patience_s=30):
 class User:
     """A home directory, a Turnback home, and the daemon that serves them."""
 
-    def __init__(self, base, config=""):
+    def __init__(self, base, config="", turnback_home="turnback"):
         self.home = base / "home"
-        self.turnback_home = base / "turnback"
+        self.turnback_home = base / turnback_home
         self.home.mkdir(parents=True, exist_ok=True)
-        self.turnback_home.mkdir(exist_ok=True)
+        self.turnback_home.mkdir(parents=True, exist_ok=True)
         self.locations = Locations.under(self.turnback_home)
         self.env = {
             "HOME": str(self.home),
@@ -84,6 +84,10 @@ class Sandbox:
         self.root.mkdir(parents=True)
         self.out.mkdir()
         self.env = {**user.env, "OUT": str(self.out)}
+
+    @property
+    def agent_shell(self):
+        return self.env.get("AGENT_SHELL", "bash")
 
     def call(self, method, /, **params):
         """A method of the socket, on this workspace."""

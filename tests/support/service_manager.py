@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from turnback.launch import wait_until_gone
 
 HOME = Path(os.environ["HOME"])
@@ -31,8 +33,8 @@ def install(box):
 def _pid():
     try:
         pid = int((HOME / "manager.pid").read_text())
-        return pid if Path(f"/proc/{pid}/cmdline").read_bytes() else 0
-    except OSError:
+        return 0 if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE else pid
+    except (OSError, psutil.NoSuchProcess):
         return 0
 
 

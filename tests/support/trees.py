@@ -3,6 +3,10 @@
 import hashlib
 import os
 import stat
+import sys
+
+# The oddest name that the system takes. A Mac's disk refuses names that are not UTF-8.
+ODD_NAME = "caf\udce9" if sys.platform == "linux" else "café"
 
 
 def read_tree(root):

@@ -9,7 +9,7 @@ from tests.support.tasks import AGENT_SETTINGS, FIX, Project, ending
 from tests.support.trees import read_tree
 from turnback import TurnbackError
 
-EDIT_TOP = "sed -i 1s/.*/agent/ notes"
+EDIT_TOP = "perl -pi -e 's/.*/agent/ if 1..1' notes"
 DAEMON_THAT_FAILS_ONCE = """
 import errno, os, pathlib, runpy, sys
 out = pathlib.Path(os.environ["OUT"])
@@ -147,7 +147,7 @@ def test_a_worktree_needs_a_commit(project):
 
 def test_a_conflict_stops_it(project):
     project.run(f"{FIX}; {EDIT_TOP}", worktree=True)
-    project.box.bash("sed -i 1s/.*/mine/ notes")
+    project.box.bash("perl -pi -e 's/.*/mine/ if 1..1' notes")
     assert "notes was edited in the workspace meanwhile on the same lines" in refusal(project.box, status=3)
 
 

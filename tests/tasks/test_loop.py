@@ -11,7 +11,10 @@ from tests.support.stores import contents_below
 from tests.support.tasks import AGENT_SETTINGS, FIX, ending
 from turnback import TurnbackError
 
-HANG = "setsid sleep 300 & echo $! > $OUT/child; echo half > answer; echo $$ > $OUT/agent; sleep 300"
+HANG = (
+    "perl -MPOSIX -e 'setsid; exec qw(sleep 300)' & echo $! > $OUT/child; "
+    "echo half > answer; echo $$ > $OUT/agent; sleep 300"
+)
 
 
 def started_pids(box):

@@ -3,6 +3,7 @@ import random
 
 from tests.support.git_oracle import Git
 from tests.support.texts import edited, some_text
+from tests.support.trees import ODD_NAME
 from turnbackd.text.patch import Side, file_patch
 
 NAMES = [
@@ -16,7 +17,7 @@ NAMES = [
     "t\tab",
     "-rf",
     "文件",
-    "latin\udce9",
+    ODD_NAME,
     "\x1b[0m",
 ]
 SIDES = [

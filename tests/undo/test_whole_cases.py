@@ -17,3 +17,9 @@ CASES = cases_in(
 def test_case(own_sandbox, steps, watcher):
     own_sandbox.user.configure(WATCHERS[watcher])
     run_case(own_sandbox, steps)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("steps", CASES)
+def test_case_as_on_a_mac(own_mac_sandbox, steps):
+    run_case(own_mac_sandbox, steps)

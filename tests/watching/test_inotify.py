@@ -1,10 +1,16 @@
 import ctypes
 import errno
+import sys
 
-from watchdog.observers import inotify_c
+import pytest
 
 from tests.support.rig import Rig
-from turnbackd.watching.inotify import InotifySource
+
+pytestmark = pytest.mark.linux("inotify")
+if sys.platform == "linux":
+    from watchdog.observers import inotify_c
+
+    from turnbackd.watching.inotify import InotifySource
 
 
 def test_a_drain_is_a_barrier(tmp_path):

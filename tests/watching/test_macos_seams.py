@@ -51,6 +51,7 @@ def test_a_volumes_rules_are_found_from_the_names_that_are_there(tmp_path, apfs,
     assert os.listdir(tmp_path) == files
 
 
+@pytest.mark.linux("a temporary folder that keeps the spellings of a name apart")
 def test_both_spellings_side_by_side_prove_that_the_volume_keeps_them_apart(tmp_path):
     for name in ("a", "A", NFC, NFD):
         (tmp_path / name).touch()

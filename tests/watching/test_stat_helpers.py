@@ -4,9 +4,10 @@ import time
 import pytest
 
 from tests.support.rig import Rig
+from tests.support.trees import ODD_NAME
 from turnbackd.watching import capture, scan, stamps, stat_helpers
 
-NAMES = [f"d{number % 9}/{name}" for number, name in enumerate([*map(str, range(40)), "caf\udce9", "a\nb"])]
+NAMES = [f"d{number % 9}/{name}" for number, name in enumerate([*map(str, range(40)), ODD_NAME, "a\nb"])]
 
 
 @pytest.fixture

@@ -13,11 +13,10 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 
 from tests.conftest import WATCHERS
 from tests.support.rig import Rig
-from tests.support.trees import read_tree
+from tests.support.trees import ODD_NAME, read_tree
 
-# A disk that ignores case takes only names that are text, so `place` has another for NOT_UTF8 there.
-NOT_UTF8 = os.fsdecode(b"\xe9 c")
-paths = some.lists(some.sampled_from(["a", "b", NOT_UTF8]), min_size=1, max_size=3).map("/".join)
+# A disk that ignores case takes only names that are text, so `place` has another for ODD_NAME there.
+paths = some.lists(some.sampled_from(["a", "b", ODD_NAME]), min_size=1, max_size=3).map("/".join)
 contents = some.sampled_from([b"", b"one\n", b"two\n", b"one\ntwo\nthree\n", b"\0\xff"])
 
 
@@ -137,7 +136,7 @@ class WorkIgnoringCase(Work):
     def place(self, name):
         """What exists is spelt as it is listed, since FUSE caches each spelling apart for a second."""
         path = self.root
-        for part in name.replace(NOT_UTF8, "é c").split("/"):
+        for part in name.replace(ODD_NAME, "é c").split("/"):
             if not path.is_dir():
                 self.clear(path).mkdir()
             listed = [each for each in os.listdir(path) if each.lower() == part]

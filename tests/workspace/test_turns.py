@@ -1,6 +1,7 @@
 """Turns by quiet gap, restless files, and what is kept out of the journal."""
 
 import secrets
+import sys
 
 import pytest
 
@@ -12,7 +13,8 @@ from turnbackd.watching.dirty import Boundary, DirtyPaths
 
 @pytest.fixture
 def rig(tmp_path):
-    rig = Rig(tmp_path).start()
+    # A Mac's file events come at any time, which the rig's clock would take for a later change.
+    rig = Rig(tmp_path, "" if sys.platform == "linux" else 'watcher = "scan"').start()
     yield rig
     rig.stop()
 
