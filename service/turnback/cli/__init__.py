@@ -21,7 +21,7 @@ def _run_shared_hook(agent: str) -> None:
 def main() -> NoReturn:
     # What imports create lives to the end, so the collector need never look at it.
     gc.disable()
-    if sys.argv[1:2] == ["hook"] and sys.argv[3:] == ["shared"]:
+    if sys.argv[1:2] == ["hook"] and sys.argv[3:] in (["shared"], ["self-test"]):
         _run_shared_hook(sys.argv[2])
     from turnback.cli.app import run_app
 

@@ -114,6 +114,17 @@ def statuses(names: Sequence[str], scopes: Sequence[Path | None], locations: Loc
     return [_status(agent, scopes, locations) for agent in _named(names) or AGENTS.values()]
 
 
+def programs_called(scopes: Sequence[Path | None], locations: Locations) -> set[Path]:
+    """The programs of the installed hooks, but for those that their agent is known to skip."""
+    return {
+        SHARED if _is_shared(agent, file) else program_path(locations)
+        for status in statuses([], scopes, locations)
+        if status.state in ("installed", "outdated") and (agent := AGENTS[status.agent])
+        for file in map(Path, status.files)
+        if not agent.obstacle(file)
+    }
+
+
 def project_root(folder: Path) -> Path:
     """The repository that `folder` is in, else `folder`. A repository of dotfiles is no project."""
     home = Path.home().resolve()

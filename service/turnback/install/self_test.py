@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 from turnback import api
 from turnback.client import Client
+from turnback.install.hooks import programs_called, project_root
 from turnback.paths import Locations
 from turnback.protocol import VERSION
 from turnback.protocol.doctor import Diagnosis, Standing
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnback.protocol.hooks import SELF_TEST
-from turnback.system.hook_program import program_path
+from turnback.system.hook_program import SHARED, call_of, program_path
 
 # Past the default of `max_file_size`. The file is sparse, so it takes no room.
 _LARGE_BYTES = 101 * 2**20
@@ -63,19 +64,31 @@ _LOSSES = (
 )
 
 
-def self_test(client: Client, locations: Locations) -> Iterator[Diagnosis]:
+def self_test(client: Client, folder: Path, locations: Locations) -> Iterator[Diagnosis]:
     yield _result("ok", f"Turnback {VERSION}, Python {platform.python_version()}, {platform.platform()}")
-    # Not in the system's temporary folder, where nothing outside a project is saved.
-    with tempfile.TemporaryDirectory(prefix="turnback-self-test-", dir=Path.home()) as scratch:
-        root = Path(scratch, "project").resolve()
-        try:
-            root.mkdir()
-            yield from _play(client, program_path(locations), root)
-        except TurnbackError as error:
-            yield _result("problem", error.message, "\n".join(error.hints))
-        except (OSError, subprocess.SubprocessError) as error:
-            yield _result("problem", f"the self-test could not go on: {error}")
-        finally:
+    if api.ask(client, api.HELLO).agent:
+        message = "an agent cannot run the self-test, since it may not erase the test's history"
+        yield _result("problem", message, "ask the user to run it in a terminal")
+    elif programs := programs_called([None, project_root(folder)], locations):
+        yield from _in_scratch(client, SHARED if programs == {SHARED} else program_path(locations))
+    else:
+        hint = "run `turnback hooks install`, and follow the hints on agents above"
+        yield _result("problem", "no agent here would run a hook, so no prompt would be recorded", hint)
+
+
+def _in_scratch(client: Client, hook: Path) -> Iterator[Diagnosis]:
+    root = None
+    try:
+        # Not in the system's temporary folder, where nothing outside a project is saved.
+        with tempfile.TemporaryDirectory(prefix="turnback-self-test-", dir=Path.home()) as scratch:
+            (root := Path(scratch, "project").resolve()).mkdir()
+            yield from _play(client, hook, root)
+    except TurnbackError as error:
+        yield _result("problem", error.message, "\n".join(error.hints))
+    except (OSError, subprocess.SubprocessError) as error:
+        yield _result("problem", f"the self-test could not go on: {error}")
+    finally:
+        if root:
             with suppress(TurnbackError):
                 api.ask(client, api.FORGET, workspace=root, all=True)
                 api.ask(client, api.UNWATCH, workspace=root)
@@ -95,9 +108,10 @@ def _play(client: Client, hook: Path, root: Path) -> Iterator[Diagnosis]:
     def send(event: str, **fields: object) -> None:
         payload = {"hook_event_name": event, "session_id": session, "cwd": str(root), **fields}
         try:
-            _run([str(hook), "claude", SELF_TEST], root, json.dumps(payload))
+            _run(f"{call_of(hook)} claude {SELF_TEST}", root, json.dumps(payload))
         except (OSError, subprocess.SubprocessError) as error:
-            message = f"the hook's program does not run: {error}"
+            cause = error.stderr if isinstance(error, subprocess.CalledProcessError) else error
+            message = f"the hook's program does not run: {str(cause).strip() or error}"
             raise TurnbackError(ErrorKind.FAILED, message, "run `turnback hooks install`") from error
 
     send("UserPromptSubmit", prompt="self-test")
@@ -124,12 +138,12 @@ def _play(client: Client, hook: Path, root: Path) -> Iterator[Diagnosis]:
         )
 
 
-def _run(command: str | list[str], folder: Path, given: str = "") -> str:
+def _run(command: str, folder: Path, given: str = "") -> str:
     # A variable such as GIT_DIR would lead git to a repository of the user's.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     return subprocess.run(
         command,
-        shell=isinstance(command, str),
+        shell=True,
         cwd=folder,
         env=environment,
         input=given,

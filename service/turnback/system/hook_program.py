@@ -46,6 +46,11 @@ def program_path(locations: Locations) -> Path:
     return locations.state_dir / PROGRAM_NAME
 
 
+def call_of(program: Path) -> str:
+    """How a hook's shell command begins."""
+    return _SHARED_CALL if program == SHARED else shlex.quote(str(program))
+
+
 def hook_command(
     program: Path, agent: str, *, project: bool = False, never_silent: bool = False, if_missing: str = ""
 ) -> str:
@@ -54,9 +59,8 @@ def hook_command(
     It succeeds even then, and hides stderr, which Gemini would read as our reply. Codex's approval is tied to
     this text.
     """
-    call = f"{shlex.quote(str(program))} {agent}{' project' * project}"
-    steps = [f"{_SHARED_CALL} {agent} shared" if program == SHARED else call]
-    steps[0] += " 2>/dev/null"
+    scope = " shared" if program == SHARED else " project" * project
+    steps = [f"{call_of(program)} {agent}{scope} 2>/dev/null"]
     if if_missing:
         # The shell's parent is the agent, so this folder can be made once in a session.
         folder = '"${TMPDIR:-/tmp}/turnback-missing-$PPID"'

@@ -56,7 +56,7 @@ def _diagnoses(app: Invocation, *, trial: bool, self_test: bool) -> list[api.Dia
     found = [*look.of_agents(Path(app.directory), locations)]
     try:
         found += [look.of_daemon(api.ask(app.client, api.HELLO).version), *app.call(api.DOCTOR).diagnoses]
-        found += play(app.client, locations) if self_test else []
+        found += play(app.client, Path(app.directory), locations) if self_test else []
     except TurnbackError as error:
         found.append(look.of_failure("environment", error))
     found += [look.of_service(locations), *([look.of_trial()] if trial else [])]
