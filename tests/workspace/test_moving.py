@@ -1,14 +1,20 @@
 """History follows a project that is renamed or moved, and not one that is copied."""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 from tests.support.hooked import HookedAgent
+from tests.support.sandbox import wait_for
 from tests.support.trees import read_tree
+from turnback.launch import daemon_command
 from turnbackd.storage.records import Record
 from turnbackd.workspace import renumbering
 
@@ -164,3 +170,144 @@ def test_history_follows_a_symlink_to_another_volume(box):
         box.turnback("undo", "--yes", cwd=box.root)
         assert (moved / "src/a").read_text() == "old\n"
         box.user.stop()
+
+
+def contents(root):
+    files = (path for path in root.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {str(path.relative_to(root)): path.read_text() for path in files}
+
+
+def test_undo_does_not_delete_a_project_that_a_command_moved(own_sandbox):
+    box = own_sandbox
+    box.root = box.user.home / "shop"
+    box.write({"a": "old\n", "b": "b\n"})
+    box.turnback("run", "--", "sh", "-c", "echo new > a")
+    box.turnback("run", "--", "sh", "-c", "cd ..; mv shop store")
+    box.root = box.user.home / "store"
+    box.turnback("undo", "--yes")
+    assert contents(box.root) == {"a": "old\n", "b": "b\n"}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("call_ends_in", ["the old place", "the new place"])
+@pytest.mark.parametrize(
+    ("command", "place"),
+    [
+        ("mv ../shop ../store", "code/store"),
+        ("cp -a ../shop ../store; rm -r ../shop", "code/store"),
+        ("mv ../../code ../../work", "work/shop"),
+    ],
+)
+def test_undo_does_not_delete_a_project_that_an_agent_moved(own_sandbox, command, place, call_ends_in):
+    box = own_sandbox
+    old = box.root = box.user.home / "code/shop"
+    new = box.user.home / place
+    box.write({"src/a": "old\n", "b": "b\n"})
+    box.bash("git init -q; git add .; git commit -qm first")
+    with HookedAgent(box) as agent:
+        agent.prompt("edit")
+        agent.shell("echo new > src/a")
+        agent.stop()
+        agent.prompt("move")
+        call = agent.begin("Bash", {"command": command})
+        agent.execute(command)
+        agent.cwd = new
+        where = {"cwd": str(old if "old" in call_ends_in else new)}
+        agent.end(call, **where)
+        agent.stop(**where)
+    box.root = new
+    box.turnback("watch", *(["--from", old] if "cp" in command else []))
+
+    box.turnback("rewind", "T1", "--yes")
+
+    assert contents(new) == {"src/a": "old\n", "b": "b\n"}
+    assert box.bash("git log --format=%s").stdout == "first\n"
+    assert not old.exists()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("old_place", ["is there", "is gone"])
+def test_the_history_of_another_project_is_not_taken(box, old_place):
+    other = box.out / "other"
+    shutil.copytree(box.root / "src", other / "lib")
+    box.turnback("run", "--", "touch", "b", "c", cwd=other)
+    if old_place == "is gone":
+        shutil.rmtree(box.root)
+        box.call("checkpoint")
+    before = labels(box, other), labels(box, box.root)
+
+    for wrong in (other, *([box.root / "src", box.out] if old_place == "is there" else [])):
+        assert "does not look like" in box.turnback("watch", wrong, "--from", box.root, status=1).stderr
+
+    assert (labels(box, other), labels(box, box.root)) == before
+    (empty := box.out / "empty").mkdir()
+    box.turnback("watch", empty, "--from", box.root)
+    assert labels(box, empty)[0] == ("T1", "edit")
+
+
+@pytest.fixture
+def old(box):
+    """The place that the project of `box` was copied from. The copy has one turn of its own."""
+    old, box.root = box.root, shutil.copytree(box.root, box.out / "new")
+    with box.watch().turn("later"):
+        box.write({"c": "c\n"})
+    return old
+
+
+@pytest.mark.full
+def test_a_review_in_the_new_place_does_not_hide_what_the_old_one_had_left(box, old):
+    (hunk,) = re.findall(r"^H\w+", box.turnback("review", "--list").stdout, re.MULTILINE)
+    box.turnback("review", "--keep", hunk)
+
+    box.turnback("watch", "--from", old)
+
+    assert re.findall(r"^H\w+ +(\S+)", box.turnback("review", "--list").stdout, re.MULTILINE) == ["src/a:1"]
+
+
+@pytest.mark.full
+def test_a_time_means_the_same_after_a_join_although_the_old_place_changed_later(box, old):
+    time = datetime.now(UTC).isoformat()
+    shutil.rmtree(old)
+    box.call("checkpoint", workspace=old)
+    with box.turn("last"):
+        box.write({"d": "d\n"})
+
+    box.turnback("watch", "--from", old)
+
+    assert [turn["label"] for turn in box.json("log", "--since", time)["turns"]] == ["last"]
+    box.turnback("rewind", time, "--yes")
+    assert contents(box.root) == {"src/a": "new\n", "b": "b\n", "c": "c\n"}
+
+
+@pytest.mark.full
+def test_a_join_waits_for_a_wrapped_command(box, old):
+    with box.turn("long"):
+        assert "at work" in box.turnback("watch", "--from", old, status=None).stderr
+        box.write({"b": None})
+    box.turnback("watch", "--from", old)
+    box.turnback("undo", "--yes")
+    assert box.read("b") == "b\n"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "step", ["registry.append_history", "registrations.remove_with_history", "registrations.move"]
+)
+def test_a_crash_during_a_join_neither_loses_nor_doubles_a_turn(box, old, step):
+    box.user.stop()
+    dies_at_step = (
+        "import os, runpy; from turnbackd.workspace import registrations, registry;"
+        f"{step} = lambda *_: os._exit(9); runpy.run_module('turnbackd', run_name='__main__')"
+    )
+    arguments = daemon_command(box.user.locations)
+    arguments = arguments[arguments.index("turnbackd") + 1 :]
+    with subprocess.Popen([sys.executable, "-c", dies_at_step, *arguments], env=box.user.env) as daemon:
+        wait_for(lambda: box.user.daemon_pid)
+        box.turnback("watch", "--from", old, status=None)
+        box.user.stop()
+    assert daemon.returncode == 9
+
+    box.turnback("watch", "--from", old, status=None)
+
+    assert labels(box, box.root) == [("T1", "edit"), ("T2", "later")]
+    assert box.call("fsck")["ok"]

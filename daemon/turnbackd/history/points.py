@@ -42,9 +42,14 @@ class Points:
             message = f"{shown} is before this workspace's history, which begins at {self._show(start)}"
             raise TurnbackError(ErrorKind.EXPIRED, message, "`turnback log --all` lists what there is")
         query = """SELECT min(seq) - 1 FROM (
-            SELECT * FROM (SELECT seq FROM turns WHERE began_at > :at ORDER BY began_at, seq LIMIT 1)
-            UNION ALL SELECT * FROM (SELECT seq FROM calls WHERE began_at > :at ORDER BY seq LIMIT 1))"""
-        seq = self._database.execute(query, {"at": format_time(seconds)}).fetchone()[0]
+            SELECT * FROM (
+                SELECT seq FROM turns WHERE began_at > :at AND seq > :joined ORDER BY began_at, seq LIMIT 1)
+            UNION ALL SELECT * FROM (
+                SELECT seq FROM calls WHERE began_at > :at AND seq > :joined ORDER BY seq LIMIT 1))"""
+        at = format_time(seconds)
+        seq = self._database.execute(query, {"at": at, "joined": self._history.last_join_by(at)}).fetchone()[
+            0
+        ]
         return self._at(seq or self._history.last_seq(), shown)
 
     def since(self, named: str) -> Point:

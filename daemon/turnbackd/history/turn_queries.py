@@ -173,8 +173,18 @@ class TurnQueries:
 
     def first_number_from(self, at: str) -> int:
         """The number of the first turn that began at this time or later, or else of the next turn to come."""
-        query = "SELECT number FROM turns WHERE began_at >= ? ORDER BY began_at, number LIMIT 1"
-        return next((number for (number,) in self.database.execute(query, (at,))), self.last_number() + 1)
+        query = "SELECT number FROM turns WHERE began_at >= ? AND seq >= ? ORDER BY began_at, number LIMIT 1"
+        rows = self.database.execute(query, (at, self.last_join_by(at)))
+        return next((number for (number,) in rows), self.last_number() + 1)
+
+    def last_join_by(self, at: str) -> int:
+        """The `seq` at which the history of the place where the project was at this time begins, or 0.
+
+        An earlier place's turns come before it, even if they were made later.
+        """
+        query = """SELECT coalesce(max(seq), 0) FROM turns WHERE kind = 'outside' AND began_at <= ?
+                   AND json_extract(CAST(ended AS TEXT), '$.reason') = 'moved'"""
+        return int(self.database.execute(query, (at,)).fetchone()[0])
 
     def last_seq(self) -> int:
         return int(self.database.execute("SELECT seq FROM progress").fetchone()[0])

@@ -13,7 +13,8 @@ from turnbackd.paths import AbsolutePath
 from turnbackd.recording.shared import Shared
 from turnbackd.storage import codec
 from turnbackd.storage.disk import trying_to
-from turnbackd.watching.folder_identity import FolderIdentity
+from turnbackd.watching.folder_identity import FolderIdentity, identity_of
+from turnbackd.watching.volumes import mount_point
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +41,15 @@ class Registration(msgspec.Struct, frozen=True):
     earlier_roots: tuple[AbsolutePath, ...] = ()
     # The user's home folder when this was saved, so that a home copied to a new machine is recognised.
     home: str | None = None
+    # Set while the history of that root is being appended to this one, so that a crash cannot double it.
+    joining: AbsolutePath | None = None
 
 
 _decode: codec.Decoder[Registration] = codec.Decoder(Registration)
+
+
+def after_move_to(root: AbsolutePath) -> Registration:
+    return Registration(root, mount_point(root), True, identity=identity_of(root), has_moved=True)
 
 
 def folder_name(root: AbsolutePath) -> str:

@@ -17,6 +17,7 @@ from turnbackd.git.repository import Repository, is_linked_worktree, project_roo
 from turnbackd.paths import AbsolutePath, workspace_path
 from turnbackd.recording.shared import Shared
 from turnbackd.recording.view import WorkspaceView
+from turnbackd.storage.journal import Journal
 from turnbackd.storage.ledger import Ledger
 from turnbackd.storage.records import Logged, Record
 from turnbackd.watching.folder_identity import identity_of
@@ -24,7 +25,7 @@ from turnbackd.watching.names import real_path
 from turnbackd.watching.saved_tree import CACHE_NAME
 from turnbackd.watching.volumes import mount_point
 from turnbackd.workspace import registrations
-from turnbackd.workspace.moving import append_history
+from turnbackd.workspace.moving import append_history, is_appended
 from turnbackd.workspace.opening import are_siblings, inherit_trust, note_lost_history
 from turnbackd.workspace.registrations import Fingerprints, Registration
 from turnbackd.workspace.roots import Roots
@@ -59,6 +60,10 @@ class Registry:
 
     def resume(self) -> None:
         self.roots.load()
+        for each in list(self.roots.registrations.values()):
+            if each.joining:
+                with suppress(TurnbackError):
+                    self._finish_joining(each, each.joining)
         were_awake = [each for each in self.roots.watched() if each.asleep_with is None]
         for each in were_awake:
             if not each.requested or len(self._workers) < MOST_AWAKE_FOR_AGENTS:
@@ -220,12 +225,14 @@ class Registry:
     def move_history(self, old_root: AbsolutePath, root: AbsolutePath) -> Worker:
         """Gives `root` the history of `old_root`. Any turns that it has itself then come after those."""
         self.roots.require_watchable(root)
-        moved = Registration(root, mount_point(root), True, identity=identity_of(root), has_moved=True)
+        moved = registrations.after_move_to(root)
         with self._lock:
             if old_root in self.roots.registrations:  # Or another request has just done this.
                 try:
                     self._move(old_root, moved)
                 except TurnbackError:
+                    with suppress(TurnbackError):
+                        self.roots.save(replace(self.roots.registrations[old_root], joining=None))
                     for each in (old_root, root):
                         self._awake(each)
                     raise
@@ -259,15 +266,25 @@ class Registry:
         for each in (old_root, moved.root):
             if worker := self._workers.get(each):
                 self._close(worker, _end_all_turns if own else WorkspaceWriter.save_stamps)
-        earlier_roots = (*old.earlier_roots, old_root, *(own.earlier_roots if own else ()))
         source, target = self.directory_of(old_root), self.directory_of(moved.root)
         with self._journal_locks[source], self._journal_locks[target]:
             if own:
+                self.roots.save(replace(old, joining=moved.root))
                 with closing(Ledger(source, self.shared.disk, self.shared.store, TABLES)) as ledger:
                     append_history(ledger, target)
-            self.roots.move(old_root, replace(moved, requested=old.requested, earlier_roots=earlier_roots))
+            self.roots.move(old_root, moved)
             self.shared.moved_histories.append(moved.root)
         log.info("the history of %s has followed it to %s", old_root, moved.root)
+
+    def _finish_joining(self, old: Registration, root: AbsolutePath) -> None:
+        """After a crash in `_move`. If nothing was appended yet, both histories go on as they were."""
+        journals = (
+            Journal(self.directory_of(each) / "journal", self.shared.disk) for each in (root, old.root)
+        )
+        if root not in self.roots.registrations or is_appended(*journals):
+            self.roots.move(old.root, registrations.after_move_to(root))
+        else:
+            self.roots.save(replace(old, joining=None))
 
     def _note_identity(self, root: AbsolutePath) -> None:
         """Its folder may have been replaced, as by an undo."""

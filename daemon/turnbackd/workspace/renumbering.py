@@ -61,6 +61,8 @@ class Shift(NamedTuple):
     seqs: int
     turns: int
     findings: int
+    # The `seq` from which the first journal has yet to be reviewed.
+    unreviewed_from: int
 
     def applied_to(self, record: Record) -> Record:
         match record:
@@ -105,7 +107,8 @@ class Shift(NamedTuple):
             case Reviewed():
                 marks = [(seq + self.seqs, *rest) for seq, *rest in record.marks]
                 undo = record.undo and self._turn(record.undo)
-                return replace(record, marks=marks, undo=undo, since=record.since + self.seqs)
+                # That review never showed the first journal's changes, so the next one must.
+                return replace(record, marks=marks, undo=undo, since=self.unreviewed_from, is_finished=False)
             case Finding():
                 return self._of_finding(record)
             case FindingWithdrawn():

@@ -43,9 +43,15 @@ class Roots:
 
     def move(self, old_root: AbsolutePath, moved: Registration) -> None:
         """The history of `old_root` replaces any that the new root has."""
-        if moved.root in self.registrations:
+        old, own = self.registrations[old_root], self.registrations.get(moved.root)
+        if own:
             self.remove(moved.root)
-        moved = replace(moved, home=self.home if is_within(moved.root, self.home) else None)
+        moved = replace(
+            moved,
+            requested=old.requested,
+            earlier_roots=(*old.earlier_roots, old_root, *(own.earlier_roots if own else ())),
+            home=self.home if is_within(moved.root, self.home) else None,
+        )
         registrations.move(old_root, moved, self._shared)
         self._discard(old_root)
         self._add(moved)

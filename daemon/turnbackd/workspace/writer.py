@@ -39,7 +39,7 @@ from turnbackd.watching.coverage import Surroundings
 from turnbackd.watching.dirty import SETTLE_S, Boundary
 from turnbackd.watching.saved_tree import CACHE_NAME, load_tree, save_tree, snapshot_of
 from turnbackd.watching.tree import Tree
-from turnbackd.workspace.moving import take_back_disappearance
+from turnbackd.workspace.moving import take_back_arrival, take_back_disappearance
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +104,7 @@ class WorkspaceWriter(WorkspaceView):
             self.capture.adopt(tree, is_current=False)
             if self.has_moved and os.path.isdir(self.root):
                 take_back_disappearance(self.ledger, self.capture.tree)
+                take_back_arrival(self.ledger, self.root)
         with self.reading() as timeline:
             history = timeline.history
             for turn in reversed(history.open_turns()):
