@@ -12,7 +12,7 @@ fail() {
 
 "$PYTHON" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
     fail "Turnback needs Python 3.11 or later with its venv module, and \`$PYTHON\` is not that" \
-        'add the feature ghcr.io/devcontainers/features/python, or set the option "python"'
+        'use an image that has it, list your Python feature in "overrideFeatureInstallOrder", or set the option "python"'
 
 case $SOURCE in
 "") set -- ./turnback-*.whl ;;
