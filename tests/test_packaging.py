@@ -113,6 +113,8 @@ def test_an_installed_copy_does_the_main_job_and_passes_its_self_test(own_sandbo
     box.bash(MAIN_JOB)
     assert box.read("a").split() == [*map(str, range(1, 31)), "mine"]
     assert (box.read("notes"), box.read("ignored")) == ("untracked\n", "precious\n")
+    if sys.platform == "linux":
+        assert [each["extent"] for each in box.journal() if each["type"] == "observe"] == ["whole"]
     assert psutil.Process(box.user.daemon_pid).cmdline()[0].startswith(str(venv))
     assert list(venv.glob("lib/*/site-packages/turnback/data/launchd/*.plist"))
     assert list(venv.glob("lib/*/site-packages/turnback/console/templates/base.html"))
