@@ -87,12 +87,7 @@ def each_watcher(request, shared_users, tmp_path):
 @pytest.fixture
 def own_sandbox(tmp_path):
     """With a user of its own, whose daemon starts on first use."""
-    user = User(tmp_path / "user")
-    with _sandbox_of(user, tmp_path) as box:
-        try:
-            yield box
-        finally:
-            user.stop()
+    yield from _own_sandbox_of(User(tmp_path / "user"), tmp_path)
 
 
 @pytest.fixture(scope="session")
@@ -150,8 +145,11 @@ def mac_exfat_sandbox(shared_mac_user, tmp_path, exfat_folder):
 @pytest.fixture
 def own_mac_sandbox(cloning_folder):
     """Like `mac_sandbox`, with a user of its own."""
-    user = _mac_user(cloning_folder / "user")
-    with _sandbox_of(user, cloning_folder) as box:
+    yield from _own_sandbox_of(_mac_user(cloning_folder / "user"), cloning_folder)
+
+
+def _own_sandbox_of(user, base):
+    with _sandbox_of(user, base) as box:
         try:
             yield box
         finally:
