@@ -65,8 +65,12 @@ class Agent(KnownAgent):
 
 
 def _all_hooks_off(settings: HookSettings, file: Path) -> str | None:
-    if settings.parse(file, read_text(file)).value.get("disableAllHooks"):
-        return f'"disableAllHooks" is set in {file}'
+    """The most specific file that has this setting decides, whichever file holds the hooks."""
+    users = AGENTS[settings.agent].file(None)
+    beside = [] if file == users else [settings.path(file.parent, project=each) for each in (True, False)]
+    for each in (*beside, users):
+        if (is_off := settings.parse(each, read_text(each)).value.get("disableAllHooks")) is not None:
+            return f'"disableAllHooks" is set in {each}' if is_off else None
     return None
 
 

@@ -69,7 +69,9 @@ def plan_install(
     for plan in plans:
         with plan.noting_errors():
             plan.file = _file(plan.agent, project, shared=shared)
-            program = SHARED if shared else _program_for(plan.agent, plan.file, locations)
+            # Some agents have one file for a project, and the team's hooks in it must not get a path of ours.
+            is_teams = shared or (project is not None and _is_shared(plan.agent, plan.file))
+            program = SHARED if is_teams else _program_for(plan.agent, plan.file, locations)
             plan.edits = plan.agent.connection.install(plan.file, program, project=project is not None)
     return plans
 
@@ -81,7 +83,11 @@ def plan_uninstall(
     for plan in plans:
         with plan.noting_errors():
             plan.file = _file(plan.agent, project, shared=shared)
-            plan.edits = _removal(plan.agent, plan.file, locations)
+            if shared or project is None or not _is_shared(plan.agent, plan.file):
+                plan.edits = _removal(plan.agent, plan.file, locations)
+            elif names:
+                message = f"the hooks in {plan.file} are shared with everyone who clones the project"
+                raise TurnbackError(ErrorKind.REFUSED, message, "`--shared` takes them out")
     return plans
 
 

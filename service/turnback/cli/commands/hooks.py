@@ -150,7 +150,11 @@ def _result_lines(agents: list[_Outcome], done: str, *, dry_run: bool) -> Lines:
         [Styled(each.agent, "bold"), changed if each.changed else unchanged, Styled(each.file, "dim")]
         for each in agents
     ]
-    yield from table(rows) if rows else ["No hooks are installed."]
+    yield from (
+        table(rows)
+        if rows
+        else ["No hooks are installed in these settings; `turnback hooks status` lists any others."]
+    )
     yield from _notes(agents)
 
 
