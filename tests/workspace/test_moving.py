@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.hooked import HookedAgent
-from tests.support.sandbox import wait_for
+from tests.support.sandbox import User, wait_for
+from tests.support.tasks import AGENT_SETTINGS, FIX, Project
 from tests.support.trees import read_tree
 from turnback.launch import daemon_command
 from turnbackd.storage.records import Record
@@ -311,3 +312,30 @@ def test_a_crash_during_a_join_neither_loses_nor_doubles_a_turn(box, old, step):
 
     assert labels(box, box.root) == [("T1", "edit"), ("T2", "later")]
     assert box.call("fsck")["ok"]
+
+
+@pytest.mark.full
+def test_a_task_can_be_applied_after_its_store_and_project_have_moved(own_sandbox):
+    box = own_sandbox
+    box.user.configure(AGENT_SETTINGS)
+    project = Project(box.watch())
+    project.script(FIX)
+    box.turnback("task", "run", "make it right", "--agent", "script", "--worktree")
+    box.user.stop()
+    old, old_user = box.root, box.user
+    box.user = User(box.out / "new-machine")
+    box.env |= box.user.env
+    shutil.copytree(old_user.turnback_home, box.user.turnback_home, dirs_exist_ok=True)
+    box.root = shutil.copytree(old, box.out / "new")
+    shutil.rmtree(old_user.turnback_home)
+    shutil.rmtree(old)
+    try:
+        box.call("checkpoint", workspace=old)
+        box.turnback("watch", "--from", old)
+        assert "but not in git" not in box.turnback("log").stdout
+        box.turnback("task", "apply", "--yes")
+        assert box.read("answer") == "right\n"
+        box.turnback("task", "discard", "--yes")
+        assert len(box.bash("git worktree list").stdout.splitlines()) == 1
+    finally:
+        box.user.stop()

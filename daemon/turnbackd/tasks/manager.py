@@ -14,6 +14,7 @@ from turnback.protocol.tasks import TaskInfo, TaskRunParams
 from turnbackd.checks.runner import end_marked
 from turnbackd.checks.trust import toolchain_variables
 from turnbackd.history.tasks import Task, TaskLog
+from turnbackd.paths import AbsolutePath, without_symlinks
 from turnbackd.recording.processes import is_alive
 from turnbackd.tasks import worktree
 from turnbackd.tasks.drafting import FINDINGS_GOAL, draft
@@ -166,7 +167,23 @@ class Tasks:
                     save(origin, cut_short(task, "interrupted", []))
         for task in idle:
             with suppress(TurnbackError):
-                self.workers_of(origin, task.info)
+                self.workers_of(origin, self._follow_worktree(origin, task))
+
+    def _follow_worktree(self, origin: Worker, task: Task) -> TaskInfo:
+        """A worktree lies in the state folder, whose path may be another on a new machine."""
+        info, workspace = task.info, origin.opened.result()
+        if not (own := info.worktree) or not info.final_status or not workspace.repository:
+            return info
+        top = str(workspace.shared.locations.worktrees_dir / os.path.basename(own.path))
+        if os.path.realpath(top) == os.path.realpath(own.path) or not os.path.isdir(top):
+            return info
+        root = without_symlinks(top + info.root.removeprefix(own.path))
+        worktree.repair(workspace.repository, top, os.environ)
+        if info.root in self._registry.roots.registrations:
+            self._registry.move_history(AbsolutePath(info.root), root)
+        return save(
+            origin, replace(task, info=replace(info, root=root, worktree=replace(own, path=top)))
+        ).info
 
     def take_up_all(self) -> None:
         for worker in self._registry.workers():

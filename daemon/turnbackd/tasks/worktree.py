@@ -75,6 +75,11 @@ def create(
             _write(origin, path, entry, root / path)
 
 
+def repair(repository: Repository, top: str, environment: Mapping[str, str]) -> None:
+    """Links the two again after both have moved."""
+    _git(repository.work_tree, environment, "worktree", "repair", top, check=False)
+
+
 def remove(repository: Repository | None, top: str, environment: Mapping[str, str]) -> None:
     with trying_to(f"remove the worktree {top}"):
         if os.path.lexists(top):

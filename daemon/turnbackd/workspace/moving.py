@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.audit.queries import Findings
 from turnbackd.git_state.records import GitObjects, GitSnapshot
 from turnbackd.history.git_tables import recorded_objects, recorded_pieces
-from turnbackd.history.queries import History, PastChange
+from turnbackd.history.queries import History, PastChange, PastGitChange
 from turnbackd.history.records import Takeback, TurnBegan, TurnEnded, as_ranges
 from turnbackd.history.tables import Standing
 from turnbackd.history.turn_ids import turn_id
@@ -63,7 +63,7 @@ def take_back_arrival(ledger: Ledger, root: AbsolutePath) -> None:
         ledger.commit([_takeback_of(arrived)])
 
 
-def _takeback_of(changes: list[PastChange]) -> Takeback:
+def _takeback_of(changes: Sequence[PastChange | PastGitChange]) -> Takeback:
     turns = sorted({owner.turn for past in changes for owner in past.owners})
     return Takeback(turn=None, turns=[*map(turn_id, turns)], undone=as_ranges(past.seq for past in changes))
 
@@ -84,6 +84,12 @@ def take_back_disappearance(ledger: Ledger, tree: Tree) -> None:
             for owner in {owner for past in gone for owner in past.owners if owner.turn_kind == "outside"}
             if history.changes_of([owner.turn])[0].seq >= gone[0].seq
         }
+        # The repository went along, and so did all that git has.
+        gone_in_git = [
+            past
+            for past in history.git_changes_of({owner.turn for past in gone for owner in past.owners})
+            if past.change.after is None and past.seq > gone[0].seq
+        ]
     back = [
         Change(path=change.path, open=[], before=None, after=change.before, ignored=change.ignored)
         for change in sorted((past.change for past in gone), key=lambda change: change.path)
@@ -92,7 +98,7 @@ def take_back_disappearance(ledger: Ledger, tree: Tree) -> None:
         TurnEnded(turn=turn_id(turn), reason="moved", label="the project's folder was moved")
         for turn in only_moved
     ]
-    ledger.commit([*back, _takeback_of(gone), *ends])
+    ledger.commit([*back, _takeback_of([*gone, *gone_in_git]), *ends])
     for change in back:
         tree.put(change.path, Known(change.after) if change.after else None)
 
@@ -119,7 +125,7 @@ def append_history(ledger: Ledger, directory: Path) -> None:
         # If the two overlap in time, this turn tells a search by time where the later one begins.
         if changes or history.first_number_from(later[0].at) <= turns:
             turns += 1
-            label = "changed on the way to the project's new place"
+            label = f"{'changed on the way to' if changes else 'arrived in'} the project's new place"
             began = TurnBegan(turn=turn_id(turns), kind="outside", label=label, by_gap=True)
             bridge += [began, *changes, TurnEnded(turn=began.turn, reason="moved")]
         # Undoing an earlier turn may need objects that the repository in the new place never had.
