@@ -67,7 +67,7 @@ _LOSSES = (
 def self_test(client: Client, folder: Path, locations: Locations) -> Iterator[Diagnosis]:
     yield _result("ok", f"Turnback {VERSION}, Python {platform.python_version()}, {platform.platform()}")
     if api.ask(client, api.HELLO).agent:
-        message = "an agent cannot run the self-test, since it may not erase the test's history"
+        message = "an agent cannot run the self-test, since it may not remove the test's history"
         yield _result("problem", message, "ask the user to run it in a terminal")
     elif programs := programs_called([None, project_root(folder)], locations):
         yield from _in_scratch(client, SHARED if programs == {SHARED} else program_path(locations))
@@ -90,8 +90,8 @@ def _in_scratch(client: Client, hook: Path) -> Iterator[Diagnosis]:
     finally:
         if root:
             with suppress(TurnbackError):
-                api.ask(client, api.FORGET, workspace=root, all=True)
-                api.ask(client, api.UNWATCH, workspace=root)
+                # Not `forget`, which rewrites the user's whole store.
+                api.ask(client, api.UNWATCH, workspace=root, drop_if_gone=True)
 
 
 def _play(client: Client, hook: Path, root: Path) -> Iterator[Diagnosis]:

@@ -55,6 +55,11 @@ class WatchResult(Result, kw_only=True):
     problems: list[Problem] = []
 
 
+class UnwatchParams(WorkspaceParams, kw_only=True):
+    # If its folder no longer exists, drop its history too. The next collection frees the content.
+    drop_if_gone: bool = False
+
+
 class UnwatchResult(Result, kw_only=True):
     workspace: str
     files: int

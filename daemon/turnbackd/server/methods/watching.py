@@ -4,8 +4,7 @@ import asyncio
 import os
 from functools import partial
 
-from turnback.protocol.base import WorkspaceParams
-from turnback.protocol.daemon import UnwatchResult, WatchParams, WatchResult
+from turnback.protocol.daemon import UnwatchParams, UnwatchResult, WatchParams, WatchResult
 from turnback.protocol.errors import ErrorKind, TurnbackError
 from turnbackd.history.queries import History
 from turnbackd.history.tasks import TaskLog
@@ -16,12 +15,11 @@ from turnbackd.server.request import Request
 from turnbackd.server.table import method
 from turnbackd.storage.entries import Reason
 from turnbackd.watching.names import real_path
-from turnbackd.workspace.access import catch_up, do
+from turnbackd.workspace.access import catch_up
 from turnbackd.workspace.health import problems_of, summary_of
 from turnbackd.workspace.moving import could_be_at
 from turnbackd.workspace.registry import Registry
 from turnbackd.workspace.worker import Worker
-from turnbackd.workspace.writer import WorkspaceWriter
 
 
 @method("watch")
@@ -91,18 +89,9 @@ def _could_be_at(root: AbsolutePath, stored: StoredWriter) -> bool:
 
 
 @method("unwatch", user_only="stop a folder from being watched")
-async def unwatch(request: Request, params: WorkspaceParams) -> UnwatchResult:
+async def unwatch(request: Request, params: UnwatchParams) -> UnwatchResult:
     worker = await request.require(params.workspace)
-    has_nothing = await do(worker, _has_nothing_to_restore)
     await asyncio.to_thread(request.registry.unwatch, worker)
-    if has_nothing:
+    if params.drop_if_gone:
         await asyncio.to_thread(request.registry.remove_if_gone, worker.root)
     return UnwatchResult(workspace=worker.root, files=summary_of(worker).files)
-
-
-def _has_nothing_to_restore(workspace: WorkspaceWriter) -> bool:
-    """Its folder was deleted, and no turn is left that could bring it back."""
-    workspace.ledger.flush()
-    with workspace.reading() as timeline:
-        has_turns = timeline.history.first_turn_after(0) is not None
-    return workspace.capture.has_tree and not (workspace.capture.tree.root or has_turns)
