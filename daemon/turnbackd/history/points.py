@@ -47,9 +47,8 @@ class Points:
             UNION ALL SELECT * FROM (
                 SELECT seq FROM calls WHERE began_at > :at AND seq > :joined ORDER BY seq LIMIT 1))"""
         at = format_time(seconds)
-        seq = self._database.execute(query, {"at": at, "joined": self._history.last_join_by(at)}).fetchone()[
-            0
-        ]
+        joined = self._history.last_join_by(at)
+        (seq,) = self._database.execute(query, {"at": at, "joined": joined}).fetchone()
         return self._at(seq or self._history.last_seq(), shown)
 
     def since(self, named: str) -> Point:

@@ -56,6 +56,7 @@ CREATE TABLE turns (
 CREATE INDEX turns_by_kind ON turns (kind, number);
 CREATE INDEX turns_by_session ON turns (session, number) WHERE session IS NOT NULL;
 CREATE INDEX open_turns ON turns (number) WHERE ended IS NULL;
+CREATE INDEX moves ON turns (seq) WHERE json_extract(CAST(ended AS TEXT), '$.reason') = 'moved';
 -- The undos that took back some hunks of a turn.
 CREATE TABLE parts (turn INTEGER, undo INTEGER, PRIMARY KEY (turn, undo)) WITHOUT ROWID;
 CREATE TABLE calls (

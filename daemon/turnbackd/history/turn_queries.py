@@ -182,8 +182,8 @@ class TurnQueries:
 
         An earlier place's turns come before it, even if they were made later.
         """
-        query = """SELECT coalesce(max(seq), 0) FROM turns WHERE kind = 'outside' AND began_at <= ?
-                   AND json_extract(CAST(ended AS TEXT), '$.reason') = 'moved'"""
+        query = """SELECT coalesce(max(seq), 0) FROM turns INDEXED BY moves
+                   WHERE began_at <= ? AND json_extract(CAST(ended AS TEXT), '$.reason') = 'moved'"""
         return int(self.database.execute(query, (at,)).fetchone()[0])
 
     def last_seq(self) -> int:
