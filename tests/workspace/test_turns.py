@@ -50,9 +50,9 @@ def test_a_file_written_without_pause_is_captured_once_a_gap_at_most(ignored, ca
     dirty, taken = DirtyPaths(), []
     for step in range(170):
         dirty.mark(["busy"], step / 10)
-        taken += dirty.take(step / 10 + 0.05, Boundary.NONE, 5, lambda _: ignored).paths
+        taken += dirty.take(step / 10 + 0.05, Boundary.NONE, 5, lambda *_: ignored).paths
     assert len(taken) == captures
-    assert dirty.take(17, Boundary.TURN, 5, lambda _: ignored).paths == {"busy"}
+    assert dirty.take(17, Boundary.TURN, 5, lambda *_: ignored).paths == {"busy"}
 
 
 @pytest.mark.parametrize("watcher", ["auto", "scan"])

@@ -235,9 +235,9 @@ class Calls:
             or not (capture.has_tree and capture.needs_polling)
             or capture.names.is_cached_by_spelling
         ):
-            return self._recorder.checkpoint(Boundary.CALL, named)
+            return self._recorder.checkpoint(Boundary.CALL, named, of=call)
         capture.mark_changed_below(paths)
-        return self._recorder.checkpoint(Boundary.CALL, named, sweep=False)
+        return self._recorder.checkpoint(Boundary.CALL, named, sweep=False, of=call)
 
     def _add(
         self,

@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Collection, Iterable
+from functools import partial
 
 from turnback.protocol.base import TurnId
 from turnbackd.audit.sensitive import secret_kind
 from turnbackd.git_state.pieces import path_of
 from turnbackd.git_state.records import GitChange
 from turnbackd.history.activity import Activity, Candidates
-from turnbackd.history.open_turns import OpenTurn, Run
+from turnbackd.history.open_turns import OpenCall, OpenTurn, Run
 from turnbackd.history.records import EndReason
 from turnbackd.paths import WorkspacePath, parent_of
 from turnbackd.recording.env_files import EnvFiles
@@ -20,6 +21,7 @@ from turnbackd.recording.tool_edits import split_edits
 from turnbackd.recording.turns import Turns
 from turnbackd.recording.view import WorkspaceView
 from turnbackd.settings.model import Settings
+from turnbackd.shell.model import WriteScope
 from turnbackd.storage.entries import Directory, File, Kept, Reason, Unprotected
 from turnbackd.storage.ledger import Ledger
 from turnbackd.watching.capture import Capture, Captured
@@ -62,13 +64,19 @@ class Recorder:
         return self.settings().turn_gap_ms / 1000
 
     def checkpoint(
-        self, boundary: Boundary, also: Iterable[WorkspacePath] = (), *, sweep: bool = True
+        self,
+        boundary: Boundary,
+        also: Iterable[WorkspacePath] = (),
+        *,
+        sweep: bool = True,
+        of: OpenCall | None = None,
     ) -> int:
         """Returns the number of changes. The paths in `also` are looked at even if no event named them.
 
+        `of` is the call that begins or ends here.
         If a file finds no room in the store it raises, but only once the other changes are durable.
         """
-        count, unstored = self.record_what_fits(boundary, also, sweep=sweep)
+        count, unstored = self.record_what_fits(boundary, also, sweep=sweep, of=of)
         if unstored.refusal:
             # A file that waits for room must not keep the `outside` turn open.
             if self.activity.outside and (boundary == Boundary.TURN or self.is_quiet(self.activity.outside)):
@@ -78,14 +86,22 @@ class Recorder:
         return count
 
     def record_what_fits(
-        self, boundary: Boundary, also: Iterable[WorkspacePath] = (), *, sweep: bool = True
+        self,
+        boundary: Boundary,
+        also: Iterable[WorkspacePath] = (),
+        *,
+        sweep: bool = True,
+        of: OpenCall | None = None,
     ) -> tuple[int, Unstored]:
         now, gap_s = self.ledger.clock(), self.gap_s
         captured = Captured([], set(), Unstored())
         if self.capture.has_tree:
             # Claimed paths are captured even if they are still being written, since the claim may end now.
             named = [path for path in (*also, *self.activity.claimed_paths()) if not os.path.isabs(path)]
-            captured = self.capture.look(self.ledger.objects, boundary, named, sweep=sweep)
+            is_claimed = partial(self._claims_burst, of)
+            captured = self.capture.look(
+                self.ledger.objects, boundary, named, sweep=sweep, is_claimed=is_claimed
+            )
         self.observations.read_trails()
         changed = [change.path for change in captured.changes]
         self._env_files.read(changed)
@@ -107,6 +123,14 @@ class Recorder:
         if gap_s == 0 and boundary != Boundary.TURN:
             self.end_quiet_turns()
         return count, captured.unstored
+
+    def _claims_burst(self, call: OpenCall | None, path: WorkspacePath, for_s: float) -> bool:
+        """Whether the call names the file, or may be its writer, since the writing began while it ran."""
+        if call is None:
+            return False
+        began_in_call = self.ledger.clock() - for_s >= call.announced_at
+        may_write = call.write_scope is not WriteScope.NAMED and not call.is_exactly_observed
+        return (began_in_call and may_write) or call.names(path, self.capture.names.rules, is_directory=False)
 
     def release_holds(self) -> None:
         self.observations.finish_ended()

@@ -140,8 +140,11 @@ class Sessions:
     def end_jobs(self, key: SessionKey, jobs: Collection[str]) -> None:
         if self._with_job(key, jobs) is None:
             return
+        turns = self._activity.sessions.of(key)
+        calls = [job.call for turn in turns for name, job in turn.jobs.items() if name in jobs and job.call]
         try:
-            self._recorder.checkpoint(Boundary.CALL)
+            for call in calls or (None,):
+                self._recorder.checkpoint(Boundary.CALL, of=call)
         finally:
             for turn in self._activity.sessions.of(key):
                 for job in turn.jobs.keys() & jobs:

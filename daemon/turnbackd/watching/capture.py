@@ -24,7 +24,7 @@ from turnbackd.settings.model import Settings
 from turnbackd.storage.entries import File, Unprotected
 from turnbackd.watching.coverage import IGNORED_FILE_BYTES, MARKERS, PLAIN, Coverage, Surroundings
 from turnbackd.watching.databases import database_of, is_database
-from turnbackd.watching.dirty import Boundary, DirtyPaths
+from turnbackd.watching.dirty import AboutBurst, Boundary, DirtyPaths
 from turnbackd.watching.first_scan import FileCount, FirstScan
 from turnbackd.watching.fuse_cache import sweep_by_listing
 from turnbackd.watching.ignored_folders import IgnoredFolders
@@ -183,7 +183,13 @@ class Capture:
         return self.coverage.of_file(path, 0, context) is None
 
     def look(
-        self, sink: ContentSink, boundary: Boundary, also: Iterable[WorkspacePath] = (), *, sweep: bool
+        self,
+        sink: ContentSink,
+        boundary: Boundary,
+        also: Iterable[WorkspacePath] = (),
+        *,
+        sweep: bool,
+        is_claimed: AboutBurst = lambda path, for_s: False,
     ) -> Captured:
         """Brings the tree up to date. The paths in `also` are checked even if no event has named them.
 
@@ -199,7 +205,7 @@ class Capture:
             self.dirty.mark(self.sweep(cores=CORES), time.monotonic())
         gap_s = self._settings.turn_gap_ms / 1000
         dirty, continuous = self.dirty.take(
-            time.monotonic(), boundary, gap_s, partial(self._may_wait, boundary)
+            time.monotonic(), boundary, gap_s, partial(self._may_wait, boundary, is_claimed)
         )
         try:
             dirty |= sweep_paths(
@@ -273,13 +279,15 @@ class Capture:
                 affected.add(folder)
         return affected
 
-    def _may_wait(self, boundary: Boundary, path: WorkspacePath) -> bool:
+    def _may_wait(
+        self, boundary: Boundary, is_claimed: AboutBurst, path: WorkspacePath, for_s: float
+    ) -> bool:
         """Whether a file that is written continuously can be left until a turn begins or ends.
 
-        It cannot if a call may have deleted it, cut it short or replaced a database, since the call must get
-        the credit.
+        It cannot if a call claims it, or may have deleted it, cut it short or replaced a database, since the
+        call must get the credit.
         """
-        if not self.coverage.is_ignored(path):
+        if not self.coverage.is_ignored(path) or is_claimed(path, for_s):
             return False
         main = disk_path(self.root, database_of(path) or path)
         try:

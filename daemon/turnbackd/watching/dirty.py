@@ -17,6 +17,9 @@ _PAUSE_S = 1.5
 # Past this many, one scan of everything replaces the list.
 MAX_DIRTY_PATHS = 200_000
 
+# A question about a file that has been written continuously for that many seconds.
+AboutBurst = Callable[[WorkspacePath, float], bool]
+
 
 class Boundary(IntEnum):
     NONE = 0
@@ -63,16 +66,16 @@ class DirtyPaths:
             for path in paths:
                 self._writes.pop(path, None)
 
-    def take(
-        self, now: float, boundary: Boundary, gap_s: float, may_wait: Callable[[WorkspacePath], bool]
-    ) -> Due:
+    def take(self, now: float, boundary: Boundary, gap_s: float, may_wait: AboutBurst) -> Due:
         with self._lock:
             paused, continuous = self._pending(now)
             if boundary == Boundary.NONE:
                 paused = self._settled(paused, now)
                 continuous = {path for path in continuous if now - self._writes[path].captured >= gap_s}
             if boundary != Boundary.TURN:
-                continuous = {path for path in continuous if not may_wait(path)}
+                continuous = {
+                    path for path in continuous if not may_wait(path, now - self._writes[path].first)
+                }
             due = Due(paused | continuous, continuous)
             for path in due.paths:
                 self._writes[path].pending, self._writes[path].captured = False, now
