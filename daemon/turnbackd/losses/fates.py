@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from turnbackd.losses.model import Fate
 from turnbackd.storage.entries import LARGE, Directory, Entry, File, Kept, Reason, Symlink, Unprotected
-from turnbackd.text.lines import is_text
+from turnbackd.text.lines import differing_lines, is_text
 from turnbackd.text.words import surviving_share
 
 # With less than this share of its words left, a text was replaced rather than edited.
@@ -44,6 +44,9 @@ def is_replaced(old: bytes, new: bytes) -> bool:
         is_other_format = len(old) > _MAGIC_BYTES and old[:_MAGIC_BYTES] != new[:_MAGIC_BYTES]
         return is_other_format or 2 * len(new) < len(old)
     if _STAMP.fullmatch(old) and _STAMP.fullmatch(new):
+        return False
+    # Counting all the words of a long file would take longer than the rest of the hook.
+    if 10 * sum(map(len, differing_lines(old, new)[1])) < len(old):
         return False
     return _is_cut_down(old, new) or surviving_share(old, new) < _EDITED_SHARE
 

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from turnback.protocol.errors import TurnbackError
@@ -84,12 +84,15 @@ class _Finder:
         self._nets = net_changes(past for past in changes if past.standing != Standing.UNDONE)
         self._in_git = git_nets(past for past in git_changes if past.standing != Standing.UNDONE)
         self._room = _READ_IN_ALL
-        self._content = cache(self._read)
+        self._admitted: set[File] = set()
+        self._content = lru_cache(maxsize=64)(self._read)
         self._arguments = cache(ordinary.arguments_of)
         self._is_own_session = cache(lambda number: history.turn(number).session_key == turn.session_key)
 
     def losses(self) -> list[LostWork]:
         found = [*self._in_files(), *self._in_repositories()]
+        # The cache refers back to this object, so only a rare full collection would free what it holds.
+        self._content.cache_clear()
         return sorted(found, key=lambda each: (each.gravity, -each.uncommitted_lines, each.subject))
 
     def _in_files(self) -> Iterator[LostWork]:
@@ -287,9 +290,13 @@ class _Finder:
         return os.path.isabs(path) or secret_kind(disk_path(self._root, path)) is not None
 
     def _read(self, entry: Entry | None) -> bytes | None:
-        if not isinstance(entry, File) or entry.size > min(_LARGEST_READ, self._room):
+        if not isinstance(entry, File):
             return None
-        self._room -= entry.size
+        if entry not in self._admitted:
+            if entry.size > min(_LARGEST_READ, self._room):
+                return None
+            self._admitted.add(entry)
+            self._room -= entry.size
         try:
             return self._project.read(entry.sha256)
         except TurnbackError:
