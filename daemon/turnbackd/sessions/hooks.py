@@ -20,7 +20,7 @@ from turnbackd.supervision import as_failure, heartbeats
 from turnbackd.workspace.health import failures_of, is_out_of_space
 
 _ALARM_INTERVAL_S = 120
-_LONGER_FOR_A_STOP_S = 20
+_LONGER_FOR_A_STOP_S = 60
 
 
 async def reply_to(requester: Requester, params: HookParams, adapter: Adapter, message: Message) -> Reply:
