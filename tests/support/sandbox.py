@@ -54,7 +54,9 @@ class User:
 
     @property
     def daemon_pid(self):
-        return int(self.locations.lock_file.read_text()) if is_running(self.locations) else None
+        """None also in the instant between a daemon's taking the lock and writing its pid."""
+        written = self.locations.lock_file.read_text() if is_running(self.locations) else ""
+        return int(written) if written else None
 
     def start(self):
         if not is_running(self.locations):
