@@ -293,10 +293,10 @@ class KeptFiles:
 
 
 def _has_its_time(found: os.stat_result, kept: KeptFile) -> bool:
-    if kept.mtime_ns in (None, found.st_mtime_ns):
+    if kept.mtime_ns is None or kept.mtime_ns == found.st_mtime_ns:
         return True
     # `tar`, and the `rsync` of macOS, cut times to whole seconds when they carry the store to a new machine.
-    return found.st_nlink == 1 and found.st_mtime_ns == (kept.mtime_ns or 0) // 10**9 * 10**9
+    return found.st_nlink == 1 and found.st_mtime_ns == kept.mtime_ns // 10**9 * 10**9
 
 
 def bytes_by_path(folder: Path) -> dict[Path, int]:

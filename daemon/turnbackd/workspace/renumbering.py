@@ -37,7 +37,7 @@ from turnbackd.history.records import (
     TurnEnded,
     TurnResumed,
 )
-from turnbackd.history.tasks import Task
+from turnbackd.history.tasks import Task, task_id
 from turnbackd.history.turn_ids import turn_id, turn_number
 from turnbackd.recording.exports import Exported
 from turnbackd.review.records import Reviewed
@@ -191,4 +191,4 @@ class Shift(NamedTuple):
     def _task(self, name: str) -> str:
         """Any other name than a task's stays as it is."""
         found = _TASK.fullmatch(name)
-        return f"task-{int(found[1]) + self.seqs}" if found else name
+        return task_id(int(found[1]) + self.seqs) if found else name
